@@ -1,0 +1,56 @@
+cmake_minimum_required(VERSION 3.22)
+project(pmuagent VERSION 0.1.0 LANGUAGES C CXX)
+
+option(PMUAGENT_TESTS "Build the tests" ON)
+option(PMUAGENT_WERROR "Treat compiler warnings as errors" OFF)
+set(PMUAGENT_SANITIZERS "" CACHE STRING "A value for -fsanitize=")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+find_package(absl REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(PkgConfig REQUIRED)
+foreach(package libbpf>=1.1 libdw libelf liblzma)
+  string(REGEX REPLACE ">=.*" "" name ${package})
+  pkg_check_modules(${name} REQUIRED IMPORTED_TARGET ${package})
+endforeach()
+foreach(library iberty pfm unistring)
+  find_library(${library}_LIBRARY ${library} REQUIRED)
+endforeach()
+
+add_library(pmuagent_options INTERFACE)
+target_include_directories(pmuagent_options INTERFACE ${PROJECT_SOURCE_DIR}
+                                                      ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(pmuagent_options INTERFACE _GLIBCXX_ASSERTIONS)
+target_compile_options(
+  pmuagent_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers -fstack-protector-strong
+                             -ffile-prefix-map=${PROJECT_SOURCE_DIR}=.
+                             $<$<BOOL:${PMUAGENT_WERROR}>:-Werror>)
+if(PMUAGENT_SANITIZERS)
+  target_compile_options(pmuagent_options INTERFACE -fsanitize=${PMUAGENT_SANITIZERS}
+                                                    -fno-sanitize-recover=all)
+  target_link_options(pmuagent_options INTERFACE -fsanitize=${PMUAGENT_SANITIZERS})
+endif()
+
+include(cmake/Bpf.cmake)
+pmuagent_bpf_skeleton(sampler ${PROJECT_SOURCE_DIR}/bpf/sampler.bpf.c)
+add_subdirectory(agent)
+
+include(GNUInstallDirs)
+install(TARGETS pmuagent)
+install(DIRECTORY docs/ TYPE DOC)
+
+if(PMUAGENT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

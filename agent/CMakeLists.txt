@@ -1,0 +1,35 @@
+# A library for each folder. scripts/lint reads these lines: a folder may include only the folders
+# that it is linked with, directly or not.
+function(pmuagent_folder name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES")
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+  list(TRANSFORM arg_USES PREPEND pmuagent_)
+  add_library(pmuagent_${name} STATIC ${sources})
+  target_link_libraries(pmuagent_${name} PUBLIC pmuagent_options ${arg_USES} ${arg_LIBRARIES})
+endfunction()
+
+pmuagent_folder(base
+  LIBRARIES absl::cleanup absl::cord absl::flat_hash_map absl::flat_hash_set absl::node_hash_map
+            absl::statusor absl::str_format absl::strings absl::time spdlog::spdlog
+            ${unistring_LIBRARY})
+pmuagent_folder(events USES base
+  LIBRARIES ${pfm_LIBRARY})
+pmuagent_folder(elf USES base
+  LIBRARIES PkgConfig::libelf PkgConfig::libdw PkgConfig::liblzma ${CMAKE_DL_LIBS})
+pmuagent_folder(process USES elf)
+pmuagent_folder(unwind USES elf process)
+pmuagent_folder(symbols USES elf process
+  LIBRARIES ${iberty_LIBRARY})
+pmuagent_folder(profile USES events)
+pmuagent_folder(collect USES events profile symbols unwind
+  LIBRARIES sampler PkgConfig::libbpf)
+pmuagent_folder(formats USES profile
+  LIBRARIES nlohmann_json::nlohmann_json)
+pmuagent_folder(cli USES collect formats
+  LIBRARIES CLI11::CLI11)
+
+set_source_files_properties(cli/command_line.cc PROPERTIES COMPILE_DEFINITIONS
+                                                           PMUAGENT_VERSION="${PROJECT_VERSION}")
+add_executable(pmuagent cli/main.cc)
+target_link_libraries(pmuagent PRIVATE pmuagent_cli)

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/base/fd.h"
+#include "agent/base/status.h"
+
+namespace pmuagent {
+
+// The whole of a file that the kernel or the user provides.
+std::optional<std::string> ReadFile(const std::string& path);
+
+// A one-value file of /sys or /proc, without the white space around the value.
+std::optional<std::string> ReadValue(const std::string& path);
+
+// The names in a directory, sorted; none if it cannot be read.
+std::vector<std::string> ListDirectory(const std::string& path);
+
+// Up to `count` bytes from `offset`: fewer where the file ends or cannot be read.
+std::string ReadAt(const Fd& file, uint64_t offset, size_t count);
+
+// A terminated string, cut off at 4 KiB.
+std::string ReadCStringAt(const Fd& file, uint64_t offset);
+
+std::optional<std::string> ReadLink(const std::string& path);
+
+bool WriteAll(int fd, StringView content);
+
+// A file that exists only in memory.
+Fd MemoryFile(StringView content);
+
+// Opens a path that an untrusted process may control, if it is a regular file. Devices and FIFOs
+// are never opened, since that alone can block or have effects.
+Fd OpenRegularFile(const std::string& path);
+
+// Likewise, but `..` and symbolic links resolve as they would for a process whose root is `root`.
+Fd OpenRegularFileInRoot(const Fd& root, const std::string& path);
+
+// A file system that is mounted nowhere and lives as long as the descriptor does.
+absl::StatusOr<Fd> MountPrivately(const char* type);
+
+}  // namespace pmuagent

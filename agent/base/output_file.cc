@@ -1,0 +1,73 @@
+#include "agent/base/output_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/numbers.h>
+
+#include "agent/base/files.h"
+
+namespace pmuagent {
+namespace {
+
+std::string TemporaryNameBeside(const std::string& path) {
+  return std::filesystem::path(path).replace_filename(".pmuagent-XXXXXX");
+}
+
+// Some file systems have no owners or modes, and the content matters more: failures are ignored.
+void SetOwnerAndMode(const Fd& file) {
+  const mode_t mask = umask(0);
+  umask(mask);
+  fchmod(file.get(), 0666 & ~mask);
+  uid_t user = 0;
+  gid_t group = 0;
+  if (absl::SimpleAtoi(absl::NullSafeStringView(std::getenv("SUDO_UID")), &user) &&
+      absl::SimpleAtoi(absl::NullSafeStringView(std::getenv("SUDO_GID")), &group)) {
+    std::ignore = fchown(file.get(), user, group);
+  }
+}
+
+}  // namespace
+
+absl::Status CheckWritable(const std::string& path) {
+  const auto refusal = [&](StringView cause) {
+    return UsageError("cannot write ", path, ": ", cause, "; give -o a file in a writable folder");
+  };
+  struct stat status {};
+  if (stat(path.c_str(), &status) == 0) {
+    if (!S_ISREG(status.st_mode)) return refusal("it is not a regular file");
+  } else if (errno != ENOENT) {
+    return refusal(std::strerror(errno));
+  }
+  std::string temporary = TemporaryNameBeside(path);
+  const Fd file(mkostemp(temporary.data(), O_CLOEXEC));
+  if (!file.valid()) return refusal(std::strerror(errno));
+  unlink(temporary.c_str());
+  return absl::OkStatus();
+}
+
+absl::Status WriteWholeFile(const std::string& path, StringView content) {
+  std::string temporary = TemporaryNameBeside(path);
+  const Fd file(mkostemp(temporary.data(), O_CLOEXEC));
+  if (!file.valid()) return SystemFailure("write " + path, errno);
+  absl::Cleanup remove_temporary = [&] { unlink(temporary.c_str()); };
+  SetOwnerAndMode(file);
+  if (!WriteAll(file.get(), content) || fdatasync(file.get()) != 0 ||
+      rename(temporary.c_str(), path.c_str()) != 0) {
+    return SystemFailure("write " + path, errno);
+  }
+  std::move(remove_temporary).Cancel();
+  return absl::OkStatus();
+}
+
+absl::Status WriteStdout(StringView content) {
+  return WriteAll(STDOUT_FILENO, content) ? absl::OkStatus()
+                                          : SystemFailure("write to standard output", errno);
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "agent/base/status.h"
+
+namespace pmuagent {
+
+// Tells before a long run whether WriteWholeFile could write `path`.
+absl::Status CheckWritable(const std::string& path);
+
+// Replaces `path` with `content`, or leaves it as it was. Under sudo the file belongs to the user
+// who ran sudo.
+absl::Status WriteWholeFile(const std::string& path, StringView content);
+
+absl::Status WriteStdout(StringView content);
+
+}  // namespace pmuagent

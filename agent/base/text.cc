@@ -1,0 +1,98 @@
+#include "agent/base/text.h"
+
+#include <fnmatch.h>
+#include <unictype.h>
+#include <unistr.h>
+#include <uniwidth.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_replace.h>
+#include <absl/time/time.h>
+
+namespace pmuagent {
+namespace {
+
+const uint8_t* Utf8(StringView text) { return reinterpret_cast<const uint8_t*>(text.data()); }
+
+size_t EditDistance(StringView a, StringView b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const bool same = absl::ascii_tolower(letter) == absl::ascii_tolower(b[j - 1]);
+      const size_t best = std::min({row[j] + 1, row[j - 1] + 1, diagonal + (same ? 0 : 1)});
+      diagonal = std::exchange(row[j], best);
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string Printable(StringView text) {
+  constexpr uint32_t kUnsafe =
+      UC_CATEGORY_MASK_Cc | UC_CATEGORY_MASK_Cf | UC_CATEGORY_MASK_Zl | UC_CATEGORY_MASK_Zp;
+  std::string result;
+  result.reserve(text.size());
+  while (!text.empty()) {
+    ucs4_t code = 0;
+    const int length = u8_mbtouc(&code, Utf8(text), text.size());
+    if (code == 0xfffd) {
+      result += "\ufffd";
+    } else if (uc_is_general_category_withtable(code, kUnsafe)) {
+      result += '?';
+    } else {
+      result.append(text.data(), length);
+    }
+    text.remove_prefix(length);
+  }
+  return result;
+}
+
+size_t DisplayWidth(StringView text) { return u8_width(Utf8(text), text.size(), "UTF-8"); }
+
+std::string SuggestNearest(StringView name, const std::vector<std::string>& candidates) {
+  const std::string* nearest = nullptr;
+  size_t least = std::max<size_t>(2, name.size() / 3) + 1;
+  for (const std::string& candidate : candidates) {
+    if (name.size() >= candidate.size() + least) continue;
+    const size_t distance = EditDistance(name, candidate);
+    if (distance < least) {
+      least = distance;
+      nearest = &candidate;
+    }
+  }
+  return nearest == nullptr ? "" : absl::StrCat("; did you mean ", *nearest, "?");
+}
+
+bool NaturalLess(const std::string& a, const std::string& b) {
+  return strverscmp(a.c_str(), b.c_str()) < 0;
+}
+
+bool MatchesGlob(const std::string& glob, const std::string& text) {
+  return fnmatch(glob.c_str(), text.c_str(), 0) == 0;
+}
+
+bool IsGlob(StringView text) { return text.find_first_of("*?[") != StringView::npos; }
+
+StringView BaseName(StringView path) { return path.substr(path.rfind('/') + 1); }
+
+absl::StatusOr<uint64_t> ParseDurationNs(StringView text) {
+  std::string clean =
+      absl::StrReplaceAll(absl::AsciiStrToLower(absl::StripAsciiWhitespace(text)), {{" ", ""}});
+  if (!clean.empty() && !absl::ascii_isalpha(clean.back())) clean += 's';
+  absl::Duration duration;
+  if (!absl::ParseDuration(clean, &duration) || duration < absl::Milliseconds(1) ||
+      duration > absl::Hours(24 * 365)) {
+    return UsageError("'", text,
+                      "' is not a time between 1 ms and a year; write it like 30, 1.5, 500ms or 2m");
+  }
+  return absl::ToInt64Nanoseconds(duration);
+}
+
+}  // namespace pmuagent

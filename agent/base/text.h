@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "agent/base/status.h"
+
+namespace pmuagent {
+
+// Valid UTF-8 that a terminal shows as it is: control characters, line separators and direction
+// overrides become `?`, and invalid bytes U+FFFD.
+std::string Printable(StringView text);
+
+// The number of terminal columns that Printable text takes.
+size_t DisplayWidth(StringView text);
+
+// "; did you mean X?" for the candidate nearest to `name`, or nothing if none is near.
+std::string SuggestNearest(StringView name, const std::vector<std::string>& candidates);
+
+// Orders runs of digits by their value, so that `imc_2` comes before `imc_10`.
+bool NaturalLess(const std::string& a, const std::string& b);
+
+bool MatchesGlob(const std::string& glob, const std::string& text);
+bool IsGlob(StringView text);
+
+StringView BaseName(StringView path);
+
+// `30`, `1.5`, `500ms`, `2m`, in nanoseconds.
+absl::StatusOr<uint64_t> ParseDurationNs(StringView text);
+
+}  // namespace pmuagent

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <string>
+
+#include "agent/base/fd.h"
+#include "agent/base/files.h"
+#include "agent/events/machine.h"
+
+namespace pmuagent {
+
+// A Machine, with a private tracefs where the host has none mounted and we may make one.
+struct DescribedHost {
+  Fd tracefs;
+  Machine machine;
+
+  static absl::StatusOr<DescribedHost> Read(const std::string& sysfs) {
+    Fd tracefs;
+    if (sysfs == kHostSysfs && access("/sys/kernel/tracing/events", F_OK) != 0) {
+      tracefs = MountPrivately("tracefs").value_or(Fd());
+    }
+    ASSIGN_OR_RETURN(Machine machine, Machine::Read(sysfs, tracefs.valid() ? tracefs.Path() : ""));
+    return DescribedHost{std::move(tracefs), std::move(machine)};
+  }
+};
+
+}  // namespace pmuagent

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/base/status.h"
+#include "agent/formats/view.h"
+#include "agent/profile/profile.h"
+
+namespace pmuagent {
+
+enum class Format { kText, kFolded, kJson };
+
+struct Output {
+  Format format = Format::kText;
+  std::string path;  // Empty for stdout. May hold `{event}`.
+};
+
+// The files of `-o`, each checked to be writable; or stdout, if there are none.
+absl::StatusOr<std::vector<Output>> PlanOutputs(const std::vector<std::string>& paths, StringView stdout_format);
+
+// Writes every output that can be written, and returns the first failure.
+absl::Status WriteOutputs(const std::vector<Output>& outputs, const Profile& profile, const View& view);
+
+}  // namespace pmuagent

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "agent/cli/commands.h"
+#include "agent/cli/outputs.h"
+
+namespace pmuagent {
+
+absl::StatusOr<RecordOptions> ToRecordOptions(const RecordArguments& arguments, const View& view,
+                                              const std::vector<Output>& outputs);
+
+// For a report's first line.
+std::string DescribeTarget(const RecordArguments& arguments, const RecordOptions& options);
+std::string DescribeSampling(const Sampling& sampling);
+
+}  // namespace pmuagent

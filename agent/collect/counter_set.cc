@@ -1,0 +1,209 @@
+#include "agent/collect/counter_set.h"
+
+#include <cmath>
+
+#include "agent/base/files.h"
+#include "agent/base/log.h"
+#include "agent/collect/host_checks.h"
+#include "agent/collect/perf_event.h"
+
+namespace pmuagent {
+namespace {
+
+template <typename Map, typename Visitor>
+void ForEachOn(Map& groups, int cpu, const Visitor& visit) {
+  for (auto entry = groups.lower_bound({cpu, 0}); entry != groups.end() && entry->first.first == cpu; ++entry) {
+    visit(entry->first.second, entry->second);
+  }
+}
+
+std::string WhyItNeverRan(const Group& group, bool takes_turns) {
+  if (takes_turns) return "its group never ran: lengthen the run, shorten --rotate, or use fewer counters";
+  std::string reason = group.pinned ? "its pinned group found no room beside the other pinned ones"
+                                    : "its group opened but never ran, most likely because it needs too many counters";
+  reason += ReadValue("/proc/sys/kernel/nmi_watchdog") == "1"
+                ? "; split it, or free one with 0 in /proc/sys/kernel/nmi_watchdog"
+                : "; split it (the NMI watchdog is not holding one)";
+  return reason;
+}
+
+}  // namespace
+
+absl::Status CounterSet::DescribeToBpf(const Group& group) {
+  for (const Evsel& member : group.members) {
+    const Role role = RoleOf(group, member);
+    if (role == Role::kCountsOnly) continue;
+    pa_evsel evsel{.member_count = 1, .members = {static_cast<uint16_t>(member.id)}};
+    if (member.IsClock()) {
+      evsel.flags = PA_EVSEL_CLOCK | (member.exclude_user ? PA_EVSEL_EXCLUDE_USER : 0) |
+                    (member.exclude_kernel ? PA_EVSEL_EXCLUDE_KERNEL : 0);
+    }
+    const Evsel& trigger = role == Role::kSamples ? member : *SamplingLeader(group);
+    const Sampling sampling = SamplingOf(trigger, options_.sampling);
+    if (trigger.IsClock() && member.IsClock()) {
+      evsel.flags |= PA_EVSEL_READ_AT_TICKS;
+      evsel.interval_ns = sampling.period;
+    } else if (role == Role::kSamples && IsPacedInBpf(member, options_.sampling)) {
+      evsel.flags |= PA_EVSEL_PACED;
+      evsel.interval_ns = kNsPerSecond / sampling.frequency;
+    }
+    for (const Evsel& other : group.members) {
+      if (&member == SamplingLeader(group) && RoleOf(group, other) == Role::kReadByLeader) {
+        evsel.members[evsel.member_count++] = other.id;
+      }
+    }
+    RETURN_IF_ERROR(sampler_.DescribeEvsel(member.id, evsel));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CounterSet::Open() {
+  for (uint32_t index = 0; index < groups_.size(); ++index) {
+    RETURN_IF_ERROR(DescribeToBpf(groups_[index]));
+    for (const int cpu : groups_[index].members.front().cpus) {
+      if (side_band_.Watches(cpu)) RETURN_IF_ERROR(OpenOn(cpu, index));
+    }
+  }
+  return absl::OkStatus();
+}
+
+bool CounterSet::TakesTurns(uint32_t index) const {
+  return options_.max_active_groups != 0 && !groups_[index].pinned;
+}
+
+absl::Status CounterSet::OpenOn(int cpu, uint32_t index) {
+  const Group& group = groups_[index];
+  CpuGroup& opened = open_.try_emplace({cpu, index}, group, cpu, options_.sampling, sampler_).first->second;
+  RETURN_IF_ERROR(opened.Open());
+  for (size_t member = 0; member < opened.events().size(); ++member) {
+    if (RoleOf(group, group.members[member]) == Role::kSamples) {
+      side_band_.WatchForThrottling(cpu, group.members[member].id, opened.events()[member]);
+    }
+  }
+  if (opened.is_open() && TakesTurns(index)) queue_.Add(cpu, index);
+  return absl::OkStatus();
+}
+
+void CounterSet::Start() {
+  for (const int cpu : side_band_.cpus()) StartOn(cpu);
+  paced_ns_ = MonotonicNs();
+}
+
+void CounterSet::StartOn(int cpu) {
+  ForEachOn(open_, cpu, [&](uint32_t index, CpuGroup& group) {
+    if (!group.is_open()) return;
+    group.Begin(MonotonicNs());
+    if (!TakesTurns(index)) group.SetEnabled(true);
+  });
+  RotateOn(cpu);
+}
+
+void CounterSet::Rotate() {
+  for (const int cpu : side_band_.cpus()) RotateOn(cpu);
+}
+
+void CounterSet::RotateOn(int cpu) {
+  const std::set<uint32_t> turn = queue_.TakeTurn(cpu, options_.max_active_groups);
+  ForEachOn(open_, cpu, [&](uint32_t index, CpuGroup& group) {
+    if (!TakesTurns(index) || turn.contains(index)) return;
+    group.SetEnabled(false);
+    group.NoteGap();
+    rotates_ = true;
+  });
+  for (const uint32_t index : turn) open_.at({cpu, index}).SetEnabled(true);
+}
+
+void CounterSet::Pace() {
+  const uint64_t now = MonotonicNs();
+  for (auto& [key, group] : open_) group.Pace(now - paced_ns_);
+  paced_ns_ = now;
+}
+
+void CounterSet::Stop() {
+  const CpuMap stalled = side_band_.FindStalledCpus();
+  for (auto& [key, group] : open_) {
+    if (stalled.contains(key.first)) group.NoteGap();
+    group.End(MonotonicNs());
+  }
+  for (auto& [key, group] : open_) group.Close();
+}
+
+// The kernel moves an uncore group to another CPU of its package, so that one stays open.
+void CounterSet::CloseOn(int cpu) {
+  ForEachOn(open_, cpu, [&](uint32_t index, CpuGroup& group) {
+    group.NoteGap();
+    if (groups_[index].HostPmu().kind == PmuKind::kUncore) return;
+    group.End(MonotonicNs());
+    group.Close();
+    queue_.Remove(cpu, index);
+  });
+}
+
+absl::Status CounterSet::FollowHotplug() {
+  // A CPU may have gone and come back since the last look, with nothing to show but frozen clocks.
+  for (const int cpu : side_band_.FindStalledCpus()) {
+    LogDebug(absl::StrCat("CPU ", cpu, " went offline"));
+    CloseOn(cpu);
+    side_band_.Unwatch(cpu);
+  }
+  ASSIGN_OR_RETURN(const CpuMap fresh, side_band_.WatchNewCpus());
+  if (fresh.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const CpuMap online, machine_.ReadOnlineCpus());
+  for (uint32_t index = 0; index < groups_.size(); ++index) {
+    const Group& group = groups_[index];
+    if (group.HostPmu().kind == PmuKind::kUncore) continue;
+    // A software group that stands in for part of a hybrid CPU keeps to that part.
+    const CpuMap& planned = group.members.front().cpus;
+    for (const int cpu : Intersect(fresh, machine_.ReadPmuCpus(group.HostPmu().name, online))) {
+      if (options_.cpus && !options_.cpus->contains(cpu)) continue;
+      if (planned.contains(cpu) || !machine_.online().contains(cpu)) RETURN_IF_ERROR(OpenOn(cpu, index));
+    }
+  }
+  for (const int cpu : fresh) StartOn(cpu);
+  return absl::OkStatus();
+}
+
+ScaleFactors CounterSet::Settle(std::vector<Event>& events) const {
+  std::map<EvselId, Event*> by_id;
+  for (Event& event : events) by_id[event.id] = &event;
+  ScaleFactors factors;
+  for (uint32_t index = 0; index < groups_.size(); ++index) {
+    for (size_t member = 0; member < groups_[index].members.size(); ++member) {
+      const auto event = by_id.find(groups_[index].members[member].id);
+      if (event != by_id.end()) SettleMember(index, member, *event->second, factors);
+    }
+  }
+  return factors;
+}
+
+void CounterSet::SettleMember(uint32_t index, size_t member, Event& event, ScaleFactors& factors) const {
+  const Evsel& evsel = groups_[index].members[member];
+  uint64_t running_ns = 0;
+  uint64_t expected_ns = 0;
+  for (const auto& [key, group] : open_) {
+    if (key.second != index) continue;
+    running_ns += group.running_ns();
+    expected_ns += group.expected_ns();
+    const bool scales = group.running_ns() != 0 && group.running_ns() < group.expected_ns() && !evsel.snapshot;
+    const double factor = scales ? static_cast<double>(group.expected_ns()) / static_cast<double>(group.running_ns()) : 1;
+    if (scales) factors[{key.first, event.id}] = factor;
+    const Books& books = group.totals(member).books;
+    for (const auto entry : {&Books::total, &Books::attributed, &Books::idle, &Books::filtered, &Books::lost, &Books::unsampled}) {
+      event.books.*entry += books.*entry;
+    }
+    event.samples += group.totals(member).samples;
+    event.scaled_total += ScaleUp(books.total, factor);
+    event.scaled_lost += ScaleUp(books.lost, factor);
+  }
+  // A clock below the limit is only throttled on an idle CPU whose tick has stopped.
+  const bool near_limit = !evsel.IsClock() || kNsPerSecond / SamplingOf(evsel, options_.sampling).period > MaxSampleRate() / 2;
+  event.throttles = near_limit ? side_band_.ThrottlesOf(event.id) : 0;
+  if (running_ns != 0) {
+    event.coverage = static_cast<double>(running_ns) / static_cast<double>(expected_ns);
+  } else {
+    event.status = EventStatus::kNotCounted;
+    event.reason = WhyItNeverRan(groups_[index], rotates_ && TakesTurns(index));
+  }
+}
+
+}  // namespace pmuagent

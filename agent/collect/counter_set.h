@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "agent/collect/cpu_group.h"
+#include "agent/collect/raw_profile.h"
+#include "agent/collect/rotation.h"
+#include "agent/collect/side_band.h"
+#include "agent/events/machine.h"
+
+namespace pmuagent {
+
+// Every group on each of its CPUs, through rotation and hotplug.
+class CounterSet {
+ public:
+  CounterSet(const Machine& machine, const std::vector<Group>& groups, const RecordOptions& options,
+             Sampler& sampler, SideBand& side_band)
+      : machine_(machine), groups_(groups), options_(options), sampler_(sampler), side_band_(side_band) {}
+
+  absl::Status Open();
+  void Start();
+  void Stop();
+
+  bool rotates() const { return rotates_; }
+  void Rotate();
+  void Pace();
+
+  // Closes what CPUs that went offline have left behind, and opens on those that have come.
+  absl::Status FollowHotplug();
+
+  // After Stop: fills in the events' books, coverage and status.
+  ScaleFactors Settle(std::vector<Event>& events) const;
+
+ private:
+  using Key = std::pair<int, uint32_t>;  // A CPU and an index into `groups_`.
+
+  absl::Status DescribeToBpf(const Group& group);
+  absl::Status OpenOn(int cpu, uint32_t index);
+  void StartOn(int cpu);
+  void RotateOn(int cpu);
+  void CloseOn(int cpu);
+  bool TakesTurns(uint32_t index) const;
+  void SettleMember(uint32_t index, size_t member, Event& event, ScaleFactors& factors) const;
+
+  const Machine& machine_;
+  const std::vector<Group>& groups_;
+  const RecordOptions& options_;
+  Sampler& sampler_;
+  SideBand& side_band_;
+  std::map<Key, CpuGroup> open_;
+  RotationQueue queue_;
+  bool rotates_ = false;
+  uint64_t paced_ns_ = 0;
+};
+
+}  // namespace pmuagent

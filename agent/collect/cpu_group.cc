@@ -1,0 +1,97 @@
+#include "agent/collect/cpu_group.h"
+
+#include <sys/ioctl.h>
+
+#include <algorithm>
+
+#include "agent/collect/host_checks.h"
+#include "agent/collect/perf_event.h"
+
+namespace pmuagent {
+namespace {
+
+// Paced events enter BPF about this often for each stack that is taken. More often sorts their
+// counts between tasks more exactly, and costs more.
+constexpr uint64_t kOverflowsPerSample = 64;
+
+}  // namespace
+
+absl::Status CpuGroup::Open() {
+  std::vector<Fd> events;
+  std::vector<Fd> links;
+  for (const Evsel& member : group_.members) {
+    perf_event_attr attr = AttrOf(group_, member, sampling_);
+    // The kernel lowers this limit by itself, so it may have dropped since the run began.
+    if (attr.freq != 0) attr.sample_freq = std::min<uint64_t>(attr.sample_freq, MaxSampleRate());
+    Fd event = OpenPerfEvent(attr, cpu_, events.empty() ? -1 : events.front().get());
+    if (!event.valid()) {
+      if (errno == ENODEV) return absl::OkStatus();
+      return SystemFailure(absl::StrCat("open ", member.name, " on CPU ", cpu_), errno);
+    }
+    const Role role = RoleOf(group_, member);
+    if (role != Role::kCountsOnly) RETURN_IF_ERROR(sampler_.ShareCounter(cpu_, member.id, event));
+    if (role == Role::kSamples) {
+      ASSIGN_OR_RETURN(links.emplace_back(), sampler_.Attach(member.id, event));
+    }
+    events.push_back(std::move(event));
+  }
+  events_ = std::move(events);
+  links_ = std::move(links);
+  pacing_.assign(events_.size(), {});
+  return absl::OkStatus();
+}
+
+void CpuGroup::SetEnabled(bool enabled) {
+  if (!is_open() || std::exchange(enabled_, enabled) == enabled) return;
+  ioctl(events_.front().get(), enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+void CpuGroup::End(uint64_t now_ns) {
+  SetEnabled(false);
+  if (began_ns_ != 0) wall_ns_ += now_ns - std::exchange(began_ns_, 0);
+}
+
+void CpuGroup::Close() {
+  for (size_t index = 0; index < events_.size(); ++index) {
+    const Evsel& member = group_.members[index];
+    const pa_counter counter =
+        RoleOf(group_, member) == Role::kCountsOnly ? pa_counter{} : sampler_.TakeCounter(cpu_, member.id);
+    const Reading reading = ReadPerfEvent(events_[index]).value_or(Reading{.count = counter.last});
+    if (index == 0) {
+      enabled_ns_ += reading.enabled_ns;
+      running_ns_ += reading.running_ns;
+    }
+    Books& books = totals_[index].books;
+    books.total += reading.count;
+    books.attributed += counter.attributed;
+    books.idle += counter.idle;
+    books.filtered += counter.filtered;
+    books.lost += counter.lost;
+    books.unsampled += reading.count - counter.last + counter.pending + counter.ownerless;
+    totals_[index].samples += counter.samples;
+  }
+  links_.clear();
+  // Siblings go first: without their leader they would start to count on their own.
+  while (!events_.empty()) events_.pop_back();
+}
+
+uint64_t CpuGroup::expected_ns() const {
+  return has_gaps_ || enabled_ns_ == 0 ? std::max(wall_ns_, enabled_ns_) : enabled_ns_;
+}
+
+void CpuGroup::Pace(uint64_t elapsed_ns) {
+  for (size_t index = 0; index < events_.size(); ++index) {
+    const Evsel& member = group_.members[index];
+    if (RoleOf(group_, member) != Role::kSamples || !IsPacedInBpf(member, sampling_)) continue;
+    Pacing& pacing = pacing_[index];
+    const uint64_t count = ReadPerfEvent(events_[index]).value_or(Reading{pacing.count}).count;
+    const uint64_t rate = (count - std::exchange(pacing.count, count)) * kNsPerSecond / elapsed_ns;
+    // Odd, so that it does not keep step with a workload's powers of two.
+    uint64_t period = rate / (kOverflowsPerSample * SamplingOf(member, sampling_).frequency) | 1;
+    if (period * 2 > pacing.period && period < pacing.period * 2) continue;
+    ioctl(events_[index].get(), PERF_EVENT_IOC_PERIOD, &period);
+    pacing.period = period;
+  }
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "agent/base/fd.h"
+#include "agent/base/status.h"
+#include "agent/collect/sampler.h"
+#include "agent/events/evsel.h"
+#include "agent/profile/profile.h"
+
+namespace pmuagent {
+
+// One group on one CPU. It can be opened and closed several times, and keeps its books throughout.
+class CpuGroup {
+ public:
+  struct MemberTotals {
+    Books books;
+    uint64_t samples = 0;
+  };
+
+  CpuGroup(const Group& group, int cpu, const Sampling& sampling, Sampler& sampler)
+      : group_(group), cpu_(cpu), sampling_(sampling), sampler_(sampler), totals_(group.members.size()) {}
+
+  // Opens it disabled. It stays closed, with no error, if the CPU is not there.
+  absl::Status Open();
+  void Close();
+  bool is_open() const { return !events_.empty(); }
+  const std::vector<Fd>& events() const { return events_; }
+
+  // From Begin to End is the time for which its counts are meant to stand.
+  void Begin(uint64_t now_ns) { began_ns_ = now_ns; }
+  void End(uint64_t now_ns);
+  void SetEnabled(bool enabled);
+  // Its own clocks miss some of that time.
+  void NoteGap() { has_gaps_ = true; }
+
+  // Sets the kernel's period of each paced member from its recent rate.
+  void Pace(uint64_t elapsed_ns);
+
+  // These are complete once it is closed.
+  const MemberTotals& totals(size_t member) const { return totals_[member]; }
+  uint64_t running_ns() const { return running_ns_; }
+  uint64_t expected_ns() const;
+
+ private:
+  struct Pacing {
+    uint64_t count = 0;
+    uint64_t period = 1;
+  };
+
+  const Group& group_;
+  const int cpu_;
+  const Sampling sampling_;
+  Sampler& sampler_;
+  std::vector<Fd> events_;
+  std::vector<Fd> links_;
+  std::vector<Pacing> pacing_;
+  bool enabled_ = false;
+
+  std::vector<MemberTotals> totals_;
+  bool has_gaps_ = false;
+  uint64_t began_ns_ = 0;
+  uint64_t wall_ns_ = 0;
+  uint64_t enabled_ns_ = 0;
+  uint64_t running_ns_ = 0;
+};
+
+}  // namespace pmuagent

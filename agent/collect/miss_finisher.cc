@@ -1,0 +1,127 @@
+#include "agent/collect/miss_finisher.h"
+
+#include <bit>
+
+#include <absl/strings/match.h>
+
+#include "agent/base/files.h"
+#include "agent/base/text.h"
+
+namespace pmuagent {
+namespace {
+
+constexpr size_t kPreloadedChunks = 32;  // Of each file: 2 MiB of code.
+constexpr int kMaxAncestors = 8;
+
+}  // namespace
+
+MissFinisher::MissFinisher(const ProcFs& proc, ProcessTable& processes, SideBand& side_band, Sampler& sampler)
+    : proc_(proc),
+      processes_(processes),
+      side_band_(side_band),
+      sampler_(sampler),
+      rules_(sampler.rule_arena(), [&sampler](uint64_t key, const pa_chunk* chunk) { sampler.PublishChunk(key, chunk); }),
+      binaries_(proc, processes, [this](const Binary& binary) { Announce(binary); }) {}
+
+void MissFinisher::Announce(const Binary& binary) {
+  const std::optional<pa_file_key> key = sampler_.KeyOf(binary.elf()->fd());
+  if (!key) return;
+  by_key_[std::bit_cast<FileKey>(*key)] = &binary;
+  sampler_.PublishFile(*key, {.id = binary.id(), .has_rules = 1});
+}
+
+void MissFinisher::PreloadCommonLibraries() {
+  rules_.Preload(*binaries_.Find(PA_FILE_VDSO), kPreloadedChunks);
+  for (const MappedRange& range : ParseExecutableRanges(ReadFile("/proc/self/maps").value_or(""))) {
+    const StringView name = BaseName(range.path);
+    if (absl::StartsWith(name, "libc.so") || absl::StartsWith(name, "ld-")) Preload(range.path);
+  }
+}
+
+void MissFinisher::Preload(const std::string& path) {
+  if (const Binary* binary = binaries_.OpenOwn(path)) rules_.Preload(*binary, kPreloadedChunks);
+}
+
+// A child of fork that has gone had the older mappings of its parent.
+void MissFinisher::ReadOlderMappings(Process& process) {
+  process.has_older_mappings = false;
+  const Process* source = &process;
+  for (int generation = 0; generation < kMaxAncestors; ++generation) {
+    const std::vector<MappedRange> ranges = processes_.ReadMappings(*source);
+    side_band_.CatchUp();
+    if (!ranges.empty() && !source->superseded) return process.space.FillGaps(ranges);
+    if (!source->began_with_fork) return;
+    source = &processes_.Find(source->parent, source->began_ns);
+  }
+}
+
+MappedFile* MissFinisher::FindMapping(Process& process, uint64_t address, uint64_t time_ns) {
+  if (process.has_older_mappings) ReadOlderMappings(process);
+  return process.space.Find(address, time_ns);
+}
+
+FrameRule MissFinisher::RuleIn(const Binary* binary, uint64_t offset, uint64_t address) {
+  if (binary == nullptr) return {PA_FRAME_ANONYMOUS | address};
+  return {pa_file_frame(binary->id(), offset), binary->elf() != nullptr ? rules_.RuleAt(*binary, offset) : pa_rule{}};
+}
+
+std::optional<FrameRule> MissFinisher::FindRule(Process& process, uint64_t address, uint64_t time_ns) {
+  MappedFile* mapped = FindMapping(process, address, time_ns);
+  if (mapped == nullptr) return std::nullopt;
+  return RuleIn(binaries_.Resolve(process, *mapped), mapped->OffsetOf(address), address);
+}
+
+std::optional<FrameRule> MissFinisher::FindRuleByKey(const pa_sample& sample) {
+  const auto known = by_key_.find(std::bit_cast<FileKey>(sample.missed_file));
+  if (known == by_key_.end()) return std::nullopt;
+  return RuleIn(known->second, sample.missed_offset, 0);
+}
+
+// For this one frame the kernel has said which file it is, and that outranks our records.
+std::optional<FrameRule> MissFinisher::FindMissedRule(Process& process, const pa_sample& sample) {
+  const uint64_t address = pa_frame_address(&sample.registers);
+  if (sample.missed_file.inode == 0) return FindRule(process, address, sample.time_ns);
+  if (auto found = FindRuleByKey(sample)) return found;
+
+  // Opening the file announces it. If that gives another key, then our records are stale (mremap
+  // leaves none) or the file has changed, and /proc gets a try.
+  MappedFile* mapped = FindMapping(process, address, sample.time_ns);
+  if (mapped != nullptr) binaries_.Resolve(process, *mapped);
+  if (auto found = FindRuleByKey(sample)) return found;
+  for (const MappedRange& range : processes_.ReadMappings(process)) {
+    MappedFile current{range};
+    if (address < range.start || address >= range.end || current.OffsetOf(address) != sample.missed_offset ||
+        static_cast<uint32_t>(range.inode) != static_cast<uint32_t>(sample.missed_file.inode)) {
+      continue;
+    }
+    const Binary* binary = binaries_.Resolve(process, current);
+    if (auto found = FindRuleByKey(sample)) return found;
+    if (binary != nullptr && binary->elf() != nullptr) return std::nullopt;
+    // It is there and cannot be read, or is a JIT's memory. BPF need not ask again.
+    if (proc_.LiveFolder(process.pid)) {
+      sampler_.PublishFile(sample.missed_file, {.id = binary != nullptr ? binary->id() : 0});
+    }
+    return RuleIn(binary, sample.missed_offset, address);
+  }
+  // The process has gone, and so has the file if we could not open it. Its path is still known.
+  if (mapped == nullptr || mapped->binary != nullptr || mapped->OffsetOf(address) != sample.missed_offset) {
+    return std::nullopt;
+  }
+  return FindRule(process, address, sample.time_ns);
+}
+
+FinishedStack MissFinisher::Finish(const pa_sample& sample, const StackCopy& copy) {
+  side_band_.CatchUp();
+  Process& process = processes_.Find(sample.task.pid, sample.time_ns);
+  FinishedStack stack{{sample.frames, sample.frames + sample.stack.frame_count}};
+  bool first = true;
+  const RuleFinder find_rule = [&](uint64_t address) {
+    return std::exchange(first, false) ? FindMissedRule(process, sample) : FindRule(process, address, sample.time_ns);
+  };
+  pa_registers registers = sample.registers;
+  const size_t room = sample.leaf_only != 0 ? 1 : PA_MAX_USER_FRAMES - sample.user_frame_count;
+  stack.complete = UnwindCopy(registers, copy, find_rule, room, stack.frames) && sample.kernel_stack_cut == 0;
+  return stack;
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/base/clock.h"
+#include "agent/events/cpu_map.h"
+#include "agent/symbols/binary_names.h"
+
+namespace pmuagent {
+
+// Whose counts get stacks. A task must meet every condition that is set.
+struct Target {
+  std::vector<uint32_t> pids;
+  std::vector<uint32_t> tids;
+  std::string comm;
+  std::string cgroup;
+  bool command = false;
+};
+
+// For events that set neither `period=` nor `freq=`.
+struct Sampling {
+  uint64_t frequency = 99;
+  uint64_t period = 0;  // Replaces the frequency unless it is 0.
+};
+
+// Sizes in the kernel. 0 chooses one from the number of samples a second.
+struct Capacities {
+  uint32_t map_entries = 0;
+  uint32_t ring_kib = 0;
+  uint32_t side_band_kib = 256;
+  uint32_t rules_kib = 8192;
+};
+
+struct RecordOptions {
+  Target target;
+  std::optional<CpuMap> cpus;
+  Sampling sampling;
+  Capacities capacities;
+  NamingOptions naming;
+  uint32_t max_active_groups = 0;  // 0 leaves it to the kernel.
+  uint64_t rotate_ns = 100 * kNsPerMs;
+  bool strict = false;
+  bool keep_tid = false;
+  bool keep_cgroup = false;
+  bool frame_pointers_only = false;
+};
+
+}  // namespace pmuagent

@@ -1,0 +1,120 @@
+#include "agent/collect/perf_event.h"
+
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+
+#include "pmuagent/counters.h"
+
+namespace pmuagent {
+namespace {
+
+constexpr uint64_t kShortestClockPeriodNs = 10'000;  // The kernel's floor.
+
+// The instruction, stack and frame pointers in PERF_SAMPLE_REGS_INTR's numbering.
+#ifdef PA_X86_64
+constexpr uint64_t kUnwindRegisters = 0x1c0;
+#else
+constexpr uint64_t kUnwindRegisters = 0x1e0000000;
+#endif
+
+void SetSampling(const Evsel& evsel, const Sampling& usual, perf_event_attr& attr) {
+  const Sampling sampling = SamplingOf(evsel, usual);
+  if (IsPacedInBpf(evsel, usual)) {
+    attr.sample_period = 1;
+  } else if (sampling.period != 0) {
+    attr.sample_period = sampling.period;
+  } else {
+    attr.freq = 1;
+    attr.sample_freq = sampling.frequency;
+  }
+  attr.precise_ip = evsel.precise_ip;
+  if (evsel.precise_ip > 0) {
+    // Without a callchain the kernel refuses our program, and batches PEBS records past it.
+    attr.sample_type = PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_INTR;
+    attr.sample_regs_intr = kUnwindRegisters;
+  }
+}
+
+}  // namespace
+
+const Evsel* SamplingLeader(const Group& group) {
+  for (const Evsel& member : group.members) {
+    if (member.can_sample) return &member;
+  }
+  return nullptr;
+}
+
+Role RoleOf(const Group& group, const Evsel& member) {
+  const Evsel* leader = SamplingLeader(group);
+  if (leader == nullptr || member.snapshot) return Role::kCountsOnly;
+  if (&member == leader || (member.can_sample && !group.leader_reads_all)) return Role::kSamples;
+  return &member - group.members.data() < PA_MAX_MEMBERS - 1 ? Role::kReadByLeader : Role::kCountsOnly;
+}
+
+Sampling SamplingOf(const Evsel& evsel, const Sampling& usual) {
+  Sampling sampling = evsel.sample_period != 0 || evsel.sample_freq != 0
+                          ? Sampling{evsel.sample_freq, evsel.sample_period}
+                          : usual;
+  if (evsel.IsClock()) {
+    sampling.period = std::max(kShortestClockPeriodNs,
+                               sampling.period != 0 ? sampling.period : kNsPerSecond / sampling.frequency);
+  }
+  if (sampling.period != 0) sampling.frequency = 0;
+  return sampling;
+}
+
+bool IsPacedInBpf(const Evsel& evsel, const Sampling& usual) {
+  return evsel.pmu->kind == PmuKind::kSoftware && SamplingOf(evsel, usual).period == 0;
+}
+
+perf_event_attr BaseAttr(uint32_t type, uint64_t config) {
+  perf_event_attr attr{};
+  attr.size = sizeof(attr);
+  attr.type = type;
+  attr.config = config;
+  attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+  attr.use_clockid = 1;
+  attr.clockid = CLOCK_MONOTONIC;
+  return attr;
+}
+
+perf_event_attr AttrOf(const Group& group, const Evsel& member, const Sampling& usual) {
+  perf_event_attr attr = BaseAttr(member.type, member.config[0]);
+  attr.config1 = member.config[1];
+  attr.config2 = member.config[2];
+#ifdef PERF_ATTR_SIZE_VER8
+  attr.config3 = member.config[3];
+#endif
+  attr.bp_type = member.bp_type;
+  // On a clock these would drop ticks but not time, so BPF applies them.
+  if (!member.IsClock()) {
+    attr.exclude_user = member.exclude_user;
+    attr.exclude_kernel = member.exclude_kernel;
+    attr.exclude_hv = member.exclude_hv;
+    attr.exclude_idle = member.exclude_idle;
+    attr.exclude_host = member.exclude_host;
+    attr.exclude_guest = member.exclude_guest;
+  }
+  if (&member == &group.members.front()) {
+    attr.disabled = 1;
+    attr.pinned = group.pinned;
+    attr.exclusive = group.exclusive;
+  }
+  if (RoleOf(group, member) == Role::kSamples) SetSampling(member, usual, attr);
+  return attr;
+}
+
+Fd OpenPerfEvent(const perf_event_attr& attr, int cpu, int leader_fd) {
+  return Fd(static_cast<int>(syscall(SYS_perf_event_open, &attr, -1, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC)));
+}
+
+std::optional<Reading> ReadPerfEvent(const Fd& event) {
+  Reading reading;
+  if (read(event.get(), &reading, sizeof(reading)) != sizeof(reading)) return std::nullopt;
+  return reading;
+}
+
+}  // namespace pmuagent

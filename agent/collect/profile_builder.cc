@@ -1,0 +1,120 @@
+#include "agent/collect/profile_builder.h"
+
+#include <algorithm>
+
+#include "agent/base/files.h"
+#include "agent/base/text.h"
+
+namespace pmuagent {
+namespace {
+
+class LocationNamer {
+ public:
+  LocationNamer(const NameSources& sources, Profile& profile) : sources_(sources), profile_(profile) {}
+
+  // `frames` are sorted, so those of one file stand together. Each becomes the next location.
+  void NameAll(std::span<const uint64_t> frames) {
+    while (!frames.empty()) {
+      const uint64_t first = frames.front();
+      const auto end = std::find_if(frames.begin(), frames.end(),
+                                    [&](uint64_t frame) { return SourceOf(frame) != SourceOf(first); });
+      const std::span<const uint64_t> run(frames.begin(), end);
+      if ((first & PA_FRAME_KERNEL) != 0) {
+        NameKernelFrames(run);
+      } else if ((first & PA_FRAME_ANONYMOUS) != 0) {
+        for (const uint64_t frame : run) Add({"[anon]"}, frame & ~PA_FRAME_ANONYMOUS, {});
+      } else {
+        NameFileFrames(*sources_.binaries.Find(pa_frame_file(first)), run);
+      }
+      frames = frames.subspan(run.size());
+    }
+  }
+
+ private:
+  static uint64_t SourceOf(uint64_t frame) {
+    if ((frame & PA_FRAME_KERNEL) != 0) return PA_FRAME_KERNEL;
+    return (frame & PA_FRAME_ANONYMOUS) != 0 ? PA_FRAME_ANONYMOUS : pa_frame_file(frame);
+  }
+
+  Location& Add(const Module& module, uint64_t address, const CodeName& name) {
+    const uint32_t index = modules_.Intern({module.path, module.build_id});
+    if (index == profile_.modules.size()) profile_.modules.push_back({Printable(module.path), module.build_id});
+    Location& location = profile_.locations.emplace_back(Location{.module = index, .address = address});
+    for (const NamedCall& call : name) location.calls.push_back({Printable(call.function), Printable(call.file), call.line});
+    if (location.calls.empty()) location.calls.emplace_back();
+    return location;
+  }
+
+  void NameFileFrames(const Binary& binary, std::span<const uint64_t> frames) {
+    std::vector<uint64_t> offsets;
+    for (const uint64_t frame : frames) offsets.push_back(frame & PA_FRAME_OFFSET_MASK);
+    const std::vector<CodeName> names = NameOffsets(binary, offsets, sources_.options);
+    const Module module{binary.path(), binary.elf() != nullptr ? binary.elf()->build_id() : ""};
+    for (size_t index = 0; index < offsets.size(); ++index) Add(module, offsets[index], names[index]);
+  }
+
+  void NameKernelFrames(std::span<const uint64_t> frames) {
+    const std::string& proc = sources_.proc.root();
+    const KernelSymbols symbols(ReadFile(proc + "/kallsyms").value_or(""),
+                                ReadFile(proc + "/modules").value_or(""), sources_.kernel_code);
+    if (symbols.hidden()) {
+      profile_.warnings.emplace_back(
+          "kernel frames have no names, because /proc/kallsyms hides its addresses; grant CAP_SYSLOG "
+          "and set kernel.kptr_restrict to at most 1");
+    }
+    for (const uint64_t address : frames) {
+      const KernelName name = symbols.Find(address);
+      // What the kernel hides, a profile must not give away.
+      Add({name.module}, symbols.hidden() ? 0 : address, {{name.function}}).in_kernel = true;
+    }
+  }
+
+  const NameSources& sources_;
+  Profile& profile_;
+  Interner<std::pair<std::string, std::string>> modules_;
+};
+
+// A kernel caller's address is that of the return, which may already be the next function's.
+uint64_t FrameToName(const std::vector<uint64_t>& frames, size_t depth) {
+  return frames[depth] - (depth > 0 && (frames[depth] & PA_FRAME_KERNEL) != 0 ? 1 : 0);
+}
+
+void AddStacks(const RawProfile& raw, const NameSources& sources, Profile& profile) {
+  absl::flat_hash_map<uint64_t, uint32_t> locations;
+  std::vector<uint64_t> distinct;
+  for (uint32_t index = 0; index < raw.stacks.size(); ++index) {
+    const std::vector<uint64_t>& frames = raw.stacks[index].first;
+    for (size_t depth = 0; depth < frames.size(); ++depth) {
+      if (locations.try_emplace(FrameToName(frames, depth)).second) distinct.push_back(FrameToName(frames, depth));
+    }
+  }
+  std::sort(distinct.begin(), distinct.end());
+  for (uint32_t index = 0; index < distinct.size(); ++index) locations[distinct[index]] = index;
+  LocationNamer(sources, profile).NameAll(distinct);
+
+  for (uint32_t index = 0; index < raw.stacks.size(); ++index) {
+    const auto& [frames, complete] = raw.stacks[index];
+    Stack& stack = profile.stacks.emplace_back(Stack{.complete = complete});
+    for (size_t depth = frames.size(); depth-- > 0;) stack.locations.push_back(locations[FrameToName(frames, depth)]);
+  }
+}
+
+}  // namespace
+
+void BuildProfile(const RawProfile& raw, const ScaleFactors& factors, const NameSources& sources,
+                  Profile& profile) {
+  AddStacks(raw, sources, profile);
+  for (uint32_t index = 0; index < raw.tasks.size(); ++index) {
+    const auto& [pid, tid, comm, cgroup] = raw.tasks[index];
+    profile.tasks.push_back(
+        {pid, tid, Printable(comm), sources.cgroups != nullptr ? Printable(sources.cgroups->PathOf(cgroup)) : ""});
+  }
+  for (const auto& [key, weight] : raw.sums) {
+    const auto& [task, stack, cpu, evsel] = key;
+    const auto factor = factors.find({cpu, evsel});
+    profile.samples.push_back(
+        {task, stack, cpu, evsel, {ScaleUp(weight.value, factor == factors.end() ? 1 : factor->second), weight.samples}});
+  }
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/collect/raw_profile.h"
+#include "agent/process/binary_table.h"
+#include "agent/process/cgroups.h"
+#include "agent/symbols/binary_names.h"
+#include "agent/symbols/kernel_symbols.h"
+
+namespace pmuagent {
+
+struct NameSources {
+  const ProcFs& proc;
+  const BinaryTable& binaries;
+  const std::vector<TransientKernelCode>& kernel_code;
+  Cgroups* cgroups;  // Null if no output shows them.
+  NamingOptions options;
+};
+
+// Names every distinct frame, and fills in the profile's stacks, tasks and scaled samples.
+void BuildProfile(const RawProfile& raw, const ScaleFactors& factors, const NameSources& sources,
+                  Profile& profile);
+
+}  // namespace pmuagent

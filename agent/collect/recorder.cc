@@ -1,0 +1,227 @@
+#include "agent/collect/recorder.h"
+
+#include <poll.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+
+#include "agent/base/files.h"
+#include "agent/collect/caveats.h"
+#include "agent/collect/host_checks.h"
+#include "agent/collect/perf_event.h"
+#include "agent/collect/profile_builder.h"
+
+namespace pmuagent {
+namespace {
+
+constexpr uint64_t kHousekeepingNs = 250 * kNsPerMs;
+constexpr uint64_t kOwnDescriptors = 64;
+
+// Each counter may have a BPF link, and each CPU has a side-band event.
+uint64_t DescriptorsFor(const Plan& plan, size_t cpus) {
+  uint64_t count = kOwnDescriptors + cpus;
+  for (const Group& group : plan.groups) {
+    for (const Evsel& member : group.members) count += member.cpus.size() * (member.can_sample ? 2 : 1);
+  }
+  return count;
+}
+
+absl::Status CheckRates(const Plan& plan, const Sampling& usual) {
+  const uint64_t limit = MaxSampleRate();
+  for (const Group& group : plan.groups) {
+    for (const Evsel& member : group.members) {
+      const uint64_t frequency = member.sample_freq != 0 ? member.sample_freq : usual.frequency;
+      if (frequency > limit && (member.sample_freq != 0 || usual.period == 0)) {
+        return UsageError(frequency, " Hz is above the kernel's limit of ", limit,
+                          "; sample less often, or raise kernel.perf_event_max_sample_rate");
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Recorder::Recorder(const Machine& machine, const RecordOptions& options, ProcFs proc)
+    : machine_(machine),
+      options_(options),
+      proc_(std::move(proc)),
+      processes_(proc_),
+      cgroups_(ReadFile("/proc/self/mounts").value_or("")),
+      side_band_(processes_, cgroups_, options.capacities.side_band_kib) {}
+
+absl::StatusOr<std::unique_ptr<Recorder>> Recorder::Open(const Machine& machine, const Plan& plan,
+                                                         const RecordOptions& options) {
+  RETURN_IF_ERROR(RaiseDescriptorLimit(DescriptorsFor(plan, machine.online().size())));
+  ASSIGN_OR_RETURN(ProcFs proc, ProcFs::OfThisNamespace());
+  std::unique_ptr<Recorder> recorder(new Recorder(machine, options, std::move(proc)));
+  RETURN_IF_ERROR(recorder->CheckTarget());
+  RETURN_IF_ERROR(recorder->Agree(plan));
+  RETURN_IF_ERROR(recorder->LoadAndOpen());
+  return recorder;
+}
+
+absl::Status Recorder::CheckTarget() const {
+  for (const uint32_t pid : options_.target.pids) {
+    const std::vector<std::string> process = proc_.StatusField(pid, "Tgid");
+    if (process.empty()) return UsageError("there is no process ", pid, "; check --pid with ps");
+    if (process.front() != absl::StrCat(pid)) {
+      return UsageError(pid, " is a thread of process ", process.front(), "; use --tid ", pid, " or --pid ", process.front());
+    }
+  }
+  for (const uint32_t tid : options_.target.tids) {
+    if (proc_.StatusField(tid, "Tgid").empty()) return UsageError("there is no thread ", tid, "; check --tid with ps -L");
+  }
+  if (!options_.cpus) return absl::OkStatus();
+  for (const int cpu : *options_.cpus) {
+    if (machine_.online().contains(cpu)) continue;
+    return UsageError("CPU ", cpu, " is not online; give --cpu some of ", FormatCpuMap(machine_.online()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Recorder::Agree(const Plan& plan) {
+  utsname host{};
+  uname(&host);
+  RETURN_IF_ERROR(CheckRates(plan, options_.sampling));
+  RETURN_IF_ERROR(CheckKernelVersion(host.release));
+  RETURN_IF_ERROR(CheckPrivilege());
+  RETURN_IF_ERROR(CheckBtf());
+  ASSIGN_OR_RETURN(agreement_, Negotiate(machine_, plan, options_, KernelProbe(options_.sampling)));
+  std::vector<std::string>& warnings = agreement_.warnings;
+  warnings.insert(warnings.begin(), plan.warnings.begin(), plan.warnings.end());
+  if (UserReadsCanLockUp(host.release, host.version) && !std::exchange(options_.frame_pointers_only, true)) {
+    warnings.push_back(absl::StrCat("stacks use frame pointers only, because reading user memory from BPF can lock up Linux ",
+                                    host.release, "; update it to 6.1.36, 6.3.10 or later"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Recorder::LoadAndOpen() {
+  constexpr uint64_t kRateOfAPeriod = 4000;  // A guess, for sizing only.
+  uint32_t evsel_count = 1;
+  uint64_t samples_per_second = 0;
+  for (const Group& group : agreement_.groups) {
+    for (const Evsel& member : group.members) {
+      if (RoleOf(group, member) == Role::kCountsOnly) continue;
+      evsel_count = std::max(evsel_count, member.id + 1);
+      const Sampling sampling = SamplingOf(member, options_.sampling);
+      const uint64_t rate = member.IsClock() ? kNsPerSecond / sampling.period
+                            : sampling.period != 0 ? kRateOfAPeriod : sampling.frequency;
+      samples_per_second += rate * member.cpus.size();
+    }
+  }
+  Fd cgroup;
+  if (!options_.target.cgroup.empty()) {
+    ASSIGN_OR_RETURN(cgroup, cgroups_.Open(options_.target.cgroup));
+  }
+  ASSIGN_OR_RETURN(sampler_, Sampler::Load(options_, evsel_count, samples_per_second, cgroup));
+  for (const uint32_t pid : options_.target.pids) sampler_->ListProcess(pid);
+  for (const uint32_t tid : options_.target.tids) sampler_->ListThread(tid);
+  RETURN_IF_ERROR(side_band_.WatchNewCpus().status());
+  if (options_.keep_cgroup) cgroups_.Scan();
+  finisher_.emplace(proc_, processes_, side_band_, *sampler_);
+  finisher_->PreloadCommonLibraries();
+  return counters_.emplace(machine_, agreement_.groups, options_, *sampler_, side_band_).Open();
+}
+
+void Recorder::ExpectCommand(uint32_t pid, const std::string& program) {
+  sampler_->ListAtItsExec(pid);
+  finisher_->Preload(program);
+}
+
+std::vector<uint32_t> Recorder::LiveProcesses() const {
+  std::vector<uint32_t> pids = sampler_->ListedProcesses();
+  std::erase_if(pids, [&](uint32_t pid) { return !proc_.LiveFolder(pid); });
+  return pids;
+}
+
+void Recorder::Start() {
+  started_ns_ = MonotonicNs();
+  counters_->Start();
+  next_rotation_ns_ = started_ns_ + options_.rotate_ns;
+  next_housekeeping_ns_ = started_ns_ + kHousekeepingNs;
+}
+
+absl::Status Recorder::Run(uint64_t until_ns, const std::vector<int>& fds) {
+  for (;;) {
+    const uint64_t now = MonotonicNs();
+    if (now >= until_ns) return absl::OkStatus();
+    if (counters_->rotates() && now >= next_rotation_ns_) {
+      counters_->Rotate();
+      next_rotation_ns_ = std::max(next_rotation_ns_ + options_.rotate_ns, now + options_.rotate_ns / 2);
+    }
+    if (now >= next_housekeeping_ns_) {
+      RETURN_IF_ERROR(KeepHouse());
+      next_housekeeping_ns_ = now + kHousekeepingNs;
+    }
+    const uint64_t wait_ns =
+        std::min({until_ns, next_housekeeping_ns_, counters_->rotates() ? next_rotation_ns_ : until_ns}) - now;
+    std::vector<pollfd> watched;
+    for (const std::vector<int>& some : {fds, side_band_.fds(), {sampler_->message_fd()}}) {
+      for (const int fd : some) watched.push_back({fd, POLLIN, 0});
+    }
+    const timespec timeout{static_cast<time_t>(wait_ns / kNsPerSecond), static_cast<long>(wait_ns % kNsPerSecond)};
+    ppoll(watched.data(), watched.size(), &timeout, nullptr);
+    for (size_t index = 0; index < fds.size(); ++index) {
+      if (watched[index].revents != 0) return absl::OkStatus();
+    }
+    side_band_.CatchUp();
+    RETURN_IF_ERROR(ReadMessages());
+  }
+}
+
+absl::Status Recorder::ReadMessages() {
+  const bool half_full = sampler_->ReadMessages([&](const pa_sample& sample, const StackCopy& copy) {
+    FinishedStack finished = finisher_->Finish(sample, copy);
+    const uint32_t stack = raw_.stacks.Intern({std::move(finished.frames), finished.complete});
+    for (const pa_delta& delta : std::span(sample.deltas, sample.delta_count)) {
+      raw_.Add(sample.task, stack, sample.cpu, delta.evsel, {delta.value, 1});
+    }
+    ++misses_;
+  });
+  return half_full ? Drain() : absl::OkStatus();
+}
+
+absl::Status Recorder::Drain() {
+  return sampler_->Drain([&](const pa_sum_key& key, const pa_sum& sum, std::span<const uint64_t> frames, bool complete) {
+    const uint32_t stack = raw_.stacks.Intern({{frames.begin(), frames.end()}, complete});
+    raw_.Add(key.task, stack, key.cpu, key.evsel, {sum.value, sum.samples});
+  });
+}
+
+absl::Status Recorder::KeepHouse() {
+  RETURN_IF_ERROR(counters_->FollowHotplug());
+  counters_->Pace();
+  // Its request is lost if the ring was full.
+  if (sampler_->wants_drain()) RETURN_IF_ERROR(Drain());
+  const uint64_t now = MonotonicNs();
+  if (!sampler_->has_messages()) processes_.ForgetBefore(now - kHousekeepingNs);
+  return absl::OkStatus();
+}
+
+absl::Status Recorder::Stop() {
+  stopped_ns_ = MonotonicNs();
+  counters_->Stop();
+  side_band_.CatchUp();
+  while (sampler_->has_messages()) RETURN_IF_ERROR(ReadMessages());
+  return Drain();
+}
+
+Profile Recorder::Finish() {
+  Profile profile{.duration_ns = stopped_ns_ - started_ns_, .events = agreement_.events};
+  const ScaleFactors factors = counters_->Settle(profile.events);
+  for (const Pmu& pmu : machine_.pmus()) profile.pmu_capabilities[pmu.name] = pmu.capabilities;
+  profile.agent = sampler_->Counts();
+  profile.agent.samples_finished_in_agent = misses_;
+  profile.agent.rule_chunks_loaded = finisher_->chunks_loaded();
+  profile.agent.side_band_losses = side_band_.losses();
+  profile.warnings = agreement_.warnings;
+  BuildProfile(raw_, factors,
+               {proc_, finisher_->binaries(), side_band_.kernel_code(), options_.keep_cgroup ? &cgroups_ : nullptr, options_.naming},
+               profile);
+  for (std::string& caveat : FindCaveats(profile)) profile.warnings.push_back(std::move(caveat));
+  return profile;
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/collect/counter_set.h"
+#include "agent/collect/miss_finisher.h"
+#include "agent/collect/negotiation.h"
+#include "agent/collect/raw_profile.h"
+
+namespace pmuagent {
+
+// One recording: Open, Start, Run as often as needed, then Finish.
+class Recorder {
+ public:
+  // `machine` must outlive the recorder.
+  static absl::StatusOr<std::unique_ptr<Recorder>> Open(const Machine& machine, const Plan& plan,
+                                                        const RecordOptions& options);
+
+  // What will count, and what had to change for that.
+  const std::vector<Event>& events() const { return agreement_.events; }
+  const std::vector<std::string>& warnings() const { return agreement_.warnings; }
+
+  // The process becomes the target at its exec of `program`.
+  void ExpectCommand(uint32_t pid, const std::string& program);
+  // The target's processes that have not ended, if it is given by pid or as a command.
+  std::vector<uint32_t> LiveProcesses() const;
+
+  void Start();
+  // Collects until that time, or until one of `fds` is readable.
+  absl::Status Run(uint64_t until_ns, const std::vector<int>& fds);
+  absl::Status Stop();
+  Profile Finish();
+
+  uint64_t started_ns() const { return started_ns_; }
+  uint64_t samples() const { return sampler_->Counts().samples_finished_in_kernel + misses_; }
+
+ private:
+  Recorder(const Machine& machine, const RecordOptions& options, ProcFs proc);
+  absl::Status CheckTarget() const;
+  absl::Status Agree(const Plan& plan);
+  absl::Status LoadAndOpen();
+  absl::Status ReadMessages();
+  absl::Status Drain();
+  absl::Status KeepHouse();
+
+  const Machine& machine_;
+  RecordOptions options_;
+  Agreement agreement_;
+  ProcFs proc_;
+  ProcessTable processes_;
+  Cgroups cgroups_;
+  SideBand side_band_;
+  std::unique_ptr<Sampler> sampler_;
+  std::optional<MissFinisher> finisher_;
+  std::optional<CounterSet> counters_;
+  RawProfile raw_;
+  uint64_t misses_ = 0;
+
+  uint64_t started_ns_ = 0;
+  uint64_t stopped_ns_ = 0;
+  uint64_t next_rotation_ns_ = 0;
+  uint64_t next_housekeeping_ns_ = 0;
+};
+
+}  // namespace pmuagent

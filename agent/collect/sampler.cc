@@ -1,0 +1,323 @@
+#include "agent/collect/sampler.h"
+
+#include <poll.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cstdarg>
+#include <random>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/strings/str_split.h>
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include "agent/base/log.h"
+#include "agent/collect/comm_glob.h"
+#include "agent/collect/host_checks.h"
+#include "agent/unwind/rule_store.h"
+#include "sampler.skel.h"
+
+namespace pmuagent {
+namespace {
+
+constexpr uint32_t kWordsPerStack = 32;  // On average, for sizing.
+constexpr uint64_t kLongestReadNs = 20 * kNsPerMs;
+
+int LogLibbpf(libbpf_print_level level, const char* format, va_list arguments) {
+  char* text = nullptr;
+  if (level == LIBBPF_DEBUG || vasprintf(&text, format, arguments) < 0) return 0;
+  for (const StringView line : absl::StrSplit(text, '\n', absl::SkipEmpty())) LogDebug(line);
+  free(text);
+  return 0;
+}
+
+absl::Status BpfFailure(StringView action, int error) {
+  if (error == EPERM) return PermissionFailure(action);
+  if (error == EMFILE || error == ENFILE || error == ENOMEM) return SystemFailure(action, error);
+  return Failure("the kernel refuses to ", action, ": ", std::strerror(error),
+                 "; `pmuagent doctor` checks the host, and -v shows the kernel's reasons");
+}
+
+void SetBit(const SharedMemory& bits, uint32_t index) {
+  __atomic_fetch_or(&bits.As<uint64_t>()[index / 64], uint64_t{1} << index % 64, __ATOMIC_SEQ_CST);
+}
+
+// Bits above those of the highest user address hold a pointer authentication code.
+uint64_t AddressMask() {
+#ifdef PA_ARM64
+  return std::bit_ceil(reinterpret_cast<uint64_t>(__builtin_frame_address(0))) - 1;
+#else
+  return UINT64_MAX;
+#endif
+}
+
+int RunNow(const bpf_program* program, uint64_t argument) {
+  bpf_test_run_opts run{.sz = sizeof(run), .ctx_in = &argument, .ctx_size_in = sizeof(argument)};
+  const int error = bpf_prog_test_run_opts(bpf_program__fd(program), &run);
+  return error != 0 ? error : static_cast<int>(run.retval);
+}
+
+// Empties a hash map, a batch at a time.
+template <typename Key, typename Value, typename Visitor>
+absl::Status TakeAll(const bpf_map* map, const Visitor& visit) {
+  constexpr uint32_t kBatch = 1024;
+  std::vector<Key> keys(kBatch);
+  std::vector<Value> values(kBatch);
+  uint32_t position = 0;
+  for (void* from = nullptr;; from = &position) {
+    uint32_t count = kBatch;
+    const int error = bpf_map_lookup_and_delete_batch(bpf_map__fd(map), from, &position, keys.data(),
+                                                      values.data(), &count, nullptr);
+    if (error != 0 && error != -ENOENT) return BpfFailure("drain a map", -error);
+    for (uint32_t index = 0; index < count; ++index) visit(keys[index], values[index]);
+    if (error == -ENOENT) return absl::OkStatus();
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Sampler>> Sampler::Load(const RecordOptions& options,
+                                                       uint32_t evsel_count,
+                                                       uint64_t samples_per_second, const Fd& cgroup) {
+  libbpf_set_print(LogLibbpf);
+  std::unique_ptr<Sampler> sampler(new Sampler);
+  sampler->bpf_ = sampler_bpf__open();
+  if (sampler->bpf_ == nullptr) return BpfFailure("open the BPF programs", errno);
+  RETURN_IF_ERROR(sampler->Configure(options, evsel_count, samples_per_second));
+  if (const int error = sampler_bpf__load(sampler->bpf_)) return BpfFailure("load the BPF programs", -error);
+  RETURN_IF_ERROR(sampler->MapArrays());
+  RETURN_IF_ERROR(sampler->Start(cgroup));
+  return sampler;
+}
+
+Sampler::~Sampler() {
+  ring_buffer__free(messages_);
+  sampler_bpf__destroy(bpf_);
+}
+
+absl::Status Sampler::Configure(const RecordOptions& options, uint32_t evsel_count,
+                                uint64_t samples_per_second) {
+  const int cpus = libbpf_num_possible_cpus();
+  if (cpus <= 0) return SystemFailure("read /sys/devices/system/cpu/possible", -cpus);
+  cpu_count_ = cpus;
+  const Target& target = options.target;
+  const Capacities& sizes = options.capacities;
+  pa_settings& settings = bpf_->rodata->settings;
+  settings = {.evsel_count = evsel_count,
+              .only_listed_processes = target.command || !target.pids.empty(),
+              .only_listed_threads = !target.tids.empty(),
+              .only_cgroup = !target.cgroup.empty(),
+              .keep_tid = options.keep_tid,
+              .frame_pointers_only = options.frame_pointers_only,
+              .hash_seed = std::random_device()(),
+              .address_mask = AddressMask()};
+  if (!target.comm.empty()) {
+    ASSIGN_OR_RETURN(settings.comm, CompileCommGlob(target.comm));
+  }
+  // A second of samples fits in a buffer even if every one is different, and an eighth of a second
+  // in the ring even if every one misses.
+  settings.sum_capacity = sizes.map_entries != 0 ? sizes.map_entries
+                                                 : std::clamp<uint64_t>(samples_per_second, 4096, 65536);
+  settings.stack_word_capacity = settings.sum_capacity * kWordsPerStack;
+  settings.ring_bytes = std::bit_ceil(
+      sizes.ring_kib != 0 ? std::max<uint64_t>(uint64_t{sizes.ring_kib} << 10, getpagesize())
+                          : std::clamp<uint64_t>(samples_per_second * 4096, 2 << 20, 16 << 20));
+  bpf_->rodata->page_shift = std::countr_zero(static_cast<unsigned>(getpagesize()));
+
+  const auto& maps = bpf_->maps;
+  const uint32_t id_words = PA_PID_LIMIT / 64;
+  const std::initializer_list<std::pair<bpf_map*, uint64_t>> entries = {
+      {maps.scratches, cpu_count_},
+      {maps.cpus, cpu_count_},
+      {maps.messages, settings.ring_bytes},
+      {maps.listed_processes, settings.only_listed_processes != 0 ? id_words : 1},
+      {maps.listed_threads, settings.only_listed_threads != 0 ? id_words : 1},
+      {maps.evsels, evsel_count},
+      {maps.counters, cpu_count_ * evsel_count},
+      {maps.perf_events, cpu_count_ * evsel_count},
+      {maps.chunks, RuleStore::kMaxChunks},
+      {maps.rule_arena, std::max<uint64_t>(uint64_t{sizes.rules_kib} * 128, RuleStore::kMinArenaWords)},
+      {maps.sums_0, settings.sum_capacity},
+      {maps.sums_1, settings.sum_capacity},
+      {maps.stacks_0, settings.sum_capacity},
+      {maps.stacks_1, settings.sum_capacity}};
+  for (const auto& [map, count] : entries) bpf_map__set_max_entries(map, count);
+  for (bpf_map* words : {maps.stack_words_0, maps.stack_words_1}) {
+    bpf_map__set_value_size(words, (settings.stack_word_capacity + PA_MAX_FRAMES + 1) * 8);
+  }
+  bpf_program__set_autoload(bpf_->progs.follow_fork,
+                            settings.only_listed_processes != 0 || settings.only_listed_threads != 0);
+  bpf_program__set_autoload(bpf_->progs.follow_exec, target.command);
+  return absl::OkStatus();
+}
+
+absl::Status Sampler::MapArrays() {
+  const auto& maps = bpf_->maps;
+  for (const auto& [memory, map] : {std::pair{&cpus_, maps.cpus},
+                                    {&counters_, maps.counters},
+                                    {&listed_processes_, maps.listed_processes},
+                                    {&listed_threads_, maps.listed_threads},
+                                    {&rule_arena_, maps.rule_arena},
+                                    {&stack_words_[0], maps.stack_words_0},
+                                    {&stack_words_[1], maps.stack_words_1}}) {
+    const size_t bytes = size_t{bpf_map__max_entries(map)} * bpf_map__value_size(map);
+    ASSIGN_OR_RETURN(*memory, SharedMemory::Map(bpf_map__fd(map), bytes, PROT_READ | PROT_WRITE));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Sampler::Start(const Fd& cgroup) {
+  if (const int error = RunNow(bpf_->progs.learn_agent_namespace, 0)) return BpfFailure("run a BPF program", -error);
+  const uint32_t index = 0;
+  const int cgroup_fd = cgroup.get();
+  if (cgroup.valid() &&
+      bpf_map_update_elem(bpf_map__fd(bpf_->maps.target_cgroup), &index, &cgroup_fd, BPF_ANY) != 0) {
+    return BpfFailure("filter by that cgroup", errno);
+  }
+  if (const int error = sampler_bpf__attach(bpf_)) return BpfFailure("follow forks", -error);
+  messages_ = ring_buffer__new(bpf_map__fd(bpf_->maps.messages), OnMessage, this, nullptr);
+  return messages_ == nullptr ? BpfFailure("map the ring buffer", errno) : absl::OkStatus();
+}
+
+void Sampler::ListProcess(uint32_t pid) { SetBit(listed_processes_, pid); }
+void Sampler::ListThread(uint32_t tid) { SetBit(listed_threads_, tid); }
+void Sampler::ListAtItsExec(uint32_t pid) { bpf_->bss->state.pid_awaiting_exec = pid; }
+
+std::vector<uint32_t> Sampler::ListedProcesses() const {
+  std::vector<uint32_t> pids;
+  const std::span<uint64_t> words = listed_processes_.As<uint64_t>();
+  for (uint32_t word = 0; word < words.size(); ++word) {
+    for (uint64_t bits = words[word]; bits != 0; bits &= bits - 1) pids.push_back(word * 64 + std::countr_zero(bits));
+  }
+  return pids;
+}
+
+absl::Status Sampler::DescribeEvsel(EvselId id, const pa_evsel& evsel) {
+  const int error = bpf_map_update_elem(bpf_map__fd(bpf_->maps.evsels), &id, &evsel, BPF_ANY);
+  return error != 0 ? BpfFailure("describe an event", -error) : absl::OkStatus();
+}
+
+absl::Status Sampler::ShareCounter(int cpu, EvselId id, const Fd& event) {
+  const uint32_t slot = pa_counter_slot(cpu, id, bpf_->rodata->settings.evsel_count);
+  const int fd = event.get();
+  const int error = bpf_map_update_elem(bpf_map__fd(bpf_->maps.perf_events), &slot, &fd, BPF_ANY);
+  return error != 0 ? BpfFailure("let BPF read a counter", -error) : absl::OkStatus();
+}
+
+// libbpf's own attach would enable the event before its group is whole.
+absl::StatusOr<Fd> Sampler::Attach(EvselId id, const Fd& event) {
+  bpf_link_create_opts link_options;
+  std::memset(&link_options, 0, sizeof(link_options));
+  link_options.sz = sizeof(link_options);
+  link_options.perf_event.bpf_cookie = id;
+  Fd link(bpf_link_create(bpf_program__fd(bpf_->progs.on_overflow), event.get(), BPF_PERF_EVENT, &link_options));
+  if (!link.valid()) return BpfFailure("attach BPF to an event", errno);
+  return link;
+}
+
+pa_counter Sampler::TakeCounter(int cpu, EvselId id) {
+  WaitForRunningPrograms();
+  return std::exchange(counters_.As<pa_counter>()[pa_counter_slot(cpu, id, bpf_->rodata->settings.evsel_count)], {});
+}
+
+std::optional<pa_file_key> Sampler::KeyOf(const Fd& file) {
+  // Private, as code is mapped: overlayfs and FUSE treat shared mappings differently.
+  void* page = mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE, file.get(), 0);
+  if (page == MAP_FAILED) return std::nullopt;
+  int error = -EBUSY;
+  for (int attempt = 0; attempt < 100 && error == -EBUSY; ++attempt) {
+    error = RunNow(bpf_->progs.identify_file, reinterpret_cast<uint64_t>(page));
+  }
+  munmap(page, 1);
+  return error == 0 ? std::optional(bpf_->bss->state.identified_file) : std::nullopt;
+}
+
+// If one of these two maps is full, BPF goes on missing and the agent finishes those samples.
+void Sampler::PublishFile(const pa_file_key& key, const pa_file& file) {
+  bpf_map_update_elem(bpf_map__fd(bpf_->maps.files), &key, &file, BPF_ANY);
+}
+
+void Sampler::PublishChunk(uint64_t key, const pa_chunk* chunk) {
+  const int chunks = bpf_map__fd(bpf_->maps.chunks);
+  if (chunk != nullptr) {
+    bpf_map_update_elem(chunks, &key, chunk, BPF_ANY);
+  } else {
+    bpf_map_delete_elem(chunks, &key);
+  }
+}
+
+std::span<uint64_t> Sampler::rule_arena() const { return rule_arena_.As<uint64_t>(); }
+
+int Sampler::message_fd() const { return bpf_map__fd(bpf_->maps.messages); }
+
+bool Sampler::has_messages() const {
+  pollfd ring{message_fd(), POLLIN, 0};
+  return poll(&ring, 1, 0) > 0;
+}
+
+bool Sampler::wants_drain() const {
+  const pa_state& state = bpf_->bss->state;
+  return pa_is_half_full(&state.use[state.active_buffer], &bpf_->rodata->settings);
+}
+
+int Sampler::OnMessage(void* self, void* data, size_t size) {
+  auto& sampler = *static_cast<Sampler*>(self);
+  if (*static_cast<const uint64_t*>(data) == PA_MESSAGE_MISS) {
+    const auto* sample = static_cast<const pa_sample*>(data);
+    const StringView copy(reinterpret_cast<const char*>(sample + 1), size - sizeof(*sample));
+    (*sampler.on_miss_)(*sample, {sample->copy_address, copy, sample->readable_pages});
+  } else {
+    sampler.drain_requested_ = true;
+  }
+  // An error stops libbpf after this message, which it has consumed.
+  return MonotonicNs() < sampler.reading_until_ns_ ? 0 : -EINTR;
+}
+
+bool Sampler::ReadMessages(const MissHandler& on_miss) {
+  on_miss_ = &on_miss;
+  reading_until_ns_ = MonotonicNs() + kLongestReadNs;
+  ring_buffer__consume(messages_);
+  return std::exchange(drain_requested_, false);
+}
+
+void Sampler::WaitForRunningPrograms() const {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  for (const pa_cpu& cpu : cpus_.As<pa_cpu>()) {
+    const uint64_t sequence = __atomic_load_n(&cpu.sequence, __ATOMIC_ACQUIRE);
+    while (sequence % 2 == 1 && __atomic_load_n(&cpu.sequence, __ATOMIC_ACQUIRE) == sequence) sched_yield();
+  }
+}
+
+absl::Status Sampler::Drain(const SumHandler& on_sum) {
+  pa_state& state = bpf_->bss->state;
+  const uint32_t buffer = __atomic_fetch_xor(&state.active_buffer, 1, __ATOMIC_SEQ_CST);
+  WaitForRunningPrograms();
+  if (state.use[buffer].stack_words == 0) return absl::OkStatus();
+
+  absl::flat_hash_map<uint64_t, uint64_t> first_words;
+  RETURN_IF_ERROR((TakeAll<uint64_t, uint64_t>(buffer == 0 ? bpf_->maps.stacks_0 : bpf_->maps.stacks_1,
+                                               [&](uint64_t id, uint64_t first) { first_words[id] = first; })));
+  const std::span<const uint64_t> words = stack_words_[buffer].As<uint64_t>();
+  RETURN_IF_ERROR((TakeAll<pa_sum_key, pa_sum>(
+      buffer == 0 ? bpf_->maps.sums_0 : bpf_->maps.sums_1, [&](const pa_sum_key& key, const pa_sum& sum) {
+        const uint64_t first = first_words.at(key.stack_id);
+        const auto header = std::bit_cast<pa_stack_header>(words[first]);
+        on_sum(key, sum, words.subspan(first + 1, header.frame_count), header.complete != 0);
+      })));
+  state.use[buffer] = {};
+  return absl::OkStatus();
+}
+
+AgentCounts Sampler::Counts() const {
+  AgentCounts counts;
+  for (const pa_cpu& cpu : cpus_.As<pa_cpu>()) {
+    counts.samples_finished_in_kernel += cpu.finished_in_kernel;
+    counts.samples_cut_for_lack_of_room += cpu.cut_for_lack_of_room;
+  }
+  return counts;
+}
+
+}  // namespace pmuagent

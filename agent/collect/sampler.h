@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "agent/base/fd.h"
+#include "agent/base/shared_memory.h"
+#include "agent/base/status.h"
+#include "agent/collect/options.h"
+#include "agent/events/evsel.h"
+#include "agent/profile/profile.h"
+#include "agent/unwind/stack_copy.h"
+#include "pmuagent/settings.h"
+
+struct sampler_bpf;
+struct ring_buffer;
+
+namespace pmuagent {
+
+// The loaded BPF programs and their maps. Nothing is pinned, so all of it ends with the process.
+class Sampler {
+ public:
+  using MissHandler = std::function<void(const pa_sample&, const StackCopy&)>;
+  using SumHandler = std::function<void(const pa_sum_key&, const pa_sum&,
+                                        std::span<const uint64_t> frames, bool complete)>;
+
+  // `cgroup` is the target's, if it has one.
+  static absl::StatusOr<std::unique_ptr<Sampler>> Load(const RecordOptions& options,
+                                                       uint32_t evsel_count,
+                                                       uint64_t samples_per_second, const Fd& cgroup);
+  Sampler(const Sampler&) = delete;
+  Sampler& operator=(const Sampler&) = delete;
+  ~Sampler();
+
+  // Targets.
+  void ListProcess(uint32_t pid);
+  void ListThread(uint32_t tid);
+  void ListAtItsExec(uint32_t pid);
+  std::vector<uint32_t> ListedProcesses() const;
+
+  // Counters. The descriptor that Attach returns keeps the program on the event.
+  absl::Status DescribeEvsel(EvselId id, const pa_evsel& evsel);
+  absl::Status ShareCounter(int cpu, EvselId id, const Fd& event);
+  absl::StatusOr<Fd> Attach(EvselId id, const Fd& event);
+  // Takes a stopped counter's books and leaves them empty.
+  pa_counter TakeCounter(int cpu, EvselId id);
+  int possible_cpus() const { return static_cast<int>(cpu_count_); }
+
+  // Rules.
+  std::optional<pa_file_key> KeyOf(const Fd& file);
+  void PublishFile(const pa_file_key& key, const pa_file& file);
+  void PublishChunk(uint64_t key, const pa_chunk* chunk);
+  std::span<uint64_t> rule_arena() const;
+
+  // Samples.
+  int message_fd() const;
+  // Returns whether BPF asked for a drain. It stops early rather than starve its caller.
+  bool ReadMessages(const MissHandler& on_miss);
+  bool has_messages() const;
+  bool wants_drain() const;
+  absl::Status Drain(const SumHandler& on_sum);
+  AgentCounts Counts() const;
+
+ private:
+  Sampler() = default;
+  absl::Status Configure(const RecordOptions& options, uint32_t evsel_count, uint64_t samples_per_second);
+  absl::Status MapArrays();
+  absl::Status Start(const Fd& cgroup);
+  void WaitForRunningPrograms() const;
+  static int OnMessage(void* self, void* data, size_t size);
+
+  sampler_bpf* bpf_ = nullptr;
+  ring_buffer* messages_ = nullptr;
+  uint32_t cpu_count_ = 0;
+  SharedMemory cpus_, counters_, listed_processes_, listed_threads_, rule_arena_;
+  std::array<SharedMemory, 2> stack_words_;
+
+  const MissHandler* on_miss_ = nullptr;
+  uint64_t reading_until_ns_ = 0;
+  bool drain_requested_ = false;
+};
+
+}  // namespace pmuagent

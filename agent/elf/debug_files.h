@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "agent/base/status.h"
+#include "agent/elf/binary.h"
+#include "agent/elf/elf_file.h"
+
+// Each of these gives null unless it finds a file that provably belongs to the binary.
+namespace pmuagent {
+
+// By build id and then by .gnu_debuglink, in the process's root and then in ours.
+std::unique_ptr<ElfFile> FindDebugFile(const Binary& binary);
+
+// The file in which dwz keeps what several debug files share.
+std::unique_ptr<ElfFile> FindSharedDebugFile(const Binary& binary, const ElfFile& debug_file);
+
+// The compressed symbol table in .gnu_debugdata.
+std::unique_ptr<ElfFile> OpenMiniDebugInfo(const ElfFile& elf);
+
+// Asks the servers in $DEBUGINFOD_URLS.
+std::unique_ptr<ElfFile> DownloadDebugFile(const ElfFile& elf);
+
+// Why DownloadDebugFile cannot work here, if it cannot.
+absl::Status CheckDebuginfod();
+
+}  // namespace pmuagent

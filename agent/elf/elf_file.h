@@ -1,0 +1,70 @@
+#pragma once
+
+#include <elf.h>
+#include <libelf.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/base/fd.h"
+#include "agent/base/status.h"
+
+namespace pmuagent {
+
+struct Section {
+  std::string name;
+  Elf64_Shdr header;
+};
+
+struct ElfCloser {
+  void operator()(Elf* elf) const { elf_end(elf); }
+};
+using ElfHandle = std::unique_ptr<Elf, ElfCloser>;
+
+// An executable, library or debug file. It is read with pread and never mapped, so its owner can
+// truncate it at any time and only make reads come out short. 32-bit headers are widened.
+class ElfFile {
+ public:
+  // No section larger than this is read whole.
+  static constexpr uint64_t kMaxSectionBytes = 256 << 20;
+
+  // Null if the file is not ELF.
+  static std::unique_ptr<ElfFile> Open(Fd file);
+
+  const Fd& fd() const { return file_; }
+  const Elf64_Ehdr& header() const { return header_; }
+  bool is_64_bit() const { return header_.e_ident[EI_CLASS] == ELFCLASS64; }
+  const std::vector<Elf64_Phdr>& segments() const { return segments_; }
+  const std::vector<Section>& sections() const { return sections_; }
+
+  // In hexadecimal; empty if there is none.
+  const std::string& build_id() const { return build_id_; }
+
+  // Only sections with content in this file.
+  const Section* FindSection(StringView name) const;
+  const Elf64_Phdr* FindSegment(uint32_t type) const;
+
+  // Decompressed; empty if the section is missing, damaged or too large.
+  std::string ReadSection(const Section* section) const;
+  std::string ReadAtAddress(uint64_t address, uint64_t count) const;
+
+  std::optional<uint64_t> AddressOfOffset(uint64_t offset) const;
+  std::optional<uint64_t> OffsetOfAddress(uint64_t address) const;
+
+ private:
+  explicit ElfFile(Fd file) : file_(std::move(file)) {}
+  void ReadHeaders(Elf* elf);
+  void FindBuildId(uint64_t offset, uint64_t size, uint64_t alignment);
+  std::string Decompress(const Section& section) const;
+
+  Fd file_;
+  Elf64_Ehdr header_{};
+  std::vector<Elf64_Phdr> segments_;
+  std::vector<Section> sections_;
+  std::string build_id_;
+};
+
+}  // namespace pmuagent

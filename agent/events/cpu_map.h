@@ -1,0 +1,18 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "agent/base/status.h"
+
+namespace pmuagent {
+
+using CpuMap = std::set<int>;
+
+// The kernel's list format: `0-7,16`.
+absl::StatusOr<CpuMap> ParseCpuMap(StringView text);
+std::string FormatCpuMap(const CpuMap& cpus);
+
+CpuMap Intersect(const CpuMap& a, const CpuMap& b);
+
+}  // namespace pmuagent

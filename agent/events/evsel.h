@@ -1,0 +1,84 @@
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "agent/events/cpu_map.h"
+#include "agent/events/pmu.h"
+
+namespace pmuagent {
+
+// Given at planning and never changed. It is not a position in any list.
+using EvselId = uint32_t;
+
+// What an event measures, as far as the choice of a ratio depends on it.
+enum class Meaning { kOther, kClock, kCycles, kInstructions, kMisses };
+
+// One event on one PMU.
+struct Evsel {
+  EvselId id = 0;
+  uint32_t origin = 0;  // Shared by the evsels that one written event gave on several PMUs.
+  std::string requested;
+  std::string name;
+  bool named_by_user = false;
+  bool implicit = false;  // Added by the planner, not asked for.
+  const Pmu* pmu = nullptr;
+  CpuMap cpus;
+
+  uint32_t type = 0;
+  std::array<uint64_t, 4> config{};
+  uint32_t bp_type = 0;
+  uint64_t sample_period = 0;
+  uint64_t sample_freq = 0;
+
+  bool exclude_user = false;
+  bool exclude_kernel = false;
+  bool exclude_hv = false;
+  bool exclude_idle = false;
+  bool exclude_host = false;
+  bool exclude_guest = false;
+  int precise_ip = 0;
+  bool highest_precision = false;
+
+  Meaning meaning = Meaning::kOther;
+  std::string unit;
+  double scale = 1;
+  bool snapshot = false;
+  bool can_sample = false;
+
+  bool IsSoftware() const { return type == PERF_TYPE_SOFTWARE && pmu->kind == PmuKind::kSoftware; }
+  bool IsClock() const {
+    return IsSoftware() &&
+           (config[0] == PERF_COUNT_SW_CPU_CLOCK || config[0] == PERF_COUNT_SW_TASK_CLOCK);
+  }
+};
+
+// Events that the kernel schedules together. The first member leads; what only a leader may be is
+// kept here, so that it passes to the next member if the first is dropped.
+struct Group {
+  std::string name;
+  std::vector<Evsel> members;
+  bool pinned = false;
+  bool exclusive = false;
+  bool weak = false;
+  bool leader_reads_all = false;  // :S
+
+  // The PMU whose CPUs the group follows.
+  const Pmu& HostPmu() const {
+    for (const Evsel& member : members) {
+      if (member.pmu->kind != PmuKind::kSoftware) return *member.pmu;
+    }
+    return *members.front().pmu;
+  }
+};
+
+struct Plan {
+  std::vector<Group> groups;
+  std::vector<std::string> warnings;
+};
+
+}  // namespace pmuagent

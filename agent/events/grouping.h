@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "agent/events/evsel.h"
+
+namespace pmuagent {
+
+// Intel's top-down metrics, which only count, and only under `slots` as their leader.
+bool IsTopdownMetric(const Evsel& evsel);
+bool IsTopdownSlots(const Evsel& evsel);
+
+// Splits the evsels of one written group into the fewest groups that the kernel accepts, in one
+// step. Members keep their order, and each result has one cpu map and at most one hardware PMU.
+std::vector<std::vector<Evsel>> SplitByPmuAndCpus(const std::vector<Evsel>& members);
+
+}  // namespace pmuagent

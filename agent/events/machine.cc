@@ -1,0 +1,172 @@
+#include "agent/events/machine.h"
+
+#include <linux/perf_event.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
+
+#include "agent/base/files.h"
+#include "agent/base/text.h"
+
+namespace pmuagent {
+namespace {
+
+bool Exists(const std::string& path) { return access(path.c_str(), R_OK) == 0; }
+
+PmuKind KindOf(const std::string& name, const std::string& folder) {
+  // Sysfs does not show which drivers use the software context.
+  constexpr std::array kSoftwareContext = {"software", "tracepoint", "breakpoint",
+                                           "kprobe",   "uprobe",     "msr",
+                                           "intel_pt", "intel_bts",  "arm_spe"};
+  if (name == "cpu" || Exists(folder + "/cpus")) return PmuKind::kCore;
+  for (const char* family : kSoftwareContext) {
+    if (PmuNameMatches(family, name) && !absl::StartsWith(name, "uncore_")) {
+      return PmuKind::kSoftware;
+    }
+  }
+  return Exists(folder + "/cpumask") ? PmuKind::kUncore : PmuKind::kOther;
+}
+
+std::vector<Alias> ReadAliases(const std::string& folder) {
+  std::vector<Alias> aliases;
+  const std::vector<std::string> files = ListDirectory(folder);
+  for (const std::string& name : files) {
+    constexpr std::array kDetails = {".scale", ".unit", ".snapshot", ".per-pkg"};
+    if (std::any_of(kDetails.begin(), kDetails.end(),
+                    [&](const char* ending) { return absl::EndsWith(name, ending); })) {
+      continue;
+    }
+    const auto read = [&](const char* ending) -> std::string {
+      if (!std::binary_search(files.begin(), files.end(), name + ending)) return "";
+      return ReadValue(absl::StrCat(folder, "/", name, ending)).value_or("");
+    };
+    Alias alias{.name = name, .terms = read(""), .unit = read(".unit")};
+    if (!absl::SimpleAtod(read(".scale"), &alias.scale)) alias.scale = 1;
+    alias.snapshot = read(".snapshot") == "1";
+    aliases.push_back(std::move(alias));
+  }
+  return aliases;
+}
+
+}  // namespace
+
+absl::StatusOr<Machine> Machine::Read(const std::string& sysfs, const std::string& tracefs) {
+  Machine machine;
+  machine.sysfs_ = sysfs;
+  ASSIGN_OR_RETURN(machine.online_, machine.ReadOnlineCpus());
+  for (const std::string& name : ListDirectory(machine.PmuFolder(""))) machine.ReadPmu(name);
+
+  // The ABI fixes these types, so they need no description.
+  for (const auto& [name, type] : {std::pair{"software", PERF_TYPE_SOFTWARE},
+                                   {"tracepoint", PERF_TYPE_TRACEPOINT},
+                                   {"breakpoint", PERF_TYPE_BREAKPOINT}}) {
+    if (machine.FindPmu(name) != nullptr) continue;
+    machine.pmus_.push_back(
+        {.name = name, .type = type, .kind = PmuKind::kSoftware, .cpus = machine.online_});
+  }
+  std::sort(machine.pmus_.begin(), machine.pmus_.end(),
+            [](const Pmu& a, const Pmu& b) { return PmuNameLess(a.name, b.name); });
+  machine.absent_core_.push_back(
+      {.name = "cpu", .type = PERF_TYPE_RAW, .kind = PmuKind::kCore, .cpus = machine.online_});
+
+  for (const std::string& root :
+       {sysfs + "/kernel/tracing", sysfs + "/kernel/debug/tracing", tracefs}) {
+    if (!root.empty() && Exists(root + "/events")) {
+      machine.tracepoints_ = root + "/events";
+      break;
+    }
+  }
+  return machine;
+}
+
+std::string Machine::PmuFolder(const std::string& name) const {
+  return absl::StrCat(sysfs_, "/bus/event_source/devices/", name);
+}
+
+void Machine::ReadPmu(const std::string& name) {
+  const std::string folder = PmuFolder(name);
+  Pmu pmu{.name = name, .kind = KindOf(name, folder), .cpus = ReadPmuCpus(name, online_)};
+  if (!absl::SimpleAtoi(ReadValue(folder + "/type").value_or(""), &pmu.type)) return;
+  for (const std::string& term : ListDirectory(folder + "/format")) {
+    const std::string text = ReadValue(absl::StrCat(folder, "/format/", term)).value_or("");
+    if (const auto format = TermFormat::Parse(text)) pmu.formats[term] = *format;
+  }
+  for (const std::string& capability : ListDirectory(folder + "/caps")) {
+    if (const auto value = ReadValue(absl::StrCat(folder, "/caps/", capability))) {
+      pmu.capabilities.Add(capability, *value);
+    }
+  }
+  pmu.aliases = ReadAliases(folder + "/events");
+  pmus_.push_back(std::move(pmu));
+}
+
+absl::StatusOr<CpuMap> Machine::ReadOnlineCpus() const {
+  const std::string path = sysfs_ + "/devices/system/cpu/online";
+  const std::optional<std::string> text = ReadValue(path);
+  if (!text) {
+    if (errno == EMFILE) return SystemFailure("read " + path, errno);
+    return UsageError("cannot read ", path, "; mount sysfs, or give --sysfs a copy of /sys");
+  }
+  return ParseCpuMap(*text);
+}
+
+CpuMap Machine::ReadPmuCpus(const std::string& pmu_name, const CpuMap& online) const {
+  for (const char* file : {"/cpus", "/cpumask"}) {
+    if (const auto text = ReadValue(PmuFolder(pmu_name) + file)) {
+      return Intersect(ParseCpuMap(*text).value_or(CpuMap{}), online);
+    }
+  }
+  return online;
+}
+
+const Pmu* Machine::FindPmu(StringView name) const {
+  for (const Pmu& pmu : pmus_) {
+    if (pmu.name == name) return &pmu;
+  }
+  return nullptr;
+}
+
+std::vector<const Pmu*> Machine::MatchPmus(const std::string& pattern) const {
+  std::vector<const Pmu*> matches;
+  for (const Pmu& pmu : pmus_) {
+    if (PmuNameMatches(pattern, pmu.name)) matches.push_back(&pmu);
+  }
+  return matches;
+}
+
+std::vector<const Pmu*> Machine::CorePmus() const {
+  std::vector<const Pmu*> cores;
+  for (const Pmu& pmu : pmus_) {
+    if (pmu.kind == PmuKind::kCore) cores.push_back(&pmu);
+  }
+  if (cores.empty()) return {&absent_core_.front()};
+  std::stable_sort(cores.begin(), cores.end(),
+                   [](const Pmu* a, const Pmu* b) { return a->cpus < b->cpus; });
+  return cores;
+}
+
+bool Machine::has_core_pmu() const { return CorePmus().front() != &absent_core_.front(); }
+
+std::vector<Tracepoint> Machine::MatchTracepoints(const std::string& system_glob,
+                                                  const std::string& event_glob) const {
+  std::vector<Tracepoint> matches;
+  if (!has_tracepoints()) return matches;
+  for (const std::string& system : ListDirectory(tracepoints_)) {
+    if (!MatchesGlob(system_glob, system)) continue;
+    const std::string folder = absl::StrCat(tracepoints_, "/", system);
+    for (const std::string& event : ListDirectory(folder)) {
+      uint64_t id = 0;
+      if (MatchesGlob(event_glob, event) &&
+          absl::SimpleAtoi(ReadValue(absl::StrCat(folder, "/", event, "/id")).value_or(""), &id)) {
+        matches.push_back({absl::StrCat(system, ":", event), id});
+      }
+    }
+  }
+  return matches;
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/base/status.h"
+#include "agent/events/evsel.h"
+#include "agent/events/machine.h"
+
+namespace pmuagent {
+
+inline constexpr char kDefaultEvents[] = "{cycles,instructions}";
+inline constexpr size_t kMaxEvsels = 4096;
+
+// The groups that event lists become. The plan points into `machine`. With `strict`, a group that
+// cannot hold is an error, and otherwise it is split with a warning.
+absl::StatusOr<Plan> PlanEvents(const Machine& machine, const std::vector<std::string>& specs,
+                                bool strict);
+
+// `base` with the modifiers that change what the evsel counts: `cycles:u`, `cpu/event=1/k`.
+std::string NameWithModifiers(StringView base, const Evsel& evsel);
+
+// Renames a second `cycles` to `cycles#2`, and so on in the order of the ids.
+void MakeNamesUnique(std::vector<Evsel*> evsels);
+
+}  // namespace pmuagent

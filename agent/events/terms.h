@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/base/status.h"
+#include "agent/events/evsel.h"
+#include "agent/events/generic_events.h"
+#include "agent/events/machine.h"
+#include "agent/events/syntax.h"
+
+// From the terms between slashes to the fields of an evsel.
+namespace pmuagent {
+
+// An evsel on `pmu` with nothing chosen yet.
+Evsel BlankEvsel(const Pmu& pmu);
+
+// A generic event, bound to `pmu` where the machine has several kinds of core.
+Evsel GenericEvsel(const Machine& machine, const Pmu& pmu, const GenericEvent& event);
+
+// The number in `r1a8` or `r0x1a8`; nothing if the word is not of that form.
+std::optional<absl::StatusOr<uint64_t>> ParseRawCode(const Word& word);
+
+// `pmu/terms/`. Terms that make no difference here add to `warnings`.
+absl::StatusOr<Evsel> EncodePmuTerms(const Machine& machine, const Pmu& pmu,
+                                     const std::vector<Term>& terms,
+                                     std::vector<std::string>& warnings);
+
+// The terms of an event that is already encoded, as in `cycles/period=1000/`.
+absl::Status ApplyCommonTerms(const std::vector<Term>& terms, Evsel& evsel,
+                              std::vector<std::string>& warnings);
+
+}  // namespace pmuagent

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/events/machine.h"
+
+// The names that CPU vendors give their events, from libpfm4's tables.
+namespace pmuagent {
+
+struct VendorEncoding {
+  const Pmu* pmu = nullptr;
+  uint32_t type = 0;
+  uint64_t config = 0;
+  uint64_t config1 = 0;
+};
+
+// `mem_load_retired.l3_miss`, or libpfm4's `skl::MEM_LOAD_RETIRED:L3_MISS`, on each PMU of the
+// machine that has it. A table for another CPU model is never used.
+std::vector<VendorEncoding> EncodeVendorEvent(const Machine& machine, const std::string& name);
+
+// In perf's style: `event.umask`, lower case.
+std::vector<std::string> ListVendorEvents(const Machine& machine);
+
+}  // namespace pmuagent

@@ -1,0 +1,117 @@
+#include "agent/formats/profile_json.h"
+
+#include <array>
+#include <map>
+
+#include <absl/strings/str_join.h>
+
+#include "agent/formats/json.h"
+#include "agent/profile/names.h"
+
+namespace pmuagent {
+namespace {
+
+Json EventJson(const Event& event) {
+  constexpr std::array kStatuses = {"ok", "substituted", "unsupported", "not-counted"};
+  Json json = {{"id", event.id},
+               {"group", event.group},
+               {"name", event.name},
+               {"requested", event.requested},
+               {"pmu", event.pmu},
+               {"cpus", event.cpus},
+               {"unit", event.unit.empty() ? "count" : event.unit},
+               {"scale", event.scale},
+               {"status", kStatuses[static_cast<size_t>(event.status)]},
+               {"has_stacks", event.has_stacks},
+               {"precise_ip", event.precise_ip},
+               {"samples", event.samples},
+               {"throttles", event.throttles},
+               {"coverage", event.coverage},
+               {"total", event.books.total},
+               {"attributed", event.books.attributed},
+               {"idle", event.books.idle},
+               {"filtered", event.books.filtered},
+               {"lost", event.books.lost},
+               {"unsampled", event.books.unsampled},
+               {"scaled_total", event.scaled_total}};
+  if (!event.reason.empty()) json["reason"] = event.reason;
+  return json;
+}
+
+struct StackKey {
+  StringView comm;
+  uint32_t pid = 0;
+  uint32_t tid = 0;
+  uint32_t cpu = 0;
+  StringView cgroup;
+  std::vector<StringView> frames;
+  bool complete = false;
+
+  bool operator<(const StackKey& other) const {
+    return std::tie(comm, pid, tid, cpu, cgroup, frames, complete) <
+           std::tie(other.comm, other.pid, other.tid, other.cpu, other.cgroup, other.frames, other.complete);
+  }
+};
+
+std::string StackJson(const StackKey& key, const Columns& columns, const Profile& profile,
+                      const View& view) {
+  Json json = {{"comm", std::string(key.comm)}, {"pid", key.pid}};
+  if (view.SortsBy(SortKey::kTid)) json["tid"] = key.tid;
+  if (view.SortsBy(SortKey::kCpu)) json["cpu"] = key.cpu;
+  if (view.SortsBy(SortKey::kCgroup)) json["cgroup"] = std::string(key.cgroup);
+  json["frames"] = std::vector<std::string>(key.frames.begin(), key.frames.end());
+  json["complete"] = key.complete;
+  json["values"] = Json::object();
+  for (const Event& event : profile.events) {
+    if (columns[event.id].value != 0) json["values"][event.name] = columns[event.id].value;
+  }
+  return Dump(json, -1);
+}
+
+void AppendStacks(const Profile& profile, const View& view, std::string& text) {
+  const FrameNames names(profile, view.inlined_calls);
+  std::map<StackKey, Columns> stacks;
+  for (const Sample& sample : profile.samples) {
+    const Task& task = profile.tasks[sample.task];
+    const Stack& stack = profile.stacks[sample.stack];
+    stacks[{task.comm, task.pid, view.SortsBy(SortKey::kTid) ? task.tid : 0,
+            view.SortsBy(SortKey::kCpu) ? sample.cpu : 0,
+            view.SortsBy(SortKey::kCgroup) ? StringView(task.cgroup) : "", names.Of(stack),
+            stack.complete}]
+        .Add(sample.evsel, sample.weight);
+  }
+  StringView separator = "\n    ";
+  for (const auto& [key, columns] : stacks) {
+    absl::StrAppend(&text, std::exchange(separator, ",\n    "), StackJson(key, columns, profile, view));
+  }
+}
+
+}  // namespace
+
+std::string FormatProfileJson(const Profile& profile, const View& view) {
+  Json head = {{"schema", 1},
+               {"duration_s", static_cast<double>(profile.duration_ns) / 1e9},
+               {"target", profile.target},
+               {"events", Json::array()},
+               {"pmus", Json::array()},
+               {"agent",
+                {{"samples_finished_in_kernel", profile.agent.samples_finished_in_kernel},
+                 {"samples_finished_in_agent", profile.agent.samples_finished_in_agent},
+                 {"samples_cut_for_lack_of_room", profile.agent.samples_cut_for_lack_of_room},
+                 {"rule_chunks_loaded", profile.agent.rule_chunks_loaded},
+                 {"side_band_losses", profile.agent.side_band_losses}}},
+               {"warnings", profile.warnings}};
+  for (const Event& event : profile.events) head["events"].push_back(EventJson(event));
+  for (const auto& [name, capabilities] : profile.pmu_capabilities) {
+    head["pmus"].push_back({{"name", name}, {"capabilities", capabilities.all()}});
+  }
+  // The stacks go inside the closing brace, a line each: a tree of them all would be huge.
+  std::string text = Dump(head, 2);
+  text.resize(text.size() - std::strlen("\n}"));
+  text += ",\n  \"stacks\": [";
+  AppendStacks(profile, view, text);
+  text += "\n  ]\n}\n";
+  return text;
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "agent/formats/view.h"
+#include "agent/profile/profile.h"
+
+namespace pmuagent {
+
+// Schema 1. Stacks are told apart by tid, cgroup and cpu only if the view sorts by them.
+std::string FormatProfileJson(const Profile& profile, const View& view);
+
+}  // namespace pmuagent

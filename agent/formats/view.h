@@ -1,0 +1,21 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "agent/profile/histogram.h"
+#include "agent/profile/value_choice.h"
+
+namespace pmuagent {
+
+// How the user wants a profile shown.
+struct View {
+  std::vector<SortKey> sort = {SortKey::kComm, SortKey::kDso, SortKey::kSymbol};
+  ValueChoice value;
+  size_t rows = 30;  // 0 for all.
+  bool inlined_calls = true;
+
+  bool SortsBy(SortKey key) const { return std::find(sort.begin(), sort.end(), key) != sort.end(); }
+};
+
+}  // namespace pmuagent

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "agent/elf/binary.h"
+#include "agent/process/proc_fs.h"
+
+namespace pmuagent {
+
+// One call of mmap. A fork shares it with the child.
+struct MappedFile {
+  MappedRange range;
+  uint64_t mapped_ns = 0;  // 0 if it was found in /proc.
+  const Binary* binary = nullptr;  // Set once it has been opened.
+
+  uint64_t OffsetOf(uint64_t address) const { return address - range.start + range.offset; }
+};
+
+// A program's code mappings through time. No record reports an unmap, so a mapping lasts until
+// another takes its place.
+class AddressSpace {
+ public:
+  void Map(const MappedRange& range, uint64_t time_ns);
+
+  // Adds mappings that are older than any record, where no record has said otherwise.
+  void FillGaps(const std::vector<MappedRange>& ranges);
+
+  MappedFile* Find(uint64_t address, uint64_t time_ns) const;
+
+  // What a child of fork starts with.
+  AddressSpace Inherit() const;
+
+  void ForgetReplacedBefore(uint64_t time_ns);
+
+ private:
+  struct Piece {
+    uint64_t start;
+    uint64_t end;
+    std::shared_ptr<MappedFile> file;
+    uint64_t replaced_ns = 0;
+  };
+
+  std::map<uint64_t, Piece> current_;  // By end address.
+  std::vector<Piece> replaced_;
+};
+
+}  // namespace pmuagent

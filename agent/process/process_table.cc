@@ -1,0 +1,80 @@
+#include "agent/process/process_table.h"
+
+#include "agent/base/clock.h"
+#include "agent/base/files.h"
+
+namespace pmuagent {
+
+Process& ProcessTable::Begin(uint32_t pid, uint64_t time_ns) {
+  std::list<Process>& history = histories_[pid];
+  if (!history.empty()) history.back().superseded = true;
+  return history.emplace_back(Process{.pid = pid, .began_ns = time_ns});
+}
+
+Process& ProcessTable::Find(uint32_t pid, uint64_t time_ns) {
+  std::list<Process>& history = histories_[pid];
+  for (auto process = history.rbegin(); process != history.rend(); ++process) {
+    if (process->began_ns <= time_ns) return *process;
+  }
+  return history.emplace_front(Process{.pid = pid, .superseded = !history.empty()});
+}
+
+void ProcessTable::OnFork(uint32_t parent, uint32_t child, uint64_t time_ns) {
+  Process& born = Begin(child, time_ns);
+  born.parent = parent;
+  if (parent == 0) return;  // It is outside our namespace.
+  const Process& original = Find(parent, time_ns);
+  born.began_with_fork = true;
+  born.has_older_mappings = original.has_older_mappings;
+  born.space = original.space.Inherit();
+}
+
+void ProcessTable::OnExec(uint32_t pid, uint64_t time_ns) {
+  const uint32_t parent = Find(pid, time_ns).parent;
+  Process& program = Begin(pid, time_ns);
+  program.parent = parent;
+  program.has_older_mappings = false;
+}
+
+void ProcessTable::OnMmap(uint32_t pid, const MappedRange& range, uint64_t time_ns) {
+  Find(pid, time_ns).space.Map(range, time_ns);
+}
+
+void ProcessTable::OnMainThreadExit(uint32_t pid) {
+  const auto history = histories_.find(pid);
+  if (history != histories_.end()) history->second.back().main_thread_exited = true;
+}
+
+void ProcessTable::OnLoss(uint64_t time_ns) {
+  for (auto& [pid, history] : histories_) {
+    const Process& before = history.back();
+    Process& after = Begin(pid, std::max(time_ns, before.began_ns));
+    after.parent = before.parent;
+    after.main_thread_exited = true;  // Its exit may be among the lost records.
+  }
+}
+
+std::vector<MappedRange> ProcessTable::ReadMappings(const Process& process) const {
+  std::optional<std::string> folder = proc_.LiveFolder(process.pid);
+  if (!folder || process.superseded) return {};
+  return ParseExecutableRanges(ReadFile(*folder + "/maps").value_or(""));
+}
+
+void ProcessTable::ForgetBefore(uint64_t time_ns) {
+  for (auto entry = histories_.begin(); entry != histories_.end();) {
+    std::list<Process>& history = entry->second;
+    while (history.size() > 1 && std::next(history.begin())->began_ns < time_ns) history.pop_front();
+    Process& latest = history.back();
+    latest.space.ForgetReplacedBefore(time_ns);
+    if (latest.found_gone_ns != 0 && latest.found_gone_ns < time_ns) {
+      histories_.erase(entry++);
+      continue;
+    }
+    if (latest.main_thread_exited && latest.found_gone_ns == 0 && !proc_.LiveFolder(latest.pid)) {
+      latest.found_gone_ns = MonotonicNs();
+    }
+    ++entry;
+  }
+}
+
+}  // namespace pmuagent

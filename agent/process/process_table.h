@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+
+#include <absl/container/node_hash_map.h>
+
+#include "agent/process/address_space.h"
+#include "agent/process/proc_fs.h"
+
+namespace pmuagent {
+
+// One program under one pid: a fork or an exec begins another.
+struct Process {
+  uint32_t pid = 0;
+  uint32_t parent = 0;  // 0 if we did not see the fork.
+  uint64_t began_ns = 0;
+  bool began_with_fork = false;
+  bool superseded = false;  // /proc no longer shows this one.
+  bool main_thread_exited = false;
+  uint64_t found_gone_ns = 0;
+  bool has_older_mappings = true;  // That no record has told us of.
+  AddressSpace space;
+};
+
+// Which file was mapped where, at any recent moment. Events must come in the order of their times.
+class ProcessTable {
+ public:
+  explicit ProcessTable(const ProcFs& proc) : proc_(proc) {}
+
+  void OnFork(uint32_t parent, uint32_t child, uint64_t time_ns);
+  void OnExec(uint32_t pid, uint64_t time_ns);
+  void OnMmap(uint32_t pid, const MappedRange& range, uint64_t time_ns);
+  void OnMainThreadExit(uint32_t pid);
+
+  // Records were lost after this time, so nothing known about any process holds beyond it.
+  void OnLoss(uint64_t time_ns);
+
+  Process& Find(uint32_t pid, uint64_t time_ns);
+
+  // What /proc shows under the pid now. It is this process's unless records that are read
+  // afterwards supersede it.
+  std::vector<MappedRange> ReadMappings(const Process& process) const;
+
+  // No sample from before this time is left to ask.
+  void ForgetBefore(uint64_t time_ns);
+
+  size_t size() const { return histories_.size(); }
+
+ private:
+  Process& Begin(uint32_t pid, uint64_t time_ns);
+
+  const ProcFs& proc_;
+  absl::node_hash_map<uint32_t, std::list<Process>> histories_;  // Oldest first.
+};
+
+}  // namespace pmuagent

@@ -1,0 +1,159 @@
+#include "agent/profile/histogram.h"
+
+#include <algorithm>
+#include <array>
+#include <tuple>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
+
+#include "agent/base/interner.h"
+#include "agent/profile/names.h"
+
+namespace pmuagent {
+namespace {
+
+constexpr std::array<StringView, 8> kKeyNames = {"comm", "pid", "tid",    "cgroup",
+                                                 "cpu",  "dso", "symbol", "srcline"};
+
+using Labels = std::vector<std::string>;
+
+std::string TaskLabel(SortKey key, const Task& task, uint32_t cpu) {
+  switch (key) {
+    case SortKey::kComm: return task.comm;
+    case SortKey::kPid: return absl::StrCat(task.pid);
+    case SortKey::kTid: return absl::StrCat(task.tid);
+    case SortKey::kCgroup: return task.cgroup;
+    case SortKey::kCpu: return absl::StrCat(cpu);
+    default: return "";
+  }
+}
+
+std::string CodeLabel(SortKey key, const Profile& profile, const Location* location) {
+  if (!DependsOnCode(key)) return "";
+  if (location == nullptr) return kTruncated;
+  if (key == SortKey::kDso) return ModuleName(profile, *location);
+  return key == SortKey::kSymbol ? SymbolName(profile, *location) : SourceLineName(profile, *location);
+}
+
+// A row is a pair: the labels that come from a sample's task, and those that come from a frame.
+class Builder {
+ public:
+  Builder(const Profile& profile, const std::vector<SortKey>& keys) : profile_(profile), keys_(keys) {
+    for (const Location& location : profile.locations) code_of_location_.push_back(Code(&location));
+  }
+
+  void Add(const Sample& sample) {
+    const uint32_t context = Context(sample);
+    std::vector<uint32_t> codes;
+    for (const uint32_t location : profile_.stacks[sample.stack].locations) {
+      codes.push_back(code_of_location_[location]);
+    }
+    if (codes.empty()) codes.push_back(Code(nullptr));
+    rows_[{context, codes.back()}].self.Add(sample.evsel, sample.weight);
+    std::sort(codes.begin(), codes.end());
+    codes.erase(std::unique(codes.begin(), codes.end()), codes.end());
+    for (const uint32_t code : codes) rows_[{context, code}].with_callees.Add(sample.evsel, sample.weight);
+  }
+
+  std::vector<HistogramRow> TakeRows() && {
+    std::vector<HistogramRow> rows;
+    rows.reserve(rows_.size());
+    for (auto& [key, row] : rows_) {
+      for (size_t index = 0; index < keys_.size(); ++index) {
+        row.labels.push_back(labels_[key.first][index] + labels_[key.second][index]);
+      }
+      rows.push_back(std::move(row));
+    }
+    return rows;
+  }
+
+ private:
+  uint32_t Code(const Location* location) {
+    Labels labels;
+    for (const SortKey key : keys_) labels.push_back(CodeLabel(key, profile_, location));
+    return labels_.Intern(std::move(labels));
+  }
+
+  uint32_t Context(const Sample& sample) {
+    const auto [entry, added] = contexts_.try_emplace({sample.task, sample.cpu});
+    if (added) {
+      Labels labels;
+      for (const SortKey key : keys_) labels.push_back(TaskLabel(key, profile_.tasks[sample.task], sample.cpu));
+      entry->second = labels_.Intern(std::move(labels));
+    }
+    return entry->second;
+  }
+
+  const Profile& profile_;
+  const std::vector<SortKey>& keys_;
+  Interner<Labels> labels_;
+  std::vector<uint32_t> code_of_location_;
+  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> contexts_;
+  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, HistogramRow> rows_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<SortKey>> ParseSortKeys(StringView list) {
+  std::vector<SortKey> keys;
+  for (const StringView typed : absl::StrSplit(list, ',')) {
+    std::string name = absl::AsciiStrToLower(absl::StripAsciiWhitespace(typed));
+    if (name == "sym") name = "symbol";  // As in perf.
+    const auto* found = std::find(kKeyNames.begin(), kKeyNames.end(), name);
+    if (found == kKeyNames.end()) {
+      return UsageError("cannot sort by '", typed, "'; use any of ", absl::StrJoin(kKeyNames, ","));
+    }
+    const auto key = static_cast<SortKey>(found - kKeyNames.begin());
+    if (std::find(keys.begin(), keys.end(), key) == keys.end()) keys.push_back(key);
+  }
+  return keys;
+}
+
+StringView SortKeyName(SortKey key) { return kKeyNames[static_cast<size_t>(key)]; }
+
+bool DependsOnCode(SortKey key) { return key >= SortKey::kDso; }
+
+Weight Columns::operator[](EvselId id) const {
+  const auto entry = weights_.find(id);
+  return entry == weights_.end() ? Weight{} : entry->second;
+}
+
+uint64_t Columns::ValueOf(const std::vector<EvselId>& ids) const {
+  uint64_t sum = 0;
+  for (const EvselId id : ids) sum += (*this)[id].value;
+  return sum;
+}
+
+Histogram BuildHistogram(const Profile& profile, const std::vector<SortKey>& keys,
+                         const std::vector<EvselId>& order_by) {
+  Histogram histogram;
+  Builder builder(profile, keys);
+  for (const Sample& sample : profile.samples) {
+    builder.Add(sample);
+    histogram.total.Add(sample.evsel, sample.weight);
+  }
+  histogram.rows = std::move(builder).TakeRows();
+
+  HistogramRow lost{.labels = Labels(keys.size(), kLost)};
+  bool any_lost = false;
+  for (const Event& event : profile.events) {
+    any_lost |= event.scaled_lost != 0;
+    for (Columns* columns : {&lost.self, &lost.with_callees, &histogram.total}) {
+      columns->Add(event.id, {event.scaled_lost, 0});
+    }
+  }
+  if (any_lost) histogram.rows.push_back(std::move(lost));
+
+  const auto rank = [&](const HistogramRow& row) {
+    return std::pair(row.self.ValueOf(order_by), row.with_callees.ValueOf(order_by));
+  };
+  std::sort(histogram.rows.begin(), histogram.rows.end(), [&](const auto& a, const auto& b) {
+    return rank(a) != rank(b) ? rank(a) > rank(b) : a.labels < b.labels;
+  });
+  return histogram;
+}
+
+}  // namespace pmuagent

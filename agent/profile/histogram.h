@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "agent/base/status.h"
+#include "agent/profile/profile.h"
+
+namespace pmuagent {
+
+enum class SortKey { kComm, kPid, kTid, kCgroup, kCpu, kDso, kSymbol, kSrcline };
+
+absl::StatusOr<std::vector<SortKey>> ParseSortKeys(StringView list);
+StringView SortKeyName(SortKey key);
+bool DependsOnCode(SortKey key);
+
+// A weight for each evsel id. An event that is absent has none.
+class Columns {
+ public:
+  void Add(EvselId id, const Weight& weight) { weights_[id] += weight; }
+  Weight operator[](EvselId id) const;
+  uint64_t ValueOf(const std::vector<EvselId>& ids) const;
+
+ private:
+  std::map<EvselId, Weight> weights_;
+};
+
+struct HistogramRow {
+  std::vector<std::string> labels;  // One for each sort key.
+  Columns self;
+  Columns with_callees;  // A stack counts once, however often the row appears in it.
+};
+
+struct Histogram {
+  std::vector<HistogramRow> rows;  // Heaviest first.
+  Columns total;
+};
+
+Histogram BuildHistogram(const Profile& profile, const std::vector<SortKey>& keys,
+                         const std::vector<EvselId>& order_by);
+
+}  // namespace pmuagent

@@ -1,0 +1,57 @@
+#include "agent/profile/names.h"
+
+#include <absl/strings/str_replace.h>
+#include <absl/strings/strip.h>
+
+#include "agent/base/text.h"
+
+namespace pmuagent {
+
+std::string ModuleName(const Profile& profile, const Location& location) {
+  return std::string(BaseName(profile.modules[location.module].path));
+}
+
+std::string SymbolName(const Profile& profile, const Location& location) {
+  if (!location.calls.front().function.empty()) return location.calls.front().function;
+  const std::string module = ModuleName(profile, location);
+  const StringView bare = absl::StripSuffix(absl::StripPrefix(module, "["), "]");
+  if (location.in_kernel && location.address == 0) return absl::StrCat("[", bare, "]");
+  return absl::StrCat("[", bare, "+0x", absl::Hex(location.address), "]");
+}
+
+std::string SourceLineName(const Profile& profile, const Location& location) {
+  const Call& innermost = location.calls.back();
+  if (innermost.line == 0) return SymbolName(profile, location);
+  return absl::StrCat(BaseName(innermost.file), ":", innermost.line);
+}
+
+std::string WithoutThreadNumber(StringView comm) {
+  const size_t last_other = comm.find_last_not_of("0123456789");
+  if (last_other + 1 == comm.size()) return std::string(comm);
+  const size_t last_kept = comm.find_last_not_of("0123456789-_/#:. ");
+  return std::string(last_kept == StringView::npos ? comm : comm.substr(0, last_kept + 1));
+}
+
+std::string FoldedName(StringView name) { return absl::StrReplaceAll(name, {{";", ":"}}); }
+
+FrameNames::FrameNames(const Profile& profile, bool with_inlined_calls) {
+  for (const Location& location : profile.locations) {
+    std::vector<std::string>& names = by_location_.emplace_back();
+    names.push_back(FoldedName(SymbolName(profile, location)) + (location.in_kernel ? "_[k]" : ""));
+    for (size_t depth = 1; with_inlined_calls && depth < location.calls.size(); ++depth) {
+      const std::string& function = location.calls[depth].function;
+      if (!function.empty()) names.push_back(FoldedName(function));
+    }
+  }
+}
+
+std::vector<StringView> FrameNames::Of(const Stack& stack) const {
+  std::vector<StringView> names;
+  if (!stack.complete) names.emplace_back(kTruncated);
+  for (const uint32_t location : stack.locations) {
+    names.insert(names.end(), by_location_[location].begin(), by_location_[location].end());
+  }
+  return names;
+}
+
+}  // namespace pmuagent

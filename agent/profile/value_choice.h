@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/base/status.h"
+#include "agent/profile/profile.h"
+
+namespace pmuagent {
+
+// The column that sorts a report and weighs folded stacks. On a hybrid CPU, one written event is an
+// evsel for each kind of core, and they are added up.
+struct ValueChoice {
+  std::string name;
+  std::vector<EvselId> ids;  // Empty if no event has stacks.
+};
+
+// An empty `wanted` chooses the first event that counted something on a stack.
+absl::StatusOr<ValueChoice> ChooseValue(const std::vector<Event>& events, StringView wanted);
+
+}  // namespace pmuagent

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace pmuagent {
+
+struct NamedCall {
+  std::string function;  // Empty if it is not known.
+  std::string file;
+  uint32_t line = 0;
+};
+
+// What is known of one address: the function that holds it, and then those inlined there, outermost
+// first. Each has the line that it is at. Empty if nothing is known.
+using CodeName = std::vector<NamedCall>;
+
+}  // namespace pmuagent

@@ -1,0 +1,166 @@
+#include "agent/symbols/dwarf_lines.h"
+
+#include <dwarf.h>
+
+#include <algorithm>
+
+#include <absl/strings/numbers.h>
+#include <elfutils/libdw.h>
+
+#include "agent/base/byte_reader.h"
+#include "agent/base/isolated.h"
+#include "agent/symbols/demangle.h"
+
+namespace pmuagent {
+namespace {
+
+constexpr unsigned kSecondsPerFile = 20;
+constexpr uint64_t kMemoryPerFile = uint64_t{2} << 30;
+constexpr int kMaxNesting = 256;
+
+std::string Text(const char* text) { return text == nullptr ? "" : std::string(text, strnlen(text, 4096)); }
+
+uint32_t NumberAttribute(Dwarf_Die& die, unsigned name) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word value = 0;
+  dwarf_formudata(dwarf_attr(&die, name, &attribute), &value);
+  return value;
+}
+
+std::string FunctionName(Dwarf_Die& die) {
+  Dwarf_Attribute attribute;
+  for (const unsigned name : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name}) {
+    const std::string mangled = Text(dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute)));
+    // In C it is an assembler alias, such as __GI_memcpy.
+    if (std::string plain = Demangle(mangled); plain != mangled) return plain;
+  }
+  return Text(dwarf_diename(&die));
+}
+
+class DwarfReader {
+ public:
+  explicit DwarfReader(const std::vector<uint64_t>& addresses)
+      : addresses_(addresses), names_(addresses.size()) {}
+
+  std::vector<CodeName> Read(Dwarf* dwarf) && {
+    Dwarf_Die unit;
+    for (Dwarf_CU* current = nullptr;
+         dwarf_get_units(dwarf, current, &current, nullptr, nullptr, &unit, nullptr) == 0;) {
+      const std::vector<size_t> inside = AddressesIn(unit);
+      if (inside.empty()) continue;
+      for (const size_t index : inside) names_[index] = {{}};
+      if (dwarf_getsrcfiles(&unit, &files_, nullptr) != 0) files_ = nullptr;
+      VisitChildren(unit, 0);
+      for (const size_t index : inside) SetInnermostLine(unit, index);
+    }
+    return std::move(names_);
+  }
+
+ private:
+  std::vector<size_t> AddressesIn(Dwarf_Die& die) const {
+    std::vector<size_t> inside;
+    Dwarf_Addr base = 0;
+    Dwarf_Addr start = 0;
+    Dwarf_Addr end = 0;
+    for (ptrdiff_t next = 0; (next = dwarf_ranges(&die, next, &base, &start, &end)) > 0;) {
+      if (start <= 1) continue;  // Where the linker leaves what it has discarded.
+      for (auto address = std::lower_bound(addresses_.begin(), addresses_.end(), start);
+           address != addresses_.end() && *address < end; ++address) {
+        inside.push_back(address - addresses_.begin());
+      }
+    }
+    return inside;
+  }
+
+  void VisitChildren(Dwarf_Die& parent, int depth) {
+    Dwarf_Die die;
+    if (depth > kMaxNesting || dwarf_child(&parent, &die) != 0) return;
+    do {
+      const int tag = dwarf_tag(&die);
+      if (tag == DW_TAG_subprogram) {
+        for (const size_t index : AddressesIn(die)) names_[index] = {{FunctionName(die)}};
+      } else if (tag == DW_TAG_inlined_subroutine && !AddInlinedCall(die)) {
+        continue;
+      }
+      VisitChildren(die, depth + 1);
+    } while (dwarf_siblingof(&die, &die) == 0);
+  }
+
+  bool AddInlinedCall(Dwarf_Die& die) {
+    const std::vector<size_t> inside = AddressesIn(die);
+    for (const size_t index : inside) {
+      CodeName& name = names_[index];
+      if (name.empty()) continue;
+      name.back().file =
+          Text(dwarf_filesrc(files_, NumberAttribute(die, DW_AT_call_file), nullptr, nullptr));
+      name.back().line = NumberAttribute(die, DW_AT_call_line);
+      name.push_back({FunctionName(die)});
+    }
+    return !inside.empty();
+  }
+
+  void SetInnermostLine(Dwarf_Die& unit, size_t index) {
+    Dwarf_Line* line = dwarf_getsrc_die(&unit, addresses_[index]);
+    int number = 0;
+    if (dwarf_lineno(line, &number) != 0) return;
+    names_[index].back().file = Text(dwarf_linesrc(line, nullptr, nullptr));
+    names_[index].back().line = number;
+  }
+
+  const std::vector<uint64_t>& addresses_;
+  std::vector<CodeName> names_;
+  Dwarf_Files* files_ = nullptr;
+};
+
+// The process ends soon after, so nothing here is freed. libdw would inflate every section.
+Dwarf* OpenDwarf(const ElfFile& file) {
+  Elf* elf = elf_begin(file.fd().get(), ELF_C_READ_MMAP_PRIVATE, nullptr);
+  for (const char* unused : {".debug_loc", ".debug_loclists", ".debug_macro", ".debug_frame"}) {
+    const Section* section = file.FindSection(unused);
+    if (section == nullptr) continue;
+    GElf_Shdr hidden = section->header;
+    hidden.sh_type = SHT_NOBITS;
+    gelf_update_shdr(elf_getscn(elf, section - file.sections().data()), &hidden);
+  }
+  return elf == nullptr ? nullptr : dwarf_begin_elf(elf, DWARF_C_READ, nullptr);
+}
+
+// Each call is three terminated strings, and an empty line number ends an address's calls.
+std::string Encode(const std::vector<CodeName>& names) {
+  const StringView end("", 1);
+  std::string bytes;
+  for (const CodeName& name : names) {
+    for (const NamedCall& call : name) {
+      absl::StrAppend(&bytes, call.line, end, call.function, end, call.file, end);
+    }
+    absl::StrAppend(&bytes, end);
+  }
+  return bytes;
+}
+
+std::vector<CodeName> Decode(StringView bytes, size_t count) {
+  std::vector<CodeName> names(count);
+  ByteReader reader(bytes);
+  for (CodeName& name : names) {
+    for (uint32_t line = 0; absl::SimpleAtoi(reader.CString(), &line);) {
+      name.push_back({std::string(reader.CString()), std::string(reader.CString()), line});
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+std::vector<CodeName> ReadDwarfLines(const ElfFile& elf, const ElfFile* shared,
+                                     const std::vector<uint64_t>& addresses) {
+  // libdw trusts its input, and opens any file that the DWARF names.
+  const auto read = [&]() -> std::string {
+    Dwarf* dwarf = OpenDwarf(elf);
+    if (dwarf == nullptr) return "";
+    if (shared != nullptr) dwarf_setalt(dwarf, OpenDwarf(*shared));
+    return Encode(DwarfReader(addresses).Read(dwarf));
+  };
+  return Decode(RunIsolated(read, kSecondsPerFile, kMemoryPerFile).value_or(""), addresses.size());
+}
+
+}  // namespace pmuagent

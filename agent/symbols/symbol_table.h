@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "agent/elf/elf_file.h"
+#include "agent/elf/symbol_reader.h"
+
+namespace pmuagent {
+
+// The functions in the symbol tables of a binary and of its debug files, which must outlive this.
+class SymbolTable {
+ public:
+  explicit SymbolTable(const std::vector<const ElfFile*>& files);
+
+  // The mangled name of the function that holds the address; empty if no symbol provably does.
+  std::string Find(uint64_t address) const;
+
+ private:
+  struct Entry {
+    uint64_t start;
+    uint32_t size;
+    uint32_t name;
+    uint8_t reader;
+    bool is_local;
+    bool size_is_implied;
+  };
+
+  void Add(const SymbolReader& reader, bool lists_every_function);
+  std::string BestAlias(std::vector<Entry>::const_iterator last, uint64_t address) const;
+
+  std::vector<SymbolReader> readers_;
+  std::vector<Entry> entries_;  // By start.
+};
+
+}  // namespace pmuagent

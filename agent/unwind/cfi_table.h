@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/elf/elf_file.h"
+#include "agent/unwind/cfi_program.h"
+
+namespace pmuagent {
+
+// The call frame information in one section, indexed by address.
+class CfiTable {
+ public:
+  // The file must outlive the table, which reads each function's entry when it is wanted.
+  static std::optional<CfiTable> OfEhFrame(const ElfFile& elf);
+  static std::optional<CfiTable> OfDebugFrame(const ElfFile& elf);
+
+  void EmitRules(AddressRange range, const RuleSink& sink) const;
+
+  size_t memory_bytes() const { return index_.capacity() * sizeof(IndexEntry) + content_.size(); }
+
+ private:
+  struct IndexEntry {
+    uint64_t start;
+    uint64_t offset;
+  };
+  struct Fde {
+    const Cie* cie;
+    AddressRange range;
+    std::string instructions;
+  };
+  using CieCache = std::map<uint64_t, std::optional<Cie>>;
+
+  CfiTable() = default;
+  bool ReadSortedIndex(const ElfFile& elf, const Elf64_Phdr& segment);
+  void BuildIndex();
+  void SortIndex();
+  std::string Read(uint64_t offset, uint64_t count) const;
+  std::string ReadEntry(uint64_t offset, uint64_t most_bytes) const;
+  std::optional<Fde> ReadFde(uint64_t offset, CieCache& cies) const;
+
+  bool is_eh_frame_ = true;
+  uint64_t address_ = 0;
+  // The section is either on disk or, without an index or when compressed, in memory.
+  const Fd* file_ = nullptr;
+  uint64_t file_offset_ = 0;
+  std::string content_;
+  std::vector<IndexEntry> index_;
+};
+
+}  // namespace pmuagent

@@ -1,0 +1,122 @@
+#include "agent/unwind/rule_compiler.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "agent/base/files.h"
+#include "agent/elf/debug_files.h"
+#include "agent/unwind/known_code.h"
+
+namespace pmuagent {
+namespace {
+
+#ifdef PA_X86_64
+constexpr uint16_t kMachine = EM_X86_64;
+#else
+constexpr uint16_t kMachine = EM_AARCH64;
+#endif
+
+using RuleWords = std::array<uint64_t, PA_RULE_WORDS>;
+
+// The rule of each byte of a chunk. What is painted later covers what was painted earlier.
+class Canvas {
+ public:
+  Canvas() : numbers_(PA_CHUNK_BYTES, kNoRule) {
+    NumberOf({.kind = PA_RULE_NONE});
+    NumberOf({.kind = PA_RULE_UNSUPPORTED});
+  }
+
+  // A sink for the addresses in `range`, of which the first is `position` bytes into the chunk.
+  RuleSink SinkFor(AddressRange range, uint64_t position) {
+    return [this, range, position](AddressRange painted, const pa_rule& rule) {
+      const uint64_t start = std::max(painted.start, range.start);
+      const uint64_t end = std::min(painted.end, range.end);
+      if (start < end) std::fill_n(&numbers_[position + start - range.start], end - start, NumberOf(rule));
+    };
+  }
+
+  // Fills in what can be told from the instructions of the stretches that have no rule.
+  void InspectGaps(StringView code) {
+    const RuleSink sink = SinkFor({1, PA_CHUNK_BYTES + 1}, 0);  // From 1: it paints a byte early.
+    const auto end = numbers_.begin() + static_cast<ptrdiff_t>(code.size());
+    for (auto gap = std::find(numbers_.begin(), end, kNoRule); gap != end;) {
+      const auto after = std::find_if(gap, end, [](uint16_t number) { return number != kNoRule; });
+      const size_t position = gap - numbers_.begin();
+      const StringView bytes = code.substr(position, after - gap);
+      if (position > 0) std::fill_n(gap, BytesStillCoveredAfterCfi(bytes), gap[-1]);
+      EmitSignalTrampolineRules(bytes, position + 1, sink);
+      gap = std::find(after, end, kNoRule);
+    }
+  }
+
+  CompiledChunk Finish() const {
+    CompiledChunk chunk;
+    for (uint64_t position = 0; position < numbers_.size(); ++position) {
+      if (position > 0 && numbers_[position] == numbers_[position - 1]) continue;
+      if (chunk.row_count % 2 == 0) chunk.words.push_back(0);
+      chunk.words.back() |= (position << 16 | numbers_[position]) << (chunk.row_count++ % 2 * 32);
+    }
+    for (const RuleWords& rule : rules_) chunk.words.insert(chunk.words.end(), rule.begin(), rule.end());
+    return chunk;
+  }
+
+ private:
+  static constexpr uint16_t kNoRule = 0;
+  static constexpr uint16_t kUnsupported = 1;
+  static constexpr size_t kMaxRules = 4096;
+
+  uint16_t NumberOf(const pa_rule& rule) {
+    const auto words = std::bit_cast<RuleWords>(rule);
+    if (const auto known = rule_numbers_.find(words); known != rule_numbers_.end()) return known->second;
+    if (rules_.size() == kMaxRules) return kUnsupported;
+    rules_.push_back(words);
+    return rule_numbers_[words] = rules_.size() - 1;
+  }
+
+  std::vector<uint16_t> numbers_;
+  std::vector<RuleWords> rules_;
+  absl::flat_hash_map<RuleWords, uint16_t> rule_numbers_;
+};
+
+}  // namespace
+
+RuleCompiler::RuleCompiler(const Binary& binary) {
+  const ElfFile* elf = binary.elf();
+  if (elf == nullptr || !elf->is_64_bit() || elf->header().e_machine != kMachine) return;
+  elf_ = elf;
+  eh_frame_ = CfiTable::OfEhFrame(*elf);
+  debug_frame_ = CfiTable::OfDebugFrame(*elf);
+  if (debug_frame_) return;
+  if (const auto debug_file = FindDebugFile(binary)) debug_frame_ = CfiTable::OfDebugFrame(*debug_file);
+}
+
+CompiledChunk RuleCompiler::Compile(uint64_t chunk_offset) const {
+  Canvas canvas;
+  if (elf_ == nullptr) return canvas.Finish();
+  uint64_t done_until = chunk_offset;
+  for (const Elf64_Phdr& segment : elf_->segments()) {
+    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
+    const uint64_t start = std::max(done_until, segment.p_offset);
+    const uint64_t end = std::min(chunk_offset + PA_CHUNK_BYTES, segment.p_offset + segment.p_filesz);
+    if (start >= end) continue;
+    done_until = end;
+    const uint64_t address = start - segment.p_offset + segment.p_vaddr;
+    const AddressRange range{address, address + (end - start)};
+    const RuleSink sink = canvas.SinkFor(range, start - chunk_offset);
+    EmitPltRules(*elf_, range, sink);
+    if (debug_frame_) debug_frame_->EmitRules(range, sink);
+    if (eh_frame_) eh_frame_->EmitRules(range, sink);
+  }
+  canvas.InspectGaps(ReadAt(elf_->fd(), chunk_offset, done_until - chunk_offset));
+  return canvas.Finish();
+}
+
+size_t RuleCompiler::memory_bytes() const {
+  return sizeof(*this) + (eh_frame_ ? eh_frame_->memory_bytes() : 0) +
+         (debug_frame_ ? debug_frame_->memory_bytes() : 0);
+}
+
+}  // namespace pmuagent

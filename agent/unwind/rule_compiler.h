@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "agent/elf/binary.h"
+#include "agent/unwind/cfi_table.h"
+
+namespace pmuagent {
+
+// A chunk's rows and rules, laid out as pa_chunk describes.
+struct CompiledChunk {
+  uint32_t row_count = 0;
+  std::vector<uint64_t> words;
+};
+
+// Turns whatever a binary has to say about its frames into rules, a chunk at a time.
+class RuleCompiler {
+ public:
+  explicit RuleCompiler(const Binary& binary);
+
+  // The chunk that starts at this offset of the file.
+  CompiledChunk Compile(uint64_t chunk_offset) const;
+
+  size_t memory_bytes() const;
+
+ private:
+  const ElfFile* elf_ = nullptr;  // Null if it is not code of our architecture.
+  std::optional<CfiTable> eh_frame_;
+  std::optional<CfiTable> debug_frame_;
+};
+
+}  // namespace pmuagent

@@ -1,0 +1,35 @@
+#include "agent/unwind/stack_copy.h"
+
+#include "pmuagent/unwind_step.h"
+
+struct pa_memory {
+  const pmuagent::StackCopy& copy;
+};
+
+PA_INLINE bool pa_read_word(const pa_memory* memory, __u64 address, __u64* word) {
+  const pmuagent::StackCopy& copy = memory->copy;
+  const uint64_t offset = address - copy.address;
+  const auto readable = [&](uint64_t byte) {
+    return byte < copy.bytes.size() && (copy.readable_pages >> (byte / PA_COPY_PAGE_BYTES) & 1) != 0;
+  };
+  if (!readable(offset) || !readable(offset + sizeof(*word) - 1)) return false;
+  std::memcpy(word, copy.bytes.data() + offset, sizeof(*word));
+  return true;
+}
+
+namespace pmuagent {
+
+bool UnwindCopy(pa_registers& registers, const StackCopy& copy, const RuleFinder& find_rule,
+                size_t most_frames, std::vector<uint64_t>& frames) {
+  const pa_memory memory{copy};
+  for (size_t count = 0; count < most_frames; ++count) {
+    const std::optional<FrameRule> found = find_rule(pa_frame_address(&registers));
+    if (!found) return false;
+    frames.push_back(pa_frame_to_record(found->frame, &registers, &found->rule));
+    const pa_step step = pa_unwind_step(&registers, &memory, &found->rule);
+    if (step != PA_STEP_CONTINUE) return step == PA_STEP_COMPLETE;
+  }
+  return false;
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "agent/base/status.h"
+#include "pmuagent/samples.h"
+
+namespace pmuagent {
+
+// The part of a thread's stack that came with a sample.
+struct StackCopy {
+  uint64_t address = 0;
+  StringView bytes;
+  uint32_t readable_pages = 0;
+};
+
+struct FrameRule {
+  uint64_t frame = 0;
+  pa_rule rule{};
+};
+
+// The frame and rule for an address; nothing if no code is mapped there.
+using RuleFinder = std::function<std::optional<FrameRule>(uint64_t address)>;
+
+// Goes on from where BPF stopped, adding at most `most_frames` to `frames`. Returns whether it
+// reached the thread's first frame.
+bool UnwindCopy(pa_registers& registers, const StackCopy& copy, const RuleFinder& find_rule,
+                size_t most_frames, std::vector<uint64_t>& frames);
+
+}  // namespace pmuagent

@@ -1,0 +1,76 @@
+// Gives the agent a sample that BPF cannot finish, with a copy of the rest of its stack.
+#pragma once
+
+#include "bpf/arch.h"
+#include "bpf/common.h"
+#include "bpf/counters.h"
+#include "bpf/unwinder.h"
+
+// A page that cannot be read is a hole, not the end: a large array may never have been touched.
+static long copy_page(__u32 page, void* unused) {
+  struct scratch* scratch = this_scratch();
+  if (!scratch || page >= PA_COPY_PAGES) return 1;
+  struct pa_sample* sample = &scratch->sample;
+  const __u64 address = sample->copy_address + page * PA_COPY_PAGE_BYTES;
+  if (address >= scratch->copy_end) return 1;
+  __u64 offset = page * PA_COPY_PAGE_BYTES;
+  PA_OPAQUE(offset);
+  if (offset > sizeof(scratch->stack_copy) - PA_COPY_PAGE_BYTES) return 1;
+  if (bpf_probe_read_user(scratch->stack_copy + offset, PA_COPY_PAGE_BYTES, (void*)address) == 0) {
+    sample->readable_pages |= 1U << page;
+    sample->copy_bytes = offset + PA_COPY_PAGE_BYTES;
+  }
+  return 0;
+}
+
+// Registers were saved in the frames already walked, which the copy leaves out.
+static long fetch_spilled_register(__u32 number, void* unused) {
+  struct scratch* scratch = this_scratch();
+  if (!scratch) return 1;
+  struct pa_registers* registers = &scratch->sample.registers;
+  __u64 value = 0;
+  if (!pa_read_register(registers, NULL, number, &value)) registers->known &= ~(1U << number);
+  registers->values[number % PA_REGISTERS] = value;
+  registers->spilled &= ~(1U << number);
+  return 0;
+}
+
+PA_INLINE void copy_stack(struct scratch* scratch) {
+  struct pa_sample* sample = &scratch->sample;
+  bpf_loop(PA_GENERAL_REGISTERS, fetch_spilled_register, NULL, 0);
+  const __u64 sp = sample->registers.values[PA_REG_SP];
+  // The main thread's stack ends where it began, and another's at its thread pointer.
+  __u64 end = -1ULL;
+  if (sample->registers.initial_sp >= sp) end = sample->registers.initial_sp + 1;
+  if (thread_pointer() > sp && thread_pointer() < end) end = thread_pointer();
+  scratch->copy_end = end;
+  sample->copy_address = (sp - PA_RED_ZONE_BYTES) & ~(PA_COPY_PAGE_BYTES - 1ULL);
+  bpf_loop(PA_COPY_PAGES, copy_page, NULL, 0);
+}
+
+// Returns whether the agent has the sample now.
+VERIFIED_ALONE int hand_over_sample(void) {
+  struct scratch* scratch = this_scratch();
+  struct pa_cpu* cpu = this_cpu();
+  if (!scratch || !cpu) return false;
+  struct pa_sample* sample = &scratch->sample;
+  sample->kind = PA_MESSAGE_MISS;
+  sample->copy_bytes = 0;
+  sample->readable_pages = 0;
+  if (settings.frame_pointers_only) sample->leaf_only = true;
+  // In a burst the last quarter of the ring is kept for samples without a copy: each still tells
+  // the agent which rules to load.
+  const bool crowded = bpf_ringbuf_query(&messages, BPF_RB_AVAIL_DATA) > settings.ring_bytes / 4 * 3;
+  if (!sample->leaf_only && !crowded) copy_stack(scratch);
+
+  __u64 copy_bytes = sample->copy_bytes;
+  PA_OPAQUE(copy_bytes);
+  const bool sent = copy_bytes <= sizeof(scratch->stack_copy) &&
+                    bpf_ringbuf_output(&messages, sample, sizeof(*sample) + copy_bytes, 0) == 0;
+  if (crowded || !sent) cpu->cut_for_lack_of_room++;
+  if (!sent) return false;
+  for (__u32 i = 0; i < PA_MAX_MEMBERS && i < sample->delta_count; i++) {
+    settle(&sample->deltas[i], true);
+  }
+  return true;
+}

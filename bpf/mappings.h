@@ -1,0 +1,124 @@
+// What is mapped at an address, asked of the kernel's own tree at the moment of the sample. No copy
+// of a process's mappings exists that an exec, a dlclose or a reused pid could make stale.
+#pragma once
+
+#include "bpf/common.h"
+
+DEFINE_MAP(files, BPF_MAP_TYPE_HASH, struct pa_file_key, struct pa_file, 8192, 0);
+
+enum mapping_kind {
+  MAPPING_NONE,  // Nothing executable is there.
+  MAPPING_UNSURE,
+  MAPPING_ANONYMOUS,
+  MAPPING_NEW_FILE,
+  MAPPING_KNOWN_FILE,
+};
+
+#define MAPLE_NODE_BYTES 256
+#define MAPLE_MAX_DEPTH 8
+
+const volatile __u32 page_shift = 12;
+
+PA_INLINE __u64 maple_child(const __u64* node, const int pivots, __u64 address) {
+  // A node is its parent, its pivots (the last address of each slot) and then its slots.
+  for (int i = 0; i < pivots; i++) {
+    const __u64 pivot = node[1 + i];
+    if (pivot >= address || (pivot == 0 && i > 0)) return node[1 + pivots + i];
+  }
+  return node[1 + 2 * pivots];
+}
+
+// bpf_find_vma gives up whenever the mmap lock is taken, and works once per interrupt. This walk
+// takes no lock, so its result may be out of date and the caller checks it.
+PA_INLINE struct vm_area_struct* walk_to_vma(struct scratch* scratch, __u64 address) {
+  __u64 entry = (__u64)BPF_CORE_READ((struct mm_struct*)scratch->mm, mm_mt.ma_root);
+  for (int depth = 0; depth < MAPLE_MAX_DEPTH; depth++) {
+    const __u64 type = entry >> 3 & 15;
+    if (bpf_probe_read_kernel(scratch->tree_node, MAPLE_NODE_BYTES,
+                              (void*)(entry & ~(MAPLE_NODE_BYTES - 1ULL)))) {
+      break;
+    }
+    entry = type == maple_arange_64 ? maple_child(scratch->tree_node, 9, address)
+                                    : maple_child(scratch->tree_node, 15, address);
+    if (type == maple_leaf_64) return (void*)entry;
+  }
+  return (void*)-1L;
+}
+
+PA_INLINE __u64 modified_ns(void* inode) {
+  struct inode___since_6_11* split = inode;
+  struct inode___until_6_10* hidden = inode;
+  struct inode___until_6_6* plain = inode;
+  if (bpf_core_field_exists(split->i_mtime_sec)) {
+    return BPF_CORE_READ(split, i_mtime_sec) * 1000000000 + BPF_CORE_READ(split, i_mtime_nsec);
+  }
+  if (bpf_core_field_exists(hidden->__i_mtime)) {
+    return BPF_CORE_READ(hidden, __i_mtime.tv_sec) * 1000000000 +
+           BPF_CORE_READ(hidden, __i_mtime.tv_nsec);
+  }
+  return BPF_CORE_READ(plain, i_mtime.tv_sec) * 1000000000 + BPF_CORE_READ(plain, i_mtime.tv_nsec);
+}
+
+PA_INLINE void read_file_key(struct file* file, struct pa_file_key* key) {
+  struct inode* inode = BPF_CORE_READ(file, f_inode);
+  key->inode = BPF_CORE_READ(inode, i_ino);
+  key->size = BPF_CORE_READ(inode, i_size);
+  key->modified_ns = modified_ns(inode);
+  key->device = BPF_CORE_READ(inode, i_sb, s_dev);
+  key->generation = BPF_CORE_READ(inode, i_generation);
+}
+
+PA_INLINE enum mapping_kind read_mapping(struct scratch* scratch, __u64 address,
+                                         struct mapping* mapping) {
+  struct vm_area_struct* vma = walk_to_vma(scratch, address);
+  __builtin_memset(mapping, 0, sizeof(*mapping));
+  if (!vma) return MAPPING_NONE;
+  const __u64 start = BPF_CORE_READ(vma, vm_start);
+  const __u64 end = BPF_CORE_READ(vma, vm_end);
+  if ((__u64)BPF_CORE_READ(vma, vm_mm) != scratch->mm || address < start || address >= end) {
+    return MAPPING_UNSURE;
+  }
+  mapping->start = start;
+  mapping->end = end;
+  if (!(BPF_CORE_READ(vma, vm_flags) & VM_EXEC)) return MAPPING_NONE;
+
+  struct file* file = BPF_CORE_READ(vma, vm_file);
+  if (!file) {
+    const __u64 vdso = (__u64)BPF_CORE_READ((struct mm_struct*)scratch->mm, context.vdso);
+    // A 32-bit process has another vDSO than the agent.
+    if (start != vdso || start >> 32 == 0) return MAPPING_ANONYMOUS;
+    mapping->file = (struct pa_file){.id = PA_FILE_VDSO, .has_rules = true};
+    return MAPPING_KNOWN_FILE;
+  }
+  mapping->file_offset = BPF_CORE_READ(vma, vm_pgoff) << page_shift;
+  read_file_key(file, &mapping->key);
+  const struct pa_file* known = bpf_map_lookup_elem(&files, &mapping->key);
+  if (!known) return MAPPING_NEW_FILE;
+  mapping->file = *known;
+  return known->id ? MAPPING_KNOWN_FILE : MAPPING_ANONYMOUS;
+}
+
+// Returns an index into the scratch's mappings.
+VERIFIED_ALONE int find_mapping(__u64 address) {
+  struct scratch* scratch = this_scratch();
+  if (!scratch) return 0;
+  for (__u32 i = 0; i < RECENT_MAPPINGS && i < scratch->mapping_count; i++) {
+    if (address >= scratch->mappings[i].start && address < scratch->mappings[i].end) return i;
+  }
+  const __u32 index = scratch->mapping_count++ % RECENT_MAPPINGS;
+  struct mapping* mapping = &scratch->mappings[index];
+  mapping->kind = read_mapping(scratch, address, mapping);
+  return index;
+}
+
+// The agent maps a file and runs this on the address, to learn the key by which samples will know
+// the file. Its own stat() gives other numbers on overlayfs and btrfs.
+static long identify_vma(struct task_struct* task, struct vm_area_struct* vma, void* unused) {
+  read_file_key(BPF_CORE_READ(vma, vm_file), &state.identified_file);
+  return 0;
+}
+
+SEC("raw_tp")
+int identify_file(struct bpf_raw_tracepoint_args* context) {
+  return bpf_find_vma(current_task(), context->args[0], identify_vma, NULL, 0);
+}

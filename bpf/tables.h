@@ -1,0 +1,81 @@
+// Adds finished samples up. There are two sets of tables: BPF fills one while the agent empties
+// the other.
+#pragma once
+
+#include "bpf/common.h"
+#include "bpf/counters.h"
+
+DEFINE_MAP(sums_0, BPF_MAP_TYPE_HASH, struct pa_sum_key, struct pa_sum, 1, 0);
+DEFINE_MAP(sums_1, BPF_MAP_TYPE_HASH, struct pa_sum_key, struct pa_sum, 1, 0);
+// From a stack id to the stack's first word.
+DEFINE_MAP(stacks_0, BPF_MAP_TYPE_HASH, __u64, __u64, 1, 0);
+DEFINE_MAP(stacks_1, BPF_MAP_TYPE_HASH, __u64, __u64, 1, 0);
+// One value each, whose size the agent sets: stack_word_capacity and room for one more stack.
+DEFINE_MAP(stack_words_0, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
+DEFINE_MAP(stack_words_1, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
+
+static long hash_frame(__u32 index, struct scratch** context) {
+  struct scratch* scratch = *context;
+  scratch->stack_hash = pa_mix(scratch->stack_hash, scratch->sample.frames[index % PA_MAX_FRAMES]);
+  return 0;
+}
+
+// Leaves the stack's id in the scratch, and returns whether the buffer has the stack.
+VERIFIED_ALONE int store_stack(__u32 buffer) {
+  struct scratch* scratch = this_scratch();
+  if (!scratch) return false;
+  const struct pa_stack_header* stack = &scratch->sample.stack;
+  scratch->stack_hash = settings.hash_seed + stack->complete;
+  struct scratch* context = scratch;
+  bpf_loop(stack->frame_count, hash_frame, &context, 0);
+  void* stacks = buffer ? (void*)&stacks_1 : (void*)&stacks_0;
+  if (bpf_map_lookup_elem(stacks, &scratch->stack_hash)) return true;
+
+  __u64* words = array_entry(buffer ? (void*)&stack_words_1 : (void*)&stack_words_0, 0);
+  __u64 count = stack->frame_count % PA_MAX_FRAMES + 1;
+  __u64 first = __sync_fetch_and_add(&state.use[buffer & 1].stack_words, count);
+  if (!words || first >= settings.stack_word_capacity) return false;
+  bpf_probe_read_kernel(words + first, count * 8, stack);
+  const __u64 place = first;
+  const long error = bpf_map_update_elem(stacks, &scratch->stack_hash, &place, BPF_NOEXIST);
+  return error == 0 || error == -EEXIST;
+}
+
+// A key holds its CPU, so no other CPU writes the same sum.
+VERIFIED_ALONE int add_delta(__u32 buffer, __u32 index, int has_stack) {
+  struct scratch* scratch = this_scratch();
+  if (!scratch) return 0;
+  const struct pa_sample* sample = &scratch->sample;
+  const struct pa_delta* delta = &sample->deltas[index % PA_MAX_MEMBERS];
+  if (has_stack) {
+    void* sums = buffer ? (void*)&sums_1 : (void*)&sums_0;
+    const struct pa_sum_key key = {sample->cpu, delta->evsel, sample->task, scratch->stack_hash};
+    struct pa_sum* sum = bpf_map_lookup_elem(sums, &key);
+    if (sum) {
+      sum->value += delta->value;
+      sum->samples++;
+    } else {
+      const struct pa_sum first = {delta->value, 1, sample->time_ns};
+      has_stack = bpf_map_update_elem(sums, &key, &first, BPF_NOEXIST) == 0;
+      __sync_fetch_and_add(&state.use[buffer & 1].sums, 1);
+    }
+  }
+  settle(delta, has_stack);
+  return 0;
+}
+
+PA_INLINE void request_drain_if_half_full(struct pa_buffer_use* use) {
+  if (use->drain_requested || !pa_is_half_full(use, &settings)) return;
+  __u64 message = PA_MESSAGE_DRAIN;
+  use->drain_requested = bpf_ringbuf_output(&messages, &message, sizeof(message), 0) == 0;
+}
+
+PA_INLINE void add_sample(const struct pa_sample* sample, struct pa_cpu* cpu) {
+  const __u32 buffer = *(volatile __u32*)&state.active_buffer & 1;
+  const int has_stack = store_stack(buffer);
+  for (__u32 i = 0; i < PA_MAX_MEMBERS && i < sample->delta_count; i++) {
+    add_delta(buffer, i, has_stack);
+  }
+  cpu->finished_in_kernel++;
+  request_drain_if_half_full(&state.use[buffer]);
+}

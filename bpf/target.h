@@ -1,0 +1,112 @@
+// Which tasks are being profiled, and what they are called in the agent's pid namespace.
+#pragma once
+
+#include "bpf/common.h"
+
+// A bit for each pid: it cannot fill up, and a fork keeps it right when a pid is used again.
+DEFINE_MAP(listed_processes, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
+DEFINE_MAP(listed_threads, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
+DEFINE_MAP(target_cgroup, BPF_MAP_TYPE_CGROUP_ARRAY, __u32, __u32, 1, 0);
+
+enum task_class { TASK_TARGET, TASK_IDLE, TASK_FILTERED };
+
+PA_INLINE struct upid* upid_at(struct pid* pid, __u64 level) {
+  return (void*)pid + bpf_core_field_offset(struct pid, numbers) +
+         level * bpf_core_type_size(struct upid);
+}
+
+// 0 for a thread outside the agent's pid namespace.
+PA_INLINE __u32 visible_id(struct task_struct* thread) {
+  if (state.pid_level == 0) return BPF_CORE_READ(thread, pid);
+  struct pid* pid = BPF_CORE_READ(thread, thread_pid);
+  if (BPF_CORE_READ(pid, level) < state.pid_level) return 0;
+  struct upid* upid = upid_at(pid, state.pid_level);
+  return (__u64)BPF_CORE_READ(upid, ns) == state.pid_namespace ? BPF_CORE_READ(upid, nr) : 0;
+}
+
+PA_INLINE __u32 visible_pid(struct task_struct* thread) {
+  return visible_id(BPF_CORE_READ(thread, group_leader));
+}
+
+PA_INLINE bool is_listed(void* list, __u32 id) {
+  const __u64* word = array_entry(list, id / 64);
+  return word && (*word >> id % 64 & 1);
+}
+
+PA_INLINE void set_listed(void* list, __u32 id, bool listed) {
+  __u64* word = array_entry(list, id / 64);
+  if (!word) return;
+  if (listed) {
+    __sync_fetch_and_or(word, 1ULL << id % 64);
+  } else {
+    __sync_fetch_and_and(word, ~(1ULL << id % 64));
+  }
+}
+
+// Also fills in the sample's pid, tid and comm.
+VERIFIED_ALONE int classify_current_task(void) {
+  struct task_struct* current = current_task();
+  struct scratch* scratch = this_scratch();
+  if (current->pid == 0) return TASK_IDLE;
+  if (!scratch) return TASK_FILTERED;
+  struct pa_task* task = &scratch->sample.task;
+  task->pid = visible_pid(current);
+  if (task->pid == 0) return TASK_FILTERED;
+  if (settings.only_listed_processes && !is_listed(&listed_processes, task->pid)) {
+    return TASK_FILTERED;
+  }
+  if (settings.only_listed_threads && !is_listed(&listed_threads, visible_id(current))) {
+    return TASK_FILTERED;
+  }
+  if (settings.only_cgroup && bpf_current_task_under_cgroup(&target_cgroup, 0) != 1) {
+    return TASK_FILTERED;
+  }
+  task->tid = settings.keep_tid ? visible_id(current) : 0;
+  __builtin_memset(task->comm, 0, sizeof(task->comm));
+  bpf_get_current_comm(task->comm, sizeof(task->comm));
+  if (settings.comm.final_state && !pa_glob_matches(&settings.comm, task->comm)) {
+    return TASK_FILTERED;
+  }
+  return TASK_TARGET;
+}
+
+PA_INLINE void describe_current_task(struct pa_task* task) {
+  struct task_struct* current = current_task();
+  task->cgroup_id = bpf_get_current_cgroup_id();
+  task->image = pa_mix(current->group_leader->start_time, current->self_exec_id);
+}
+
+// The agent runs this once, in its own context.
+SEC("raw_tp")
+int learn_agent_namespace(void* context) {
+  struct pid* pid = current_task()->thread_pid;
+  state.pid_level = pid->level;
+  struct upid* upid = upid_at(BPF_CORE_READ(current_task(), thread_pid), state.pid_level);
+  state.pid_namespace = (__u64)BPF_CORE_READ(upid, ns);
+  return 0;
+}
+
+SEC("raw_tp/sched_process_fork")
+int follow_fork(struct bpf_raw_tracepoint_args* context) {
+  struct task_struct* parent = (void*)context->args[0];
+  struct task_struct* child = (void*)context->args[1];
+  const __u32 id = visible_id(child);
+  if (id == 0) return 0;
+  if (settings.only_listed_threads) set_listed(&listed_threads, id, false);
+  if (settings.only_listed_processes) {
+    const bool is_process = BPF_CORE_READ(child, pid) == BPF_CORE_READ(child, tgid);
+    set_listed(&listed_processes, id,
+               is_process && is_listed(&listed_processes, visible_pid(parent)));
+  }
+  return 0;
+}
+
+SEC("raw_tp/sched_process_exec")
+int follow_exec(void* context) {
+  const __u32 pid = visible_pid(current_task());
+  if (pid != 0 && pid == state.pid_awaiting_exec) {
+    set_listed(&listed_processes, pid, true);
+    state.pid_awaiting_exec = 0;
+  }
+  return 0;
+}

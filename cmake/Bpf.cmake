@@ -1,0 +1,38 @@
+# Compiles a BPF program and embeds it in a libbpf skeleton, which the target NAME provides as
+# "NAME.skel.h".
+find_program(PMUAGENT_BPF_CLANG clang REQUIRED)
+find_program(PMUAGENT_BPFTOOL bpftool PATHS /usr/sbin REQUIRED)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  set(PMUAGENT_BPF_ARCH arm64)
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  set(PMUAGENT_BPF_ARCH x86)
+else()
+  message(FATAL_ERROR "pmuagent runs on x86-64 and arm64, not on ${CMAKE_SYSTEM_PROCESSOR}")
+endif()
+
+function(pmuagent_bpf_skeleton name source)
+  set(folder ${PROJECT_BINARY_DIR}/generated)
+  set(object ${folder}/${name}.bpf.o)
+  # The BPF target has no system headers of its own.
+  set(headers ${libbpf_INCLUDE_DIRS} ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
+  list(TRANSFORM headers PREPEND -idirafter)
+  file(MAKE_DIRECTORY ${folder})
+  add_custom_command(
+    OUTPUT ${folder}/${name}.skel.h
+    COMMAND ${PMUAGENT_BPF_CLANG} -target bpf -mcpu=v3 -std=gnu17 -O2 -g -Wall -Werror
+            -D__TARGET_ARCH_${PMUAGENT_BPF_ARCH} -I${PROJECT_SOURCE_DIR}
+            -I${PROJECT_SOURCE_DIR}/include ${headers} -ffile-prefix-map=${PROJECT_SOURCE_DIR}=.
+            -MD -MF ${object}.d -MT ${folder}/${name}.skel.h -c ${source} -o ${object}
+    # Linking drops the DWARF and keeps the BTF.
+    COMMAND ${PMUAGENT_BPFTOOL} gen object ${folder}/${name}.o ${object}
+    COMMAND ${PMUAGENT_BPFTOOL} gen skeleton ${folder}/${name}.o name ${name}_bpf > ${object}.h
+    COMMAND ${CMAKE_COMMAND} -E rename ${object}.h ${folder}/${name}.skel.h
+    DEPENDS ${source}
+    DEPFILE ${object}.d
+    VERBATIM)
+  add_custom_target(${name}_skeleton DEPENDS ${folder}/${name}.skel.h)
+  add_library(${name} INTERFACE)
+  add_dependencies(${name} ${name}_skeleton)
+  target_include_directories(${name} SYSTEM INTERFACE ${folder})
+endfunction()

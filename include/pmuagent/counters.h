@@ -1,0 +1,53 @@
+// What BPF knows of each evsel, and of each counter: an evsel on one CPU.
+#pragma once
+
+#include "pmuagent/types.h"
+
+#define PA_MAX_MEMBERS 32  // Counters that one overflow can read.
+
+enum pa_evsel_flags {
+  // A clock runs whatever the CPU does, so it ticks at every level and BPF applies the exclusions.
+  PA_EVSEL_CLOCK = 1,
+  PA_EVSEL_EXCLUDE_USER = 2,
+  PA_EVSEL_EXCLUDE_KERNEL = 4,
+  PA_EVSEL_READ_AT_TICKS = 8,  // Of a clock, itself or its leader.
+  PA_EVSEL_PACED = 16,
+};
+
+// Keyed by evsel id.
+struct pa_evsel {
+  __u32 flags;
+  __u32 member_count;
+  __u64 interval_ns;              // A clock's period, or the wanted time between paced samples.
+  __u16 members[PA_MAX_MEMBERS];  // The evsel ids that its overflow reads, its own first.
+};
+
+// Keyed by (cpu, evsel id); see pa_counter_slot. Only that CPU writes it while the counter runs.
+struct pa_counter {
+  __u64 last;  // The latest reading. It equals the sum of the next six.
+  __u64 attributed;
+  __u64 idle;
+  __u64 filtered;
+  __u64 lost;
+  __u64 pending;    // The target's, and waiting for the next stack.
+  __u64 ownerless;  // Gained while no sample was taken, so that its owner is not known.
+  __u64 samples;
+
+  __u64 previous_task;  // Clocks: who ran at the last tick.
+  __u64 sampled_ns;     // Paced events: when the last stack was taken,
+  __u64 stride;         // the mean count between stacks,
+  __u64 threshold;      // and the count at which the next is due.
+  __u64 padding[4];     // Two cache lines, so that CPUs share none.
+};
+
+PA_INLINE __u32 pa_counter_slot(__u32 cpu, __u32 evsel, __u32 evsel_count) {
+  return cpu * evsel_count + evsel;
+}
+
+// Keyed by CPU.
+struct pa_cpu {
+  __u64 sequence;  // Odd while a program runs, so that the agent can wait for it to leave.
+  __u64 finished_in_kernel;
+  __u64 cut_for_lack_of_room;  // Samples that missed and could not be handed over with a stack.
+  __u64 padding[5];
+};

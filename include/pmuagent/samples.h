@@ -1,0 +1,82 @@
+// The tables in which BPF adds up samples, and the messages in which it hands one to the agent.
+#pragma once
+
+#include "pmuagent/counters.h"
+#include "pmuagent/frames.h"
+#include "pmuagent/registers.h"
+
+#define PA_COMM_BYTES 16
+
+// Ids are those of the agent's pid namespace.
+struct pa_task {
+  __u64 cgroup_id;
+  __u64 image;  // Tells apart the programs that have had this pid.
+  __u32 pid;
+  __u32 tid;  // 0 unless it was asked for.
+  char comm[PA_COMM_BYTES];
+};
+
+struct pa_sum_key {
+  __u32 cpu;
+  __u32 evsel;
+  struct pa_task task;
+  __u64 stack_id;
+};
+
+struct pa_sum {
+  __u64 value;
+  __u64 samples;
+  __u64 first_ns;
+};
+
+// A stack is stored once in a buffer's array of words: this header, then its frames, leaf first.
+struct pa_stack_header {
+  __u32 frame_count;
+  __u32 complete;
+};
+
+// How full one of the two buffers is.
+struct pa_buffer_use {
+  __u64 sums;
+  __u64 stack_words;
+  __u64 drain_requested;
+};
+
+enum pa_message_kind {
+  PA_MESSAGE_DRAIN,  // Just this word: the buffer is half full.
+  PA_MESSAGE_MISS,   // A pa_sample, and then its copy of the stack.
+};
+
+#define PA_COPY_PAGE_BYTES 4096U
+#define PA_COPY_PAGES 17U
+#define PA_RED_ZONE_BYTES 128U
+
+struct pa_delta {
+  __u64 evsel;
+  __u64 value;
+};
+
+// A sample that is being taken. If BPF meets code that it has no rules for, the agent gets it.
+struct pa_sample {
+  __u64 kind;
+  __u64 time_ns;
+  struct pa_task task;
+  __u32 cpu;
+  __u32 delta_count;
+  struct pa_delta deltas[PA_MAX_MEMBERS];
+
+  struct pa_registers registers;   // Of the first frame that is not yet in `frames`.
+  struct pa_file_key missed_file;  // What the kernel has mapped there; zeroes if no file.
+  __u64 missed_offset;
+  __u32 leaf_only;  // The agent names that frame and goes no further.
+  __u32 kernel_stack_cut;
+
+  __u64 copy_address;
+  __u32 copy_bytes;
+  __u32 readable_pages;  // A bit for each page of the copy.
+
+  __u32 user_frame_count;
+  __u32 padding;
+  struct pa_stack_header stack;
+  __u64 frames[PA_MAX_FRAMES];
+};

@@ -1,0 +1,51 @@
+// What the agent tells the BPF programs.
+#pragma once
+
+#include "pmuagent/samples.h"
+
+#define PA_PID_LIMIT (4U << 20)  // The kernel's PID_MAX_LIMIT.
+
+// A glob as a set of states, one bit each: state N has matched N of its characters.
+struct pa_glob {
+  __u16 accepts[256];  // For each byte, the states that it moves on to the next one.
+  __u16 loops;         // The states that a star follows.
+  __u16 final_state;   // 0 if there is no glob.
+};
+
+PA_INLINE bool pa_glob_matches(const volatile struct pa_glob* glob, const char* comm) {
+  __u32 states = 1;
+  for (int i = 0; i < PA_COMM_BYTES - 1 && comm[i]; i++) {
+    states = (states & glob->accepts[(__u8)comm[i]]) << 1 | (states & glob->loops);
+  }
+  return (states & glob->final_state) != 0;
+}
+
+// Fixed before the programs are loaded.
+struct pa_settings {
+  __u32 evsel_count;
+  __u32 only_listed_processes;
+  __u32 only_listed_threads;
+  __u32 only_cgroup;
+  __u32 keep_tid;
+  __u32 frame_pointers_only;
+  __u32 sum_capacity;
+  __u32 stack_word_capacity;
+  __u64 ring_bytes;
+  __u64 hash_seed;
+  __u64 address_mask;
+  struct pa_glob comm;
+};
+
+PA_INLINE bool pa_is_half_full(const struct pa_buffer_use* use, const volatile struct pa_settings* settings) {
+  return use->sums >= settings->sum_capacity / 2 || use->stack_words >= settings->stack_word_capacity / 2;
+}
+
+// Changed while they run.
+struct pa_state {
+  __u32 active_buffer;
+  __u32 pid_awaiting_exec;  // COMMAND, which becomes a target at its exec.
+  __u64 pid_namespace;      // The agent's, and its depth.
+  __u64 pid_level;
+  struct pa_buffer_use use[2];
+  struct pa_file_key identified_file;
+};

@@ -1,0 +1,179 @@
+// One step from a frame to its caller. BPF runs it on live memory, and the agent on a copy.
+#pragma once
+
+#include "pmuagent/registers.h"
+#include "pmuagent/unwind_rules.h"
+
+enum pa_step {
+  PA_STEP_CONTINUE,
+  PA_STEP_COMPLETE,  // That was the thread's first frame.
+  PA_STEP_CUT,
+};
+
+// Reads a word of the thread's memory. BPF and the agent each define it.
+struct pa_memory;
+PA_INLINE bool pa_read_word(const struct pa_memory* memory, __u64 address, __u64* word);
+
+// Saved registers are only read when a rule needs them.
+PA_INLINE bool pa_read_register(const struct pa_registers* registers,
+                                const struct pa_memory* memory, __u64 number, __u64* value) {
+  PA_OPAQUE(number);
+  number &= PA_REGISTERS - 1;
+  if (!(registers->known >> number & 1)) return false;
+  *value = registers->values[number];
+  return !(registers->spilled >> number & 1) || pa_read_word(memory, *value, value);
+}
+
+// The address of a register that a frame has saved in memory.
+PA_INLINE bool pa_place_address(const struct pa_registers* registers,
+                                const struct pa_memory* memory, __s32 place, __u64 cfa,
+                                __u64* address) {
+  const __u32 kind = pa_place_kind_of(place);
+  *address = kind == PA_PLACE_AT_SP ? registers->values[PA_REG_SP] : cfa;
+  if (kind == PA_PLACE_AT_FP && !pa_read_register(registers, memory, PA_REG_FP, address)) {
+    return false;
+  }
+  *address += pa_place_operand(place);
+  return kind >= PA_PLACE_AT_CFA;
+}
+
+PA_INLINE bool pa_compute_cfa(const struct pa_registers* registers, const struct pa_memory* memory,
+                              const struct pa_rule* rule, __u64* cfa) {
+  // On arm64 a frame record may lie anywhere in its frame, so a frame pointer does not give the
+  // caller's stack pointer. The caller's own record, whose place the rule gives, does instead.
+  if (registers->sp_is_a_guess && pa_place_kind_of(rule->saved[0]) == PA_PLACE_AT_CFA) {
+    if (!pa_read_register(registers, memory, PA_REG_FP, cfa)) return false;
+    *cfa -= pa_place_operand(rule->saved[0]);
+    return true;
+  }
+  __u64 index = 0;
+  if (rule->cfa_scale && !pa_read_register(registers, memory, rule->cfa_index, &index)) return false;
+  if (!pa_read_register(registers, memory, rule->cfa_base, cfa)) return false;
+  *cfa += rule->cfa_offset + index * rule->cfa_scale;
+  if (rule->kind == PA_RULE_INDIRECT && !pa_read_word(memory, *cfa, cfa)) return false;
+  *cfa += rule->cfa_addend;
+  return true;
+}
+
+PA_INLINE enum pa_step pa_enter_caller(struct pa_registers* registers, __u64 pc, __u64 sp) {
+  pc &= registers->address_mask;
+  if (pc == registers->pc && sp == registers->values[PA_REG_SP]) return PA_STEP_CUT;
+  registers->pc = pc;
+  registers->values[PA_REG_SP] = sp;
+  registers->known |= 1U << PA_REG_SP;
+  registers->interrupted = 0;
+  return PA_STEP_CONTINUE;
+}
+
+PA_INLINE enum pa_step pa_step_by_rule(struct pa_registers* registers,
+                                       const struct pa_memory* memory, const struct pa_rule* rule) {
+  __u64 cfa = 0;
+  __u64 pc = 0;
+  if (!pa_compute_cfa(registers, memory, rule, &cfa)) return PA_STEP_CUT;
+  if (pa_place_kind_of(rule->return_address) == PA_PLACE_REGISTER) {
+    if (!pa_read_register(registers, memory, pa_place_operand(rule->return_address), &pc)) {
+      return PA_STEP_CUT;
+    }
+  } else if (!pa_place_address(registers, memory, rule->return_address, cfa, &pc) ||
+             !pa_read_word(memory, pc, &pc)) {
+    return PA_STEP_CUT;
+  }
+  if (pc == 0) return PA_STEP_COMPLETE;
+
+  // The frame pointer comes last, because the others' places may be based on it.
+  __u32 preserved = 0;
+#ifdef __bpf__
+#pragma unroll
+#endif
+  for (int index = PA_TRACKED_REGISTERS - 1; index >= 0; index--) {
+    const __u32 number = pa_tracked_register(index);
+    const __u32 bit = 1U << number;
+    const __s32 place = rule->saved[index];
+    __u64 value = 0;
+    preserved |= bit;
+    if (pa_place_kind_of(place) == PA_PLACE_UNCHANGED) continue;
+    const bool in_register = pa_place_kind_of(place) == PA_PLACE_REGISTER;
+    const bool found = in_register
+                           ? pa_read_register(registers, memory, pa_place_operand(place), &value)
+                           : pa_place_address(registers, memory, place, cfa, &value);
+    registers->values[number] = value;
+    registers->known = found ? registers->known | bit : registers->known & ~bit;
+    registers->spilled = in_register ? registers->spilled & ~bit : registers->spilled | bit;
+  }
+  registers->known &= preserved;
+  registers->spilled &= preserved;
+  registers->sp_is_a_guess = 0;
+  return pa_enter_caller(registers, pc, cfa);
+}
+
+PA_INLINE enum pa_step pa_step_by_frame_pointer(struct pa_registers* registers,
+                                                const struct pa_memory* memory) {
+  const __u64 sp = registers->values[PA_REG_SP];
+  // Entry points such as ld.so's have no CFI, but there is no room above them for a caller.
+  if (registers->initial_sp - sp < 16) return PA_STEP_COMPLETE;
+  __u64 fp = 0;
+  __u64 pc = 0;
+  if (!pa_read_register(registers, memory, PA_REG_FP, &fp) || fp < sp || fp % 8 != 0 ||
+      !pa_read_word(memory, fp + 8, &pc)) {
+    return PA_STEP_CUT;
+  }
+  registers->values[PA_REG_FP] = fp;
+  registers->known = registers->spilled = 1U << PA_REG_FP;
+#ifdef PA_ARM64
+  registers->sp_is_a_guess = 1;
+#endif
+  return pa_enter_caller(registers, pc, fp + 16);
+}
+
+// The offsets are those of the registers in the kernel's rt_sigframe.
+PA_INLINE enum pa_step pa_step_out_of_signal(struct pa_registers* registers,
+                                             const struct pa_memory* memory) {
+#ifdef PA_X86_64
+  const __u64 saved = registers->values[PA_REG_SP] + 40;
+  const __u64 slots = 0x76543210fa89becdULL;  // A digit for each register, rax last.
+  const __u64 pc_slot = 16;
+#define PA_SIGNAL_SLOT(number) (slots >> (number) * 4 & 15)
+#else
+  __u64 saved = registers->values[PA_REG_SP] + 312;
+  const __u64 pc_slot = 32;
+#define PA_SIGNAL_SLOT(number) (number)
+#endif
+  __u64 pc = 0;
+  __u64 sp = 0;
+  if (registers->sp_is_a_guess || !pa_read_word(memory, saved + pc_slot * 8, &pc) ||
+      !pa_read_word(memory, saved + PA_SIGNAL_SLOT(PA_REG_SP + 0ULL) * 8, &sp)) {
+    return PA_STEP_CUT;
+  }
+  for (__u64 number = 0; number < PA_GENERAL_REGISTERS; number++) {
+    registers->values[number] = saved + PA_SIGNAL_SLOT(number) * 8;
+  }
+  registers->values[PA_REG_SP] = sp;
+  registers->pc = pc;
+  registers->known = PA_ALL_REGISTERS;
+  registers->spilled = PA_ALL_REGISTERS & ~(1U << PA_REG_SP);
+  registers->interrupted = 1;
+  return PA_STEP_CONTINUE;
+}
+
+PA_INLINE enum pa_step pa_unwind_step(struct pa_registers* registers,
+                                      const struct pa_memory* memory, const struct pa_rule* rule) {
+  switch (rule->kind) {
+    case PA_RULE_NONE:
+      return pa_step_by_frame_pointer(registers, memory);
+    case PA_RULE_DIRECT:
+    case PA_RULE_INDIRECT:
+      return pa_step_by_rule(registers, memory, rule);
+    case PA_RULE_SIGNAL:
+      return pa_step_out_of_signal(registers, memory);
+    case PA_RULE_FIRST_FRAME:
+      return PA_STEP_COMPLETE;
+    default:
+      return PA_STEP_CUT;
+  }
+}
+
+// A signal trampoline is returned to at its first byte, though nothing called it.
+PA_INLINE __u64 pa_frame_to_record(__u64 frame, const struct pa_registers* registers,
+                                   const struct pa_rule* rule) {
+  return frame + (rule->kind == PA_RULE_SIGNAL && !registers->interrupted ? 1 : 0);
+}

@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# Sourced by the other scripts. All that it prints goes to stderr.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+PATH=$PATH:/usr/sbin:/sbin
+
+fail() {
+  echo "$(basename "$0"): $*" >&2
+  exit 1
+}
+
+# Installs the Debian packages of some lines of scripts/packages.txt.
+install_packages() {
+  local wanted=() missing=() as_root=() package
+  read -ra wanted <<<"$(IFS='|' && sed -nE "s/^($*): //p" "$root/scripts/packages.txt" | tr '\n' ' ')"
+  if ! command -v apt-get >/dev/null; then
+    [[ -e $root/build/build.ninja ]] ||
+      echo "There is no apt-get here. Install your equivalents of: ${wanted[*]}" >&2
+    return
+  fi
+  for package in "${wanted[@]}"; do
+    # Ubuntu ships bpftool among the tools for its kernel.
+    if [[ $package == bpftool ]]; then
+      bpftool version &>/dev/null && continue
+      grep -qx ID=ubuntu /etc/os-release && package=linux-tools-generic
+    fi
+    [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  echo "Installing ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq >&2 || echo "Going on with the package lists as they are" >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq \
+    --no-install-recommends "${missing[@]}" >&2 </dev/null || fail "cannot install ${missing[*]}"
+}
+
+# build PRESET FOLDER TESTS TARGET: quiet if there is nothing to do. TESTS=ON adds the tests.
+build() {
+  local preset=$1 folder=$root/$2 tests=$3 target=$4
+  mkdir -p "$folder"
+  (
+    flock 9
+    cd "$root" || exit
+    if [[ ! -e $folder/build.ninja ]] ||
+      { [[ $tests == ON ]] && ! grep -q PMUAGENT_TESTS:BOOL=ON "$folder/CMakeCache.txt"; }; then
+      cmake --preset "$preset" --log-level=WARNING "-DPMUAGENT_TESTS=$tests" \
+        "-DPMUAGENT_WERROR=${PMUAGENT_WERROR:-OFF}" || exit
+    fi
+    ninja -C "$folder" -j "$(nproc)" "$target" | sed '/^ninja: \(no work\|Entering\)/d; /Re-checking globbed/d'
+  ) 9>"$folder/.lock" >&2 </dev/null || fail "the build failed; see above"
+}

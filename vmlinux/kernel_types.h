@@ -1,0 +1,120 @@
+// The kernel's types, with only the fields that we read. CO-RE finds their offsets at load time.
+// A name after `___` is one of several shapes that a type has had. A test checks this file against
+// the BTF of every kernel that the tests run on.
+#pragma once
+
+#include <linux/types.h>
+
+#define PF_IO_WORKER 0x10
+#define PF_KTHREAD 0x200000
+#define VM_EXEC 0x4
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct upid {
+  int nr;
+  struct pid_namespace* ns;
+};
+
+struct pid {
+  unsigned int level;
+  struct upid numbers[1];
+};
+
+struct super_block {
+  __u32 s_dev;
+};
+
+struct timespec64 {
+  __s64 tv_sec;
+  long tv_nsec;
+};
+
+struct inode {
+  unsigned long i_ino;
+  __s64 i_size;
+  __u32 i_generation;
+  struct super_block* i_sb;
+};
+
+struct inode___until_6_6 {
+  struct timespec64 i_mtime;
+};
+
+struct inode___until_6_10 {
+  struct timespec64 __i_mtime;
+};
+
+struct inode___since_6_11 {
+  __s64 i_mtime_sec;
+  __u32 i_mtime_nsec;
+};
+
+struct file {
+  struct inode* f_inode;
+};
+
+struct vm_area_struct {
+  unsigned long vm_start;
+  unsigned long vm_end;
+  unsigned long vm_flags;
+  unsigned long vm_pgoff;
+  struct mm_struct* vm_mm;
+  struct file* vm_file;
+};
+
+struct maple_tree {
+  void* ma_root;
+};
+
+struct maple_range_64 {
+  unsigned long pivot[15];
+  void* slot[16];
+};
+
+struct maple_arange_64 {
+  unsigned long pivot[9];
+  void* slot[10];
+};
+
+enum maple_type {
+  maple_leaf_64 = 1,
+  maple_arange_64 = 3,
+};
+
+typedef struct {
+  void* vdso;
+} mm_context_t;
+
+struct mm_struct {
+  struct maple_tree mm_mt;
+  unsigned long end_code;
+  unsigned long start_stack;
+  mm_context_t context;
+};
+
+#ifdef __TARGET_ARCH_x86
+struct thread_struct {
+  unsigned long fsbase;
+};
+#else
+struct thread_struct {
+  struct {
+    unsigned long tp_value;
+  } uw;
+};
+#endif
+
+struct task_struct {
+  unsigned int flags;
+  int pid;
+  int tgid;
+  __u64 start_time;
+  __u64 self_exec_id;
+  struct task_struct* group_leader;
+  struct pid* thread_pid;
+  struct mm_struct* mm;
+  struct thread_struct thread;
+};
+
+#pragma clang attribute pop
