@@ -31,7 +31,8 @@ PA_INLINE __u64 maple_child(const __u64* node, const int pivots, __u64 address) 
 // bpf_find_vma gives up whenever the mmap lock is taken, and works once per interrupt. This walk
 // takes no lock, so its result may be out of date and the caller checks it.
 PA_INLINE struct vm_area_struct* walk_to_vma(struct scratch* scratch, __u64 address) {
-  __u64 entry = (__u64)BPF_CORE_READ((struct mm_struct*)scratch->mm, mm_mt.ma_root);
+  struct mm_struct* mm = (void*)scratch->mm;
+  __u64 entry = (__u64)BPF_CORE_READ(mm, mm_mt.ma_root);
   for (int depth = 0; depth < MAPLE_MAX_DEPTH; depth++) {
     const __u64 type = entry >> 3 & 15;
     if (bpf_probe_read_kernel(scratch->tree_node, MAPLE_NODE_BYTES,
@@ -84,7 +85,8 @@ PA_INLINE enum mapping_kind read_mapping(struct scratch* scratch, __u64 address,
 
   struct file* file = BPF_CORE_READ(vma, vm_file);
   if (!file) {
-    const __u64 vdso = (__u64)BPF_CORE_READ((struct mm_struct*)scratch->mm, context.vdso);
+    struct mm_struct* mm = (void*)scratch->mm;
+    const __u64 vdso = (__u64)BPF_CORE_READ(mm, context.vdso);
     // A 32-bit process has another vDSO than the agent.
     if (start != vdso || start >> 32 == 0) return MAPPING_ANONYMOUS;
     mapping->file = (struct pa_file){.id = PA_FILE_VDSO, .has_rules = true};

@@ -1,0 +1,30 @@
+find_package(GTest REQUIRED)
+find_package(Threads REQUIRED)
+
+add_library(test_support INTERFACE)
+target_compile_definitions(test_support INTERFACE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+target_link_libraries(test_support INTERFACE GTest::gmock GTest::gtest_main pmuagent_base
+                                             nlohmann_json::nlohmann_json)
+
+# Without frame pointers, as distributions build.
+add_executable(workload workloads/workload.c)
+target_compile_options(workload PRIVATE -O2 -g -Wall -fomit-frame-pointer -fno-optimize-sibling-calls
+                                        -fasynchronous-unwind-tables)
+if(PMUAGENT_BPF_ARCH STREQUAL arm64)
+  target_compile_options(workload PRIVATE -mbranch-protection=pac-ret)
+endif()
+target_link_libraries(workload PRIVATE Threads::Threads)
+
+file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS unit/*.cc)
+add_executable(unit_tests ${unit_sources})
+target_link_libraries(unit_tests PRIVATE test_support pmuagent_collect pmuagent_formats)
+
+file(GLOB live_sources CONFIGURE_DEPENDS live/*.cc)
+add_executable(live_tests ${live_sources})
+target_link_libraries(live_tests PRIVATE test_support PkgConfig::libbpf)
+add_dependencies(live_tests pmuagent workload)
+
+include(GoogleTest)
+foreach(kind unit live)
+  gtest_discover_tests(${kind}_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${kind} TIMEOUT 300)
+endforeach()

@@ -1,0 +1,54 @@
+// QEMU's arm64 PMU under -icount: seven counters, and exact instruction counts.
+#include <filesystem>
+
+#include "tests/live/harness.h"
+
+namespace pmuagent::live {
+namespace {
+
+class EmulatedPmu : public testing::Test {
+  void SetUp() override {
+    if (!InGuest() || !std::filesystem::exists("/sys/bus/event_source/devices/armv8_pmuv3")) {
+      GTEST_SKIP() << "needs the arm64 guest: scripts/test guests";
+    }
+  }
+};
+
+TEST_F(EmulatedPmu, FunctionsGetTheirInstructionCounts) {
+  for (const std::string modifier : {"", ":S"}) {
+    const Recording run = Record("-F 499 -e '{cycles,instructions}" + modifier + "' -- workload known_lengths 100");
+    EXPECT_NEAR(run.WholeWith("instructions", ";main;known_lengths;shorter;") / 100e6, 1, 0.05);
+    EXPECT_NEAR(run.WholeWith("instructions", ";main;known_lengths;longer;") / 300e6, 1, 0.05);
+  }
+}
+
+TEST_F(EmulatedPmu, MultiplexedGroupsAreScaled) {
+  const std::string group = " -e '{instructions,r03,r03,r03}'";
+  const Recording run = Record("-F 499" + group + group + group + " -- workload known_lengths 200");
+  for (const char* name : {"instructions", "instructions#2", "instructions#3"}) {
+    EXPECT_NEAR(run.Book(name, "coverage"), 1.0 / 3, 0.04);
+    EXPECT_NEAR(run.WholeWith(name, ";known_lengths;") / 800e6, 1, 0.1);
+  }
+}
+
+TEST_F(EmulatedPmu, AGroupTooBigToRunIsNotCounted) {
+  const Recording run = Record("-e '{cycles,r03,r03,r03,r03,r03,r03,r03},cpu-clock' -- workload plain 100");
+  EXPECT_EQ(run.Event("cycles")["status"], "not-counted");
+  EXPECT_THAT(run.result.err, HasSubstr("too many counters"));
+}
+
+TEST_F(EmulatedPmu, AWeakGroupThatDoesNotFitCountsApart) {
+  const Recording run = Record("-e '{cycles,r03,r03,r03,r03,r03,r03,r03,instructions}:W' -- workload plain 200");
+  EXPECT_GT(run.Book("instructions", "attributed"), 0);
+  EXPECT_THAT(run.result.err, HasSubstr("weak group"));
+}
+
+TEST_F(EmulatedPmu, CyclesCountWhereCacheMissesCannot) {
+  const Recording run = Record("-e '<cycles,cache-misses>' -- workload plain 100");
+  EXPECT_EQ(run.Event("cycles")["status"], "ok");
+  EXPECT_GT(run.ShareWith("cycles", ";spin;"), 0.8);
+  EXPECT_THAT(run.result.err, HasSubstr("cache-misses is not supported"));
+}
+
+}  // namespace
+}  // namespace pmuagent::live

@@ -1,0 +1,80 @@
+#include "tests/live/harness.h"
+
+#include <sys/wait.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
+
+#include "agent/base/files.h"
+
+namespace pmuagent::live {
+
+Result Shell(const std::string& script) {
+  std::string folder = testing::TempDir() + "pmuagent-XXXXXX";
+  std::filesystem::create_directory(mkdtemp(folder.data()) + std::string("/work"));
+  std::ofstream(folder + "/script") << script << "\n";
+  const std::string programs = std::filesystem::canonical("/proc/self/exe").parent_path();
+  const std::string isolate = absl::StartsWith(script, "# host\n") ? "" : "unshare --pid --fork --mount-proc";
+  const int status = std::system(absl::StrCat("cd ", folder, "/work && PATH='", programs, "':/usr/bin:$PATH ", isolate,
+                                              " sh ../script >../out 2>../err </dev/null").c_str());
+  Result result{WEXITSTATUS(status), ReadFile(folder + "/out").value_or(""), ReadFile(folder + "/err").value_or("")};
+  std::filesystem::remove_all(folder);
+  return result;
+}
+
+Recording::Recording(const std::string& script) : result(Shell(script)) {
+  if (result.status != 0) throw std::runtime_error(script + " failed: " + result.err);
+  profile_ = json::parse(result.out);
+  for (const json& event : profile_["events"]) {
+    uint64_t parts = 0;
+    for (const char* part : {"attributed", "idle", "filtered", "lost", "unsampled"}) {
+      EXPECT_LE(event[part], event["total"]) << event;
+      parts += event[part].get<uint64_t>();
+    }
+    EXPECT_EQ(event["total"], parts) << event;
+    if (event["coverage"] != 1) continue;
+    EXPECT_EQ(Sum(event["name"], [](auto&...) { return true; }), event["attributed"].get<double>()) << event;
+  }
+}
+
+const json& Recording::Event(const std::string& name) const {
+  for (const json& event : profile_["events"]) {
+    if (event["name"] == name) return event;
+  }
+  throw std::runtime_error("no event " + name + " in " + profile_["events"].dump());
+}
+
+double Recording::Sum(const std::string& event, const Filter& filter) const {
+  double sum = 0;
+  for (const json& stack : profile_["stacks"]) {
+    const auto frames = stack["frames"].get<std::vector<std::string>>();
+    if (filter(stack, absl::StrCat(stack["comm"].get<std::string>(), ";", absl::StrJoin(frames, ";"), ";"))) {
+      sum += stack["values"].value(event, 0.0);
+    }
+  }
+  return sum;
+}
+
+double Recording::WholeWith(const std::string& event, const std::string& part) const {
+  return Sum(event, [&](const json& stack, const std::string& folded) {
+    return stack["complete"] == true && absl::StrContains(folded, part);
+  });
+}
+
+double Recording::ShareWith(const std::string& event, const std::string& part) const {
+  return WholeWith(event, part) / Sum(event, [](auto&...) { return true; });
+}
+
+double Recording::Truth() const {
+  for (const StringView line : absl::StrSplit(result.err, '\n')) {
+    if (double number = 0; absl::SimpleAtod(line, &number)) return number;
+  }
+  throw std::runtime_error("the workload printed no number: " + result.err);
+}
+
+}  // namespace pmuagent::live

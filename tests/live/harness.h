@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdlib>
+#include <functional>
+#include <string>
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <nlohmann/json.hpp>
+
+namespace pmuagent::live {
+
+using nlohmann::json;
+using testing::HasSubstr;
+
+struct Result {
+  int status = 0;
+  std::string out;
+  std::string err;
+};
+
+// Runs a script in an empty folder, with `pmuagent` and `workload` on its PATH. The script has a pid
+// namespace of its own, so it sees no process but its own, and none of them outlives it. In a guest
+// it may begin with the line `# host`, to stay in the initial namespace.
+Result Shell(const std::string& script);
+
+inline bool InGuest() { return std::getenv("PMUAGENT_GUEST") != nullptr; }
+
+// The JSON profile that a script prints. Its books must balance.
+class Recording {
+ public:
+  using Filter = std::function<bool(const json& stack, const std::string& folded)>;
+
+  explicit Recording(const std::string& script);
+
+  const json& operator[](const char* key) const { return profile_.at(key); }
+  const json& Event(const std::string& name) const;
+  double Book(const std::string& event, const char* entry) const { return Event(event).at(entry); }
+  double Sum(const std::string& event, const Filter& filter) const;
+  // Of the whole stacks whose folded form, with a `;` at the end, holds `part`.
+  double WholeWith(const std::string& event, const std::string& part) const;
+  double ShareWith(const std::string& event, const std::string& part) const;
+  // The number that the workload printed.
+  double Truth() const;
+
+  Result result;
+
+ private:
+  json profile_;
+};
+
+// `pmuagent --format json ARGUMENTS`
+inline Recording Record(const std::string& arguments) { return Recording("pmuagent --format json " + arguments); }
+
+}  // namespace pmuagent::live

@@ -1,0 +1,168 @@
+// Programs whose truth is known: workload MODE AMOUNT. What a mode measures of itself, it prints.
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define KEEP __attribute__((noinline))
+#define MS 1000000L
+
+static volatile long sink;
+static long amount;
+
+static inline __attribute__((always_inline)) long now(clockid_t clock) {
+  struct timespec time;
+  clock_gettime(clock, &time);
+  return time.tv_sec * 1000 * MS + time.tv_nsec;
+}
+
+KEEP void spin(long ns) {
+  const long end = now(CLOCK_THREAD_CPUTIME_ID) + ns;
+  while (now(CLOCK_THREAD_CPUTIME_ID) < end) {
+    for (int i = 0; i < 20000; i++) sink = i;
+  }
+}
+
+KEEP long fault(long ns) {
+  enum { kPages = 16 };
+  static char* memory;
+  const long bytes = (long)kPages * getpagesize();
+  if (!memory) memory = mmap(0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  long faults = 0;
+  for (const long end = now(CLOCK_MONOTONIC) + ns; now(CLOCK_MONOTONIC) < end; faults += kPages) {
+    for (long offset = 0; offset < bytes; offset += bytes / kPages) ((volatile char*)memory)[offset] = 1;
+    madvise(memory, bytes, MADV_DONTNEED);
+  }
+  return faults;
+}
+
+KEEP void alternate(void) {
+  long faults = 0;
+  while (faults < amount) {
+    faults += fault(MS / 10);
+    spin(MS / 10);
+  }
+  printf("%ld\n", faults);
+}
+
+KEEP void doze(void) {
+  for (int i = 0; i < 10; i++) {
+    spin(amount * MS / 10);
+    usleep(amount * 500);
+  }
+  printf("%ld\n", now(CLOCK_PROCESS_CPUTIME_ID));
+}
+
+KEEP void user_and_kernel(void) {
+  static char block[1 << 20];
+  spin(amount * MS);
+  FILE* zeroes = fopen("/dev/zero", "r");
+  for (const long end = now(CLOCK_THREAD_CPUTIME_ID) + amount * MS; now(CLOCK_THREAD_CPUTIME_ID) < end;) {
+    sink = read(fileno(zeroes), block, sizeof(block));
+  }
+}
+
+KEEP void recurse(long depth, long ns) {
+  depth > 1 ? recurse(depth - 1, ns) : spin(ns);
+  sink = depth;
+}
+
+KEEP void deep(void) { recurse(300, amount * MS); }
+KEEP void too_deep(void) { recurse(2000, amount * MS); }
+KEEP void many_stacks(void) {
+  for (long i = 0; i < amount; i++) recurse(i % 100, MS);
+}
+
+KEEP void* in_thread(void* name) {
+  prctl(PR_SET_NAME, name);
+  spin(amount * MS);
+  return NULL;
+}
+
+KEEP void threads(void) {
+  pthread_t first, second;
+  pthread_create(&first, NULL, in_thread, "io-1");
+  pthread_create(&second, NULL, in_thread, "io-2");
+  in_thread("a;b \x1b[m\n\xff");
+  pthread_join(first, NULL);
+  pthread_join(second, NULL);
+}
+
+KEEP void children(void) {
+  for (long i = 0; i < amount / 10; i++) {
+    if (fork() == 0) execl("/proc/self/exe", "workload", "plain", "10", NULL);
+    wait(NULL);
+  }
+}
+
+KEEP void handler(int number) { spin(amount * MS); }
+KEEP void signalled(void) {
+  signal(SIGUSR1, handler);
+  raise(SIGUSR1);
+}
+
+KEEP void large_frame(void) {
+  volatile char block[300000];
+  _Alignas(256) volatile char realigned[amount % 7 + 64];
+  block[0] = realigned[0] = 1;
+  spin(amount * MS);
+  sink = block[0] + realigned[0];
+}
+
+// Each turn of the loop is two instructions.
+#ifdef __aarch64__
+#define TURNS(count) asm volatile("1: subs %0, %0, #1; b.ne 1b" : "+r"(count)::"cc")
+void through_assembly(long ns) { spin(ns); }
+#else
+#define TURNS(count) asm volatile("1: dec %0; jnz 1b" : "+r"(count)::"cc")
+// Its CFA is in r12 and then behind a pointer, as in cryptographic libraries.
+void through_assembly(long ns);
+asm(".text; .globl through_assembly; .type through_assembly, @function; through_assembly:\n"
+    ".cfi_startproc; push %r12; .cfi_def_cfa_offset 16; .cfi_offset %r12, -16\n"
+    "mov %rsp, %r12; .cfi_def_cfa_register %r12; sub $200, %rsp; and $-64, %rsp\n"
+    "push %rdi; push %r12; call spin; mov 8(%rsp), %rdi\n"
+    ".cfi_escape 0x0f, 5, 0x77, 0, 0x06, 0x23, 16; xor %r12, %r12; call spin\n"
+    "pop %rsp; .cfi_def_cfa %rsp, 16; pop %r12; .cfi_def_cfa_offset 8; ret; .cfi_endproc\n"
+    ".size through_assembly, . - through_assembly");
+#endif
+
+KEEP void assembly(void) { through_assembly(amount * MS / 2); }
+KEEP void plain(void) { spin(amount * MS); }
+KEEP void shorter(long count) { TURNS(count); }
+KEEP void longer(long count) {
+  count *= 3;
+  TURNS(count);
+}
+
+// `amount` million instructions in one function, and three times that in the other.
+KEEP void known_lengths(void) {
+  for (int i = 0; i < 4; i++) {
+    shorter(amount * 125000);
+    longer(amount * 125000);
+  }
+}
+
+#define MODE(name) {#name, name}
+
+int main(int argc, char** argv) {
+  static const struct {
+    const char* name;
+    void (*run)(void);
+  } modes[] = {MODE(plain), MODE(alternate), MODE(doze), MODE(user_and_kernel), MODE(deep), MODE(too_deep),
+               MODE(many_stacks), MODE(threads), MODE(children), MODE(signalled), MODE(large_frame),
+               MODE(assembly), MODE(known_lengths)};
+  for (size_t i = 0; argc == 3 && i < sizeof(modes) / sizeof(modes[0]); i++) {
+    if (strcmp(argv[1], modes[i].name) != 0) continue;
+    amount = strtol(argv[2], NULL, 10);
+    modes[i].run();
+    return 0;
+  }
+  return 2;
+}
