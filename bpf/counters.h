@@ -18,7 +18,8 @@ PA_INLINE struct pa_counter* counter_here(__u32 evsel_id) {
 
 // The kernel drops ticks without a word: while another BPF program runs, or on a throttled CPU.
 // What a clock gained in the gap is only known to be this task's if it ran before the gap too.
-PA_INLINE __u64 set_aside_missed_ticks(const struct pa_evsel* evsel, struct pa_counter* counter, __u64 delta) {
+PA_INLINE __u64 set_aside_missed_ticks(const struct pa_evsel* evsel, struct pa_counter* counter,
+                                       __u64 delta) {
   const __u64 task = bpf_get_current_pid_tgid();
   if (task != counter->previous_task && delta > 2 * evsel->interval_ns) {
     counter->ownerless += delta - evsel->interval_ns;

@@ -60,7 +60,8 @@ VERIFIED_ALONE int hand_over_sample(void) {
   if (settings.frame_pointers_only) sample->leaf_only = true;
   // In a burst the last quarter of the ring is kept for samples without a copy: each still tells
   // the agent which rules to load.
-  const bool crowded = bpf_ringbuf_query(&messages, BPF_RB_AVAIL_DATA) > settings.ring_bytes / 4 * 3;
+  const bool crowded =
+      bpf_ringbuf_query(&messages, BPF_RB_AVAIL_DATA) > settings.ring_bytes / 4 * 3;
   if (!sample->leaf_only && !crowded) copy_stack(scratch);
 
   __u64 copy_bytes = sample->copy_bytes;

@@ -16,7 +16,8 @@ struct cached_rule {
 
 DEFINE_MAP(chunks, BPF_MAP_TYPE_HASH, __u64, struct pa_chunk, 1, 0);
 DEFINE_MAP(rule_arena, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
-DEFINE_MAP(rule_cache, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct cached_rule, 1 << RULE_CACHE_BITS, 0);
+DEFINE_MAP(rule_cache, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct cached_rule, 1 << RULE_CACHE_BITS,
+           0);
 
 enum walk_outcome { WALK_CUT, WALK_COMPLETE, WALK_MISSED };
 
@@ -77,7 +78,8 @@ VERIFIED_ALONE int walk_one_frame(void) {
   if (!scratch) return false;
   struct pa_sample* sample = &scratch->sample;
   const __u64 address = pa_frame_address(&sample->registers);
-  const struct mapping* mapping = &scratch->mappings[(__u32)find_mapping(address) % RECENT_MAPPINGS];
+  const struct mapping* mapping =
+      &scratch->mappings[(__u32)find_mapping(address) % RECENT_MAPPINGS];
   // Such a caller is a wrong guess, but the leaf did run there, and the agent may know what it was.
   if (mapping->kind == MAPPING_NONE && sample->user_frame_count > 0) return false;
 

@@ -18,7 +18,8 @@ uint64_t DataBytesInUse() {
   const std::vector<std::string> pages =
       absl::StrSplit(ReadValue("/proc/self/statm").value_or(""), ' ');
   uint64_t data_pages = 0;
-  return pages.size() > 5 && absl::SimpleAtoi(pages[5], &data_pages) ? data_pages * getpagesize() : 0;
+  return pages.size() > 5 && absl::SimpleAtoi(pages[5], &data_pages) ? data_pages * getpagesize()
+                                                                     : 0;
 }
 
 void Limit(int resource, uint64_t value) {

@@ -23,7 +23,7 @@ void Log(spdlog::level::level_enum level, StringView prefix, StringView message)
 void SetUpLogging() {
   spdlog::set_default_logger(spdlog::stderr_logger_mt("pmuagent"));
   spdlog::set_pattern("%n: %v");
-  }
+}
 
 void EnableDebugLogging() { spdlog::set_level(spdlog::level::debug); }
 

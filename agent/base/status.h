@@ -31,8 +31,8 @@ absl::Status SystemFailure(StringView action, int error);
 
 }  // namespace pmuagent
 
-#define RETURN_IF_ERROR(expression)                                        \
-  do {                                                                     \
+#define RETURN_IF_ERROR(expression)                                         \
+  do {                                                                      \
     if (absl::Status status_ = (expression); !status_.ok()) return status_; \
   } while (false)
 

@@ -89,8 +89,8 @@ absl::StatusOr<uint64_t> ParseDurationNs(StringView text) {
   absl::Duration duration;
   if (!absl::ParseDuration(clean, &duration) || duration < absl::Milliseconds(1) ||
       duration > absl::Hours(24 * 365)) {
-    return UsageError("'", text,
-                      "' is not a time between 1 ms and a year; write it like 30, 1.5, 500ms or 2m");
+    return UsageError(
+        "'", text, "' is not a time between 1 ms and a year; write it like 30, 1.5, 500ms or 2m");
   }
   return absl::ToInt64Nanoseconds(duration);
 }

@@ -22,18 +22,21 @@ constexpr int kGraceMs = 2000;
 
 bool IsExecutableFile(const std::string& path) {
   struct stat status {};
-  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && access(path.c_str(), X_OK) == 0;
+  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
+         access(path.c_str(), X_OK) == 0;
 }
 
 absl::StatusOr<std::string> FindProgram(const std::string& name) {
   if (absl::StrContains(name, '/')) {
     if (IsExecutableFile(name)) return name;
     return UsageError("cannot run '", name, "': ",
-                      access(name.c_str(), F_OK) == 0 ? "it is not an executable file; check its mode"
-                                                      : "no such file; check the path");
+                      access(name.c_str(), F_OK) == 0
+                          ? "it is not an executable file; check its mode"
+                          : "no such file; check the path");
   }
   const char* search_path = std::getenv("PATH");
-  for (const StringView folder : absl::StrSplit(search_path != nullptr ? search_path : "/bin:/usr/bin", ':')) {
+  for (const StringView folder :
+       absl::StrSplit(search_path != nullptr ? search_path : "/bin:/usr/bin", ':')) {
     std::string path = absl::StrCat(folder.empty() ? "." : folder, "/", name);
     if (IsExecutableFile(path)) return path;
   }
@@ -44,18 +47,19 @@ absl::StatusOr<const passwd*> FindUser(const std::string& user) {
   if (user.empty()) return nullptr;
   uid_t id = 0;
   const passwd* entry = absl::SimpleAtoi(user, &id) ? getpwuid(id) : getpwnam(user.c_str());
-  if (entry == nullptr) return UsageError("there is no user '", user, "'; check --run-as with getent passwd");
+  if (entry == nullptr)
+    return UsageError("there is no user '", user, "'; check --run-as with getent passwd");
   return entry;
 }
 
 bool Become(const passwd& user) {
-  return initgroups(user.pw_name, user.pw_gid) == 0 && setgid(user.pw_gid) == 0 && setuid(user.pw_uid) == 0 &&
-         setenv("HOME", user.pw_dir, 1) == 0 && setenv("USER", user.pw_name, 1) == 0 &&
-         setenv("LOGNAME", user.pw_name, 1) == 0;
+  return initgroups(user.pw_name, user.pw_gid) == 0 && setgid(user.pw_gid) == 0 &&
+         setuid(user.pw_uid) == 0 && setenv("HOME", user.pw_dir, 1) == 0 &&
+         setenv("USER", user.pw_name, 1) == 0 && setenv("LOGNAME", user.pw_name, 1) == 0;
 }
 
-[[noreturn]] void RunChild(int channel, const std::string& program, std::vector<std::string> arguments,
-                           const passwd* user) {
+[[noreturn]] void RunChild(int channel, const std::string& program,
+                           std::vector<std::string> arguments, const passwd* user) {
   std::vector<char*> argv;
   argv.reserve(arguments.size() + 1);
   for (std::string& argument : arguments) argv.push_back(argument.data());
@@ -70,13 +74,14 @@ bool Become(const passwd& user) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<ChildCommand>> ChildCommand::Fork(const std::vector<std::string>& arguments,
-                                                                 const std::string& user, bool stdout_to_stderr) {
+absl::StatusOr<std::unique_ptr<ChildCommand>> ChildCommand::Fork(
+    const std::vector<std::string>& arguments, const std::string& user, bool stdout_to_stderr) {
   std::unique_ptr<ChildCommand> child(new ChildCommand);
   ASSIGN_OR_RETURN(child->program_, FindProgram(arguments.front()));
   ASSIGN_OR_RETURN(const passwd* account, FindUser(user));
   std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return SystemFailure("start the command", errno);
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    return SystemFailure("start the command", errno);
   child->channel_ = Fd(ends[0]);
   const Fd child_end(ends[1]);
   child->pid_ = fork();
@@ -85,7 +90,8 @@ absl::StatusOr<std::unique_ptr<ChildCommand>> ChildCommand::Fork(const std::vect
     if (stdout_to_stderr) dup2(STDERR_FILENO, STDOUT_FILENO);
     RunChild(child_end.get(), child->program_, arguments, account);
   }
-  if (child->pid_ > 0) child->pidfd_ = Fd(static_cast<int>(syscall(SYS_pidfd_open, child->pid_, 0)));
+  if (child->pid_ > 0)
+    child->pidfd_ = Fd(static_cast<int>(syscall(SYS_pidfd_open, child->pid_, 0)));
   if (!child->pidfd_.valid()) return SystemFailure("start the command", errno);
   return child;
 }
@@ -98,7 +104,8 @@ absl::Status ChildCommand::Release() {
   int error = 0;
   send(channel_.get(), "", 1, MSG_NOSIGNAL);
   if (read(channel_.get(), &error, sizeof(error)) != sizeof(error)) return absl::OkStatus();
-  return UsageError("cannot run '", program_, "': ", std::strerror(error), "; check its mode, its interpreter and --run-as");
+  return UsageError("cannot run '", program_, "': ", std::strerror(error),
+                    "; check its mode, its interpreter and --run-as");
 }
 
 bool ChildCommand::HasEnded(int wait_ms) const {

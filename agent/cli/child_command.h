@@ -16,8 +16,8 @@ namespace pmuagent {
 // its exec until the counters run.
 class ChildCommand {
  public:
-  static absl::StatusOr<std::unique_ptr<ChildCommand>> Fork(const std::vector<std::string>& arguments,
-                                                            const std::string& user, bool stdout_to_stderr);
+  static absl::StatusOr<std::unique_ptr<ChildCommand>> Fork(
+      const std::vector<std::string>& arguments, const std::string& user, bool stdout_to_stderr);
   ChildCommand(const ChildCommand&) = delete;
   ChildCommand& operator=(const ChildCommand&) = delete;
   ~ChildCommand();

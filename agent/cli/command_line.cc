@@ -34,23 +34,33 @@ class CommandLine {
   CLI::App& app() { return app_; }
 
   template <typename T>
-  void Option(const std::string& names, T& value, const std::string& type, const std::string& help) {
+  void Option(const std::string& names, T& value, const std::string& type,
+              const std::string& help) {
     app_.add_option(names, value, help)->type_name(type)->allow_extra_args(false)->group(group_);
   }
   void Flag(const std::string& names, bool& value, const std::string& help) {
     app_.add_flag(names, value, help)->group(group_);
   }
-  void Number(const std::string& name, uint32_t& value, uint32_t least, uint32_t most, const std::string& help) {
-    app_.add_option(name, value, help)->type_name("N")->check(CLI::Range(least, most).description(""))->group(group_);
+  void Number(const std::string& name, uint32_t& value, uint32_t least, uint32_t most,
+              const std::string& help) {
+    app_.add_option(name, value, help)
+        ->type_name("N")
+        ->check(CLI::Range(least, most).description(""))
+        ->group(group_);
   }
   void Group(const std::string& title) { group_ = title; }
 
   void Events(std::vector<std::string>& events) {
-    Option("-e,--events,--event", events, "SPEC", "perf's syntax; <a,b> means {a,b}. Default {cycles,instructions}");
+    Option("-e,--events,--event", events, "SPEC",
+           "perf's syntax; <a,b> means {a,b}. Default {cycles,instructions}");
   }
-  void Sysfs(std::string& sysfs) { Option("--sysfs", sysfs, "DIR", "Read PMUs and CPU lists below DIR instead of /sys"); }
+  void Sysfs(std::string& sysfs) {
+    Option("--sysfs", sysfs, "DIR", "Read PMUs and CPU lists below DIR instead of /sys");
+  }
   void TextOrJson() {
-    app_.add_option("--format", format_, "text or json")->type_name("FORMAT")->transform(CLI::IsMember({"text", "json"}, CLI::ignore_case).description(""));
+    app_.add_option("--format", format_, "text or json")
+        ->type_name("FORMAT")
+        ->transform(CLI::IsMember({"text", "json"}, CLI::ignore_case).description(""));
   }
   bool json() const { return format_ == "json"; }
 
@@ -79,7 +89,8 @@ class CommandLine {
       for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
     }
     std::string remedy = SuggestNearest(word.substr(0, word.find('=')), known);
-    if (remedy.empty()) remedy = is_option ? "; see --help" : "; a program to profile goes after --";
+    if (remedy.empty())
+      remedy = is_option ? "; see --help" : "; a program to profile goes after --";
     return UsageError(is_option ? "unknown option '" : "unexpected '", word, "'", remedy);
   }
 
@@ -93,16 +104,23 @@ void DefineRecordOptions(CommandLine& line, RecordArguments& arguments) {
   RecordOptions& options = arguments.options;
   line.Group("What to measure");
   line.Events(arguments.events);
-  line.Option("-d,--duration", arguments.duration, "TIME", "30, 1.5, 500ms or 2m. Default: until COMMAND ends, or Ctrl-C");
-  line.Option("-F,--frequency", arguments.frequency, "HZ", "Per event and CPU. Default 99, or 1999 with a COMMAND");
+  line.Option("-d,--duration", arguments.duration, "TIME",
+              "30, 1.5, 500ms or 2m. Default: until COMMAND ends, or Ctrl-C");
+  line.Option("-F,--frequency", arguments.frequency, "HZ",
+              "Per event and CPU. Default 99, or 1999 with a COMMAND");
   line.Option("-c,--period", arguments.period, "N", "One sample every N events instead");
   line.Flag("--strict", options.strict, "Fail instead of substituting, dropping or splitting");
-  line.Number("--max-active-groups", options.max_active_groups, 1, kMaxEvsels, "Flexible groups take turns, N at a time on a CPU");
+  line.Number("--max-active-groups", options.max_active_groups, 1, kMaxEvsels,
+              "Flexible groups take turns, N at a time on a CPU");
   line.Option("--rotate", arguments.rotate, "TIME", "The length of a turn. Default 100ms");
-  line.app().add_flag("-g")->description("As in perf; stacks are always on")->group("What to measure");
+  line.app()
+      .add_flag("-g")
+      ->description("As in perf; stacks are always on")
+      ->group("What to measure");
 
   line.Group("Whom to measure (default: COMMAND, or else the host)");
-  line.Option("-p,--pid", arguments.pids, "LIST", "These processes, and children forked from now on");
+  line.Option("-p,--pid", arguments.pids, "LIST",
+              "These processes, and children forked from now on");
   line.Option("-t,--tid", arguments.tids, "LIST", "Only these threads");
   line.Option("--comm", arguments.comm, "GLOB", "Only threads of this name");
   line.Option("--cgroup", arguments.cgroup, "PATH", "A cgroup v2 and its descendants");
@@ -111,21 +129,30 @@ void DefineRecordOptions(CommandLine& line, RecordArguments& arguments) {
   line.Option("--run-as", arguments.run_as, "USER", "Run COMMAND as this user");
 
   line.Group("What to show");
-  line.Option("-o,--output", arguments.outputs, "FILE", ".txt, .folded or .json; {event} writes a file per event");
-  line.Option("--format", arguments.format, "FORMAT", "text, folded or json, on stdout when there is no -o");
+  line.Option("-o,--output", arguments.outputs, "FILE",
+              ".txt, .folded or .json; {event} writes a file per event");
+  line.Option("--format", arguments.format, "FORMAT",
+              "text, folded or json, on stdout when there is no -o");
   line.Option("--value", arguments.value, "EVENT", "Sorts the report and weighs folded stacks");
-  line.Option("--sort", arguments.sort, "KEYS", "Any of comm,pid,tid,cgroup,cpu,dso,symbol,srcline");
+  line.Option("--sort", arguments.sort, "KEYS",
+              "Any of comm,pid,tid,cgroup,cpu,dso,symbol,srcline");
   line.Number("--rows", arguments.rows, 0, UINT32_MAX, "Rows of the report; 0 for all. Default 30");
   line.Flag("--merge-threads", arguments.merge_threads, "Treat io-1, io-2, ... as one name");
-  line.Flag("--no-inline", arguments.no_inline, "Leave inlined calls out of stacks, and read no DWARF");
-  line.Flag("--debuginfod", options.naming.debuginfod, "Fetch missing debug files from $DEBUGINFOD_URLS");
+  line.Flag("--no-inline", arguments.no_inline,
+            "Leave inlined calls out of stacks, and read no DWARF");
+  line.Flag("--debuginfod", options.naming.debuginfod,
+            "Fetch missing debug files from $DEBUGINFOD_URLS");
 
   line.Group("Rarely needed");
   line.Sysfs(arguments.sysfs);
-  line.Flag("--frame-pointers", options.frame_pointers_only, "Walk frame pointers only, and copy no stack");
-  line.Number("--map-entries", options.capacities.map_entries, 1, 1 << 20, "Sums and stacks that a kernel buffer holds");
-  line.Number("--ring-kib", options.capacities.ring_kib, 4, 1 << 20, "Room for samples that wait for the agent");
-  line.Number("--side-band-kib", options.capacities.side_band_kib, 8, 1 << 16, "Room on each CPU for mmap and fork records");
+  line.Flag("--frame-pointers", options.frame_pointers_only,
+            "Walk frame pointers only, and copy no stack");
+  line.Number("--map-entries", options.capacities.map_entries, 1, 1 << 20,
+              "Sums and stacks that a kernel buffer holds");
+  line.Number("--ring-kib", options.capacities.ring_kib, 4, 1 << 20,
+              "Room for samples that wait for the agent");
+  line.Number("--side-band-kib", options.capacities.side_band_kib, 8, 1 << 16,
+              "Room on each CPU for mmap and fork records");
   line.Number("--rules-kib", options.capacities.rules_kib, 1024, 1 << 20, "Room for unwind rules");
 }
 
@@ -134,10 +161,13 @@ absl::StatusOr<int> Record(std::vector<std::string> words) {
   const auto dashes = std::find(words.begin(), words.end(), "--");
   if (dashes != words.end()) {
     arguments.command.assign(dashes + 1, words.end());
-    if (arguments.command.empty()) return UsageError("nothing follows --; name a command, or remove it");
+    if (arguments.command.empty())
+      return UsageError("nothing follows --; name a command, or remove it");
     words.erase(dashes, words.end());
   }
-  CommandLine line("pmuagent", "Tells which code spends which hardware resource.\n\n  pmuagent [record] [OPTIONS] [-- COMMAND...]\n");
+  CommandLine line("pmuagent",
+                   "Tells which code spends which hardware resource.\n\n  pmuagent [record] "
+                   "[OPTIONS] [-- COMMAND...]\n");
   DefineRecordOptions(line, arguments);
   line.app().footer(kRecordFooter);
   ASSIGN_OR_RETURN(const bool run, line.Parse(std::move(words)));
@@ -162,7 +192,8 @@ absl::StatusOr<int> PlanCommand(std::vector<std::string> words) {
 absl::StatusOr<int> List(std::vector<std::string> words) {
   ListArguments arguments;
   CommandLine line("pmuagent list", "Shows events and PMUs, with cpu maps and capabilities.");
-  line.Option("PATTERN", arguments.pattern, "", "Part of a name, a glob, or a kind such as `vendor`");
+  line.Option("PATTERN", arguments.pattern, "",
+              "Part of a name, a glob, or a kind such as `vendor`");
   line.Sysfs(arguments.sysfs);
   line.TextOrJson();
   line.app().footer("Examples:\n  pmuagent list miss\n  pmuagent list 'sched:*'");
@@ -172,7 +203,8 @@ absl::StatusOr<int> List(std::vector<std::string> words) {
 }
 
 absl::StatusOr<int> Doctor(std::vector<std::string> words) {
-  CommandLine line("pmuagent doctor", "Checks what works on this host. Exits 1 if recording would fail.");
+  CommandLine line("pmuagent doctor",
+                   "Checks what works on this host. Exits 1 if recording would fail.");
   line.TextOrJson();
   ASSIGN_OR_RETURN(const bool run, line.Parse(std::move(words)));
   return run ? RunDoctor(line.json()) : 0;
@@ -181,7 +213,10 @@ absl::StatusOr<int> Doctor(std::vector<std::string> words) {
 }  // namespace
 
 absl::StatusOr<int> RunCommandLine(std::vector<std::string> words) {
-  for (const auto& [name, run] : {std::pair{"record", &Record}, {"plan", &PlanCommand}, {"list", &List}, {"doctor", &Doctor}}) {
+  for (const auto& [name, run] : {std::pair{"record", &Record},
+                                  {"plan", &PlanCommand},
+                                  {"list", &List},
+                                  {"doctor", &Doctor}}) {
     if (!words.empty() && words.front() == name) return run({words.begin() + 1, words.end()});
   }
   return Record(std::move(words));

@@ -25,7 +25,8 @@ struct Check {
 
 Check Needed(std::string name, const absl::Status& status, std::string if_ok) {
   if (status.ok()) return {std::move(name), "ok", std::move(if_ok), ""};
-  const std::pair<std::string, std::string> parts = absl::StrSplit(status.message(), absl::MaxSplits("; ", 1));
+  const std::pair<std::string, std::string> parts =
+      absl::StrSplit(status.message(), absl::MaxSplits("; ", 1));
   return {std::move(name), "fail", parts.first, parts.second};
 }
 
@@ -43,32 +44,44 @@ absl::Status TryRecording(const Machine& machine) {
 std::vector<Check> RunChecks(const Machine& machine) {
   utsname host{};
   uname(&host);
-  std::vector<Check> checks = {Needed("kernel", CheckKernelVersion(host.release), absl::StrCat("Linux ", host.release)),
-                               Needed("btf", CheckBtf(), "the kernel describes its types"),
-                               Needed("privilege", CheckPrivilege(), "BPF and perf events are allowed")};
-  if (std::all_of(checks.begin(), checks.end(), [](const Check& check) { return check.status == "ok"; })) {
-    checks.push_back(Needed("recording", TryRecording(machine), "the BPF programs load and the events open"));
+  std::vector<Check> checks = {
+      Needed("kernel", CheckKernelVersion(host.release), absl::StrCat("Linux ", host.release)),
+      Needed("btf", CheckBtf(), "the kernel describes its types"),
+      Needed("privilege", CheckPrivilege(), "BPF and perf events are allowed")};
+  if (std::all_of(checks.begin(), checks.end(),
+                  [](const Check& check) { return check.status == "ok"; })) {
+    checks.push_back(
+        Needed("recording", TryRecording(machine), "the BPF programs load and the events open"));
   }
   std::vector<std::string> cores;
-  for (const Pmu* pmu : machine.CorePmus()) cores.push_back(pmu->name + " on CPUs " + FormatCpuMap(pmu->cpus));
-  checks.push_back(Wanted("pmu", machine.has_core_pmu(), absl::StrJoin(cores, ", "),
-                          "no hardware PMU: cycles becomes cpu-clock, and other hardware events are dropped",
-                          "use bare metal, or a virtual machine with a virtual PMU"));
-  checks.push_back(Wanted("unwinding", !UserReadsCanLockUp(host.release, host.version), "stacks need no frame pointers",
-                          "frame pointers only, since reading user memory from BPF can lock up this kernel",
-                          "update it to 6.1.36, 6.3.10 or later"));
-  checks.push_back(Wanted("user-names", HasCapability(CAP_SYS_PTRACE) && (HasCapability(CAP_CHECKPOINT_RESTORE) || HasCapability(CAP_SYS_ADMIN)),
-                          "the files of other processes can be read", "other users' and deleted binaries get no names or rules",
+  for (const Pmu* pmu : machine.CorePmus())
+    cores.push_back(pmu->name + " on CPUs " + FormatCpuMap(pmu->cpus));
+  checks.push_back(
+      Wanted("pmu", machine.has_core_pmu(), absl::StrJoin(cores, ", "),
+             "no hardware PMU: cycles becomes cpu-clock, and other hardware events are dropped",
+             "use bare metal, or a virtual machine with a virtual PMU"));
+  checks.push_back(Wanted(
+      "unwinding", !UserReadsCanLockUp(host.release, host.version), "stacks need no frame pointers",
+      "frame pointers only, since reading user memory from BPF can lock up this kernel",
+      "update it to 6.1.36, 6.3.10 or later"));
+  checks.push_back(Wanted("user-names",
+                          HasCapability(CAP_SYS_PTRACE) && (HasCapability(CAP_CHECKPOINT_RESTORE) ||
+                                                            HasCapability(CAP_SYS_ADMIN)),
+                          "the files of other processes can be read",
+                          "other users' and deleted binaries get no names or rules",
                           "grant CAP_SYS_PTRACE, CAP_DAC_READ_SEARCH and CAP_CHECKPOINT_RESTORE"));
-  checks.push_back(Wanted("kernel-names", !KernelSymbols(ReadFile("/proc/kallsyms").value_or(""), "", {}).hidden(),
-                          "/proc/kallsyms shows its addresses", "/proc/kallsyms hides its addresses",
-                          "grant CAP_SYSLOG and set kernel.kptr_restrict to at most 1"));
-  checks.push_back(Wanted("sample-rate", MaxSampleRate() >= 2000, absl::StrCat("up to ", MaxSampleRate(), " Hz"),
-                          absl::StrCat("the kernel has lowered its limit to ", MaxSampleRate(), " Hz"),
-                          "raise kernel.perf_event_max_sample_rate"));
-  checks.push_back(Wanted("nmi-watchdog", !machine.has_core_pmu() || ReadValue("/proc/sys/kernel/nmi_watchdog") != "1",
-                          "it holds no counter", "it holds a counter, so the widest groups never run",
-                          "write 0 to /proc/sys/kernel/nmi_watchdog"));
+  checks.push_back(Wanted(
+      "kernel-names", !KernelSymbols(ReadFile("/proc/kallsyms").value_or(""), "", {}).hidden(),
+      "/proc/kallsyms shows its addresses", "/proc/kallsyms hides its addresses",
+      "grant CAP_SYSLOG and set kernel.kptr_restrict to at most 1"));
+  checks.push_back(
+      Wanted("sample-rate", MaxSampleRate() >= 2000, absl::StrCat("up to ", MaxSampleRate(), " Hz"),
+             absl::StrCat("the kernel has lowered its limit to ", MaxSampleRate(), " Hz"),
+             "raise kernel.perf_event_max_sample_rate"));
+  checks.push_back(Wanted(
+      "nmi-watchdog", !machine.has_core_pmu() || ReadValue("/proc/sys/kernel/nmi_watchdog") != "1",
+      "it holds no counter", "it holds a counter, so the widest groups never run",
+      "write 0 to /proc/sys/kernel/nmi_watchdog"));
   return checks;
 }
 
@@ -83,10 +96,14 @@ absl::StatusOr<int> RunDoctor(bool json) {
     can_record &= check.status != "fail";
     absl::StrAppendFormat(&text, "%-4s  %-12s  %s\n", check.status, check.name, check.detail);
     if (!check.remedy.empty()) absl::StrAppendFormat(&text, "%20sremedy: %s\n", "", check.remedy);
-    list.push_back({{"name", check.name}, {"status", check.status}, {"detail", check.detail}, {"remedy", check.remedy}});
+    list.push_back({{"name", check.name},
+                    {"status", check.status},
+                    {"detail", check.detail},
+                    {"remedy", check.remedy}});
   }
   text += can_record ? "\nRecording works on this host.\n" : "\nRecording would fail.\n";
-  RETURN_IF_ERROR(WriteStdout(json ? Dump({{"can_record", can_record}, {"checks", list}}, 2) + "\n" : text));
+  RETURN_IF_ERROR(
+      WriteStdout(json ? Dump({{"can_record", can_record}, {"checks", list}}, 2) + "\n" : text));
   return can_record ? 0 : 1;
 }
 

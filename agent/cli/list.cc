@@ -24,7 +24,10 @@ class Listing {
   Listing(const Machine& machine, const std::string& pattern) : pattern_(pattern) {
     for (const GenericEvent& event : ListGenericEvents()) {
       const bool software = event.type == PERF_TYPE_SOFTWARE;
-      Offer({event.name, software ? "software" : event.type == PERF_TYPE_HARDWARE ? "hardware" : "cache",
+      Offer({event.name,
+             software                           ? "software"
+             : event.type == PERF_TYPE_HARDWARE ? "hardware"
+                                                : "cache",
              software || machine.has_core_pmu() ? "" : "not supported: no hardware PMU"});
     }
     for (const Pmu& pmu : machine.pmus()) AddPmu(pmu);
@@ -33,7 +36,8 @@ class Listing {
     if (machine.has_core_pmu()) {
       for (const std::string& name : ListVendorEvents(machine)) Offer({name, "vendor", ""});
     }
-    for (const Tracepoint& tracepoint : machine.MatchTracepoints("*", "*")) Offer({tracepoint.name, "tracepoint", ""});
+    for (const Tracepoint& tracepoint : machine.MatchTracepoints("*", "*"))
+      Offer({tracepoint.name, "tracepoint", ""});
   }
 
   bool empty() const { return pmus_.empty() && events_.empty(); }
@@ -42,24 +46,30 @@ class Listing {
     std::string text;
     for (const Pmu* pmu : pmus_) {
       absl::StrAppend(&text, pmu->name, ": type ", pmu->type, ", cpus ", FormatCpuMap(pmu->cpus),
-                      pmu->CanSample() ? "" : ", counts only", "\n  ", pmu->capabilities.Describe(pmu->name), "\n");
+                      pmu->CanSample() ? "" : ", counts only", "\n  ",
+                      pmu->capabilities.Describe(pmu->name), "\n");
     }
     Table table;
     for (const char* heading : {"event", "kind", "details"}) table.AddColumn(heading, Table::kLeft);
     for (const ListedEvent& event : events_) table.AddRow({event.name, event.kind, event.details});
     if (!events_.empty()) absl::StrAppend(&text, text.empty() ? "" : "\n", table.Render());
-    if (pattern_.empty()) text += "\nA pattern also finds vendor events and tracepoints: pmuagent list 'sched:*'\n";
+    if (pattern_.empty())
+      text += "\nA pattern also finds vendor events and tracepoints: pmuagent list 'sched:*'\n";
     return text;
   }
 
   std::string AsJson() const {
     Json json = {{"pmus", Json::array()}, {"events", Json::array()}};
     for (const Pmu* pmu : pmus_) {
-      json["pmus"].push_back({{"name", pmu->name}, {"type", pmu->type}, {"cpus", FormatCpuMap(pmu->cpus)},
-                              {"can_sample", pmu->CanSample()}, {"capabilities", pmu->capabilities.all()}});
+      json["pmus"].push_back({{"name", pmu->name},
+                              {"type", pmu->type},
+                              {"cpus", FormatCpuMap(pmu->cpus)},
+                              {"can_sample", pmu->CanSample()},
+                              {"capabilities", pmu->capabilities.all()}});
     }
     for (const ListedEvent& event : events_) {
-      json["events"].push_back({{"name", event.name}, {"kind", event.kind}, {"details", event.details}});
+      json["events"].push_back(
+          {{"name", event.name}, {"kind", event.kind}, {"details", event.details}});
     }
     return Dump(json, 2) + "\n";
   }
@@ -96,7 +106,8 @@ class Listing {
 absl::StatusOr<int> RunList(const ListArguments& arguments) {
   ASSIGN_OR_RETURN(const DescribedHost host, DescribedHost::Read(arguments.sysfs));
   const Listing listing(host.machine, arguments.pattern);
-  if (listing.empty()) return Failure("no PMU or event matches '", arguments.pattern, "'; try a shorter pattern");
+  if (listing.empty())
+    return Failure("no PMU or event matches '", arguments.pattern, "'; try a shorter pattern");
   RETURN_IF_ERROR(WriteStdout(arguments.json ? listing.AsJson() : listing.AsText()));
   return 0;
 }

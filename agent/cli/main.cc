@@ -4,7 +4,8 @@
 #include "agent/cli/commands.h"
 
 int main(int argc, char** argv) {
-  std::signal(SIGCHLD, SIG_DFL);  // If it were inherited as ignored, children would leave no status.
+  std::signal(SIGCHLD,
+              SIG_DFL);  // If it were inherited as ignored, children would leave no status.
   pmuagent::SetUpLogging();
   const absl::StatusOr<int> status = pmuagent::RunCommandLine({argv + 1, argv + argc});
   if (status.ok()) return *status;

@@ -35,7 +35,8 @@ std::string Render(Format format, const Profile& profile, const View& view) {
   return kFormats[static_cast<size_t>(format)].render(profile, view);
 }
 
-absl::Status WriteFile(const std::string& path, Format format, const Profile& profile, const View& view) {
+absl::Status WriteFile(const std::string& path, Format format, const Profile& profile,
+                       const View& view) {
   RETURN_IF_ERROR(WriteWholeFile(path, Render(format, profile, view)));
   LogInfo("wrote " + path);
   return absl::OkStatus();
@@ -49,26 +50,32 @@ absl::Status WritePerEvent(const Output& output, const Profile& profile, View vi
     std::string name = absl::StrReplaceAll(event.name, {{"/", "_"}});
     while (!used.insert(name).second) name += '_';
     view.value = {event.name, {event.id}};
-    status.Update(WriteFile(absl::StrReplaceAll(output.path, {{kEventField, name}}), output.format, profile, view));
+    status.Update(WriteFile(absl::StrReplaceAll(output.path, {{kEventField, name}}), output.format,
+                            profile, view));
   }
   return status;
 }
 
 }  // namespace
 
-absl::StatusOr<std::vector<Output>> PlanOutputs(const std::vector<std::string>& paths, StringView stdout_format) {
-  const auto* for_stdout = std::find_if(kFormats.begin(), kFormats.end(), [&](const FormatEntry& entry) {
-    return absl::EqualsIgnoreCase(entry.name, absl::StripAsciiWhitespace(stdout_format));
-  });
-  if (for_stdout == kFormats.end()) return UsageError("unknown format '", stdout_format, "'; use text, folded or json");
+absl::StatusOr<std::vector<Output>> PlanOutputs(const std::vector<std::string>& paths,
+                                                StringView stdout_format) {
+  const auto* for_stdout =
+      std::find_if(kFormats.begin(), kFormats.end(), [&](const FormatEntry& entry) {
+        return absl::EqualsIgnoreCase(entry.name, absl::StripAsciiWhitespace(stdout_format));
+      });
+  if (for_stdout == kFormats.end())
+    return UsageError("unknown format '", stdout_format, "'; use text, folded or json");
   if (paths.empty()) return std::vector<Output>{{for_stdout->format, ""}};
   std::vector<Output> outputs;
   for (const std::string& path : paths) {
-    const auto* entry = std::find_if(kFormats.begin(), kFormats.end(), [&](const FormatEntry& candidate) {
-      return absl::EndsWithIgnoreCase(path, candidate.ending);
-    });
+    const auto* entry =
+        std::find_if(kFormats.begin(), kFormats.end(), [&](const FormatEntry& candidate) {
+          return absl::EndsWithIgnoreCase(path, candidate.ending);
+        });
     if (entry == kFormats.end()) {
-      return UsageError("cannot tell a format from the name ", path, "; end it in .txt, .folded or .json");
+      return UsageError("cannot tell a format from the name ", path,
+                        "; end it in .txt, .folded or .json");
     }
     RETURN_IF_ERROR(CheckWritable(path));
     outputs.push_back({entry->format, path});
@@ -76,7 +83,8 @@ absl::StatusOr<std::vector<Output>> PlanOutputs(const std::vector<std::string>& 
   return outputs;
 }
 
-absl::Status WriteOutputs(const std::vector<Output>& outputs, const Profile& profile, const View& view) {
+absl::Status WriteOutputs(const std::vector<Output>& outputs, const Profile& profile,
+                          const View& view) {
   absl::Status status;
   for (const Output& output : outputs) {
     if (output.path.empty()) {

@@ -17,9 +17,11 @@ struct Output {
 };
 
 // The files of `-o`, each checked to be writable; or stdout, if there are none.
-absl::StatusOr<std::vector<Output>> PlanOutputs(const std::vector<std::string>& paths, StringView stdout_format);
+absl::StatusOr<std::vector<Output>> PlanOutputs(const std::vector<std::string>& paths,
+                                                StringView stdout_format);
 
 // Writes every output that can be written, and returns the first failure.
-absl::Status WriteOutputs(const std::vector<Output>& outputs, const Profile& profile, const View& view);
+absl::Status WriteOutputs(const std::vector<Output>& outputs, const Profile& profile,
+                          const View& view);
 
 }  // namespace pmuagent

@@ -32,14 +32,16 @@ Fd CatchStopSignals() {
 
 void ShowRunning(const Recorder& recorder, std::optional<uint64_t> duration_ns) {
   const double seconds = static_cast<double>(MonotonicNs() - recorder.started_ns()) / 1e9;
-  ShowProgress(absl::StrFormat("recording: %.0f%s s, %d samples; Ctrl-C stops and reports", seconds,
-                               duration_ns ? absl::StrFormat(" of %g", static_cast<double>(*duration_ns) / 1e9) : "",
-                               recorder.samples()));
+  ShowProgress(absl::StrFormat(
+      "recording: %.0f%s s, %d samples; Ctrl-C stops and reports", seconds,
+      duration_ns ? absl::StrFormat(" of %g", static_cast<double>(*duration_ns) / 1e9) : "",
+      recorder.samples()));
 }
 
 // Returns COMMAND's status, or 0.
-absl::StatusOr<int> Collect(Recorder& recorder, const Target& target, std::optional<uint64_t> duration_ns,
-                            ChildCommand* command, const Fd& signals) {
+absl::StatusOr<int> Collect(Recorder& recorder, const Target& target,
+                            std::optional<uint64_t> duration_ns, ChildCommand* command,
+                            const Fd& signals) {
   std::vector<int> stop_fds = {signals.get()};
   if (target.command) recorder.ExpectCommand(command->pid(), command->program());
   recorder.Start();
@@ -53,7 +55,8 @@ absl::StatusOr<int> Collect(Recorder& recorder, const Target& target, std::optio
   for (;;) {
     RETURN_IF_ERROR(recorder.Run(std::min(end_ns, MonotonicNs() + kProgressNs), stop_fds));
     if (MonotonicNs() >= end_ns || read(signals.get(), &signal, sizeof(signal)) > 0 ||
-        (command != nullptr && command->HasEnded()) || (ends_with_pids && recorder.LiveProcesses().empty())) {
+        (command != nullptr && command->HasEnded()) ||
+        (ends_with_pids && recorder.LiveProcesses().empty())) {
       break;
     }
     ShowRunning(recorder, duration_ns);
@@ -66,20 +69,25 @@ absl::StatusOr<int> Collect(Recorder& recorder, const Target& target, std::optio
   return command->End(target.command ? recorder.LiveProcesses() : std::vector<uint32_t>{});
 }
 
-absl::Status Report(const RecordArguments& arguments, const std::vector<Output>& outputs, View view, Profile& profile) {
-  if (std::none_of(profile.events.begin(), profile.events.end(), [](const Event& event) { return event.Counted(); })) {
+absl::Status Report(const RecordArguments& arguments, const std::vector<Output>& outputs, View view,
+                    Profile& profile) {
+  if (std::none_of(profile.events.begin(), profile.events.end(),
+                   [](const Event& event) { return event.Counted(); })) {
     return Failure("no event counted, so nothing is written; see the warning above");
   }
   if (arguments.options.strict) {
     for (const Event& event : profile.events) {
-      if (!event.Counted()) return Failure("--strict refuses a profile in which ", event.name, " did not count");
+      if (!event.Counted())
+        return Failure("--strict refuses a profile in which ", event.name, " did not count");
     }
   }
   if (arguments.merge_threads) {
     for (Task& task : profile.tasks) task.comm = WithoutThreadNumber(task.comm);
   }
   ASSIGN_OR_RETURN(view.value, ChooseValue(profile.events, arguments.value));
-  const bool weighs = std::any_of(outputs.begin(), outputs.end(), [](const Output& output) { return output.format != Format::kJson; });
+  const bool weighs = std::any_of(outputs.begin(), outputs.end(), [](const Output& output) {
+    return output.format != Format::kJson;
+  });
   if (arguments.value.empty() && weighs && !view.value.ids.empty()) {
     LogInfo(absl::StrCat("weighing by ", view.value.name, "; --value chooses another event"));
   }
@@ -91,7 +99,8 @@ absl::Status Report(const RecordArguments& arguments, const std::vector<Output>&
 absl::StatusOr<int> RunRecord(const RecordArguments& arguments) {
   View view{.rows = arguments.rows, .inlined_calls = !arguments.no_inline};
   ASSIGN_OR_RETURN(view.sort, ParseSortKeys(arguments.sort));
-  ASSIGN_OR_RETURN(const std::vector<Output> outputs, PlanOutputs(arguments.outputs, arguments.format));
+  ASSIGN_OR_RETURN(const std::vector<Output> outputs,
+                   PlanOutputs(arguments.outputs, arguments.format));
   ASSIGN_OR_RETURN(const RecordOptions options, ToRecordOptions(arguments, view, outputs));
   std::optional<uint64_t> duration_ns;
   if (arguments.duration) {
@@ -102,8 +111,10 @@ absl::StatusOr<int> RunRecord(const RecordArguments& arguments) {
 
   std::unique_ptr<ChildCommand> command;
   if (!arguments.command.empty()) {
-    const bool stdout_is_data = outputs.front().path.empty() && outputs.front().format != Format::kText;
-    ASSIGN_OR_RETURN(command, ChildCommand::Fork(arguments.command, arguments.run_as, stdout_is_data));
+    const bool stdout_is_data =
+        outputs.front().path.empty() && outputs.front().format != Format::kText;
+    ASSIGN_OR_RETURN(command,
+                     ChildCommand::Fork(arguments.command, arguments.run_as, stdout_is_data));
   }
   const Fd signals = CatchStopSignals();
   ASSIGN_OR_RETURN(std::unique_ptr<Recorder> recorder, Recorder::Open(host.machine, plan, options));
@@ -111,13 +122,15 @@ absl::StatusOr<int> RunRecord(const RecordArguments& arguments) {
   const size_t warned = recorder->warnings().size();
   for (const std::string& warning : recorder->warnings()) LogWarning(warning);
 
-  ASSIGN_OR_RETURN(const int status, Collect(*recorder, options.target, duration_ns, command.get(), signals));
+  ASSIGN_OR_RETURN(const int status,
+                   Collect(*recorder, options.target, duration_ns, command.get(), signals));
   Profile profile = recorder->Finish();
   recorder.reset();
   ShowProgress("");
   profile.target = DescribeTarget(arguments, options);
   profile.sampling = DescribeSampling(options.sampling);
-  for (size_t index = warned; index < profile.warnings.size(); ++index) LogWarning(profile.warnings[index]);
+  for (size_t index = warned; index < profile.warnings.size(); ++index)
+    LogWarning(profile.warnings[index]);
   RETURN_IF_ERROR(Report(arguments, outputs, view, profile));
   return status;
 }

@@ -20,12 +20,14 @@ absl::StatusOr<uint64_t> ParseCount(StringView flag, StringView text, uint64_t m
   return UsageError(flag, " cannot be '", text, "'; give a whole number from 1 to ", most);
 }
 
-absl::StatusOr<std::vector<uint32_t>> ParseIds(StringView flag, const std::vector<std::string>& lists) {
+absl::StatusOr<std::vector<uint32_t>> ParseIds(StringView flag,
+                                               const std::vector<std::string>& lists) {
   std::vector<uint32_t> ids;
   for (const std::string& list : lists) {
     const size_t before = ids.size();
     // pidof and pgrep separate theirs with white space.
-    for (const StringView word : absl::StrSplit(list, absl::ByAnyChar(", \t\r\n"), absl::SkipEmpty())) {
+    for (const StringView word :
+         absl::StrSplit(list, absl::ByAnyChar(", \t\r\n"), absl::SkipEmpty())) {
       ASSIGN_OR_RETURN(ids.emplace_back(), ParseCount(flag, word, PA_PID_LIMIT - 1));
     }
     if (ids.size() == before) return UsageError(flag, " is empty; give it ids such as 12,34");
@@ -35,20 +37,24 @@ absl::StatusOr<std::vector<uint32_t>> ParseIds(StringView flag, const std::vecto
 
 absl::StatusOr<Target> ToTarget(const RecordArguments& arguments) {
   if (arguments.comm == "" || arguments.cgroup == "") {
-    return UsageError(arguments.comm == "" ? "--comm" : "--cgroup", " is empty; give it a value or leave it out");
+    return UsageError(arguments.comm == "" ? "--comm" : "--cgroup",
+                      " is empty; give it a value or leave it out");
   }
   Target target{.comm = arguments.comm.value_or(""), .cgroup = arguments.cgroup.value_or("")};
   ASSIGN_OR_RETURN(target.pids, ParseIds("--pid", arguments.pids));
   ASSIGN_OR_RETURN(target.tids, ParseIds("--tid", arguments.tids));
   const bool by_id = !target.pids.empty() || !target.tids.empty();
-  if (arguments.all_processes && by_id) return UsageError("-a contradicts --pid and --tid; use one of them");
+  if (arguments.all_processes && by_id)
+    return UsageError("-a contradicts --pid and --tid; use one of them");
   // As in perf, a command beside another target only sets the length of the run.
-  target.command = !arguments.command.empty() && !arguments.all_processes && !by_id && target.cgroup.empty();
+  target.command =
+      !arguments.command.empty() && !arguments.all_processes && !by_id && target.cgroup.empty();
   return target;
 }
 
 absl::StatusOr<Sampling> ToSampling(const RecordArguments& arguments) {
-  if (arguments.frequency && arguments.period) return UsageError("-F contradicts -c; use one of them");
+  if (arguments.frequency && arguments.period)
+    return UsageError("-F contradicts -c; use one of them");
   Sampling sampling;
   if (!arguments.command.empty()) sampling.frequency = kCommandFrequency;
   sampling.frequency = std::min(sampling.frequency, MaxSampleRate());
@@ -73,7 +79,8 @@ absl::StatusOr<RecordOptions> ToRecordOptions(const RecordArguments& arguments, 
     if (options.cpus->empty()) return UsageError("--cpu is empty; give it a list such as 0-3,8");
   }
   if (arguments.rotate) {
-    if (options.max_active_groups == 0) return UsageError("--rotate does nothing alone; add --max-active-groups N");
+    if (options.max_active_groups == 0)
+      return UsageError("--rotate does nothing alone; add --max-active-groups N");
     ASSIGN_OR_RETURN(options.rotate_ns, ParseDurationNs(*arguments.rotate));
   }
   if (!arguments.run_as.empty() && arguments.command.empty()) {
@@ -82,16 +89,19 @@ absl::StatusOr<RecordOptions> ToRecordOptions(const RecordArguments& arguments, 
   if (options.naming.debuginfod) RETURN_IF_ERROR(CheckDebuginfod());
   options.keep_tid = view.SortsBy(SortKey::kTid);
   options.keep_cgroup = view.SortsBy(SortKey::kCgroup);
-  options.naming.source_lines = std::any_of(outputs.begin(), outputs.end(), [&](const Output& output) {
-    return output.format == Format::kText ? view.SortsBy(SortKey::kSrcline) : view.inlined_calls;
-  });
+  options.naming.source_lines =
+      std::any_of(outputs.begin(), outputs.end(), [&](const Output& output) {
+        return output.format == Format::kText ? view.SortsBy(SortKey::kSrcline)
+                                              : view.inlined_calls;
+      });
   return options;
 }
 
 std::string DescribeTarget(const RecordArguments& arguments, const RecordOptions& options) {
   const Target& target = options.target;
   std::vector<std::string> parts;
-  if (target.command) parts.push_back(absl::StrCat("`", absl::StrJoin(arguments.command, " ").substr(0, 80), "`"));
+  if (target.command)
+    parts.push_back(absl::StrCat("`", absl::StrJoin(arguments.command, " ").substr(0, 80), "`"));
   if (!target.pids.empty()) parts.push_back("pid " + absl::StrJoin(target.pids, ","));
   if (!target.tids.empty()) parts.push_back("tid " + absl::StrJoin(target.tids, ","));
   if (!target.cgroup.empty()) parts.push_back("cgroup " + target.cgroup);

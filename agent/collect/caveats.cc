@@ -13,27 +13,36 @@ std::vector<std::string> FindCaveats(const Profile& profile) {
   uint64_t most_samples = 0;
   bool any_stacks = false;
   for (const Event& event : profile.events) {
-    const auto note = [&](const std::string& caveat) { names_by_caveat[caveat].push_back(event.name); };
+    const auto note = [&](const std::string& caveat) {
+      names_by_caveat[caveat].push_back(event.name);
+    };
     if (event.status == EventStatus::kNotCounted) note("not counted: " + event.reason);
     if (!event.Counted()) continue;
     if (!event.books.Balance()) note("the books do not balance; this is a fault in pmuagent");
-    if (event.books.lost != 0) note("some counts found no room and are shown as [lost]; raise --map-entries");
+    if (event.books.lost != 0)
+      note("some counts found no room and are shown as [lost]; raise --map-entries");
     if (event.throttles != 0) {
-      note("throttled by the kernel, so totals are too low and ratios within the group may be skewed; "
-           "sample less often, or raise kernel.perf_event_max_sample_rate");
+      note(
+          "throttled by the kernel, so totals are too low and ratios within the group may be "
+          "skewed; "
+          "sample less often, or raise kernel.perf_event_max_sample_rate");
     }
     any_stacks |= event.has_stacks;
     most_samples = std::max(most_samples, event.samples);
   }
   std::vector<std::string> caveats;
   caveats.reserve(names_by_caveat.size());
-  for (const auto& [caveat, names] : names_by_caveat) caveats.push_back(absl::StrCat(absl::StrJoin(names, ", "), ": ", caveat));
+  for (const auto& [caveat, names] : names_by_caveat)
+    caveats.push_back(absl::StrCat(absl::StrJoin(names, ", "), ": ", caveat));
   if (any_stacks && most_samples < kSamplesToTrust) {
-    caveats.push_back(absl::StrFormat(
-        "%d samples are too few to trust; run for longer, raise -F, or check that the target is busy", most_samples));
+    caveats.push_back(
+        absl::StrFormat("%d samples are too few to trust; run for longer, raise -F, or check that "
+                        "the target is busy",
+                        most_samples));
   }
   const AgentCounts& agent = profile.agent;
-  if (agent.samples_cut_for_lack_of_room * 100 > agent.samples_finished_in_kernel + agent.samples_finished_in_agent) {
+  if (agent.samples_cut_for_lack_of_room * 100 >
+      agent.samples_finished_in_kernel + agent.samples_finished_in_agent) {
     caveats.push_back(absl::StrFormat(
         "%d stacks are [truncated] because the agent fell behind; lower -F or raise --ring-kib",
         agent.samples_cut_for_lack_of_room));

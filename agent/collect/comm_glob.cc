@@ -32,7 +32,8 @@ absl::StatusOr<pa_glob> CompileCommGlob(StringView glob) {
                         PA_COMM_BYTES - 1, " bytes of a name; give at most that many");
     }
     for (int byte = 1; byte < 256; ++byte) {
-      if (MatchesGlob(part, std::string(1, static_cast<char>(byte)))) compiled.accepts[byte] |= compiled.final_state;
+      if (MatchesGlob(part, std::string(1, static_cast<char>(byte))))
+        compiled.accepts[byte] |= compiled.final_state;
     }
     compiled.final_state <<= 1;
   }

@@ -12,15 +12,19 @@ namespace {
 
 template <typename Map, typename Visitor>
 void ForEachOn(Map& groups, int cpu, const Visitor& visit) {
-  for (auto entry = groups.lower_bound({cpu, 0}); entry != groups.end() && entry->first.first == cpu; ++entry) {
+  for (auto entry = groups.lower_bound({cpu, 0});
+       entry != groups.end() && entry->first.first == cpu; ++entry) {
     visit(entry->first.second, entry->second);
   }
 }
 
 std::string WhyItNeverRan(const Group& group, bool takes_turns) {
-  if (takes_turns) return "its group never ran: lengthen the run, shorten --rotate, or use fewer counters";
-  std::string reason = group.pinned ? "its pinned group found no room beside the other pinned ones"
-                                    : "its group opened but never ran, most likely because it needs too many counters";
+  if (takes_turns)
+    return "its group never ran: lengthen the run, shorten --rotate, or use fewer counters";
+  std::string reason =
+      group.pinned
+          ? "its pinned group found no room beside the other pinned ones"
+          : "its group opened but never ran, most likely because it needs too many counters";
   reason += ReadValue("/proc/sys/kernel/nmi_watchdog") == "1"
                 ? "; split it, or free one with 0 in /proc/sys/kernel/nmi_watchdog"
                 : "; split it (the NMI watchdog is not holding one)";
@@ -73,7 +77,8 @@ bool CounterSet::TakesTurns(uint32_t index) const {
 
 absl::Status CounterSet::OpenOn(int cpu, uint32_t index) {
   const Group& group = groups_[index];
-  CpuGroup& opened = open_.try_emplace({cpu, index}, group, cpu, options_.sampling, sampler_).first->second;
+  CpuGroup& opened =
+      open_.try_emplace({cpu, index}, group, cpu, options_.sampling, sampler_).first->second;
   RETURN_IF_ERROR(opened.Open());
   for (size_t member = 0; member < opened.events().size(); ++member) {
     if (RoleOf(group, group.members[member]) == Role::kSamples) {
@@ -156,7 +161,8 @@ absl::Status CounterSet::FollowHotplug() {
     const CpuMap& planned = group.members.front().cpus;
     for (const int cpu : Intersect(fresh, machine_.ReadPmuCpus(group.HostPmu().name, online))) {
       if (options_.cpus && !options_.cpus->contains(cpu)) continue;
-      if (planned.contains(cpu) || !machine_.online().contains(cpu)) RETURN_IF_ERROR(OpenOn(cpu, index));
+      if (planned.contains(cpu) || !machine_.online().contains(cpu))
+        RETURN_IF_ERROR(OpenOn(cpu, index));
     }
   }
   for (const int cpu : fresh) StartOn(cpu);
@@ -176,7 +182,8 @@ ScaleFactors CounterSet::Settle(std::vector<Event>& events) const {
   return factors;
 }
 
-void CounterSet::SettleMember(uint32_t index, size_t member, Event& event, ScaleFactors& factors) const {
+void CounterSet::SettleMember(uint32_t index, size_t member, Event& event,
+                              ScaleFactors& factors) const {
   const Evsel& evsel = groups_[index].members[member];
   uint64_t running_ns = 0;
   uint64_t expected_ns = 0;
@@ -184,11 +191,15 @@ void CounterSet::SettleMember(uint32_t index, size_t member, Event& event, Scale
     if (key.second != index) continue;
     running_ns += group.running_ns();
     expected_ns += group.expected_ns();
-    const bool scales = group.running_ns() != 0 && group.running_ns() < group.expected_ns() && !evsel.snapshot;
-    const double factor = scales ? static_cast<double>(group.expected_ns()) / static_cast<double>(group.running_ns()) : 1;
+    const bool scales =
+        group.running_ns() != 0 && group.running_ns() < group.expected_ns() && !evsel.snapshot;
+    const double factor =
+        scales ? static_cast<double>(group.expected_ns()) / static_cast<double>(group.running_ns())
+               : 1;
     if (scales) factors[{key.first, event.id}] = factor;
     const Books& books = group.totals(member).books;
-    for (const auto entry : {&Books::total, &Books::attributed, &Books::idle, &Books::filtered, &Books::lost, &Books::unsampled}) {
+    for (const auto entry : {&Books::total, &Books::attributed, &Books::idle, &Books::filtered,
+                             &Books::lost, &Books::unsampled}) {
       event.books.*entry += books.*entry;
     }
     event.samples += group.totals(member).samples;
@@ -196,7 +207,9 @@ void CounterSet::SettleMember(uint32_t index, size_t member, Event& event, Scale
     event.scaled_lost += ScaleUp(books.lost, factor);
   }
   // A clock below the limit is only throttled on an idle CPU whose tick has stopped.
-  const bool near_limit = !evsel.IsClock() || kNsPerSecond / SamplingOf(evsel, options_.sampling).period > MaxSampleRate() / 2;
+  const bool near_limit =
+      !evsel.IsClock() ||
+      kNsPerSecond / SamplingOf(evsel, options_.sampling).period > MaxSampleRate() / 2;
   event.throttles = near_limit ? side_band_.ThrottlesOf(event.id) : 0;
   if (running_ns != 0) {
     event.coverage = static_cast<double>(running_ns) / static_cast<double>(expected_ns);

@@ -17,7 +17,11 @@ class CounterSet {
  public:
   CounterSet(const Machine& machine, const std::vector<Group>& groups, const RecordOptions& options,
              Sampler& sampler, SideBand& side_band)
-      : machine_(machine), groups_(groups), options_(options), sampler_(sampler), side_band_(side_band) {}
+      : machine_(machine),
+        groups_(groups),
+        options_(options),
+        sampler_(sampler),
+        side_band_(side_band) {}
 
   absl::Status Open();
   void Start();

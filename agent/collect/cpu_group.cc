@@ -54,8 +54,9 @@ void CpuGroup::End(uint64_t now_ns) {
 void CpuGroup::Close() {
   for (size_t index = 0; index < events_.size(); ++index) {
     const Evsel& member = group_.members[index];
-    const pa_counter counter =
-        RoleOf(group_, member) == Role::kCountsOnly ? pa_counter{} : sampler_.TakeCounter(cpu_, member.id);
+    const pa_counter counter = RoleOf(group_, member) == Role::kCountsOnly
+                                   ? pa_counter{}
+                                   : sampler_.TakeCounter(cpu_, member.id);
     const Reading reading = ReadPerfEvent(events_[index]).value_or(Reading{.count = counter.last});
     if (index == 0) {
       enabled_ns_ += reading.enabled_ns;

@@ -20,7 +20,11 @@ class CpuGroup {
   };
 
   CpuGroup(const Group& group, int cpu, const Sampling& sampling, Sampler& sampler)
-      : group_(group), cpu_(cpu), sampling_(sampling), sampler_(sampler), totals_(group.members.size()) {}
+      : group_(group),
+        cpu_(cpu),
+        sampling_(sampling),
+        sampler_(sampler),
+        totals_(group.members.size()) {}
 
   // Opens it disabled. It stays closed, with no error, if the CPU is not there.
   absl::Status Open();

@@ -43,9 +43,10 @@ absl::Status CheckPrivilege() {
   if (!HasCapability(CAP_BPF)) missing.emplace_back("CAP_BPF");
   if (!HasCapability(CAP_PERFMON)) missing.emplace_back("CAP_PERFMON");
   if (missing.empty() || HasCapability(CAP_SYS_ADMIN)) return absl::OkStatus();
-  return Failure("recording needs ", absl::StrJoin(missing, " and "),
-                 "; run it with sudo, or grant CAP_BPF and CAP_PERFMON, and for names CAP_SYS_PTRACE, ",
-                 "CAP_DAC_READ_SEARCH, CAP_CHECKPOINT_RESTORE and CAP_SYSLOG");
+  return Failure(
+      "recording needs ", absl::StrJoin(missing, " and "),
+      "; run it with sudo, or grant CAP_BPF and CAP_PERFMON, and for names CAP_SYS_PTRACE, ",
+      "CAP_DAC_READ_SEARCH, CAP_CHECKPOINT_RESTORE and CAP_SYSLOG");
 }
 
 absl::Status PermissionFailure(StringView action) {
@@ -73,7 +74,8 @@ bool UserReadsCanLockUp(StringView release, StringView version) {
 
 uint64_t MaxSampleRate() {
   uint64_t rate = 0;
-  return absl::SimpleAtoi(ReadValue("/proc/sys/kernel/perf_event_max_sample_rate").value_or(""), &rate)
+  return absl::SimpleAtoi(ReadValue("/proc/sys/kernel/perf_event_max_sample_rate").value_or(""),
+                          &rate)
              ? rate
              : 100'000;
 }

@@ -15,12 +15,14 @@ constexpr int kMaxAncestors = 8;
 
 }  // namespace
 
-MissFinisher::MissFinisher(const ProcFs& proc, ProcessTable& processes, SideBand& side_band, Sampler& sampler)
+MissFinisher::MissFinisher(const ProcFs& proc, ProcessTable& processes, SideBand& side_band,
+                           Sampler& sampler)
     : proc_(proc),
       processes_(processes),
       side_band_(side_band),
       sampler_(sampler),
-      rules_(sampler.rule_arena(), [&sampler](uint64_t key, const pa_chunk* chunk) { sampler.PublishChunk(key, chunk); }),
+      rules_(sampler.rule_arena(),
+             [&sampler](uint64_t key, const pa_chunk* chunk) { sampler.PublishChunk(key, chunk); }),
       binaries_(proc, processes, [this](const Binary& binary) { Announce(binary); }) {}
 
 void MissFinisher::Announce(const Binary& binary) {
@@ -62,10 +64,12 @@ MappedFile* MissFinisher::FindMapping(Process& process, uint64_t address, uint64
 
 FrameRule MissFinisher::RuleIn(const Binary* binary, uint64_t offset, uint64_t address) {
   if (binary == nullptr) return {PA_FRAME_ANONYMOUS | address};
-  return {pa_file_frame(binary->id(), offset), binary->elf() != nullptr ? rules_.RuleAt(*binary, offset) : pa_rule{}};
+  return {pa_file_frame(binary->id(), offset),
+          binary->elf() != nullptr ? rules_.RuleAt(*binary, offset) : pa_rule{}};
 }
 
-std::optional<FrameRule> MissFinisher::FindRule(Process& process, uint64_t address, uint64_t time_ns) {
+std::optional<FrameRule> MissFinisher::FindRule(Process& process, uint64_t address,
+                                                uint64_t time_ns) {
   MappedFile* mapped = FindMapping(process, address, time_ns);
   if (mapped == nullptr) return std::nullopt;
   return RuleIn(binaries_.Resolve(process, *mapped), mapped->OffsetOf(address), address);
@@ -90,7 +94,8 @@ std::optional<FrameRule> MissFinisher::FindMissedRule(Process& process, const pa
   if (auto found = FindRuleByKey(sample)) return found;
   for (const MappedRange& range : processes_.ReadMappings(process)) {
     MappedFile current{range};
-    if (address < range.start || address >= range.end || current.OffsetOf(address) != sample.missed_offset ||
+    if (address < range.start || address >= range.end ||
+        current.OffsetOf(address) != sample.missed_offset ||
         static_cast<uint32_t>(range.inode) != static_cast<uint32_t>(sample.missed_file.inode)) {
       continue;
     }
@@ -104,7 +109,8 @@ std::optional<FrameRule> MissFinisher::FindMissedRule(Process& process, const pa
     return RuleIn(binary, sample.missed_offset, address);
   }
   // The process has gone, and so has the file if we could not open it. Its path is still known.
-  if (mapped == nullptr || mapped->binary != nullptr || mapped->OffsetOf(address) != sample.missed_offset) {
+  if (mapped == nullptr || mapped->binary != nullptr ||
+      mapped->OffsetOf(address) != sample.missed_offset) {
     return std::nullopt;
   }
   return FindRule(process, address, sample.time_ns);
@@ -116,11 +122,13 @@ FinishedStack MissFinisher::Finish(const pa_sample& sample, const StackCopy& cop
   FinishedStack stack{{sample.frames, sample.frames + sample.stack.frame_count}};
   bool first = true;
   const RuleFinder find_rule = [&](uint64_t address) {
-    return std::exchange(first, false) ? FindMissedRule(process, sample) : FindRule(process, address, sample.time_ns);
+    return std::exchange(first, false) ? FindMissedRule(process, sample)
+                                       : FindRule(process, address, sample.time_ns);
   };
   pa_registers registers = sample.registers;
   const size_t room = sample.leaf_only != 0 ? 1 : PA_MAX_USER_FRAMES - sample.user_frame_count;
-  stack.complete = UnwindCopy(registers, copy, find_rule, room, stack.frames) && sample.kernel_stack_cut == 0;
+  stack.complete =
+      UnwindCopy(registers, copy, find_rule, room, stack.frames) && sample.kernel_stack_cut == 0;
   return stack;
 }
 

@@ -50,7 +50,8 @@ class Negotiator {
         member.cpus = Intersect(member.cpus, *options_.cpus);
       }
       if (member.cpus.empty()) {
-        refusals_.push_back({member, number, EventStatus::kNotCounted, "none of its CPUs is in use"});
+        refusals_.push_back(
+            {member, number, EventStatus::kNotCounted, "none of its CPUs is in use"});
       } else {
         RETURN_IF_ERROR(Admit(group, member, number));
       }
@@ -62,7 +63,8 @@ class Negotiator {
     changes_.push_back(absl::StrCat("the weak group of ", group.members.front().name,
                                     " does not fit on the PMU, so its members count apart"));
     for (const Evsel& member : group.members) {
-      Keep({.members = {member}, .pinned = group.pinned}, &member == &group.members.front() ? number : next_number_++);
+      Keep({.members = {member}, .pinned = group.pinned},
+           &member == &group.members.front() ? number : next_number_++);
     }
     return absl::OkStatus();
   }
@@ -79,10 +81,12 @@ class Negotiator {
     ListEvents();
     const std::string changes = DescribeChanges();
     if (agreement_.groups.empty()) {
-      return Failure("no event can be counted: ", changes, "; try -e cpu-clock, or see `pmuagent list`");
+      return Failure("no event can be counted: ", changes,
+                     "; try -e cpu-clock, or see `pmuagent list`");
     }
     if (changes.empty()) return std::move(agreement_);
-    if (options_.strict) return Failure("--strict refuses to go on: ", changes, "; choose other events");
+    if (options_.strict)
+      return Failure("--strict refuses to go on: ", changes, "; choose other events");
     agreement_.warnings.insert(agreement_.warnings.begin(), changes);
     return std::move(agreement_);
   }
@@ -99,7 +103,8 @@ class Negotiator {
     if (member.highest_precision) {
       // AMD reports 0 and yet forwards precise events to IBS, so 0 limits nothing.
       int limit = 0;
-      const bool limited = absl::SimpleAtoi(member.pmu->capabilities.Find("max_precise").value_or(""), &limit);
+      const bool limited =
+          absl::SimpleAtoi(member.pmu->capabilities.Find("max_precise").value_or(""), &limit);
       member.precise_ip = limited && limit > 0 ? std::min(limit, 3) : 3;
       while (member.precise_ip > 0 && Try({}, member) != 0) --member.precise_ip;
     }
@@ -109,7 +114,8 @@ class Negotiator {
   absl::Status Admit(Group& group, Evsel member, uint32_t number) {
     int error = TryAlone(group, member);
     if (error == EACCES || error == EPERM) return PermissionFailure("open " + member.name);
-    if (error == EMFILE || error == ENFILE || error == ENOMEM) return SystemFailure("open " + member.name, error);
+    if (error == EMFILE || error == ENFILE || error == ENOMEM)
+      return SystemFailure("open " + member.name, error);
     if (error != 0 && member.precise_ip == 0) error = FallBack(member, error);
     if (error != 0 && !machine_.has_core_pmu()) error = Substitute(member, error);
 
@@ -140,7 +146,8 @@ class Negotiator {
   }
 
   int Substitute(Evsel& member, int error) {
-    if (member.meaning != Meaning::kCycles || member.type != PERF_TYPE_HARDWARE || error == EINVAL) return error;
+    if (member.meaning != Meaning::kCycles || member.type != PERF_TYPE_HARDWARE || error == EINVAL)
+      return error;
     Evsel clock = member;
     clock.pmu = machine_.FindPmu("software");
     clock.type = PERF_TYPE_SOFTWARE;
@@ -161,7 +168,8 @@ class Negotiator {
     if (error == ENOENT) return "its PMU has no such event";
     if (error == ENOSPC || error == EBUSY) return "all the registers for it are taken";
     if (member.precise_ip > 0) return "its PMU refuses this precision: try :P";
-    if (!member.can_sample && (member.exclude_user || member.exclude_kernel || member.exclude_guest)) {
+    if (!member.can_sample &&
+        (member.exclude_user || member.exclude_kernel || member.exclude_guest)) {
       return "its PMU takes no modifiers such as :u";
     }
     return absl::StrCat("the kernel refuses it: ", std::strerror(error));
@@ -210,13 +218,16 @@ class Negotiator {
         dropped[event.reason].push_back(event.name);
       }
     }
-    const bool no_pmu = !machine_.has_core_pmu() && (!parts.empty() || dropped.contains("no hardware PMU"));
+    const bool no_pmu =
+        !machine_.has_core_pmu() && (!parts.empty() || dropped.contains("no hardware PMU"));
     for (const auto& [reason, names] : dropped) {
-      parts.push_back(absl::StrCat(absl::StrJoin(names, ", "), names.size() == 1 ? " is" : " are", " not supported",
+      parts.push_back(absl::StrCat(absl::StrJoin(names, ", "), names.size() == 1 ? " is" : " are",
+                                   " not supported",
                                    reason == "no hardware PMU" ? "" : " (" + reason + ")"));
     }
     parts.insert(parts.end(), changes_.begin(), changes_.end());
-    return absl::StrCat(no_pmu ? "this machine has no hardware PMU, so " : "", absl::StrJoin(parts, ", and "));
+    return absl::StrCat(no_pmu ? "this machine has no hardware PMU, so " : "",
+                        absl::StrJoin(parts, ", and "));
   }
 
   const Machine& machine_;
@@ -237,7 +248,8 @@ GroupProbe KernelProbe(const Sampling& sampling) {
   return [sampling](const Group& group, int cpu) {
     std::vector<Fd> events;
     for (const Evsel& member : group.members) {
-      Fd event = OpenPerfEvent(AttrOf(group, member, sampling), cpu, events.empty() ? -1 : events.front().get());
+      Fd event = OpenPerfEvent(AttrOf(group, member, sampling), cpu,
+                               events.empty() ? -1 : events.front().get());
       if (!event.valid()) return errno;
 #ifndef PERF_ATTR_SIZE_VER8
       if (member.config[3] != 0) return E2BIG;  // These kernel headers have no place for it.
@@ -252,7 +264,8 @@ absl::StatusOr<Agreement> Negotiate(const Machine& machine, const Plan& plan,
                                     const RecordOptions& options, const GroupProbe& probe) {
   Negotiator negotiator(machine, options, probe);
   negotiator.set_next_number(plan.groups.size());
-  for (const Group& group : plan.groups) RETURN_IF_ERROR(negotiator.Add(group, &group - plan.groups.data()));
+  for (const Group& group : plan.groups)
+    RETURN_IF_ERROR(negotiator.Add(group, &group - plan.groups.data()));
   return std::move(negotiator).Finish();
 }
 

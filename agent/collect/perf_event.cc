@@ -51,7 +51,8 @@ Role RoleOf(const Group& group, const Evsel& member) {
   const Evsel* leader = SamplingLeader(group);
   if (leader == nullptr || member.snapshot) return Role::kCountsOnly;
   if (&member == leader || (member.can_sample && !group.leader_reads_all)) return Role::kSamples;
-  return &member - group.members.data() < PA_MAX_MEMBERS - 1 ? Role::kReadByLeader : Role::kCountsOnly;
+  return &member - group.members.data() < PA_MAX_MEMBERS - 1 ? Role::kReadByLeader
+                                                             : Role::kCountsOnly;
 }
 
 Sampling SamplingOf(const Evsel& evsel, const Sampling& usual) {
@@ -59,8 +60,9 @@ Sampling SamplingOf(const Evsel& evsel, const Sampling& usual) {
                           ? Sampling{evsel.sample_freq, evsel.sample_period}
                           : usual;
   if (evsel.IsClock()) {
-    sampling.period = std::max(kShortestClockPeriodNs,
-                               sampling.period != 0 ? sampling.period : kNsPerSecond / sampling.frequency);
+    sampling.period =
+        std::max(kShortestClockPeriodNs,
+                 sampling.period != 0 ? sampling.period : kNsPerSecond / sampling.frequency);
   }
   if (sampling.period != 0) sampling.frequency = 0;
   return sampling;
@@ -108,7 +110,8 @@ perf_event_attr AttrOf(const Group& group, const Evsel& member, const Sampling& 
 }
 
 Fd OpenPerfEvent(const perf_event_attr& attr, int cpu, int leader_fd) {
-  return Fd(static_cast<int>(syscall(SYS_perf_event_open, &attr, -1, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC)));
+  return Fd(static_cast<int>(
+      syscall(SYS_perf_event_open, &attr, -1, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC)));
 }
 
 std::optional<Reading> ReadPerfEvent(const Fd& event) {

@@ -10,14 +10,16 @@ namespace {
 
 class LocationNamer {
  public:
-  LocationNamer(const NameSources& sources, Profile& profile) : sources_(sources), profile_(profile) {}
+  LocationNamer(const NameSources& sources, Profile& profile)
+      : sources_(sources), profile_(profile) {}
 
   // `frames` are sorted, so those of one file stand together. Each becomes the next location.
   void NameAll(std::span<const uint64_t> frames) {
     while (!frames.empty()) {
       const uint64_t first = frames.front();
-      const auto end = std::find_if(frames.begin(), frames.end(),
-                                    [&](uint64_t frame) { return SourceOf(frame) != SourceOf(first); });
+      const auto end = std::find_if(frames.begin(), frames.end(), [&](uint64_t frame) {
+        return SourceOf(frame) != SourceOf(first);
+      });
       const std::span<const uint64_t> run(frames.begin(), end);
       if ((first & PA_FRAME_KERNEL) != 0) {
         NameKernelFrames(run);
@@ -38,9 +40,12 @@ class LocationNamer {
 
   Location& Add(const Module& module, uint64_t address, const CodeName& name) {
     const uint32_t index = modules_.Intern({module.path, module.build_id});
-    if (index == profile_.modules.size()) profile_.modules.push_back({Printable(module.path), module.build_id});
-    Location& location = profile_.locations.emplace_back(Location{.module = index, .address = address});
-    for (const NamedCall& call : name) location.calls.push_back({Printable(call.function), Printable(call.file), call.line});
+    if (index == profile_.modules.size())
+      profile_.modules.push_back({Printable(module.path), module.build_id});
+    Location& location =
+        profile_.locations.emplace_back(Location{.module = index, .address = address});
+    for (const NamedCall& call : name)
+      location.calls.push_back({Printable(call.function), Printable(call.file), call.line});
     if (location.calls.empty()) location.calls.emplace_back();
     return location;
   }
@@ -50,7 +55,8 @@ class LocationNamer {
     for (const uint64_t frame : frames) offsets.push_back(frame & PA_FRAME_OFFSET_MASK);
     const std::vector<CodeName> names = NameOffsets(binary, offsets, sources_.options);
     const Module module{binary.path(), binary.elf() != nullptr ? binary.elf()->build_id() : ""};
-    for (size_t index = 0; index < offsets.size(); ++index) Add(module, offsets[index], names[index]);
+    for (size_t index = 0; index < offsets.size(); ++index)
+      Add(module, offsets[index], names[index]);
   }
 
   void NameKernelFrames(std::span<const uint64_t> frames) {
@@ -59,7 +65,8 @@ class LocationNamer {
                                 ReadFile(proc + "/modules").value_or(""), sources_.kernel_code);
     if (symbols.hidden()) {
       profile_.warnings.emplace_back(
-          "kernel frames have no names, because /proc/kallsyms hides its addresses; grant CAP_SYSLOG "
+          "kernel frames have no names, because /proc/kallsyms hides its addresses; grant "
+          "CAP_SYSLOG "
           "and set kernel.kptr_restrict to at most 1");
     }
     for (const uint64_t address : frames) {
@@ -85,7 +92,8 @@ void AddStacks(const RawProfile& raw, const NameSources& sources, Profile& profi
   for (uint32_t index = 0; index < raw.stacks.size(); ++index) {
     const std::vector<uint64_t>& frames = raw.stacks[index].first;
     for (size_t depth = 0; depth < frames.size(); ++depth) {
-      if (locations.try_emplace(FrameToName(frames, depth)).second) distinct.push_back(FrameToName(frames, depth));
+      if (locations.try_emplace(FrameToName(frames, depth)).second)
+        distinct.push_back(FrameToName(frames, depth));
     }
   }
   std::sort(distinct.begin(), distinct.end());
@@ -95,7 +103,8 @@ void AddStacks(const RawProfile& raw, const NameSources& sources, Profile& profi
   for (uint32_t index = 0; index < raw.stacks.size(); ++index) {
     const auto& [frames, complete] = raw.stacks[index];
     Stack& stack = profile.stacks.emplace_back(Stack{.complete = complete});
-    for (size_t depth = frames.size(); depth-- > 0;) stack.locations.push_back(locations[FrameToName(frames, depth)]);
+    for (size_t depth = frames.size(); depth-- > 0;)
+      stack.locations.push_back(locations[FrameToName(frames, depth)]);
   }
 }
 
@@ -107,13 +116,18 @@ void BuildProfile(const RawProfile& raw, const ScaleFactors& factors, const Name
   for (uint32_t index = 0; index < raw.tasks.size(); ++index) {
     const auto& [pid, tid, comm, cgroup] = raw.tasks[index];
     profile.tasks.push_back(
-        {pid, tid, Printable(comm), sources.cgroups != nullptr ? Printable(sources.cgroups->PathOf(cgroup)) : ""});
+        {pid, tid, Printable(comm),
+         sources.cgroups != nullptr ? Printable(sources.cgroups->PathOf(cgroup)) : ""});
   }
   for (const auto& [key, weight] : raw.sums) {
     const auto& [task, stack, cpu, evsel] = key;
     const auto factor = factors.find({cpu, evsel});
     profile.samples.push_back(
-        {task, stack, cpu, evsel, {ScaleUp(weight.value, factor == factors.end() ? 1 : factor->second), weight.samples}});
+        {task,
+         stack,
+         cpu,
+         evsel,
+         {ScaleUp(weight.value, factor == factors.end() ? 1 : factor->second), weight.samples}});
   }
 }
 

@@ -21,7 +21,8 @@ constexpr uint64_t kOwnDescriptors = 64;
 uint64_t DescriptorsFor(const Plan& plan, size_t cpus) {
   uint64_t count = kOwnDescriptors + cpus;
   for (const Group& group : plan.groups) {
-    for (const Evsel& member : group.members) count += member.cpus.size() * (member.can_sample ? 2 : 1);
+    for (const Evsel& member : group.members)
+      count += member.cpus.size() * (member.can_sample ? 2 : 1);
   }
   return count;
 }
@@ -66,16 +67,19 @@ absl::Status Recorder::CheckTarget() const {
     const std::vector<std::string> process = proc_.StatusField(pid, "Tgid");
     if (process.empty()) return UsageError("there is no process ", pid, "; check --pid with ps");
     if (process.front() != absl::StrCat(pid)) {
-      return UsageError(pid, " is a thread of process ", process.front(), "; use --tid ", pid, " or --pid ", process.front());
+      return UsageError(pid, " is a thread of process ", process.front(), "; use --tid ", pid,
+                        " or --pid ", process.front());
     }
   }
   for (const uint32_t tid : options_.target.tids) {
-    if (proc_.StatusField(tid, "Tgid").empty()) return UsageError("there is no thread ", tid, "; check --tid with ps -L");
+    if (proc_.StatusField(tid, "Tgid").empty())
+      return UsageError("there is no thread ", tid, "; check --tid with ps -L");
   }
   if (!options_.cpus) return absl::OkStatus();
   for (const int cpu : *options_.cpus) {
     if (machine_.online().contains(cpu)) continue;
-    return UsageError("CPU ", cpu, " is not online; give --cpu some of ", FormatCpuMap(machine_.online()));
+    return UsageError("CPU ", cpu, " is not online; give --cpu some of ",
+                      FormatCpuMap(machine_.online()));
   }
   return absl::OkStatus();
 }
@@ -90,9 +94,11 @@ absl::Status Recorder::Agree(const Plan& plan) {
   ASSIGN_OR_RETURN(agreement_, Negotiate(machine_, plan, options_, KernelProbe(options_.sampling)));
   std::vector<std::string>& warnings = agreement_.warnings;
   warnings.insert(warnings.begin(), plan.warnings.begin(), plan.warnings.end());
-  if (UserReadsCanLockUp(host.release, host.version) && !std::exchange(options_.frame_pointers_only, true)) {
-    warnings.push_back(absl::StrCat("stacks use frame pointers only, because reading user memory from BPF can lock up Linux ",
-                                    host.release, "; update it to 6.1.36, 6.3.10 or later"));
+  if (UserReadsCanLockUp(host.release, host.version) &&
+      !std::exchange(options_.frame_pointers_only, true)) {
+    warnings.push_back(absl::StrCat(
+        "stacks use frame pointers only, because reading user memory from BPF can lock up Linux ",
+        host.release, "; update it to 6.1.36, 6.3.10 or later"));
   }
   return absl::OkStatus();
 }
@@ -106,8 +112,9 @@ absl::Status Recorder::LoadAndOpen() {
       if (RoleOf(group, member) == Role::kCountsOnly) continue;
       evsel_count = std::max(evsel_count, member.id + 1);
       const Sampling sampling = SamplingOf(member, options_.sampling);
-      const uint64_t rate = member.IsClock() ? kNsPerSecond / sampling.period
-                            : sampling.period != 0 ? kRateOfAPeriod : sampling.frequency;
+      const uint64_t rate = member.IsClock()       ? kNsPerSecond / sampling.period
+                            : sampling.period != 0 ? kRateOfAPeriod
+                                                   : sampling.frequency;
       samples_per_second += rate * member.cpus.size();
     }
   }
@@ -149,19 +156,22 @@ absl::Status Recorder::Run(uint64_t until_ns, const std::vector<int>& fds) {
     if (now >= until_ns) return absl::OkStatus();
     if (counters_->rotates() && now >= next_rotation_ns_) {
       counters_->Rotate();
-      next_rotation_ns_ = std::max(next_rotation_ns_ + options_.rotate_ns, now + options_.rotate_ns / 2);
+      next_rotation_ns_ =
+          std::max(next_rotation_ns_ + options_.rotate_ns, now + options_.rotate_ns / 2);
     }
     if (now >= next_housekeeping_ns_) {
       RETURN_IF_ERROR(KeepHouse());
       next_housekeeping_ns_ = now + kHousekeepingNs;
     }
-    const uint64_t wait_ns =
-        std::min({until_ns, next_housekeeping_ns_, counters_->rotates() ? next_rotation_ns_ : until_ns}) - now;
+    const uint64_t wait_ns = std::min({until_ns, next_housekeeping_ns_,
+                                       counters_->rotates() ? next_rotation_ns_ : until_ns}) -
+                             now;
     std::vector<pollfd> watched;
     for (const std::vector<int>& some : {fds, side_band_.fds(), {sampler_->message_fd()}}) {
       for (const int fd : some) watched.push_back({fd, POLLIN, 0});
     }
-    const timespec timeout{static_cast<time_t>(wait_ns / kNsPerSecond), static_cast<long>(wait_ns % kNsPerSecond)};
+    const timespec timeout{static_cast<time_t>(wait_ns / kNsPerSecond),
+                           static_cast<long>(wait_ns % kNsPerSecond)};
     ppoll(watched.data(), watched.size(), &timeout, nullptr);
     for (size_t index = 0; index < fds.size(); ++index) {
       if (watched[index].revents != 0) return absl::OkStatus();
@@ -172,19 +182,21 @@ absl::Status Recorder::Run(uint64_t until_ns, const std::vector<int>& fds) {
 }
 
 absl::Status Recorder::ReadMessages() {
-  const bool half_full = sampler_->ReadMessages([&](const pa_sample& sample, const StackCopy& copy) {
-    FinishedStack finished = finisher_->Finish(sample, copy);
-    const uint32_t stack = raw_.stacks.Intern({std::move(finished.frames), finished.complete});
-    for (const pa_delta& delta : std::span(sample.deltas, sample.delta_count)) {
-      raw_.Add(sample.task, stack, sample.cpu, delta.evsel, {delta.value, 1});
-    }
-    ++misses_;
-  });
+  const bool half_full =
+      sampler_->ReadMessages([&](const pa_sample& sample, const StackCopy& copy) {
+        FinishedStack finished = finisher_->Finish(sample, copy);
+        const uint32_t stack = raw_.stacks.Intern({std::move(finished.frames), finished.complete});
+        for (const pa_delta& delta : std::span(sample.deltas, sample.delta_count)) {
+          raw_.Add(sample.task, stack, sample.cpu, delta.evsel, {delta.value, 1});
+        }
+        ++misses_;
+      });
   return half_full ? Drain() : absl::OkStatus();
 }
 
 absl::Status Recorder::Drain() {
-  return sampler_->Drain([&](const pa_sum_key& key, const pa_sum& sum, std::span<const uint64_t> frames, bool complete) {
+  return sampler_->Drain([&](const pa_sum_key& key, const pa_sum& sum,
+                             std::span<const uint64_t> frames, bool complete) {
     const uint32_t stack = raw_.stacks.Intern({{frames.begin(), frames.end()}, complete});
     raw_.Add(key.task, stack, key.cpu, key.evsel, {sum.value, sum.samples});
   });
@@ -218,7 +230,8 @@ Profile Recorder::Finish() {
   profile.agent.side_band_losses = side_band_.losses();
   profile.warnings = agreement_.warnings;
   BuildProfile(raw_, factors,
-               {proc_, finisher_->binaries(), side_band_.kernel_code(), options_.keep_cgroup ? &cgroups_ : nullptr, options_.naming},
+               {proc_, finisher_->binaries(), side_band_.kernel_code(),
+                options_.keep_cgroup ? &cgroups_ : nullptr, options_.naming},
                profile);
   for (std::string& caveat : FindCaveats(profile)) profile.warnings.push_back(std::move(caveat));
   return profile;

@@ -3,7 +3,8 @@
 namespace pmuagent {
 
 void RotationQueue::Remove(int cpu, uint32_t group) {
-  for (auto entry = waiting_.lower_bound({cpu, 0, 0}); entry != waiting_.end() && std::get<0>(*entry) == cpu; ++entry) {
+  for (auto entry = waiting_.lower_bound({cpu, 0, 0});
+       entry != waiting_.end() && std::get<0>(*entry) == cpu; ++entry) {
     if (std::get<2>(*entry) == group) {
       waiting_.erase(entry);
       return;

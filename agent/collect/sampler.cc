@@ -69,8 +69,8 @@ absl::Status TakeAll(const bpf_map* map, const Visitor& visit) {
   uint32_t position = 0;
   for (void* from = nullptr;; from = &position) {
     uint32_t count = kBatch;
-    const int error = bpf_map_lookup_and_delete_batch(bpf_map__fd(map), from, &position, keys.data(),
-                                                      values.data(), &count, nullptr);
+    const int error = bpf_map_lookup_and_delete_batch(bpf_map__fd(map), from, &position,
+                                                      keys.data(), values.data(), &count, nullptr);
     if (error != 0 && error != -ENOENT) return BpfFailure("drain a map", -error);
     for (uint32_t index = 0; index < count; ++index) visit(keys[index], values[index]);
     if (error == -ENOENT) return absl::OkStatus();
@@ -81,13 +81,15 @@ absl::Status TakeAll(const bpf_map* map, const Visitor& visit) {
 
 absl::StatusOr<std::unique_ptr<Sampler>> Sampler::Load(const RecordOptions& options,
                                                        uint32_t evsel_count,
-                                                       uint64_t samples_per_second, const Fd& cgroup) {
+                                                       uint64_t samples_per_second,
+                                                       const Fd& cgroup) {
   libbpf_set_print(LogLibbpf);
   std::unique_ptr<Sampler> sampler(new Sampler);
   sampler->bpf_ = sampler_bpf__open();
   if (sampler->bpf_ == nullptr) return BpfFailure("open the BPF programs", errno);
   RETURN_IF_ERROR(sampler->Configure(options, evsel_count, samples_per_second));
-  if (const int error = sampler_bpf__load(sampler->bpf_)) return BpfFailure("load the BPF programs", -error);
+  if (const int error = sampler_bpf__load(sampler->bpf_))
+    return BpfFailure("load the BPF programs", -error);
   RETURN_IF_ERROR(sampler->MapArrays());
   RETURN_IF_ERROR(sampler->Start(cgroup));
   return sampler;
@@ -119,8 +121,9 @@ absl::Status Sampler::Configure(const RecordOptions& options, uint32_t evsel_cou
   }
   // A second of samples fits in a buffer even if every one is different, and an eighth of a second
   // in the ring even if every one misses.
-  settings.sum_capacity = sizes.map_entries != 0 ? sizes.map_entries
-                                                 : std::clamp<uint64_t>(samples_per_second, 4096, 65536);
+  settings.sum_capacity = sizes.map_entries != 0
+                              ? sizes.map_entries
+                              : std::clamp<uint64_t>(samples_per_second, 4096, 65536);
   settings.stack_word_capacity = settings.sum_capacity * kWordsPerStack;
   settings.ring_bytes = std::bit_ceil(
       sizes.ring_kib != 0 ? std::max<uint64_t>(uint64_t{sizes.ring_kib} << 10, getpagesize())
@@ -139,7 +142,8 @@ absl::Status Sampler::Configure(const RecordOptions& options, uint32_t evsel_cou
       {maps.counters, cpu_count_ * evsel_count},
       {maps.perf_events, cpu_count_ * evsel_count},
       {maps.chunks, RuleStore::kMaxChunks},
-      {maps.rule_arena, std::max<uint64_t>(uint64_t{sizes.rules_kib} * 128, RuleStore::kMinArenaWords)},
+      {maps.rule_arena,
+       std::max<uint64_t>(uint64_t{sizes.rules_kib} * 128, RuleStore::kMinArenaWords)},
       {maps.sums_0, settings.sum_capacity},
       {maps.sums_1, settings.sum_capacity},
       {maps.stacks_0, settings.sum_capacity},
@@ -148,8 +152,8 @@ absl::Status Sampler::Configure(const RecordOptions& options, uint32_t evsel_cou
   for (bpf_map* words : {maps.stack_words_0, maps.stack_words_1}) {
     bpf_map__set_value_size(words, (settings.stack_word_capacity + PA_MAX_FRAMES + 1) * 8);
   }
-  bpf_program__set_autoload(bpf_->progs.follow_fork,
-                            settings.only_listed_processes != 0 || settings.only_listed_threads != 0);
+  bpf_program__set_autoload(bpf_->progs.follow_fork, settings.only_listed_processes != 0 ||
+                                                         settings.only_listed_threads != 0);
   bpf_program__set_autoload(bpf_->progs.follow_exec, target.command);
   return absl::OkStatus();
 }
@@ -170,11 +174,12 @@ absl::Status Sampler::MapArrays() {
 }
 
 absl::Status Sampler::Start(const Fd& cgroup) {
-  if (const int error = RunNow(bpf_->progs.learn_agent_namespace, 0)) return BpfFailure("run a BPF program", -error);
+  if (const int error = RunNow(bpf_->progs.learn_agent_namespace, 0))
+    return BpfFailure("run a BPF program", -error);
   const uint32_t index = 0;
   const int cgroup_fd = cgroup.get();
-  if (cgroup.valid() &&
-      bpf_map_update_elem(bpf_map__fd(bpf_->maps.target_cgroup), &index, &cgroup_fd, BPF_ANY) != 0) {
+  if (cgroup.valid() && bpf_map_update_elem(bpf_map__fd(bpf_->maps.target_cgroup), &index,
+                                            &cgroup_fd, BPF_ANY) != 0) {
     return BpfFailure("filter by that cgroup", errno);
   }
   if (const int error = sampler_bpf__attach(bpf_)) return BpfFailure("follow forks", -error);
@@ -190,7 +195,8 @@ std::vector<uint32_t> Sampler::ListedProcesses() const {
   std::vector<uint32_t> pids;
   const std::span<uint64_t> words = listed_processes_.As<uint64_t>();
   for (uint32_t word = 0; word < words.size(); ++word) {
-    for (uint64_t bits = words[word]; bits != 0; bits &= bits - 1) pids.push_back(word * 64 + std::countr_zero(bits));
+    for (uint64_t bits = words[word]; bits != 0; bits &= bits - 1)
+      pids.push_back(word * 64 + std::countr_zero(bits));
   }
   return pids;
 }
@@ -213,14 +219,16 @@ absl::StatusOr<Fd> Sampler::Attach(EvselId id, const Fd& event) {
   std::memset(&link_options, 0, sizeof(link_options));
   link_options.sz = sizeof(link_options);
   link_options.perf_event.bpf_cookie = id;
-  Fd link(bpf_link_create(bpf_program__fd(bpf_->progs.on_overflow), event.get(), BPF_PERF_EVENT, &link_options));
+  Fd link(bpf_link_create(bpf_program__fd(bpf_->progs.on_overflow), event.get(), BPF_PERF_EVENT,
+                          &link_options));
   if (!link.valid()) return BpfFailure("attach BPF to an event", errno);
   return link;
 }
 
 pa_counter Sampler::TakeCounter(int cpu, EvselId id) {
   WaitForRunningPrograms();
-  return std::exchange(counters_.As<pa_counter>()[pa_counter_slot(cpu, id, bpf_->rodata->settings.evsel_count)], {});
+  return std::exchange(
+      counters_.As<pa_counter>()[pa_counter_slot(cpu, id, bpf_->rodata->settings.evsel_count)], {});
 }
 
 std::optional<pa_file_key> Sampler::KeyOf(const Fd& file) {
@@ -287,7 +295,8 @@ void Sampler::WaitForRunningPrograms() const {
   std::atomic_thread_fence(std::memory_order_seq_cst);
   for (const pa_cpu& cpu : cpus_.As<pa_cpu>()) {
     const uint64_t sequence = __atomic_load_n(&cpu.sequence, __ATOMIC_ACQUIRE);
-    while (sequence % 2 == 1 && __atomic_load_n(&cpu.sequence, __ATOMIC_ACQUIRE) == sequence) sched_yield();
+    while (sequence % 2 == 1 && __atomic_load_n(&cpu.sequence, __ATOMIC_ACQUIRE) == sequence)
+      sched_yield();
   }
 }
 
@@ -298,11 +307,13 @@ absl::Status Sampler::Drain(const SumHandler& on_sum) {
   if (state.use[buffer].stack_words == 0) return absl::OkStatus();
 
   absl::flat_hash_map<uint64_t, uint64_t> first_words;
-  RETURN_IF_ERROR((TakeAll<uint64_t, uint64_t>(buffer == 0 ? bpf_->maps.stacks_0 : bpf_->maps.stacks_1,
-                                               [&](uint64_t id, uint64_t first) { first_words[id] = first; })));
+  RETURN_IF_ERROR(
+      (TakeAll<uint64_t, uint64_t>(buffer == 0 ? bpf_->maps.stacks_0 : bpf_->maps.stacks_1,
+                                   [&](uint64_t id, uint64_t first) { first_words[id] = first; })));
   const std::span<const uint64_t> words = stack_words_[buffer].As<uint64_t>();
   RETURN_IF_ERROR((TakeAll<pa_sum_key, pa_sum>(
-      buffer == 0 ? bpf_->maps.sums_0 : bpf_->maps.sums_1, [&](const pa_sum_key& key, const pa_sum& sum) {
+      buffer == 0 ? bpf_->maps.sums_0 : bpf_->maps.sums_1,
+      [&](const pa_sum_key& key, const pa_sum& sum) {
         const uint64_t first = first_words.at(key.stack_id);
         const auto header = std::bit_cast<pa_stack_header>(words[first]);
         on_sum(key, sum, words.subspan(first + 1, header.frame_count), header.complete != 0);

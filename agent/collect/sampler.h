@@ -31,7 +31,8 @@ class Sampler {
   // `cgroup` is the target's, if it has one.
   static absl::StatusOr<std::unique_ptr<Sampler>> Load(const RecordOptions& options,
                                                        uint32_t evsel_count,
-                                                       uint64_t samples_per_second, const Fd& cgroup);
+                                                       uint64_t samples_per_second,
+                                                       const Fd& cgroup);
   Sampler(const Sampler&) = delete;
   Sampler& operator=(const Sampler&) = delete;
   ~Sampler();
@@ -67,7 +68,8 @@ class Sampler {
 
  private:
   Sampler() = default;
-  absl::Status Configure(const RecordOptions& options, uint32_t evsel_count, uint64_t samples_per_second);
+  absl::Status Configure(const RecordOptions& options, uint32_t evsel_count,
+                         uint64_t samples_per_second);
   absl::Status MapArrays();
   absl::Status Start(const Fd& cgroup);
   void WaitForRunningPrograms() const;

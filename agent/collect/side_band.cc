@@ -31,10 +31,12 @@ perf_event_attr DummyAttr(size_t ring_bytes) {
 SideBand::SideBand(ProcessTable& processes, Cgroups& cgroups, uint32_t ring_kib)
     : processes_(processes),
       cgroups_(cgroups),
-      ring_bytes_(std::bit_ceil(std::max<size_t>({size_t{ring_kib} << 10, 8192, static_cast<size_t>(getpagesize())}))) {}
+      ring_bytes_(std::bit_ceil(
+          std::max<size_t>({size_t{ring_kib} << 10, 8192, static_cast<size_t>(getpagesize())}))) {}
 
 absl::StatusOr<CpuMap> SideBand::WatchNewCpus() {
-  ASSIGN_OR_RETURN(const CpuMap online, ParseCpuMap(ReadValue("/sys/devices/system/cpu/online").value_or("")));
+  ASSIGN_OR_RETURN(const CpuMap online,
+                   ParseCpuMap(ReadValue("/sys/devices/system/cpu/online").value_or("")));
   const bool running = !rings_.empty();
   CpuMap fresh;
   for (const int cpu : online) {
@@ -45,7 +47,8 @@ absl::StatusOr<CpuMap> SideBand::WatchNewCpus() {
       return errno == EACCES || errno == EPERM ? PermissionFailure("open a perf event")
                                                : SystemFailure("open a perf event", errno);
     }
-    auto memory = SharedMemory::Map(event.get(), ring_bytes_ + getpagesize(), PROT_READ | PROT_WRITE);
+    auto memory =
+        SharedMemory::Map(event.get(), ring_bytes_ + getpagesize(), PROT_READ | PROT_WRITE);
     if (!memory.ok()) {
       return Failure(memory.status().message(), "; grant CAP_IPC_LOCK, or raise ulimit -l");
     }
@@ -71,7 +74,9 @@ CpuMap SideBand::cpus() const {
 CpuMap SideBand::FindStalledCpus() const {
   CpuMap stalled;
   for (const auto& [cpu, ring] : rings_) {
-    const auto enabled_ns = [&event = ring.event] { return ReadPerfEvent(event).value_or(Reading{}).enabled_ns; };
+    const auto enabled_ns = [&event = ring.event] {
+      return ReadPerfEvent(event).value_or(Reading{}).enabled_ns;
+    };
     const uint64_t before = enabled_ns();
     if (enabled_ns() != before) continue;
     usleep(20'000);  // Without a counter to read, the scheduler's clock only moves at each tick.
@@ -94,7 +99,8 @@ void SideBand::ReadRing(Ring& ring) {
   if (head == tail) return;
   const StringView data(ring.memory.As<char>().data() + getpagesize(), ring_bytes_);
   const StringView until_wrap = data.substr(tail % ring_bytes_, head - tail);
-  const std::string bytes = absl::StrCat(until_wrap, data.substr(0, head - tail - until_wrap.size()));
+  const std::string bytes =
+      absl::StrCat(until_wrap, data.substr(0, head - tail - until_wrap.size()));
   __atomic_store_n(&control.data_tail, head, __ATOMIC_RELEASE);
 
   // The kernel reports a loss only once there is room again, so a full ring counts as one now.
@@ -103,7 +109,8 @@ void SideBand::ReadRing(Ring& ring) {
     const auto header = ByteReader(rest).Read<perf_event_header>();
     const StringView one = rest.substr(0, std::max<size_t>(header.size, sizeof(header)));
     rest.remove_prefix(one.size());
-    if (header.type == PERF_RECORD_LOST) pending_.push_back({SideBandRecord::kLoss, ring.latest_ns + 1});
+    if (header.type == PERF_RECORD_LOST)
+      pending_.push_back({SideBandRecord::kLoss, ring.latest_ns + 1});
     if (auto record = ParseSideBandRecord(one)) {
       ring.latest_ns = record->time_ns;
       pending_.push_back(*std::move(record));
@@ -122,7 +129,9 @@ void SideBand::ReadRing(Ring& ring) {
 void SideBand::CatchUp() {
   for (auto& [cpu, ring] : rings_) ReadRing(ring);
   if (pending_.empty()) return;
-  const auto earlier = [](const SideBandRecord& a, const SideBandRecord& b) { return a.time_ns < b.time_ns; };
+  const auto earlier = [](const SideBandRecord& a, const SideBandRecord& b) {
+    return a.time_ns < b.time_ns;
+  };
   const uint64_t horizon = std::max_element(pending_.begin(), pending_.end(), earlier)->time_ns;
   for (auto& [cpu, ring] : rings_) ReadRing(ring);
   std::stable_sort(pending_.begin(), pending_.end(), earlier);
@@ -134,11 +143,16 @@ void SideBand::CatchUp() {
 void SideBand::Apply(const SideBandRecord& record) {
   const MappedRange& range = record.range;
   switch (record.kind) {
-    case SideBandRecord::kMmap: return processes_.OnMmap(record.pid, range, record.time_ns);
-    case SideBandRecord::kExec: return processes_.OnExec(record.pid, record.time_ns);
-    case SideBandRecord::kFork: return processes_.OnFork(record.parent, record.pid, record.time_ns);
-    case SideBandRecord::kMainThreadExit: return processes_.OnMainThreadExit(record.pid);
-    case SideBandRecord::kCgroup: return cgroups_.OnCreate(record.id, range.path);
+    case SideBandRecord::kMmap:
+      return processes_.OnMmap(record.pid, range, record.time_ns);
+    case SideBandRecord::kExec:
+      return processes_.OnExec(record.pid, record.time_ns);
+    case SideBandRecord::kFork:
+      return processes_.OnFork(record.parent, record.pid, record.time_ns);
+    case SideBandRecord::kMainThreadExit:
+      return processes_.OnMainThreadExit(record.pid);
+    case SideBandRecord::kCgroup:
+      return cgroups_.OnCreate(record.id, range.path);
     case SideBandRecord::kLoss:
       ++losses_;
       return processes_.OnLoss(record.time_ns);
@@ -146,7 +160,8 @@ void SideBand::Apply(const SideBandRecord& record) {
       if (evsels_by_kernel_id_.contains(record.id)) ++throttles_[evsels_by_kernel_id_[record.id]];
       return;
     case SideBandRecord::kKernelCode:
-      if (kernel_code_.size() < kMaxKernelCode) kernel_code_.push_back({range.start, range.end - range.start, range.path});
+      if (kernel_code_.size() < kMaxKernelCode)
+        kernel_code_.push_back({range.start, range.end - range.start, range.path});
       return;
   }
 }

@@ -48,7 +48,8 @@ std::optional<SideBandRecord> ParseSideBandRecord(StringView bytes) {
       break;
     case PERF_RECORD_FORK:
     case PERF_RECORD_EXIT:
-      record.kind = header.type == PERF_RECORD_FORK ? SideBandRecord::kFork : SideBandRecord::kMainThreadExit;
+      record.kind =
+          header.type == PERF_RECORD_FORK ? SideBandRecord::kFork : SideBandRecord::kMainThreadExit;
       useful = ReadTask(reader, record) && record.pid != 0;
       break;
     case PERF_RECORD_THROTTLE:

@@ -17,7 +17,8 @@ uint64_t ModifiedNs(const Fd& file) {
 
 }  // namespace
 
-Binary::Binary(uint32_t id, std::string path, std::unique_ptr<ElfFile> elf, std::shared_ptr<Fd> root)
+Binary::Binary(uint32_t id, std::string path, std::unique_ptr<ElfFile> elf,
+               std::shared_ptr<Fd> root)
     : id_(id), path_(std::move(path)), elf_(std::move(elf)), root_(std::move(root)) {
   if (elf_) modified_ns_ = ModifiedNs(elf_->fd());
 }

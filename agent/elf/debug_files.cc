@@ -55,7 +55,8 @@ std::unique_ptr<ElfFile> Search(const Binary& binary, const std::vector<std::str
     if (root == nullptr) continue;
     for (const std::string& path : paths) {
       // Outside its root, a process may only lead us to the folder of installed debug files.
-      if (root == &our_root && (!absl::StartsWith(path, kDebugFolder) || absl::StrContains(path, "/../"))) {
+      if (root == &our_root &&
+          (!absl::StartsWith(path, kDebugFolder) || absl::StrContains(path, "/../"))) {
         continue;
       }
       Fd file = OpenRegularFileInRoot(*root, path);
@@ -143,8 +144,8 @@ std::unique_ptr<ElfFile> DownloadDebugFile(const ElfFile& elf) {
   if (client == nullptr) return nullptr;
   const absl::Cleanup end = [&] { PMUAGENT_IMPORT(debuginfod_end)(client); };
   const auto* hexadecimal = reinterpret_cast<const unsigned char*>(elf.build_id().c_str());
-  std::unique_ptr<ElfFile> file =
-      ElfFile::Open(Fd(PMUAGENT_IMPORT(debuginfod_find_debuginfo)(client, hexadecimal, 0, nullptr)));
+  std::unique_ptr<ElfFile> file = ElfFile::Open(
+      Fd(PMUAGENT_IMPORT(debuginfod_find_debuginfo)(client, hexadecimal, 0, nullptr)));
 #undef PMUAGENT_IMPORT
   return file && file->build_id() == elf.build_id() ? std::move(file) : nullptr;
 }

@@ -51,7 +51,8 @@ void ElfFile::ReadHeaders(Elf* elf) {
   }
   if (header_.e_shstrndx < sections_.size()) {
     const Elf64_Shdr& table = sections_[header_.e_shstrndx].header;
-    const std::string names = ReadAt(file_, table.sh_offset, std::min<uint64_t>(table.sh_size, 65536));
+    const std::string names =
+        ReadAt(file_, table.sh_offset, std::min<uint64_t>(table.sh_size, 65536));
     for (Section& section : sections_) {
       section.name = std::string(ByteReader(names, section.header.sh_name).CString().substr(0, 64));
     }

@@ -41,7 +41,8 @@ class Parser {
   }
 
   absl::Status Unexpected(StringView wanted) {
-    const std::string found = AtEnd() ? "the end" : absl::StrCat("'", text_.substr(position_, 1), "'");
+    const std::string found =
+        AtEnd() ? "the end" : absl::StrCat("'", text_.substr(position_, 1), "'");
     return ErrorAt(position_, absl::StrCat("expected ", wanted, " but found ", found));
   }
 
@@ -223,8 +224,9 @@ absl::StatusOr<uint64_t> ParseNumber(const Word& word) {
     return ErrorAt(word.position, "the number is wider than 64 bits; use a smaller one");
   }
   if (result.ec != std::errc() || result.ptr != end) {
-    return ErrorAt(word.position, absl::StrCat("'", word.text,
-                                               "' is not an unsigned number; write it like 60 or 0x3c"));
+    return ErrorAt(
+        word.position,
+        absl::StrCat("'", word.text, "' is not an unsigned number; write it like 60 or 0x3c"));
   }
   return value;
 }

@@ -146,9 +146,9 @@ class Planner {
     }
     if (!torn) return absl::OkStatus();
     const bool topdown = std::any_of(members.begin(), members.end(), IsTopdownMetric);
-    const std::string cause = absl::StrCat(
-        "members differ in PMU or cpu map", topdown ? ", or are top-down metrics" : "", ": ",
-        DescribeMembers(members));
+    const std::string cause =
+        absl::StrCat("members differ in PMU or cpu map", topdown ? ", or are top-down metrics" : "",
+                     ": ", DescribeMembers(members));
     if (strict_) {
       return Failure("a group cannot hold, because its ", cause,
                      "; write separate groups, or drop --strict");

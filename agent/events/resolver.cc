@@ -172,7 +172,7 @@ class Resolver {
   absl::StatusOr<Evsels> Breakpoint(const BreakpointSyntax& breakpoint) {
     Evsel evsel = BlankEvsel(*machine_.FindPmu("breakpoint"));
     for (const char letter : breakpoint.access.text) {
-      const uint32_t bit = letter == 'r' ? HW_BREAKPOINT_R
+      const uint32_t bit = letter == 'r'   ? HW_BREAKPOINT_R
                            : letter == 'w' ? HW_BREAKPOINT_W
                                            : HW_BREAKPOINT_X;
       if ((evsel.bp_type & bit) != 0) {
@@ -246,8 +246,8 @@ absl::StatusOr<std::vector<Evsel>> ResolveEvent(const Machine& machine, const Ev
       evsel.meaning = Meaning::kClock;
       evsel.unit = "ns";
     }
-    if (evsel.IsSoftware() && (evsel.config[0] == PERF_COUNT_SW_DUMMY ||
-                               evsel.config[0] == PERF_COUNT_SW_BPF_OUTPUT)) {
+    if (evsel.IsSoftware() &&
+        (evsel.config[0] == PERF_COUNT_SW_DUMMY || evsel.config[0] == PERF_COUNT_SW_BPF_OUTPUT)) {
       evsel.can_sample = false;  // It never overflows, so it must not be left to read others.
     }
   }

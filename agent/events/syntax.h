@@ -36,7 +36,7 @@ struct BreakpointSyntax {
 
 // `name`, `name/terms/`, `system:event` or `mem:...`, with modifiers.
 struct EventSyntax {
-  std::string text;      // As typed.
+  std::string text;       // As typed.
   std::string bare_text;  // Without modifiers and white space.
   Word name;
   std::vector<Word> qualifiers;  // What follows colons: a tracepoint's name, or unit masks.

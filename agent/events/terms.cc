@@ -178,8 +178,9 @@ class PmuEncoder {
 
   absl::Status ApplyAlias(const Alias& alias, size_t position) {
     const auto damaged = [&] {
-      return ErrorAt(position, absl::StrCat("sysfs describes ", pmu_.name, "/", alias.name, "/ as '",
-                                            alias.terms, "', which its formats cannot encode"));
+      return ErrorAt(position,
+                     absl::StrCat("sysfs describes ", pmu_.name, "/", alias.name, "/ as '",
+                                  alias.terms, "', which its formats cannot encode"));
     };
     const absl::StatusOr<std::vector<Term>> terms = ParseTerms(alias.terms);
     if (!terms.ok()) return damaged();
@@ -203,8 +204,8 @@ class PmuEncoder {
       }
     }
     if (!missing.empty()) {
-      return ErrorAt(position, absl::StrCat(alias.name, " has parameters; add ",
-                                            absl::StrJoin(missing, ",")));
+      return ErrorAt(
+          position, absl::StrCat(alias.name, " has parameters; add ", absl::StrJoin(missing, ",")));
     }
     evsel_.unit = alias.unit;
     evsel_.scale = alias.scale;

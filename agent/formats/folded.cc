@@ -15,14 +15,16 @@ std::string FormatFolded(const Profile& profile, const View& view) {
   };
   absl::flat_hash_map<std::pair<StringView, uint32_t>, uint64_t> by_stack;
   for (const Sample& sample : profile.samples) {
-    if (is_shown(sample.evsel)) by_stack[{profile.tasks[sample.task].comm, sample.stack}] += sample.weight.value;
+    if (is_shown(sample.evsel))
+      by_stack[{profile.tasks[sample.task].comm, sample.stack}] += sample.weight.value;
   }
   const FrameNames names(profile, view.inlined_calls);
   std::map<std::string, uint64_t> lines;
   for (const auto& [key, value] : by_stack) {
     const std::string comm = key.first.empty() ? "[unnamed]" : FoldedName(key.first);
     // With its space, a stack sorts as its whole line does.
-    lines[absl::StrCat(comm, ";", absl::StrJoin(names.Of(profile.stacks[key.second]), ";"), " ")] += value;
+    lines[absl::StrCat(comm, ";", absl::StrJoin(names.Of(profile.stacks[key.second]), ";"), " ")] +=
+        value;
   }
   for (const Event& event : profile.events) {
     if (is_shown(event.id)) lines[absl::StrCat(kLost, " ")] += event.scaled_lost;

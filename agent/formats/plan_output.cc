@@ -62,7 +62,8 @@ std::string FormatPlanJson(const Plan& plan) {
 
 std::string FormatPlanText(const Plan& plan) {
   Table table;
-  for (const char* heading : {"group", "id", "event", "pmu", "cpus", "type", "config", "settings"}) {
+  for (const char* heading :
+       {"group", "id", "event", "pmu", "cpus", "type", "config", "settings"}) {
     table.AddColumn(heading, Table::kLeft);
   }
   for (const Group& group : plan.groups) {
@@ -73,10 +74,14 @@ std::string FormatPlanText(const Plan& plan) {
       for (const auto& setting : json.items()) {
         const Json& value = setting.value();
         absl::StrAppend(&settings, setting.key(), value.is_boolean() ? "" : "=",
-                        value.is_boolean() ? "" : value.is_string() ? value.get<std::string>() : value.dump(), " ");
+                        value.is_boolean()  ? ""
+                        : value.is_string() ? value.get<std::string>()
+                                            : value.dump(),
+                        " ");
       }
       table.AddRow({std::exchange(label, ""), absl::StrCat(evsel.id), evsel.name, evsel.pmu->name,
-                    FormatCpuMap(evsel.cpus), absl::StrCat(evsel.type), Hex(evsel.config[0]), settings});
+                    FormatCpuMap(evsel.cpus), absl::StrCat(evsel.type), Hex(evsel.config[0]),
+                    settings});
     }
   }
   return table.Render();

@@ -49,7 +49,8 @@ struct StackKey {
 
   bool operator<(const StackKey& other) const {
     return std::tie(comm, pid, tid, cpu, cgroup, frames, complete) <
-           std::tie(other.comm, other.pid, other.tid, other.cpu, other.cgroup, other.frames, other.complete);
+           std::tie(other.comm, other.pid, other.tid, other.cpu, other.cgroup, other.frames,
+                    other.complete);
   }
 };
 
@@ -82,7 +83,8 @@ void AppendStacks(const Profile& profile, const View& view, std::string& text) {
   }
   StringView separator = "\n    ";
   for (const auto& [key, columns] : stacks) {
-    absl::StrAppend(&text, std::exchange(separator, ",\n    "), StackJson(key, columns, profile, view));
+    absl::StrAppend(&text, std::exchange(separator, ",\n    "),
+                    StackJson(key, columns, profile, view));
   }
 }
 

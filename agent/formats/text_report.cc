@@ -49,12 +49,14 @@ double Share(uint64_t part, uint64_t whole) {
 std::string Percent(double share) { return absl::StrFormat("%.2f%%", 100 * share); }
 
 std::string Header(const Profile& profile) {
-  std::string text = absl::StrFormat("%.2f s of %s, %s\n", static_cast<double>(profile.duration_ns) / 1e9,
-                                     profile.target, profile.sampling);
+  std::string text =
+      absl::StrFormat("%.2f s of %s, %s\n", static_cast<double>(profile.duration_ns) / 1e9,
+                      profile.target, profile.sampling);
   std::set<std::string> described;
   for (const Event& event : profile.events) {
     const auto pmu = profile.pmu_capabilities.find(event.pmu);
-    if (event.Counted() && pmu != profile.pmu_capabilities.end() && described.insert(event.pmu).second) {
+    if (event.Counted() && pmu != profile.pmu_capabilities.end() &&
+        described.insert(event.pmu).second) {
       absl::StrAppend(&text, pmu->second.Describe(event.pmu), "\n");
     }
   }
@@ -63,19 +65,24 @@ std::string Header(const Profile& profile) {
 
 std::string BooksLine(const Event& event) {
   if (!event.Counted()) {
-    return absl::StrCat(event.name, event.status == EventStatus::kUnsupported ? ": not supported" : ": not counted",
-                        event.reason.empty() ? "" : " (" + event.reason + ")", "\n");
+    return absl::StrCat(
+        event.name, event.status == EventStatus::kUnsupported ? ": not supported" : ": not counted",
+        event.reason.empty() ? "" : " (" + event.reason + ")", "\n");
   }
   if (!event.has_stacks) return "";
   const Books& books = event.books;
   std::string text = event.name;
-  if (event.status == EventStatus::kSubstituted) absl::StrAppend(&text, " (in place of ", event.requested, ")");
-  absl::StrAppendFormat(&text, ": total %s = attributed %s + idle %s + filtered %s + lost %s + unsampled %s; %d samples",
-                        Amount(books.total, event), Amount(books.attributed, event), Amount(books.idle, event),
-                        Amount(books.filtered, event), Amount(books.lost, event),
-                        Amount(books.unsampled, event), event.samples);
+  if (event.status == EventStatus::kSubstituted)
+    absl::StrAppend(&text, " (in place of ", event.requested, ")");
+  absl::StrAppendFormat(
+      &text,
+      ": total %s = attributed %s + idle %s + filtered %s + lost %s + unsampled %s; %d samples",
+      Amount(books.total, event), Amount(books.attributed, event), Amount(books.idle, event),
+      Amount(books.filtered, event), Amount(books.lost, event), Amount(books.unsampled, event),
+      event.samples);
   if (event.read_by_leader) text += ", read at the leader's";
-  if (event.coverage < 1) absl::StrAppend(&text, "; coverage ", Percent(event.coverage), ", scaled up below");
+  if (event.coverage < 1)
+    absl::StrAppend(&text, "; coverage ", Percent(event.coverage), ", scaled up below");
   return text + "\n";
 }
 
@@ -94,7 +101,8 @@ std::string CountedTotals(const Profile& profile) {
     uint64_t sum = 0;
     bool alike = true;
     for (const Event* unit : units) {
-      table.AddRow({Amount(unit->scaled_total, *unit), Percent(unit->coverage), unit->cpus, unit->name});
+      table.AddRow(
+          {Amount(unit->scaled_total, *unit), Percent(unit->coverage), unit->cpus, unit->name});
       sum += unit->scaled_total;
       alike &= unit->unit == units.front()->unit && unit->scale == units.front()->scale;
     }
@@ -112,7 +120,8 @@ class HistogramTable {
         histogram_(BuildHistogram(profile, view.sort, view.value.ids)),
         has_callees_(std::any_of(view.sort.begin(), view.sort.end(), DependsOnCode)) {
     for (const Event& event : profile.events) {
-      if (event.Counted() && event.has_stacks) members_.push_back({&event, RatioFor(event, profile.events)});
+      if (event.Counted() && event.has_stacks)
+        members_.push_back({&event, RatioFor(event, profile.events)});
     }
   }
 
@@ -124,10 +133,12 @@ class HistogramTable {
     for (const size_t index : shown) AddRow(histogram_.rows[index]);
     std::string text = "\n" + table_.Render();
     if (shown.size() < histogram_.rows.size()) {
-      absl::StrAppend(&text, histogram_.rows.size() - shown.size(), " more rows; --rows 0 shows all.\n");
+      absl::StrAppend(&text, histogram_.rows.size() - shown.size(),
+                      " more rows; --rows 0 shows all.\n");
     }
     if (any_uncertain_) {
-      absl::StrAppend(&text, "~ marks an uncertain ratio: it rests on fewer than ", kSamplesForCertainty, " samples.\n");
+      absl::StrAppend(&text, "~ marks an uncertain ratio: it rests on fewer than ",
+                      kSamplesForCertainty, " samples.\n");
     }
     return text;
   }
@@ -155,7 +166,8 @@ class HistogramTable {
       groups.back().column_count += events.back().column_count;
       previous = member.event;
     }
-    for (const SortKey key : view_.sort) table_.AddColumn(std::string(SortKeyName(key)), Table::kLeft);
+    for (const SortKey key : view_.sort)
+      table_.AddColumn(std::string(SortKeyName(key)), Table::kLeft);
     table_.AddSpans(std::move(groups));
     table_.AddSpans(std::move(events));
   }
@@ -164,17 +176,21 @@ class HistogramTable {
   std::set<size_t> ChooseRows() const {
     const std::vector<HistogramRow>& rows = histogram_.rows;
     std::set<size_t> shown;
-    for (size_t index = 0; index < rows.size() && (view_.rows == 0 || index < view_.rows); ++index) {
+    for (size_t index = 0; index < rows.size() && (view_.rows == 0 || index < view_.rows);
+         ++index) {
       shown.insert(index);
     }
-    const auto add_best = [&](const std::vector<EvselId>& ids, Columns HistogramRow::*columns, double least) {
+    const auto add_best = [&](const std::vector<EvselId>& ids, Columns HistogramRow::*columns,
+                              double least) {
       std::multimap<double, size_t, std::greater<>> best;
       for (size_t index = 0; index < rows.size(); ++index) {
-        const double share = Share((rows[index].*columns).ValueOf(ids), histogram_.total.ValueOf(ids));
+        const double share =
+            Share((rows[index].*columns).ValueOf(ids), histogram_.total.ValueOf(ids));
         if (share >= least) best.emplace(share, index);
       }
       size_t room = view_.rows / 3;
-      for (auto row = best.begin(); row != best.end() && room > 0; ++row, --room) shown.insert(row->second);
+      for (auto row = best.begin(); row != best.end() && room > 0; ++row, --room)
+        shown.insert(row->second);
     };
     for (const Member& member : members_) add_best({member.event->id}, &HistogramRow::self, 0.01);
     add_best(view_.value.ids, &HistogramRow::with_callees, kCallerShare);

@@ -25,7 +25,8 @@ void AddressSpace::FillGaps(const std::vector<MappedRange>& ranges) {
     const auto file = std::make_shared<MappedFile>(MappedFile{range});
     for (uint64_t start = range.start; start < range.end;) {
       const auto next = current_.upper_bound(start);
-      const uint64_t end = next == current_.end() ? range.end : std::min(range.end, next->second.start);
+      const uint64_t end =
+          next == current_.end() ? range.end : std::min(range.end, next->second.start);
       const uint64_t resume = next == current_.end() ? range.end : next->second.end;
       if (start < end) current_[end] = {start, end, file};
       start = resume;

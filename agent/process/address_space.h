@@ -13,7 +13,7 @@ namespace pmuagent {
 // One call of mmap. A fork shares it with the child.
 struct MappedFile {
   MappedRange range;
-  uint64_t mapped_ns = 0;  // 0 if it was found in /proc.
+  uint64_t mapped_ns = 0;          // 0 if it was found in /proc.
   const Binary* binary = nullptr;  // Set once it has been opened.
 
   uint64_t OffsetOf(uint64_t address) const { return address - range.start + range.offset; }

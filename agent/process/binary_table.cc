@@ -54,7 +54,8 @@ bool IsWhatWasMapped(const Fd& file, const MappedFile& mapped, bool still_mapped
   const uint64_t mapped_at = now - (MonotonicNs() - mapped.mapped_ns) + kNsPerMs;
   const uint64_t changed = ToNs(status.st_ctim);
   // A change in the future only shows that some clock is wrong.
-  return changed <= mapped_at || changed > now || (still_mapped && ToNs(status.st_mtim) <= mapped_at);
+  return changed <= mapped_at || changed > now ||
+         (still_mapped && ToNs(status.st_mtim) <= mapped_at);
 }
 
 Fd OpenMapped(const std::string& folder, const MappedRange& range) {
@@ -134,7 +135,8 @@ std::vector<std::shared_ptr<Fd>> BinaryTable::LikelyRoots(const Process& process
 std::shared_ptr<Fd> BinaryTable::RootOf(const std::string& folder) {
   Fd root(open((folder + "/root").c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   struct statx status {};
-  if (statx(root.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_MNT_ID, &status) != 0) {
+  if (statx(root.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_MNT_ID,
+            &status) != 0) {
     return nullptr;
   }
   std::erase_if(roots_, [](const auto& entry) { return entry.second.expired(); });

@@ -18,7 +18,8 @@ namespace pmuagent {
 class BinaryTable {
  public:
   // `on_open` sees each new binary that could be read.
-  BinaryTable(const ProcFs& proc, ProcessTable& processes, std::function<void(const Binary&)> on_open);
+  BinaryTable(const ProcFs& proc, ProcessTable& processes,
+              std::function<void(const Binary&)> on_open);
 
   // The very file that was mapped, or else a binary that has nothing but its name. Null for memory
   // that holds no file's code.
@@ -37,7 +38,8 @@ class BinaryTable {
   const Binary* Open(const Process& process, const MappedFile& mapped, const std::string& path);
   const Binary* Adopt(Fd file, const std::string& path, std::shared_ptr<Fd> root);
   const Binary* NameOnly(const std::string& path);
-  const Binary& Add(const std::string& path, std::unique_ptr<ElfFile> elf, std::shared_ptr<Fd> root);
+  const Binary& Add(const std::string& path, std::unique_ptr<ElfFile> elf,
+                    std::shared_ptr<Fd> root);
 
   const ProcFs& proc_;
   ProcessTable& processes_;

@@ -15,7 +15,8 @@ namespace pmuagent {
 Cgroups::Cgroups(StringView mounts) {
   for (const StringView line : absl::StrSplit(mounts, '\n')) {
     const std::vector<StringView> fields = absl::StrSplit(line, ' ');
-    if (fields.size() > 2 && fields[2] == "cgroup2" && mount_.empty()) mount_ = std::string(fields[1]);
+    if (fields.size() > 2 && fields[2] == "cgroup2" && mount_.empty())
+      mount_ = std::string(fields[1]);
   }
 }
 

@@ -23,7 +23,7 @@ class Cgroups {
 
   void OnCreate(uint64_t id, std::string path) { paths_[id] = std::move(path); }
 
- // Learns the paths of the cgroups that exist now.
+  // Learns the paths of the cgroups that exist now.
   void Scan();
 
  private:

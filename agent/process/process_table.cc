@@ -63,7 +63,8 @@ std::vector<MappedRange> ProcessTable::ReadMappings(const Process& process) cons
 void ProcessTable::ForgetBefore(uint64_t time_ns) {
   for (auto entry = histories_.begin(); entry != histories_.end();) {
     std::list<Process>& history = entry->second;
-    while (history.size() > 1 && std::next(history.begin())->began_ns < time_ns) history.pop_front();
+    while (history.size() > 1 && std::next(history.begin())->began_ns < time_ns)
+      history.pop_front();
     Process& latest = history.back();
     latest.space.ForgetReplacedBefore(time_ns);
     if (latest.found_gone_ns != 0 && latest.found_gone_ns < time_ns) {

@@ -22,12 +22,18 @@ using Labels = std::vector<std::string>;
 
 std::string TaskLabel(SortKey key, const Task& task, uint32_t cpu) {
   switch (key) {
-    case SortKey::kComm: return task.comm;
-    case SortKey::kPid: return absl::StrCat(task.pid);
-    case SortKey::kTid: return absl::StrCat(task.tid);
-    case SortKey::kCgroup: return task.cgroup;
-    case SortKey::kCpu: return absl::StrCat(cpu);
-    default: return "";
+    case SortKey::kComm:
+      return task.comm;
+    case SortKey::kPid:
+      return absl::StrCat(task.pid);
+    case SortKey::kTid:
+      return absl::StrCat(task.tid);
+    case SortKey::kCgroup:
+      return task.cgroup;
+    case SortKey::kCpu:
+      return absl::StrCat(cpu);
+    default:
+      return "";
   }
 }
 
@@ -35,13 +41,15 @@ std::string CodeLabel(SortKey key, const Profile& profile, const Location* locat
   if (!DependsOnCode(key)) return "";
   if (location == nullptr) return kTruncated;
   if (key == SortKey::kDso) return ModuleName(profile, *location);
-  return key == SortKey::kSymbol ? SymbolName(profile, *location) : SourceLineName(profile, *location);
+  return key == SortKey::kSymbol ? SymbolName(profile, *location)
+                                 : SourceLineName(profile, *location);
 }
 
 // A row is a pair: the labels that come from a sample's task, and those that come from a frame.
 class Builder {
  public:
-  Builder(const Profile& profile, const std::vector<SortKey>& keys) : profile_(profile), keys_(keys) {
+  Builder(const Profile& profile, const std::vector<SortKey>& keys)
+      : profile_(profile), keys_(keys) {
     for (const Location& location : profile.locations) code_of_location_.push_back(Code(&location));
   }
 
@@ -55,7 +63,8 @@ class Builder {
     rows_[{context, codes.back()}].self.Add(sample.evsel, sample.weight);
     std::sort(codes.begin(), codes.end());
     codes.erase(std::unique(codes.begin(), codes.end()), codes.end());
-    for (const uint32_t code : codes) rows_[{context, code}].with_callees.Add(sample.evsel, sample.weight);
+    for (const uint32_t code : codes)
+      rows_[{context, code}].with_callees.Add(sample.evsel, sample.weight);
   }
 
   std::vector<HistogramRow> TakeRows() && {
@@ -81,7 +90,8 @@ class Builder {
     const auto [entry, added] = contexts_.try_emplace({sample.task, sample.cpu});
     if (added) {
       Labels labels;
-      for (const SortKey key : keys_) labels.push_back(TaskLabel(key, profile_.tasks[sample.task], sample.cpu));
+      for (const SortKey key : keys_)
+        labels.push_back(TaskLabel(key, profile_.tasks[sample.task], sample.cpu));
       entry->second = labels_.Intern(std::move(labels));
     }
     return entry->second;

@@ -33,7 +33,8 @@ std::optional<Ratio> RatioFor(const Event& member, const std::vector<Event>& eve
   if (member.meaning == Meaning::kMisses && instructions != nullptr) {
     return Ratio{"per 1k insn", member.id, instructions->id, 1000};
   }
-  if (leader == nullptr || leader->id == member.id || (&member == cycles && leader == instructions)) {
+  if (leader == nullptr || leader->id == member.id ||
+      (&member == cycles && leader == instructions)) {
     return std::nullopt;
   }
   if (leader->meaning == Meaning::kClock && member.meaning != Meaning::kClock) {

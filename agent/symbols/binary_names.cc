@@ -61,7 +61,8 @@ std::vector<CodeName> NameOffsets(const Binary& binary, const std::vector<uint64
   for (const auto& [address, index] : order) addresses.push_back(address);
   std::vector<CodeName> found = NameAddresses(binary, addresses, options);
   if (binary.WasOverwritten()) return names;
-  for (size_t rank = 0; rank < order.size(); ++rank) names[order[rank].second] = std::move(found[rank]);
+  for (size_t rank = 0; rank < order.size(); ++rank)
+    names[order[rank].second] = std::move(found[rank]);
   return names;
 }
 

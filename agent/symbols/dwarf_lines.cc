@@ -18,7 +18,9 @@ constexpr unsigned kSecondsPerFile = 20;
 constexpr uint64_t kMemoryPerFile = uint64_t{2} << 30;
 constexpr int kMaxNesting = 256;
 
-std::string Text(const char* text) { return text == nullptr ? "" : std::string(text, strnlen(text, 4096)); }
+std::string Text(const char* text) {
+  return text == nullptr ? "" : std::string(text, strnlen(text, 4096));
+}
 
 uint32_t NumberAttribute(Dwarf_Die& die, unsigned name) {
   Dwarf_Attribute attribute;
@@ -30,7 +32,8 @@ uint32_t NumberAttribute(Dwarf_Die& die, unsigned name) {
 std::string FunctionName(Dwarf_Die& die) {
   Dwarf_Attribute attribute;
   for (const unsigned name : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name}) {
-    const std::string mangled = Text(dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute)));
+    const std::string mangled =
+        Text(dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute)));
     // In C it is an assembler alias, such as __GI_memcpy.
     if (std::string plain = Demangle(mangled); plain != mangled) return plain;
   }

@@ -22,7 +22,8 @@ KernelSymbols::KernelSymbols(std::string kallsyms, StringView modules,
   for (const StringView line : absl::StrSplit(kallsyms_, '\n')) {
     uint64_t start = 0;
     const size_t digits = std::from_chars(line.begin(), line.end(), start, 16).ptr - line.begin();
-    if (start != 0 && line.size() > digits + 3) symbols_.push_back({start, line.substr(digits + 1)});
+    if (start != 0 && line.size() > digits + 3)
+      symbols_.push_back({start, line.substr(digits + 1)});
   }
   std::stable_sort(symbols_.begin(), symbols_.end(),
                    [](const Symbol& a, const Symbol& b) { return a.start < b.start; });
@@ -53,7 +54,8 @@ KernelName KernelSymbols::Find(uint64_t address) const {
     if (address - code.start < code.size) programs.insert(code.name);
   }
   // If several programs had the address in turn, we cannot tell which one ran.
-  if (!programs.empty()) return {programs.size() == 1 ? std::string(*programs.begin()) : "", "[bpf]"};
+  if (!programs.empty())
+    return {programs.size() == 1 ? std::string(*programs.begin()) : "", "[bpf]"};
 
   const auto after =
       std::upper_bound(symbols_.begin(), symbols_.end(), address,

@@ -23,7 +23,8 @@ struct KernelName {
 class KernelSymbols {
  public:
   // The texts of /proc/kallsyms and /proc/modules.
-  KernelSymbols(std::string kallsyms, StringView modules, std::vector<TransientKernelCode> transient);
+  KernelSymbols(std::string kallsyms, StringView modules,
+                std::vector<TransientKernelCode> transient);
   KernelSymbols(const KernelSymbols&) = delete;
   KernelSymbols& operator=(const KernelSymbols&) = delete;
 

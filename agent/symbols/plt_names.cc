@@ -47,7 +47,8 @@ void PltNames::ReadRelocations() {
 std::string PltNames::TargetOf(uint64_t address) {
   for (const Section& section : elf_.sections()) {
     const uint64_t offset = address - section.header.sh_addr;
-    if (!elf_.is_64_bit() || !absl::StartsWith(section.name, ".plt") || offset >= section.header.sh_size) {
+    if (!elf_.is_64_bit() || !absl::StartsWith(section.name, ".plt") ||
+        offset >= section.header.sh_size) {
       continue;
     }
     // Entries of .plt.got are half as long unless they start with endbr64.

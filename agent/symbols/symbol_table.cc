@@ -34,11 +34,12 @@ void SymbolTable::Add(const SymbolReader& reader, bool lists_every_function) {
     const Elf64_Shdr& section = sections[symbol.st_shndx].header;
     if ((section.sh_flags & SHF_EXECINSTR) == 0) return;
     // Assembly often gives no size. It then runs to the next symbol, if all of them are listed.
-    const uint64_t implied = lists_every_function ? section.sh_addr + section.sh_size - symbol.st_value : 1;
+    const uint64_t implied =
+        lists_every_function ? section.sh_addr + section.sh_size - symbol.st_value : 1;
     const uint64_t size = symbol.st_size != 0 ? symbol.st_size : implied;
-    entries_.push_back({symbol.st_value, static_cast<uint32_t>(std::min<uint64_t>(size, UINT32_MAX)),
-                        symbol.st_name, static_cast<uint8_t>(readers_.size()), is_local,
-                        symbol.st_size == 0});
+    entries_.push_back({symbol.st_value,
+                        static_cast<uint32_t>(std::min<uint64_t>(size, UINT32_MAX)), symbol.st_name,
+                        static_cast<uint8_t>(readers_.size()), is_local, symbol.st_size == 0});
   });
   readers_.push_back(reader);
 }
@@ -61,7 +62,8 @@ std::string SymbolTable::Find(uint64_t address) const {
 }
 
 // `malloc`, not `__libc_malloc` or `__GI___libc_malloc`.
-std::string SymbolTable::BestAlias(std::vector<Entry>::const_iterator last, uint64_t address) const {
+std::string SymbolTable::BestAlias(std::vector<Entry>::const_iterator last,
+                                   uint64_t address) const {
   std::optional<std::tuple<size_t, bool, size_t, std::string>> best;
   auto entry = last + 1;
   for (int steps = 0; steps < kMaxLookBack && entry != entries_.begin(); ++steps) {

@@ -45,7 +45,8 @@ Value Multiply(LinearForm a, LinearForm b) {
   if (!IsConstant(b) || a.indirect || a.index != LinearForm::kNone || a.base == LinearForm::kCfa) {
     return std::nullopt;
   }
-  return LinearForm{.index = a.base, .scale = IsConstant(a) ? 0 : b.offset, .offset = a.offset * b.offset};
+  return LinearForm{
+      .index = a.base, .scale = IsConstant(a) ? 0 : b.offset, .offset = a.offset * b.offset};
 }
 
 Value Combine(uint8_t operation, const LinearForm& a, const LinearForm& b) {
@@ -58,13 +59,20 @@ Value Combine(uint8_t operation, const LinearForm& a, const LinearForm& b) {
   const auto left = static_cast<int64_t>(a.offset);
   const auto right = static_cast<int64_t>(b.offset);
   switch (operation) {
-    case DW_OP_and: return Constant(a.offset & b.offset);
-    case DW_OP_or: return Constant(a.offset | b.offset);
-    case DW_OP_ge: return Constant(left >= right ? 1 : 0);
-    case DW_OP_gt: return Constant(left > right ? 1 : 0);
-    case DW_OP_le: return Constant(left <= right ? 1 : 0);
-    case DW_OP_lt: return Constant(left < right ? 1 : 0);
-    default: return std::nullopt;
+    case DW_OP_and:
+      return Constant(a.offset & b.offset);
+    case DW_OP_or:
+      return Constant(a.offset | b.offset);
+    case DW_OP_ge:
+      return Constant(left >= right ? 1 : 0);
+    case DW_OP_gt:
+      return Constant(left > right ? 1 : 0);
+    case DW_OP_le:
+      return Constant(left <= right ? 1 : 0);
+    case DW_OP_lt:
+      return Constant(left < right ? 1 : 0);
+    default:
+      return std::nullopt;
   }
 }
 
@@ -101,21 +109,34 @@ class Reducer {
   }
 
   Value Apply(uint8_t operation) {
-    if (operation >= DW_OP_lit0 && operation <= DW_OP_lit31) return Constant(operation - DW_OP_lit0);
-    if (operation >= DW_OP_breg0 && operation <= DW_OP_breg31) return Register(operation - DW_OP_breg0);
+    if (operation >= DW_OP_lit0 && operation <= DW_OP_lit31)
+      return Constant(operation - DW_OP_lit0);
+    if (operation >= DW_OP_breg0 && operation <= DW_OP_breg31)
+      return Register(operation - DW_OP_breg0);
     switch (operation) {
-      case DW_OP_bregx: return Register(reader_.Uleb());
-      case DW_OP_const1u: return Constant(reader_.Read<uint8_t>());
-      case DW_OP_const1s: return Constant(reader_.Read<int8_t>());
-      case DW_OP_const2u: return Constant(reader_.Read<uint16_t>());
-      case DW_OP_const2s: return Constant(reader_.Read<int16_t>());
-      case DW_OP_const4u: return Constant(reader_.Read<uint32_t>());
-      case DW_OP_const4s: return Constant(reader_.Read<int32_t>());
+      case DW_OP_bregx:
+        return Register(reader_.Uleb());
+      case DW_OP_const1u:
+        return Constant(reader_.Read<uint8_t>());
+      case DW_OP_const1s:
+        return Constant(reader_.Read<int8_t>());
+      case DW_OP_const2u:
+        return Constant(reader_.Read<uint16_t>());
+      case DW_OP_const2s:
+        return Constant(reader_.Read<int16_t>());
+      case DW_OP_const4u:
+        return Constant(reader_.Read<uint32_t>());
+      case DW_OP_const4s:
+        return Constant(reader_.Read<int32_t>());
       case DW_OP_const8u:
-      case DW_OP_const8s: return Constant(reader_.Read<uint64_t>());
-      case DW_OP_constu: return Constant(reader_.Uleb());
-      case DW_OP_consts: return Constant(reader_.Sleb());
-      default: break;
+      case DW_OP_const8s:
+        return Constant(reader_.Read<uint64_t>());
+      case DW_OP_constu:
+        return Constant(reader_.Uleb());
+      case DW_OP_consts:
+        return Constant(reader_.Sleb());
+      default:
+        break;
     }
     Value top = Pop();
     if (!top) return std::nullopt;

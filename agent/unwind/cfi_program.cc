@@ -17,7 +17,7 @@ constexpr int32_t kUndefined = -1;  // No place has these bits; it stands only i
 
 struct FrameState {
   LinearForm cfa;
-  StringView cfa_expression;  // Replaces `cfa` while it is not empty.
+  StringView cfa_expression;                       // Replaces `cfa` while it is not empty.
   std::array<int32_t, PA_REGISTERS + 1> places{};  // The last takes every other register.
 };
 
@@ -67,21 +67,33 @@ class Interpreter {
     const auto opcode = reader.Read<uint8_t>();
     const uint8_t low_bits = opcode & 0x3f;
     switch (opcode & 0xc0) {
-      case DW_CFA_advance_loc: return Advance(low_bits);
+      case DW_CFA_advance_loc:
+        return Advance(low_bits);
       case DW_CFA_offset:
         state_.places[Column(low_bits)] = Place(PA_PLACE_AT_CFA, Factored(reader.Uleb()));
         return true;
-      case DW_CFA_restore: Restore(low_bits); return true;
-      default: break;
+      case DW_CFA_restore:
+        Restore(low_bits);
+        return true;
+      default:
+        break;
     }
     switch (opcode) {
       case DW_CFA_nop:
-      case DW_CFA_AARCH64_negate_ra_state: return true;  // Every return address is masked anyway.
-      case DW_CFA_GNU_args_size: reader.Uleb(); return true;
-      case DW_CFA_advance_loc1: return Advance(reader.Read<uint8_t>());
-      case DW_CFA_advance_loc2: return Advance(reader.Read<uint16_t>());
-      case DW_CFA_advance_loc4: return Advance(reader.Read<uint32_t>());
-      case DW_CFA_restore_extended: Restore(reader.Uleb()); return true;
+      case DW_CFA_AARCH64_negate_ra_state:
+        return true;  // Every return address is masked anyway.
+      case DW_CFA_GNU_args_size:
+        reader.Uleb();
+        return true;
+      case DW_CFA_advance_loc1:
+        return Advance(reader.Read<uint8_t>());
+      case DW_CFA_advance_loc2:
+        return Advance(reader.Read<uint16_t>());
+      case DW_CFA_advance_loc4:
+        return Advance(reader.Read<uint32_t>());
+      case DW_CFA_restore_extended:
+        Restore(reader.Uleb());
+        return true;
       case DW_CFA_remember_state:
         remembered_.push_back(state_);
         return remembered_.size() <= kMaxRememberedStates;
@@ -90,7 +102,8 @@ class Interpreter {
         state_ = remembered_.back();
         remembered_.pop_back();
         return true;
-      default: return DefineCfa(opcode, reader) || DefineRegister(opcode, reader);
+      default:
+        return DefineCfa(opcode, reader) || DefineRegister(opcode, reader);
     }
   }
 
@@ -101,8 +114,8 @@ class Interpreter {
     }
     const bool unsigned_offset = opcode == DW_CFA_def_cfa || opcode == DW_CFA_def_cfa_offset;
     const bool signed_offset = opcode == DW_CFA_def_cfa_sf || opcode == DW_CFA_def_cfa_offset_sf;
-    const bool sets_base =
-        opcode == DW_CFA_def_cfa || opcode == DW_CFA_def_cfa_sf || opcode == DW_CFA_def_cfa_register;
+    const bool sets_base = opcode == DW_CFA_def_cfa || opcode == DW_CFA_def_cfa_sf ||
+                           opcode == DW_CFA_def_cfa_register;
     if (sets_base) {
       state_.cfa.base = static_cast<int>(Column(reader.Uleb()));
       state_.cfa_expression = {};
@@ -115,23 +128,40 @@ class Interpreter {
   bool DefineRegister(uint8_t opcode, ByteReader& reader) {
     int32_t& place = state_.places[Column(reader.Uleb())];
     switch (opcode) {
-      case DW_CFA_undefined: place = kUndefined; return true;
-      case DW_CFA_same_value: place = PA_PLACE_UNCHANGED; return true;
-      case DW_CFA_offset_extended: place = Place(PA_PLACE_AT_CFA, Factored(reader.Uleb())); return true;
-      case DW_CFA_offset_extended_sf: place = Place(PA_PLACE_AT_CFA, Factored(reader.Sleb())); return true;
+      case DW_CFA_undefined:
+        place = kUndefined;
+        return true;
+      case DW_CFA_same_value:
+        place = PA_PLACE_UNCHANGED;
+        return true;
+      case DW_CFA_offset_extended:
+        place = Place(PA_PLACE_AT_CFA, Factored(reader.Uleb()));
+        return true;
+      case DW_CFA_offset_extended_sf:
+        place = Place(PA_PLACE_AT_CFA, Factored(reader.Sleb()));
+        return true;
       case DW_CFA_GNU_negative_offset_extended:
         place = Place(PA_PLACE_AT_CFA, -Factored(reader.Uleb()));
         return true;
-      case DW_CFA_expression: place = PlaceOfExpression(reader.Bytes(reader.Uleb())); return true;
+      case DW_CFA_expression:
+        place = PlaceOfExpression(reader.Bytes(reader.Uleb()));
+        return true;
       case DW_CFA_register: {
         const uint64_t holder = reader.Uleb();
         place = holder < PA_GENERAL_REGISTERS ? Place(PA_PLACE_REGISTER, holder) : PA_PLACE_LOST;
         return true;
       }
       case DW_CFA_val_offset:
-      case DW_CFA_val_offset_sf: reader.Uleb(); place = PA_PLACE_LOST; return true;
-      case DW_CFA_val_expression: reader.Bytes(reader.Uleb()); place = PA_PLACE_LOST; return true;
-      default: return false;
+      case DW_CFA_val_offset_sf:
+        reader.Uleb();
+        place = PA_PLACE_LOST;
+        return true;
+      case DW_CFA_val_expression:
+        reader.Bytes(reader.Uleb());
+        place = PA_PLACE_LOST;
+        return true;
+      default:
+        return false;
     }
   }
 

@@ -25,14 +25,23 @@ uint64_t ReadPointer(ByteReader& reader, uint8_t encoding, uint64_t base) {
   switch (encoding & 0x0f) {
     case DW_EH_PE_absptr:
     case DW_EH_PE_udata8:
-    case DW_EH_PE_sdata8: return origin + reader.Read<uint64_t>();
-    case DW_EH_PE_udata4: return origin + reader.Read<uint32_t>();
-    case DW_EH_PE_sdata4: return origin + reader.Read<int32_t>();
-    case DW_EH_PE_udata2: return origin + reader.Read<uint16_t>();
-    case DW_EH_PE_sdata2: return origin + reader.Read<int16_t>();
-    case DW_EH_PE_uleb128: return origin + reader.Uleb();
-    case DW_EH_PE_sleb128: return origin + reader.Sleb();
-    default: reader.Fail(); return 0;
+    case DW_EH_PE_sdata8:
+      return origin + reader.Read<uint64_t>();
+    case DW_EH_PE_udata4:
+      return origin + reader.Read<uint32_t>();
+    case DW_EH_PE_sdata4:
+      return origin + reader.Read<int32_t>();
+    case DW_EH_PE_udata2:
+      return origin + reader.Read<uint16_t>();
+    case DW_EH_PE_sdata2:
+      return origin + reader.Read<int16_t>();
+    case DW_EH_PE_uleb128:
+      return origin + reader.Uleb();
+    case DW_EH_PE_sleb128:
+      return origin + reader.Sleb();
+    default:
+      reader.Fail();
+      return 0;
   }
 }
 
@@ -65,7 +74,8 @@ std::optional<Cie> ParseCie(StringView entry, bool is_eh_frame) {
   cie.return_register = version == 1 ? reader.Read<uint8_t>() : reader.Uleb();
   cie.has_augmentation_data = absl::StartsWith(augmentation, "z");
   cie.is_signal_frame = absl::StrContains(augmentation, 'S');
-  if (!cie.has_augmentation_data && !augmentation.empty() && augmentation != "S") return std::nullopt;
+  if (!cie.has_augmentation_data && !augmentation.empty() && augmentation != "S")
+    return std::nullopt;
   ByteReader data(cie.has_augmentation_data ? reader.Bytes(reader.Uleb()) : "");
   for (const char letter : augmentation) {
     if (letter == 'R') cie.pointer_encoding = data.Read<uint8_t>();

@@ -75,7 +75,8 @@ void EmitPltRules(const ElfFile& elf, AddressRange range, const RuleSink& sink) 
 
 void EmitSignalTrampolineRules(StringView code, uint64_t address, const RuleSink& sink) {
   for (const StringView trampoline : kTrampolines) {
-    for (size_t at = code.find(trampoline); at != StringView::npos; at = code.find(trampoline, at + 1)) {
+    for (size_t at = code.find(trampoline); at != StringView::npos;
+         at = code.find(trampoline, at + 1)) {
       // From the byte before, where a return address is looked up, to the one after the call.
       sink({address + at - 1, address + at + trampoline.size() + 1}, {.kind = PA_RULE_SIGNAL});
     }

@@ -34,7 +34,8 @@ class Canvas {
     return [this, range, position](AddressRange painted, const pa_rule& rule) {
       const uint64_t start = std::max(painted.start, range.start);
       const uint64_t end = std::min(painted.end, range.end);
-      if (start < end) std::fill_n(&numbers_[position + start - range.start], end - start, NumberOf(rule));
+      if (start < end)
+        std::fill_n(&numbers_[position + start - range.start], end - start, NumberOf(rule));
     };
   }
 
@@ -59,7 +60,8 @@ class Canvas {
       if (chunk.row_count % 2 == 0) chunk.words.push_back(0);
       chunk.words.back() |= (position << 16 | numbers_[position]) << (chunk.row_count++ % 2 * 32);
     }
-    for (const RuleWords& rule : rules_) chunk.words.insert(chunk.words.end(), rule.begin(), rule.end());
+    for (const RuleWords& rule : rules_)
+      chunk.words.insert(chunk.words.end(), rule.begin(), rule.end());
     return chunk;
   }
 
@@ -70,7 +72,8 @@ class Canvas {
 
   uint16_t NumberOf(const pa_rule& rule) {
     const auto words = std::bit_cast<RuleWords>(rule);
-    if (const auto known = rule_numbers_.find(words); known != rule_numbers_.end()) return known->second;
+    if (const auto known = rule_numbers_.find(words); known != rule_numbers_.end())
+      return known->second;
     if (rules_.size() == kMaxRules) return kUnsupported;
     rules_.push_back(words);
     return rule_numbers_[words] = rules_.size() - 1;
@@ -90,7 +93,8 @@ RuleCompiler::RuleCompiler(const Binary& binary) {
   eh_frame_ = CfiTable::OfEhFrame(*elf);
   debug_frame_ = CfiTable::OfDebugFrame(*elf);
   if (debug_frame_) return;
-  if (const auto debug_file = FindDebugFile(binary)) debug_frame_ = CfiTable::OfDebugFrame(*debug_file);
+  if (const auto debug_file = FindDebugFile(binary))
+    debug_frame_ = CfiTable::OfDebugFrame(*debug_file);
 }
 
 CompiledChunk RuleCompiler::Compile(uint64_t chunk_offset) const {
@@ -100,7 +104,8 @@ CompiledChunk RuleCompiler::Compile(uint64_t chunk_offset) const {
   for (const Elf64_Phdr& segment : elf_->segments()) {
     if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
     const uint64_t start = std::max(done_until, segment.p_offset);
-    const uint64_t end = std::min(chunk_offset + PA_CHUNK_BYTES, segment.p_offset + segment.p_filesz);
+    const uint64_t end =
+        std::min(chunk_offset + PA_CHUNK_BYTES, segment.p_offset + segment.p_filesz);
     if (start >= end) continue;
     done_until = end;
     const uint64_t address = start - segment.p_offset + segment.p_vaddr;

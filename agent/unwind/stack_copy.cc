@@ -10,7 +10,8 @@ PA_INLINE bool pa_read_word(const pa_memory* memory, __u64 address, __u64* word)
   const pmuagent::StackCopy& copy = memory->copy;
   const uint64_t offset = address - copy.address;
   const auto readable = [&](uint64_t byte) {
-    return byte < copy.bytes.size() && (copy.readable_pages >> (byte / PA_COPY_PAGE_BYTES) & 1) != 0;
+    return byte < copy.bytes.size() &&
+           (copy.readable_pages >> (byte / PA_COPY_PAGE_BYTES) & 1) != 0;
   };
   if (!readable(offset) || !readable(offset + sizeof(*word) - 1)) return false;
   std::memcpy(word, copy.bytes.data() + offset, sizeof(*word));

@@ -36,8 +36,10 @@ struct pa_settings {
   struct pa_glob comm;
 };
 
-PA_INLINE bool pa_is_half_full(const struct pa_buffer_use* use, const volatile struct pa_settings* settings) {
-  return use->sums >= settings->sum_capacity / 2 || use->stack_words >= settings->stack_word_capacity / 2;
+PA_INLINE bool pa_is_half_full(const struct pa_buffer_use* use,
+                               const volatile struct pa_settings* settings) {
+  return use->sums >= settings->sum_capacity / 2 ||
+         use->stack_words >= settings->stack_word_capacity / 2;
 }
 
 // Changed while they run.

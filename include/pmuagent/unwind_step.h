@@ -47,7 +47,8 @@ PA_INLINE bool pa_compute_cfa(const struct pa_registers* registers, const struct
     return true;
   }
   __u64 index = 0;
-  if (rule->cfa_scale && !pa_read_register(registers, memory, rule->cfa_index, &index)) return false;
+  if (rule->cfa_scale && !pa_read_register(registers, memory, rule->cfa_index, &index))
+    return false;
   if (!pa_read_register(registers, memory, rule->cfa_base, cfa)) return false;
   *cfa += rule->cfa_offset + index * rule->cfa_scale;
   if (rule->kind == PA_RULE_INDIRECT && !pa_read_word(memory, *cfa, cfa)) return false;
@@ -132,7 +133,7 @@ PA_INLINE enum pa_step pa_step_out_of_signal(struct pa_registers* registers,
   const __u64 saved = registers->values[PA_REG_SP] + 40;
   const __u64 slots = 0x76543210fa89becdULL;  // A digit for each register, rax last.
   const __u64 pc_slot = 16;
-#define PA_SIGNAL_SLOT(number) (slots >> (number) * 4 & 15)
+#define PA_SIGNAL_SLOT(number) (slots >> (number)*4 & 15)
 #else
   __u64 saved = registers->values[PA_REG_SP] + 312;
   const __u64 pc_slot = 32;

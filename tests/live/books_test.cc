@@ -8,7 +8,8 @@ std::string Rate() { return InGuest() ? "-F 199 " : ""; }
 
 TEST(Books, FaultsLandOnTheFunctionThatTakesThem) {
   for (const char* rate : {"-F 99", "-F 999"}) {
-    const Recording run = Record(std::string(rate) + " -e '<cpu-clock,page-faults>' -- workload alternate 100000");
+    const Recording run =
+        Record(std::string(rate) + " -e '<cpu-clock,page-faults>' -- workload alternate 100000");
     EXPECT_GE(run.ShareWith("page-faults", ";main;alternate;fault;"), 0.99);
     EXPECT_NEAR(run.Book("page-faults", "attributed") / run.Truth(), 1, 0.05);
     EXPECT_EQ(run.Book("page-faults", "coverage"), 1);
@@ -16,7 +17,8 @@ TEST(Books, FaultsLandOnTheFunctionThatTakesThem) {
 }
 
 TEST(Books, LeaderSamplingReadsMembersAtTheLeadersOverflow) {
-  const Recording run = Record(Rate() + "-e '{cpu-clock,page-faults}:S' -- workload alternate 100000");
+  const Recording run =
+      Record(Rate() + "-e '{cpu-clock,page-faults}:S' -- workload alternate 100000");
   EXPECT_LE(run.Book("page-faults", "samples"), run.Book("cpu-clock", "samples"));
   EXPECT_GT(run.ShareWith("page-faults", ";spin;"), 0.02);
 }
@@ -33,7 +35,8 @@ TEST(Books, ASleepingTaskIsNotChargedIdleTime) {
 }
 
 TEST(Books, AClockKeepsToItsPrivilegeLevel) {
-  const Recording run = Record(Rate() + "-e cpu-clock:u,cpu-clock:k -- workload user_and_kernel 1000");
+  const Recording run =
+      Record(Rate() + "-e cpu-clock:u,cpu-clock:k -- workload user_and_kernel 1000");
   const double user = run.Book("cpu-clock:u", "attributed");
   EXPECT_NEAR(user / (user + run.Book("cpu-clock:k", "attributed")), 0.5, 0.1);
   EXPECT_EQ(run.ShareWith("cpu-clock:u", "_[k];"), 0);
@@ -41,23 +44,26 @@ TEST(Books, AClockKeepsToItsPrivilegeLevel) {
 }
 
 TEST(Books, AFullMapLosesStacksButNoCounts) {
-  // The agent is stopped meanwhile, so it cannot drain.
-  const Recording run = Record(Rate() + "-e cpu-clock --map-entries 4 -- sh -c "
-                               "'kill -STOP $PPID; workload many_stacks 500; kill -CONT $PPID'");
+  // Once it has loaded the rules the agent is stopped, so that it cannot drain.
+  const Recording run = Record(Rate() +
+                               "-e cpu-clock --map-entries 4 -- sh -c "
+                               "'workload many_stacks 200; kill -STOP $PPID; workload many_stacks 500; kill -CONT $PPID'");
   EXPECT_GT(run.Book("cpu-clock", "lost"), 0);
-  EXPECT_GT(run.Book("cpu-clock", "lost") + run.Book("cpu-clock", "attributed"), 0.45e9);
+  EXPECT_GT(run.Book("cpu-clock", "lost") + run.Book("cpu-clock", "attributed"), 0.65e9);
   EXPECT_THAT(run.result.err, HasSubstr("--map-entries"));
 }
 
 TEST(Books, MapsAreDrainedBeforeTheyFill) {
-  const Recording run = Record("-F 199 -e cpu-clock --map-entries 128 -- workload many_stacks 2000");
+  const Recording run =
+      Record("-F 199 -e cpu-clock --map-entries 128 -- workload many_stacks 2000");
   EXPECT_EQ(run.Book("cpu-clock", "lost"), 0);
   EXPECT_GT(run["stacks"].size(), 64);
 }
 
 TEST(Groups, RotationGivesEachGroupItsShare) {
-  const Recording run = Record("-e cpu-clock,task-clock,cpu-clock,cpu-clock:uD --max-active-groups 1 "
-                               "--rotate 50ms -- workload plain 3000");
+  const Recording run = Record(
+      "-e cpu-clock,task-clock,cpu-clock,cpu-clock:uD --max-active-groups 1 "
+      "--rotate 50ms -- workload plain 3000");
   EXPECT_EQ(run.Book("cpu-clock:u", "coverage"), 1);
   for (const char* name : {"cpu-clock", "task-clock", "cpu-clock#2"}) {
     EXPECT_NEAR(run.Book(name, "coverage"), 1.0 / 3, 0.04);
@@ -81,7 +87,8 @@ TEST(Groups, AMixedGroupIsSplitAndAllOfItCounts) {
 }
 
 TEST(Groups, AMemberThatCannotOpenIsDroppedAndTheRestGoOn) {
-  const Recording run = Record("-e '{software/config=99/,dummy,cpu-clock:P,faults}' -- workload plain 200");
+  const Recording run =
+      Record("-e '{software/config=99/,dummy,cpu-clock:P,faults}' -- workload plain 200");
   EXPECT_EQ(run.Event("software/config=99/")["status"], "unsupported");
   EXPECT_EQ(run.Event("faults")["id"], 3);
   EXPECT_GT(run.ShareWith("cpu-clock:P", ";spin;"), 0.9);

@@ -16,7 +16,8 @@ class EmulatedPmu : public testing::Test {
 
 TEST_F(EmulatedPmu, FunctionsGetTheirInstructionCounts) {
   for (const std::string modifier : {"", ":S"}) {
-    const Recording run = Record("-F 499 -e '{cycles,instructions}" + modifier + "' -- workload known_lengths 100");
+    const Recording run =
+        Record("-F 499 -e '{cycles,instructions}" + modifier + "' -- workload known_lengths 100");
     EXPECT_NEAR(run.WholeWith("instructions", ";main;known_lengths;shorter;") / 100e6, 1, 0.05);
     EXPECT_NEAR(run.WholeWith("instructions", ";main;known_lengths;longer;") / 300e6, 1, 0.05);
   }
@@ -32,13 +33,15 @@ TEST_F(EmulatedPmu, MultiplexedGroupsAreScaled) {
 }
 
 TEST_F(EmulatedPmu, AGroupTooBigToRunIsNotCounted) {
-  const Recording run = Record("-e '{cycles,r03,r03,r03,r03,r03,r03,r03},cpu-clock' -- workload plain 100");
+  const Recording run =
+      Record("-e '{cycles,r03,r03,r03,r03,r03,r03,r03},cpu-clock' -- workload plain 100");
   EXPECT_EQ(run.Event("cycles")["status"], "not-counted");
   EXPECT_THAT(run.result.err, HasSubstr("too many counters"));
 }
 
 TEST_F(EmulatedPmu, AWeakGroupThatDoesNotFitCountsApart) {
-  const Recording run = Record("-e '{cycles,r03,r03,r03,r03,r03,r03,r03,instructions}:W' -- workload plain 200");
+  const Recording run =
+      Record("-e '{cycles,r03,r03,r03,r03,r03,r03,r03,instructions}:W' -- workload plain 200");
   EXPECT_GT(run.Book("instructions", "attributed"), 0);
   EXPECT_THAT(run.result.err, HasSubstr("weak group"));
 }

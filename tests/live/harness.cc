@@ -19,10 +19,14 @@ Result Shell(const std::string& script) {
   std::filesystem::create_directory(mkdtemp(folder.data()) + std::string("/work"));
   std::ofstream(folder + "/script") << script << "\n";
   const std::string programs = std::filesystem::canonical("/proc/self/exe").parent_path();
-  const std::string isolate = absl::StartsWith(script, "# host\n") ? "" : "unshare --pid --fork --mount-proc";
-  const int status = std::system(absl::StrCat("cd ", folder, "/work && PATH='", programs, "':/usr/bin:$PATH ", isolate,
-                                              " sh ../script >../out 2>../err </dev/null").c_str());
-  Result result{WEXITSTATUS(status), ReadFile(folder + "/out").value_or(""), ReadFile(folder + "/err").value_or("")};
+  const std::string isolate =
+      absl::StartsWith(script, "# host\n") ? "" : "unshare --pid --fork --mount-proc";
+  const int status =
+      std::system(absl::StrCat("cd ", folder, "/work && PATH='", programs, "':/usr/bin:$PATH ",
+                               isolate, " sh ../script >../out 2>../err </dev/null")
+                      .c_str());
+  Result result{WEXITSTATUS(status), ReadFile(folder + "/out").value_or(""),
+                ReadFile(folder + "/err").value_or("")};
   std::filesystem::remove_all(folder);
   return result;
 }
@@ -38,7 +42,8 @@ Recording::Recording(const std::string& script) : result(Shell(script)) {
     }
     EXPECT_EQ(event["total"], parts) << event;
     if (event["coverage"] != 1) continue;
-    EXPECT_EQ(Sum(event["name"], [](auto&...) { return true; }), event["attributed"].get<double>()) << event;
+    EXPECT_EQ(Sum(event["name"], [](auto&...) { return true; }), event["attributed"].get<double>())
+        << event;
   }
 }
 
@@ -53,7 +58,8 @@ double Recording::Sum(const std::string& event, const Filter& filter) const {
   double sum = 0;
   for (const json& stack : profile_["stacks"]) {
     const auto frames = stack["frames"].get<std::vector<std::string>>();
-    if (filter(stack, absl::StrCat(stack["comm"].get<std::string>(), ";", absl::StrJoin(frames, ";"), ";"))) {
+    if (filter(stack, absl::StrCat(stack["comm"].get<std::string>(), ";",
+                                   absl::StrJoin(frames, ";"), ";"))) {
       sum += stack["values"].value(event, 0.0);
     }
   }

@@ -19,9 +19,9 @@ struct Result {
   std::string err;
 };
 
-// Runs a script in an empty folder, with `pmuagent` and `workload` on its PATH. The script has a pid
-// namespace of its own, so it sees no process but its own, and none of them outlives it. In a guest
-// it may begin with the line `# host`, to stay in the initial namespace.
+// Runs a script in an empty folder, with `pmuagent` and `workload` on its PATH. The script has a
+// pid namespace of its own, so it sees no process but its own, and none of them outlives it. In a
+// guest it may begin with the line `# host`, to stay in the initial namespace.
 Result Shell(const std::string& script);
 
 inline bool InGuest() { return std::getenv("PMUAGENT_GUEST") != nullptr; }
@@ -50,6 +50,8 @@ class Recording {
 };
 
 // `pmuagent --format json ARGUMENTS`
-inline Recording Record(const std::string& arguments) { return Recording("pmuagent --format json " + arguments); }
+inline Recording Record(const std::string& arguments) {
+  return Recording("pmuagent --format json " + arguments);
+}
 
 }  // namespace pmuagent::live

@@ -33,13 +33,15 @@ TEST(Manners, CyclesIsRealOrIsCalledWhatItIs) {
 }
 
 TEST(Manners, AnInterruptStillReports) {
-  const Result result = Shell("pmuagent -e cpu-clock -- sh -c 'workload plain 200; kill -INT $PPID; sleep 99'");
+  const Result result =
+      Shell("pmuagent -e cpu-clock -- sh -c 'workload plain 200; kill -INT $PPID; sleep 99'");
   EXPECT_EQ(result.status, 0);
   EXPECT_THAT(result.out, HasSubstr("spin"));
 }
 
 TEST(Manners, TheCommandsStatusIsOursAndFewSamplesAreFlagged) {
-  const Result result = Shell("pmuagent -e cpu-clock -F 9 --run-as nobody --format folded -- sh -c 'id -un; exit 7'");
+  const Result result =
+      Shell("pmuagent -e cpu-clock -F 9 --run-as nobody --format folded -- sh -c 'id -un; exit 7'");
   EXPECT_EQ(result.status, 7);
   EXPECT_THAT(result.err, HasSubstr("nobody"));
   EXPECT_THAT(result.err, HasSubstr("too few to trust"));
@@ -47,8 +49,10 @@ TEST(Manners, TheCommandsStatusIsOursAndFewSamplesAreFlagged) {
 
 TEST(Manners, FilesPerEventBelongToWhoRanSudo) {
   const Result result = Shell(
-      "SUDO_UID=123 SUDO_GID=45 pmuagent -e '{cpu-clock,faults}' --merge-threads -o '{event}.folded' "
-      "-- workload threads 100; stat -c '%n %u:%g' $(ls -A); cut -d';' -f1 cpu-clock.folded | grep -v workload | uniq");
+      "SUDO_UID=123 SUDO_GID=45 pmuagent -e '{cpu-clock,faults}' --merge-threads -o "
+      "'{event}.folded' "
+      "-- workload threads 100; stat -c '%n %u:%g' $(ls -A); cut -d';' -f1 cpu-clock.folded | grep "
+      "-v workload | uniq");
   EXPECT_EQ(result.out, "cpu-clock.folded 123:45\nfaults.folded 123:45\na:b ?[m?\ufffd\nio\n");
 }
 
@@ -58,7 +62,8 @@ TEST(Manners, DoctorPlanAndListNeedNoPrivilege) {
   const Result doctor = Shell(plain + "doctor --format json");
   EXPECT_EQ(doctor.status, 1);
   EXPECT_EQ(json::parse(doctor.out)["can_record"], false);
-  EXPECT_EQ(json::parse(Shell(plain + "plan -e cs --format json").out)["groups"][0][0]["config"], "0x3");
+  EXPECT_EQ(json::parse(Shell(plain + "plan -e cs --format json").out)["groups"][0][0]["config"],
+            "0x3");
   EXPECT_THAT(Shell(plain + "list").out, HasSubstr("software pmu capabilities: not available"));
 }
 

@@ -4,10 +4,13 @@ namespace pmuagent::live {
 namespace {
 
 // `plain` is the target and `signalled` a bystander; $a is the target's pid.
-void ExpectOnlyTheTarget(const std::string& setup, const std::string& flags, const std::string& cleanup = "") {
-  const Recording run("cp $(command -v workload) other; ./other signalled 99000 & b=$!\n"
-                      "taskset -c 0 workload plain 99000 & a=$!; sleep 1\n" + setup +
-                      "\npmuagent --format json -e cpu-clock -d 1 " + flags + "; kill $a $b; wait\n" + cleanup);
+void ExpectOnlyTheTarget(const std::string& setup, const std::string& flags,
+                         const std::string& cleanup = "") {
+  const Recording run(
+      "cp $(command -v workload) other; ./other signalled 99000 & b=$!\n"
+      "taskset -c 0 workload plain 99000 & a=$!; sleep 1\n" +
+      setup + "\npmuagent --format json -e cpu-clock -d 1 " + flags + "; kill $a $b; wait\n" +
+      cleanup);
   EXPECT_GT(run.ShareWith("cpu-clock", ";main;plain;spin;"), 0.9);
   EXPECT_EQ(run.WholeWith("cpu-clock", ";signalled;"), 0);
   EXPECT_GT(run.Book("cpu-clock", "filtered"), 0);
@@ -18,12 +21,15 @@ TEST(Targets, Tid) { ExpectOnlyTheTarget("", "--tid $a"); }
 TEST(Targets, Comm) { ExpectOnlyTheTarget("", "--comm 'w*[k-m]?ad'"); }
 
 TEST(Targets, CgroupWithItsDescendants) {
-  ExpectOnlyTheTarget("g=$(mktemp -d $(grep -m1 ' cgroup2 ' /proc/mounts | cut -d' ' -f2)/pmuagent-XXXXXX)\n"
-                      "mkdir $g/inner; echo $a >$g/inner/cgroup.procs", "--cgroup $g", "rmdir $g/inner $g");
+  ExpectOnlyTheTarget(
+      "g=$(mktemp -d $(grep -m1 ' cgroup2 ' /proc/mounts | cut -d' ' -f2)/pmuagent-XXXXXX)\n"
+      "mkdir $g/inner; echo $a >$g/inner/cgroup.procs",
+      "--cgroup $g", "rmdir $g/inner $g");
 }
 
 TEST(Targets, OnlySomeCpus) {
-  const Recording run = Record("-e cpu-clock -F 199 -C 0 --sort cpu -- taskset -c 0 workload plain 300");
+  const Recording run =
+      Record("-e cpu-clock -F 199 -C 0 --sort cpu -- taskset -c 0 workload plain 300");
   EXPECT_NEAR(run.Book("cpu-clock", "total") / 1e9 / run["duration_s"].get<double>(), 1, 0.05);
   EXPECT_EQ(run["stacks"][0]["cpu"], 0);
 }

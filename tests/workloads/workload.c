@@ -37,7 +37,8 @@ KEEP long fault(long ns) {
   if (!memory) memory = mmap(0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   long faults = 0;
   for (const long end = now(CLOCK_MONOTONIC) + ns; now(CLOCK_MONOTONIC) < end; faults += kPages) {
-    for (long offset = 0; offset < bytes; offset += bytes / kPages) ((volatile char*)memory)[offset] = 1;
+    for (long offset = 0; offset < bytes; offset += bytes / kPages)
+      ((volatile char*)memory)[offset] = 1;
     madvise(memory, bytes, MADV_DONTNEED);
   }
   return faults;
@@ -64,7 +65,8 @@ KEEP void user_and_kernel(void) {
   static char block[1 << 20];
   spin(amount * MS);
   FILE* zeroes = fopen("/dev/zero", "r");
-  for (const long end = now(CLOCK_THREAD_CPUTIME_ID) + amount * MS; now(CLOCK_THREAD_CPUTIME_ID) < end;) {
+  for (const long end = now(CLOCK_THREAD_CPUTIME_ID) + amount * MS;
+       now(CLOCK_THREAD_CPUTIME_ID) < end;) {
     sink = read(fileno(zeroes), block, sizeof(block));
   }
 }
@@ -149,15 +151,17 @@ KEEP void known_lengths(void) {
   }
 }
 
-#define MODE(name) {#name, name}
+#define MODE(name) \
+  { #name, name }
 
 int main(int argc, char** argv) {
   static const struct {
     const char* name;
     void (*run)(void);
-  } modes[] = {MODE(plain), MODE(alternate), MODE(doze), MODE(user_and_kernel), MODE(deep), MODE(too_deep),
-               MODE(many_stacks), MODE(threads), MODE(children), MODE(signalled), MODE(large_frame),
-               MODE(assembly), MODE(known_lengths)};
+  } modes[] = {MODE(plain),        MODE(alternate), MODE(doze),        MODE(user_and_kernel),
+               MODE(deep),         MODE(too_deep),  MODE(many_stacks), MODE(threads),
+               MODE(children),     MODE(signalled), MODE(large_frame), MODE(assembly),
+               MODE(known_lengths)};
   for (size_t i = 0; argc == 3 && i < sizeof(modes) / sizeof(modes[0]); i++) {
     if (strcmp(argv[1], modes[i].name) != 0) continue;
     amount = strtol(argv[2], NULL, 10);

@@ -13,7 +13,8 @@ TEST(Text, DurationsAsPeopleTypeThem) {
   EXPECT_EQ(*ParseDurationNs("1.5"), 1'500'000'000);
   EXPECT_EQ(*ParseDurationNs(" 500 MS\r"), 500'000'000);
   EXPECT_EQ(*ParseDurationNs("2m"), 120'000'000'000);
-  for (const char* bad : {"", "0", "-1", "inf", "1,5", "9999999h"}) EXPECT_FALSE(ParseDurationNs(bad).ok()) << bad;
+  for (const char* bad : {"", "0", "-1", "inf", "1,5", "9999999h"})
+    EXPECT_FALSE(ParseDurationNs(bad).ok()) << bad;
 }
 
 }  // namespace

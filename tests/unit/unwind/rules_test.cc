@@ -1,0 +1,100 @@
+#include <dwarf.h>
+
+#include <filesystem>
+#include <random>
+
+#include <absl/strings/match.h>
+#include <elfutils/libdw.h>
+#include <gtest/gtest.h>
+
+#include "agent/base/files.h"
+#include "agent/process/proc_fs.h"
+#include "agent/symbols/binary_names.h"
+#include "agent/unwind/rule_store.h"
+
+namespace pmuagent {
+namespace {
+
+// libdw's place for a register, if it is a plain one.
+std::optional<int32_t> PlaceByLibdw(Dwarf_Frame* frame, int number) {
+  Dwarf_Op storage[3];
+  Dwarf_Op* ops = nullptr;
+  size_t count = 0;
+  if (dwarf_frame_register(frame, number, storage, &ops, &count) != 0) return std::nullopt;
+  if (count != 2 || ops[0].atom != DW_OP_call_frame_cfa || ops[1].atom != DW_OP_plus_uconst) return std::nullopt;
+  return pa_place(PA_PLACE_AT_CFA, static_cast<int32_t>(ops[1].number));
+}
+
+bool Agrees(Dwarf_Frame* frame, const pa_rule& rule) {
+  bool is_signal = false;
+  const int return_register = dwarf_frame_info(frame, nullptr, nullptr, &is_signal);
+  if (is_signal) return rule.kind == PA_RULE_SIGNAL;
+  const auto same = [&](int number, int32_t ours) {
+    const std::optional<int32_t> theirs = PlaceByLibdw(frame, number);
+    return theirs ? *theirs == ours : pa_place_kind_of(ours) != PA_PLACE_AT_CFA || pa_place_operand(ours) == 0;
+  };
+  if (rule.kind == PA_RULE_FIRST_FRAME || rule.kind == PA_RULE_UNSUPPORTED) return !PlaceByLibdw(frame, return_register);
+  Dwarf_Op* cfa = nullptr;
+  size_t count = 0;
+  dwarf_frame_cfa(frame, &cfa, &count);
+  bool agrees = rule.kind != PA_RULE_NONE && same(return_register, rule.return_address);
+  if (count == 1 && cfa->atom == DW_OP_bregx) {
+    agrees &= rule.kind == PA_RULE_DIRECT && rule.cfa_base == cfa->number && rule.cfa_offset == static_cast<int64_t>(cfa->number2);
+  }
+  for (int index = 0; index < PA_TRACKED_REGISTERS; ++index) agrees &= same(pa_tracked_register(index), rule.saved[index]);
+  return agrees;
+}
+
+// The arena is as small as may be, so that it wraps many times.
+void ExpectEveryRowToAgree(const std::string& path) {
+  const Binary binary(2, path, ElfFile::Open(OpenRegularFile(path)), nullptr);
+  const ElfHandle elf(elf_begin(binary.elf()->fd().get(), ELF_C_READ_MMAP, nullptr));
+  Dwarf_CFI* cfi = dwarf_getcfi_elf(elf.get());
+  std::vector<uint64_t> arena(RuleStore::kMinArenaWords);
+  RuleStore store(arena, [](uint64_t, const pa_chunk*) {});
+  const Elf64_Shdr text = binary.elf()->FindSection(".text")->header;
+  int rows = 0;
+  int wrong = 0;
+  for (Dwarf_Addr pc = text.sh_addr, end = 0; pc < text.sh_addr + text.sh_size && wrong < 5; pc = std::max(pc + 1, end)) {
+    Dwarf_Frame* frame = nullptr;
+    if (dwarf_cfi_addrframe(cfi, pc, &frame) != 0) continue;
+    dwarf_frame_info(frame, nullptr, &end, nullptr);
+    for (const uint64_t address : {pc, end - 1}) {
+      if (Agrees(frame, store.RuleAt(binary, *binary.elf()->OffsetOfAddress(address)))) continue;
+      ADD_FAILURE() << path << " at 0x" << std::hex << address;
+      ++wrong;
+    }
+    free(frame);
+    ++rows;
+  }
+  dwarf_cfi_end(cfi);
+  EXPECT_GT(rows, 10000);
+}
+
+TEST(Rules, AgreeWithLibdwOnLibcAndLibstdcxx) {
+  int files = 0;
+  for (const MappedRange& range : ParseExecutableRanges(*ReadFile("/proc/self/maps"))) {
+    if (!absl::StrContains(range.path, "/libc.so") && !absl::StrContains(range.path, "/libstdc++")) continue;
+    ExpectEveryRowToAgree(range.path);
+    ++files;
+  }
+  EXPECT_EQ(files, 2);
+}
+
+TEST(Rules, DamagedFilesCostOnlyTheirNamesAndRules) {
+  const std::string original = *ReadFile("/bin/true");
+  std::mt19937 random(1);
+  for (int round = 0; round < 150; ++round) {
+    std::string bytes = original;
+    for (int edit = 0; edit < 200; ++edit) bytes[random() % bytes.size()] = static_cast<char>(random());
+    const Binary binary(2, "/damaged", ElfFile::Open(MemoryFile(bytes)), nullptr);
+    if (binary.elf() != nullptr && round % 3 == 0) {
+      ASSERT_EQ(ftruncate(binary.elf()->fd().get(), random() % bytes.size()), 0);
+    }
+    EXPECT_GT(RuleCompiler(binary).Compile(0).row_count, 0);
+    EXPECT_EQ(NameOffsets(binary, {0x2040, 0x3000}, {}).size(), 2);
+  }
+}
+
+}  // namespace
+}  // namespace pmuagent
