@@ -42,6 +42,7 @@ struct mapping {
 struct scratch {
   __u64 mm;
   __u64 outcome;
+  __u64 periods_since_tick;
   __u32 mapping_count;
   __u32 frame_pointer_count;
   struct mapping mappings[RECENT_MAPPINGS];
@@ -51,6 +52,10 @@ struct scratch {
   __u64 frame_pointer_stack[128];
   __u64 stack_hash;
   __u64 copy_end;
+  __u64 python_was_read;
+  __u64 python_cursor;
+  __u64 python_cframe;
+  struct pa_python_layout python_layout;
   // These two are sent to the agent as one message.
   struct pa_sample sample;
   __u8 stack_copy[PA_COPY_PAGES * PA_COPY_PAGE_BYTES];
@@ -72,5 +77,13 @@ PA_INLINE struct scratch* this_scratch(void) {
 }
 
 PA_INLINE struct pa_cpu* this_cpu(void) { return array_entry(&cpus, bpf_get_smp_processor_id()); }
+
+// What the agent has been told of. A collision only makes us tell it again.
+#define ANNOUNCEMENT_BITS 15
+DEFINE_MAP(announcements, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1 << ANNOUNCEMENT_BITS, 0);
+
+PA_INLINE __u64* announcement_slot(__u64 id) {
+  return array_entry(&announcements, pa_mix(0, id) >> (64 - ANNOUNCEMENT_BITS));
+}
 
 PA_INLINE struct task_struct* current_task(void) { return bpf_get_current_task_btf(); }

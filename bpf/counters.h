@@ -17,16 +17,21 @@ PA_INLINE struct pa_counter* counter_here(__u32 evsel_id) {
 }
 
 // The kernel drops ticks without a word: while another BPF program runs, or on a throttled CPU.
-// What a clock gained in the gap is only known to be this task's if it ran before the gap too.
+// What was gained in the gap is only known to be this task's if it ran before the gap too. The
+// leader is read first, and judges for the members that it reads.
 PA_INLINE __u64 set_aside_missed_ticks(const struct pa_evsel* evsel, struct pa_counter* counter,
                                        __u64 delta) {
-  const __u64 task = bpf_get_current_pid_tgid();
-  if (task != counter->previous_task && delta > 2 * evsel->interval_ns) {
-    counter->ownerless += delta - evsel->interval_ns;
-    delta = evsel->interval_ns;
+  struct scratch* scratch = this_scratch();
+  if (!scratch) return delta;
+  if (evsel->interval_ns) {
+    const __u64 task = bpf_get_current_pid_tgid();
+    const bool has_gap = task != counter->previous_task && delta > 2 * evsel->interval_ns;
+    scratch->periods_since_tick = has_gap ? delta / evsel->interval_ns : 1;
+    counter->previous_task = task;
   }
-  counter->previous_task = task;
-  return delta;
+  const __u64 kept = delta / scratch->periods_since_tick;
+  counter->ownerless += delta - kept;
+  return kept;
 }
 
 // Enters what a counter has gained in its books. Returns whether it is owed a stack here.
@@ -57,15 +62,18 @@ VERIFIED_ALONE int read_counter(__u32 evsel_id, int task_class, int in_user_mode
 
 // The kernel's frequency mode overshoots on bursts of software events and then stays silent. So
 // these overflow often, and we choose which overflows get a stack: every `stride` counts, with
-// jitter. The stride moves by a 64th at a time, which keeps it a small part of any burst.
+// jitter. The stride grows by a 64th at a time, which keeps it a small part of any burst, and only
+// once the samples that quiet times have saved are spent.
+#define SAVED_SAMPLES 64
+#define SILENCE_NS 1000000000
 VERIFIED_ALONE int is_stack_due(__u32 evsel_id) {
   const struct pa_evsel* evsel = array_entry(&evsels, evsel_id);
   struct pa_counter* counter = counter_here(evsel_id);
   if (!evsel || !counter || !(evsel->flags & PA_EVSEL_PACED)) return true;
   const __u64 now = bpf_ktime_get_ns();
   const __u64 elapsed = now - counter->sampled_ns;
-  if (elapsed > 32 * evsel->interval_ns) {
-    // A burst has ended. What it left is not this stack's.
+  if (elapsed > SILENCE_NS + 4 * evsel->interval_ns) {
+    // What a burst left so long ago is not this stack's.
     if (counter->stride > 1 && counter->pending > 1) {
       counter->ownerless += counter->pending - 1;
       counter->pending = 1;
@@ -76,8 +84,13 @@ VERIFIED_ALONE int is_stack_due(__u32 evsel_id) {
   } else {
     const __u64 step = counter->stride / 64 + 1;
     const __u64 shrink = step * elapsed / evsel->interval_ns;
-    counter->stride = counter->stride + step > shrink ? counter->stride + step - shrink : 1;
+    const __u64 next = counter->stride + (counter->saved_ns < evsel->interval_ns ? step : 0);
+    counter->stride = shrink < next / 2 ? next - shrink : (next + 1) / 2;
   }
+  const __u64 most_saved = SAVED_SAMPLES * evsel->interval_ns;
+  const __u64 saved =
+      counter->saved_ns + elapsed < most_saved ? counter->saved_ns + elapsed : most_saved;
+  counter->saved_ns = saved > evsel->interval_ns ? saved - evsel->interval_ns : 0;
   counter->sampled_ns = now;
   counter->threshold = (counter->stride + 1) / 2 + bpf_get_prandom_u32() % counter->stride;
   return true;

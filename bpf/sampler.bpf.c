@@ -34,7 +34,8 @@ PA_INLINE void take_sample(struct overflow* overflow, struct scratch* scratch, s
   describe_current_task(&sample->task);
   const enum walk_outcome outcome = walk_stack(overflow, scratch);
   if (outcome == WALK_MISSED && hand_over_sample()) return;
-  sample->stack.complete = outcome == WALK_COMPLETE && !sample->kernel_stack_cut;
+  sample->stack.complete =
+      outcome == WALK_COMPLETE && !sample->kernel_stack_cut && !sample->python.cut;
   add_sample(sample, cpu);
 }
 

@@ -4,6 +4,7 @@
 #include "bpf/arch.h"
 #include "bpf/common.h"
 #include "bpf/mappings.h"
+#include "bpf/python.h"
 #include "pmuagent/rule_search.h"
 #include "pmuagent/unwind_step.h"
 
@@ -19,7 +20,7 @@ DEFINE_MAP(rule_arena, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
 DEFINE_MAP(rule_cache, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct cached_rule, 1 << RULE_CACHE_BITS,
            0);
 
-enum walk_outcome { WALK_CUT, WALK_COMPLETE, WALK_MISSED };
+enum walk_outcome { WALK_CUT, WALK_COMPLETE, WALK_MISSED, WALK_MET_PYTHON };
 
 VERIFIED_ALONE __u64 read_arena(__u32 index) {
   const __u64* word = array_entry(&rule_arena, index);
@@ -72,21 +73,55 @@ PA_INLINE void push_frame(struct pa_sample* sample, __u64 frame) {
   sample->frames[sample->stack.frame_count++ % PA_MAX_FRAMES] = frame;
 }
 
+// The frames that an interpreter runs go below the native frame that runs them.
+VERIFIED_ALONE int place_python_frames(void) {
+  struct scratch* scratch = this_scratch();
+  if (!scratch) return 0;
+  struct pa_python_stack* python = &scratch->sample.python;
+  const __u32 end = pa_take_python_run(python, scratch->sample.registers.values[PA_REG_SP]);
+  for (int i = 0; i < PA_MAX_PYTHON_FRAMES && python->frames_placed < end; i++) {
+    push_frame(&scratch->sample, python->frames[python->frames_placed++ % PA_MAX_PYTHON_FRAMES]);
+  }
+  return 0;
+}
+
+// The agent must find the process's perf map while the process still runs.
+PA_INLINE void announce_jit(const struct pa_task* task) {
+  __u64* announced = announcement_slot(task->image);
+  if (!announced || *announced == task->image) return;
+  struct pa_jit_notice* notice = bpf_ringbuf_reserve(&messages, sizeof(*notice), 0);
+  if (!notice) return;
+  notice->kind = PA_MESSAGE_JIT;
+  notice->task = *task;
+  bpf_ringbuf_submit(notice, 0);
+  *announced = task->image;
+}
+
+PA_INLINE const struct mapping* mapping_of_next_frame(struct scratch* scratch) {
+  return &scratch->mappings[(__u32)find_mapping(pa_frame_address(&scratch->sample.registers)) %
+                            RECENT_MAPPINGS];
+}
+
 // Returns whether to go on; if not, the scratch has the outcome.
 VERIFIED_ALONE int walk_one_frame(void) {
   struct scratch* scratch = this_scratch();
   if (!scratch) return false;
   struct pa_sample* sample = &scratch->sample;
   const __u64 address = pa_frame_address(&sample->registers);
-  const struct mapping* mapping =
-      &scratch->mappings[(__u32)find_mapping(address) % RECENT_MAPPINGS];
+  const struct mapping* mapping = mapping_of_next_frame(scratch);
+  if (mapping->file.python_layout && !scratch->python_was_read) {
+    scratch->outcome = WALK_MET_PYTHON;
+    return false;
+  }
   // Such a caller is a wrong guess, but the leaf did run there, and the agent may know what it was.
   if (mapping->kind == MAPPING_NONE && sample->user_frame_count > 0) return false;
 
   const __u64 offset = address - mapping->start + mapping->file_offset;
   __u64 frame = PA_FRAME_ANONYMOUS | address;
   scratch->rule.kind = PA_RULE_NONE;
-  if (mapping->kind != MAPPING_ANONYMOUS) {
+  if (mapping->kind == MAPPING_ANONYMOUS) {
+    announce_jit(&sample->task);
+  } else {
     frame = pa_file_frame(mapping->file.id, offset);
     if (mapping->kind != MAPPING_KNOWN_FILE || (mapping->file.has_rules && !load_rule(frame))) {
       sample->missed_file = mapping->key;
@@ -95,13 +130,13 @@ VERIFIED_ALONE int walk_one_frame(void) {
       return false;
     }
   }
-  push_frame(sample, pa_frame_to_record(frame, &sample->registers, &scratch->rule));
+  frame = pa_frame_to_record(frame, &sample->registers, &scratch->rule);
   sample->user_frame_count++;
-  if (sample->leaf_only) return false;
-
-  const int step = step_to_caller();
+  const int step = sample->leaf_only ? PA_STEP_CUT : step_to_caller();
+  if (sample->python.run_count) place_python_frames();
+  push_frame(sample, frame);
   if (step == PA_STEP_COMPLETE) scratch->outcome = WALK_COMPLETE;
-  return step == PA_STEP_CONTINUE;
+  return step == PA_STEP_CONTINUE && sample->user_frame_count < PA_MAX_USER_FRAMES;
 }
 
 static long walk_frames(__u32 index, void* unused) { return !walk_one_frame(); }
@@ -118,9 +153,14 @@ PA_INLINE enum walk_outcome walk_stack(struct overflow* overflow, struct scratch
   sample->stack.frame_count = 0;
   sample->user_frame_count = 0;
   sample->kernel_stack_cut = false;
+  __builtin_memset(&sample->python, 0, offsetof(struct pa_python_stack, anchors));
   if (!is_user_mode(overflow->registers[WORD_MODE])) {
     const long bytes = bpf_get_stack(overflow, sample->frames, PA_MAX_KERNEL_FRAMES * 8, 0);
     if (bytes > 0) sample->stack.frame_count = (__u64)bytes / 8;
+    // Firmware runs at low addresses, which must not pass for frames of another kind.
+    for (__u32 i = 0; i < PA_MAX_KERNEL_FRAMES && i < sample->stack.frame_count; i++) {
+      sample->frames[i] |= PA_FRAME_KERNEL;
+    }
     sample->kernel_stack_cut = bytes <= 0 || bytes == PA_MAX_KERNEL_FRAMES * 8;
   }
   if (!has_user_stack(task)) return WALK_COMPLETE;
@@ -136,6 +176,15 @@ PA_INLINE enum walk_outcome walk_stack(struct overflow* overflow, struct scratch
                                      sizeof(scratch->frame_pointer_stack), BPF_F_USER_STACK);
     scratch->frame_pointer_count = bytes > 0 ? (__u64)bytes / 8 : 0;
   }
+  scratch->python_was_read = settings.frame_pointers_only;
   bpf_loop(PA_MAX_USER_FRAMES, walk_frames, NULL, 0);
+  if (scratch->outcome == WALK_MET_PYTHON) {
+    const struct mapping* interpreter = mapping_of_next_frame(scratch);
+    read_python_stack(interpreter->file.python_layout,
+                      interpreter->start - interpreter->file_offset);
+    scratch->python_was_read = true;
+    scratch->outcome = WALK_CUT;
+    bpf_loop(PA_MAX_USER_FRAMES, walk_frames, NULL, 0);
+  }
   return scratch->outcome;
 }

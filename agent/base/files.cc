@@ -99,9 +99,9 @@ Fd OpenRegularFile(const std::string& path) {
   return ReopenIfRegular(Fd(open(path.c_str(), O_PATH | O_CLOEXEC)));
 }
 
-Fd OpenRegularFileInRoot(const Fd& root, const std::string& path) {
+Fd OpenRegularFileInRoot(const Fd& root, const std::string& path, int extra_flags) {
   open_how how{};
-  how.flags = O_PATH | O_CLOEXEC;
+  how.flags = O_PATH | O_CLOEXEC | extra_flags;
   how.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS;
   return ReopenIfRegular(FdFromSyscall(SYS_openat2, root.get(), path.c_str(), &how, sizeof(how)));
 }

@@ -37,7 +37,7 @@ Fd MemoryFile(StringView content);
 Fd OpenRegularFile(const std::string& path);
 
 // Likewise, but `..` and symbolic links resolve as they would for a process whose root is `root`.
-Fd OpenRegularFileInRoot(const Fd& root, const std::string& path);
+Fd OpenRegularFileInRoot(const Fd& root, const std::string& path, int extra_flags = 0);
 
 // A file system that is mounted nowhere and lives as long as the descriptor does.
 absl::StatusOr<Fd> MountPrivately(const char* type);

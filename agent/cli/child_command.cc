@@ -125,7 +125,7 @@ int ChildCommand::End(const std::vector<uint32_t>& descendants) {
   }
   int status = 0;
   waitpid(std::exchange(pid_, -1), &status, 0);
-  if (ended_by_us) return 0;
+  if (ended_by_us && WIFSIGNALED(status)) return 0;
   return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 

@@ -30,7 +30,8 @@ class ChildCommand {
   absl::Status Release();
   bool HasEnded(int wait_ms = 0) const;
 
-  // Its status as a shell gives it. If it still runs, this ends it and `descendants`, and gives 0.
+  // Its status as a shell gives it. If it still runs, this ends it and `descendants`; dying of
+  // that gives 0.
   int End(const std::vector<uint32_t>& descendants);
 
  private:

@@ -118,7 +118,13 @@ absl::StatusOr<int> RunRecord(const RecordArguments& arguments) {
   }
   const Fd signals = CatchStopSignals();
   ASSIGN_OR_RETURN(std::unique_ptr<Recorder> recorder, Recorder::Open(host.machine, plan, options));
-  RETURN_IF_ERROR(ChooseValue(recorder->events(), arguments.value).status());
+  ASSIGN_OR_RETURN(const ValueChoice value, ChooseValue(recorder->events(), arguments.value));
+  for (const Output& output : outputs) {
+    if (output.format == Format::kFolded && value.ids.empty()) {
+      return UsageError(
+          "these events are only counted and have no stacks to fold; ask for text or JSON");
+    }
+  }
   const size_t warned = recorder->warnings().size();
   for (const std::string& warning : recorder->warnings()) LogWarning(warning);
 

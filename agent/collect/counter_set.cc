@@ -44,9 +44,9 @@ absl::Status CounterSet::DescribeToBpf(const Group& group) {
     }
     const Evsel& trigger = role == Role::kSamples ? member : *SamplingLeader(group);
     const Sampling sampling = SamplingOf(trigger, options_.sampling);
-    if (trigger.IsClock() && member.IsClock()) {
+    if (trigger.IsClock()) {
       evsel.flags |= PA_EVSEL_READ_AT_TICKS;
-      evsel.interval_ns = sampling.period;
+      evsel.interval_ns = role == Role::kSamples ? sampling.period : 0;
     } else if (role == Role::kSamples && IsPacedInBpf(member, options_.sampling)) {
       evsel.flags |= PA_EVSEL_PACED;
       evsel.interval_ns = kNsPerSecond / sampling.frequency;
@@ -80,6 +80,7 @@ absl::Status CounterSet::OpenOn(int cpu, uint32_t index) {
   CpuGroup& opened =
       open_.try_emplace({cpu, index}, group, cpu, options_.sampling, sampler_).first->second;
   RETURN_IF_ERROR(opened.Open());
+  if (looked_ns_ != 0) opened.NoteGap();
   for (size_t member = 0; member < opened.events().size(); ++member) {
     if (RoleOf(group, group.members[member]) == Role::kSamples) {
       side_band_.WatchForThrottling(cpu, group.members[member].id, opened.events()[member]);
@@ -90,14 +91,14 @@ absl::Status CounterSet::OpenOn(int cpu, uint32_t index) {
 }
 
 void CounterSet::Start() {
-  for (const int cpu : side_band_.cpus()) StartOn(cpu);
-  paced_ns_ = MonotonicNs();
+  for (const int cpu : side_band_.cpus()) StartOn(cpu, MonotonicNs());
+  paced_ns_ = looked_ns_ = MonotonicNs();
 }
 
-void CounterSet::StartOn(int cpu) {
+void CounterSet::StartOn(int cpu, uint64_t since_ns) {
   ForEachOn(open_, cpu, [&](uint32_t index, CpuGroup& group) {
     if (!group.is_open()) return;
-    group.Begin(MonotonicNs());
+    group.Begin(since_ns);
     if (!TakesTurns(index)) group.SetEnabled(true);
   });
   RotateOn(cpu);
@@ -125,30 +126,29 @@ void CounterSet::Pace() {
 }
 
 void CounterSet::Stop() {
-  const CpuMap stalled = side_band_.FindStalledCpus();
-  for (auto& [key, group] : open_) {
-    if (stalled.contains(key.first)) group.NoteGap();
-    group.End(MonotonicNs());
-  }
+  for (auto& [key, group] : open_) group.End(MonotonicNs());
   for (auto& [key, group] : open_) group.Close();
 }
 
 // The kernel moves an uncore group to another CPU of its package, so that one stays open.
-void CounterSet::CloseOn(int cpu) {
+void CounterSet::CloseOn(int cpu, uint64_t until_ns) {
   ForEachOn(open_, cpu, [&](uint32_t index, CpuGroup& group) {
-    group.NoteGap();
     if (groups_[index].HostPmu().kind == PmuKind::kUncore) return;
-    group.End(MonotonicNs());
+    group.NoteGap();
+    group.End(until_ns);
     group.Close();
     queue_.Remove(cpu, index);
   });
 }
 
 absl::Status CounterSet::FollowHotplug() {
+  // Counts are not scaled up for a CPU's time offline. It went after the last look, and one that
+  // has come did so on average halfway since.
+  const uint64_t last_look = std::exchange(looked_ns_, MonotonicNs());
   // A CPU may have gone and come back since the last look, with nothing to show but frozen clocks.
   for (const int cpu : side_band_.FindStalledCpus()) {
     LogDebug(absl::StrCat("CPU ", cpu, " went offline"));
-    CloseOn(cpu);
+    CloseOn(cpu, last_look);
     side_band_.Unwatch(cpu);
   }
   ASSIGN_OR_RETURN(const CpuMap fresh, side_band_.WatchNewCpus());
@@ -165,7 +165,7 @@ absl::Status CounterSet::FollowHotplug() {
         RETURN_IF_ERROR(OpenOn(cpu, index));
     }
   }
-  for (const int cpu : fresh) StartOn(cpu);
+  for (const int cpu : fresh) StartOn(cpu, (last_look + looked_ns_) / 2);
   return absl::OkStatus();
 }
 

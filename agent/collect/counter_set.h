@@ -42,9 +42,9 @@ class CounterSet {
 
   absl::Status DescribeToBpf(const Group& group);
   absl::Status OpenOn(int cpu, uint32_t index);
-  void StartOn(int cpu);
+  void StartOn(int cpu, uint64_t since_ns);
   void RotateOn(int cpu);
-  void CloseOn(int cpu);
+  void CloseOn(int cpu, uint64_t until_ns);
   bool TakesTurns(uint32_t index) const;
   void SettleMember(uint32_t index, size_t member, Event& event, ScaleFactors& factors) const;
 
@@ -57,6 +57,7 @@ class CounterSet {
   RotationQueue queue_;
   bool rotates_ = false;
   uint64_t paced_ns_ = 0;
+  uint64_t looked_ns_ = 0;  // For CPUs that came or went.
 };
 
 }  // namespace pmuagent

@@ -6,6 +6,7 @@
 
 #include "agent/base/files.h"
 #include "agent/base/text.h"
+#include "agent/unwind/python_layouts.h"
 
 namespace pmuagent {
 namespace {
@@ -29,7 +30,19 @@ void MissFinisher::Announce(const Binary& binary) {
   const std::optional<pa_file_key> key = sampler_.KeyOf(binary.elf()->fd());
   if (!key) return;
   by_key_[std::bit_cast<FileKey>(*key)] = &binary;
-  sampler_.PublishFile(*key, {.id = binary.id(), .has_rules = 1});
+  sampler_.PublishFile(
+      *key, {.id = binary.id(), .has_rules = 1, .python_layout = AnnouncePython(binary)});
+}
+
+uint16_t MissFinisher::AnnouncePython(const Binary& binary) {
+  const auto layout = FindPythonLayout(binary);
+  if (!layout || python_layouts_ + 1 == PA_MAX_PYTHON_BINARIES) return 0;
+  if (!layout->ok()) {
+    if (warnings_.empty()) warnings_.push_back(Printable(layout->status().message()));
+    return 0;
+  }
+  sampler_.PublishPythonLayout(++python_layouts_, **layout);
+  return python_layouts_;
 }
 
 void MissFinisher::PreloadCommonLibraries() {
@@ -125,10 +138,7 @@ FinishedStack MissFinisher::Finish(const pa_sample& sample, const StackCopy& cop
     return std::exchange(first, false) ? FindMissedRule(process, sample)
                                        : FindRule(process, address, sample.time_ns);
   };
-  pa_registers registers = sample.registers;
-  const size_t room = sample.leaf_only != 0 ? 1 : PA_MAX_USER_FRAMES - sample.user_frame_count;
-  stack.complete =
-      UnwindCopy(registers, copy, find_rule, room, stack.frames) && sample.kernel_stack_cut == 0;
+  stack.complete = UnwindCopy(sample, copy, find_rule, stack.frames);
   return stack;
 }
 

@@ -30,6 +30,7 @@ class MissFinisher {
   void PreloadCommonLibraries();
   void Preload(const std::string& path);
 
+  const std::vector<std::string>& warnings() const { return warnings_; }
   const BinaryTable& binaries() const { return binaries_; }
   uint64_t chunks_loaded() const { return rules_.chunks_loaded(); }
 
@@ -37,6 +38,7 @@ class MissFinisher {
   using FileKey = std::array<uint64_t, 4>;
 
   void Announce(const Binary& binary);
+  uint16_t AnnouncePython(const Binary& binary);
   void ReadOlderMappings(Process& process);
   MappedFile* FindMapping(Process& process, uint64_t address, uint64_t time_ns);
   std::optional<FrameRule> FindRule(Process& process, uint64_t address, uint64_t time_ns);
@@ -51,6 +53,8 @@ class MissFinisher {
   RuleStore rules_;
   BinaryTable binaries_;
   std::map<FileKey, const Binary*> by_key_;
+  uint16_t python_layouts_ = 0;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace pmuagent

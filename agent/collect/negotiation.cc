@@ -189,10 +189,18 @@ class Negotiator {
         if (substituted_.contains(member.id)) event.status = EventStatus::kSubstituted;
         event.has_stacks = RoleOf(group, member) != Role::kCountsOnly;
         event.read_by_leader = RoleOf(group, member) == Role::kReadByLeader;
-        if (event.read_by_leader && member.IsClock() && !SamplingLeader(group)->IsClock()) {
+        if (!event.has_stacks && !member.snapshot && SamplingLeader(group) != nullptr) {
+          changes_.push_back(member.name +
+                             " is only counted, since its leader cannot read so many members");
+        } else if (!event.has_stacks && member.type == PERF_TYPE_TRACEPOINT) {
+          changes_.push_back(member.name +
+                             " is only counted, for the whole host: tracepoints cannot sample");
+        }
+        const bool runs_with_time = member.IsClock() || member.pmu->name == "msr";
+        if (event.read_by_leader && runs_with_time && !SamplingLeader(group)->IsClock()) {
           agreement_.warnings.push_back(absl::StrCat(
               member.name, " is read at the overflows of ", SamplingLeader(group)->name,
-              ", so it includes the idle time and other tasks between them; let the clock lead"));
+              ", so it includes the idle time and other tasks between them; let cpu-clock lead"));
         }
         agreement_.events.push_back(std::move(event));
       }

@@ -16,28 +16,29 @@ class LocationNamer {
   // `frames` are sorted, so those of one file stand together. Each becomes the next location.
   void NameAll(std::span<const uint64_t> frames) {
     while (!frames.empty()) {
-      const uint64_t first = frames.front();
+      const uint64_t source = pa_frame_source(frames.front());
       const auto end = std::find_if(frames.begin(), frames.end(), [&](uint64_t frame) {
-        return SourceOf(frame) != SourceOf(first);
+        return pa_frame_source(frame) != source;
       });
       const std::span<const uint64_t> run(frames.begin(), end);
-      if ((first & PA_FRAME_KERNEL) != 0) {
+      if (source == PA_FRAME_KERNEL) {
         NameKernelFrames(run);
-      } else if ((first & PA_FRAME_ANONYMOUS) != 0) {
-        for (const uint64_t frame : run) Add({"[anon]"}, frame & ~PA_FRAME_ANONYMOUS, {});
+      } else if (source == PA_FRAME_ANONYMOUS) {
+        for (const uint64_t frame : run) {
+          const JitNames::Frame named = sources_.jit.NameOf(frame);
+          Add({"[anon]"}, named.address, {{named.function}});
+        }
+      } else if (source == PA_FRAME_PYTHON) {
+        for (const uint64_t frame : run)
+          Add({"[python]"}, frame & PA_PYTHON_INSTRUCTION_MASK, sources_.python.NameOf(frame));
       } else {
-        NameFileFrames(*sources_.binaries.Find(pa_frame_file(first)), run);
+        NameFileFrames(*sources_.binaries.Find(source), run);
       }
       frames = frames.subspan(run.size());
     }
   }
 
  private:
-  static uint64_t SourceOf(uint64_t frame) {
-    if ((frame & PA_FRAME_KERNEL) != 0) return PA_FRAME_KERNEL;
-    return (frame & PA_FRAME_ANONYMOUS) != 0 ? PA_FRAME_ANONYMOUS : pa_frame_file(frame);
-  }
-
   Location& Add(const Module& module, uint64_t address, const CodeName& name) {
     const uint32_t index = modules_.Intern({module.path, module.build_id});
     if (index == profile_.modules.size())

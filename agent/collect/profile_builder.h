@@ -7,7 +7,9 @@
 #include "agent/process/binary_table.h"
 #include "agent/process/cgroups.h"
 #include "agent/symbols/binary_names.h"
+#include "agent/symbols/jit_names.h"
 #include "agent/symbols/kernel_symbols.h"
+#include "agent/symbols/python_codes.h"
 
 namespace pmuagent {
 
@@ -15,6 +17,8 @@ struct NameSources {
   const ProcFs& proc;
   const BinaryTable& binaries;
   const std::vector<TransientKernelCode>& kernel_code;
+  const JitNames& jit;
+  const PythonCodes& python;
   Cgroups* cgroups;  // Null if no output shows them.
   NamingOptions options;
 };

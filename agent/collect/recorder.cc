@@ -181,23 +181,31 @@ absl::Status Recorder::Run(uint64_t until_ns, const std::vector<int>& fds) {
   }
 }
 
+uint32_t Recorder::InternStack(const pa_task& task, std::vector<uint64_t> frames, bool complete) {
+  jit_.Pin(task, frames);
+  return raw_.stacks.Intern({std::move(frames), complete});
+}
+
 absl::Status Recorder::ReadMessages() {
+  const auto finish = [&](const pa_sample& sample, const StackCopy& copy) {
+    FinishedStack finished = finisher_->Finish(sample, copy);
+    const uint32_t stack = InternStack(sample.task, std::move(finished.frames), finished.complete);
+    for (const pa_delta& delta : std::span(sample.deltas, sample.delta_count)) {
+      raw_.Add(sample.task, stack, sample.cpu, delta.evsel, {delta.value, 1});
+    }
+    ++misses_;
+  };
   const bool half_full =
-      sampler_->ReadMessages([&](const pa_sample& sample, const StackCopy& copy) {
-        FinishedStack finished = finisher_->Finish(sample, copy);
-        const uint32_t stack = raw_.stacks.Intern({std::move(finished.frames), finished.complete});
-        for (const pa_delta& delta : std::span(sample.deltas, sample.delta_count)) {
-          raw_.Add(sample.task, stack, sample.cpu, delta.evsel, {delta.value, 1});
-        }
-        ++misses_;
-      });
+      sampler_->ReadMessages({finish, [&](const pa_task& task) { jit_.Track(task); },
+                              [&](const pa_python_code& code) { python_.Add(code); }});
   return half_full ? Drain() : absl::OkStatus();
 }
 
 absl::Status Recorder::Drain() {
+  jit_.UpdateMaps();
   return sampler_->Drain([&](const pa_sum_key& key, const pa_sum& sum,
                              std::span<const uint64_t> frames, bool complete) {
-    const uint32_t stack = raw_.stacks.Intern({{frames.begin(), frames.end()}, complete});
+    const uint32_t stack = InternStack(key.task, {frames.begin(), frames.end()}, complete);
     raw_.Add(key.task, stack, key.cpu, key.evsel, {sum.value, sum.samples});
   });
 }
@@ -205,8 +213,9 @@ absl::Status Recorder::Drain() {
 absl::Status Recorder::KeepHouse() {
   RETURN_IF_ERROR(counters_->FollowHotplug());
   counters_->Pace();
-  // Its request is lost if the ring was full.
-  if (sampler_->wants_drain()) RETURN_IF_ERROR(Drain());
+  // BPF's request is lost if the ring was full; and a JIT may soon use its addresses for other
+  // code.
+  if (sampler_->wants_drain() || jit_.tracks_any()) RETURN_IF_ERROR(Drain());
   const uint64_t now = MonotonicNs();
   if (!sampler_->has_messages()) processes_.ForgetBefore(now - kHousekeepingNs);
   return absl::OkStatus();
@@ -229,8 +238,11 @@ Profile Recorder::Finish() {
   profile.agent.rule_chunks_loaded = finisher_->chunks_loaded();
   profile.agent.side_band_losses = side_band_.losses();
   profile.warnings = agreement_.warnings;
+  profile.warnings.insert(profile.warnings.end(), finisher_->warnings().begin(),
+                          finisher_->warnings().end());
+  jit_.UpdateMaps();
   BuildProfile(raw_, factors,
-               {proc_, finisher_->binaries(), side_band_.kernel_code(),
+               {proc_, finisher_->binaries(), side_band_.kernel_code(), jit_, python_,
                 options_.keep_cgroup ? &cgroups_ : nullptr, options_.naming},
                profile);
   for (std::string& caveat : FindCaveats(profile)) profile.warnings.push_back(std::move(caveat));

@@ -10,6 +10,8 @@
 #include "agent/collect/miss_finisher.h"
 #include "agent/collect/negotiation.h"
 #include "agent/collect/raw_profile.h"
+#include "agent/symbols/jit_names.h"
+#include "agent/symbols/python_codes.h"
 
 namespace pmuagent {
 
@@ -45,6 +47,7 @@ class Recorder {
   absl::Status LoadAndOpen();
   absl::Status ReadMessages();
   absl::Status Drain();
+  uint32_t InternStack(const pa_task& task, std::vector<uint64_t> frames, bool complete);
   absl::Status KeepHouse();
 
   const Machine& machine_;
@@ -57,6 +60,8 @@ class Recorder {
   std::unique_ptr<Sampler> sampler_;
   std::optional<MissFinisher> finisher_;
   std::optional<CounterSet> counters_;
+  JitNames jit_{proc_};
+  PythonCodes python_;
   RawProfile raw_;
   uint64_t misses_ = 0;
 

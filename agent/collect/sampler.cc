@@ -243,9 +243,14 @@ std::optional<pa_file_key> Sampler::KeyOf(const Fd& file) {
   return error == 0 ? std::optional(bpf_->bss->state.identified_file) : std::nullopt;
 }
 
-// If one of these two maps is full, BPF goes on missing and the agent finishes those samples.
+// If the map of files or of chunks is full, BPF goes on missing and the agent finishes those
+// samples.
 void Sampler::PublishFile(const pa_file_key& key, const pa_file& file) {
   bpf_map_update_elem(bpf_map__fd(bpf_->maps.files), &key, &file, BPF_ANY);
+}
+
+void Sampler::PublishPythonLayout(uint32_t index, const pa_python_layout& layout) {
+  bpf_map_update_elem(bpf_map__fd(bpf_->maps.python_layouts), &index, &layout, BPF_ANY);
 }
 
 void Sampler::PublishChunk(uint64_t key, const pa_chunk* chunk) {
@@ -273,10 +278,15 @@ bool Sampler::wants_drain() const {
 
 int Sampler::OnMessage(void* self, void* data, size_t size) {
   auto& sampler = *static_cast<Sampler*>(self);
-  if (*static_cast<const uint64_t*>(data) == PA_MESSAGE_MISS) {
+  const uint64_t kind = *static_cast<const uint64_t*>(data);
+  if (kind == PA_MESSAGE_MISS) {
     const auto* sample = static_cast<const pa_sample*>(data);
     const StringView copy(reinterpret_cast<const char*>(sample + 1), size - sizeof(*sample));
-    (*sampler.on_miss_)(*sample, {sample->copy_address, copy, sample->readable_pages});
+    sampler.listener_->on_miss(*sample, {sample->copy_address, copy, sample->readable_pages});
+  } else if (kind == PA_MESSAGE_JIT) {
+    sampler.listener_->on_jit(static_cast<const pa_jit_notice*>(data)->task);
+  } else if (kind == PA_MESSAGE_PYTHON_CODE) {
+    sampler.listener_->on_python_code(*static_cast<const pa_python_code*>(data));
   } else {
     sampler.drain_requested_ = true;
   }
@@ -284,8 +294,8 @@ int Sampler::OnMessage(void* self, void* data, size_t size) {
   return MonotonicNs() < sampler.reading_until_ns_ ? 0 : -EINTR;
 }
 
-bool Sampler::ReadMessages(const MissHandler& on_miss) {
-  on_miss_ = &on_miss;
+bool Sampler::ReadMessages(const Listener& listener) {
+  listener_ = &listener;
   reading_until_ns_ = MonotonicNs() + kLongestReadNs;
   ring_buffer__consume(messages_);
   return std::exchange(drain_requested_, false);

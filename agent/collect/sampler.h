@@ -24,7 +24,11 @@ namespace pmuagent {
 // The loaded BPF programs and their maps. Nothing is pinned, so all of it ends with the process.
 class Sampler {
  public:
-  using MissHandler = std::function<void(const pa_sample&, const StackCopy&)>;
+  struct Listener {
+    std::function<void(const pa_sample&, const StackCopy&)> on_miss;
+    std::function<void(const pa_task&)> on_jit;
+    std::function<void(const pa_python_code&)> on_python_code;
+  };
   using SumHandler = std::function<void(const pa_sum_key&, const pa_sum&,
                                         std::span<const uint64_t> frames, bool complete)>;
 
@@ -54,13 +58,14 @@ class Sampler {
   // Rules.
   std::optional<pa_file_key> KeyOf(const Fd& file);
   void PublishFile(const pa_file_key& key, const pa_file& file);
+  void PublishPythonLayout(uint32_t index, const pa_python_layout& layout);
   void PublishChunk(uint64_t key, const pa_chunk* chunk);
   std::span<uint64_t> rule_arena() const;
 
   // Samples.
   int message_fd() const;
   // Returns whether BPF asked for a drain. It stops early rather than starve its caller.
-  bool ReadMessages(const MissHandler& on_miss);
+  bool ReadMessages(const Listener& listener);
   bool has_messages() const;
   bool wants_drain() const;
   absl::Status Drain(const SumHandler& on_sum);
@@ -81,7 +86,7 @@ class Sampler {
   SharedMemory cpus_, counters_, listed_processes_, listed_threads_, rule_arena_;
   std::array<SharedMemory, 2> stack_words_;
 
-  const MissHandler* on_miss_ = nullptr;
+  const Listener* listener_ = nullptr;
   uint64_t reading_until_ns_ = 0;
   bool drain_requested_ = false;
 };

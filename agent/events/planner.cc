@@ -91,7 +91,7 @@ class Planner {
 
   Plan Finish() && {
     for (std::vector<Evsel>& members : SplitByPmuAndCpus(loose_topdown_)) {
-      plan_.groups.push_back({.members = std::move(members)});
+      Append({.modifiers = loose_topdown_modifiers_}, std::move(members), false);
     }
     std::vector<Evsel*> all;
     for (Group& group : plan_.groups) {
@@ -131,6 +131,7 @@ class Planner {
     // Metrics written one by one still share the one `slots` counter.
     if (IsTopdownMetric(evsel) || IsTopdownSlots(evsel)) {
       loose_topdown_.push_back(evsel);
+      loose_topdown_modifiers_.letters += written.members.front().modifiers.letters;
     } else {
       Append(written, {evsel}, true);
     }
@@ -174,6 +175,7 @@ class Planner {
   const bool strict_;
   Plan plan_;
   std::vector<Evsel> loose_topdown_;
+  Modifiers loose_topdown_modifiers_;
   uint32_t next_origin_ = 0;
   size_t evsel_count_ = 0;
 };

@@ -35,7 +35,13 @@ class Resolver {
     }
     const std::vector<const Pmu*> owners = PmusWithAlias();
     if (!owners.empty()) return BareAlias(owners);
-    if (const auto code = ParseRawCode(event_.name)) return Raw(*code);
+    const auto code = ParseRawCode(event_.name);
+    if (code && !absl::StartsWith(name_, "r0x")) return Raw(*code);  // That form needs slashes.
+    if (name_ == "duration_time" || name_ == "user_time" || name_ == "system_time") {
+      return ErrorAt(
+          event_.name.position,
+          name_ + " is a figure of perf stat, not a counter; use cpu-clock, with :u or :k");
+    }
     ASSIGN_OR_RETURN(Evsels vendor, Vendor(name_));
     if (vendor.empty()) return UnknownName();
     return vendor;
@@ -127,11 +133,11 @@ class Resolver {
     const std::string lower = absl::AsciiStrToLower(name);
     Evsels evsels;
     for (const VendorEncoding& encoding : encodings) {
-      Evsel evsel = BlankEvsel(*encoding.pmu);
-      evsel.type = encoding.type;
-      evsel.config = {encoding.config, encoding.config1};
-      evsel.meaning = MeaningOf(evsel.type, evsel.config[0], lower);
-      RETURN_IF_ERROR(Add(evsel, NameOn(*encoding.pmu, encodings.size() > 1, lower), evsels));
+      std::vector<Term> terms = {{.key = {name, event_.name.position}}};
+      terms.insert(terms.end(), terms_.begin(), terms_.end());
+      ASSIGN_OR_RETURN(Evsel evsel, EncodePmuTerms(machine_, *encoding.pmu, terms, warnings_));
+      if (!evsel.named_by_user) evsel.name = NameOn(*encoding.pmu, encodings.size() > 1, lower);
+      evsels.push_back(std::move(evsel));
     }
     return evsels;
   }

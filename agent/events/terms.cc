@@ -51,6 +51,25 @@ absl::Status RefuseRepeats(const std::vector<Term>& terms) {
   return absl::OkStatus();
 }
 
+absl::Status CheckRecordTerm(const Term& term) {
+  constexpr std::array<StringView, 19> kBranchTypes = {
+      "u",         "k",         "hv",    "any",  "any_call", "any_ret", "ind_call",
+      "abort_tx",  "in_tx",     "no_tx", "cond", "ind_jmp",  "call",    "no_flags",
+      "no_cycles", "save_type", "stack", "priv", "no"};
+  const std::string& key = term.key.text;
+  bool valid = true;
+  if (key == "branch_type") {
+    valid = term.value && IsOneOf(term.value->text, kBranchTypes);
+  } else if (key == "call-graph" || key == "metric-id") {
+    valid = term.value && !absl::ascii_isdigit(term.value->text.front());
+  } else if (key.front() != '@') {
+    ASSIGN_OR_RETURN(const uint64_t value, NumberOf(term));
+    valid = value <= 1 || (key != "time" && key != "percore");
+  }
+  return valid ? absl::OkStatus()
+               : ErrorAt(term.key.position, key + " cannot have this value; leave the term out");
+}
+
 absl::Status ApplyCommonTerm(const Term& term, Evsel& evsel, std::vector<std::string>& warnings) {
   const std::string& key = term.key.text;
   if (key == "name") {
@@ -67,6 +86,7 @@ absl::Status ApplyCommonTerm(const Term& term, Evsel& evsel, std::vector<std::st
   } else if (IsOneOf(key, kConfigTerms)) {
     ASSIGN_OR_RETURN(evsel.config[key == "config" ? 0 : key.back() - '0'], NumberOf(term));
   } else {
+    RETURN_IF_ERROR(CheckRecordTerm(term));
     const std::string warning =
         absl::StrCat("the term '", key, "' is ignored: it only shapes perf's sample records");
     if (!IsOneOf(warning, warnings)) warnings.push_back(warning);
@@ -165,6 +185,15 @@ class PmuEncoder {
     const std::optional<GenericEvent> generic = FindGenericEvent(name.text);
     if (generic && (generic->type == PERF_TYPE_SOFTWARE ? pmu_.name == "software"
                                                         : pmu_.kind == PmuKind::kCore)) {
+      // Fields apply to the PMU's own encoding, which a generic number is not.
+      if (!fields_.empty()) {
+        const Alias* own = generic->name == "cycles" ? pmu_.FindAlias("cpu-cycles") : nullptr;
+        if (own != nullptr) return ApplyAlias(*own, name.position);
+        return ErrorAt(
+            fields_.front().key.position,
+            absl::StrCat("'", name.text,
+                         "' is a generic event and takes no fields; use event= instead"));
+      }
       evsel_ = GenericEvsel(machine_, pmu_, *generic);
       return absl::OkStatus();
     }

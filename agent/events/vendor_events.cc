@@ -87,6 +87,12 @@ void AddNames(const pfm_event_info_t& event, std::vector<std::string>& names) {
 }  // namespace
 
 std::vector<VendorEncoding> EncodeVendorEvent(const Machine& machine, const std::string& name) {
+  // Intel names these after its fixed counters, and libpfm4 only by what they equal.
+  for (const auto& [fixed, equal] : {std::pair{"inst_retired.any", "inst_retired.any_p"},
+                                     {"cpu_clk_unhalted.thread", "unhalted_core_cycles"},
+                                     {"cpu_clk_unhalted.ref_tsc", "unhalted_reference_cycles"}}) {
+    if (absl::EqualsIgnoreCase(name, fixed)) return EncodeVendorEvent(machine, equal);
+  }
   std::vector<VendorEncoding> encodings;
   for (const Table& table : TablesOf(machine)) {
     const std::string prefix = absl::StrCat(table.info.name, "::");
@@ -106,8 +112,7 @@ std::vector<VendorEncoding> EncodeVendorEvent(const Machine& machine, const std:
                                       [&](const auto& earlier) { return earlier.pmu == pmu; })) {
       continue;
     }
-    encodings.push_back(
-        {pmu, table.described != nullptr ? pmu->type : attr.type, attr.config, attr.config1});
+    encodings.push_back({pmu, attr.config, attr.config1});
   }
   return encodings;
 }

@@ -12,7 +12,6 @@ namespace pmuagent {
 
 struct VendorEncoding {
   const Pmu* pmu = nullptr;
-  uint32_t type = 0;
   uint64_t config = 0;
   uint64_t config1 = 0;
 };

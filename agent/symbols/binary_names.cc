@@ -5,6 +5,7 @@
 #include "agent/elf/debug_files.h"
 #include "agent/symbols/demangle.h"
 #include "agent/symbols/dwarf_lines.h"
+#include "agent/symbols/go_names.h"
 #include "agent/symbols/plt_names.h"
 #include "agent/symbols/symbol_table.h"
 
@@ -40,6 +41,7 @@ std::vector<CodeName> NameAddresses(const Binary& binary, const std::vector<uint
     if (names[index].empty()) names[index].emplace_back();
     names[index].front().function = std::move(function);
   }
+  if (const auto go = GoTable::Open(elf)) AddGoNames(*go, addresses, names);
   return names;
 }
 

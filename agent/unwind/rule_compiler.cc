@@ -8,6 +8,7 @@
 
 #include "agent/base/files.h"
 #include "agent/elf/debug_files.h"
+#include "agent/unwind/go_rules.h"
 #include "agent/unwind/known_code.h"
 
 namespace pmuagent {
@@ -91,6 +92,8 @@ RuleCompiler::RuleCompiler(const Binary& binary) {
   if (elf == nullptr || !elf->is_64_bit() || elf->header().e_machine != kMachine) return;
   elf_ = elf;
   eh_frame_ = CfiTable::OfEhFrame(*elf);
+  go_ = GoTable::Open(*elf);
+  if (go_) return;
   debug_frame_ = CfiTable::OfDebugFrame(*elf);
   if (debug_frame_) return;
   if (const auto debug_file = FindDebugFile(binary))
@@ -112,6 +115,7 @@ CompiledChunk RuleCompiler::Compile(uint64_t chunk_offset) const {
     const AddressRange range{address, address + (end - start)};
     const RuleSink sink = canvas.SinkFor(range, start - chunk_offset);
     EmitPltRules(*elf_, range, sink);
+    if (go_) EmitGoRules(*go_, range, sink);
     if (debug_frame_) debug_frame_->EmitRules(range, sink);
     if (eh_frame_) eh_frame_->EmitRules(range, sink);
   }
@@ -120,7 +124,8 @@ CompiledChunk RuleCompiler::Compile(uint64_t chunk_offset) const {
 }
 
 size_t RuleCompiler::memory_bytes() const {
-  return sizeof(*this) + (eh_frame_ ? eh_frame_->memory_bytes() : 0) +
+  return sizeof(*this) + (go_ ? go_->memory_bytes() : 0) +
+         (eh_frame_ ? eh_frame_->memory_bytes() : 0) +
          (debug_frame_ ? debug_frame_->memory_bytes() : 0);
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "agent/elf/binary.h"
+#include "agent/elf/go_table.h"
 #include "agent/unwind/cfi_table.h"
 
 namespace pmuagent {
@@ -30,6 +31,7 @@ class RuleCompiler {
   const ElfFile* elf_ = nullptr;  // Null if it is not code of our architecture.
   std::optional<CfiTable> eh_frame_;
   std::optional<CfiTable> debug_frame_;
+  std::optional<GoTable> go_;
 };
 
 }  // namespace pmuagent

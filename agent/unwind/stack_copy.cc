@@ -20,15 +20,23 @@ PA_INLINE bool pa_read_word(const pa_memory* memory, __u64 address, __u64* word)
 
 namespace pmuagent {
 
-bool UnwindCopy(pa_registers& registers, const StackCopy& copy, const RuleFinder& find_rule,
-                size_t most_frames, std::vector<uint64_t>& frames) {
+bool UnwindCopy(const pa_sample& sample, const StackCopy& copy, const RuleFinder& find_rule,
+                std::vector<uint64_t>& frames) {
   const pa_memory memory{copy};
+  pa_registers registers = sample.registers;
+  pa_python_stack python = sample.python;
+  const size_t most_frames =
+      sample.leaf_only != 0 ? 1 : PA_MAX_USER_FRAMES - sample.user_frame_count;
   for (size_t count = 0; count < most_frames; ++count) {
     const std::optional<FrameRule> found = find_rule(pa_frame_address(&registers));
     if (!found) return false;
-    frames.push_back(pa_frame_to_record(found->frame, &registers, &found->rule));
+    const uint64_t frame = pa_frame_to_record(found->frame, &registers, &found->rule);
     const pa_step step = pa_unwind_step(&registers, &memory, &found->rule);
-    if (step != PA_STEP_CONTINUE) return step == PA_STEP_COMPLETE;
+    const uint32_t run_end = pa_take_python_run(&python, registers.values[PA_REG_SP]);
+    while (python.frames_placed < run_end) frames.push_back(python.frames[python.frames_placed++]);
+    frames.push_back(frame);
+    if (step != PA_STEP_CONTINUE)
+      return step == PA_STEP_COMPLETE && sample.kernel_stack_cut == 0 && python.cut == 0;
   }
   return false;
 }

@@ -25,9 +25,8 @@ struct FrameRule {
 // The frame and rule for an address; nothing if no code is mapped there.
 using RuleFinder = std::function<std::optional<FrameRule>(uint64_t address)>;
 
-// Goes on from where BPF stopped, adding at most `most_frames` to `frames`. Returns whether it
-// reached the thread's first frame.
-bool UnwindCopy(pa_registers& registers, const StackCopy& copy, const RuleFinder& find_rule,
-                size_t most_frames, std::vector<uint64_t>& frames);
+// Goes on from where BPF stopped, adding to `frames`. Returns whether the stack is whole.
+bool UnwindCopy(const pa_sample& sample, const StackCopy& copy, const RuleFinder& find_rule,
+                std::vector<uint64_t>& frames);
 
 }  // namespace pmuagent

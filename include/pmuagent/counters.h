@@ -37,7 +37,8 @@ struct pa_counter {
   __u64 sampled_ns;     // Paced events: when the last stack was taken,
   __u64 stride;         // the mean count between stacks,
   __u64 threshold;      // and the count at which the next is due.
-  __u64 padding[4];     // Two cache lines, so that CPUs share none.
+  __u64 saved_ns;       // Time in which no stack was taken.
+  __u64 padding[3];     // Two cache lines, so that CPUs share none.
 };
 
 PA_INLINE __u32 pa_counter_slot(__u32 cpu, __u32 evsel, __u32 evsel_count) {

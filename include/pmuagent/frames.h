@@ -10,6 +10,7 @@
 
 #define PA_FRAME_KERNEL (1ULL << 63)     // The word is a kernel address.
 #define PA_FRAME_ANONYMOUS (1ULL << 62)  // The rest is an address in memory that has no file.
+#define PA_FRAME_PYTHON (1ULL << 61)     // See python.h.
 // Any other frame is a file id above an offset into that file.
 #define PA_FRAME_OFFSET_BITS 36
 #define PA_FRAME_OFFSET_MASK ((1ULL << PA_FRAME_OFFSET_BITS) - 1)
@@ -26,6 +27,13 @@ PA_INLINE __u32 pa_frame_file(__u64 frame) {
   return (frame >> PA_FRAME_OFFSET_BITS) & PA_MAX_FILE_ID;
 }
 
+// One of the three flags, or else a file id.
+PA_INLINE __u64 pa_frame_source(__u64 frame) {
+  if (frame & PA_FRAME_KERNEL) return PA_FRAME_KERNEL;
+  if (frame & PA_FRAME_ANONYMOUS) return PA_FRAME_ANONYMOUS;
+  return frame & PA_FRAME_PYTHON ? PA_FRAME_PYTHON : pa_frame_file(frame);
+}
+
 // The kernel's identity of a mapped file. It changes when the file is rewritten in place.
 struct pa_file_key {
   __u64 inode;
@@ -36,6 +44,7 @@ struct pa_file_key {
 };
 
 struct pa_file {
-  __u32 id;
-  __u32 has_rules;
+  __u32 id;  // 0 for a JIT's memory.
+  __u16 has_rules;
+  __u16 python_layout;  // 0 unless it is an interpreter.
 };

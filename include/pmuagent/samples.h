@@ -3,6 +3,7 @@
 
 #include "pmuagent/counters.h"
 #include "pmuagent/frames.h"
+#include "pmuagent/python.h"
 #include "pmuagent/registers.h"
 
 #define PA_COMM_BYTES 16
@@ -45,6 +46,13 @@ struct pa_buffer_use {
 enum pa_message_kind {
   PA_MESSAGE_DRAIN,  // Just this word: the buffer is half full.
   PA_MESSAGE_MISS,   // A pa_sample, and then its copy of the stack.
+  PA_MESSAGE_JIT,    // A pa_task follows: it runs code in anonymous memory.
+  PA_MESSAGE_PYTHON_CODE,
+};
+
+struct pa_jit_notice {
+  __u64 kind;
+  struct pa_task task;
 };
 
 #define PA_COPY_PAGE_BYTES 4096U
@@ -75,6 +83,7 @@ struct pa_sample {
   __u32 copy_bytes;
   __u32 readable_pages;  // A bit for each page of the copy.
 
+  struct pa_python_stack python;
   __u32 user_frame_count;
   __u32 padding;
   struct pa_stack_header stack;

@@ -16,6 +16,12 @@ TEST(Books, FaultsLandOnTheFunctionThatTakesThem) {
   }
 }
 
+TEST(Books, ShortBurstsKeepTheirTails) {
+  const Recording run =
+      Record("-F 99 -e faults,faults/period=1,name=every/ -- workload bursts 100");
+  EXPECT_NEAR(run.Book("faults", "attributed") / run.Book("every", "attributed"), 1, 0.05);
+}
+
 TEST(Books, LeaderSamplingReadsMembersAtTheLeadersOverflow) {
   const Recording run =
       Record(Rate() + "-e '{cpu-clock,page-faults}:S' -- workload alternate 100000");
@@ -45,9 +51,10 @@ TEST(Books, AClockKeepsToItsPrivilegeLevel) {
 
 TEST(Books, AFullMapLosesStacksButNoCounts) {
   // Once it has loaded the rules the agent is stopped, so that it cannot drain.
-  const Recording run = Record(Rate() +
-                               "-e cpu-clock --map-entries 4 -- sh -c "
-                               "'workload many_stacks 200; kill -STOP $PPID; workload many_stacks 500; kill -CONT $PPID'");
+  const Recording run = Record(
+      Rate() +
+      "-e cpu-clock --map-entries 4 -- sh -c "
+      "'workload many_stacks 200; kill -STOP $PPID; workload many_stacks 500; kill -CONT $PPID'");
   EXPECT_GT(run.Book("cpu-clock", "lost"), 0);
   EXPECT_GT(run.Book("cpu-clock", "lost") + run.Book("cpu-clock", "attributed"), 0.65e9);
   EXPECT_THAT(run.result.err, HasSubstr("--map-entries"));

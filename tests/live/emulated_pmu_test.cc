@@ -34,7 +34,7 @@ TEST_F(EmulatedPmu, MultiplexedGroupsAreScaled) {
 
 TEST_F(EmulatedPmu, AGroupTooBigToRunIsNotCounted) {
   const Recording run =
-      Record("-e '{cycles,r03,r03,r03,r03,r03,r03,r03},cpu-clock' -- workload plain 100");
+      Record("-e '{r03,cycles,r03,r03,r03,r03,r03,r03},cpu-clock' -- workload plain 100");
   EXPECT_EQ(run.Event("cycles")["status"], "not-counted");
   EXPECT_THAT(run.result.err, HasSubstr("too many counters"));
 }

@@ -21,10 +21,11 @@ Result Shell(const std::string& script) {
   const std::string programs = std::filesystem::canonical("/proc/self/exe").parent_path();
   const std::string isolate =
       absl::StartsWith(script, "# host\n") ? "" : "unshare --pid --fork --mount-proc";
-  const int status =
-      std::system(absl::StrCat("cd ", folder, "/work && PATH='", programs, "':/usr/bin:$PATH ",
-                               isolate, " sh ../script >../out 2>../err </dev/null")
-                      .c_str());
+  const int status = std::system(
+      absl::StrCat("cd ", folder, "/work && PATH='", programs, "':/usr/bin:$PATH ", isolate,
+                   " env SOURCES='" FIXTURES
+                   "/../workloads' sh ../script >../out 2>../err </dev/null")
+          .c_str());
   Result result{WEXITSTATUS(status), ReadFile(folder + "/out").value_or(""),
                 ReadFile(folder + "/err").value_or("")};
   std::filesystem::remove_all(folder);

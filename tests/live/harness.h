@@ -19,7 +19,8 @@ struct Result {
   std::string err;
 };
 
-// Runs a script in an empty folder, with `pmuagent` and `workload` on its PATH. The script has a
+// Runs a script in an empty folder, with `pmuagent` and `workload` on its PATH and the folder of
+// the workloads in $SOURCES. The script has a
 // pid namespace of its own, so it sees no process but its own, and none of them outlives it. In a
 // guest it may begin with the line `# host`, to stay in the initial namespace.
 Result Shell(const std::string& script);

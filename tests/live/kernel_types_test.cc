@@ -1,6 +1,6 @@
-#include <bpf/btf.h>
-
 #include <regex>
+
+#include <bpf/btf.h>
 
 #include "agent/base/files.h"
 #include "tests/live/harness.h"
@@ -23,16 +23,21 @@ std::optional<btf_member> FindField(const btf* types, uint32_t type_id, const st
 TEST(KernelTypes, MatchThisKernelsBtf) {
   const std::unique_ptr<btf, decltype(&btf__free)> types(btf__load_vmlinux_btf(), btf__free);
   ASSERT_NE(types, nullptr);
-  const auto id_of = [&](const std::string& name) { return btf__find_by_name_kind(types.get(), name.c_str(), BTF_KIND_STRUCT); };
+  const auto id_of = [&](const std::string& name) {
+    return btf__find_by_name_kind(types.get(), name.c_str(), BTF_KIND_STRUCT);
+  };
   const std::string header = *ReadFile(FIXTURES "/../../vmlinux/kernel_types.h");
   const std::regex structure(R"(\nstruct (\w+) \{([^}]*)\};)");
   const std::regex field(R"((\w+)(\[\d+\])?;)");
   int checked = 0;
-  for (std::sregex_iterator type(header.begin(), header.end(), structure), end; type != end; ++type) {
+  for (std::sregex_iterator type(header.begin(), header.end(), structure), end; type != end;
+       ++type) {
     // Of a type's several shapes, the load of the programs checks the one that applies.
     if (type->str(1).find("___") != std::string::npos) continue;
-    for (std::sregex_iterator name((*type)[2].first, (*type)[2].second, field); name != end; ++name, ++checked) {
-      EXPECT_TRUE(FindField(types.get(), id_of(type->str(1)), name->str(1))) << type->str(1) << "." << name->str(1);
+    for (std::sregex_iterator name((*type)[2].first, (*type)[2].second, field); name != end;
+         ++name, ++checked) {
+      EXPECT_TRUE(FindField(types.get(), id_of(type->str(1)), name->str(1)))
+          << type->str(1) << "." << name->str(1);
     }
   }
   EXPECT_GT(checked, 30);

@@ -53,6 +53,13 @@ KEEP void alternate(void) {
   printf("%ld\n", faults);
 }
 
+KEEP void bursts(void) {
+  for (long i = 0; i < amount; i++) {
+    fault(MS / 20);
+    usleep(20000);
+  }
+}
+
 KEEP void doze(void) {
   for (int i = 0; i < 10; i++) {
     spin(amount * MS / 10);
@@ -158,10 +165,10 @@ int main(int argc, char** argv) {
   static const struct {
     const char* name;
     void (*run)(void);
-  } modes[] = {MODE(plain),        MODE(alternate), MODE(doze),        MODE(user_and_kernel),
-               MODE(deep),         MODE(too_deep),  MODE(many_stacks), MODE(threads),
-               MODE(children),     MODE(signalled), MODE(large_frame), MODE(assembly),
-               MODE(known_lengths)};
+  } modes[] = {MODE(plain),           MODE(bursts),       MODE(alternate), MODE(doze),
+               MODE(user_and_kernel), MODE(deep),         MODE(too_deep),  MODE(many_stacks),
+               MODE(threads),         MODE(children),     MODE(signalled), MODE(large_frame),
+               MODE(assembly),        MODE(known_lengths)};
   for (size_t i = 0; argc == 3 && i < sizeof(modes) / sizeof(modes[0]); i++) {
     if (strcmp(argv[1], modes[i].name) != 0) continue;
     amount = strtol(argv[2], NULL, 10);

@@ -46,7 +46,8 @@ TEST(CommGlob, AgreesWithFnmatch) {
     for (auto count = random() % 6; count > 0; --count) glob += parts[random() % parts.size()];
     for (auto count = random() % 6; count > 0; --count) name += "ab*"[random() % 3];
     const pa_glob compiled = *CompileCommGlob(glob);
-    EXPECT_EQ(pa_glob_matches(&compiled, name.c_str()), fnmatch(glob.c_str(), name.c_str(), 0) == 0) << glob << " " << name;
+    EXPECT_EQ(pa_glob_matches(&compiled, name.c_str()), fnmatch(glob.c_str(), name.c_str(), 0) == 0)
+        << glob << " " << name;
   }
   EXPECT_FALSE(CompileCommGlob("sixteen-letters!").ok());
 }
@@ -57,7 +58,8 @@ TEST(Negotiation, TheNextMemberLeadsAtTheHighestPrecisionThatOpens) {
     const Evsel& last = group.members.back();
     return last.name == "bus-cycles" ? ENOENT : last.precise_ip > 2 ? EINVAL : 0;
   };
-  const Agreement agreed = *Negotiate(*machine, *PlanEvents(*machine, {"{bus-cycles,cycles:P}:D"}, false), {}, probe);
+  const Agreement agreed =
+      *Negotiate(*machine, *PlanEvents(*machine, {"{bus-cycles,cycles:P}:D"}, false), {}, probe);
   EXPECT_EQ(agreed.events[0].status, EventStatus::kUnsupported);
   EXPECT_TRUE(agreed.groups[0].pinned);
   EXPECT_EQ(agreed.groups[0].members[0].id, 1);

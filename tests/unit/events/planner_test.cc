@@ -24,8 +24,8 @@ std::vector<std::vector<std::string>> Cases() {
 // Absent fields are zero; names, periods and frequencies count only where the case has them.
 bool IsAsExpected(const json& actual, const json& expected) {
   json wanted = {{"config1", "0x0"}, {"config2", "0x0"}};
-  for (const char* field : {"exclude_user", "exclude_kernel", "exclude_hv", "exclude_idle", "exclude_host",
-                            "precise_ip", "pinned", "exclusive", "bp_type"}) {
+  for (const char* field : {"exclude_user", "exclude_kernel", "exclude_hv", "exclude_idle",
+                            "exclude_host", "precise_ip", "pinned", "exclusive", "bp_type"}) {
     wanted[field] = nullptr;
   }
   wanted.update(expected);
@@ -40,16 +40,20 @@ TEST(Planner, EveryCaseHolds) {
   ASSERT_GT(Cases().size(), 150);
   for (const auto& row : Cases()) {
     SCOPED_TRACE(row[0] + ": " + row[1]);
-    const auto plan = PlanEvents(*machines.try_emplace(row[0], row[0]).first->second, {row[1]}, false);
+    const auto plan =
+        PlanEvents(*machines.try_emplace(row[0], row[0]).first->second, {row[1]}, false);
     const json expected = json::parse(row[2]);
     EXPECT_EQ(absl::IsInvalidArgument(plan.status()), expected.contains("error")) << plan.status();
     if (!plan.ok() || expected.contains("error")) continue;
     const json groups = json::parse(FormatPlanJson(*plan))["groups"];
     EXPECT_EQ(groups.size(), expected["groups"].size());
     for (const json& wanted : expected["groups"]) {
-      EXPECT_TRUE(std::any_of(groups.begin(), groups.end(), [&](const json& group) {
-        return std::equal(group.begin(), group.end(), wanted.begin(), wanted.end(), IsAsExpected);
-      })) << wanted << " is not in " << groups;
+      EXPECT_TRUE(std::any_of(groups.begin(), groups.end(),
+                              [&](const json& group) {
+                                return std::equal(group.begin(), group.end(), wanted.begin(),
+                                                  wanted.end(), IsAsExpected);
+                              }))
+          << wanted << " is not in " << groups;
     }
   }
 }
@@ -59,7 +63,8 @@ TEST(Planner, ASplitWarnsOnceHoweverManyUnits) {
   const std::string spec = "{cycles,imc/cas_count_read/,instructions,cha/event=1/}";
   const Plan plan = *PlanEvents(*machine, {spec}, false);
   EXPECT_EQ(plan.groups.size(), 1 + 8 + 16);
-  EXPECT_THAT(plan.warnings, testing::ElementsAre(AllOf(HasSubstr("cycles (cpu, cpus 0-63)"), HasSubstr("cpus 0,16"))));
+  EXPECT_THAT(plan.warnings, testing::ElementsAre(AllOf(HasSubstr("cycles (cpu, cpus 0-63)"),
+                                                        HasSubstr("cpus 0,16"))));
   EXPECT_FALSE(PlanEvents(*machine, {spec}, true).ok());
   EXPECT_TRUE(PlanEvents(*machine, {"{imc/cas_count_read/,imc/cas_count_write/}"}, true).ok());
 }
@@ -84,8 +89,26 @@ TEST(Planner, AmdFieldsAndVendorNames) {
 #ifdef __x86_64__
   // Intel's tables give event 0xd1, umask 0x20.
   const DescribedMachine skylake("skylake-client");
-  EXPECT_EQ(PlanEvents(*skylake, {"mem_load_retired.l3_miss:u"}, false)->groups[0].members[0].config[0] & 0xffff, 0x20d1);
+  EXPECT_EQ(
+      PlanEvents(*skylake, {"mem_load_retired.l3_miss:u"}, false)->groups[0].members[0].config[0] &
+          0xffff,
+      0x20d1);
+  EXPECT_EQ(
+      PlanEvents(*skylake, {"inst_retired.any/cmask=1/"}, false)->groups[0].members[0].config[0] &
+          0xff00ffff,
+      0x10000c0);
 #endif
+}
+
+TEST(Planner, TermsAndModifiersAreNeverMisapplied) {
+  const DescribedMachine machine("icelake-server");
+  EXPECT_EQ(PlanEvents(*machine, {"cpu/cycles,cmask=1/"}, false)->groups[0].members[0].config[0],
+            0x100003c);
+  EXPECT_TRUE(PlanEvents(*machine, {"topdown-retiring:D"}, false)->groups[0].pinned);
+  for (const char* spec :
+       {"cpu/L1-dcache-loads,umask=1/", "cycles/time=2/", "cycles/branch_type=bogus/", "r0x1a8"}) {
+    EXPECT_FALSE(PlanEvents(*machine, {spec}, false).ok()) << spec;
+  }
 }
 
 TEST(Planner, NoStringCrashesAndEveryPlanCanOpen) {
@@ -96,12 +119,14 @@ TEST(Planner, NoStringCrashesAndEveryPlanCanOpen) {
   for (int round = 0; round < 3000; ++round) {
     std::string spec = cases[random() % cases.size()][1] + "," + cases[random() % cases.size()][1];
     for (auto edits = random() % 4; edits > 0; --edits) {
-      spec.replace(random() % (spec.size() + 1), random() % 6, random() % 2, alphabet[random() % alphabet.size()]);
+      spec.replace(random() % (spec.size() + 1), random() % 6, random() % 2,
+                   alphabet[random() % alphabet.size()]);
     }
     for (const Group& group : PlanEvents(*machine, {spec}, false).value_or(Plan{}).groups) {
       for (const Evsel& member : group.members) {
         EXPECT_EQ(member.cpus, group.members[0].cpus) << spec;
-        EXPECT_TRUE(member.pmu->kind == PmuKind::kSoftware || member.pmu == &group.HostPmu()) << spec;
+        EXPECT_TRUE(member.pmu->kind == PmuKind::kSoftware || member.pmu == &group.HostPmu())
+            << spec;
       }
     }
   }

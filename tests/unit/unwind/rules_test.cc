@@ -21,7 +21,8 @@ std::optional<int32_t> PlaceByLibdw(Dwarf_Frame* frame, int number) {
   Dwarf_Op* ops = nullptr;
   size_t count = 0;
   if (dwarf_frame_register(frame, number, storage, &ops, &count) != 0) return std::nullopt;
-  if (count != 2 || ops[0].atom != DW_OP_call_frame_cfa || ops[1].atom != DW_OP_plus_uconst) return std::nullopt;
+  if (count != 2 || ops[0].atom != DW_OP_call_frame_cfa || ops[1].atom != DW_OP_plus_uconst)
+    return std::nullopt;
   return pa_place(PA_PLACE_AT_CFA, static_cast<int32_t>(ops[1].number));
 }
 
@@ -31,17 +32,21 @@ bool Agrees(Dwarf_Frame* frame, const pa_rule& rule) {
   if (is_signal) return rule.kind == PA_RULE_SIGNAL;
   const auto same = [&](int number, int32_t ours) {
     const std::optional<int32_t> theirs = PlaceByLibdw(frame, number);
-    return theirs ? *theirs == ours : pa_place_kind_of(ours) != PA_PLACE_AT_CFA || pa_place_operand(ours) == 0;
+    return theirs ? *theirs == ours
+                  : pa_place_kind_of(ours) != PA_PLACE_AT_CFA || pa_place_operand(ours) == 0;
   };
-  if (rule.kind == PA_RULE_FIRST_FRAME || rule.kind == PA_RULE_UNSUPPORTED) return !PlaceByLibdw(frame, return_register);
+  if (rule.kind == PA_RULE_FIRST_FRAME || rule.kind == PA_RULE_UNSUPPORTED)
+    return !PlaceByLibdw(frame, return_register);
   Dwarf_Op* cfa = nullptr;
   size_t count = 0;
   dwarf_frame_cfa(frame, &cfa, &count);
   bool agrees = rule.kind != PA_RULE_NONE && same(return_register, rule.return_address);
   if (count == 1 && cfa->atom == DW_OP_bregx) {
-    agrees &= rule.kind == PA_RULE_DIRECT && rule.cfa_base == cfa->number && rule.cfa_offset == static_cast<int64_t>(cfa->number2);
+    agrees &= rule.kind == PA_RULE_DIRECT && rule.cfa_base == cfa->number &&
+              rule.cfa_offset == static_cast<int64_t>(cfa->number2);
   }
-  for (int index = 0; index < PA_TRACKED_REGISTERS; ++index) agrees &= same(pa_tracked_register(index), rule.saved[index]);
+  for (int index = 0; index < PA_TRACKED_REGISTERS; ++index)
+    agrees &= same(pa_tracked_register(index), rule.saved[index]);
   return agrees;
 }
 
@@ -55,7 +60,8 @@ void ExpectEveryRowToAgree(const std::string& path) {
   const Elf64_Shdr text = binary.elf()->FindSection(".text")->header;
   int rows = 0;
   int wrong = 0;
-  for (Dwarf_Addr pc = text.sh_addr, end = 0; pc < text.sh_addr + text.sh_size && wrong < 5; pc = std::max(pc + 1, end)) {
+  for (Dwarf_Addr pc = text.sh_addr, end = 0; pc < text.sh_addr + text.sh_size && wrong < 5;
+       pc = std::max(pc + 1, end)) {
     Dwarf_Frame* frame = nullptr;
     if (dwarf_cfi_addrframe(cfi, pc, &frame) != 0) continue;
     dwarf_frame_info(frame, nullptr, &end, nullptr);
@@ -74,7 +80,8 @@ void ExpectEveryRowToAgree(const std::string& path) {
 TEST(Rules, AgreeWithLibdwOnLibcAndLibstdcxx) {
   int files = 0;
   for (const MappedRange& range : ParseExecutableRanges(*ReadFile("/proc/self/maps"))) {
-    if (!absl::StrContains(range.path, "/libc.so") && !absl::StrContains(range.path, "/libstdc++")) continue;
+    if (!absl::StrContains(range.path, "/libc.so") && !absl::StrContains(range.path, "/libstdc++"))
+      continue;
     ExpectEveryRowToAgree(range.path);
     ++files;
   }
@@ -86,7 +93,8 @@ TEST(Rules, DamagedFilesCostOnlyTheirNamesAndRules) {
   std::mt19937 random(1);
   for (int round = 0; round < 150; ++round) {
     std::string bytes = original;
-    for (int edit = 0; edit < 200; ++edit) bytes[random() % bytes.size()] = static_cast<char>(random());
+    for (int edit = 0; edit < 200; ++edit)
+      bytes[random() % bytes.size()] = static_cast<char>(random());
     const Binary binary(2, "/damaged", ElfFile::Open(MemoryFile(bytes)), nullptr);
     if (binary.elf() != nullptr && round % 3 == 0) {
       ASSERT_EQ(ftruncate(binary.elf()->fd().get(), random() % bytes.size()), 0);

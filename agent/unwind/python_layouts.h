@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+
+#include "agent/base/status.h"
+#include "agent/elf/binary.h"
+#include "pmuagent/python.h"
+
+namespace pmuagent {
+
+// Nothing if the binary is no CPython interpreter, and an error if it is one that we cannot read.
+std::optional<absl::StatusOr<pa_python_layout>> FindPythonLayout(const Binary& binary);
+
+}  // namespace pmuagent

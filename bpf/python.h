@@ -1,0 +1,141 @@
+// Reads the interrupted thread's frames from a CPython interpreter.
+#pragma once
+
+#include "bpf/arch.h"
+#include "bpf/common.h"
+
+DEFINE_MAP(python_layouts, BPF_MAP_TYPE_ARRAY, __u32, struct pa_python_layout,
+           PA_MAX_PYTHON_BINARIES, 0);
+
+#define MAX_PYTHON_THREADS 4096
+#define FRAME_OWNED_BY_CSTACK 3
+#define OBJECT_LENGTH 16  // In str and bytes objects of every version.
+#define STRING_HASH 24
+#define STRING_STATE 32
+#define BYTES_DATA 32
+
+// 0 if it cannot be read.
+PA_INLINE __u64 user_word(__u64 address) {
+  __u64 word = 0;
+  bpf_probe_read_user(&word, sizeof(word), (void*)address);
+  return word;
+}
+
+// Keeps the end of a long text, where a path has its file's name.
+PA_INLINE bool copy_python_text(const struct pa_python_layout* layout, __u64 string,
+                                struct pa_python_text* text) {
+  const __u64 bits = user_word(string + STRING_STATE);
+  const bool is_ascii = bits >> 6 & 1;
+  text->character_bytes = bits >> 2 & 7;
+  const __u64 whole = user_word(string + OBJECT_LENGTH) * text->character_bytes;
+  __u64 bytes = whole < sizeof(text->data) ? whole : sizeof(text->data);
+  PA_OPAQUE(bytes);
+  if (bytes > sizeof(text->data)) return false;
+  text->bytes = bytes;
+  const __u64 data = string + (is_ascii ? layout->ascii_data : layout->unicode_data);
+  return bpf_probe_read_user(text->data, bytes, (void*)(data + whole - bytes)) == 0;
+}
+
+VERIFIED_ALONE int announce_python_code(__u64 code, __u64 id) {
+  struct scratch* scratch = this_scratch();
+  if (!scratch) return false;
+  const struct pa_python_layout* layout = &scratch->python_layout;
+  struct pa_python_code* message = bpf_ringbuf_reserve(&messages, sizeof(*message), 0);
+  if (!message) return false;
+  message->kind = PA_MESSAGE_PYTHON_CODE;
+  message->id = id;
+  message->first_line = user_word(code + layout->code_first_line);
+  const __u64 lines = user_word(code + layout->code_lines);
+  __u64 bytes = user_word(lines + OBJECT_LENGTH);
+  if (bytes > sizeof(message->line_table)) bytes = sizeof(message->line_table);
+  message->line_table_bytes = bytes;
+  bpf_probe_read_user(message->line_table, bytes, (void*)(lines + BYTES_DATA));
+  if (!copy_python_text(layout, user_word(code + layout->code_name), &message->name) ||
+      !copy_python_text(layout, user_word(code + layout->code_file), &message->file)) {
+    bpf_ringbuf_discard(message, 0);
+    return false;
+  }
+  bpf_ringbuf_submit(message, 0);
+  return true;
+}
+
+// A code object's address is used again once it is freed, so its content goes into its id.
+PA_INLINE __u64 python_frame_word(struct scratch* scratch, __u64 frame) {
+  const struct pa_python_layout* layout = &scratch->python_layout;
+  const __u64 code = user_word(frame + layout->frame_code);
+  const __u64 name = user_word(code + layout->code_name);
+  __u64 id = pa_mix(pa_mix(settings.hash_seed, scratch->sample.task.image), code);
+  id = pa_mix(pa_mix(id, name), user_word(name + STRING_HASH));
+  id =
+      pa_mix(pa_mix(id, user_word(code + layout->code_file)), user_word(code + layout->code_lines));
+  id = pa_mix(id, (__u32)user_word(code + layout->code_first_line)) & PA_PYTHON_CODE_MASK;
+  __u64* announced = announcement_slot(id);
+  if (announced && *announced != id && announce_python_code(code, id)) *announced = id;
+  const __u64 instruction =
+      (user_word(frame + layout->frame_instruction) - code - layout->code_instructions) / 2;
+  return PA_FRAME_PYTHON | id |
+         (instruction < PA_PYTHON_INSTRUCTION_MASK ? instruction : PA_PYTHON_INSTRUCTION_MASK);
+}
+
+PA_INLINE void end_python_run(struct pa_python_stack* python, __u64 anchor) {
+  const __u32 run = python->run_count++ % PA_MAX_PYTHON_RUNS;
+  python->anchors[run] = anchor;
+  python->run_ends[run] = python->frame_count;
+}
+
+// Returns whether there is another frame.
+VERIFIED_ALONE int read_python_frame(void) {
+  struct scratch* scratch = this_scratch();
+  if (!scratch) return false;
+  const struct pa_python_layout* layout = &scratch->python_layout;
+  struct pa_python_stack* python = &scratch->sample.python;
+  const __u64 frame = scratch->python_cursor;
+  if (!frame || python->run_count >= PA_MAX_PYTHON_RUNS ||
+      python->frame_count >= PA_MAX_PYTHON_FRAMES) {
+    return false;
+  }
+  scratch->python_cursor = user_word(frame + layout->frame_previous);
+  if (!layout->frame_is_entry &&
+      (__u8)user_word(frame + layout->frame_owner) == FRAME_OWNED_BY_CSTACK) {
+    end_python_run(python, frame);
+    return true;
+  }
+  const __u64 word = python_frame_word(scratch, frame);
+  python->frames[python->frame_count++ % PA_MAX_PYTHON_FRAMES] = word;
+  if (layout->frame_is_entry && (__u8)user_word(frame + layout->frame_is_entry)) {
+    end_python_run(python, scratch->python_cframe);
+    scratch->python_cframe = user_word(scratch->python_cframe + layout->cframe_previous);
+  }
+  return true;
+}
+
+static long read_python_frames(__u32 index, void* unused) { return !read_python_frame(); }
+
+// pthread_self() is the thread pointer on x86-64, and a little below it on arm64.
+static long find_python_thread(__u32 index, void* unused) {
+  struct scratch* scratch = this_scratch();
+  if (!scratch || !scratch->python_cursor) return 1;
+  const struct pa_python_layout* layout = &scratch->python_layout;
+  if (thread_pointer() - user_word(scratch->python_cursor + layout->thread_id) < 4096) return 1;
+  const __u64 next = user_word(scratch->python_cursor + layout->thread_next);
+  scratch->python_cursor = index + 1 < MAX_PYTHON_THREADS ? next : 0;
+  return 0;
+}
+
+// `base` is where offset 0 of the interpreter's file would be.
+VERIFIED_ALONE int read_python_stack(__u32 layout_index, __u64 base) {
+  struct scratch* scratch = this_scratch();
+  const struct pa_python_layout* layout = array_entry(&python_layouts, layout_index);
+  if (!scratch || !layout) return 0;
+  scratch->python_layout = *layout;
+  const __u64 interpreter = user_word(base + layout->runtime + layout->runtime_interpreter);
+  scratch->python_cursor = user_word(interpreter + layout->interpreter_threads);
+  bpf_loop(MAX_PYTHON_THREADS, find_python_thread, NULL, 0);
+  if (!scratch->python_cursor) return 0;
+  const __u64 top = user_word(scratch->python_cursor + layout->thread_frame);
+  scratch->python_cframe = top;
+  scratch->python_cursor = layout->has_cframe ? user_word(top + layout->cframe_frame) : top;
+  bpf_loop(PA_MAX_PYTHON_FRAMES + PA_MAX_PYTHON_RUNS, read_python_frames, NULL, 0);
+  scratch->sample.python.cut = scratch->python_cursor != 0;
+  return 0;
+}
