@@ -16,8 +16,14 @@ endif()
 target_link_libraries(workload PRIVATE Threads::Threads)
 
 file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS unit/*.cc)
-add_executable(unit_tests ${unit_sources})
+add_executable(unit_tests ${unit_sources} fuzz/parsers.cc)
 target_link_libraries(unit_tests PRIVATE test_support pmuagent_collect pmuagent_formats)
+
+if(PMUAGENT_SANITIZERS MATCHES fuzzer)
+  add_executable(fuzz_parsers fuzz/parsers.cc)
+  target_link_libraries(fuzz_parsers PRIVATE pmuagent_collect)
+  target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
+endif()
 
 file(GLOB live_sources CONFIGURE_DEPENDS live/*.cc)
 add_executable(live_tests ${live_sources})

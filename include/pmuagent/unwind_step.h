@@ -107,6 +107,25 @@ PA_INLINE enum pa_step pa_step_by_rule(struct pa_registers* registers,
   return pa_enter_caller(registers, pc, cfa);
 }
 
+// musl's function that calls main has neither CFI nor a frame pointer. But a caller this near the
+// stack's start was called by the entry point, which aligns the stack and pushes nothing else.
+PA_INLINE enum pa_step pa_step_to_entry_point(struct pa_registers* registers,
+                                              const struct pa_memory* memory) {
+#ifdef PA_X86_64
+  const __u64 entry_sp = registers->initial_sp & ~15ULL;
+  __u64 pc = 0;
+  if (!registers->interrupted && entry_sp - registers->values[PA_REG_SP] <= 64 &&
+      pa_read_word(memory, entry_sp - 8, &pc)) {
+    registers->known = registers->spilled = 0;
+    return pa_enter_caller(registers, pc, entry_sp);
+  }
+#else
+  (void)registers;
+  (void)memory;
+#endif
+  return PA_STEP_CUT;
+}
+
 PA_INLINE enum pa_step pa_step_by_frame_pointer(struct pa_registers* registers,
                                                 const struct pa_memory* memory) {
   const __u64 sp = registers->values[PA_REG_SP];
@@ -116,7 +135,7 @@ PA_INLINE enum pa_step pa_step_by_frame_pointer(struct pa_registers* registers,
   __u64 pc = 0;
   if (!pa_read_register(registers, memory, PA_REG_FP, &fp) || fp < sp || fp % 8 != 0 ||
       !pa_read_word(memory, fp + 8, &pc)) {
-    return PA_STEP_CUT;
+    return pa_step_to_entry_point(registers, memory);
   }
   registers->values[PA_REG_FP] = fp;
   registers->known = registers->spilled = 1U << PA_REG_FP;

@@ -114,6 +114,18 @@ TEST(WholeHost, ACpuThatReturnsIsSampledAgain) {
   EXPECT_LT(run.Book("cpu-clock", "coverage"), 1);
 }
 
+TEST(WholeHost, KernelThreadsModulesAndBpfProgramsAreNamed) {
+  if (!InGuest()) GTEST_SKIP() << "a host-wide run belongs in a guest";
+  // The guest's files come through a module.
+  const Recording run(R"(# host
+    pmuagent -a -F 499 -e cpu-clock,cs --sort dso -o p.txt -o p.json --rows 0 -- sh -c '
+      cat /usr/bin/python3 >/dev/null; workload socket_filter 1000'
+    cat p.json; cat p.txt >&2)");
+  EXPECT_GT(run.WholeWith("cs", ";kthread_[k];"), 0);
+  EXPECT_THAT(run.result.err, HasSubstr("[9pnet"));
+  EXPECT_GT(run.WholeWith("cpu-clock", "_busy_filter_[k];"), 0);
+}
+
 TEST(WholeHost, ThrottlingAndHiddenKernelAddressesAreReported) {
   if (!InGuest()) GTEST_SKIP() << "sysctls belong in a guest";
   const Recording run(R"(# host

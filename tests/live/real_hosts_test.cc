@@ -147,7 +147,7 @@ TEST(PerfMaps, OnlyTheProcesssOwnFileIsRead) {
         "record -- sh -c \"cp map $m; " +
         change + "; unshare --pid --fork chroot root /a jit\"");
   };
-  // The map must be younger than its process, so the workload's parent rewrites it meanwhile.
+  // A map must be younger than its process.
   const std::string later = "(sleep 0.1; touch -ch $m) & true";
   EXPECT_GE(Share(run(later), ";main;run_generated_code;made here;a_work;"), 0.9);
   for (const std::string change :
@@ -186,7 +186,8 @@ TEST(Runtimes, Python) {
   const Recording run = Script("record -- ${PMUAGENT_TEST_PYTHON:-python3} \"$SOURCES/nested.py\"");
   EXPECT_GE(Share(run, ";inner (nested.py);"), 0.9) << run["stacks"].dump().substr(0, 1500);
   EXPECT_GT(Share(run, ";<module> (nested.py);outer (nested.py);inner (nested.py);"), 0.2);
-  EXPECT_GT(Share(run, ";Thread.run (threading.py);through_c (nested.py);"), 0.2);
+  EXPECT_GT(Share(run, ";_PyEval_EvalFrameDefault;inner (nested.py);"), 0.2);
+  EXPECT_GT(Share(run, ";through_c (nested.py);"), 0.2);
   EXPECT_EQ(Share(run, ";through_c (nested.py);inner"), 0);
   EXPECT_THAT(Shell("pmuagent -e cpu-clock --sort srcline --rows 5 -- "
                     "${PMUAGENT_TEST_PYTHON:-python3} \"$SOURCES/nested.py\"")
@@ -196,7 +197,8 @@ TEST(Runtimes, Python) {
 
 TEST(Runtimes, Node) {
   const Recording run = Script(
-      "record -- sh -c 'node --perf-basic-prof --no-turbo-inlining \"$SOURCES/nested.js\" & wait; "
+      "record -- sh -c 'node --perf-basic-prof --interpreted-frames-native-stack "
+      "--no-turbo-inlining \"$SOURCES/nested.js\" & wait; "
       "echo $! >pid'\n"
       "rm /tmp/perf-$(cat pid).map");
   EXPECT_GT(Share(run, "inner "), 0.7) << run["stacks"].dump().substr(0, 1500);

@@ -1,5 +1,6 @@
 // Programs whose truth is known: workload MODE AMOUNT. What a mode measures of itself, it prints.
 #define _GNU_SOURCE
+#include <linux/bpf.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -7,6 +8,8 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -125,6 +128,26 @@ KEEP void large_frame(void) {
   sink = block[0] + realigned[0];
 }
 
+// Keeps a BPF program busy, which is gone by the time that its frames are named.
+KEEP void socket_filter(void) {
+  static struct bpf_insn code[2000];
+  for (int i = 0; i < 1999; i++)
+    code[i] = (struct bpf_insn){BPF_JMP | BPF_CALL, .imm = BPF_FUNC_get_prandom_u32};
+  code[1999].code = BPF_JMP | BPF_EXIT;
+  static union bpf_attr load = {
+      .prog_type = BPF_PROG_TYPE_SOCKET_FILTER, .insn_cnt = 2000, .prog_name = "busy_filter"};
+  load.insns = (long)code;
+  load.license = (long)"Dual MIT/GPL";
+  const int program = (int)syscall(SYS_bpf, BPF_PROG_LOAD, &load, sizeof(load));
+  int ends[2];
+  socketpair(AF_UNIX, SOCK_DGRAM, 0, ends);
+  setsockopt(ends[1], SOL_SOCKET, SO_ATTACH_BPF, &program, sizeof(program));
+  for (char byte = 0; now(CLOCK_THREAD_CPUTIME_ID) < amount * MS;
+       recv(ends[1], &byte, 1, MSG_DONTWAIT)) {
+    send(ends[0], &byte, 1, 0);
+  }
+}
+
 // Each turn of the loop is two instructions.
 #ifdef __aarch64__
 #define TURNS(count) asm volatile("1: subs %0, %0, #1; b.ne 1b" : "+r"(count)::"cc")
@@ -165,10 +188,10 @@ int main(int argc, char** argv) {
   static const struct {
     const char* name;
     void (*run)(void);
-  } modes[] = {MODE(plain),           MODE(bursts),       MODE(alternate), MODE(doze),
-               MODE(user_and_kernel), MODE(deep),         MODE(too_deep),  MODE(many_stacks),
-               MODE(threads),         MODE(children),     MODE(signalled), MODE(large_frame),
-               MODE(assembly),        MODE(known_lengths)};
+  } modes[] = {MODE(plain),       MODE(socket_filter),   MODE(bursts),       MODE(alternate),
+               MODE(doze),        MODE(user_and_kernel), MODE(deep),         MODE(too_deep),
+               MODE(many_stacks), MODE(threads),         MODE(children),     MODE(signalled),
+               MODE(large_frame), MODE(assembly),        MODE(known_lengths)};
   for (size_t i = 0; argc == 3 && i < sizeof(modes) / sizeof(modes[0]); i++) {
     if (strcmp(argv[1], modes[i].name) != 0) continue;
     amount = strtol(argv[2], NULL, 10);

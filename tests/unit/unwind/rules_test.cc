@@ -1,4 +1,5 @@
 #include <dwarf.h>
+#include <glob.h>
 
 #include <filesystem>
 #include <random>
@@ -86,6 +87,14 @@ TEST(Rules, AgreeWithLibdwOnLibcAndLibstdcxx) {
     ++files;
   }
   EXPECT_EQ(files, 2);
+}
+
+TEST(Rules, AgreeWithLibdwOnLibLlvm) {
+  glob_t found{};
+  ASSERT_EQ(glob("/usr/lib/*/libLLVM*.so*", 0, nullptr, &found), 0)
+      << "clang's package installs it";
+  ExpectEveryRowToAgree(found.gl_pathv[0]);
+  globfree(&found);
 }
 
 TEST(Rules, DamagedFilesCostOnlyTheirNamesAndRules) {

@@ -1,0 +1,30 @@
+// Gives one input to every parser of ours that reads what an untrusted process controls.
+#include "agent/base/files.h"
+#include "agent/collect/side_band_records.h"
+#include "agent/events/parser.h"
+#include "agent/symbols/binary_names.h"
+#include "agent/symbols/demangle.h"
+#include "agent/symbols/perf_map.h"
+#include "agent/symbols/python_codes.h"
+#include "agent/unwind/python_layouts.h"
+#include "agent/unwind/rule_compiler.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace pmuagent;
+  const StringView input(reinterpret_cast<const char*>(data), size);
+  const Binary binary(2, "/python", ElfFile::Open(MemoryFile(input)), nullptr);
+  if (binary.elf() != nullptr) {
+    RuleCompiler(binary).Compile(0);
+    NameOffsets(binary, {0x210, 0x2040, 0x2400, 0x3000}, {});
+    FindPythonLayout(binary);
+    return 0;
+  }
+  RunCfiProgram({.data_alignment = -8}, input, 0, {0, 64}, [](AddressRange, const pa_rule&) {});
+  JitSymbols().Parse(input);
+  PythonLineOf(input, 1, 100);
+  ParseExecutableRanges(input);
+  ParseSideBandRecord(input);
+  Demangle(std::string(input.substr(0, 4096)));
+  ParseEventList(input).IgnoreError();
+  return 0;
+}
