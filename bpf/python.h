@@ -8,6 +8,7 @@ DEFINE_MAP(python_layouts, BPF_MAP_TYPE_ARRAY, __u32, struct pa_python_layout,
            PA_MAX_PYTHON_BINARIES, 0);
 
 #define MAX_PYTHON_THREADS 4096
+#define MAX_PYTHON_DEPTH 2048  // Twice the usual recursion limit.
 #define FRAME_OWNED_BY_CSTACK 3
 #define OBJECT_LENGTH 16  // In str and bytes objects of every version.
 #define STRING_HASH 24
@@ -90,18 +91,20 @@ VERIFIED_ALONE int read_python_frame(void) {
   const struct pa_python_layout* layout = &scratch->python_layout;
   struct pa_python_stack* python = &scratch->sample.python;
   const __u64 frame = scratch->python_cursor;
-  if (!frame || python->run_count >= PA_MAX_PYTHON_RUNS ||
-      python->frame_count >= PA_MAX_PYTHON_FRAMES) {
-    return false;
-  }
+  if (!frame || python->run_count >= PA_MAX_PYTHON_RUNS) return false;
   scratch->python_cursor = user_word(frame + layout->frame_previous);
   if (!layout->frame_is_entry &&
       (__u8)user_word(frame + layout->frame_owner) == FRAME_OWNED_BY_CSTACK) {
     end_python_run(python, frame);
     return true;
   }
-  const __u64 word = python_frame_word(scratch, frame);
-  python->frames[python->frame_count++ % PA_MAX_PYTHON_FRAMES] = word;
+  // Past the limit the walk goes on, because a run is only placed once its end is known.
+  if (python->frame_count < PA_MAX_PYTHON_FRAMES) {
+    const __u64 word = python_frame_word(scratch, frame);
+    python->frames[python->frame_count++ % PA_MAX_PYTHON_FRAMES] = word;
+  } else {
+    python->cut = true;
+  }
   if (layout->frame_is_entry && (__u8)user_word(frame + layout->frame_is_entry)) {
     end_python_run(python, scratch->python_cframe);
     scratch->python_cframe = user_word(scratch->python_cframe + layout->cframe_previous);
@@ -135,7 +138,7 @@ VERIFIED_ALONE int read_python_stack(__u32 layout_index, __u64 base) {
   const __u64 top = user_word(scratch->python_cursor + layout->thread_frame);
   scratch->python_cframe = top;
   scratch->python_cursor = layout->has_cframe ? user_word(top + layout->cframe_frame) : top;
-  bpf_loop(PA_MAX_PYTHON_FRAMES + PA_MAX_PYTHON_RUNS, read_python_frames, NULL, 0);
-  scratch->sample.python.cut = scratch->python_cursor != 0;
+  bpf_loop(MAX_PYTHON_DEPTH, read_python_frames, NULL, 0);
+  if (scratch->python_cursor) scratch->sample.python.cut = true;
   return 0;
 }

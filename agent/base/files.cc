@@ -24,8 +24,7 @@ Fd FdFromSyscall(long number, Arguments... arguments) {
 }
 
 Fd ReopenIfRegular(const Fd& handle) {
-  struct stat status {};
-  if (fstat(handle.get(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
+  if (!S_ISREG(StatusOf(handle).st_mode)) return {};
   // Without O_NONBLOCK the file's owner could stall the open with a lease.
   return Fd(open(handle.Path().c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
 }
@@ -79,6 +78,12 @@ std::optional<std::string> ReadLink(const std::string& path) {
   std::array<char, PATH_MAX> target;
   const ssize_t size = readlink(path.c_str(), target.data(), target.size());
   return size < 0 ? std::nullopt : std::optional(std::string(target.data(), size));
+}
+
+struct stat StatusOf(const Fd& file) {
+  struct stat status {};
+  fstat(file.get(), &status);
+  return status;
 }
 
 bool WriteAll(int fd, StringView content) {

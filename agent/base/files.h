@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -26,6 +28,9 @@ std::string ReadAt(const Fd& file, uint64_t offset, size_t count);
 std::string ReadCStringAt(const Fd& file, uint64_t offset);
 
 std::optional<std::string> ReadLink(const std::string& path);
+
+// All zeroes if the descriptor is not valid.
+struct stat StatusOf(const Fd& file);
 
 bool WriteAll(int fd, StringView content);
 

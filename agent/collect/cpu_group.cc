@@ -10,9 +10,11 @@
 namespace pmuagent {
 namespace {
 
-// Paced events enter BPF about this often for each stack that is taken. More often sorts their
-// counts between tasks more exactly, and costs more.
-constexpr uint64_t kOverflowsPerSample = 64;
+// How often a paced event should enter BPF. More often sorts its counts between tasks more exactly,
+// and costs more.
+uint64_t OverflowsPerSecond(uint64_t frequency) {
+  return std::clamp<uint64_t>(8000, 4 * frequency, 64 * frequency);
+}
 
 }  // namespace
 
@@ -88,7 +90,7 @@ void CpuGroup::Pace(uint64_t elapsed_ns) {
     const uint64_t count = ReadPerfEvent(events_[index]).value_or(Reading{pacing.count}).count;
     const uint64_t rate = (count - std::exchange(pacing.count, count)) * kNsPerSecond / elapsed_ns;
     // Odd, so that it does not keep step with a workload's powers of two.
-    uint64_t period = rate / (kOverflowsPerSample * SamplingOf(member, sampling_).frequency) | 1;
+    uint64_t period = rate / OverflowsPerSecond(SamplingOf(member, sampling_).frequency) | 1;
     if (period * 2 > pacing.period && period < pacing.period * 2) continue;
     ioctl(events_[index].get(), PERF_EVENT_IOC_PERIOD, &period);
     pacing.period = period;

@@ -4,6 +4,7 @@
 
 #include "agent/base/files.h"
 #include "agent/base/text.h"
+#include "agent/unwind/cfi_table.h"
 
 namespace pmuagent {
 namespace {
@@ -56,8 +57,18 @@ class LocationNamer {
     for (const uint64_t frame : frames) offsets.push_back(frame & PA_FRAME_OFFSET_MASK);
     const std::vector<CodeName> names = NameOffsets(binary, offsets, sources_.options);
     const Module module{binary.path(), binary.elf() != nullptr ? binary.elf()->build_id() : ""};
-    for (size_t index = 0; index < offsets.size(); ++index)
-      Add(module, offsets[index], names[index]);
+    const bool any_unnamed =
+        std::find_if(names.begin(), names.end(), std::mem_fn(&CodeName::empty)) != names.end();
+    const ElfFile* elf = binary.elf();
+    const std::optional<CfiTable> cfi = any_unnamed && elf != nullptr && elf->is_64_bit()
+                                            ? CfiTable::OfEhFrame(*elf)
+                                            : std::nullopt;
+    for (size_t index = 0; index < offsets.size(); ++index) {
+      Location& location = Add(module, offsets[index], names[index]);
+      if (!cfi || !names[index].empty()) continue;
+      const uint64_t address = elf->AddressOfOffset(offsets[index]).value_or(0);
+      location.offset_in_function = address - cfi->FunctionAt(address).value_or(address);
+    }
   }
 
   void NameKernelFrames(std::span<const uint64_t> frames) {

@@ -241,6 +241,13 @@ Profile Recorder::Finish() {
   profile.warnings.insert(profile.warnings.end(), finisher_->warnings().begin(),
                           finisher_->warnings().end());
   jit_.UpdateMaps();
+  if (jit_.passed_a_limit())
+    profile.warnings.emplace_back(
+        "some JIT code has no names: its perf maps are too many or too large");
+  if (finisher_->binaries().is_full()) {
+    profile.warnings.emplace_back(
+        "too many binaries ran, so the last ones have no names or whole stacks; shorten the run");
+  }
   BuildProfile(raw_, factors,
                {proc_, finisher_->binaries(), side_band_.kernel_code(), jit_, python_,
                 options_.keep_cgroup ? &cgroups_ : nullptr, options_.naming},

@@ -7,26 +7,21 @@
 #include "agent/base/files.h"
 
 namespace pmuagent {
-namespace {
-
-uint64_t ModifiedNs(const Fd& file) {
-  struct stat status {};
-  fstat(file.get(), &status);
-  return ToNs(status.st_mtim);
-}
-
-}  // namespace
-
 Binary::Binary(uint32_t id, std::string path, std::unique_ptr<ElfFile> elf,
                std::shared_ptr<Fd> root)
     : id_(id), path_(std::move(path)), elf_(std::move(elf)), root_(std::move(root)) {
-  if (elf_) modified_ns_ = ModifiedNs(elf_->fd());
+  if (elf_) when_opened_ = StatusOf(elf_->fd());
 }
 
 bool Binary::WasOverwritten() const {
-  if (!elf_ || ModifiedNs(elf_->fd()) == modified_ns_) return false;
+  if (!elf_) return false;
+  const struct stat status = StatusOf(elf_->fd());
+  if (ToNs(status.st_ctim) == ToNs(when_opened_.st_ctim)) return false;
+  if (status.st_size != when_opened_.st_size) return true;
+  // Unlinking moves the change time too, and `cp -p` restores the modification time.
+  if (elf_->build_id().empty()) return ToNs(status.st_mtim) != ToNs(when_opened_.st_mtim);
   const auto now = ElfFile::Open(Fd(fcntl(elf_->fd().get(), F_DUPFD_CLOEXEC, 0)));
-  return !now || now->build_id().empty() || now->build_id() != elf_->build_id();
+  return !now || now->build_id() != elf_->build_id();
 }
 
 }  // namespace pmuagent

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -30,7 +32,7 @@ class Binary {
   std::string path_;
   std::unique_ptr<ElfFile> elf_;
   std::shared_ptr<Fd> root_;
-  uint64_t modified_ns_ = 0;
+  struct stat when_opened_ {};
 };
 
 }  // namespace pmuagent

@@ -29,12 +29,6 @@ std::string BuildIdPath(const std::string& build_id) {
                       ".debug");
 }
 
-struct stat StatusOf(const Fd& file) {
-  struct stat status {};
-  fstat(file.get(), &status);
-  return status;
-}
-
 uint32_t Crc32Of(const Fd& file) {
   constexpr size_t kBlockBytes = 1 << 20;
   uint32_t crc = 0;

@@ -4,6 +4,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
 namespace pmuagent {
@@ -123,6 +124,13 @@ std::vector<GenericEvent> ListGenericEvents() {
     }
   }
   return events;
+}
+
+std::vector<std::string> GenericSpellings() {
+  std::vector<std::string> names = absl::StrSplit(
+      absl::StrCat(absl::StrJoin(kHardware, " "), " ", absl::StrJoin(kSoftware, " ")), ' ');
+  for (GenericEvent& event : ListGenericEvents()) names.push_back(std::move(event.name));
+  return names;
 }
 
 Meaning MeaningOf(uint32_t type, uint64_t config, StringView name) {

@@ -22,6 +22,9 @@ std::optional<GenericEvent> FindGenericEvent(StringView name);
 // Each event under its usual name.
 std::vector<GenericEvent> ListGenericEvents();
 
+// Those names, and the other spellings of hardware and software events.
+std::vector<std::string> GenericSpellings();
+
 // Judged by the encoding if it is a generic one, and otherwise by the name.
 Meaning MeaningOf(uint32_t type, uint64_t config, StringView name);
 

@@ -204,8 +204,7 @@ class Resolver {
   }
 
   absl::Status UnknownName() {
-    std::vector<std::string> known;
-    for (const GenericEvent& generic : ListGenericEvents()) known.push_back(generic.name);
+    std::vector<std::string> known = GenericSpellings();
     for (const Pmu& pmu : machine_.pmus()) {
       if (event_.terms) known.insert(known.begin(), pmu.name);
       for (const Alias& alias : pmu.aliases) known.push_back(alias.name);

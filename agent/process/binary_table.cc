@@ -75,6 +75,8 @@ const Binary* BinaryTable::Find(uint32_t id) const {
   return index < binaries_.size() ? &binaries_[index] : nullptr;
 }
 
+bool BinaryTable::is_full() const { return opened_.size() >= kMaxOpenBinaries; }
+
 const Binary& BinaryTable::Add(const std::string& path, std::unique_ptr<ElfFile> elf,
                                std::shared_ptr<Fd> root) {
   return binaries_.emplace_back(PA_FILE_VDSO + binaries_.size(), path, std::move(elf),
@@ -153,12 +155,10 @@ const Binary* BinaryTable::OpenOwn(const std::string& path) {
 }
 
 const Binary* BinaryTable::Adopt(Fd file, const std::string& path, std::shared_ptr<Fd> root) {
-  struct stat status {};
-  fstat(file.get(), &status);
+  const struct stat status = StatusOf(file);
   const Version version{status.st_dev, status.st_ino, status.st_size, ToNs(status.st_mtim)};
   if (const auto known = opened_.find(version); known != opened_.end()) return known->second;
-  std::unique_ptr<ElfFile> elf =
-      opened_.size() < kMaxOpenBinaries ? ElfFile::Open(std::move(file)) : nullptr;
+  std::unique_ptr<ElfFile> elf = is_full() ? nullptr : ElfFile::Open(std::move(file));
   if (!elf) return NameOnly(path);
   const Binary& binary = Add(path, std::move(elf), std::move(root));
   opened_[version] = &binary;

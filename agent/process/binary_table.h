@@ -29,6 +29,7 @@ class BinaryTable {
   const Binary* OpenOwn(const std::string& path);
 
   const Binary* Find(uint32_t id) const;
+  bool is_full() const;
 
  private:
   using Version = std::tuple<dev_t, ino_t, off_t, uint64_t>;

@@ -41,8 +41,11 @@ std::string CodeLabel(SortKey key, const Profile& profile, const Location* locat
   if (!DependsOnCode(key)) return "";
   if (location == nullptr) return kTruncated;
   if (key == SortKey::kDso) return ModuleName(profile, *location);
-  return key == SortKey::kSymbol ? SymbolName(profile, *location)
-                                 : SourceLineName(profile, *location);
+  if (key == SortKey::kSrcline) return SourceLineName(profile, *location);
+  // A stripped function is one row, not one for each of its instructions.
+  Location start = *location;
+  start.address -= start.offset_in_function;
+  return SymbolName(profile, start);
 }
 
 // A row is a pair: the labels that come from a sample's task, and those that come from a frame.

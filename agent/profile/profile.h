@@ -65,7 +65,8 @@ struct Call {
 
 struct Location {
   uint32_t module = 0;
-  uint64_t address = 0;  // An offset, if the module is a file; 0 if it may not be shown.
+  uint64_t address = 0;             // An offset, if the module is a file; 0 if it may not be shown.
+  uint64_t offset_in_function = 0;  // Only for code with no name, and 0 if it is not known.
   bool in_kernel = false;
   std::vector<Call> calls;  // The function, and then those inlined into it. Never empty.
 };

@@ -36,7 +36,7 @@ std::vector<CodeName> NameAddresses(const Binary& binary, const std::vector<uint
   PltNames stubs(elf);
   for (size_t index = 0; index < addresses.size(); ++index) {
     std::string function = Demangle(stubs.TargetOf(addresses[index]));
-    function = function.empty() ? Demangle(symbols.Find(addresses[index])) : function + "@plt";
+    function += function.empty() ? Demangle(symbols.Find(addresses[index])) : "@plt";
     if (function.empty()) continue;
     if (names[index].empty()) names[index].emplace_back();
     names[index].front().function = std::move(function);

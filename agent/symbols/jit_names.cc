@@ -5,10 +5,25 @@ namespace pmuagent {
 void JitNames::Track(const pa_task& task) {
   constexpr size_t kMaxProcesses = 2048;  // Each holds two descriptors.
   if (maps_.size() < kMaxProcesses) maps_.try_emplace(task.image, proc_, task.pid);
+  passed_a_limit_ |= !maps_.contains(task.image);
 }
 
 void JitNames::UpdateMaps() {
-  for (auto& [image, map] : maps_) map.Update(budget_bytes_);
+  constexpr size_t kBudgetBytes = 96 << 20;
+  size_t used = 0;
+  for (const auto& [image, map] : maps_) used += map.symbols().memory_bytes();
+  ++round_;
+  for (auto& [image, map] : maps_) {
+    used -= map.symbols().memory_bytes();
+    map.Update(round_, kBudgetBytes - used);
+    used += map.symbols().memory_bytes();
+    passed_a_limit_ |= map.gave_up();
+  }
+}
+
+const JitSymbols::Symbol* JitNames::Find(uint64_t image, uint64_t address) const {
+  const auto map = maps_.find(image);
+  return map == maps_.end() ? nullptr : map->second.symbols().Find(address);
 }
 
 void JitNames::Pin(const pa_task& task, std::vector<uint64_t>& frames) {
@@ -16,19 +31,20 @@ void JitNames::Pin(const pa_task& task, std::vector<uint64_t>& frames) {
     if (pa_frame_source(frame) != PA_FRAME_ANONYMOUS) continue;
     Track(task);
     const uint64_t address = frame & ~PA_FRAME_ANONYMOUS;
-    const auto map = maps_.find(task.image);
-    const std::string* name = map == maps_.end() ? nullptr : map->second.Find(address);
+    const JitSymbols::Symbol* symbol = Find(task.image, address);
+    // If the code there changed since the last look, the sample may be of either, and stays
+    // unnamed.
+    const bool ambiguous = symbol != nullptr && symbol->changed_in == round_;
     frame =
-        PA_FRAME_ANONYMOUS | pinned_.Intern({task.image, address, name != nullptr ? *name : ""});
+        PA_FRAME_ANONYMOUS | pinned_.Intern({ambiguous ? 0 : task.image, address,
+                                             symbol != nullptr && !ambiguous ? symbol->name : ""});
   }
 }
 
 JitNames::Frame JitNames::NameOf(uint64_t pinned) const {
   const auto& [image, address, name] = pinned_[pinned & ~PA_FRAME_ANONYMOUS];
-  const auto map = maps_.find(image);
-  const std::string* later =
-      name.empty() && map != maps_.end() ? map->second.Find(address) : nullptr;
-  return {address, later != nullptr ? *later : name};
+  const JitSymbols::Symbol* later = name.empty() ? Find(image, address) : nullptr;
+  return {address, later != nullptr && later->changed_in == 0 ? later->name : name};
 }
 
 }  // namespace pmuagent

@@ -27,6 +27,7 @@ class JitNames {
   void Track(const pa_task& task);
   bool tracks_any() const { return !maps_.empty(); }
   void UpdateMaps();
+  bool passed_a_limit() const { return passed_a_limit_; }
 
   // Replaces the address in each anonymous frame by a number for NameOf.
   void Pin(const pa_task& task, std::vector<uint64_t>& frames);
@@ -34,10 +35,13 @@ class JitNames {
   Frame NameOf(uint64_t pinned) const;
 
  private:
+  const JitSymbols::Symbol* Find(uint64_t image, uint64_t address) const;
+
   const ProcFs& proc_;
   std::map<uint64_t, PerfMap> maps_;                              // By pa_task::image.
   Interner<std::tuple<uint64_t, uint64_t, std::string>> pinned_;  // image, address, name
-  uint64_t budget_bytes_ = 128 << 20;
+  uint64_t round_ = 0;
+  bool passed_a_limit_ = false;
 };
 
 }  // namespace pmuagent

@@ -15,7 +15,7 @@
 namespace pmuagent {
 namespace {
 
-constexpr off_t kMaxFileBytes = 64 << 20;
+constexpr uint64_t kMaxFileBytes = 64 << 20;
 constexpr size_t kBlockBytes = 1 << 20;
 
 uint64_t StartOnWallClock(const std::string& folder) {
@@ -37,7 +37,8 @@ StringView TakeWord(StringView& text) {
 
 }  // namespace
 
-void JitSymbols::Parse(StringView text) {
+void JitSymbols::Parse(StringView text, uint64_t round) {
+  constexpr size_t kBytesPerSymbol = 112;
   for (StringView line : absl::StrSplit(text, '\n')) {
     line = absl::StripAsciiWhitespace(line);
     uint64_t start = 0;
@@ -46,16 +47,21 @@ void JitSymbols::Parse(StringView text) {
         !absl::SimpleHexAtoi(TakeWord(line), &size) || start + size <= start || line.empty()) {
       continue;
     }
-    auto old = by_end_.upper_bound(start);
-    while (old != by_end_.end() && old->second.start < start + size) old = by_end_.erase(old);
-    by_end_[start + size] = {start, std::string(line.substr(0, 4096))};
+    Symbol symbol{start, std::string(line.substr(0, 4096)), 0};
+    for (auto old = by_end_.upper_bound(start);
+         old != by_end_.end() && old->second.start < start + size; old = by_end_.erase(old)) {
+      symbol.changed_in = std::max(
+          symbol.changed_in, old->second.name == symbol.name ? old->second.changed_in : round);
+      memory_bytes_ -= kBytesPerSymbol + old->second.name.size();
+    }
+    memory_bytes_ += kBytesPerSymbol + symbol.name.size();
+    by_end_[start + size] = std::move(symbol);
   }
 }
 
-const std::string* JitSymbols::Find(uint64_t address) const {
+const JitSymbols::Symbol* JitSymbols::Find(uint64_t address) const {
   const auto symbol = by_end_.upper_bound(address);
-  return symbol != by_end_.end() && symbol->second.start <= address ? &symbol->second.name
-                                                                    : nullptr;
+  return symbol != by_end_.end() && symbol->second.start <= address ? &symbol->second : nullptr;
 }
 
 PerfMap::PerfMap(const ProcFs& proc, uint32_t pid) {
@@ -72,34 +78,36 @@ PerfMap::PerfMap(const ProcFs& proc, uint32_t pid) {
 void PerfMap::Open() {
   constexpr uint64_t kClockSlackNs = 20 * kNsPerMs;
   Fd file = OpenRegularFileInRoot(root_, path_, O_NOFOLLOW);
-  struct stat status {};
-  if (fstat(file.get(), &status) == 0 && (status.st_uid == owner_ || status.st_uid == 0) &&
-      status.st_nlink == 1 && ToNs(status.st_mtim) + kClockSlackNs >= started_ns_) {
+  const struct stat status = StatusOf(file);
+  if (file.valid() && (status.st_uid == owner_ || status.st_uid == 0) && status.st_nlink == 1 &&
+      ToNs(status.st_mtim) + kClockSlackNs >= started_ns_) {
     file_ = std::move(file);
+    read_bytes_ = 0;
   }
 }
 
-void PerfMap::Update(uint64_t& budget_bytes) {
-  if (!file_.valid() && root_.valid()) Open();
-  struct stat status {};
-  if (fstat(file_.get(), &status) != 0) return;
-  const auto size = static_cast<uint64_t>(status.st_size);
-  if (size < read_bytes_) read_bytes_ = 0;  // The JVM writes the whole file anew.
-  if (status.st_size > kMaxFileBytes || size - read_bytes_ > budget_bytes) {
-    // What we could not read may have replaced any name that we have.
-    symbols_ = {};
-    root_ = Fd();
-    file_ = Fd();
-    return;
-  }
-  while (read_bytes_ < size) {
+// The two ends of what has been read.
+std::string PerfMap::Fingerprint() const {
+  const uint64_t bytes = std::min<uint64_t>(read_bytes_, 256);
+  return ReadAt(file_, 0, bytes) + ReadAt(file_, read_bytes_ - bytes, bytes);
+}
+
+void PerfMap::Update(uint64_t round, size_t most_bytes) {
+  if (gave_up_) return;
+  if (StatusOf(file_).st_nlink == 0) Open();           // Not there yet, or replaced.
+  if (Fingerprint() != fingerprint_) read_bytes_ = 0;  // The JVM writes the whole file anew.
+  const uint64_t size = StatusOf(file_).st_size;
+  gave_up_ = size > kMaxFileBytes;
+  while (!gave_up_ && read_bytes_ < size) {
     const std::string block = ReadAt(file_, read_bytes_, std::min(kBlockBytes, size - read_bytes_));
     const size_t whole_lines = block.rfind('\n') + 1;
-    if (whole_lines == 0) return;
-    symbols_.Parse(StringView(block).substr(0, whole_lines));
+    if (whole_lines == 0) break;
+    symbols_.Parse(StringView(block).substr(0, whole_lines), round);
     read_bytes_ += whole_lines;
-    budget_bytes -= whole_lines;
+    gave_up_ = symbols_.memory_bytes() > most_bytes;
   }
+  fingerprint_ = Fingerprint();
+  if (gave_up_) symbols_ = {};
 }
 
 }  // namespace pmuagent

@@ -34,8 +34,10 @@ void SymbolTable::Add(const SymbolReader& reader, bool lists_every_function) {
     const Elf64_Shdr& section = sections[symbol.st_shndx].header;
     if ((section.sh_flags & SHF_EXECINSTR) == 0) return;
     // Assembly often gives no size. It then runs to the next symbol, if all of them are listed.
+    // Not so a local one: the C runtime's frame_dummy comes just before objects that may be
+    // stripped.
     const uint64_t implied =
-        lists_every_function ? section.sh_addr + section.sh_size - symbol.st_value : 1;
+        lists_every_function && !is_local ? section.sh_addr + section.sh_size - symbol.st_value : 1;
     const uint64_t size = symbol.st_size != 0 ? symbol.st_size : implied;
     entries_.push_back({symbol.st_value,
                         static_cast<uint32_t>(std::min<uint64_t>(size, UINT32_MAX)), symbol.st_name,

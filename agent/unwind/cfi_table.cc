@@ -184,7 +184,7 @@ std::optional<CfiTable::Fde> CfiTable::ReadFde(uint64_t offset, CieCache& cies) 
   if (added) cie = ParseCie(ReadEntry(cie_offset, kMaxCieBytes), is_eh_frame_);
   if (!cie) return std::nullopt;
 
-  Fde fde{.cie = &*cie};
+  Fde fde{.cie = &*cie, .total_bytes = entry.size()};
   fde.range.start = ReadPointer(reader, cie->pointer_encoding, address_ + offset);
   fde.range.end = fde.range.start + ReadPointer(reader, cie->pointer_encoding & 0x0f, 0);
   if (cie->has_augmentation_data) reader.Bytes(reader.Uleb());
@@ -192,10 +192,22 @@ std::optional<CfiTable::Fde> CfiTable::ReadFde(uint64_t offset, CieCache& cies) 
   return reader.ok() ? std::optional(std::move(fde)) : std::nullopt;
 }
 
+std::vector<CfiTable::IndexEntry>::const_iterator CfiTable::FirstAfter(uint64_t address) const {
+  return std::partition_point(index_.begin(), index_.end(),
+                              [&](const IndexEntry& entry) { return entry.start <= address; });
+}
+
+std::optional<uint64_t> CfiTable::FunctionAt(uint64_t address) const {
+  const auto after = FirstAfter(address);
+  CieCache cies;
+  const std::optional<Fde> fde =
+      after == index_.begin() ? std::nullopt : ReadFde(after[-1].offset, cies);
+  if (!fde || address < fde->range.start || address >= fde->range.end) return std::nullopt;
+  return fde->range.start;
+}
+
 void CfiTable::EmitRules(AddressRange range, const RuleSink& sink) const {
-  auto entry = std::upper_bound(
-      index_.begin(), index_.end(), range.start,
-      [](uint64_t address, const IndexEntry& candidate) { return address < candidate.start; });
+  auto entry = FirstAfter(range.start);
   // An empty function may share its address with the one that reaches into the range.
   for (int back = 0; back < 2 && entry != index_.begin(); ++back) --entry;
   CieCache cies;
@@ -203,7 +215,7 @@ void CfiTable::EmitRules(AddressRange range, const RuleSink& sink) const {
   for (uint64_t work = 0; entry != index_.end() && entry->start < range.end && work < kMaxWorkBytes;
        ++entry) {
     const std::optional<Fde> fde = ReadFde(entry->offset, cies);
-    work += fde ? 64 + fde->instructions.size() : kMaxEntryBytes / 16;
+    work += fde ? 64 + fde->total_bytes + fde->cie->instructions.size() : kMaxEntryBytes / 4;
     if (!fde) continue;
     const AddressRange wanted{std::max(fde->range.start, done_until),
                               std::min(fde->range.end, range.end)};

@@ -20,6 +20,9 @@ class CfiTable {
 
   void EmitRules(AddressRange range, const RuleSink& sink) const;
 
+  // The start of the function whose entry covers an address.
+  std::optional<uint64_t> FunctionAt(uint64_t address) const;
+
   size_t memory_bytes() const { return index_.capacity() * sizeof(IndexEntry) + content_.size(); }
 
  private:
@@ -31,6 +34,7 @@ class CfiTable {
     const Cie* cie;
     AddressRange range;
     std::string instructions;
+    size_t total_bytes;
   };
   using CieCache = std::map<uint64_t, std::optional<Cie>>;
 
@@ -38,6 +42,7 @@ class CfiTable {
   bool ReadSortedIndex(const ElfFile& elf, const Elf64_Phdr& segment);
   void BuildIndex();
   void SortIndex();
+  std::vector<IndexEntry>::const_iterator FirstAfter(uint64_t address) const;
   std::string Read(uint64_t offset, uint64_t count) const;
   std::string ReadEntry(uint64_t offset, uint64_t most_bytes) const;
   std::optional<Fde> ReadFde(uint64_t offset, CieCache& cies) const;

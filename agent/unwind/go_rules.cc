@@ -49,8 +49,10 @@ bool LeavesTheGoroutine(const std::string& name) {
 
 void EmitGoRules(const GoTable& table, AddressRange range, const RuleSink& sink) {
   for (const GoTable::Function& function : table.FunctionsIn(range.start, range.end)) {
-    if (function.is_first_frame ||
-        (function.moves_stack && LeavesTheGoroutine(table.NameOf(function)))) {
+    const std::string name =
+        function.is_first_frame || function.moves_stack ? table.NameOf(function) : "";
+    // Go's own tracebacks stop at its signal handler, but the interrupted code lies above it.
+    if ((function.is_first_frame && name != "runtime.sigtramp") || LeavesTheGoroutine(name)) {
       sink({function.start, function.end}, {.kind = PA_RULE_FIRST_FRAME});
       continue;
     }

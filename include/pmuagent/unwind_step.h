@@ -79,7 +79,8 @@ PA_INLINE enum pa_step pa_step_by_rule(struct pa_registers* registers,
              !pa_read_word(memory, pc, &pc)) {
     return PA_STEP_CUT;
   }
-  if (pc == 0) return PA_STEP_COMPLETE;
+  // Some threads do begin with a return address of 0, but a wrong rule finds zeroes just as well.
+  if (pc == 0) return PA_STEP_CUT;
 
   // The frame pointer comes last, because the others' places may be based on it.
   __u32 preserved = 0;

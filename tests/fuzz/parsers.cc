@@ -20,7 +20,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     return 0;
   }
   RunCfiProgram({.data_alignment = -8}, input, 0, {0, 64}, [](AddressRange, const pa_rule&) {});
-  JitSymbols().Parse(input);
+  JitSymbols().Parse(input, 1);
   PythonLineOf(input, 1, 100);
   ParseExecutableRanges(input);
   ParseSideBandRecord(input);

@@ -6,6 +6,7 @@ namespace {
 TEST(Manners, EachRefusalIsOneLineWithItsRemedy) {
   for (const auto& [script, status, hint] : std::vector<std::tuple<std::string, int, std::string>>{
            {"pmuagent -e cylces", 2, "did you mean cycles?"},
+           {"pmuagent -e fauts", 2, "did you mean faults?"},
            {"pmuagent -p 999999", 2, "no process 999999"},
            {"pmuagent -- no-such-program", 2, "not found"},
            {"pmuagent -o missing/x.txt -- touch ran", 2, "cannot write missing/x.txt"},

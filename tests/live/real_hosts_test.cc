@@ -1,5 +1,6 @@
 // The ways in which processes live, binaries are built and names are kept on a real host.
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 
 #include "tests/live/harness.h"
 
@@ -130,6 +131,38 @@ TEST(Names, SourceLinesAndPltStubs) {
       Share(Script("build a; record -- ./a plt"), ";call_through_plt;pthread_getspecific@plt;"), 0);
 }
 
+TEST(Names, AStrippedFunctionIsOneRowAtItsOffset) {
+  const Result run = Shell(
+      "cc -O2 -o a \"$SOURCES/lives.c\"; nm a | sed -n 's/^0*\\(.*\\) T work$/[a+0x\\1]/p' >&2; "
+      "strip a\n"
+      "pmuagent -e cpu-clock --sort symbol --rows 1 -- ./a spin 300 2>/dev/null");
+  ASSERT_THAT(run.err, HasSubstr("[a+0x"));
+  EXPECT_THAT(run.out, HasSubstr(run.err));
+}
+
+TEST(Names, NoNameIsBorrowed) {
+  for (const char* script :
+       {"build a -c; objcopy -L a_work a; strip --strip-unneeded a; cc -o b a; record -- ./b spin "
+        "200",
+        "build a; build b; touch -r a b; record -- sh -c './a spin 200; cp -p b a'"}) {
+    EXPECT_GT(Share(Script(script), "+0x"), 0.9) << script;
+  }
+}
+
+TEST(Runtimes, DeepPythonKeepsItsInnermostFrames) {
+  const Recording run = Script(
+      "record -- ${PMUAGENT_TEST_PYTHON:-python3} -c '"
+      "def hot():\n for i in range(30000000): pass\ndef down(n): down(n - 1) if n else "
+      "hot()\ndown(400)'");
+  EXPECT_GT(run.Sum("cpu-clock:u",
+                    [](const json& stack, const std::string& folded) {
+                      return stack["complete"] == false &&
+                             absl::StrContains(folded, ";down (<string>);hot (<string>);");
+                    }) /
+                run.Book("cpu-clock:u", "attributed"),
+            0.8);
+}
+
 #ifdef __x86_64__
 TEST(Names, A32BitProcessGetsItsLeaf) {
   const Recording run = Script(
@@ -153,7 +186,9 @@ TEST(PerfMaps, OnlyTheProcesssOwnFileIsRead) {
   for (const std::string change :
        {"chown nobody $m", "rm $m; mkfifo $m", "rm $m; ln -s $PWD/map $m", "rm $m; mknod $m c 1 5",
         "truncate -s 1G $m"}) {
-    EXPECT_GE(Share(run(change + "; " + later), ";main;run_generated_code;[anon+0x1000000"), 0.9)
+    EXPECT_GE(
+        Share(run(absl::StrCat(change, "; ", later)), ";main;run_generated_code;[anon+0x1000000"),
+        0.9)
         << change;
   }
 }
