@@ -127,7 +127,7 @@ absl::Status Sampler::Configure(const RecordOptions& options, uint32_t evsel_cou
   settings.stack_word_capacity = settings.sum_capacity * kWordsPerStack;
   settings.ring_bytes = std::bit_ceil(
       sizes.ring_kib != 0 ? std::max<uint64_t>(uint64_t{sizes.ring_kib} << 10, getpagesize())
-                          : std::clamp<uint64_t>(samples_per_second * 4096, 2 << 20, 16 << 20));
+                          : std::clamp<uint64_t>(samples_per_second * 4096, 4 << 20, 16 << 20));
   bpf_->rodata->page_shift = std::countr_zero(static_cast<unsigned>(getpagesize()));
 
   const auto& maps = bpf_->maps;

@@ -17,9 +17,9 @@ bool Binary::WasOverwritten() const {
   if (!elf_) return false;
   const struct stat status = StatusOf(elf_->fd());
   if (ToNs(status.st_ctim) == ToNs(when_opened_.st_ctim)) return false;
-  if (status.st_size != when_opened_.st_size) return true;
-  // Unlinking moves the change time too, and `cp -p` restores the modification time.
-  if (elf_->build_id().empty()) return ToNs(status.st_mtim) != ToNs(when_opened_.st_mtim);
+  // A build id does not cover the symbols' names, so it cannot vouch for a modified file.
+  if (status.st_size != when_opened_.st_size || ToNs(status.st_mtim) != ToNs(when_opened_.st_mtim)) return true;
+  // Unlinking moves only the change time, but so does `cp -p` of a build with the same date.
   const auto now = ElfFile::Open(Fd(fcntl(elf_->fd().get(), F_DUPFD_CLOEXEC, 0)));
   return !now || now->build_id() != elf_->build_id();
 }

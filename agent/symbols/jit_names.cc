@@ -4,21 +4,26 @@ namespace pmuagent {
 
 void JitNames::Track(const pa_task& task) {
   constexpr size_t kMaxProcesses = 2048;  // Each holds two descriptors.
-  if (maps_.size() < kMaxProcesses) maps_.try_emplace(task.image, proc_, task.pid);
-  passed_a_limit_ |= !maps_.contains(task.image);
+  if (maps_.contains(task.image)) return;
+  if (maps_.size() == kMaxProcesses) {
+    passed_a_limit_ = true;
+    return;
+  }
+  // What was replaced before the first sample makes no sample ambiguous: round 0.
+  Update(maps_.try_emplace(task.image, proc_, task.pid).first->second, 0);
+}
+
+void JitNames::Update(PerfMap& map, uint64_t round) {
+  constexpr size_t kBudgetBytes = 96 << 20;
+  used_bytes_ -= map.symbols().memory_bytes();
+  map.Update(round, kBudgetBytes - used_bytes_);
+  used_bytes_ += map.symbols().memory_bytes();
+  passed_a_limit_ |= map.gave_up();
 }
 
 void JitNames::UpdateMaps() {
-  constexpr size_t kBudgetBytes = 96 << 20;
-  size_t used = 0;
-  for (const auto& [image, map] : maps_) used += map.symbols().memory_bytes();
   ++round_;
-  for (auto& [image, map] : maps_) {
-    used -= map.symbols().memory_bytes();
-    map.Update(round_, kBudgetBytes - used);
-    used += map.symbols().memory_bytes();
-    passed_a_limit_ |= map.gave_up();
-  }
+  for (auto& [image, map] : maps_) Update(map, round_);
 }
 
 const JitSymbols::Symbol* JitNames::Find(uint64_t image, uint64_t address) const {

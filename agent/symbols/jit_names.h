@@ -35,12 +35,14 @@ class JitNames {
   Frame NameOf(uint64_t pinned) const;
 
  private:
+  void Update(PerfMap& map, uint64_t round);
   const JitSymbols::Symbol* Find(uint64_t image, uint64_t address) const;
 
   const ProcFs& proc_;
   std::map<uint64_t, PerfMap> maps_;                              // By pa_task::image.
   Interner<std::tuple<uint64_t, uint64_t, std::string>> pinned_;  // image, address, name
-  uint64_t round_ = 0;
+  uint64_t round_ = 1;
+  size_t used_bytes_ = 0;
   bool passed_a_limit_ = false;
 };
 

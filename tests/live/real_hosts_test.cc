@@ -142,9 +142,10 @@ TEST(Names, AStrippedFunctionIsOneRowAtItsOffset) {
 
 TEST(Names, NoNameIsBorrowed) {
   for (const char* script :
-       {"build a -c; objcopy -L a_work a; strip --strip-unneeded a; cc -o b a; record -- ./b spin "
-        "200",
-        "build a; build b; touch -r a b; record -- sh -c './a spin 200; cp -p b a'"}) {
+       {"build a; strip -N a_work a; record -- ./a spin 200",
+        "build a; build b; record -- sh -c './a spin 200; cp b a'",
+        "build a; build b -Wl,--build-id=0x0123456789012345678901234567890123456789; touch -r a b\n"
+        "record -- sh -c './a spin 200; cp -p b a'"}) {
     EXPECT_GT(Share(Script(script), "+0x"), 0.9) << script;
   }
 }
@@ -176,7 +177,7 @@ TEST(PerfMaps, OnlyTheProcesssOwnFileIsRead) {
   const auto run = [](const std::string& change) {
     return Script(
         "build a -static; mkdir -p root/tmp; mv a root; m=root/tmp/perf-1.map\n"
-        "printf '10000000 8 stale\\n0x10000000  0x20 made here\\r\\n' >map\n"
+        "printf '20000000 8 other\\n0x10000000  0x20 made here\\r\\n' >map\n"
         "record -- sh -c \"cp map $m; " +
         change + "; unshare --pid --fork chroot root /a jit\"");
   };
