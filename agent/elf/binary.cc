@@ -18,7 +18,8 @@ bool Binary::WasOverwritten() const {
   const struct stat status = StatusOf(elf_->fd());
   if (ToNs(status.st_ctim) == ToNs(when_opened_.st_ctim)) return false;
   // A build id does not cover the symbols' names, so it cannot vouch for a modified file.
-  if (status.st_size != when_opened_.st_size || ToNs(status.st_mtim) != ToNs(when_opened_.st_mtim)) return true;
+  if (status.st_size != when_opened_.st_size || ToNs(status.st_mtim) != ToNs(when_opened_.st_mtim))
+    return true;
   // Unlinking moves only the change time, but so does `cp -p` of a build with the same date.
   const auto now = ElfFile::Open(Fd(fcntl(elf_->fd().get(), F_DUPFD_CLOEXEC, 0)));
   return !now || now->build_id() != elf_->build_id();

@@ -9,6 +9,7 @@
 #include "agent/base/files.h"
 #include "agent/elf/debug_files.h"
 #include "agent/unwind/go_rules.h"
+#include "agent/unwind/inferred_rules.h"
 #include "agent/unwind/known_code.h"
 
 namespace pmuagent {
@@ -37,6 +38,17 @@ class Canvas {
       const uint64_t end = std::min(painted.end, range.end);
       if (start < end)
         std::fill_n(&numbers_[position + start - range.start], end - start, NumberOf(rule));
+    };
+  }
+
+  // A sink for file offsets, which only paints where there is no rule yet.
+  RuleSink SinkForGaps(uint64_t chunk_offset) {
+    return [this, chunk_offset](AddressRange painted, const pa_rule& rule) {
+      for (uint64_t offset = painted.start; offset < painted.end; ++offset) {
+        const uint64_t position = offset - chunk_offset;
+        if (position < numbers_.size() && numbers_[position] == kNoRule)
+          numbers_[position] = NumberOf(rule);
+      }
     };
   }
 
@@ -104,6 +116,8 @@ CompiledChunk RuleCompiler::Compile(uint64_t chunk_offset) const {
   Canvas canvas;
   if (elf_ == nullptr) return canvas.Finish();
   uint64_t done_until = chunk_offset;
+  uint64_t code_start = 0;
+  uint64_t code_end = 0;
   for (const Elf64_Phdr& segment : elf_->segments()) {
     if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
     const uint64_t start = std::max(done_until, segment.p_offset);
@@ -111,6 +125,8 @@ CompiledChunk RuleCompiler::Compile(uint64_t chunk_offset) const {
         std::min(chunk_offset + PA_CHUNK_BYTES, segment.p_offset + segment.p_filesz);
     if (start >= end) continue;
     done_until = end;
+    code_start = segment.p_offset;
+    code_end = segment.p_offset + segment.p_filesz;
     const uint64_t address = start - segment.p_offset + segment.p_vaddr;
     const AddressRange range{address, address + (end - start)};
     const RuleSink sink = canvas.SinkFor(range, start - chunk_offset);
@@ -120,6 +136,17 @@ CompiledChunk RuleCompiler::Compile(uint64_t chunk_offset) const {
     if (eh_frame_) eh_frame_->EmitRules(range, sink);
   }
   canvas.InspectGaps(ReadAt(elf_->fd(), chunk_offset, done_until - chunk_offset));
+  // Code that was linked with glibc has CFI, or else is a JIT's, with conventions of its own.
+  if (kMachine == EM_X86_64 && !go_ && elf_->FindSection(".gnu.version_r") == nullptr &&
+      elf_->FindSection(".gnu.version_d") == nullptr) {
+    constexpr uint64_t kContextBytes = 8192;  // For functions that cross the chunk's ends.
+    const uint64_t start =
+        std::max(code_start, chunk_offset - std::min(chunk_offset, kContextBytes));
+    const uint64_t end = std::min(code_end, done_until + kContextBytes);
+    if (start < end)
+      EmitInferredRules(ReadAt(elf_->fd(), start, end - start), start,
+                        canvas.SinkForGaps(chunk_offset));
+  }
   return canvas.Finish();
 }
 

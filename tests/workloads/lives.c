@@ -43,6 +43,16 @@ KEEP void call_through_plt(void) {
   for (long i = 0; i < 100000000; i++) sink = (long)pthread_getspecific(0);
 }
 
+static int compare(const void* a, const void* b) { return strcmp(a, b); }
+
+KEEP void use_libc(void) {
+  static char words[20000][16];
+  for (int round = 0; round < 30; round++) {
+    for (int i = 0; i < 20000; i++) snprintf(words[i], sizeof(words[i]), "%ld", random());
+    qsort(words, 20000, sizeof(words[0]), compare);
+  }
+}
+
 KEEP void load_in_turn(char** names) {
   for (int round = 0; round < 20; round++) {
     char** name = &names[round % 2 ? 2 : 0];
@@ -72,6 +82,7 @@ int main(int argc, char** argv) {
   pthread_t thread;
   if (IS("spin")) WORK(strtol(argv[2], NULL, 10));
   if (IS("vdso")) read_clock();
+  if (IS("libc")) use_libc();
   if (IS("plt")) call_through_plt();
   if (IS("dlopen")) load_in_turn(argv + 2);
   if (IS("jit")) run_generated_code();

@@ -11,6 +11,7 @@
 #include "agent/base/files.h"
 #include "agent/process/proc_fs.h"
 #include "agent/symbols/binary_names.h"
+#include "agent/unwind/inferred_rules.h"
 #include "agent/unwind/rule_store.h"
 
 namespace pmuagent {
@@ -96,6 +97,33 @@ TEST(Rules, AgreeWithLibdwOnLibLlvm) {
   ExpectEveryRowToAgree(found.gl_pathv[0]);
   globfree(&found);
 }
+
+#ifdef __x86_64__
+// The compiler's CFI is the truth, where it is based on the stack pointer.
+TEST(Rules, InferredFromInstructionsAgreeWithCfi) {
+  const std::string path = "/usr/bin/sqlite3";
+  const Binary binary(2, path, ElfFile::Open(OpenRegularFile(path)), nullptr);
+  const Section* text = binary.elf()->FindSection(".text");
+  std::vector<uint64_t> arena(RuleStore::kMinArenaWords);
+  RuleStore store(arena, [](uint64_t, const pa_chunk*) {});
+  double bytes = 0;
+  double wrong = 0;
+  EmitInferredRules(binary.elf()->ReadSection(text), text->header.sh_offset,
+                    [&](AddressRange range, const pa_rule& inferred) {
+                      const pa_rule truth = store.RuleAt(binary, range.start);
+                      if (truth.kind != PA_RULE_DIRECT || truth.cfa_base != PA_REG_SP) return;
+                      const bool same_fp = inferred.saved[0] == truth.saved[0] ||
+                                           pa_place_operand(truth.saved[0]) < -truth.cfa_offset;
+                      bytes += static_cast<double>(range.end - range.start);
+                      if (inferred.cfa_offset != truth.cfa_offset || !same_fp)
+                        wrong += static_cast<double>(range.end - range.start);
+                    });
+  std::cout << "covered " << bytes / static_cast<double>(text->header.sh_size) << ", wrong "
+            << wrong / bytes << "\n";
+  EXPECT_GT(bytes / static_cast<double>(text->header.sh_size), 0.8);
+  EXPECT_LT(wrong / bytes, 0.005);
+}
+#endif
 
 TEST(Rules, DamagedFilesCostOnlyTheirNamesAndRules) {
   const std::string original = *ReadFile("/bin/true");

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+
+#include "agent/base/status.h"
+
+namespace pmuagent {
+
+// An x86-64 instruction's length, and what it does to the flow of control and to the stack pointer.
+struct X86Instruction {
+  enum Flow : uint8_t { kNext, kCall, kBranch, kJump, kReturn, kStop };
+
+  uint8_t length = 1;
+  Flow flow = kNext;
+  bool has_target = false;
+  bool is_padding = false;
+  bool loses_stack = false;  // It changes the stack pointer by an unknown amount.
+  int8_t stacked = -1;       // The DWARF number of the register that it pushes or pops.
+  int32_t target = 0;        // From the instruction's end.
+  int32_t growth = 0;        // Of the stack, in bytes.
+};
+
+// Bytes that are no instruction, or are cut short, give kStop.
+X86Instruction DecodeX86(StringView code);
+
+}  // namespace pmuagent
