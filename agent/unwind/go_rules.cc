@@ -48,9 +48,14 @@ bool LeavesTheGoroutine(const std::string& name) {
 }  // namespace
 
 void EmitGoRules(const GoTable& table, AddressRange range, const RuleSink& sink) {
-  for (const GoTable::Function& function : table.FunctionsIn(range.start, range.end)) {
-    const std::string name =
-        function.is_first_frame || function.moves_stack ? table.NameOf(function) : "";
+  for (const GoTable::Function& function : table.FunctionsIn(range.start, range.end + 1)) {
+    const bool may_be_special =
+        function.is_first_frame || function.moves_stack || function.end - function.start <= 32;
+    const std::string name = may_be_special ? table.NameOf(function) : "";
+    if (name.starts_with("runtime.sigreturn")) {
+      sink({function.start - 1, function.end}, {.kind = PA_RULE_SIGNAL});
+      continue;
+    }
     // Go's own tracebacks stop at its signal handler, but the interrupted code lies above it.
     if ((function.is_first_frame && name != "runtime.sigtramp") || LeavesTheGoroutine(name)) {
       sink({function.start, function.end}, {.kind = PA_RULE_FIRST_FRAME});

@@ -83,6 +83,7 @@ class FlowGraph {
   void Connect(size_t index) {
     const X86Instruction& instruction = nodes_[index].instruction;
     const X86Instruction::Flow flow = instruction.flow;
+    if (instruction.is_padding && nodes_[index].predecessors.empty()) return;  // It never runs.
     if (flow == X86Instruction::kReturn) nodes_[index].frame = Frame{};
     if (index + 1 < nodes_.size() && flow <= X86Instruction::kBranch) {
       // Padding after a call is more likely the end of the function than the start of a loop.

@@ -124,14 +124,12 @@ TEST(Succession, EachProgramKeepsItsOwnNames) {
   }
 }
 
-TEST(Names, SourceLinesAndPltStubs) {
+TEST(Names, SourceLines) {
   const Result lines = Shell(
       "cc -O2 -g -o a \"$SOURCES/lives.c\"; grep -n 'tests expect' \"$SOURCES/lives.c\" | cut -d: "
       "-f1 >&2\n"
       "pmuagent -e cpu-clock --sort srcline --rows 1 -- ./a spin 300 2>/dev/null");
   EXPECT_THAT(lines.out, HasSubstr("lives.c:" + lines.err));
-  EXPECT_GT(
-      Share(Script("build a; record -- ./a plt"), ";call_through_plt;pthread_getspecific@plt;"), 0);
 }
 
 TEST(Names, AStrippedFunctionIsOneRowAtItsOffset) {

@@ -56,6 +56,16 @@ TEST(Unwinding, ADeletedBinaryKeepsItsNames) {
   EXPECT_GE(ShareOfSpin(run, {";main;plain;spin;"}), 0.98);
 }
 
+TEST(FramePointers, AreAllThatIsWalkedOnRequest) {
+  const Recording run(
+      "cc -O1 -fno-omit-frame-pointer -o a \"$SOURCES/lives.c\"\n"
+      "pmuagent --format json --frame-pointers -F 499 -e cpu-clock:u -- ./a spin 500");
+  const auto walked = [](const json&, const std::string& folded) {
+    return absl::StrContains(folded, ";[truncated];") && absl::StrContains(folded, ";main;work;");
+  };
+  EXPECT_GT(run.Sum("cpu-clock:u", walked) / run.Book("cpu-clock:u", "attributed"), 0.7);
+}
+
 // The share finished in the kernel includes the first second, so it understates the steady state.
 void ExpectWholeStacks(const std::string& setup, const std::string& command, double in_kernel) {
   const Recording run(setup + "\npmuagent --format json -e cpu-clock -- " + command);

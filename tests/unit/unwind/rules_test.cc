@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <random>
+#include <regex>
 
 #include <absl/strings/match.h>
 #include <elfutils/libdw.h>
@@ -12,6 +13,7 @@
 #include "agent/process/proc_fs.h"
 #include "agent/symbols/binary_names.h"
 #include "agent/unwind/inferred_rules.h"
+#include "agent/unwind/known_code.h"
 #include "agent/unwind/rule_store.h"
 
 namespace pmuagent {
@@ -124,6 +126,31 @@ TEST(Rules, InferredFromInstructionsAgreeWithCfi) {
   EXPECT_LT(wrong / bytes, 0.005);
 }
 #endif
+
+// Too few samples land on a stub's one instruction for a live test to be sure of any.
+TEST(Rules, PltStubsOfEachLinkerHaveObjdumpsNamesAndNoFrame) {
+  const std::string path = absl::StrCat(testing::TempDir(), "plt-", getpid());
+  for (const char* linker : {"bfd", "lld", "mold"}) {
+    const std::string command =
+        absl::StrCat("cc -fuse-ld=", linker, " -o ", path,
+                     " '" FIXTURES "/../workloads/lives.c' && objdump -d ", path, " >", path, ".s");
+    ASSERT_EQ(std::system(command.c_str()), 0);
+    const std::string listing = *ReadFile(path + ".s");
+    const Binary binary(2, path, ElfFile::Open(OpenRegularFile(path)), nullptr);
+    unlink(path.c_str());
+    unlink((path + ".s").c_str());
+    std::smatch stub;
+    ASSERT_TRUE(std::regex_search(listing, stub, std::regex(R"(([0-9a-f]+) <qsort[@$]plt>)")))
+        << linker;
+    const uint64_t offset =
+        binary.elf()->OffsetOfAddress(std::stoull(stub[1], nullptr, 16)).value();
+    EXPECT_EQ(NameOffsets(binary, {offset}, {}).at(0).at(0).function, "qsort@plt") << linker;
+    std::vector<uint64_t> arena(RuleStore::kMinArenaWords);
+    const pa_rule rule = RuleStore(arena, [](uint64_t, const pa_chunk*) {}).RuleAt(binary, offset);
+    EXPECT_EQ(rule.kind, PA_RULE_DIRECT) << linker;
+    EXPECT_EQ(rule.cfa_offset, EntryRule().cfa_offset) << linker;
+  }
+}
 
 TEST(Rules, DamagedFilesCostOnlyTheirNamesAndRules) {
   const std::string original = *ReadFile("/bin/true");
