@@ -68,9 +68,10 @@ TEST(Books, MapsAreDrainedBeforeTheyFill) {
 }
 
 TEST(Groups, RotationGivesEachGroupItsShare) {
-  const Recording run = Record(
-      "-e cpu-clock,task-clock,cpu-clock,cpu-clock:uD --max-active-groups 1 "
-      "--rotate 50ms -- workload plain 3000");
+  const Recording run =
+      Record(Rate() +
+             "-e cpu-clock,task-clock,cpu-clock,cpu-clock:uD --max-active-groups 1 "
+             "--rotate 50ms -- workload plain 3000");
   EXPECT_EQ(run.Book("cpu-clock:u", "coverage"), 1);
   for (const char* name : {"cpu-clock", "task-clock", "cpu-clock#2"}) {
     EXPECT_NEAR(run.Book(name, "coverage"), 1.0 / 3, 0.04);
@@ -95,7 +96,7 @@ TEST(Groups, AMixedGroupIsSplitAndAllOfItCounts) {
 
 TEST(Groups, AMemberThatCannotOpenIsDroppedAndTheRestGoOn) {
   const Recording run =
-      Record("-e '{software/config=99/,dummy,cpu-clock:P,faults}' -- workload plain 200");
+      Record(Rate() + "-e '{software/config=99/,dummy,cpu-clock:P,faults}' -- workload plain 1000");
   EXPECT_EQ(run.Event("software/config=99/")["status"], "unsupported");
   EXPECT_EQ(run.Event("faults")["id"], 3);
   EXPECT_GT(run.ShareWith("cpu-clock:P", ";spin;"), 0.9);
