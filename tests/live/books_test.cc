@@ -70,12 +70,12 @@ TEST(Books, MapsAreDrainedBeforeTheyFill) {
 TEST(Groups, RotationGivesEachGroupItsShare) {
   const Recording run =
       Record(Rate() +
-             "-e cpu-clock,task-clock,cpu-clock,cpu-clock:uD --max-active-groups 1 "
+             "-e cpu-clock,task-clock,cpu-clock,cpu-clock/name=pinned/D --max-active-groups 1 "
              "--rotate 50ms -- workload plain 3000");
-  EXPECT_EQ(run.Book("cpu-clock:u", "coverage"), 1);
+  EXPECT_EQ(run.Book("pinned", "coverage"), 1);
   for (const char* name : {"cpu-clock", "task-clock", "cpu-clock#2"}) {
     EXPECT_NEAR(run.Book(name, "coverage"), 1.0 / 3, 0.04);
-    EXPECT_NEAR(run.WholeWith(name, ";spin;") / run.WholeWith("cpu-clock:u", ";spin;"), 1, 0.15);
+    EXPECT_NEAR(run.WholeWith(name, ";spin;") / run.WholeWith("pinned", ";spin;"), 1, 0.15);
   }
 }
 
