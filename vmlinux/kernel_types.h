@@ -1,6 +1,6 @@
 // The kernel's types, with only the fields that we read. CO-RE finds their offsets at load time.
 // A name after `___` is one of several shapes that a type has had. A test checks this file against
-// the BTF of every kernel that the tests run on.
+// the BTF of the kernel that it runs on.
 #pragma once
 
 #include <linux/types.h>
