@@ -183,7 +183,8 @@ TEST(PerfMaps, OnlyTheProcesssOwnFileIsRead) {
         change + "; unshare --pid --fork chroot root /a jit\"");
   };
   // A map must be younger than its process.
-  const std::string later = "(sleep 0.1; touch -ch $m) & true";
+  const std::string later = "touch -ch -d tomorrow $m";
+  EXPECT_EQ(Share(run("touch -d yesterday $m"), ";made here;"), 0);
   EXPECT_GE(Share(run(later), ";main;run_generated_code;made here;a_work;"), 0.9);
   for (const std::string change :
        {"chown nobody $m", "rm $m; mkfifo $m", "rm $m; ln -s $PWD/map $m", "rm $m; mknod $m c 1 5",
