@@ -99,7 +99,7 @@ TEST(Groups, AMemberThatCannotOpenIsDroppedAndTheRestGoOn) {
       Record(Rate() + "-e '{software/config=99/,dummy,cpu-clock:P,faults}' -- workload plain 1000");
   EXPECT_EQ(run.Event("software/config=99/")["status"], "unsupported");
   EXPECT_EQ(run.Event("faults")["id"], 3);
-  EXPECT_GT(run.ShareWith("cpu-clock:P", ";spin;"), 0.9);
+  EXPECT_NEAR(run.WholeWith("cpu-clock:P", ";spin;") / 1e9, 1, 0.1);
 }
 
 TEST(WholeHost, ACpuThatReturnsIsSampledAgain) {
