@@ -104,6 +104,13 @@ INSTANTIATE_TEST_SUITE_P(
         Case{"OddSymbol",
              "build a; objcopy --redefine-sym \"a_work=$(printf 'x;y z\\n\\377')\" a" SPIN,
              ";main;x:y z?\ufffd;", 0.97},
+        Case{"Cxx", "build a; objcopy --redefine-sym a_work=_ZN2ns4spinEl a" SPIN,
+             ";main;ns::spin;", 0.97},
+        Case{"RustLegacy",
+             "build a; objcopy --redefine-sym a_work=_ZN1m4spin17h0123456789abcdefE a" SPIN,
+             ";main;m::spin;", 0.97},
+        Case{"RustV0", "build a; objcopy --redefine-sym a_work=_RNvCs1234_1m4spin a" SPIN,
+             ";main;m::spin;", 0.97},
         Case{"DebugFileIsAFifo",
              "build a; objcopy --only-keep-debug a a.debug; objcopy --add-gnu-debuglink=a.debug a; "
              "rm a.debug; mkfifo a.debug" SPIN,
@@ -150,6 +157,29 @@ TEST(Names, NoNameIsBorrowed) {
     EXPECT_GT(Share(Script(script), "+0x"), 0.9) << script;
   }
 }
+
+TEST(Names, AnUntrustworthyDebugFileIsPassedOver) {
+  const auto named = [](const std::string& change) {
+    return Share(Script(absl::StrCat("build a -static; mkdir root; objcopy --only-keep-debug a "
+                                     "root/d; objcopy -S --add-gnu-debuglink=root/d a root/a\n",
+                                     change, "; record --comm a -- chroot root /a spin 100")),
+                 ";a_work;");
+  };
+  EXPECT_GT(named("true"), 0.9);
+  for (const char* change :
+       {"chown nobody root/d", "mv root/d d; ln -s $PWD/d root/d", "mv root/d d; ln -s ../d root/d",
+        "truncate -s 1G root/d", "rm root/d; mknod root/d c 1 5"}) {
+    EXPECT_EQ(named(change), 0) << change;
+  }
+}
+
+#ifdef __x86_64__
+TEST(Names, AZeroWhereTheReturnAddressShouldBeIsNoFirstFrame) {
+  const Recording run = Script(
+      R"(echo 'int main(void) { asm("push $0; 1: jmp 1b"); }' >a.c; cc -O2 -o a a.c; record -d 0.3 -- ./a)");
+  EXPECT_THAT(run.result.out, HasSubstr(R"(["[truncated]","main"])"));
+}
+#endif
 
 TEST(Runtimes, DeepPythonKeepsItsInnermostFrames) {
   const Recording run = Script(
