@@ -80,7 +80,7 @@ absl::Status CounterSet::OpenOn(int cpu, uint32_t index) {
   CpuGroup& opened =
       open_.try_emplace({cpu, index}, group, cpu, options_.sampling, sampler_).first->second;
   RETURN_IF_ERROR(opened.Open());
-  if (looked_ns_ != 0) opened.NoteGap();
+
   for (size_t member = 0; member < opened.events().size(); ++member) {
     if (RoleOf(group, group.members[member]) == Role::kSamples) {
       side_band_.WatchForThrottling(cpu, group.members[member].id, opened.events()[member]);
@@ -91,14 +91,14 @@ absl::Status CounterSet::OpenOn(int cpu, uint32_t index) {
 }
 
 void CounterSet::Start() {
-  for (const int cpu : side_band_.cpus()) StartOn(cpu, MonotonicNs());
+  for (const int cpu : side_band_.cpus()) StartOn(cpu, 0);
   paced_ns_ = looked_ns_ = MonotonicNs();
 }
 
-void CounterSet::StartOn(int cpu, uint64_t since_ns) {
+void CounterSet::StartOn(int cpu, uint64_t missed_ns) {
   ForEachOn(open_, cpu, [&](uint32_t index, CpuGroup& group) {
     if (!group.is_open()) return;
-    group.Begin(since_ns);
+    group.Begin(missed_ns);
     if (!TakesTurns(index)) group.SetEnabled(true);
   });
   RotateOn(cpu);
@@ -134,7 +134,6 @@ void CounterSet::Stop() {
 void CounterSet::CloseOn(int cpu, uint64_t until_ns) {
   ForEachOn(open_, cpu, [&](uint32_t index, CpuGroup& group) {
     if (groups_[index].HostPmu().kind == PmuKind::kUncore) return;
-    group.NoteGap();
     group.End(until_ns);
     group.Close();
     queue_.Remove(cpu, index);
@@ -165,7 +164,7 @@ absl::Status CounterSet::FollowHotplug() {
         RETURN_IF_ERROR(OpenOn(cpu, index));
     }
   }
-  for (const int cpu : fresh) StartOn(cpu, (last_look + looked_ns_) / 2);
+  for (const int cpu : fresh) StartOn(cpu, MonotonicNs() - (last_look + looked_ns_) / 2);
   return absl::OkStatus();
 }
 

@@ -42,7 +42,7 @@ class CounterSet {
 
   absl::Status DescribeToBpf(const Group& group);
   absl::Status OpenOn(int cpu, uint32_t index);
-  void StartOn(int cpu, uint64_t since_ns);
+  void StartOn(int cpu, uint64_t missed_ns);
   void RotateOn(int cpu);
   void CloseOn(int cpu, uint64_t until_ns);
   bool TakesTurns(uint32_t index) const;

@@ -48,9 +48,15 @@ void CpuGroup::SetEnabled(bool enabled) {
   ioctl(events_.front().get(), enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
+void CpuGroup::Begin(uint64_t missed_ns) {
+  began_ns_ = MonotonicNs();
+  missed_ns_ += missed_ns;
+}
+
 void CpuGroup::End(uint64_t now_ns) {
   SetEnabled(false);
-  if (began_ns_ != 0) wall_ns_ += now_ns - std::exchange(began_ns_, 0);
+  if (began_ns_ != 0) wall_ns_ += std::max(now_ns, began_ns_) - began_ns_;
+  began_ns_ = 0;
 }
 
 void CpuGroup::Close() {
@@ -79,7 +85,8 @@ void CpuGroup::Close() {
 }
 
 uint64_t CpuGroup::expected_ns() const {
-  return has_gaps_ || enabled_ns_ == 0 ? std::max(wall_ns_, enabled_ns_) : enabled_ns_;
+  return missed_ns_ +
+         (has_gaps_ || enabled_ns_ == 0 ? std::max(wall_ns_, enabled_ns_) : enabled_ns_);
 }
 
 void CpuGroup::Pace(uint64_t elapsed_ns) {

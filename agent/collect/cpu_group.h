@@ -32,11 +32,11 @@ class CpuGroup {
   bool is_open() const { return !events_.empty(); }
   const std::vector<Fd>& events() const { return events_; }
 
-  // From Begin to End is the time for which its counts are meant to stand.
-  void Begin(uint64_t now_ns) { began_ns_ = now_ns; }
+  // Its counts are meant to stand for the time from Begin to End, and for `missed_ns` before that.
+  void Begin(uint64_t missed_ns);
   void End(uint64_t now_ns);
   void SetEnabled(bool enabled);
-  // Its own clocks miss some of that time.
+  // Its own clocks miss the time in which it waits for its turn.
   void NoteGap() { has_gaps_ = true; }
 
   // Sets the kernel's period of each paced member from its recent rate.
@@ -65,6 +65,7 @@ class CpuGroup {
   std::vector<MemberTotals> totals_;
   bool has_gaps_ = false;
   uint64_t began_ns_ = 0;
+  uint64_t missed_ns_ = 0;
   uint64_t wall_ns_ = 0;
   uint64_t enabled_ns_ = 0;
   uint64_t running_ns_ = 0;

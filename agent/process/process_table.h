@@ -45,8 +45,6 @@ class ProcessTable {
   // No sample from before this time is left to ask.
   void ForgetBefore(uint64_t time_ns);
 
-  size_t size() const { return histories_.size(); }
-
  private:
   Process& Begin(uint32_t pid, uint64_t time_ns);
 
