@@ -12,7 +12,7 @@ endfunction()
 pmuagent_folder(base
   LIBRARIES absl::cleanup absl::cord absl::flat_hash_map absl::flat_hash_set absl::node_hash_map
             absl::statusor absl::str_format absl::strings absl::time spdlog::spdlog
-            ${unistring_LIBRARY})
+            ${unistring_LIBRARY} PkgConfig::zlib)
 pmuagent_folder(events USES base
   LIBRARIES ${pfm_LIBRARY})
 pmuagent_folder(elf USES base
@@ -21,12 +21,16 @@ pmuagent_folder(process USES elf)
 pmuagent_folder(unwind USES elf process)
 pmuagent_folder(symbols USES elf process
   LIBRARIES ${iberty_LIBRARY})
-pmuagent_folder(profile USES events)
+pmuagent_folder(profile USES events
+  LIBRARIES ${re2_LIBRARY})
 pmuagent_folder(collect USES events profile symbols unwind
   LIBRARIES sampler PkgConfig::libbpf)
 pmuagent_folder(formats USES profile
   LIBRARIES nlohmann_json::nlohmann_json)
-pmuagent_folder(cli USES collect formats
+pmuagent_page(pmuagent_formats ${CMAKE_CURRENT_SOURCE_DIR}/formats/page)
+pmuagent_folder(report USES formats symbols unwind
+  LIBRARIES ${capstone_LIBRARY})
+pmuagent_folder(cli USES collect report
   LIBRARIES CLI11::CLI11)
 
 set_source_files_properties(cli/command_line.cc PROPERTIES COMPILE_DEFINITIONS

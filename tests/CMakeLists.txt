@@ -17,13 +17,13 @@ target_link_libraries(workload PRIVATE Threads::Threads)
 
 file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS unit/*.cc)
 add_executable(unit_tests ${unit_sources} fuzz/parsers.cc)
-target_link_libraries(unit_tests PRIVATE test_support pmuagent_collect pmuagent_formats)
+target_link_libraries(unit_tests PRIVATE test_support pmuagent_collect pmuagent_report)
 
 if(PMUAGENT_SANITIZERS MATCHES fuzzer)
   # Unoptimised, its loops over each byte of a chunk would take all of the fuzzer's time.
   target_compile_options(pmuagent_unwind PRIVATE -O2)
   add_executable(fuzz_parsers fuzz/parsers.cc)
-  target_link_libraries(fuzz_parsers PRIVATE pmuagent_collect)
+  target_link_libraries(fuzz_parsers PRIVATE pmuagent_collect pmuagent_report)
   target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
 endif()
 

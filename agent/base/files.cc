@@ -33,13 +33,16 @@ Fd ReopenIfRegular(const Fd& handle) {
 
 std::optional<std::string> ReadFile(const std::string& path) {
   const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file.valid()) return std::nullopt;
+  return file.valid() ? ReadUpTo(file, SIZE_MAX) : std::nullopt;
+}
+
+std::optional<std::string> ReadUpTo(const Fd& file, size_t most_bytes) {
   std::string content;
   std::array<char, 16384> block;
   for (;;) {
     const ssize_t count = read(file.get(), block.data(), block.size());
     if (count < 0) return std::nullopt;
-    if (count == 0) return content;
+    if (count == 0 || content.size() >= most_bytes) return content;
     content.append(block.data(), count);
   }
 }

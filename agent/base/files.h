@@ -15,6 +15,9 @@ namespace pmuagent {
 // The whole of a file that the kernel or the user provides.
 std::optional<std::string> ReadFile(const std::string& path);
 
+// From where the descriptor stands to its end, or a little past `most_bytes`.
+std::optional<std::string> ReadUpTo(const Fd& file, size_t most_bytes);
+
 // A one-value file of /sys or /proc, without the white space around the value.
 std::optional<std::string> ReadValue(const std::string& path);
 

@@ -1,10 +1,20 @@
 #pragma once
 
 #include <cstdint>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include <absl/container/node_hash_map.h>
+
+// Inside a struct: makes it a key of hash tables. The fields must be all that it has.
+#define PMUAGENT_KEY(Type, ...)                                                   \
+  auto Fields() const { return std::tie(__VA_ARGS__); }                           \
+  bool operator==(const Type& other) const { return Fields() == other.Fields(); } \
+  template <typename State>                                                       \
+  friend State AbslHashValue(State state, const Type& key) {                      \
+    return State::combine(std::move(state), key.Fields());                        \
+  }
 
 namespace pmuagent {
 
@@ -24,6 +34,16 @@ class Interner {
 
   const T& operator[](uint32_t index) const { return *values_[index]; }
   uint32_t size() const { return values_.size(); }
+
+  std::vector<T> TakeAll() && {
+    std::vector<T> all(values_.size());
+    values_.clear();
+    for (auto entry = indexes_.begin(); entry != indexes_.end();) {
+      auto node = indexes_.extract(entry++);
+      all[node.mapped()] = std::move(node.key());
+    }
+    return all;
+  }
 
  private:
   absl::node_hash_map<T, uint32_t> indexes_;

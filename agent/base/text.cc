@@ -11,6 +11,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/strip.h>
 #include <absl/time/time.h>
 
 namespace pmuagent {
@@ -40,6 +41,11 @@ std::string Printable(StringView text) {
   std::string result;
   result.reserve(text.size());
   while (!text.empty()) {
+    const size_t plain =
+        std::find_if_not(text.begin(), text.end(), absl::ascii_isprint) - text.begin();
+    result.append(text.data(), plain);
+    text.remove_prefix(plain);
+    if (text.empty()) break;
     ucs4_t code = 0;
     const int length = u8_mbtouc(&code, Utf8(text), text.size());
     if (code == 0xfffd) {
@@ -86,13 +92,36 @@ absl::StatusOr<uint64_t> ParseDurationNs(StringView text) {
   std::string clean =
       absl::StrReplaceAll(absl::AsciiStrToLower(absl::StripAsciiWhitespace(text)), {{" ", ""}});
   if (!clean.empty() && !absl::ascii_isalpha(clean.back())) clean += 's';
+  // Abseil knows no days.
+  const int hours_each = absl::EndsWith(clean, "d") ? 24 : 1;
+  if (hours_each != 1) clean.back() = 'h';
   absl::Duration duration;
-  if (!absl::ParseDuration(clean, &duration) || duration < absl::Milliseconds(1) ||
-      duration > absl::Hours(24 * 365)) {
+  if (!absl::ParseDuration(clean, &duration) || (duration *= hours_each) < absl::ZeroDuration() ||
+      duration < absl::Milliseconds(1) || duration > absl::Hours(24 * 365)) {
     return UsageError(
         "'", text, "' is not a time between 1 ms and a year; write it like 30, 1.5, 500ms or 2m");
   }
   return absl::ToInt64Nanoseconds(duration);
+}
+
+absl::StatusOr<uint64_t> ParseTimeNs(StringView text, uint64_t now_ns) {
+  const std::string clean = absl::AsciiStrToUpper(absl::StripAsciiWhitespace(text));
+  if (clean == "NOW") return now_ns;
+  for (const char* format : {"%Y-%m-%dT%H:%M:%E*S%Ez", "%Y-%m-%d %H:%M:%E*S%Ez"}) {
+    if (absl::Time time; absl::ParseTime(format, clean, &time, nullptr)) {
+      return std::max<int64_t>(absl::ToUnixNanos(time), 0);
+    }
+  }
+  const absl::StatusOr<uint64_t> ago = ParseDurationNs(absl::StripSuffix(clean, "AGO"));
+  if (ago.ok()) return now_ns - std::min(now_ns, *ago);
+  return UsageError("'", text,
+                    "' is not a time; write how long ago, like 10m or 2d, or a date with ",
+                    "its zone, like 2026-01-31T14:05:00Z");
+}
+
+std::string FormatTimeNs(uint64_t time_ns) {
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::FromUnixNanos(static_cast<int64_t>(time_ns)),
+                          absl::UTCTimeZone());
 }
 
 }  // namespace pmuagent

@@ -29,4 +29,10 @@ StringView BaseName(StringView path);
 // `30`, `1.5`, `500ms`, `2m`, in nanoseconds.
 absl::StatusOr<uint64_t> ParseDurationNs(StringView text);
 
+// `10m` before `now_ns`, or RFC 3339; in nanoseconds since 1970.
+absl::StatusOr<uint64_t> ParseTimeNs(StringView text, uint64_t now_ns);
+
+// RFC 3339 in UTC, to the second.
+std::string FormatTimeNs(uint64_t time_ns);
+
 }  // namespace pmuagent

@@ -13,6 +13,7 @@ namespace pmuagent {
 namespace {
 
 constexpr char kRecordFooter[] = R"(Other commands, each with its own --help:
+  report   Read, merge and compare saved profiles
   plan     Show the groups that an event list becomes
   list     Show this host's events and PMUs
   doctor   Check what works on this host
@@ -84,7 +85,7 @@ class CommandLine {
  private:
   absl::Status Unexpected(const std::string& word) const {
     const bool is_option = absl::StartsWith(word, "-");
-    std::vector<std::string> known = {"record", "plan", "list", "doctor"};
+    std::vector<std::string> known = {"record", "report", "plan", "list", "doctor"};
     for (const CLI::Option* option : app_.get_options()) {
       for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
     }
@@ -99,6 +100,22 @@ class CommandLine {
   std::string format_ = "text";
   bool verbose_ = false;
 };
+
+void DefineShowOptions(CommandLine& line, ShowArguments& arguments, NamingOptions& naming) {
+  line.Group("What to show");
+  line.Option("-o,--output", arguments.outputs, "FILE",
+              ".txt .folded .json .pb.gz .html .svg; {event} writes a file per event");
+  line.Option("--format", arguments.format, "FORMAT",
+              "text, folded or json, on stdout when there is no -o");
+  line.Option("--value", arguments.value, "EVENT", "Sorts the report and weighs folded stacks");
+  line.Option("--sort", arguments.sort, "KEYS",
+              "Any of comm,pid,tid,cgroup,cpu,dso,symbol,srcline");
+  line.Number("--rows", arguments.rows, 0, UINT32_MAX, "Rows of the report; 0 for all. Default 30");
+  line.Flag("--merge-threads", arguments.merge_threads, "Treat io-1, io-2, ... as one name");
+  line.Flag("--no-inline", arguments.no_inline,
+            "Leave inlined calls out of stacks, and read no DWARF");
+  line.Flag("--debuginfod", naming.debuginfod, "Fetch missing debug files from $DEBUGINFOD_URLS");
+}
 
 void DefineRecordOptions(CommandLine& line, RecordArguments& arguments) {
   RecordOptions& options = arguments.options;
@@ -128,20 +145,7 @@ void DefineRecordOptions(CommandLine& line, RecordArguments& arguments) {
   line.Flag("-a,--all-cpus", arguments.all_processes, "The whole host, even with a COMMAND");
   line.Option("--run-as", arguments.run_as, "USER", "Run COMMAND as this user");
 
-  line.Group("What to show");
-  line.Option("-o,--output", arguments.outputs, "FILE",
-              ".txt, .folded or .json; {event} writes a file per event");
-  line.Option("--format", arguments.format, "FORMAT",
-              "text, folded or json, on stdout when there is no -o");
-  line.Option("--value", arguments.value, "EVENT", "Sorts the report and weighs folded stacks");
-  line.Option("--sort", arguments.sort, "KEYS",
-              "Any of comm,pid,tid,cgroup,cpu,dso,symbol,srcline");
-  line.Number("--rows", arguments.rows, 0, UINT32_MAX, "Rows of the report; 0 for all. Default 30");
-  line.Flag("--merge-threads", arguments.merge_threads, "Treat io-1, io-2, ... as one name");
-  line.Flag("--no-inline", arguments.no_inline,
-            "Leave inlined calls out of stacks, and read no DWARF");
-  line.Flag("--debuginfod", options.naming.debuginfod,
-            "Fetch missing debug files from $DEBUGINFOD_URLS");
+  DefineShowOptions(line, arguments.show, options.naming);
 
   line.Group("Rarely needed");
   line.Sysfs(arguments.sysfs);
@@ -173,6 +177,43 @@ absl::StatusOr<int> Record(std::vector<std::string> words) {
   ASSIGN_OR_RETURN(const bool run, line.Parse(std::move(words)));
   if (arguments.events.empty()) arguments.events = {kDefaultEvents};
   return run ? RunRecord(arguments) : 0;
+}
+
+absl::StatusOr<int> Report(std::vector<std::string> words) {
+  ReportArguments arguments;
+  CommandLine line("pmuagent report",
+                   "Reads, merges and compares pprof files and folded stacks. Needs no privilege.");
+  line.app()
+      .add_option("FILE_OR_DIR", arguments.paths, "Default pmuagent.pb.gz; - is stdin")
+      ->type_name("");
+  line.Flag("--header", arguments.header, "Show the hosts, their PMUs, the groups and the books");
+  line.Group("What to read");
+  line.Option("--since", arguments.times.since, "TIME",
+              "Only profiles that end after this: 10m (ago), or RFC 3339");
+  line.Option("--until", arguments.times.until, "TIME", "Only profiles that begin before this");
+  line.Option("--comm", arguments.comm, "GLOB", "Only threads of this name");
+  line.Option("--cgroup", arguments.cgroup, "PATH", "Only this cgroup and its descendants");
+  line.Option("--focus", arguments.focus, "REGEX", "Only stacks with a frame that matches");
+  line.Group("What to compare with");
+  line.Option("--base", arguments.base, "FILE_OR_DIR", "Show the change from these, per second");
+  line.Option("--base-since", arguments.base_times.since, "TIME",
+              "As --since, for the base; without --base, of the same files");
+  line.Option("--base-until", arguments.base_times.until, "TIME", "As --until, for the base");
+  DefineShowOptions(line, arguments.show, arguments.annotation.naming);
+  line.Group("One function");
+  line.Option("--annotate", arguments.annotation.function, "SYMBOL",
+              "Show its source lines and instructions");
+  line.Option("--binary", arguments.annotation.binary, "FILE",
+              "A copy of its binary, if that has moved");
+  line.Option("--source-dir", arguments.annotation.source_folder, "DIR",
+              "Where its sources are now");
+  line.app().footer(
+      "Examples:\n  pmuagent report --sort comm,symbol\n  pmuagent report today.pb.gz --base "
+      "last-week.pb.gz -o change.html\n"
+      "  pmuagent report profiles/ --since 10m --cgroup system.slice -o flame.svg\n  pmuagent "
+      "report --annotate lzma_code");
+  ASSIGN_OR_RETURN(const bool run, line.Parse(std::move(words)));
+  return run ? RunReport(arguments) : 0;
 }
 
 absl::StatusOr<int> PlanCommand(std::vector<std::string> words) {
@@ -214,6 +255,7 @@ absl::StatusOr<int> Doctor(std::vector<std::string> words) {
 
 absl::StatusOr<int> RunCommandLine(std::vector<std::string> words) {
   for (const auto& [name, run] : {std::pair{"record", &Record},
+                                  {"report", &Report},
                                   {"plan", &PlanCommand},
                                   {"list", &List},
                                   {"doctor", &Doctor}}) {

@@ -6,8 +6,10 @@
 #include <vector>
 
 #include "agent/base/status.h"
+#include "agent/cli/show_options.h"
 #include "agent/collect/options.h"
 #include "agent/events/machine.h"
+#include "agent/report/annotation.h"
 
 // Each command's arguments, as typed, and the function that runs it and gives the exit status.
 namespace pmuagent {
@@ -26,17 +28,29 @@ struct RecordArguments {
   std::vector<std::string> command;
   std::string run_as;
 
-  std::vector<std::string> outputs;
-  std::string format = "text";
-  std::string value;
-  std::string sort = "comm,dso,symbol";
-  uint32_t rows = 30;
-  bool merge_threads = false;
-  bool no_inline = false;
+  ShowArguments show;
 
   std::string sysfs = kHostSysfs;
   std::optional<std::string> rotate;
   RecordOptions options;  // Those that need no parsing.
+};
+
+struct TimeArguments {
+  std::optional<std::string> since;
+  std::optional<std::string> until;
+};
+
+struct ReportArguments {
+  std::vector<std::string> paths;
+  std::vector<std::string> base;
+  TimeArguments times;
+  TimeArguments base_times;
+  std::string comm;
+  std::string cgroup;
+  std::string focus;
+  bool header = false;
+  AnnotationOptions annotation;
+  ShowArguments show;
 };
 
 struct PlanArguments {
@@ -53,6 +67,7 @@ struct ListArguments {
 };
 
 absl::StatusOr<int> RunRecord(const RecordArguments& arguments);
+absl::StatusOr<int> RunReport(const ReportArguments& arguments);
 absl::StatusOr<int> RunPlan(const PlanArguments& arguments);
 absl::StatusOr<int> RunList(const ListArguments& arguments);
 absl::StatusOr<int> RunDoctor(bool json);

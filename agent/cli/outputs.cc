@@ -9,30 +9,48 @@
 
 #include "agent/base/log.h"
 #include "agent/base/output_file.h"
+#include "agent/formats/comparison_report.h"
+#include "agent/formats/flame_page.h"
+#include "agent/formats/flame_svg.h"
 #include "agent/formats/folded.h"
+#include "agent/formats/pprof_writer.h"
 #include "agent/formats/profile_json.h"
 #include "agent/formats/text_report.h"
+#include "agent/profile/comparison.h"
 
 namespace pmuagent {
 namespace {
 
 constexpr StringView kEventField = "{event}";
 
-struct FormatEntry {
-  Format format;
-  StringView name;
-  StringView ending;
-  std::string (*render)(const Profile&, const View&);
-};
-
-constexpr std::array<FormatEntry, 3> kFormats = {{
-    {Format::kText, "text", ".txt", FormatTextReport},
-    {Format::kFolded, "folded", ".folded", FormatFolded},
-    {Format::kJson, "json", ".json", FormatProfileJson},
-}};
+using NamedFormat = std::pair<StringView, Format>;
+constexpr std::array<NamedFormat, 3> kStdoutFormats = {
+    {{"text", Format::kText}, {"folded", Format::kFolded}, {"json", Format::kJson}}};
+constexpr std::array<NamedFormat, 7> kEndings = {{{".txt", Format::kText},
+                                                  {".folded", Format::kFolded},
+                                                  {".json", Format::kJson},
+                                                  {".pb.gz", Format::kPprof},
+                                                  {".pprof", Format::kPprof},
+                                                  {".html", Format::kHtml},
+                                                  {".svg", Format::kSvg}}};
 
 std::string Render(Format format, const Profile& profile, const View& view) {
-  return kFormats[static_cast<size_t>(format)].render(profile, view);
+  const bool compares = view.base != nullptr;
+  switch (format) {
+    case Format::kText:
+      return compares ? FormatComparison(profile, view) : FormatTextReport(profile, view);
+    case Format::kFolded:
+      return compares ? FormatFoldedComparison(profile, view) : FormatFolded(profile, view);
+    case Format::kJson:
+      return FormatProfileJson(profile, view);
+    case Format::kPprof:
+      return FormatPprof(profile, view);
+    case Format::kHtml:
+      return FormatFlamePage(profile, view);
+    case Format::kSvg:
+      return FormatFlameSvg(profile, view);
+  }
+  return "";
 }
 
 absl::Status WriteFile(const std::string& path, Format format, const Profile& profile,
@@ -45,11 +63,12 @@ absl::Status WriteFile(const std::string& path, Format format, const Profile& pr
 absl::Status WritePerEvent(const Output& output, const Profile& profile, View view) {
   absl::Status status;
   std::set<std::string> used;
-  for (const Event& event : profile.events) {
-    if (!event.Counted() || !event.has_stacks) continue;
-    std::string name = absl::StrReplaceAll(event.name, {{"/", "_"}});
+  for (const Event* event :
+       view.base != nullptr ? SharedColumns(*view.base, profile) : ColumnsOf(profile)) {
+    std::string name = absl::StrReplaceAll(event->name, {{"/", "_"}});
+    if (name == "..") name = "__";
     while (!used.insert(name).second) name += '_';
-    view.value = {event.name, {event.id}};
+    view.value = {event->name, {event->id}};
     status.Update(WriteFile(absl::StrReplaceAll(output.path, {{kEventField, name}}), output.format,
                             profile, view));
   }
@@ -61,26 +80,44 @@ absl::Status WritePerEvent(const Output& output, const Profile& profile, View vi
 absl::StatusOr<std::vector<Output>> PlanOutputs(const std::vector<std::string>& paths,
                                                 StringView stdout_format) {
   const auto* for_stdout =
-      std::find_if(kFormats.begin(), kFormats.end(), [&](const FormatEntry& entry) {
-        return absl::EqualsIgnoreCase(entry.name, absl::StripAsciiWhitespace(stdout_format));
+      std::find_if(kStdoutFormats.begin(), kStdoutFormats.end(), [&](const NamedFormat& entry) {
+        return absl::EqualsIgnoreCase(entry.first, absl::StripAsciiWhitespace(stdout_format));
       });
-  if (for_stdout == kFormats.end())
-    return UsageError("unknown format '", stdout_format, "'; use text, folded or json");
-  if (paths.empty()) return std::vector<Output>{{for_stdout->format, ""}};
+  if (for_stdout == kStdoutFormats.end())
+    return UsageError("unknown format '", stdout_format,
+                      "'; use text, folded or json, or -o for the others");
+  if (paths.empty()) return std::vector<Output>{{for_stdout->second, ""}};
   std::vector<Output> outputs;
   for (const std::string& path : paths) {
     const auto* entry =
-        std::find_if(kFormats.begin(), kFormats.end(), [&](const FormatEntry& candidate) {
-          return absl::EndsWithIgnoreCase(path, candidate.ending);
+        std::find_if(kEndings.begin(), kEndings.end(), [&](const NamedFormat& candidate) {
+          return absl::EndsWithIgnoreCase(path, candidate.first);
         });
-    if (entry == kFormats.end()) {
+    if (entry == kEndings.end()) {
       return UsageError("cannot tell a format from the name ", path,
-                        "; end it in .txt, .folded or .json");
+                        "; end it in .txt, .folded, .json, .pb.gz, .pprof, .html or .svg");
     }
     RETURN_IF_ERROR(CheckWritable(path));
-    outputs.push_back({entry->format, path});
+    outputs.push_back({entry->second, path});
   }
   return outputs;
+}
+
+bool Writes(const std::vector<Output>& outputs, Format format) {
+  return std::any_of(outputs.begin(), outputs.end(),
+                     [&](const Output& output) { return output.format == format; });
+}
+
+absl::Status SaveDefaultProfile(const Profile& profile, const View& view) {
+  RETURN_IF_ERROR(CheckWritable(kDefaultProfile));
+  const std::string content = FormatPprof(profile, view);
+  if (std::rename(kDefaultProfile, absl::StrCat(kDefaultProfile, ".old").c_str()) != 0 &&
+      errno != ENOENT) {
+    return SystemFailure(absl::StrCat("keep the last ", kDefaultProfile), errno);
+  }
+  RETURN_IF_ERROR(WriteWholeFile(kDefaultProfile, content));
+  LogInfo(absl::StrCat("saved ", kDefaultProfile, "; `pmuagent report` shows it again"));
+  return absl::OkStatus();
 }
 
 absl::Status WriteOutputs(const std::vector<Output>& outputs, const Profile& profile,

@@ -9,7 +9,9 @@
 
 namespace pmuagent {
 
-enum class Format { kText, kFolded, kJson };
+inline constexpr char kDefaultProfile[] = "pmuagent.pb.gz";
+
+enum class Format { kText, kFolded, kJson, kPprof, kHtml, kSvg };
 
 struct Output {
   Format format = Format::kText;
@@ -19,6 +21,11 @@ struct Output {
 // The files of `-o`, each checked to be writable; or stdout, if there are none.
 absl::StatusOr<std::vector<Output>> PlanOutputs(const std::vector<std::string>& paths,
                                                 StringView stdout_format);
+
+bool Writes(const std::vector<Output>& outputs, Format format);
+
+// Writes kDefaultProfile, and keeps the one before as `.old`.
+absl::Status SaveDefaultProfile(const Profile& profile, const View& view);
 
 // Writes every output that can be written, and returns the first failure.
 absl::Status WriteOutputs(const std::vector<Output>& outputs, const Profile& profile,

@@ -69,6 +69,10 @@ absl::StatusOr<int> Collect(Recorder& recorder, const Target& target,
   return command->End(target.command ? recorder.LiveProcesses() : std::vector<uint32_t>{});
 }
 
+bool SavesByDefault(const RecordArguments& arguments) {
+  return arguments.show.outputs.empty() && isatty(STDOUT_FILENO) != 0;
+}
+
 absl::Status Report(const RecordArguments& arguments, const std::vector<Output>& outputs, View view,
                     Profile& profile) {
   if (std::none_of(profile.events.begin(), profile.events.end(),
@@ -81,27 +85,27 @@ absl::Status Report(const RecordArguments& arguments, const std::vector<Output>&
         return Failure("--strict refuses a profile in which ", event.name, " did not count");
     }
   }
-  if (arguments.merge_threads) {
+  if (arguments.show.merge_threads) {
     for (Task& task : profile.tasks) task.comm = WithoutThreadNumber(task.comm);
   }
-  ASSIGN_OR_RETURN(view.value, ChooseValue(profile.events, arguments.value));
-  const bool weighs = std::any_of(outputs.begin(), outputs.end(), [](const Output& output) {
-    return output.format != Format::kJson;
-  });
-  if (arguments.value.empty() && weighs && !view.value.ids.empty()) {
-    LogInfo(absl::StrCat("weighing by ", view.value.name, "; --value chooses another event"));
+  const absl::Status shown = Show(arguments.show, outputs, view, profile);
+  if (SavesByDefault(arguments)) {
+    view.value = ChooseValue(profile.events, arguments.show.value).value_or(ValueChoice{});
+    const absl::Status saved = SaveDefaultProfile(profile, view);
+    if (!saved.ok()) LogWarning(saved.message());
   }
-  return WriteOutputs(outputs, profile, view);
+  return shown;
 }
 
 }  // namespace
 
 absl::StatusOr<int> RunRecord(const RecordArguments& arguments) {
-  View view{.rows = arguments.rows, .inlined_calls = !arguments.no_inline};
-  ASSIGN_OR_RETURN(view.sort, ParseSortKeys(arguments.sort));
+  ASSIGN_OR_RETURN(const View view, ToView(arguments.show));
   ASSIGN_OR_RETURN(const std::vector<Output> outputs,
-                   PlanOutputs(arguments.outputs, arguments.format));
-  ASSIGN_OR_RETURN(const RecordOptions options, ToRecordOptions(arguments, view, outputs));
+                   PlanOutputs(arguments.show.outputs, arguments.show.format));
+  std::vector<Output> all_outputs = outputs;
+  if (SavesByDefault(arguments)) all_outputs.push_back({Format::kPprof, kDefaultProfile});
+  ASSIGN_OR_RETURN(const RecordOptions options, ToRecordOptions(arguments, view, all_outputs));
   std::optional<uint64_t> duration_ns;
   if (arguments.duration) {
     ASSIGN_OR_RETURN(duration_ns, ParseDurationNs(*arguments.duration));
@@ -118,13 +122,7 @@ absl::StatusOr<int> RunRecord(const RecordArguments& arguments) {
   }
   const Fd signals = CatchStopSignals();
   ASSIGN_OR_RETURN(std::unique_ptr<Recorder> recorder, Recorder::Open(host.machine, plan, options));
-  ASSIGN_OR_RETURN(const ValueChoice value, ChooseValue(recorder->events(), arguments.value));
-  for (const Output& output : outputs) {
-    if (output.format == Format::kFolded && value.ids.empty()) {
-      return UsageError(
-          "these events are only counted and have no stacks to fold; ask for text or JSON");
-    }
-  }
+  RETURN_IF_ERROR(ChooseValueFor(outputs, recorder->events(), arguments.show.value).status());
   const size_t warned = recorder->warnings().size();
   for (const std::string& warning : recorder->warnings()) LogWarning(warning);
 

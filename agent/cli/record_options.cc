@@ -88,12 +88,8 @@ absl::StatusOr<RecordOptions> ToRecordOptions(const RecordArguments& arguments, 
   }
   if (options.naming.debuginfod) RETURN_IF_ERROR(CheckDebuginfod());
   options.keep_tid = view.SortsBy(SortKey::kTid);
-  options.keep_cgroup = view.SortsBy(SortKey::kCgroup);
-  options.naming.source_lines =
-      std::any_of(outputs.begin(), outputs.end(), [&](const Output& output) {
-        return output.format == Format::kText ? view.SortsBy(SortKey::kSrcline)
-                                              : view.inlined_calls;
-      });
+  options.keep_cgroup = view.SortsBy(SortKey::kCgroup) || Writes(outputs, Format::kPprof);
+  options.naming.source_lines = NeedsSourceLines(view, outputs);
   return options;
 }
 

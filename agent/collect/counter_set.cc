@@ -197,10 +197,7 @@ void CounterSet::SettleMember(uint32_t index, size_t member, Event& event,
                : 1;
     if (scales) factors[{key.first, event.id}] = factor;
     const Books& books = group.totals(member).books;
-    for (const auto entry : {&Books::total, &Books::attributed, &Books::idle, &Books::filtered,
-                             &Books::lost, &Books::unsampled}) {
-      event.books.*entry += books.*entry;
-    }
+    event.books += books;
     event.samples += group.totals(member).samples;
     event.scaled_total += ScaleUp(books.total, factor);
     event.scaled_lost += ScaleUp(books.lost, factor);

@@ -8,6 +8,7 @@
 #include "agent/base/files.h"
 #include "agent/collect/caveats.h"
 #include "agent/collect/host_checks.h"
+#include "agent/collect/host_description.h"
 #include "agent/collect/perf_event.h"
 #include "agent/collect/profile_builder.h"
 
@@ -230,9 +231,14 @@ absl::Status Recorder::Stop() {
 }
 
 Profile Recorder::Finish() {
-  Profile profile{.duration_ns = stopped_ns_ - started_ns_, .events = agreement_.events};
+  const uint64_t wall_offset_ns = ReadClockNs(CLOCK_REALTIME) - MonotonicNs();
+  Profile profile{.start_ns = started_ns_ + wall_offset_ns,
+                  .end_ns = stopped_ns_ + wall_offset_ns,
+                  .duration_ns = stopped_ns_ - started_ns_,
+                  .events = agreement_.events,
+                  .hosts = {DescribeHost(machine_)}};
   const ScaleFactors factors = counters_->Settle(profile.events);
-  for (const Pmu& pmu : machine_.pmus()) profile.pmu_capabilities[pmu.name] = pmu.capabilities;
+  for (Event& event : profile.events) event.duration_ns = event.Counted() ? profile.duration_ns : 0;
   profile.agent = sampler_->Counts();
   profile.agent.samples_finished_in_agent = misses_;
   profile.agent.rule_chunks_loaded = finisher_->chunks_loaded();

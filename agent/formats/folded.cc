@@ -3,13 +3,16 @@
 #include <map>
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/strings/str_join.h>
+#include <absl/strings/str_format.h>
 
+#include "agent/profile/comparison.h"
 #include "agent/profile/names.h"
 
 namespace pmuagent {
+namespace {
 
-std::string FormatFolded(const Profile& profile, const View& view) {
+// With its space, a stack sorts as its whole line does.
+std::map<std::string, uint64_t> Fold(const Profile& profile, const View& view) {
   const auto is_shown = [&](EvselId id) {
     return std::find(view.value.ids.begin(), view.value.ids.end(), id) != view.value.ids.end();
   };
@@ -21,17 +24,36 @@ std::string FormatFolded(const Profile& profile, const View& view) {
   const FrameNames names(profile, view.inlined_calls);
   std::map<std::string, uint64_t> lines;
   for (const auto& [key, value] : by_stack) {
-    const std::string comm = key.first.empty() ? "[unnamed]" : FoldedName(key.first);
-    // With its space, a stack sorts as its whole line does.
-    lines[absl::StrCat(comm, ";", absl::StrJoin(names.Of(profile.stacks[key.second]), ";"), " ")] +=
-        value;
+    std::string line = key.first.empty() ? kUnnamed : FoldedName(key.first);
+    for (const StringView frame : names.Of(profile.stacks[key.second]))
+      absl::StrAppend(&line, ";", frame);
+    lines[line + " "] += value;
   }
   for (const Event& event : profile.events) {
     if (is_shown(event.id)) lines[absl::StrCat(kLost, " ")] += event.scaled_lost;
   }
+  std::erase_if(lines, [](const auto& line) { return line.second == 0; });
+  return lines;
+}
+
+}  // namespace
+
+std::string FormatFolded(const Profile& profile, const View& view) {
   std::string text;
-  for (const auto& [stack, value] : lines) {
-    if (value != 0) absl::StrAppend(&text, stack, value, "\n");
+  for (const auto& [stack, value] : Fold(profile, view)) absl::StrAppend(&text, stack, value, "\n");
+  return text;
+}
+
+std::string FormatFoldedComparison(const Profile& profile, const View& view) {
+  const Exposure exposure = ExposureOf(*view.base, profile, view.value.ids.front());
+  std::map<std::string, std::pair<double, uint64_t>> lines;
+  for (const auto& [stack, value] : Fold(*view.base, view)) {
+    lines[stack].first = static_cast<double>(value) * exposure.now / exposure.base;
+  }
+  for (const auto& [stack, value] : Fold(profile, view)) lines[stack].second = value;
+  std::string text;
+  for (const auto& [stack, values] : lines) {
+    absl::StrAppendFormat(&text, "%s%.0f %d\n", stack, values.first, values.second);
   }
   return text;
 }

@@ -5,6 +5,8 @@
 
 #include <absl/strings/str_join.h>
 
+#include "agent/base/text.h"
+#include "agent/formats/comparison_report.h"
 #include "agent/formats/json.h"
 #include "agent/profile/names.h"
 
@@ -12,7 +14,6 @@ namespace pmuagent {
 namespace {
 
 Json EventJson(const Event& event) {
-  constexpr std::array kStatuses = {"ok", "substituted", "unsupported", "not-counted"};
   Json json = {{"id", event.id},
                {"group", event.group},
                {"name", event.name},
@@ -21,7 +22,7 @@ Json EventJson(const Event& event) {
                {"cpus", event.cpus},
                {"unit", event.unit.empty() ? "count" : event.unit},
                {"scale", event.scale},
-               {"status", kStatuses[static_cast<size_t>(event.status)]},
+               {"status", std::string(kStatusNames[static_cast<size_t>(event.status)])},
                {"has_stacks", event.has_stacks},
                {"precise_ip", event.precise_ip},
                {"samples", event.samples},
@@ -58,7 +59,7 @@ std::string StackJson(const StackKey& key, const Columns& columns, const Profile
                       const View& view) {
   Json json = {{"comm", std::string(key.comm)}, {"pid", key.pid}};
   if (view.SortsBy(SortKey::kTid)) json["tid"] = key.tid;
-  if (view.SortsBy(SortKey::kCpu)) json["cpu"] = key.cpu;
+  if (view.SortsBy(SortKey::kCpu) && key.cpu != kUnknownCpu) json["cpu"] = key.cpu;
   if (view.SortsBy(SortKey::kCgroup)) json["cgroup"] = std::string(key.cgroup);
   json["frames"] = std::vector<std::string>(key.frames.begin(), key.frames.end());
   json["complete"] = key.complete;
@@ -95,6 +96,7 @@ std::string FormatProfileJson(const Profile& profile, const View& view) {
                {"duration_s", static_cast<double>(profile.duration_ns) / 1e9},
                {"target", profile.target},
                {"events", Json::array()},
+               {"hosts", Json::array()},
                {"pmus", Json::array()},
                {"agent",
                 {{"samples_finished_in_kernel", profile.agent.samples_finished_in_kernel},
@@ -104,9 +106,24 @@ std::string FormatProfileJson(const Profile& profile, const View& view) {
                  {"side_band_losses", profile.agent.side_band_losses}}},
                {"warnings", profile.warnings}};
   for (const Event& event : profile.events) head["events"].push_back(EventJson(event));
-  for (const auto& [name, capabilities] : profile.pmu_capabilities) {
-    head["pmus"].push_back({{"name", name}, {"capabilities", capabilities.all()}});
+  if (profile.start_ns != 0) {
+    head["start"] = FormatTimeNs(profile.start_ns);
+    head["end"] = FormatTimeNs(profile.end_ns);
   }
+  for (const Host& host : profile.hosts) {
+    head["hosts"].push_back({{"name", host.name},
+                             {"kernel", host.kernel},
+                             {"architecture", host.architecture},
+                             {"cpu_model", host.cpu_model},
+                             {"cpus", host.cpus}});
+    for (const HostPmu& pmu : host.pmus) {
+      head["pmus"].push_back({{"name", pmu.name},
+                              {"host", host.name},
+                              {"cpus", pmu.cpus},
+                              {"capabilities", pmu.capabilities.all()}});
+    }
+  }
+  if (view.base != nullptr) head["comparison"] = ComparisonJson(profile, view);
   // The stacks go inside the closing brace, a line each: a tree of them all would be huge.
   std::string text = Dump(head, 2);
   text.resize(text.size() - std::strlen("\n}"));

@@ -7,6 +7,8 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
+#include "agent/formats/numbers.h"
+#include "agent/formats/summary.h"
 #include "agent/formats/table.h"
 #include "agent/profile/ratios.h"
 
@@ -15,76 +17,6 @@ namespace {
 
 // Rows that do little themselves are shown if this much runs below them.
 constexpr double kCallerShare = 0.05;
-
-std::string ThreeDigits(double value) {
-  if (value != 0 && value < 0.001) return absl::StrFormat("%.1e", value);
-  const int decimals = value == 0 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : value >= 0.1 ? 2 : 3;
-  return absl::StrFormat("%.*f", decimals, value);
-}
-
-// `1.99 s`, `52.1M`, `3.20 Joules`
-std::string Amount(uint64_t count, const Event& event) {
-  double value = static_cast<double>(count) * event.scale;
-  if (count == 0) return "0";
-  if (event.unit == "ns") {
-    for (const char* unit : {" ns", " us", " ms"}) {
-      if (value < 999.5) return ThreeDigits(value) + unit;
-      value /= 1000;
-    }
-    return ThreeDigits(value) + " s";
-  }
-  if (!event.unit.empty()) return absl::StrCat(ThreeDigits(value), " ", event.unit);
-  if (value < 100'000) return absl::StrCat(std::llround(value));
-  for (const char* prefix : {"k", "M", "G"}) {
-    value /= 1000;
-    if (value < 999.5) return ThreeDigits(value) + prefix;
-  }
-  return ThreeDigits(value / 1000) + "T";
-}
-
-double Share(uint64_t part, uint64_t whole) {
-  return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
-}
-
-std::string Percent(double share) { return absl::StrFormat("%.2f%%", 100 * share); }
-
-std::string Header(const Profile& profile) {
-  std::string text =
-      absl::StrFormat("%.2f s of %s, %s\n", static_cast<double>(profile.duration_ns) / 1e9,
-                      profile.target, profile.sampling);
-  std::set<std::string> described;
-  for (const Event& event : profile.events) {
-    const auto pmu = profile.pmu_capabilities.find(event.pmu);
-    if (event.Counted() && pmu != profile.pmu_capabilities.end() &&
-        described.insert(event.pmu).second) {
-      absl::StrAppend(&text, pmu->second.Describe(event.pmu), "\n");
-    }
-  }
-  return text;
-}
-
-std::string BooksLine(const Event& event) {
-  if (!event.Counted()) {
-    return absl::StrCat(
-        event.name, event.status == EventStatus::kUnsupported ? ": not supported" : ": not counted",
-        event.reason.empty() ? "" : " (" + event.reason + ")", "\n");
-  }
-  if (!event.has_stacks) return "";
-  const Books& books = event.books;
-  std::string text = event.name;
-  if (event.status == EventStatus::kSubstituted)
-    absl::StrAppend(&text, " (in place of ", event.requested, ")");
-  absl::StrAppendFormat(
-      &text,
-      ": total %s = attributed %s + idle %s + filtered %s + lost %s + unsampled %s; %d samples",
-      Amount(books.total, event), Amount(books.attributed, event), Amount(books.idle, event),
-      Amount(books.filtered, event), Amount(books.lost, event), Amount(books.unsampled, event),
-      event.samples);
-  if (event.read_by_leader) text += ", read at the leader's";
-  if (event.coverage < 1)
-    absl::StrAppend(&text, "; coverage ", Percent(event.coverage), ", scaled up below");
-  return text + "\n";
-}
 
 std::string CountedTotals(const Profile& profile) {
   std::map<uint32_t, std::vector<const Event*>> by_origin;
@@ -119,10 +51,8 @@ class HistogramTable {
       : view_(view),
         histogram_(BuildHistogram(profile, view.sort, view.value.ids)),
         has_callees_(std::any_of(view.sort.begin(), view.sort.end(), DependsOnCode)) {
-    for (const Event& event : profile.events) {
-      if (event.Counted() && event.has_stacks)
-        members_.push_back({&event, RatioFor(event, profile.events)});
-    }
+    for (const Event* event : ColumnsOf(profile))
+      members_.push_back({event, RatioFor(*event, profile.events)});
   }
 
   std::string Render() {
@@ -168,7 +98,7 @@ class HistogramTable {
     }
     for (const SortKey key : view_.sort)
       table_.AddColumn(std::string(SortKeyName(key)), Table::kLeft);
-    table_.AddSpans(std::move(groups));
+    if (members_.front().event->has_books) table_.AddSpans(std::move(groups));
     table_.AddSpans(std::move(events));
   }
 
@@ -230,9 +160,9 @@ class HistogramTable {
 }  // namespace
 
 std::string FormatTextReport(const Profile& profile, const View& view) {
-  std::string text = Header(profile) + "\n";
-  for (const Event& event : profile.events) text += BooksLine(event);
-  return text + CountedTotals(profile) + HistogramTable(profile, view).Render();
+  return absl::StrCat(Headline(profile), "\n", CapabilitiesInUse(profile), "\n",
+                      BooksLines(profile)) +
+         CountedTotals(profile) + HistogramTable(profile, view).Render();
 }
 
 }  // namespace pmuagent

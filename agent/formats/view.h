@@ -14,6 +14,7 @@ struct View {
   ValueChoice value;
   size_t rows = 30;  // 0 for all.
   bool inlined_calls = true;
+  const Profile* base = nullptr;  // To compare with. It has been through AlignForComparison.
 
   bool SortsBy(SortKey key) const { return std::find(sort.begin(), sort.end(), key) != sort.end(); }
 };

@@ -18,34 +18,34 @@ namespace {
 constexpr std::array<StringView, 8> kKeyNames = {"comm", "pid", "tid",    "cgroup",
                                                  "cpu",  "dso", "symbol", "srcline"};
 
-using Labels = std::vector<std::string>;
+}  // namespace
 
 std::string TaskLabel(SortKey key, const Task& task, uint32_t cpu) {
   switch (key) {
     case SortKey::kComm:
       return task.comm;
     case SortKey::kPid:
-      return absl::StrCat(task.pid);
+      return task.pid == 0 ? "-" : absl::StrCat(task.pid);
     case SortKey::kTid:
-      return absl::StrCat(task.tid);
+      return task.tid == 0 ? "-" : absl::StrCat(task.tid);
     case SortKey::kCgroup:
       return task.cgroup;
     case SortKey::kCpu:
-      return absl::StrCat(cpu);
+      return cpu == kUnknownCpu ? "-" : absl::StrCat(cpu);
     default:
       return "";
   }
 }
 
-std::string CodeLabel(SortKey key, const Profile& profile, const Location* location) {
+namespace {
+
+using Labels = std::vector<std::string>;
+
+std::string CodeLabel(SortKey key, const Profile& profile, const Location& location) {
   if (!DependsOnCode(key)) return "";
-  if (location == nullptr) return kTruncated;
-  if (key == SortKey::kDso) return ModuleName(profile, *location);
-  if (key == SortKey::kSrcline) return SourceLineName(profile, *location);
-  // A stripped function is one row, not one for each of its instructions.
-  Location start = *location;
-  start.address -= start.offset_in_function;
-  return SymbolName(profile, start);
+  if (key == SortKey::kDso) return ModuleName(profile, location);
+  return key == SortKey::kSrcline ? SourceLineName(profile, location)
+                                  : FunctionName(profile, location);
 }
 
 // A row is a pair: the labels that come from a sample's task, and those that come from a frame.
@@ -53,16 +53,17 @@ class Builder {
  public:
   Builder(const Profile& profile, const std::vector<SortKey>& keys)
       : profile_(profile), keys_(keys) {
-    for (const Location& location : profile.locations) code_of_location_.push_back(Code(&location));
+    for (const Location& location : profile.locations) code_of_location_.push_back(Code(location));
   }
 
   void Add(const Sample& sample) {
     const uint32_t context = Context(sample);
+    const Stack& stack = profile_.stacks[sample.stack];
     std::vector<uint32_t> codes;
-    for (const uint32_t location : profile_.stacks[sample.stack].locations) {
+    for (const uint32_t location : stack.locations) {
       codes.push_back(code_of_location_[location]);
     }
-    if (codes.empty()) codes.push_back(Code(nullptr));
+    if (codes.empty()) codes.push_back(NoCode(stack.complete ? kNoFrames : kTruncated));
     rows_[{context, codes.back()}].self.Add(sample.evsel, sample.weight);
     std::sort(codes.begin(), codes.end());
     codes.erase(std::unique(codes.begin(), codes.end()), codes.end());
@@ -83,7 +84,13 @@ class Builder {
   }
 
  private:
-  uint32_t Code(const Location* location) {
+  uint32_t NoCode(const char* label) {
+    Labels labels;
+    for (const SortKey key : keys_) labels.emplace_back(DependsOnCode(key) ? label : "");
+    return labels_.Intern(std::move(labels));
+  }
+
+  uint32_t Code(const Location& location) {
     Labels labels;
     for (const SortKey key : keys_) labels.push_back(CodeLabel(key, profile_, location));
     return labels_.Intern(std::move(labels));
@@ -128,6 +135,16 @@ absl::StatusOr<std::vector<SortKey>> ParseSortKeys(StringView list) {
 StringView SortKeyName(SortKey key) { return kKeyNames[static_cast<size_t>(key)]; }
 
 bool DependsOnCode(SortKey key) { return key >= SortKey::kDso; }
+
+std::vector<const Event*> ColumnsOf(const Profile& profile) {
+  std::vector<const Event*> columns;
+  for (const Event& event : profile.events) {
+    if (event.IsColumn()) columns.push_back(&event);
+  }
+  std::stable_sort(columns.begin(), columns.end(),
+                   [](const Event* a, const Event* b) { return a->group < b->group; });
+  return columns;
+}
 
 Weight Columns::operator[](EvselId id) const {
   const auto entry = weights_.find(id);

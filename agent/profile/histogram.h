@@ -15,12 +15,22 @@ absl::StatusOr<std::vector<SortKey>> ParseSortKeys(StringView list);
 StringView SortKeyName(SortKey key);
 bool DependsOnCode(SortKey key);
 
+// Empty for a key that depends on code.
+std::string TaskLabel(SortKey key, const Task& task, uint32_t cpu);
+
+// The events that have stacks, group by group.
+std::vector<const Event*> ColumnsOf(const Profile& profile);
+
 // A weight for each evsel id. An event that is absent has none.
 class Columns {
  public:
   void Add(EvselId id, const Weight& weight) { weights_[id] += weight; }
+  void Add(const Columns& other) {
+    for (const auto& [id, weight] : other.weights_) Add(id, weight);
+  }
   Weight operator[](EvselId id) const;
   uint64_t ValueOf(const std::vector<EvselId>& ids) const;
+  const auto& all() const { return weights_; }
 
  private:
   std::map<EvselId, Weight> weights_;

@@ -19,6 +19,13 @@ std::string SymbolName(const Profile& profile, const Location& location) {
   return absl::StrCat("[", bare, "+0x", absl::Hex(location.address), "]");
 }
 
+std::string FunctionName(const Profile& profile, const Location& location) {
+  if (location.offset_in_function == 0) return SymbolName(profile, location);
+  Location start = location;
+  start.address -= start.offset_in_function;
+  return SymbolName(profile, start);
+}
+
 std::string SourceLineName(const Profile& profile, const Location& location) {
   const Call& innermost = location.calls.back();
   if (innermost.line == 0) return SymbolName(profile, location);
@@ -34,10 +41,11 @@ std::string WithoutThreadNumber(StringView comm) {
 
 std::string FoldedName(StringView name) { return absl::StrReplaceAll(name, {{";", ":"}}); }
 
-FrameNames::FrameNames(const Profile& profile, bool with_inlined_calls) {
+FrameNames::FrameNames(const Profile& profile, bool with_inlined_calls, Namer name) {
   for (const Location& location : profile.locations) {
     std::vector<std::string>& names = by_location_.emplace_back();
-    names.push_back(FoldedName(SymbolName(profile, location)) + (location.in_kernel ? "_[k]" : ""));
+    names.push_back(
+        absl::StrCat(FoldedName(name(profile, location)), location.in_kernel ? kKernelSuffix : ""));
     for (size_t depth = 1; with_inlined_calls && depth < location.calls.size(); ++depth) {
       const std::string& function = location.calls[depth].function;
       if (!function.empty()) names.push_back(FoldedName(function));

@@ -12,10 +12,17 @@ namespace pmuagent {
 inline constexpr char kTruncated[] = "[truncated]";
 inline constexpr char kLost[] = "[lost]";
 
+inline constexpr char kNoFrames[] = "[no frames]";
+inline constexpr char kUnnamed[] = "[unnamed]";
+inline constexpr StringView kKernelSuffix = "_[k]";
+
 std::string ModuleName(const Profile& profile, const Location& location);
 
 // The function that holds the location, or `[file+0xOFFSET]`.
 std::string SymbolName(const Profile& profile, const Location& location);
+
+// The same for all of a function's instructions: one with no name goes by the offset of its start.
+std::string FunctionName(const Profile& profile, const Location& location);
 
 // `file.c:12`, or the symbol where there is no line.
 std::string SourceLineName(const Profile& profile, const Location& location);
@@ -28,7 +35,10 @@ std::string FoldedName(StringView name);
 
 class FrameNames {
  public:
-  FrameNames(const Profile& profile, bool with_inlined_calls);
+  using Namer = std::string (*)(const Profile&, const Location&);
+  FrameNames(const Profile& profile, bool with_inlined_calls, Namer name = SymbolName);
+
+  const std::vector<std::string>& At(uint32_t location) const { return by_location_[location]; }
 
   // From the root to the leaf, as in folded stacks.
   std::vector<StringView> Of(const Stack& stack) const;

@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <tuple>
 #include <vector>
 
+#include "agent/base/interner.h"
 #include "agent/events/evsel.h"
 #include "agent/events/pmu.h"
 
@@ -18,12 +20,24 @@ struct Books {
   uint64_t idle = 0;
   uint64_t filtered = 0;
   uint64_t lost = 0;
-  uint64_t unsampled = 0;
+  int64_t unsampled = 0;  // In one window of a longer run, what it changed by.
 
   bool Balance() const { return total == attributed + idle + filtered + lost + unsampled; }
+
+  Books& operator+=(const Books& other) {
+    total += other.total;
+    attributed += other.attributed;
+    idle += other.idle;
+    filtered += other.filtered;
+    lost += other.lost;
+    unsampled = static_cast<int64_t>(static_cast<uint64_t>(unsampled) + other.unsampled);
+    return *this;
+  }
 };
 
 enum class EventStatus { kOk, kSubstituted, kUnsupported, kNotCounted };
+inline constexpr std::array<StringView, 4> kStatusNames = {"ok", "substituted", "unsupported",
+                                                           "not-counted"};
 
 struct Event {
   EvselId id = 0;
@@ -40,8 +54,10 @@ struct Event {
   std::string reason;  // Why it did not count.
   bool has_stacks = false;
   bool read_by_leader = false;
+  bool has_books = true;  // Another tool's event has only its stacks.
   int precise_ip = 0;
 
+  uint64_t duration_ns = 0;  // Of those merged profiles that counted it; 0 if it is not known.
   uint64_t samples = 0;
   uint64_t throttles = 0;
   double coverage = 0;
@@ -50,17 +66,24 @@ struct Event {
   uint64_t scaled_lost = 0;
 
   bool Counted() const { return status == EventStatus::kOk || status == EventStatus::kSubstituted; }
+  bool IsColumn() const { return Counted() && has_stacks; }
+  // Events of different profiles are the same if this is.
+  auto Identity() const { return std::tuple(name, unit, scale); }
 };
 
 struct Module {
   std::string path;
   std::string build_id;
+
+  PMUAGENT_KEY(Module, path, build_id)
 };
 
 struct Call {
   std::string function;  // Empty if it is not known.
   std::string file;
   uint32_t line = 0;
+
+  PMUAGENT_KEY(Call, function, file, line)
 };
 
 struct Location {
@@ -69,11 +92,15 @@ struct Location {
   uint64_t offset_in_function = 0;  // Only for code with no name, and 0 if it is not known.
   bool in_kernel = false;
   std::vector<Call> calls;  // The function, and then those inlined into it. Never empty.
+
+  PMUAGENT_KEY(Location, module, address, offset_in_function, in_kernel, calls)
 };
 
 struct Stack {
   std::vector<uint32_t> locations;  // From the root to the leaf.
   bool complete = false;
+
+  PMUAGENT_KEY(Stack, locations, complete)
 };
 
 struct Task {
@@ -81,6 +108,8 @@ struct Task {
   uint32_t tid = 0;  // 0 unless it was asked for.
   std::string comm;
   std::string cgroup;
+
+  PMUAGENT_KEY(Task, pid, tid, comm, cgroup)
 };
 
 struct Weight {
@@ -93,6 +122,8 @@ struct Weight {
     return *this;
   }
 };
+
+inline constexpr uint32_t kUnknownCpu = UINT32_MAX;
 
 struct Sample {
   uint32_t task = 0;
@@ -110,12 +141,31 @@ struct AgentCounts {
   uint64_t side_band_losses = 0;
 };
 
+struct HostPmu {
+  std::string name;
+  std::string cpus;
+  Capabilities capabilities;
+};
+
+struct Host {
+  std::string name;
+  std::string kernel;
+  std::string architecture;
+  std::string cpu_model;
+  std::string cpus;
+  std::vector<HostPmu> pmus;
+};
+
 struct Profile {
-  uint64_t duration_ns = 0;
+  uint64_t start_ns = 0;  // On the wall clock; 0 if it is not known.
+  uint64_t end_ns = 0;
+  uint64_t duration_ns = 0;     // Merging adds these up.
+  uint32_t parts = 1;           // How many were merged.
+  std::string preferred_event;  // Another tool's default column.
   std::string target;
   std::string sampling;
   std::vector<Event> events;
-  std::map<std::string, Capabilities> pmu_capabilities;  // Of every PMU of the host.
+  std::vector<Host> hosts;
 
   std::vector<Module> modules;
   std::vector<Location> locations;

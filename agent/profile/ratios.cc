@@ -28,7 +28,7 @@ std::optional<Ratio> RatioFor(const Event& member, const std::vector<Event>& eve
   const Event* cycles = first_in_group(Meaning::kCycles);
   const Event* instructions = first_in_group(Meaning::kInstructions);
   if (member.meaning == Meaning::kInstructions && cycles != nullptr) {
-    return Ratio{"IPC", member.id, cycles->id};
+    return Ratio{"IPC", member.id, cycles->id, 1, true};
   }
   if (member.meaning == Meaning::kMisses && instructions != nullptr) {
     return Ratio{"per 1k insn", member.id, instructions->id, 1000};

@@ -17,6 +17,7 @@ struct Ratio {
   EvselId numerator = 0;
   EvselId denominator = 0;
   double factor = 1;
+  bool higher_is_better = false;
 
   // Nothing where the denominator has no count.
   std::optional<double> In(const Columns& columns) const;
@@ -25,5 +26,10 @@ struct Ratio {
 
 // The ratio that matters for a member, within its group; none for the leader.
 std::optional<Ratio> RatioFor(const Event& member, const std::vector<Event>& events);
+
+// Its name where no heading gives the member's: `IPC`, `page-faults per ms`.
+inline std::string RatioTitle(const Ratio& ratio, const Event& member) {
+  return ratio.higher_is_better ? ratio.name : member.name + " " + ratio.name;
+}
 
 }  // namespace pmuagent

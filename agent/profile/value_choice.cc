@@ -9,7 +9,7 @@
 namespace pmuagent {
 namespace {
 
-bool IsUsable(const Event& event) { return event.Counted() && event.has_stacks; }
+bool IsUsable(const Event& event) { return event.IsColumn(); }
 
 ValueChoice WithItsOtherPmus(const Event& chosen, const std::vector<Event>& events) {
   ValueChoice choice;

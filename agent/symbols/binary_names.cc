@@ -16,13 +16,22 @@ bool HasDwarf(const ElfFile* elf) {
   return elf != nullptr && elf->FindSection(".debug_info") != nullptr;
 }
 
+std::unique_ptr<ElfFile> BestDebugFile(const Binary& binary, const NamingOptions& options) {
+  const ElfFile& elf = *binary.elf();
+  std::unique_ptr<ElfFile> debug_file = HasDwarf(&elf) ? nullptr : FindDebugFile(binary);
+  if (!debug_file && !HasDwarf(&elf) && options.debuginfod) debug_file = DownloadDebugFile(elf);
+  return debug_file ? std::move(debug_file) : OpenMiniDebugInfo(elf);
+}
+
+SymbolTable SymbolsOf(const ElfFile& elf, const ElfFile* debug_file) {
+  return SymbolTable(debug_file != nullptr ? std::vector{&elf, debug_file} : std::vector{&elf});
+}
+
 // `addresses` are sorted.
 std::vector<CodeName> NameAddresses(const Binary& binary, const std::vector<uint64_t>& addresses,
                                     const NamingOptions& options) {
   const ElfFile& elf = *binary.elf();
-  std::unique_ptr<ElfFile> debug_file = HasDwarf(&elf) ? nullptr : FindDebugFile(binary);
-  if (!debug_file && !HasDwarf(&elf) && options.debuginfod) debug_file = DownloadDebugFile(elf);
-  if (!debug_file) debug_file = OpenMiniDebugInfo(elf);
+  const std::unique_ptr<ElfFile> debug_file = BestDebugFile(binary, options);
 
   std::vector<CodeName> names(addresses.size());
   const ElfFile* dwarf = HasDwarf(&elf) ? &elf : debug_file.get();
@@ -30,9 +39,7 @@ std::vector<CodeName> NameAddresses(const Binary& binary, const std::vector<uint
     names = ReadDwarfLines(*dwarf, FindSharedDebugFile(binary, *dwarf).get(), addresses);
   }
 
-  std::vector<const ElfFile*> files = {&elf};
-  if (debug_file) files.push_back(debug_file.get());
-  const SymbolTable symbols(files);
+  const SymbolTable symbols = SymbolsOf(elf, debug_file.get());
   PltNames stubs(elf);
   for (size_t index = 0; index < addresses.size(); ++index) {
     std::string function = Demangle(stubs.TargetOf(addresses[index]));
@@ -66,6 +73,16 @@ std::vector<CodeName> NameOffsets(const Binary& binary, const std::vector<uint64
   for (size_t rank = 0; rank < order.size(); ++rank)
     names[order[rank].second] = std::move(found[rank]);
   return names;
+}
+
+std::optional<std::pair<uint64_t, uint64_t>> FunctionAround(const Binary& binary, uint64_t address,
+                                                            const NamingOptions& options) {
+  if (const auto go = GoTable::Open(*binary.elf())) {
+    for (const GoTable::Function& function : go->FunctionsIn(address, address + 1)) {
+      return std::pair(function.start, function.end);
+    }
+  }
+  return SymbolsOf(*binary.elf(), BestDebugFile(binary, options).get()).ExtentAround(address);
 }
 
 }  // namespace pmuagent

@@ -17,4 +17,8 @@ struct NamingOptions {
 std::vector<CodeName> NameOffsets(const Binary& binary, const std::vector<uint64_t>& offsets,
                                   const NamingOptions& options);
 
+// The first address of the named function that holds an address, and the one after its last.
+std::optional<std::pair<uint64_t, uint64_t>> FunctionAround(const Binary& binary, uint64_t address,
+                                                            const NamingOptions& options);
+
 }  // namespace pmuagent

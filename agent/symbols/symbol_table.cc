@@ -46,21 +46,34 @@ void SymbolTable::Add(const SymbolReader& reader, bool lists_every_function) {
   readers_.push_back(reader);
 }
 
-std::string SymbolTable::Find(uint64_t address) const {
+auto SymbolTable::Holder(uint64_t address) const -> std::vector<Entry>::const_iterator {
   const auto after =
       std::upper_bound(entries_.begin(), entries_.end(), address,
                        [](uint64_t wanted, const Entry& entry) { return wanted < entry.start; });
-  if (after == entries_.begin()) return "";
+  if (after == entries_.begin()) return entries_.end();
   const uint64_t nearest_start = after[-1].start;
   bool nearest_has_size = false;
   auto entry = after;
   for (int steps = 0; steps < kMaxLookBack && entry != entries_.begin(); ++steps) {
     --entry;
     if (entry->size_is_implied) continue;
-    if (address - entry->start < entry->size) return BestAlias(entry, address);
+    if (address - entry->start < entry->size) return entry;
     nearest_has_size |= entry->start == nearest_start;
   }
-  return nearest_has_size ? "" : BestAlias(after - 1, address);
+  return nearest_has_size ? entries_.end() : after - 1;
+}
+
+std::string SymbolTable::Find(uint64_t address) const {
+  const auto holder = Holder(address);
+  return holder == entries_.end() ? "" : BestAlias(holder, address);
+}
+
+std::optional<std::pair<uint64_t, uint64_t>> SymbolTable::ExtentAround(uint64_t address) const {
+  const auto holder = Holder(address);
+  if (holder == entries_.end() || address - holder->start >= holder->size) return std::nullopt;
+  uint64_t end = holder->start + holder->size;
+  if (holder->size_is_implied && holder + 1 != entries_.end()) end = std::min(end, holder[1].start);
+  return std::pair(holder->start, end);
 }
 
 // `malloc`, not `__libc_malloc` or `__GI___libc_malloc`.

@@ -17,6 +17,9 @@ class SymbolTable {
   // The mangled name of the function that holds the address; empty if no symbol provably does.
   std::string Find(uint64_t address) const;
 
+  // The first address of that function, and the one after its last.
+  std::optional<std::pair<uint64_t, uint64_t>> ExtentAround(uint64_t address) const;
+
  private:
   struct Entry {
     uint64_t start;
@@ -28,6 +31,7 @@ class SymbolTable {
   };
 
   void Add(const SymbolReader& reader, bool lists_every_function);
+  std::vector<Entry>::const_iterator Holder(uint64_t address) const;
   std::string BestAlias(std::vector<Entry>::const_iterator last, uint64_t address) const;
 
   std::vector<SymbolReader> readers_;

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "agent/cli/outputs.h"
+
+// What `record` and `report` share: how a profile is shown, and where.
+namespace pmuagent {
+
+struct ShowArguments {
+  std::vector<std::string> outputs;
+  std::string format = "text";
+  std::string value;
+  std::string sort;
+  uint32_t rows = 30;
+  bool merge_threads = false;
+  bool no_inline = false;
+};
+
+// Its value is chosen later, once the events are known.
+absl::StatusOr<View> ToView(const ShowArguments& arguments);
+
+// Whether any of the outputs shows source lines or inlined calls.
+bool NeedsSourceLines(const View& view, const std::vector<Output>& outputs);
+
+// Fails if an output needs stacks and no event has any.
+absl::StatusOr<ValueChoice> ChooseValueFor(const std::vector<Output>& outputs,
+                                           const std::vector<Event>& events, StringView wanted);
+
+// Chooses the value, says which if the user did not, and writes the outputs.
+absl::Status Show(const ShowArguments& arguments, const std::vector<Output>& outputs, View view,
+                  const Profile& profile);
+
+}  // namespace pmuagent

@@ -1,0 +1,90 @@
+// The ways to colour a frame. agent/formats/flame_colours.cc has the same rules for SVG.
+
+/**
+ * @typedef {object} Colouring
+ * @property {string} name
+ * @property {string} note
+ * @property {string[][]} legend Pairs of a colour and its label.
+ * @property {(label: string, sums: Sums) => string} colour
+ */
+
+const {palette, grey} = data.scale;
+const MIDDLE = (palette.length - 1) / 2;
+const WORST = palette.length - 1;
+
+/** @type {(factor: number, step: number) => number} */
+const shade = (factor, step) =>
+  MIDDLE + Math.max(-MIDDLE, Math.min(MIDDLE, Math.round(Math.log2(factor) / step)));
+
+/** @type {(higherIsBetter: boolean, label: (steps: number) => string) => string[][]} */
+function legendOf(higherIsBetter, label) {
+  return palette.map((colour, index) => {
+    const steps = (index - MIDDLE) * (higherIsBetter ? -1 : 1);
+    return [colour, (steps === MIDDLE ? '≥ ' : steps === -MIDDLE ? '≤ ' : '') + label(steps)];
+  });
+}
+
+/** @type {(ratio: Ratio, sums: Sums) => string} */
+function colourOfRatio(ratio, sums) {
+  const events = [ratio.numerator, ratio.denominator];
+  const [cost, work] = (ratio.higherIsBetter ? events.reverse() : events).map((event) => {
+    const [part, all] = [weightIn(sums, event), weightIn(whole, event)];
+    const share = part.value / all.value;
+    const most = share + (2 * Math.sqrt(part.samples) + 3) / all.samples;
+    return {share, most, enough: part.samples >= data.scale.enoughSamples};
+  });
+  const step = data.scale.ratioStep;
+  if (cost.enough && work.enough) return palette[shade(cost.share / work.share, step)] || grey;
+  if (work.enough && shade(cost.most / work.share, step) === 0) return palette[0];
+  if (cost.enough && shade(cost.share / work.most, step) === WORST) return palette[WORST];
+  return grey;
+}
+
+/** @type {(ratio: Ratio) => Colouring} */
+function byRatio(ratio) {
+  const usual = ratioIn(ratio, whole);
+  const scale = legendOf(ratio.higherIsBetter, (steps) => threeDigits(usual * 2 ** (steps * data.scale.ratioStep)));
+  return {
+    name: ratio.name,
+    note: `${ratio.name}. The middle is the whole profile's, and orange is worse.`,
+    legend: [...(usual > 0 && isFinite(usual) ? scale : []), [grey, 'too few samples']],
+    colour: (_, sums) => colourOfRatio(ratio, sums),
+  };
+}
+
+/** @type {(name: string, higherIsBetter: boolean, changeIn: (sums: Sums) => Change) => Colouring} */
+function byChange(name, higherIsBetter, changeIn) {
+  const step = data.scale.changeStep;
+  const scale = legendOf(higherIsBetter, (steps) => `${steps > 0 ? '+' : ''}${(100 * (2 ** (steps * step) - 1)).toFixed(0)}%`);
+  return {
+    name: `change in ${name}`,
+    note: `${name}, against the base.`,
+    legend: [...scale, [grey, 'noise']],
+    colour(_, sums) {
+      const {base, now, verdict} = changeIn(sums);
+      return (verdict !== 'noise' && palette[shade(higherIsBetter ? base / now : now / base, step)]) || grey;
+    },
+  };
+}
+
+/** @type {Colouring} */
+const byPrivilege = {
+  name: 'user or kernel',
+  note: data.ratios.length || hasBase ? '' : 'Record a group, such as {cycles,instructions}, to colour by a ratio.',
+  legend: [[palette[MIDDLE + 1], 'user'], [palette[MIDDLE - 1], 'kernel']],
+  colour: (label) => palette[MIDDLE + (label.endsWith('_[k]') ? -1 : 1)],
+};
+
+const changeColourings = !hasBase ? [] : [
+  ...data.events.map(({name, perSecond}, event) =>
+    byChange(perSecond ? `${name} per second` : name, false, (sums) => changeOfRate(event, sums))),
+  ...data.ratios.map((ratio) => byChange(ratio.name, ratio.higherIsBetter, (sums) => changeOfRatio(ratio, sums))),
+];
+const colourings = [...changeColourings, ...data.ratios.map(byRatio), byPrivilege];
+
+/** @param {number} event The width. */
+function firstColouringFor(event) {
+  if (hasBase) return event;
+  const own = data.ratios.findIndex((ratio) => ratio.numerator === event);
+  return own >= 0 ? own : Math.max(0, data.ratios.findIndex((ratio) => ratio.denominator === event));
+}

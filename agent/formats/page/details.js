@@ -1,0 +1,64 @@
+// The box that gives every member and ratio of one frame.
+
+/**
+ * The only way that text gets into the page.
+ * @type {(parent: Element, tag: string, text?: string) => HTMLElement}
+ */
+function append(parent, tag, text = '') {
+  const child = parent.appendChild(document.createElement(tag));
+  child.textContent = text;
+  return child;
+}
+
+/** @type {(frame: Frame) => string[][]} */
+function detailRows(frame) {
+  const {sums, selfSums} = frame;
+  const rows = [['', 'count', 'share', 'samples', 'self', ...(hasBase ? ['base', 'now', 'change'] : [])]];
+  data.events.forEach((event, index) => {
+    const {value, samples} = weightIn(sums, index);
+    const row = [event.name, amount(value, event), percent(value, weightIn(whole, index).value),
+      value && !samples ? '-' : String(samples), amount(weightIn(selfSums, index).value, event)];
+    if (hasBase) {
+      const change = changeOfRate(index, sums);
+      row.push(...[change.base, change.now].map((rate) => amount(rate, event) + (event.perSecond ? '/s' : '')), changeText(change));
+    }
+    rows.push(row);
+  });
+  for (const ratio of data.ratios) {
+    const row = [ratio.name, ratioText(ratio, sums), '', '', ratioText(ratio, selfSums)];
+    if (hasBase) row.push(ratioText(ratio, sums, BASE), row[1], changeText(changeOfRatio(ratio, sums)));
+    rows.push(row);
+  }
+  return rows;
+}
+
+class Details {
+  constructor() {
+    this.box = element('details');
+    /** @type {?Frame} */
+    this.frame = null;
+  }
+
+  hide() {
+    this.box.hidden = true;
+  }
+
+  /** @type {(frame: Frame, x: number, y: number) => void} At a point of the window. */
+  show(frame, x, y) {
+    const {box} = this;
+    if (frame !== this.frame) {
+      this.frame = frame;
+      box.textContent = '';
+      append(box, 'h2', frame.label.slice(0, 1000));
+      const table = append(box, 'table');
+      detailRows(frame).forEach((cells, index) => {
+        const row = append(table, 'tr');
+        for (const cell of cells) append(row, index ? 'td' : 'th', cell);
+      });
+    }
+    box.hidden = false;
+    box.style.left = '0';
+    box.style.left = `${Math.max(0, Math.min(x + 12, innerWidth - box.offsetWidth - 8))}px`;
+    box.style.top = `${y + 20 + box.offsetHeight < innerHeight ? y + 20 : Math.max(0, y - 20 - box.offsetHeight)}px`;
+  }
+}

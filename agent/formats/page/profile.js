@@ -1,0 +1,97 @@
+// The profile that the page was written with.
+
+/**
+ * @typedef {{name: string, unit: string, scale: number, exposure: number, baseExposure: number,
+ *            perSecond: boolean}} Counted
+ * @typedef {{name: string, numerator: number, denominator: number, factor: number,
+ *            higherIsBetter: boolean}} Ratio
+ * @typedef {{palette: string[], grey: string, ratioStep: number, changeStep: number,
+ *            enoughSamples: number, noiseDeviations: number}} ScaleRules
+ * @typedef {{value: number, samples: number}} Weight
+ * @typedef {Float64Array} Sums For each event, its value and samples; then the base's, if any.
+ *
+ * @typedef {object} Data
+ * @property {string} title
+ * @property {?string} baseTitle
+ * @property {string[]} header
+ * @property {string[]} warnings
+ * @property {Counted[]} events
+ * @property {Ratio[]} ratios
+ * @property {number} width The event to start with.
+ * @property {ScaleRules} scale
+ * @property {string[]} names Sorted.
+ * @property {number} pathCount
+ * @property {number[]} frames For each path: how many of its first names are labels, not functions;
+ *     how many it shares with the path before; how many follow; and those, as indexes into `names`.
+ * @property {number[]} weights The Sums of each path.
+ */
+
+/** @type {(id: string) => HTMLElement} */
+const element = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+
+/** @type {Data} */
+const data = JSON.parse(element('data').textContent || '');
+const hasBase = data.baseTitle !== null;
+const NOW = 0;
+const BASE = 2;
+const slotsPerEvent = hasBase ? 4 : 2;
+const slotCount = data.events.length * slotsPerEvent;
+
+/** @type {(sums: Sums, event: number, side?: number) => Weight} */
+function weightIn(sums, event, side = NOW) {
+  const slot = event * slotsPerEvent + side;
+  return {value: sums[slot], samples: sums[slot + 1]};
+}
+
+/** Path N has the names from `starts[N]` up to `starts[N + 1]`. */
+function unpackPaths() {
+  const packed = data.frames;
+  const starts = new Uint32Array(data.pathCount + 1);
+  const labels = new Uint8Array(data.pathCount);
+  for (let path = 0, at = 0; path < data.pathCount; path++, at += 3 + packed[at + 2]) {
+    labels[path] = packed[at];
+    starts[path + 1] = starts[path] + packed[at + 1] + packed[at + 2];
+  }
+  const names = new Uint32Array(starts[data.pathCount]);
+  for (let path = 0, at = 0; path < data.pathCount; path++, at += 3 + packed[at + 2]) {
+    const shared = packed[at + 1];
+    if (shared) names.copyWithin(starts[path], starts[path - 1], starts[path - 1] + shared);
+    for (let i = 0; i < packed[at + 2]; i++) names[starts[path] + shared + i] = packed[at + 3 + i];
+  }
+  return {starts, labels, names, weights: Float64Array.from(data.weights)};
+}
+const paths = unpackPaths();
+
+/** @type {(sums: Sums, path: number, offset?: number) => void} */
+function addPath(sums, path, offset = 0) {
+  for (let slot = 0; slot < slotCount; slot++) {
+    sums[offset + slot] += paths.weights[path * slotCount + slot];
+  }
+}
+
+/** @type {Sums} */
+const whole = new Float64Array(slotCount);
+for (let path = 0; path < data.pathCount; path++) addPath(whole, path);
+
+/**
+ * Which names a search finds, in any letter case; null if it is empty. Throws for a bad /regex/.
+ * @param {string} query
+ */
+function findNames(query) {
+  const text = query.trim();
+  if (!text) return null;
+  const pattern = /^\/.+\/$/.test(text) ? text.slice(1, -1) : text.replace(/[^\w\s]/g, '\\$&');
+  const expression = new RegExp(pattern, 'i');
+  return Uint8Array.from(data.names, (name) => +expression.test(name));
+}
+
+/** @type {(found: Uint8Array) => Sums} Each path counts once. */
+function sumPathsWith(found) {
+  const sums = new Float64Array(slotCount);
+  for (let path = 0; path < data.pathCount; path++) {
+    let at = paths.starts[path];
+    while (at < paths.starts[path + 1] && !found[paths.names[at]]) at++;
+    if (at < paths.starts[path + 1]) addPath(sums, path);
+  }
+  return sums;
+}

@@ -1,0 +1,215 @@
+#include "agent/formats/pprof_writer.h"
+
+#include <map>
+#include <protozero/pbf_builder.hpp>
+#include <set>
+
+#include <absl/strings/ascii.h>
+
+#include "agent/base/gzip.h"
+#include "agent/formats/pprof_comments.h"
+#include "agent/formats/pprof_schema.h"
+#include "agent/profile/names.h"
+
+namespace pmuagent {
+namespace pprof {
+namespace {
+
+using protozero::pbf_builder;
+
+// Pyroscope takes nothing but letters, digits and `_`.
+std::string TypeName(StringView event) {
+  std::string name;
+  for (const char letter : event) {
+    if (absl::ascii_isalnum(letter) || letter == '_') {
+      name += letter;
+    } else if (!name.empty() && name.back() != '_') {
+      name += '_';
+    }
+  }
+  if (name.ends_with('_')) name.pop_back();
+  return name.empty() ? "event" : name;
+}
+
+std::string UnitName(const Event& event) {
+  if (event.unit.empty() || event.scale != 1) return "count";
+  return event.unit == "ns" ? "nanoseconds" : TypeName(event.unit);
+}
+
+class Writer {
+ public:
+  explicit Writer(const Profile& profile) : profile_(profile), out_(bytes_) { strings_.Intern(""); }
+
+  std::string Write(const ValueChoice& value) && {
+    WriteSampleTypes(value);
+    WriteSamples();
+    WriteMappings();
+    for (uint32_t index = 0; index < profile_.locations.size(); ++index) WriteLocation(index);
+    for (const auto& [name, id] : markers_) WriteMarker(name, id);
+    for (uint32_t index = 0; index < functions_.size(); ++index) {
+      pbf_builder<FunctionField> function(out_, ProfileField::kFunction);
+      function.add_uint64(FunctionField::kId, index + 1);
+      // With no system name, pprof leaves the name as it is.
+      function.add_uint64(FunctionField::kName, functions_[index].first);
+      function.add_uint64(FunctionField::kFile, functions_[index].second);
+    }
+    out_.add_uint64(ProfileField::kTime, profile_.start_ns);
+    out_.add_uint64(ProfileField::kDuration, profile_.duration_ns);
+    for (std::string& comment : WriteComments(profile_, columns_))
+      out_.add_uint64(ProfileField::kComment, strings_.Intern(std::move(comment)));
+    for (uint32_t index = 0; index < strings_.size(); ++index)
+      out_.add_string(ProfileField::kString, strings_[index]);
+    return std::move(bytes_);
+  }
+
+ private:
+  void WriteValueType(ProfileField field, const std::string& type, const Event& event) {
+    pbf_builder<ValueTypeField> message(out_, field);
+    message.add_uint64(ValueTypeField::kType, strings_.Intern(type));
+    message.add_uint64(ValueTypeField::kUnit, strings_.Intern(UnitName(event)));
+  }
+
+  void WriteSampleTypes(const ValueChoice& value) {
+    std::set<std::string> used;
+    for (const Event& event : profile_.events) {
+      if (!event.IsColumn()) continue;
+      std::string type = TypeName(event.name);
+      for (int copy = 2; !used.insert(type).second; ++copy)
+        type = absl::StrCat(TypeName(event.name), "_", copy);
+      WriteValueType(ProfileField::kSampleType, type, event);
+      // pprof merges only files whose period types agree, so this one does not follow --value.
+      if (columns_.empty()) WriteValueType(ProfileField::kPeriodType, type, event);
+      if (value.ids.empty() ? columns_.empty() : value.ids.front() == event.id) {
+        out_.add_uint64(ProfileField::kDefaultSampleType, strings_.Intern(type));
+      }
+      columns_.push_back({event.id, type});
+    }
+    out_.add_uint64(ProfileField::kPeriod, 1);  // Values are whole counts, not numbers of periods.
+  }
+
+  // The location of a frame that is not code. These follow the profile's own.
+  uint64_t Marker(const char* name) {
+    return markers_.try_emplace(name, profile_.locations.size() + markers_.size() + 1)
+        .first->second;
+  }
+
+  void WriteSamples() {
+    std::map<std::tuple<uint32_t, uint32_t, uint32_t>, Columns> rows;
+    for (const Sample& sample : profile_.samples)
+      rows[{sample.task, sample.stack, sample.cpu}].Add(sample.evsel, sample.weight);
+    for (const auto& [key, weights] : rows) {
+      const auto& [task, stack_index, cpu] = key;
+      const Stack& stack = profile_.stacks[stack_index];
+      std::vector<uint64_t> locations;
+      for (size_t depth = stack.locations.size(); depth-- > 0;)
+        locations.push_back(stack.locations[depth] + 1);
+      if (!stack.complete) locations.push_back(Marker(kTruncated));
+      if (locations.empty()) locations.push_back(Marker(kNoFrames));
+      WriteSample(locations, weights, profile_.tasks[task], cpu);
+    }
+    Columns lost;
+    for (const Event& event : profile_.events) {
+      if (event.scaled_lost != 0) lost.Add(event.id, {event.scaled_lost, 0});
+    }
+    if (!lost.all().empty()) WriteSample({Marker(kLost)}, lost, {}, kUnknownCpu);
+  }
+
+  void WriteSample(const std::vector<uint64_t>& locations, const Columns& weights, const Task& task,
+                   uint32_t cpu) {
+    pbf_builder<SampleField> sample(out_, ProfileField::kSample);
+    sample.add_packed_uint64(SampleField::kLocation, locations.begin(), locations.end());
+    std::vector<uint64_t> values;
+    for (Column& column : columns_) column.sum += values.emplace_back(weights[column.id].value);
+    sample.add_packed_uint64(SampleField::kValue, values.begin(), values.end());
+
+    const auto add_label = [&](const std::string& key, LabelField field, uint64_t value) {
+      pbf_builder<LabelField> label(sample, SampleField::kLabel);
+      label.add_uint64(LabelField::kKey, strings_.Intern(key));
+      label.add_uint64(field, value);
+      // pprof drops a 0 that has no unit.
+      if (key == "cpu") label.add_uint64(LabelField::kUnit, strings_.Intern(key));
+    };
+    if (!task.comm.empty()) add_label("comm", LabelField::kText, strings_.Intern(task.comm));
+    if (!task.cgroup.empty()) add_label("cgroup", LabelField::kText, strings_.Intern(task.cgroup));
+    if (task.pid != 0) add_label("pid", LabelField::kNumber, task.pid);
+    if (task.tid != 0) add_label("tid", LabelField::kNumber, task.tid);
+    if (cpu != kUnknownCpu) add_label("cpu", LabelField::kNumber, cpu);
+    for (const Column& column : columns_) {
+      const uint64_t samples = weights[column.id].samples;
+      if (samples != 0)
+        add_label(absl::StrCat(kSamplesLabel, column.type), LabelField::kNumber, samples);
+    }
+  }
+
+  // A location stands for every process that ran the file, so each file gets a place of its own.
+  void WriteMappings() {
+    std::vector<uint64_t> last_offsets(profile_.modules.size());
+    std::vector<bool> in_kernel(profile_.modules.size());
+    for (const Location& location : profile_.locations) {
+      last_offsets[location.module] = std::max(last_offsets[location.module], location.address);
+      in_kernel[location.module] = location.in_kernel;
+    }
+    for (uint32_t index = 0; index < profile_.modules.size(); ++index) {
+      const Module& module = profile_.modules[index];
+      const bool is_file = module.path.starts_with('/') && !in_kernel[index];
+      const uint64_t bias = biases_.emplace_back(is_file ? (index + uint64_t{1}) << 40 : 0);
+      const uint64_t first_offset = in_kernel[index] ? kKernelStart : 0;
+      pbf_builder<MappingField> mapping(out_, ProfileField::kMapping);
+      mapping.add_uint64(MappingField::kId, index + 1);
+      mapping.add_uint64(MappingField::kStart, bias + first_offset);
+      mapping.add_uint64(MappingField::kLimit,
+                         in_kernel[index] ? UINT64_MAX : bias + last_offsets[index] + 1);
+      mapping.add_uint64(MappingField::kOffset, first_offset);
+      mapping.add_uint64(MappingField::kFile, strings_.Intern(module.path));
+      mapping.add_uint64(MappingField::kBuildId, strings_.Intern(module.build_id));
+      // So that no reader looks for names in whatever file has this path on its machine.
+      for (const auto flag : {MappingField::kHasFunctions, MappingField::kHasFiles,
+                              MappingField::kHasLines, MappingField::kHasInlinedCalls})
+        mapping.add_bool(flag, true);
+    }
+  }
+
+  void WriteLine(pbf_builder<LocationField>& location, const std::string& function,
+                 const Call& call) {
+    pbf_builder<LineField> line(location, LocationField::kLine);
+    line.add_uint64(LineField::kFunction,
+                    functions_.Intern({strings_.Intern(function), strings_.Intern(call.file)}) + 1);
+    if (call.line != 0) line.add_uint64(LineField::kLine, call.line);
+  }
+
+  void WriteLocation(uint32_t index) {
+    const Location& location = profile_.locations[index];
+    pbf_builder<LocationField> message(out_, ProfileField::kLocation);
+    message.add_uint64(LocationField::kId, index + 1);
+    message.add_uint64(LocationField::kMapping, location.module + 1);
+    message.add_uint64(LocationField::kAddress, biases_[location.module] + location.address);
+    for (size_t depth = location.calls.size(); depth-- > 0;) {
+      const Call& call = location.calls[depth];
+      WriteLine(message, depth == 0 ? FunctionName(profile_, location) : call.function, call);
+    }
+  }
+
+  void WriteMarker(const std::string& name, uint64_t id) {
+    pbf_builder<LocationField> message(out_, ProfileField::kLocation);
+    message.add_uint64(LocationField::kId, id);
+    WriteLine(message, name, {});
+  }
+
+  const Profile& profile_;
+  std::string bytes_;
+  pbf_builder<ProfileField> out_;
+  Interner<std::string> strings_;
+  Interner<std::pair<uint32_t, uint32_t>> functions_;  // A name and a file.
+  std::vector<Column> columns_;
+  std::vector<uint64_t> biases_;  // From a module's offsets to addresses.
+  std::map<std::string, uint64_t> markers_;
+};
+
+}  // namespace
+}  // namespace pprof
+
+std::string FormatPprof(const Profile& profile, const View& view) {
+  return Gzip(pprof::Writer(profile).Write(view.value));
+}
+
+}  // namespace pmuagent

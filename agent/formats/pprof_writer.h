@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "agent/formats/view.h"
+#include "agent/profile/profile.h"
+
+namespace pmuagent {
+
+// Gzipped. The view's value is the default sample type, and the rest of the view does not matter.
+std::string FormatPprof(const Profile& profile, const View& view);
+
+}  // namespace pmuagent

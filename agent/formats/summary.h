@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "agent/profile/profile.h"
+
+// The lines that say what a profile is of, above a report or a picture.
+namespace pmuagent {
+
+// `3.00 s of the host, sampled at 99 Hz`
+std::string Headline(const Profile& profile);
+
+std::string CapabilitiesInUse(const Profile& profile);
+std::string BooksLines(const Profile& profile);
+
+// When and where it was taken, with every PMU of each host, the groups and the books.
+std::string FormatHeader(const Profile& profile);
+
+}  // namespace pmuagent

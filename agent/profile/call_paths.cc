@@ -1,0 +1,93 @@
+#include "agent/profile/call_paths.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "agent/profile/names.h"
+
+namespace pmuagent {
+namespace {
+
+using Path = std::vector<uint32_t>;
+using Side = Columns CallPaths::Weights::*;
+
+class Finder {
+ public:
+  Finder(const std::vector<SortKey>& keys, bool with_inlined_calls)
+      : keys_(keys), with_inlined_calls_(with_inlined_calls) {}
+
+  void Add(const Profile& profile, Side side) {
+    const FrameNames frames(profile, with_inlined_calls_, FunctionName);
+    std::vector<Path> of_location(profile.locations.size());
+    for (uint32_t index = 0; index < of_location.size(); ++index) {
+      for (const std::string& name : frames.At(index))
+        of_location[index].push_back(names_.Intern(name));
+    }
+    for (const Sample& sample : profile.samples) {
+      const Stack& stack = profile.stacks[sample.stack];
+      Path path = Labels(profile.tasks[sample.task], sample.cpu);
+      const auto labels = static_cast<uint32_t>(path.size());
+      if (!stack.complete) path.push_back(names_.Intern(kTruncated));
+      for (const uint32_t location : stack.locations)
+        path.insert(path.end(), of_location[location].begin(), of_location[location].end());
+      CallPaths::Weights& weights = paths_[path];
+      weights.labels = labels;
+      (weights.*side).Add(sample.evsel, sample.weight);
+    }
+    for (const Event& event : profile.events) {
+      if (event.scaled_lost != 0)
+        (paths_[{names_.Intern(kLost)}].*side).Add(event.id, {event.scaled_lost, 0});
+    }
+  }
+
+  CallPaths Finish() && {
+    Path order(names_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::sort(order.begin(), order.end(),
+              [&](uint32_t a, uint32_t b) { return names_[a] < names_[b]; });
+    CallPaths result;
+    Path ranks(order.size());
+    for (const uint32_t name : order) {
+      ranks[name] = result.names.size();
+      result.names.push_back(names_[name]);
+    }
+    for (auto& [path, weights] : paths_) {
+      Path ranked = path;
+      for (uint32_t& name : ranked) name = ranks[name];
+      result.paths.emplace(std::move(ranked), std::move(weights));
+    }
+    return result;
+  }
+
+ private:
+  Path Labels(const Task& task, uint32_t cpu) {
+    Path labels;
+    for (const SortKey key : keys_) {
+      const std::string label = TaskLabel(key, task, cpu);
+      if (label.empty() || label == "-") continue;
+      const bool is_number = key != SortKey::kComm && key != SortKey::kCgroup;
+      labels.push_back(
+          names_.Intern(is_number ? absl::StrCat(SortKeyName(key), " ", label) : label));
+    }
+    return labels;
+  }
+
+  const std::vector<SortKey>& keys_;
+  const bool with_inlined_calls_;
+  Interner<std::string> names_;
+  absl::flat_hash_map<Path, CallPaths::Weights> paths_;
+};
+
+}  // namespace
+
+CallPaths FindCallPaths(const Profile& now, const Profile* base, const std::vector<SortKey>& keys,
+                        bool with_inlined_calls) {
+  Finder finder(keys, with_inlined_calls);
+  finder.Add(now, &CallPaths::Weights::now);
+  if (base != nullptr) finder.Add(*base, &CallPaths::Weights::base);
+  return std::move(finder).Finish();
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "agent/profile/histogram.h"
+
+namespace pmuagent {
+
+// The distinct stacks of a profile and its base, by function name: what a flame graph is drawn
+// from.
+struct CallPaths {
+  struct Weights {
+    Columns now;
+    Columns base;
+    uint32_t labels = 0;  // How many of the path's first names are not those of frames.
+  };
+
+  std::vector<std::string> names;                  // Sorted.
+  std::map<std::vector<uint32_t>, Weights> paths;  // Indexes into `names`, from the root.
+};
+
+// Each path begins with its labels for those of `keys` that do not depend on code. `base` may be
+// null.
+CallPaths FindCallPaths(const Profile& now, const Profile* base, const std::vector<SortKey>& keys,
+                        bool with_inlined_calls);
+
+}  // namespace pmuagent

@@ -1,0 +1,210 @@
+#include "agent/profile/comparison.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include <absl/strings/str_join.h>
+
+#include "agent/profile/names.h"
+
+namespace pmuagent {
+namespace {
+
+const Event* FindColumn(const Profile& profile, EvselId id) {
+  for (const Event& event : profile.events) {
+    if (event.id == id && event.IsColumn()) return &event;
+  }
+  return nullptr;
+}
+
+void AlignEvents(Profile& base, const Profile& now) {
+  EvselId unused = 0;
+  for (const Event& event : now.events) unused = std::max(unused, event.id + 1);
+  std::map<EvselId, EvselId> ids;
+  for (Event& event : base.events) {
+    const auto same = std::find_if(now.events.begin(), now.events.end(), [&](const Event& other) {
+      return other.Identity() == event.Identity();
+    });
+    EvselId& id = ids[event.id];
+    event.id = id = same != now.events.end() ? same->id : unused++;
+  }
+  for (Sample& sample : base.samples) sample.evsel = ids[sample.evsel];
+}
+
+// Offsets mean nothing in another build, and nor do the names of a compiler's clones.
+void NameAcrossBuilds(Profile& profile, const Profile& other) {
+  const RE2 clone(
+      R"(( \[clone [^\]]*\]|\.(cold|constprop|isra|part|lto_priv|llvm|__uniq)(\.\d+)?)+$)");
+  std::set<std::string> builds;
+  for (const Module& module : other.modules) builds.insert(module.build_id);
+  for (Location& location : profile.locations) {
+    for (Call& call : location.calls) RE2::Replace(&call.function, clone, "");
+    const std::string& build = profile.modules[location.module].build_id;
+    if (location.calls.front().function.empty() && (build.empty() || !builds.contains(build))) {
+      const std::string module = ModuleName(profile, location);
+      location.calls.front().function = module.starts_with('[') ? module : "[" + module + "]";
+    }
+  }
+}
+
+std::string CpuModels(const Profile& profile) {
+  std::set<std::string> models;
+  for (const Host& host : profile.hosts) models.insert(host.cpu_model);
+  return absl::StrJoin(models, " and ");
+}
+
+void WarnOfDifferences(const Profile& base, Profile& now) {
+  if (!base.hosts.empty() && !now.hosts.empty() && CpuModels(base) != CpuModels(now)) {
+    now.warnings.push_back(absl::StrCat(
+        "the CPU models differ, so the same code may count differently: ", CpuModels(base),
+        " in the base, ", CpuModels(now), " now"));
+  }
+  std::vector<std::string> alone;
+  for (const auto& [one, other] :
+       {std::pair<const Profile*, const Profile*>{&base, &now}, {&now, &base}}) {
+    for (const Event* event : ColumnsOf(*one)) {
+      if (FindColumn(*other, event->id) == nullptr) alone.push_back(event->name);
+    }
+  }
+  if (!alone.empty())
+    now.warnings.push_back(absl::StrJoin(alone, ", ") +
+                           ": counted on one side only, so not compared");
+  for (const Event* event : SharedColumns(base, now)) {
+    if (ExposureOf(base, now, event->id).in_seconds) continue;
+    now.warnings.emplace_back(
+        "a profile does not say how long it ran, so totals are compared and not rates");
+    break;
+  }
+}
+
+// A count of one side, and what it is divided by.
+struct Side {
+  Weight count;
+  Weight total;  // Of the count's event, in the whole profile.
+  double exposure = 0;
+  uint64_t exposure_samples = 0;  // 0 if the exposure is exact.
+};
+
+// Samples arrive as a Poisson process. If nothing changed, both sides have the pooled rate.
+Verdict Judge(const Side& base, const Side& now) {
+  double samples = 0;
+  double samples_per_rate = 0;
+  double variance_per_rate = 0;
+  double exposure_variance = 0;
+  for (const Side* side : {&base, &now}) {
+    const Weight& typical = side->count.value != 0 ? side->count : side->total;
+    if (typical.value != 0 && typical.samples == 0) return Verdict::kUnknown;
+    const double weight = typical.value == 0 ? 1
+                                             : static_cast<double>(typical.value) /
+                                                   static_cast<double>(typical.samples);
+    samples += static_cast<double>(side->count.samples);
+    samples_per_rate += side->exposure / weight;
+    variance_per_rate += weight / side->exposure;
+    if (side->exposure_samples != 0)
+      exposure_variance += 1 / static_cast<double>(side->exposure_samples);
+  }
+  const double rate = samples / samples_per_rate;
+  const double difference = static_cast<double>(now.count.value) / now.exposure -
+                            static_cast<double>(base.count.value) / base.exposure;
+  const double deviation = std::sqrt(rate * variance_per_rate + rate * rate * exposure_variance);
+  return std::abs(difference) > kNoiseDeviations * deviation ? Verdict::kChange : Verdict::kNoise;
+}
+
+}  // namespace
+
+absl::Status AlignForComparison(Profile& base, Profile& now) {
+  AlignEvents(base, now);
+  if (SharedColumns(base, now).empty()) {
+    const auto names = [](const Profile& profile) {
+      return absl::StrJoin(ColumnsOf(profile), ", ",
+                           [](std::string* out, const Event* event) { *out += event->name; });
+    };
+    return UsageError("nothing can be compared: the base has ", names(base),
+                      " and the profile has ", names(now), "; record both with the same events");
+  }
+  NameAcrossBuilds(base, now);
+  NameAcrossBuilds(now, base);
+  WarnOfDifferences(base, now);
+  return absl::OkStatus();
+}
+
+Exposure ExposureOf(const Profile& base, const Profile& now, EvselId id) {
+  const Event* before = FindColumn(base, id);
+  const Event* after = FindColumn(now, id);
+  if (before == nullptr || after == nullptr || before->duration_ns == 0 || after->duration_ns == 0)
+    return {};
+  return {static_cast<double>(before->duration_ns) / 1e9,
+          static_cast<double>(after->duration_ns) / 1e9, true};
+}
+
+std::vector<const Event*> SharedColumns(const Profile& base, const Profile& now) {
+  std::vector<const Event*> columns = ColumnsOf(now);
+  std::erase_if(columns,
+                [&](const Event* event) { return FindColumn(base, event->id) == nullptr; });
+  return columns;
+}
+
+std::optional<Ratio> SharedRatio(const Event& member, const Profile& base, const Profile& now) {
+  std::optional<Ratio> ratio = RatioFor(member, now.events);
+  if (!ratio) return std::nullopt;
+  const Event* numerator = FindColumn(base, ratio->numerator);
+  const Event* denominator = FindColumn(base, ratio->denominator);
+  if (numerator == nullptr || denominator == nullptr || numerator->group != denominator->group)
+    return std::nullopt;
+  return ratio;
+}
+
+Change Comparer::OfRate(EvselId id, const Columns& base, const Columns& now) const {
+  const Exposure exposure = ExposureOf(base_, now_, id);
+  return {
+      static_cast<double>(base[id].value) / exposure.base,
+      static_cast<double>(now[id].value) / exposure.now,
+      Judge({base[id], base_total_[id], exposure.base}, {now[id], now_total_[id], exposure.now})};
+}
+
+Change Comparer::OfRatio(const Ratio& ratio, const Columns& base, const Columns& now) const {
+  Change change{ratio.In(base), ratio.In(now), Verdict::kNoise};
+  const auto side = [&](const Columns& row, const Columns& total) {
+    return Side{row[ratio.numerator], total[ratio.numerator],
+                static_cast<double>(row[ratio.denominator].value), row[ratio.denominator].samples};
+  };
+  if (change.base && change.now)
+    change.verdict = Judge(side(base, base_total_), side(now, now_total_));
+  return change;
+}
+
+Comparison Compare(const Profile& base, const Profile& now, const std::vector<SortKey>& keys,
+                   const std::vector<EvselId>& order_by) {
+  Histogram before = BuildHistogram(base, keys, order_by);
+  Histogram after = BuildHistogram(now, keys, order_by);
+  Comparison comparison{{base, now, before.total, after.total},
+                        {{{}, before.total, before.total}, {{}, after.total, after.total}}};
+  std::map<std::vector<std::string>, ComparedRow> by_labels;
+  for (const HistogramRow& row : before.rows) by_labels[row.labels] = {row, {row.labels}};
+  for (const HistogramRow& row : after.rows) by_labels[row.labels].now = row;
+
+  std::multimap<std::tuple<bool, double, double>, ComparedRow*, std::greater<>> ranked;
+  for (auto& [labels, row] : by_labels) {
+    bool changed = false;
+    double self = 0;
+    double with_callees = 0;
+    for (const Event* event : SharedColumns(base, now)) {
+      const Change own = comparison.comparer.OfRate(event->id, row.base.self, row.now.self);
+      changed |= own.verdict == Verdict::kChange;
+      if (std::find(order_by.begin(), order_by.end(), event->id) == order_by.end()) continue;
+      const Change all =
+          comparison.comparer.OfRate(event->id, row.base.with_callees, row.now.with_callees);
+      self += *own.now - *own.base;
+      with_callees += *all.now - *all.base;
+    }
+    ranked.emplace(std::tuple(changed, std::abs(self), std::abs(with_callees)), &row);
+  }
+  for (const auto& [rank, row] : ranked) comparison.rows.push_back(std::move(*row));
+  return comparison;
+}
+
+}  // namespace pmuagent

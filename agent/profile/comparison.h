@@ -1,0 +1,73 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/base/status.h"
+#include "agent/profile/histogram.h"
+#include "agent/profile/ratios.h"
+
+// How a profile differs from a base: per second, and with sampling noise told from change.
+namespace pmuagent {
+
+inline constexpr double kNoiseDeviations = 3;
+
+// Gives the base's events the ids of the same events in `now`, and both profiles' functions names
+// that hold across builds. Warnings go to `now`. Fails if no event is in both.
+absl::Status AlignForComparison(Profile& base, Profile& now);
+
+// What an event's counts are divided by: seconds, or 1 if either side does not say how long it ran.
+struct Exposure {
+  double base = 1;
+  double now = 1;
+  bool in_seconds = false;
+};
+Exposure ExposureOf(const Profile& base, const Profile& now, EvselId id);
+
+// The events, and the ratios between them, that both profiles have.
+std::vector<const Event*> SharedColumns(const Profile& base, const Profile& now);
+std::optional<Ratio> SharedRatio(const Event& member, const Profile& base, const Profile& now);
+
+enum class Verdict { kChange, kNoise, kUnknown };  // The last, if samples were not counted.
+
+struct Change {
+  std::optional<double> base;
+  std::optional<double> now;
+  Verdict verdict = Verdict::kUnknown;
+};
+
+class Comparer {
+ public:
+  // The totals give the weight of a typical sample.
+  Comparer(const Profile& base, const Profile& now, Columns base_total, Columns now_total)
+      : base_(base),
+        now_(now),
+        base_total_(std::move(base_total)),
+        now_total_(std::move(now_total)) {}
+
+  Change OfRate(EvselId id, const Columns& base, const Columns& now) const;
+  Change OfRatio(const Ratio& ratio, const Columns& base, const Columns& now) const;
+
+ private:
+  const Profile& base_;
+  const Profile& now_;
+  Columns base_total_;
+  Columns now_total_;
+};
+
+struct ComparedRow {
+  HistogramRow base;
+  HistogramRow now;  // Has the labels.
+};
+
+struct Comparison {
+  Comparer comparer;
+  ComparedRow total;
+  std::vector<ComparedRow> rows;  // Changes before noise, and the largest first.
+};
+
+Comparison Compare(const Profile& base, const Profile& now, const std::vector<SortKey>& keys,
+                   const std::vector<EvselId>& order_by);
+
+}  // namespace pmuagent

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "agent/base/status.h"
+#include "agent/profile/profile.h"
+
+namespace re2 {
+class RE2;
+}
+
+namespace pmuagent {
+
+// On the wall clock.
+struct TimeRange {
+  uint64_t since_ns = 0;
+  uint64_t until_ns = UINT64_MAX;
+
+  bool is_everything() const { return since_ns == 0 && until_ns == UINT64_MAX; }
+  // Samples have no times of their own, so a profile that overlaps is taken whole.
+  bool Overlaps(uint64_t start_ns, uint64_t end_ns) const {
+    return end_ns > since_ns && start_ns < until_ns;
+  }
+};
+
+// Keeps the samples that meet every condition that is not empty.
+class SampleFilter {
+ public:
+  SampleFilter() = default;
+  static absl::StatusOr<SampleFilter> Make(const std::string& comm_glob, StringView cgroup,
+                                           const std::string& frame_pattern);
+
+  bool keeps_all() const { return comm_.empty() && cgroup_.empty() && !focus_; }
+
+  // In the books, what it takes out moves from `attributed` to `filtered`.
+  void Apply(Profile& profile) const;
+
+ private:
+  bool Keeps(const Task& task) const;
+  std::vector<bool> StacksInFocus(const Profile& profile) const;
+
+  std::string comm_;
+  std::string cgroup_;  // Begins and ends with a slash.
+  std::shared_ptr<const re2::RE2> focus_;
+};
+
+}  // namespace pmuagent

@@ -1,0 +1,212 @@
+#include "agent/profile/merge.h"
+
+#include <algorithm>
+#include <optional>
+
+#include <absl/strings/str_join.h>
+
+namespace pmuagent {
+namespace {
+
+constexpr size_t kMaxWarnings = 20;
+
+// Gives an index into one part's table the index of the same thing in the result, on first use.
+class Renumbering {
+ public:
+  explicit Renumbering(size_t size) : indexes_(size) {}
+
+  template <typename Intern>
+  uint32_t Get(uint32_t index, const Intern& intern) {
+    if (!indexes_[index]) indexes_[index] = intern();
+    return *indexes_[index];
+  }
+
+ private:
+  std::vector<std::optional<uint32_t>> indexes_;
+};
+
+void AddCounts(const Event& part, Event& sum) {
+  if (!part.Counted()) return;
+  if (!sum.Counted()) {
+    sum.status = part.status;
+    sum.reason.clear();
+    sum.coverage = part.coverage;
+  } else if (sum.coverage != part.coverage) {
+    const auto weight = [](const Event& event) {
+      return static_cast<double>(event.duration_ns) + 1;
+    };
+    sum.coverage =
+        (sum.coverage * weight(sum) + part.coverage * weight(part)) / (weight(sum) + weight(part));
+  }
+  sum.has_stacks |= part.has_stacks;
+  sum.has_books &= part.has_books;
+  sum.read_by_leader |= part.read_by_leader;
+  sum.duration_ns += part.duration_ns;
+  sum.samples += part.samples;
+  sum.throttles += part.throttles;
+  sum.books += part.books;
+  sum.scaled_total += part.scaled_total;
+  sum.scaled_lost += part.scaled_lost;
+}
+
+void KeepIfSame(const std::string& part, const char* otherwise, std::string& merged) {
+  if (merged != part) merged = otherwise;
+}
+
+}  // namespace
+
+absl::Status Merger::Add(const Profile& part) {
+  for (const Event& event : part.events) {
+    const auto known = events_.find(event.Identity());
+    if (known != events_.end() &&
+        event.scaled_total > INT64_MAX - known->second.event.scaled_total) {
+      return UsageError("the total of ", event.name, " would pass 2^63; merge fewer profiles");
+    }
+  }
+  AddDescription(part);
+  AddSamples(part, AddEvents(part));
+  return absl::OkStatus();
+}
+
+void Merger::AddDescription(const Profile& part) {
+  if (merged_.parts == 0) {
+    merged_.target = part.target;
+    merged_.sampling = part.sampling;
+    merged_.preferred_event = part.preferred_event;
+  }
+  KeepIfSame(part.target, "several targets", merged_.target);
+  KeepIfSame(part.sampling, "sampled in several ways", merged_.sampling);
+  merged_.parts += part.parts;
+  merged_.duration_ns += part.duration_ns;
+  if (part.start_ns != 0) {
+    merged_.start_ns =
+        merged_.start_ns == 0 ? part.start_ns : std::min(merged_.start_ns, part.start_ns);
+    merged_.end_ns = std::max(merged_.end_ns, part.end_ns);
+  }
+  for (const auto count :
+       {&AgentCounts::samples_finished_in_kernel, &AgentCounts::samples_finished_in_agent,
+        &AgentCounts::samples_cut_for_lack_of_room, &AgentCounts::rule_chunks_loaded,
+        &AgentCounts::side_band_losses}) {
+    merged_.agent.*count += part.agent.*count;
+  }
+  for (const Host& host : part.hosts) {
+    std::string key = absl::StrJoin({host.name, host.kernel, host.cpu_model, host.cpus}, "\n");
+    for (const HostPmu& pmu : host.pmus)
+      absl::StrAppend(&key, "\n", pmu.capabilities.Describe(pmu.name));
+    if (hosts_.insert(std::move(key)).second) merged_.hosts.push_back(host);
+  }
+  for (const std::string& warning : part.warnings) {
+    if (warnings_.size() < kMaxWarnings && warnings_.insert(warning).second)
+      merged_.warnings.push_back(warning);
+  }
+}
+
+Merger::Ids Merger::AddEvents(const Profile& part) {
+  Ids ids;
+  std::map<uint32_t, uint32_t> origins;
+  std::map<uint32_t, EvselId> first_of_group;
+  absl::flat_hash_map<EvselId, uint32_t> groups;  // Of the events that have stacks in this part.
+  for (const Event& event : part.events) {
+    const auto [entry, added] = events_.try_emplace(event.Identity(), MergedEvent{event});
+    Event& sum = entry->second.event;
+    if (added) {
+      if (used_ids_.contains(sum.id)) sum.id = *used_ids_.rbegin() + 1;
+      used_ids_.insert(sum.id);
+      sum.origin = origins.try_emplace(event.origin, sum.id).first->second;
+    } else {
+      origins.try_emplace(event.origin, sum.origin);
+      AddCounts(event, sum);
+    }
+    ids[event.id] = sum.id;
+    const EvselId first = first_of_group.try_emplace(event.group, sum.id).first->second;
+    entry->second.first_groups.insert(first);
+    if (event.IsColumn()) groups[sum.id] = event.group;
+  }
+  // Company 0 is that of events which have had no stacks yet.
+  Interner<std::pair<uint32_t, int64_t>> companies;
+  companies.Intern({0, -1});
+  for (auto& [identity, merged] : events_) {
+    const auto group = groups.find(merged.event.id);
+    merged.company =
+        companies.Intern({merged.company, group == groups.end() ? -1 : int64_t{group->second}});
+  }
+  return ids;
+}
+
+void Merger::AddSamples(const Profile& part, const Ids& ids) {
+  Renumbering locations(part.locations.size());
+  Renumbering stacks(part.stacks.size());
+  Renumbering tasks(part.tasks.size());
+  const auto intern_location = [&](uint32_t index) {
+    return locations.Get(index, [&] {
+      Location location = part.locations[index];
+      location.module = modules_.Intern(part.modules[location.module]);
+      return locations_.Intern(std::move(location));
+    });
+  };
+  for (const Sample& sample : part.samples) {
+    const uint32_t stack = stacks.Get(sample.stack, [&] {
+      Stack copy = part.stacks[sample.stack];
+      for (uint32_t& location : copy.locations) location = intern_location(location);
+      return stacks_.Intern(std::move(copy));
+    });
+    const uint32_t task =
+        tasks.Get(sample.task, [&] { return tasks_.Intern(part.tasks[sample.task]); });
+    weights_[{task, stack, sample.cpu, ids.at(sample.evsel)}] += sample.weight;
+  }
+}
+
+// Ratios are taken within a group. If one host counted {cycles,instructions} and another only
+// cycles, the sums' quotient would be no IPC, so the two no longer share a group.
+void Merger::NumberGroups() {
+  std::vector<MergedEvent*> by_id;
+  for (auto& [identity, merged] : events_) by_id.push_back(&merged);
+  std::sort(by_id.begin(), by_id.end(),
+            [](const MergedEvent* a, const MergedEvent* b) { return a->event.id < b->event.id; });
+  std::map<uint32_t, uint32_t> group_of_company;
+  std::map<EvselId, const Event*> numbered;
+  std::set<uint32_t> taken;
+  std::vector<std::string> parted;
+  for (MergedEvent* merged : by_id) {
+    Event& event = merged->event;
+    if (!event.IsColumn()) continue;
+    const uint32_t free = taken.contains(event.group) ? *taken.rbegin() + 1 : event.group;
+    event.group = group_of_company.try_emplace(merged->company, free).first->second;
+    taken.insert(event.group);
+    numbered[event.id] = &event;
+    if (std::any_of(merged->first_groups.begin(), merged->first_groups.end(), [&](EvselId first) {
+          return numbered.contains(first) && numbered[first]->group != event.group;
+        })) {
+      parted.push_back(event.name);
+    }
+  }
+  if (!parted.empty()) {
+    merged_.warnings.push_back(
+        absl::StrCat(absl::StrJoin(parted, ", "),
+                     ": not in the same group as its leader in every profile, so no ratio to it is "
+                     "shown; for those, report only profiles with the same groups"));
+  }
+  std::set<std::string> names;
+  for (MergedEvent* merged : by_id) {
+    Event& event = merged_.events.emplace_back(std::move(merged->event));
+    const std::string name = event.name;
+    for (int copy = 2; !names.insert(event.name).second; ++copy)
+      event.name = absl::StrCat(name, "#", copy);
+  }
+}
+
+Profile Merger::Finish() && {
+  NumberGroups();
+  merged_.modules = std::move(modules_).TakeAll();
+  merged_.locations = std::move(locations_).TakeAll();
+  merged_.stacks = std::move(stacks_).TakeAll();
+  merged_.tasks = std::move(tasks_).TakeAll();
+  merged_.samples.reserve(weights_.size());
+  for (const auto& [key, weight] : weights_) {
+    const auto& [task, stack, cpu, evsel] = key;
+    merged_.samples.push_back({task, stack, cpu, evsel, weight});
+  }
+  return std::move(merged_);
+}
+
+}  // namespace pmuagent

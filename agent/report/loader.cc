@@ -1,0 +1,196 @@
+#include "agent/report/loader.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/strip.h>
+
+#include "agent/base/files.h"
+#include "agent/base/gzip.h"
+#include "agent/base/text.h"
+#include "agent/formats/folded_reader.h"
+#include "agent/formats/pprof_reader.h"
+#include "agent/profile/merge.h"
+#include "agent/profile/names.h"
+#include "agent/report/gperftools_reader.h"
+#include "agent/report/local_binaries.h"
+
+namespace pmuagent {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::array<StringView, 5> kEndings = {".pb", ".pprof", ".prof", ".folded", ".collapsed"};
+
+// Every pprof file has a NUL, the length of its first string. One cut before that has other
+// controls.
+bool IsText(StringView bytes) {
+  const StringView head = bytes.substr(0, 8);
+  return bytes.find('\0') == StringView::npos &&
+         std::none_of(head.begin(), head.end(), [](char byte) {
+           return absl::ascii_iscntrl(byte) && !absl::ascii_isspace(byte);
+         });
+}
+
+absl::StatusOr<LoadedProfile> ReadUnpacked(StringView bytes) {
+  const auto unsupported = [](StringView message) { return absl::UnimplementedError(message); };
+  if (bytes.empty()) return UsageError("it is empty");
+  if (IsGperftoolsProfile(bytes)) return ReadGperftoolsProfile(bytes);
+  if (absl::StartsWith(bytes, "PERFILE2"))
+    return unsupported("it is perf's own format; fold the output of `perf script` first");
+  if (absl::StartsWith(bytes, "heap profile:"))
+    return unsupported("it is a heap profile in text; convert it with `go tool pprof -proto`");
+  if (absl::StartsWith(bytes, "\xff\xfe") || absl::StartsWith(bytes, "\xfe\xff"))
+    return unsupported("it is UTF-16 text; save it as UTF-8");
+  if (absl::StartsWith(bytes, "{\n  \"schema\""))
+    return unsupported("it is a JSON report, which cannot be read back; record with -o FILE.pb.gz");
+  return IsText(bytes) ? ReadFolded(bytes) : ReadPprof(bytes);
+}
+
+absl::Status Refuse(const std::string& path, const absl::Status& cause) {
+  const StringView remedy = absl::IsUnimplemented(cause) ? ""
+                            : absl::IsOutOfRange(cause)
+                                ? "; split it, or leave it out"
+                                : "; get a whole copy of a pprof or folded file, or leave it out";
+  return UsageError("cannot read ", path, ": ", cause.message(), remedy);
+}
+
+absl::StatusOr<std::string> ReadLimited(const Fd& file) {
+  const absl::Status too_large = absl::OutOfRangeError(
+      absl::StrCat("it is larger than the limit of ", kMaxFileBytes >> 20, " MiB"));
+  if (static_cast<size_t>(StatusOf(file).st_size) > kMaxFileBytes) return too_large;
+  std::optional<std::string> bytes = ReadUpTo(file, kMaxFileBytes + 1);
+  if (!bytes) return UsageError(std::strerror(errno));
+  if (bytes->size() > kMaxFileBytes) return too_large;
+  return *std::move(bytes);
+}
+
+// Hidden files are those that are still being written.
+absl::StatusOr<std::vector<std::string>> ProfilesBelow(const std::string& folder) {
+  std::vector<std::string> paths;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; entry != end;
+       entry.increment(error)) {
+    const std::string name = absl::AsciiStrToLower(entry->path().filename().string());
+    const auto ends_in = [&](StringView ending) {
+      return absl::EndsWith(absl::StripSuffix(name, ".gz"), ending);
+    };
+    if (name.starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (std::error_code gone; std::any_of(kEndings.begin(), kEndings.end(), ends_in) &&
+                                     entry->is_regular_file(gone)) {
+      paths.push_back(entry->path());
+    }
+  }
+  if (error)
+    return UsageError("cannot list ", folder, ": ", error.message(), "; check its permissions");
+  if (paths.empty())
+    return UsageError("there is no profile in ", folder, "; their names must end in ",
+                      absl::StrJoin(kEndings, ", "), ", with or without .gz");
+  std::sort(paths.begin(), paths.end());
+  return paths;
+}
+
+class Loader {
+ public:
+  explicit Loader(const LoadOptions& options) : options_(options) {}
+
+  absl::Status AddPath(const std::string& path) {
+    if (std::error_code error; !fs::is_directory(path, error)) return AddFile(path, false);
+    ASSIGN_OR_RETURN(const std::vector<std::string> files, ProfilesBelow(path));
+    for (const std::string& file : files) RETURN_IF_ERROR(AddFile(file, true));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Profile> Finish() && {
+    if (merged_ == 0) {
+      return UsageError("no profile is from that time; ",
+                        latest_ns_ == 0 ? "these do not say when they were taken"
+                                        : absl::StrCat("they run from ", FormatTimeNs(earliest_ns_),
+                                                       " to ", FormatTimeNs(latest_ns_)));
+    }
+    Profile profile = std::move(merger_).Finish();
+    if (undated_ != 0)
+      profile.warnings.push_back(absl::StrCat(
+          undated_,
+          " profiles do not say when they were taken, so the time filter leaves them out"));
+    if (profile.samples.empty() && !options_.filter.keeps_all())
+      profile.warnings.emplace_back(
+          "no sample passes the filters; `--sort comm,cgroup` without them shows what there is");
+    // An event's rate is unknown if that of any part is.
+    for (Event& event : profile.events) {
+      if (untimed_.contains(event.name)) event.duration_ns = 0;
+    }
+    return profile;
+  }
+
+ private:
+  absl::Status AddFile(const std::string& path, bool was_listed) {
+    const Fd file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!file.valid()) {
+      if (errno == ENOENT && was_listed)
+        return absl::OkStatus();  // A spool has dropped its oldest.
+      return UsageError("cannot read ", path, ": ", std::strerror(errno),
+                        errno == ENOENT ? "; name a profile, or record one with -o FILE.pb.gz"
+                                        : "; check its permissions");
+    }
+    const absl::StatusOr<std::string> bytes = ReadLimited(file);
+    absl::StatusOr<LoadedProfile> loaded = bytes.ok() ? ReadProfile(*bytes) : bytes.status();
+    if (!loaded.ok()) return Refuse(path, loaded.status());
+    Profile& profile = loaded->profile;
+    if (!IsInTime(profile)) return absl::OkStatus();
+    NameFromLocalFiles(*loaded, options_.naming);
+    options_.filter.Apply(profile);
+    if (options_.merge_threads) {
+      for (Task& task : profile.tasks) task.comm = WithoutThreadNumber(task.comm);
+    }
+    for (const Event& event : profile.events) {
+      if (event.Counted() && event.duration_ns == 0) untimed_.insert(event.name);
+    }
+    ++merged_;
+    const absl::Status added = merger_.Add(profile);
+    return added.ok() ? added : UsageError("cannot add ", path, ": ", added.message());
+  }
+
+  bool IsInTime(const Profile& profile) {
+    if (options_.times.is_everything()) return true;
+    if (profile.start_ns == 0) {
+      ++undated_;
+      return false;
+    }
+    earliest_ns_ = std::min(earliest_ns_, profile.start_ns);
+    latest_ns_ = std::max(latest_ns_, profile.end_ns);
+    return options_.times.Overlaps(profile.start_ns, profile.end_ns);
+  }
+
+  const LoadOptions& options_;
+  Merger merger_;
+  size_t merged_ = 0;
+  size_t undated_ = 0;
+  std::set<std::string> untimed_;
+  uint64_t earliest_ns_ = UINT64_MAX;
+  uint64_t latest_ns_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<LoadedProfile> ReadProfile(StringView bytes) {
+  if (!IsGzipped(bytes)) return ReadUnpacked(bytes);
+  ASSIGN_OR_RETURN(const std::string unpacked, Gunzip(bytes, kMaxFileBytes));
+  return ReadUnpacked(unpacked);
+}
+
+absl::StatusOr<Profile> LoadProfiles(const std::vector<std::string>& paths,
+                                     const LoadOptions& options) {
+  Loader loader(options);
+  for (const std::string& path : paths) RETURN_IF_ERROR(loader.AddPath(path));
+  return std::move(loader).Finish();
+}
+
+}  // namespace pmuagent

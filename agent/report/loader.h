@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/formats/reading.h"
+#include "agent/profile/filter.h"
+#include "agent/symbols/binary_names.h"
+
+namespace pmuagent {
+
+struct LoadOptions {
+  TimeRange times;
+  SampleFilter filter;
+  NamingOptions naming;
+  bool merge_threads = false;
+};
+
+// Tells the format from the content, which may be gzipped.
+absl::StatusOr<LoadedProfile> ReadProfile(StringView bytes);
+
+// Merges files, and the profiles in and below folders; `-` is stdin. One bad file fails it all.
+absl::StatusOr<Profile> LoadProfiles(const std::vector<std::string>& paths,
+                                     const LoadOptions& options);
+
+}  // namespace pmuagent

@@ -1,0 +1,95 @@
+#include "agent/report/source_files.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+
+#include "agent/base/clock.h"
+#include "agent/base/files.h"
+#include "agent/base/text.h"
+
+namespace pmuagent {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMaxSourceBytes = 16 << 20;
+constexpr size_t kMaxLineBytes = 160;
+constexpr size_t kMaxFiles = 256;
+
+bool IsNamedAsSource(const fs::path& path) {
+  constexpr std::array<StringView, 26> kEndings = {
+      ".c",   ".cc",  ".cpp", ".cxx", ".c++", ".h",     ".hh", ".hpp", ".hxx",
+      ".tcc", ".inc", ".inl", ".ipp", ".s",   ".asm",   ".go", ".rs",  ".py",
+      ".pyx", ".zig", ".f",   ".f90", ".m",   ".swift", ".cu", ".d"};
+  const std::string ending = absl::AsciiStrToLower(path.extension().string());
+  return std::find(kEndings.begin(), kEndings.end(), ending) != kEndings.end() ||
+         path.string().starts_with("/usr/include/");
+}
+
+bool IsPublic(const fs::path& file) {
+  std::error_code error;
+  const auto allows = [&](const fs::path& path, fs::perms permission) {
+    return (fs::status(path, error).permissions() & permission) != fs::perms::none;
+  };
+  for (fs::path path = file; path != path.root_path();) {
+    path = path.parent_path();
+    if (!allows(path, fs::perms::others_exec)) return false;
+  }
+  return allows(file, fs::perms::others_read);
+}
+
+// The tree may have been built elsewhere: `/build/x/src/a.c` is also sought as `FOLDER/src/a.c`.
+Fd OpenBelow(const std::string& folder, StringView path) {
+  const Fd root(open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  for (;; path.remove_prefix(path.find('/') + 1)) {
+    Fd file = OpenRegularFileInRoot(root, std::string(path));
+    if (file.valid() || !absl::StrContains(path, '/')) return file;
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> SourceFiles::Read(const std::string& path) {
+  Fd file = folder_.empty() ? Fd() : OpenBelow(folder_, path);
+  const bool is_in_folder = file.valid();
+  if (!is_in_folder) file = OpenRegularFile(path);
+  if (!file.valid()) {
+    notes_.push_back(
+        absl::StrCat(path, " is not here; --source-dir names the folder of the sources"));
+    return {};
+  }
+  const fs::path real_path = ReadLink(file.Path()).value_or("/");
+  const struct stat status = StatusOf(file);
+  if (!IsNamedAsSource(real_path) ||
+      !(is_in_folder || IsPublic(real_path) || (binary_ && binary_->st_uid == status.st_uid))) {
+    notes_.push_back(absl::StrCat(
+        path, " is not shown: it is not source code, or is private and not below --source-dir"));
+    return {};
+  }
+  if (binary_ && ToNs(status.st_mtim) > ToNs(binary_->st_mtim)) {
+    notes_.push_back(absl::StrCat(path, " is newer than the binary, so its lines may have moved"));
+  }
+  const std::string text = ReadAt(file, 0, std::min<size_t>(status.st_size, kMaxSourceBytes));
+  return absl::StrSplit(text, '\n');
+}
+
+std::string SourceFiles::Line(const std::string& path, uint32_t number) {
+  if (!files_.contains(path)) {
+    if (files_.size() == kMaxFiles) return "";
+    files_[path] = Read(path);
+  }
+  const std::vector<std::string>& lines = files_[path];
+  if (number == 0 || number > lines.size()) return "";
+  return Printable(absl::StrReplaceAll(
+      absl::StripAsciiWhitespace(lines[number - 1]).substr(0, kMaxLineBytes), {{"\t", " "}}));
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace pmuagent {
+
+// The text of the lines that debug information names. Whoever built a binary chose those paths, so
+// a file is read only if it is named as source code is, and is public or the binary's owner's.
+class SourceFiles {
+ public:
+  // `binary` is that of the file which names the lines, if it is here. `folder` may be empty.
+  SourceFiles(std::optional<struct stat> binary, std::string folder)
+      : binary_(binary), folder_(std::move(folder)) {}
+
+  // Printable; empty if it cannot be had.
+  std::string Line(const std::string& path, uint32_t number);
+  const std::vector<std::string>& notes() const { return notes_; }
+
+ private:
+  std::vector<std::string> Read(const std::string& path);
+
+  const std::optional<struct stat> binary_;
+  const std::string folder_;
+  std::map<std::string, std::vector<std::string>> files_;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace pmuagent
