@@ -36,9 +36,21 @@ std::string UnitName(const Event& event) {
   return event.unit == "ns" ? "nanoseconds" : TypeName(event.unit);
 }
 
+uint32_t CommonestRootModule(const Profile& profile) {
+  std::vector<size_t> roots(profile.modules.size());
+  for (const Stack& stack : profile.stacks) {
+    if (stack.complete && !stack.locations.empty())
+      ++roots[profile.locations[stack.locations.front()].module];
+  }
+  return std::max_element(roots.begin(), roots.end()) - roots.begin();
+}
+
 class Writer {
  public:
-  explicit Writer(const Profile& profile) : profile_(profile), out_(bytes_) { strings_.Intern(""); }
+  explicit Writer(const Profile& profile)
+      : profile_(profile), program_(CommonestRootModule(profile)), out_(bytes_) {
+    strings_.Intern("");
+  }
 
   std::string Write(const ValueChoice& value) && {
     WriteSampleTypes(value);
@@ -141,6 +153,11 @@ class Writer {
     }
   }
 
+  // pprof takes the first mapping for the program, so that and module 0 change places.
+  uint32_t MappingIndex(uint32_t module) const {
+    return module == program_ ? 0 : module == 0 ? program_ : module;
+  }
+
   // A location stands for every process that ran the file, so each file gets a place of its own.
   void WriteMappings() {
     std::vector<uint64_t> last_offsets(profile_.modules.size());
@@ -149,13 +166,15 @@ class Writer {
       last_offsets[location.module] = std::max(last_offsets[location.module], location.address);
       in_kernel[location.module] = location.in_kernel;
     }
-    for (uint32_t index = 0; index < profile_.modules.size(); ++index) {
+    biases_.resize(profile_.modules.size());
+    for (uint32_t place = 0; place < profile_.modules.size(); ++place) {
+      const uint32_t index = MappingIndex(place);
       const Module& module = profile_.modules[index];
       const bool is_file = module.path.starts_with('/') && !in_kernel[index];
-      const uint64_t bias = biases_.emplace_back(is_file ? (index + uint64_t{1}) << 40 : 0);
+      const uint64_t bias = biases_[index] = is_file ? (place + uint64_t{1}) << 40 : 0;
       const uint64_t first_offset = in_kernel[index] ? kKernelStart : 0;
       pbf_builder<MappingField> mapping(out_, ProfileField::kMapping);
-      mapping.add_uint64(MappingField::kId, index + 1);
+      mapping.add_uint64(MappingField::kId, place + 1);
       mapping.add_uint64(MappingField::kStart, bias + first_offset);
       mapping.add_uint64(MappingField::kLimit,
                          in_kernel[index] ? UINT64_MAX : bias + last_offsets[index] + 1);
@@ -181,7 +200,7 @@ class Writer {
     const Location& location = profile_.locations[index];
     pbf_builder<LocationField> message(out_, ProfileField::kLocation);
     message.add_uint64(LocationField::kId, index + 1);
-    message.add_uint64(LocationField::kMapping, location.module + 1);
+    message.add_uint64(LocationField::kMapping, MappingIndex(location.module) + 1);
     message.add_uint64(LocationField::kAddress, biases_[location.module] + location.address);
     for (size_t depth = location.calls.size(); depth-- > 0;) {
       const Call& call = location.calls[depth];
@@ -196,6 +215,7 @@ class Writer {
   }
 
   const Profile& profile_;
+  const uint32_t program_;
   std::string bytes_;
   pbf_builder<ProfileField> out_;
   Interner<std::string> strings_;

@@ -2,6 +2,11 @@
 #include "agent/base/files.h"
 #include "agent/collect/side_band_records.h"
 #include "agent/events/parser.h"
+#include "agent/formats/flame_svg.h"
+#include "agent/formats/pprof_writer.h"
+#include "agent/formats/text_report.h"
+#include "agent/profile/merge.h"
+#include "agent/report/loader.h"
 #include "agent/symbols/binary_names.h"
 #include "agent/symbols/demangle.h"
 #include "agent/symbols/perf_map.h"
@@ -26,5 +31,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   ParseSideBandRecord(input);
   Demangle(std::string(input.substr(0, 4096)));
   ParseEventList(input).IgnoreError();
+  if (const auto loaded = ReadProfile(input); loaded.ok()) {
+    Merger merger;
+    merger.Add(loaded->profile).IgnoreError();
+    const Profile profile = std::move(merger).Finish();
+    const View view{.value = *ChooseValue(profile.events, "")};
+    FormatTextReport(profile, view);
+    FormatPprof(profile, view);
+    if (!view.value.ids.empty()) FormatFlameSvg(profile, view);
+  }
   return 0;
 }

@@ -2,8 +2,9 @@
 
 class Page {
   constructor() {
-    [this.view, this.width, this.colour] =
-      ['view', 'width', 'colour'].map((id) => /** @type {HTMLSelectElement} */ (element(id)));
+    this.view = /** @type {HTMLSelectElement} */ (element('view'));
+    this.width = /** @type {HTMLSelectElement} */ (element('width'));
+    this.colour = /** @type {HTMLSelectElement} */ (element('colour'));
     this.search = /** @type {HTMLInputElement} */ (element('search'));
     this.graph = new Graph(() => this.showStatus());
     /** @type {?FunctionTable} */

@@ -1,0 +1,131 @@
+#include <absl/strings/str_cat.h>
+
+#include "tests/live/harness.h"
+
+namespace pmuagent::live {
+namespace {
+
+using testing::ContainsRegex;
+using testing::Not;
+
+// `totals FILE` prints what pprof makes of a file: a sum for each sample type.
+Result WithPprof(const std::string& script) {
+  return Shell(R"(set -e; export GOCACHE=$PWD/cache HOME=$PWD
+    totals() { go tool pprof -symbolize=none -raw $1 | awk -F: '/^Locations/ { exit }
+      /^[ 0-9]+:/ { n = split($1, v, " "); for (i = 1; i <= n; i++) sum[i] += v[i] }
+      END { for (i = 1; i <= n; i++) printf "%.0f\n", sum[i] }'; }
+    ours() { file=$1; shift; for event; do
+      pmuagent report $file --format folded --value $event | awk '{ sum += $NF } END { printf "%.0f\n", sum }'
+    done; }
+  )" + script);
+}
+
+TEST(Report, PprofShowsOurTotalsAndASavedProfileFoldsAsTheRunDid) {
+  const Result result = WithPprof(R"(
+    pmuagent -e '{cpu-clock,faults},faults' --map-entries 4 -o p.pb.gz -o 'run-{event}.folded' -- sh -c '
+      workload many_stacks 300; workload alternate 20000; workload too_deep 50'
+    totals p.pb.gz >theirs
+    for event in cpu-clock faults faults#2; do awk '{ sum += $NF } END { printf "%.0f\n", sum }' run-$event.folded; done | diff - theirs
+    mkdir both; cp p.pb.gz both/; zcat p.pb.gz >both/plain.pb
+    pmuagent report p.pb.gz -o 'once-{event}.folded'; pmuagent report both -o 'twice-{event}.folded'
+    for event in cpu-clock faults; do
+      cmp run-$event.folded once-$event.folded
+      awk '{ $NF = sprintf("%.0f", 2 * $NF); print }' run-$event.folded | cmp - twice-$event.folded
+    done
+    go tool pprof -top p.pb.gz; go tool pprof -tags p.pb.gz
+    go tool pprof -proto -output merged.pb.gz p.pb.gz p.pb.gz
+    totals merged.pb.gz >theirs; ours merged.pb.gz cpu_clock faults faults_2 | diff - theirs)");
+  ASSERT_EQ(result.status, 0) << result.out << result.err;
+  for (const char* part :
+       {"Type: cpu_clock",  "[truncated]", " comm: ", " pid: ", " cpu: ", " cgroup: "})
+    EXPECT_THAT(result.out, HasSubstr(part));
+  EXPECT_THAT(result.err, HasSubstr("another tool has changed the samples"));
+}
+
+TEST(Report, ShowsPprofsTotalsForWhatGoAndGperftoolsWrote) {
+  const Result result = WithPprof(R"(
+    go build -o go-app $SOURCES/self_profiling/main.go; ./go-app
+    totals cpu.pprof >theirs; ours cpu.pprof samples cpu | diff - theirs
+    totals heap.pprof >theirs; ours heap.pprof alloc_objects alloc_space inuse_objects inuse_space | diff - theirs
+    LD_PRELOAD=libprofiler.so.0 CPUPROFILE=gperf.prof workload plain 500
+    totals gperf.prof >theirs; ours gperf.prof samples cpu | diff - theirs
+    pmuagent report --format folded cpu.pprof gperf.prof)");
+  ASSERT_EQ(result.status, 0) << result.out << result.err;
+  EXPECT_THAT(result.out, HasSubstr("go-app;runtime.main;main.main;main.allocate"));
+  EXPECT_THAT(result.out, ContainsRegex("workload;_start;[^\n]*;plain;spin [0-9]+0000000\n"));
+}
+
+TEST(Report, FiltersByTimeAndComparesWithoutPrivilege) {
+  const Result result =
+      Shell(R"sh(set -e; chmod a+rx .. .; cp "$(command -v pmuagent)" .; mkdir spool
+    pmuagent -e cpu-clock -o spool/1.pb.gz -- workload plain 300; between=$(date +%FT%T.%N%:z)
+    pmuagent -e cpu-clock -o spool/2.pb.gz -- workload signalled 300; chmod -R a+rX .
+    report() { setpriv --reuid 65534 ./pmuagent report spool "$@"; }
+    report --since "$between" --format folded >later; grep -q signalled later; grep -c ';plain' later || true
+    report --since "$between" --base-until "$between" --rows 0; report --header; report --until 1h)sh");
+  EXPECT_EQ(result.status, 2);
+  EXPECT_THAT(result.out, testing::StartsWith("0\n"));
+  EXPECT_THAT(result.out, ContainsRegex(" -100.0% +plain\n"));
+  EXPECT_THAT(result.out, ContainsRegex(" new +signalled\n"));
+  EXPECT_THAT(
+      result.out,
+      ContainsRegex("kernel: Linux.*cpu model: .*software pmu capabilities: not available"));
+  EXPECT_THAT(result.err, HasSubstr("no profile is from that time"));
+}
+
+TEST(Report, ABadFileIsRefusedByNameAndNothingIsWritten) {
+  const Result result =
+      Shell(R"(mkdir in; cp $SOURCES/../fixtures/profiles/version-1.pb.gz in/a.pb.gz
+    head -c 900 in/a.pb.gz >in/b.pb.gz; truncate -s 9G huge.pprof
+    for input in in huge.pprof /dev/zero absent; do pmuagent report $input -o out.txt; echo $?; done; ls)");
+  EXPECT_EQ(result.out, "2\n2\n2\n2\nhuge.pprof\nin\n");
+  EXPECT_THAT(result.err, HasSubstr("in/b.pb.gz: it is cut short"));
+  EXPECT_THAT(result.err, HasSubstr("huge.pprof: it is larger than the limit"));
+}
+
+TEST(Report, ARunOnATerminalIsSaved) {
+  const Result result = Shell(R"(pmuagent -- true >/dev/null; ls
+    for mode in plain signalled; do script -qc "pmuagent -- workload $mode 200" /dev/null >/dev/null; done
+    ls; pmuagent report --sort cgroup,symbol; pmuagent report pmuagent.pb.gz.old)");
+  EXPECT_THAT(
+      result.out,
+      ContainsRegex("^pmuagent.pb.gz\npmuagent.pb.gz.old\n.*`workload signalled.*`workload plain"));
+}
+
+constexpr char kTouch[] = R"(set -e; cat >touch.c <<'END'
+#include <stdlib.h>
+__attribute__((noinline)) void touch(volatile char* pages) {
+  for (long page = 0; page < 20000; page++) {
+    pages[page * 4096] = 1;
+    for (volatile int turn = 0; turn < 20000; turn++);
+  }
+}
+int main(void) { prctl(41, 1, 0, 0, 0); touch(malloc(20000 * 4096L)); return 0; }
+END
+  record() { gcc -w -O1 -g touch.c -o touch; pmuagent -e '{cpu-clock,faults}' -o p.pb.gz -- ./touch; }
+  annotate() { pmuagent report p.pb.gz --annotate touch "$@"; }
+)";
+
+TEST(Annotation, PutsEachEventOnItsOwnLineAndInstruction) {
+  const Result result = Shell(absl::StrCat(kTouch, R"(record; annotate
+    objdump -d touch | sed -nE 's/^ *([0-9a-f]+):.*movb +\$0x1,.*/\1/p' >store
+    annotate | grep -E "(99|100)\.[0-9]+% .* $(cat store) +movb" >/dev/null
+    mv touch moved; annotate; annotate --binary moved | grep -c movb)"));
+  ASSERT_EQ(result.status, 0) << result.out << result.err;
+  EXPECT_THAT(result.out, ContainsRegex("(99|100)\\.[0-9]+% [^\n%]* touch.c:4 +pages\\[page"));
+  EXPECT_THAT(result.out,
+              ContainsRegex("\n *[6-9][0-9]\\.[0-9]+% [^\n]* touch.c:5 +for \\(volatile"));
+  EXPECT_THAT(result.out, ContainsRegex("touch.c:4.*No disassembly.*--binary\n.*1\n$"));
+}
+
+TEST(Annotation, ReadsNoFileButSourceAndNoOtherBuild) {
+  const Result result =
+      Shell(absl::StrCat(kTouch, R"(yes SECRET | head -20 >secret; ln -s secret link.c
+    sed -i '1a #line 1 "link.c"' touch.c; record; annotate
+    sed -i s/4096/8192/g touch.c; gcc -w -O1 -g touch.c -o touch; annotate)"));
+  EXPECT_THAT(result.out, ContainsRegex("link.c is not shown.*No disassembly"));
+  EXPECT_THAT(result.out, Not(HasSubstr("SECRET")));
+}
+
+}  // namespace
+}  // namespace pmuagent::live

@@ -1,0 +1,127 @@
+#include <random>
+
+#include <absl/strings/str_replace.h>
+#include <gmock/gmock.h>
+
+#include "agent/base/files.h"
+#include "agent/base/gzip.h"
+#include "agent/base/text.h"
+#include "agent/formats/pprof_writer.h"
+#include "agent/formats/profile_json.h"
+#include "agent/formats/summary.h"
+#include "agent/report/loader.h"
+#include "tests/unit/report/made_up_profiles.h"
+
+namespace pmuagent {
+namespace {
+
+using testing::HasSubstr;
+
+std::string Fixture(const std::string& name) {
+  return ReadFile(FIXTURES "/profiles/" + name).value();
+}
+std::string CauseOfRefusing(StringView bytes) {
+  return std::string(ReadProfile(bytes).status().message());
+}
+
+// These files were written by the first release, and must never be replaced.
+TEST(Pprof, Version1OpensWhole) {
+  const Profile profile = LoadProfiles({FIXTURES "/profiles/version-1.pb.gz"}, {}).value();
+  EXPECT_EQ(FoldedBy(profile, "cpu-clock"), Fixture("version-1.cpu-clock.folded"));
+  EXPECT_EQ(FoldedBy(profile, "page-faults"), Fixture("version-1.page-faults.folded"));
+  EXPECT_THAT(Fixture("version-1.txt"), HasSubstr(BooksLines(profile)));
+  EXPECT_THAT(FormatHeader(profile), HasSubstr("host: example\n"));
+  EXPECT_THAT(FormatHeader(profile), HasSubstr("group 0: {cpu-clock,page-faults}\n"));
+}
+
+TEST(Pprof, KeepsEverythingThatAReportShows) {
+  Profile profile = ProfileOf({{"cycles:u", "f", 5},
+                               {"cycles/u/", "[lost]", 6},
+                               {"cycles:u", "", 7},
+                               {"cycles:u", "k", 8},
+                               {"cycles:u", "", 9}});
+  profile.hosts = {{"h", "6.1", "x86_64", "model", "0-7", {{"cpu", "0-7"}}}};
+  profile.hosts[0].pmus[0].capabilities.Add("max_precise", "3");
+  profile.modules.push_back({"[kernel]"});
+  profile.locations[1].calls = {{"f", "f.c", 3}, {"inlined", "i.h", 9}};
+  profile.locations[3].address = 0x1234;
+  profile.locations[3].offset_in_function = 0x34;
+  profile.locations[4] = {1, 0xffffffff81000000, 0, true, {{"k"}}};
+  profile.locations[5] = {1, 0, 0, true, {Call{}}};
+  profile.stacks[1].locations = {2};
+  profile.stacks[2].complete = false;
+  profile.events[1].scaled_lost = 11;
+  profile.events[1].books.unsampled = -4;
+  profile.events.push_back(
+      {.id = 9, .name = "power/energy-pkg/", .unit = "Joules", .scale = 0.25, .scaled_total = 8});
+  const Profile read = ReadProfile(FormatPprof(profile, {})).value().profile;
+  const View view{.sort = {SortKey::kCpu, SortKey::kCgroup}};
+  EXPECT_EQ(FormatProfileJson(read, view), FormatProfileJson(profile, view));
+  EXPECT_EQ(FoldedBy(read, "cycles/u/"), "[lost] 11\napp;[lost] 6\n");
+  EXPECT_TRUE(read.locations[1].calls == profile.locations[1].calls);
+  EXPECT_EQ(read.locations[3].offset_in_function, 0x34);
+  EXPECT_EQ(read.samples[0].weight.samples, 100);
+}
+
+TEST(Pprof, ACutFileIsRefusedWhereverItIsCut) {
+  const std::string packed = FormatPprof(ProfileOf({{"cycles", "f", 5}}), {});
+  for (const std::string& whole : {packed, Gunzip(packed, kMaxFileBytes).value()}) {
+    ASSERT_TRUE(ReadProfile(whole).ok());
+    for (size_t size = 2; size < whole.size(); ++size)
+      EXPECT_FALSE(ReadProfile(whole.substr(0, size)).ok()) << size;
+  }
+}
+
+TEST(Pprof, DamageIsRefusedOrGivesAProfileWhoseIndexesHold) {
+  const std::string whole =
+      Gunzip(FormatPprof(ProfileOf({{"cycles", "f", 5}, {"faults", "g", 6}}), {}), kMaxFileBytes)
+          .value();
+  std::mt19937 random(7);
+  int refused = 0;
+  for (int round = 0; round < 1500; ++round) {
+    std::string damaged = whole;
+    damaged[random() % (round % 2 == 0 ? 250 : damaged.size())] = static_cast<char>(random());
+    const auto loaded = ReadProfile(damaged);
+    refused += loaded.ok() ? 0 : 1;
+    if (!loaded.ok()) continue;
+    EXPECT_THAT(FormatProfileJson(Merged({loaded->profile}), {}), HasSubstr("stacks"));
+  }
+  EXPECT_GT(refused, 500);
+}
+
+TEST(Pprof, ANewerVersionAndAnOversizedFileAreRefused) {
+  const std::string whole = Gunzip(Fixture("version-1.pb.gz"), kMaxFileBytes).value();
+  EXPECT_THAT(
+      CauseOfRefusing(absl::StrReplaceAll(whole, {{"format version 1", "format version 9"}})),
+      HasSubstr("use a newer one"));
+  const std::string mebibyte = Gzip(std::string(1 << 20, 'a'));
+  std::string bomb;
+  for (int copy = 0; copy < 4096; ++copy) bomb += mebibyte;
+  EXPECT_THAT(CauseOfRefusing(bomb), HasSubstr("limit of 256 MiB"));
+}
+
+TEST(FoldedText, GivesTheSameHoweverItWasSaved) {
+  const std::string clean = "[lost] 4\nalone 1\nmy app;[truncated];f(int, int);read_[k] 12\n";
+  for (const std::string& text :
+       {clean, Gzip(clean), "\ufeff" + absl::StrReplaceAll(clean, {{"\n", " \r\n\r\n"}}),
+        absl::StrReplaceAll(clean, {{"\n", "\r"}}),
+        absl::StrReplaceAll(clean, {{";", "; "}, {" 12\n", "\t12.0"}})}) {
+    EXPECT_EQ(FoldedBy(ReadProfile(text).value().profile, ""), clean);
+  }
+  for (const char* value : {"1,234", "1.000", "1.5", "-3", "many", "9223372036854775808"}) {
+    EXPECT_THAT(CauseOfRefusing(absl::StrCat("a 1\na;b ", value)),
+                HasSubstr(absl::StrCat("line 2 ends in '", value)));
+  }
+}
+
+TEST(Times, AreAgoOrRfc3339) {
+  constexpr uint64_t kSecond = 1'000'000'000;
+  EXPECT_EQ(*ParseTimeNs(" 10M ", 1000 * kSecond), 400 * kSecond);
+  EXPECT_EQ(*ParseTimeNs("2d ago", 200'000 * kSecond), 27'200 * kSecond);
+  EXPECT_EQ(*ParseTimeNs("1970-01-01t02:00:01+01:00", 0), 3601 * kSecond);
+  EXPECT_THAT(std::string(ParseTimeNs("2026-01-31T14:05:00", 0).status().message()),
+              HasSubstr("zone"));
+}
+
+}  // namespace
+}  // namespace pmuagent
