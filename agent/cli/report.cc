@@ -47,8 +47,9 @@ absl::Status CheckCombination(const ReportArguments& arguments, const std::vecto
 }
 
 absl::StatusOr<Profile> Load(const std::vector<std::string>& paths, const TimeArguments& times,
-                             uint64_t now_ns, LoadOptions options) {
+                             uint64_t now_ns, bool splits, LoadOptions options) {
   ASSIGN_OR_RETURN(options.times, ToTimeRange(times, now_ns));
+  options.times.by_middle = splits;
   return LoadProfiles(paths, options);
 }
 
@@ -77,11 +78,22 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
   const std::vector<std::string> paths =
       arguments.paths.empty() ? std::vector<std::string>{kDefaultProfile} : arguments.paths;
   const uint64_t now_ns = ReadClockNs(CLOCK_REALTIME);
-  ASSIGN_OR_RETURN(Profile profile, Load(paths, arguments.times, now_ns, options));
+  const bool splits = compares && (arguments.base.empty() || arguments.base == paths);
+  TimeArguments times = arguments.times;
+  TimeArguments base_times = arguments.base_times;
+  if (splits && !times.since && !times.until) times.since = base_times.until;
+  if (splits && !base_times.until) base_times.until = times.since;
+  ASSIGN_OR_RETURN(Profile profile, Load(paths, times, now_ns, splits, options));
   Profile base;
   if (compares) {
-    ASSIGN_OR_RETURN(base, Load(arguments.base.empty() ? paths : arguments.base,
-                                arguments.base_times, now_ns, options));
+    ASSIGN_OR_RETURN(base, Load(arguments.base.empty() ? paths : arguments.base, base_times, now_ns,
+                                splits, options));
+    if (splits && base.start_ns < profile.end_ns && profile.start_ns < base.end_ns &&
+        base.hosts.size() <= 1) {
+      profile.warnings.emplace_back(
+          "some profiles are on both sides, which hides change; part them with --base-until and "
+          "--since");
+    }
     for (const std::string& warning : base.warnings) {
       if (std::count(profile.warnings.begin(), profile.warnings.end(), warning) == 0)
         profile.warnings.push_back("in the base: " + warning);

@@ -34,8 +34,12 @@ absl::Status Show(const ShowArguments& arguments, const std::vector<Output>& out
                   const Profile& profile) {
   std::vector<Event> events = profile.events;
   if (view.base != nullptr) {
-    events.clear();
-    for (const Event* event : SharedColumns(*view.base, profile)) events.push_back(*event);
+    const std::vector<const Event*> shared = SharedColumns(*view.base, profile);
+    for (Event& event : events) {
+      const auto is_it = [&](const Event* column) { return column->id == event.id; };
+      if (std::none_of(shared.begin(), shared.end(), is_it))
+        event.status = EventStatus::kNotCounted;
+    }
   }
   // What a stored profile prefers goes first.
   std::stable_partition(events.begin(), events.end(),

@@ -69,13 +69,9 @@ class ComparisonTable {
   }
 
   std::string ChangeCell(const Change& change) {
-    if (!change.base || !change.now || (*change.base == 0 && *change.now == 0)) return "-";
-    verdicts_.insert(change.verdict);
-    constexpr std::array kMarks = {"", "~", "?"};
-    const std::string size =
-        *change.base == 0 ? "new"
-                          : absl::StrFormat("%+.1f%%", 100 * (*change.now / *change.base - 1));
-    return kMarks[static_cast<size_t>(change.verdict)] + size;
+    std::string text = ChangeText(change);
+    if (text != "-") verdicts_.insert(change.verdict);
+    return text;
   }
 
   void AddRow(const ComparedRow& row, const std::vector<std::string>& labels) {
@@ -124,6 +120,15 @@ void AddChanges(const ComparedRow& row, const Comparer& comparer,
 }
 
 }  // namespace
+
+std::string ChangeText(const Change& change) {
+  if (!change.base || !change.now || (*change.base == 0 && *change.now == 0)) return "-";
+  constexpr std::array kMarks = {"", "~", "?"};
+  const std::string size = *change.base == 0
+                               ? "new"
+                               : absl::StrFormat("%+.1f%%", 100 * (*change.now / *change.base - 1));
+  return kMarks[static_cast<size_t>(change.verdict)] + size;
+}
 
 std::string FormatComparison(const Profile& profile, const View& view) {
   return absl::StrCat("base: ", Headline(*view.base), "\nnow:  ", Headline(profile), "\n\n",

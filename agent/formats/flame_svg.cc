@@ -7,6 +7,7 @@
 #include <absl/strings/str_replace.h>
 
 #include "agent/base/text.h"
+#include "agent/formats/comparison_report.h"
 #include "agent/formats/flame_colours.h"
 #include "agent/formats/numbers.h"
 #include "agent/formats/summary.h"
@@ -123,7 +124,11 @@ class Picture {
     if (view_.base != nullptr) {
       title = Shortened("Colour: the change from the base, " + Headline(*view_.base),
                         kWidth - 2 * kMargin);
-      swatches.emplace_back(kGrey, "noise");
+      const bool can_judge =
+          comparer_.OfRate(view_.value.ids.front(), whole_.base, whole_.now).verdict !=
+          Verdict::kUnknown;
+      swatches.emplace_back(
+          kGrey, can_judge ? "noise" : "samples were not counted, so any change may be noise");
     } else if (colour_) {
       title = absl::StrCat("Colour: ", colour_->first,
                            ". The middle is the whole profile's, and orange is worse.");
@@ -154,11 +159,16 @@ class Picture {
     return shade ? kPalette[*shade] : kGrey;
   }
 
-  std::string Tooltip(StringView name, const Columns& frame) const {
+  std::string Tooltip(StringView name, const CallPaths::Weights& weights) const {
+    const Columns& frame = weights.now;
     std::string text(name);
     for (const Event* event : columns_) {
       absl::StrAppend(&text, "\n", event->name, ": ", Amount(frame[event->id].value, *event), " (",
                       Percent(Share(frame[event->id].value, whole_.now[event->id].value)), ")");
+    }
+    if (view_.base != nullptr) {
+      absl::StrAppend(&text, "\nchange: ",
+                      ChangeText(comparer_.OfRate(view_.value.ids.front(), weights.base, frame)));
     }
     for (const auto& [title, ratio] : ratios_) {
       if (const auto value = ratio.In(frame))
@@ -183,7 +193,7 @@ class Picture {
     absl::StrAppendFormat(
         &frames_,
         R"(<g><title>%s</title><rect x="%.1f" y="%d" width="%.1f" height="%d" fill="%s"/>)",
-        Escaped(Tooltip(name, weights.now)), x, y, width > 3 ? width - 1 : width, kRowHeight - 1,
+        Escaped(Tooltip(name, weights)), x, y, width > 3 ? width - 1 : width, kRowHeight - 1,
         ColourOf(name, weights));
     const std::string label = Shortened(name, width - 6);
     absl::StrAppend(&frames_, label.empty() ? "" : Text(x + 3, y + 12, label), "</g>\n");

@@ -36,6 +36,8 @@ class FoldedReader {
       return UsageError("ends in '", line.substr(space + 1, 30),
                         "', not in a whole number from 0 to 2^63 without separators");
     const StringView frames = absl::StripAsciiWhitespace(line.substr(0, space));
+    const size_t gap = frames.rfind(' ');
+    all_have_two_values_ &= gap != StringView::npos && ParseValue(frames.substr(gap + 1));
     if (frames == kLost) {
       lost_ = std::min<uint64_t>(lost_ + *value, uint64_t{1} << 63);
       return absl::OkStatus();
@@ -66,6 +68,11 @@ class FoldedReader {
   }
 
   absl::StatusOr<LoadedProfile> Finish() && {
+    if (all_have_two_values_ && !profile_.samples.empty()) {
+      return absl::UnimplementedError(
+          "each line ends in two numbers, as a folded comparison does; give the two profiles, one "
+          "of them as --base");
+    }
     profile_.events.emplace_back(ForeignEvent(0, "samples", "")).scaled_lost = lost_;
     profile_.locations = std::move(locations_).TakeAll();
     profile_.stacks = std::move(stacks_).TakeAll();
@@ -77,6 +84,7 @@ class FoldedReader {
  private:
   Profile profile_{.target = "folded stacks", .modules = {{"[unknown]"}, {"[kernel]"}}};
   uint64_t lost_ = 0;
+  bool all_have_two_values_ = true;
   LoadBudget budget_;
   Interner<Location> locations_;
   Interner<Stack> stacks_;

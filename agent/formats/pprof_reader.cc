@@ -225,6 +225,10 @@ class Reader {
              .second) {
       throw Refusal{UsageError("two of its locations have the same id")};
     }
+    size_t name_bytes = has_name ? 0 : profile_.modules[location.module].path.size();
+    for (const Call& call : location.calls) name_bytes += call.function.size() + 8;
+    Check(budget_.Spend(name_bytes + profile_.modules[location.module].path.size()));
+    name_bytes_.push_back(name_bytes);
     profile_.locations.push_back(std::move(location));
   }
 
@@ -266,11 +270,15 @@ class Reader {
     });
     if (weights.size() != types_.size())
       throw Refusal{UsageError("a sample has not one value for each type")};
+    size_t depth = 0;
     sample.ForEachNumber(SampleField::kLocation, [&](uint64_t id) {
-      if (stack.locations.size() == kMaxStackDepth)
+      const uint32_t location =
+          stack.locations.emplace_back(Referenced(locations_, id, "location"));
+      depth += profile_.locations[location].calls.size();
+      if (depth > kMaxStackDepth)
         throw Refusal{absl::OutOfRangeError(
             absl::StrCat("a stack is deeper than the limit of ", kMaxStackDepth, " frames"))};
-      stack.locations.push_back(Referenced(locations_, id, "location"));
+      Check(budget_.Spend(name_bytes_[location]));  // Folded stacks and JSON spell each frame out.
     });
     Check(budget_.Spend(stack.locations.size() * sizeof(uint32_t) +
                         weights.size() * sizeof(Sample) + 64));
@@ -317,6 +325,21 @@ class Reader {
     Check(TotalForeignEvents(profile_));
   }
 
+  void RestoreName(Event& event) {
+    for (const Column& column : description_->columns) {
+      if (column.type != event.name) continue;
+      for (const Event& ours : description_->profile.events) {
+        const auto is_taken = [&](const Event& other) { return other.name == ours.name; };
+        if (ours.id != column.id ||
+            std::any_of(profile_.events.begin(), profile_.events.end(), is_taken))
+          continue;
+        if (profile_.preferred_event == event.name) profile_.preferred_event = ours.name;
+        std::tie(event.name, event.unit, event.scale) = ours.Identity();
+      }
+      return;
+    }
+  }
+
   // The books are only believed while the samples are those that they were written with.
   void ApplyDescription() {
     const std::vector<Column>& columns = description_->columns;
@@ -327,6 +350,7 @@ class Reader {
         !std::equal(columns.begin(), columns.end(), profile_.events.begin(), profile_.events.end(),
                     describes)) {
       profile_.hosts = std::move(description_->profile.hosts);
+      for (Event& event : profile_.events) RestoreName(event);
       profile_.warnings.emplace_back(
           "another tool has changed the samples of a file, so its groups and books are not used");
       return;
@@ -358,6 +382,7 @@ class Reader {
   absl::flat_hash_map<uint64_t, Mapping> mappings_;
   absl::flat_hash_map<uint64_t, std::pair<uint64_t, uint64_t>> functions_;  // A name and a file.
   absl::flat_hash_map<uint64_t, uint32_t> locations_;
+  std::vector<size_t> name_bytes_;  // Of each location.
   std::optional<uint32_t> unmapped_;
   std::set<uint32_t> unnamed_;
   std::string program_;  // Stands in for a comm.

@@ -1,7 +1,5 @@
 #include "agent/profile/comparison.h"
 
-#include <re2/re2.h>
-
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -37,12 +35,10 @@ void AlignEvents(Profile& base, const Profile& now) {
 
 // Offsets mean nothing in another build, and nor do the names of a compiler's clones.
 void NameAcrossBuilds(Profile& profile, const Profile& other) {
-  const RE2 clone(
-      R"(( \[clone [^\]]*\]|\.(cold|constprop|isra|part|lto_priv|llvm|__uniq)(\.\d+)?)+$)");
   std::set<std::string> builds;
   for (const Module& module : other.modules) builds.insert(module.build_id);
   for (Location& location : profile.locations) {
-    for (Call& call : location.calls) RE2::Replace(&call.function, clone, "");
+    for (Call& call : location.calls) call.function = WithoutCloneSuffix(call);
     const std::string& build = profile.modules[location.module].build_id;
     if (location.calls.front().function.empty() && (build.empty() || !builds.contains(build))) {
       const std::string module = ModuleName(profile, location);
@@ -120,8 +116,9 @@ absl::Status AlignForComparison(Profile& base, Profile& now) {
   AlignEvents(base, now);
   if (SharedColumns(base, now).empty()) {
     const auto names = [](const Profile& profile) {
-      return absl::StrJoin(ColumnsOf(profile), ", ",
-                           [](std::string* out, const Event* event) { *out += event->name; });
+      return absl::StrJoin(ColumnsOf(profile), ", ", [](std::string* out, const Event* event) {
+        absl::StrAppend(out, event->name, event->unit.empty() ? "" : " in ", event->unit);
+      });
     };
     return UsageError("nothing can be compared: the base has ", names(base),
                       " and the profile has ", names(now), "; record both with the same events");

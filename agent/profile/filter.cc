@@ -35,6 +35,8 @@ void MoveToFiltered(const Weight& removed, uint64_t all, Event& event) {
                                          std::max<uint64_t>(all, 1));
   event.books.attributed -= raw;
   event.books.filtered += raw;
+  event.scaled_lost =
+      0;  // Whose it was is not known, so it stays in the books and leaves the rows.
   event.samples -= std::min(event.samples, removed.samples);
 }
 
@@ -67,7 +69,8 @@ std::vector<bool> SampleFilter::StacksInFocus(const Profile& profile) const {
   for (uint32_t index = 0; index < profile.locations.size(); ++index) {
     const std::vector<std::string>& frames = names.At(index);
     locations.push_back(std::any_of(frames.begin(), frames.end(), matches) ||
-                        matches(FunctionName(profile, profile.locations[index])));
+                        matches(FunctionName(profile, profile.locations[index])) ||
+                        matches(WithoutCloneSuffix(profile.locations[index].calls.front())));
   }
   const bool cut_matches = matches(kTruncated);
   for (size_t index = 0; index < stacks.size(); ++index) {
@@ -82,13 +85,17 @@ std::vector<bool> SampleFilter::StacksInFocus(const Profile& profile) const {
 void SampleFilter::Apply(Profile& profile) const {
   if (keeps_all()) return;
   std::vector<bool> tasks;
-  for (const Task& task : profile.tasks) tasks.push_back(Keeps(task));
+  std::vector<bool> roots_in_focus;  // What stands for a comm in folded text may be a function.
+  for (const Task& task : profile.tasks) {
+    tasks.push_back(Keeps(task));
+    roots_in_focus.push_back(focus_ && task.pid == 0 && RE2::PartialMatch(task.comm, *focus_));
+  }
   const std::vector<bool> stacks = StacksInFocus(profile);
   std::map<EvselId, Weight> removed;
   std::map<EvselId, uint64_t> all;
   std::erase_if(profile.samples, [&](const Sample& sample) {
     all[sample.evsel] += sample.weight.value;
-    if (tasks[sample.task] && stacks[sample.stack]) return false;
+    if (tasks[sample.task] && (stacks[sample.stack] || roots_in_focus[sample.task])) return false;
     removed[sample.evsel] += sample.weight;
     return true;
   });

@@ -18,10 +18,14 @@ struct TimeRange {
   uint64_t since_ns = 0;
   uint64_t until_ns = UINT64_MAX;
 
+  bool by_middle = false;  // So that ranges which meet share no profile.
+
   bool is_everything() const { return since_ns == 0 && until_ns == UINT64_MAX; }
   // Samples have no times of their own, so a profile that overlaps is taken whole.
-  bool Overlaps(uint64_t start_ns, uint64_t end_ns) const {
-    return end_ns > since_ns && start_ns < until_ns;
+  bool Takes(uint64_t start_ns, uint64_t end_ns) const {
+    const uint64_t middle = start_ns / 2 + end_ns / 2;
+    return by_middle ? middle >= since_ns && middle < until_ns
+                     : end_ns > since_ns && start_ns < until_ns;
   }
 };
 

@@ -1,5 +1,7 @@
 #include "agent/profile/names.h"
 
+#include <re2/re2.h>
+
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 
@@ -30,6 +32,14 @@ std::string SourceLineName(const Profile& profile, const Location& location) {
   const Call& innermost = location.calls.back();
   if (innermost.line == 0) return SymbolName(profile, location);
   return absl::StrCat(BaseName(innermost.file), ":", innermost.line);
+}
+
+std::string WithoutCloneSuffix(const Call& call) {
+  static const RE2 suffix(
+      R"(( \[clone [^\]]*\]|\.cold(\.\d+)?|\.(constprop|isra|part|lto_priv|llvm|__uniq)\.\d+)+$)");
+  std::string name = call.function;
+  if (!call.file.ends_with(".go")) RE2::Replace(&name, suffix, "");
+  return name;
 }
 
 std::string WithoutThreadNumber(StringView comm) {

@@ -27,6 +27,9 @@ std::string FunctionName(const Profile& profile, const Location& location);
 // `file.c:12`, or the symbol where there is no line.
 std::string SourceLineName(const Profile& profile, const Location& location);
 
+// Without what a compiler adds to its copies of a function: `.isra.0`, `.cold`.
+std::string WithoutCloneSuffix(const Call& call);
+
 // `io-1` and `io-2` become `io`.
 std::string WithoutThreadNumber(StringView comm);
 

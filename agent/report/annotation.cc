@@ -126,6 +126,9 @@ class Annotator {
                                                : "this machine does not have the build of ",
                       module_.path, "; name a copy with --binary\n");
     }
+    if (!options_.binary.empty() && (!binary_ || binary_->path() != options_.binary)) {
+      absl::StrAppend(&text, "--binary is not used: its build id is not ", module_.build_id, "\n");
+    }
     for (const std::string& note : sources_.notes()) absl::StrAppend(&text, note, "\n");
     return text;
   }

@@ -146,10 +146,11 @@ class Loader {
     Profile& profile = loaded->profile;
     if (!IsInTime(profile)) return absl::OkStatus();
     NameFromLocalFiles(*loaded, options_.naming);
-    options_.filter.Apply(profile);
+
     if (options_.merge_threads) {
       for (Task& task : profile.tasks) task.comm = WithoutThreadNumber(task.comm);
     }
+    options_.filter.Apply(profile);
     for (const Event& event : profile.events) {
       if (event.Counted() && event.duration_ns == 0) untimed_.insert(event.name);
     }
@@ -166,7 +167,7 @@ class Loader {
     }
     earliest_ns_ = std::min(earliest_ns_, profile.start_ns);
     latest_ns_ = std::max(latest_ns_, profile.end_ns);
-    return options_.times.Overlaps(profile.start_ns, profile.end_ns);
+    return options_.times.Takes(profile.start_ns, profile.end_ns);
   }
 
   const LoadOptions& options_;

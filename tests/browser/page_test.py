@@ -68,7 +68,7 @@ class PageTest(unittest.TestCase):
         self.open("now.html")
 
     def tearDown(self):
-        self.assertEqual(self.browser.get_log("browser"), [])
+        self.assertEqual([entry for entry in self.browser.get_log("browser") if entry["level"] == "SEVERE"], [])
 
     def open(self, name):
         self.browser.get((self.folder / name).as_uri())

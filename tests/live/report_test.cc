@@ -34,10 +34,10 @@ TEST(Report, PprofShowsOurTotalsAndASavedProfileFoldsAsTheRunDid) {
     done
     go tool pprof -top p.pb.gz; go tool pprof -tags p.pb.gz
     go tool pprof -proto -output merged.pb.gz p.pb.gz p.pb.gz
-    totals merged.pb.gz >theirs; ours merged.pb.gz cpu_clock faults faults_2 | diff - theirs)");
+    totals merged.pb.gz >theirs; ours merged.pb.gz cpu-clock faults faults#2 | diff - theirs)");
   ASSERT_EQ(result.status, 0) << result.out << result.err;
   for (const char* part :
-       {"Type: cpu_clock",  "[truncated]", " comm: ", " pid: ", " cpu: ", " cgroup: "})
+       {"Type: cpu_clock", "[truncated]", " comm: ", " pid: ", " cpu: ", " cgroup: "})
     EXPECT_THAT(result.out, HasSubstr(part));
   EXPECT_THAT(result.err, HasSubstr("another tool has changed the samples"));
 }

@@ -58,7 +58,8 @@ function byChange(name, higherIsBetter, changeIn) {
   const scale = legendOf(higherIsBetter, (steps) => `${steps > 0 ? '+' : ''}${(100 * (2 ** (steps * step) - 1)).toFixed(0)}%`);
   return {
     name: `change in ${name}`,
-    note: `${name}, against the base.`,
+    note: `${name}, against the base.` +
+        (changeIn(whole).verdict === 'unknown' ? ' Samples were not counted, so any change may be noise.' : ''),
     legend: [...scale, [grey, 'noise']],
     colour(_, sums) {
       const {base, now, verdict} = changeIn(sums);

@@ -65,6 +65,13 @@ TEST(Filter, MovesWhatItLeavesOutToTheFilteredEntry) {
               HasSubstr("backslash"));
 }
 
+TEST(Filter, FindsAFunctionsClonesAndShowsNobodysLostCounts) {
+  Profile profile = ProfileOf({{"cycles", "work.constprop.0", 30}, {"cycles", "work.part", 70}});
+  profile.events[0].scaled_lost = 100;
+  SampleFilter::Make("", "", "^work$")->Apply(profile);
+  EXPECT_EQ(FoldedBy(profile, ""), "app;main;work.constprop.0 30\n");
+}
+
 Json Compared(Profile base, Profile now) {
   EXPECT_TRUE(AlignForComparison(base, now).ok());
   View view = ViewOf(now, "");

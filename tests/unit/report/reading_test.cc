@@ -100,6 +100,12 @@ TEST(Pprof, ANewerVersionAndAnOversizedFileAreRefused) {
   EXPECT_THAT(CauseOfRefusing(bomb), HasSubstr("limit of 256 MiB"));
 }
 
+TEST(Pprof, ASmallFileThatWouldFoldToGigabytesIsRefused) {
+  Profile profile = ProfileOf({{"cycles", std::string(200'000, 'f'), 5}});
+  profile.stacks[0].locations.assign(16'000, 1);
+  EXPECT_THAT(CauseOfRefusing(FormatPprof(profile, {})), HasSubstr("limit of 1024 MiB"));
+}
+
 TEST(FoldedText, GivesTheSameHoweverItWasSaved) {
   const std::string clean = "[lost] 4\nalone 1\nmy app;[truncated];f(int, int);read_[k] 12\n";
   for (const std::string& text :
@@ -108,6 +114,7 @@ TEST(FoldedText, GivesTheSameHoweverItWasSaved) {
         absl::StrReplaceAll(clean, {{";", "; "}, {" 12\n", "\t12.0"}})}) {
     EXPECT_EQ(FoldedBy(ReadProfile(text).value().profile, ""), clean);
   }
+  EXPECT_THAT(CauseOfRefusing("a;b 1 2\na;c 0 4\n"), HasSubstr("two numbers"));
   for (const char* value : {"1,234", "1.000", "1.5", "-3", "many", "9223372036854775808"}) {
     EXPECT_THAT(CauseOfRefusing(absl::StrCat("a 1\na;b ", value)),
                 HasSubstr(absl::StrCat("line 2 ends in '", value)));
