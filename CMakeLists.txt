@@ -13,6 +13,9 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# A folder is compiled as one file, so that the compiler and the linter parse its headers once.
+option(CMAKE_UNITY_BUILD "Compile each folder as one file" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 find_package(absl REQUIRED)
@@ -45,6 +48,7 @@ endif()
 
 include(cmake/Bpf.cmake)
 include(cmake/Page.cmake)
+include(cmake/Syscalls.cmake)
 pmuagent_bpf_skeleton(sampler ${PROJECT_SOURCE_DIR}/bpf/sampler.bpf.c)
 add_subdirectory(agent)
 

@@ -25,6 +25,8 @@ pmuagent_folder(profile USES events
   LIBRARIES ${re2_LIBRARY})
 pmuagent_folder(collect USES events profile symbols unwind
   LIBRARIES sampler PkgConfig::libbpf)
+pmuagent_syscalls(pmuagent_collect)
+set_source_files_properties(collect/sampler.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 pmuagent_folder(formats USES profile
   LIBRARIES nlohmann_json::nlohmann_json)
 pmuagent_page(pmuagent_formats ${CMAKE_CURRENT_SOURCE_DIR}/formats/page)

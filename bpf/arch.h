@@ -2,19 +2,22 @@
 #pragma once
 
 #include "bpf/common.h"
+#include "bpf/return_probes.h"
 
 // Positions in the words of struct pt_regs, whose layout is ABI.
 #ifdef PA_X86_64
 #define REGISTER_WORDS 21
+#define WORD_SYSCALL 15
 #define WORD_PC 16
 #define WORD_MODE 17
 #else
 #define REGISTER_WORDS 34
 #define WORD_PC 32
 #define WORD_MODE 33
+#define WORD_SYSCALL 35
 #endif
 
-// The start of struct bpf_perf_event_data.
+// The start of struct bpf_perf_event_data, and of a probe's context.
 struct overflow {
   __u64 registers[REGISTER_WORDS];
 };
@@ -26,26 +29,42 @@ PA_INLINE int word_of_register(int number) {
 }
 PA_INLINE bool is_user_mode(__u64 code_segment) { return (code_segment & 3) != 0; }
 PA_INLINE bool is_32_bit(__u64 code_segment) { return (code_segment & 0xffff) == 0x23; }
-PA_INLINE __u64 thread_pointer(void) { return current_task()->thread.fsbase; }
+PA_INLINE __u64 thread_pointer_of(struct task_struct* task) { return task->thread.fsbase; }
+PA_INLINE __u64 return_address_at_entry(const struct overflow* probe) {
+  return user_word(probe->registers[word_of_register(PA_REG_SP)]);
+}
 #else
 PA_INLINE int word_of_register(int number) { return number; }
 PA_INLINE bool is_user_mode(__u64 pstate) { return (pstate & 0xf) == 0; }
 PA_INLINE bool is_32_bit(__u64 pstate) { return (pstate & 0x10) != 0; }
-PA_INLINE __u64 thread_pointer(void) { return current_task()->thread.uw.tp_value; }
+PA_INLINE __u64 thread_pointer_of(struct task_struct* task) { return task->thread.uw.tp_value; }
+PA_INLINE __u64 return_address_at_entry(const struct overflow* probe) {
+  return probe->registers[30];
+}
 #endif
 
-// In user mode the event's own registers come first: a precise event has those of the instruction
-// that caused it.
-PA_INLINE void load_user_registers(const struct overflow* overflow, struct scratch* scratch) {
-  __u64* words = scratch->raw_registers;
-  if (is_user_mode(overflow->registers[WORD_MODE])) {
+PA_INLINE __u64 thread_pointer(void) { return thread_pointer_of(current_task()); }
+
+// Kernel threads have no user stack; nor has a process that is exiting or halfway through exec,
+// whose saved registers belong to a program that is gone.
+PA_INLINE bool has_user_stack(struct task_struct* task) {
+  return !(task->flags & (PF_KTHREAD | PF_IO_WORKER)) && task->mm && task->mm->end_code != 0;
+}
+
+PA_INLINE void copy_overflow_registers(const struct overflow* overflow, struct scratch* scratch) {
 #pragma unroll
-    for (int i = 0; i < REGISTER_WORDS; i++) {
-      words[i] = ((const volatile __u64*)overflow->registers)[i];
-    }
-  } else {
-    bpf_probe_read_kernel(words, REGISTER_WORDS * 8, (void*)bpf_task_pt_regs(current_task()));
+  for (int i = 0; i < REGISTER_WORDS; i++) {
+    scratch->raw_registers[i] = ((const volatile __u64*)overflow->registers)[i];
   }
+}
+
+PA_INLINE void copy_saved_registers(struct task_struct* task, struct scratch* scratch) {
+  bpf_probe_read_kernel(scratch->raw_registers, REGISTER_WORDS * 8, (void*)bpf_task_pt_regs(task));
+}
+
+// From the words that one of those has copied.
+PA_INLINE void load_user_registers(struct task_struct* task, struct scratch* scratch) {
+  const __u64* words = scratch->raw_registers;
   struct pa_registers* registers = &scratch->sample.registers;
 #pragma unroll
   for (int number = 0; number < PA_GENERAL_REGISTERS; number++) {
@@ -57,5 +76,8 @@ PA_INLINE void load_user_registers(const struct overflow* overflow, struct scrat
   registers->spilled = 0;
   registers->interrupted = 1;
   registers->sp_is_a_guess = 0;
+  registers->initial_sp = task->mm->start_stack;
   scratch->sample.leaf_only = is_32_bit(words[WORD_MODE]);
+  scratch->sample.return_probes.count = 0;
+  if (task->utask) read_return_probes(scratch, address_of(task));
 }

@@ -38,8 +38,9 @@ struct mapping {
 };
 #define RECENT_MAPPINGS 8
 
-// A CPU's working space. The kernel does not nest perf_event programs.
+// The working space of one run of a program.
 struct scratch {
+  __u64 worker;
   __u64 mm;
   __u64 outcome;
   __u64 periods_since_tick;
@@ -51,19 +52,19 @@ struct scratch {
   __u64 raw_registers[34];
   __u64 frame_pointer_stack[128];
   __u64 stack_hash;
-  __u64 copy_end;
+
   __u64 python_was_read;
   __u64 python_cursor;
   __u64 python_cframe;
   struct pa_python_layout python_layout;
-  // These two are sent to the agent as one message.
+  // The copy of the stack begins after the sample's last frame, and goes on here.
   struct pa_sample sample;
-  __u8 stack_copy[PA_COPY_PAGES * PA_COPY_PAGE_BYTES];
+  __u8 room_for_copy[PA_COPY_PAGES * PA_COPY_PAGE_BYTES];
 };
 
 // Too large for a per-CPU array.
 DEFINE_MAP(scratches, BPF_MAP_TYPE_ARRAY, __u32, struct scratch, 1, 0);
-DEFINE_MAP(cpus, BPF_MAP_TYPE_ARRAY, __u32, struct pa_cpu, 1, BPF_F_MMAPABLE);
+DEFINE_MAP(workers, BPF_MAP_TYPE_ARRAY, __u32, struct pa_worker, 1, BPF_F_MMAPABLE);
 
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -72,11 +73,57 @@ struct {
 
 PA_INLINE void* array_entry(void* map, __u32 index) { return bpf_map_lookup_elem(map, &index); }
 
-PA_INLINE struct scratch* this_scratch(void) {
-  return array_entry(&scratches, bpf_get_smp_processor_id());
+PA_INLINE void add_to(__u64* sum, __u64 value) { __sync_fetch_and_add(sum, value); }
+
+PA_INLINE void loop(__u32 times, long (*step)(__u32, struct scratch**), struct scratch* scratch) {
+  bpf_loop(times, step, &scratch, 0);
 }
 
-PA_INLINE struct pa_cpu* this_cpu(void) { return array_entry(&cpus, bpf_get_smp_processor_id()); }
+// 0 if it cannot be read.
+PA_INLINE __u64 user_word(__u64 address) {
+  __u64 word = 0;
+  bpf_probe_read_user(&word, sizeof(word), (void*)address);
+  return word;
+}
+
+// The first of a CPU's workers that a kind of program may take. Overflows never nest, and nor does
+// the scheduler; but a probe's program can be preempted, and then keeps its worker.
+enum first_worker { WORKER_OF_OVERFLOWS, WORKER_OF_SCHEDULER, WORKER_OF_HOOKS };
+
+// The exchange is a full barrier: the agent either sees us at work, or we see its change of buffer.
+VERIFIED_ALONE int take_worker(__u32 first) {
+  for (__u32 i = 0; i < PA_MAX_WORKERS_PER_CPU && first + i < settings.workers_per_cpu; i++) {
+    const __u32 index = bpf_get_smp_processor_id() * settings.workers_per_cpu + first + i;
+    struct pa_worker* worker = array_entry(&workers, index);
+    if (!worker) break;
+    const __u64 free = worker->sequence & ~1ULL;
+    if (__sync_val_compare_and_swap(&worker->sequence, free, free + 1) == free) return index;
+  }
+  return -1;
+}
+
+PA_INLINE struct scratch* take_scratch(enum first_worker first) {
+  const __u32 index = take_worker(first);
+  struct scratch* scratch = array_entry(&scratches, index);
+  if (scratch) scratch->worker = index;
+  return scratch;
+}
+
+PA_INLINE struct pa_worker* worker_of(const struct scratch* scratch) {
+  return array_entry(&workers, scratch->worker);
+}
+
+PA_INLINE void release_scratch(const struct scratch* scratch) {
+  struct pa_worker* worker = worker_of(scratch);
+  if (worker) __sync_lock_test_and_set(&worker->sequence, worker->sequence + 1);
+}
+
+// As a plain number, which is all that the verifier lets a global function take.
+PA_INLINE __u64 address_of(const void* pointer) {
+  __u64 address = 0;
+  bpf_probe_read_kernel(&address, sizeof(address), &pointer);
+  return address;
+}
 
 // What the agent has been told of. A collision only makes us tell it again.
 #define ANNOUNCEMENT_BITS 15

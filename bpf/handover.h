@@ -7,16 +7,17 @@
 #include "bpf/unwinder.h"
 
 // A page that cannot be read is a hole, not the end: a large array may never have been touched.
-static long copy_page(__u32 page, void* unused) {
-  struct scratch* scratch = this_scratch();
+static long copy_page(__u32 page, struct scratch** context) {
+  struct scratch* scratch = *context;
   if (!scratch || page >= PA_COPY_PAGES) return 1;
   struct pa_sample* sample = &scratch->sample;
   const __u64 address = sample->copy_address + page * PA_COPY_PAGE_BYTES;
-  if (address >= scratch->copy_end) return 1;
+  if (address >= sample->copy_end) return 1;
   __u64 offset = page * PA_COPY_PAGE_BYTES;
   PA_OPAQUE(offset);
-  if (offset > sizeof(scratch->stack_copy) - PA_COPY_PAGE_BYTES) return 1;
-  if (bpf_probe_read_user(scratch->stack_copy + offset, PA_COPY_PAGE_BYTES, (void*)address) == 0) {
+  if (offset > sizeof(scratch->room_for_copy) - PA_COPY_PAGE_BYTES) return 1;
+  __u8* copy = (void*)&sample->frames[sample->stack.frame_count % PA_MAX_FRAMES];
+  if (bpf_probe_read_user(copy + offset, PA_COPY_PAGE_BYTES, (void*)address) == 0) {
     sample->readable_pages |= 1U << page;
     sample->copy_bytes = offset + PA_COPY_PAGE_BYTES;
   }
@@ -24,8 +25,8 @@ static long copy_page(__u32 page, void* unused) {
 }
 
 // Registers were saved in the frames already walked, which the copy leaves out.
-static long fetch_spilled_register(__u32 number, void* unused) {
-  struct scratch* scratch = this_scratch();
+static long fetch_spilled_register(__u32 number, struct scratch** context) {
+  struct scratch* scratch = *context;
   if (!scratch) return 1;
   struct pa_registers* registers = &scratch->sample.registers;
   __u64 value = 0;
@@ -35,24 +36,27 @@ static long fetch_spilled_register(__u32 number, void* unused) {
   return 0;
 }
 
-PA_INLINE void copy_stack(struct scratch* scratch) {
+PA_INLINE void plan_copy(struct scratch* scratch, __u64 thread_pointer) {
   struct pa_sample* sample = &scratch->sample;
-  bpf_loop(PA_GENERAL_REGISTERS, fetch_spilled_register, NULL, 0);
   const __u64 sp = sample->registers.values[PA_REG_SP];
   // The main thread's stack ends where it began, and another's at its thread pointer.
   __u64 end = -1ULL;
   if (sample->registers.initial_sp >= sp) end = sample->registers.initial_sp + 1;
-  if (thread_pointer() > sp && thread_pointer() < end) end = thread_pointer();
-  scratch->copy_end = end;
+  if (thread_pointer > sp && thread_pointer < end) end = thread_pointer;
+  sample->copy_end = end;
   sample->copy_address = (sp - PA_RED_ZONE_BYTES) & ~(PA_COPY_PAGE_BYTES - 1ULL);
-  bpf_loop(PA_COPY_PAGES, copy_page, NULL, 0);
+}
+
+PA_INLINE void copy_stack(struct scratch* scratch) {
+  loop(PA_GENERAL_REGISTERS, fetch_spilled_register, scratch);
+  plan_copy(scratch, thread_pointer());
+  loop(PA_COPY_PAGES, copy_page, scratch);
 }
 
 // Returns whether the agent has the sample now.
-VERIFIED_ALONE int hand_over_sample(void) {
-  struct scratch* scratch = this_scratch();
-  struct pa_cpu* cpu = this_cpu();
-  if (!scratch || !cpu) return false;
+VERIFIED_ALONE int hand_over_sample(struct scratch* scratch) {
+  struct pa_worker* worker = scratch ? worker_of(scratch) : NULL;
+  if (!worker) return false;
   struct pa_sample* sample = &scratch->sample;
   sample->kind = PA_MESSAGE_MISS;
   sample->copy_bytes = 0;
@@ -66,9 +70,11 @@ VERIFIED_ALONE int hand_over_sample(void) {
 
   __u64 copy_bytes = sample->copy_bytes;
   PA_OPAQUE(copy_bytes);
-  const bool sent = copy_bytes <= sizeof(scratch->stack_copy) &&
-                    bpf_ringbuf_output(&messages, sample, sizeof(*sample) + copy_bytes, 0) == 0;
-  if (crowded || !sent) cpu->cut_for_lack_of_room++;
+  const __u64 head_bytes =
+      offsetof(struct pa_sample, frames) + sample->stack.frame_count % PA_MAX_FRAMES * 8;
+  const bool sent = copy_bytes <= sizeof(scratch->room_for_copy) &&
+                    bpf_ringbuf_output(&messages, sample, head_bytes + copy_bytes, 0) == 0;
+  if (crowded || !sent) worker->cut_for_lack_of_room++;
   if (!sent) return false;
   for (__u32 i = 0; i < PA_MAX_MEMBERS && i < sample->delta_count; i++) {
     settle(&sample->deltas[i], true);

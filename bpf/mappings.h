@@ -101,8 +101,7 @@ PA_INLINE enum mapping_kind read_mapping(struct scratch* scratch, __u64 address,
 }
 
 // Returns an index into the scratch's mappings.
-VERIFIED_ALONE int find_mapping(__u64 address) {
-  struct scratch* scratch = this_scratch();
+VERIFIED_ALONE int find_mapping(struct scratch* scratch, __u64 address) {
   if (!scratch) return 0;
   for (__u32 i = 0; i < RECENT_MAPPINGS && i < scratch->mapping_count; i++) {
     if (address >= scratch->mappings[i].start && address < scratch->mappings[i].end) return i;

@@ -15,13 +15,6 @@ DEFINE_MAP(python_layouts, BPF_MAP_TYPE_ARRAY, __u32, struct pa_python_layout,
 #define STRING_STATE 32
 #define BYTES_DATA 32
 
-// 0 if it cannot be read.
-PA_INLINE __u64 user_word(__u64 address) {
-  __u64 word = 0;
-  bpf_probe_read_user(&word, sizeof(word), (void*)address);
-  return word;
-}
-
 // Keeps the end of a long text, where a path has its file's name.
 PA_INLINE bool copy_python_text(const struct pa_python_layout* layout, __u64 string,
                                 struct pa_python_text* text) {
@@ -37,8 +30,7 @@ PA_INLINE bool copy_python_text(const struct pa_python_layout* layout, __u64 str
   return bpf_probe_read_user(text->data, bytes, (void*)(data + whole - bytes)) == 0;
 }
 
-VERIFIED_ALONE int announce_python_code(__u64 code, __u64 id) {
-  struct scratch* scratch = this_scratch();
+VERIFIED_ALONE int announce_python_code(struct scratch* scratch, __u64 code, __u64 id) {
   if (!scratch) return false;
   const struct pa_python_layout* layout = &scratch->python_layout;
   struct pa_python_code* message = bpf_ringbuf_reserve(&messages, sizeof(*message), 0);
@@ -71,7 +63,7 @@ PA_INLINE __u64 python_frame_word(struct scratch* scratch, __u64 frame) {
       pa_mix(pa_mix(id, user_word(code + layout->code_file)), user_word(code + layout->code_lines));
   id = pa_mix(id, (__u32)user_word(code + layout->code_first_line)) & PA_PYTHON_CODE_MASK;
   __u64* announced = announcement_slot(id);
-  if (announced && *announced != id && announce_python_code(code, id)) *announced = id;
+  if (announced && *announced != id && announce_python_code(scratch, code, id)) *announced = id;
   const __u64 instruction =
       (user_word(frame + layout->frame_instruction) - code - layout->code_instructions) / 2;
   return PA_FRAME_PYTHON | id |
@@ -85,8 +77,7 @@ PA_INLINE void end_python_run(struct pa_python_stack* python, __u64 anchor) {
 }
 
 // Returns whether there is another frame.
-VERIFIED_ALONE int read_python_frame(void) {
-  struct scratch* scratch = this_scratch();
+VERIFIED_ALONE int read_python_frame(struct scratch* scratch) {
   if (!scratch) return false;
   const struct pa_python_layout* layout = &scratch->python_layout;
   struct pa_python_stack* python = &scratch->sample.python;
@@ -112,11 +103,13 @@ VERIFIED_ALONE int read_python_frame(void) {
   return true;
 }
 
-static long read_python_frames(__u32 index, void* unused) { return !read_python_frame(); }
+static long read_python_frames(__u32 index, struct scratch** context) {
+  return !read_python_frame(*context);
+}
 
 // pthread_self() is the thread pointer on x86-64, and a little below it on arm64.
-static long find_python_thread(__u32 index, void* unused) {
-  struct scratch* scratch = this_scratch();
+static long find_python_thread(__u32 index, struct scratch** context) {
+  struct scratch* scratch = *context;
   if (!scratch || !scratch->python_cursor) return 1;
   const struct pa_python_layout* layout = &scratch->python_layout;
   if (thread_pointer() - user_word(scratch->python_cursor + layout->thread_id) < 4096) return 1;
@@ -126,19 +119,18 @@ static long find_python_thread(__u32 index, void* unused) {
 }
 
 // `base` is where offset 0 of the interpreter's file would be.
-VERIFIED_ALONE int read_python_stack(__u32 layout_index, __u64 base) {
-  struct scratch* scratch = this_scratch();
+VERIFIED_ALONE int read_python_stack(struct scratch* scratch, __u32 layout_index, __u64 base) {
   const struct pa_python_layout* layout = array_entry(&python_layouts, layout_index);
   if (!scratch || !layout) return 0;
   scratch->python_layout = *layout;
   const __u64 interpreter = user_word(base + layout->runtime + layout->runtime_interpreter);
   scratch->python_cursor = user_word(interpreter + layout->interpreter_threads);
-  bpf_loop(MAX_PYTHON_THREADS, find_python_thread, NULL, 0);
+  loop(MAX_PYTHON_THREADS, find_python_thread, scratch);
   if (!scratch->python_cursor) return 0;
   const __u64 top = user_word(scratch->python_cursor + layout->thread_frame);
   scratch->python_cframe = top;
   scratch->python_cursor = layout->has_cframe ? user_word(top + layout->cframe_frame) : top;
-  bpf_loop(MAX_PYTHON_DEPTH, read_python_frames, NULL, 0);
+  loop(MAX_PYTHON_DEPTH, read_python_frames, scratch);
   if (scratch->python_cursor) scratch->sample.python.cut = true;
   return 0;
 }

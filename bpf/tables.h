@@ -21,15 +21,15 @@ static long hash_frame(__u32 index, struct scratch** context) {
 }
 
 // Leaves the stack's id in the scratch, and returns whether the buffer has the stack.
-VERIFIED_ALONE int store_stack(__u32 buffer) {
-  struct scratch* scratch = this_scratch();
+VERIFIED_ALONE int store_stack(struct scratch* scratch, __u32 buffer) {
   if (!scratch) return false;
   const struct pa_stack_header* stack = &scratch->sample.stack;
   scratch->stack_hash = settings.hash_seed + stack->complete;
-  struct scratch* context = scratch;
-  bpf_loop(stack->frame_count, hash_frame, &context, 0);
+  loop(stack->frame_count, hash_frame, scratch);
+  if (scratch->stack_hash == PA_EXACT_STACK_ID) scratch->stack_hash++;
+  const __u64 id = scratch->stack_hash;
   void* stacks = buffer ? (void*)&stacks_1 : (void*)&stacks_0;
-  if (bpf_map_lookup_elem(stacks, &scratch->stack_hash)) return true;
+  if (bpf_map_lookup_elem(stacks, &id)) return true;
 
   __u64* words = array_entry(buffer ? (void*)&stack_words_1 : (void*)&stack_words_0, 0);
   __u64 count = stack->frame_count % PA_MAX_FRAMES + 1;
@@ -37,45 +37,51 @@ VERIFIED_ALONE int store_stack(__u32 buffer) {
   if (!words || first >= settings.stack_word_capacity) return false;
   bpf_probe_read_kernel(words + first, count * 8, stack);
   const __u64 place = first;
-  const long error = bpf_map_update_elem(stacks, &scratch->stack_hash, &place, BPF_NOEXIST);
+  const long error = bpf_map_update_elem(stacks, &id, &place, BPF_NOEXIST);
   return error == 0 || error == -EEXIST;
 }
 
-// A key holds its CPU, so no other CPU writes the same sum.
-VERIFIED_ALONE int add_delta(__u32 buffer, __u32 index, int has_stack) {
-  struct scratch* scratch = this_scratch();
+PA_INLINE __u32 active_buffer(void) { return *(volatile __u32*)&state.active_buffer & 1; }
+
+// Returns whether there was room. `key` is on the stack.
+PA_INLINE bool add_to_sum(__u32 buffer, const struct pa_sum_key* key, __u64 value) {
+  void* sums = buffer ? (void*)&sums_1 : (void*)&sums_0;
+  struct pa_sum* sum = bpf_map_lookup_elem(sums, key);
+  if (!sum) {
+    const struct pa_sum empty = {.first_ns = bpf_ktime_get_ns()};
+    bpf_map_update_elem(sums, key, &empty, BPF_NOEXIST);
+    add_to(&state.use[buffer & 1].sums, 1);
+    sum = bpf_map_lookup_elem(sums, key);
+    if (!sum) return false;
+  }
+  add_to(&sum->value, value);
+  add_to(&sum->samples, 1);
+  return true;
+}
+VERIFIED_ALONE int add_delta(struct scratch* scratch, __u32 buffer, __u32 index, int has_stack) {
   if (!scratch) return 0;
   const struct pa_sample* sample = &scratch->sample;
   const struct pa_delta* delta = &sample->deltas[index % PA_MAX_MEMBERS];
-  if (has_stack) {
-    void* sums = buffer ? (void*)&sums_1 : (void*)&sums_0;
-    const struct pa_sum_key key = {sample->cpu, delta->evsel, sample->task, scratch->stack_hash};
-    struct pa_sum* sum = bpf_map_lookup_elem(sums, &key);
-    if (sum) {
-      sum->value += delta->value;
-      sum->samples++;
-    } else {
-      const struct pa_sum first = {delta->value, 1, sample->time_ns};
-      has_stack = bpf_map_update_elem(sums, &key, &first, BPF_NOEXIST) == 0;
-      __sync_fetch_and_add(&state.use[buffer & 1].sums, 1);
-    }
-  }
-  settle(delta, has_stack);
+  const struct pa_sum_key key = {sample->cpu, delta->evsel, sample->task, scratch->stack_hash};
+  settle(delta, has_stack && add_to_sum(buffer, &key, delta->value));
   return 0;
 }
 
-PA_INLINE void request_drain_if_half_full(struct pa_buffer_use* use) {
+PA_INLINE void request_drain_if_half_full(__u32 buffer) {
+  struct pa_buffer_use* use = &state.use[buffer & 1];
   if (use->drain_requested || !pa_is_half_full(use, &settings)) return;
   __u64 message = PA_MESSAGE_DRAIN;
   use->drain_requested = bpf_ringbuf_output(&messages, &message, sizeof(message), 0) == 0;
 }
 
-PA_INLINE void add_sample(const struct pa_sample* sample, struct pa_cpu* cpu) {
-  const __u32 buffer = *(volatile __u32*)&state.active_buffer & 1;
-  const int has_stack = store_stack(buffer);
+PA_INLINE void add_sample(struct scratch* scratch) {
+  const struct pa_sample* sample = &scratch->sample;
+  const __u32 buffer = active_buffer();
+  const int has_stack = store_stack(scratch, buffer);
   for (__u32 i = 0; i < PA_MAX_MEMBERS && i < sample->delta_count; i++) {
-    add_delta(buffer, i, has_stack);
+    add_delta(scratch, buffer, i, has_stack);
   }
-  cpu->finished_in_kernel++;
-  request_drain_if_half_full(&state.use[buffer]);
+  struct pa_worker* worker = worker_of(scratch);
+  if (worker) worker->finished_in_kernel++;
+  request_drain_if_half_full(buffer);
 }

@@ -6,7 +6,6 @@
 // A bit for each pid: it cannot fill up, and a fork keeps it right when a pid is used again.
 DEFINE_MAP(listed_processes, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
 DEFINE_MAP(listed_threads, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
-DEFINE_MAP(target_cgroup, BPF_MAP_TYPE_CGROUP_ARRAY, __u32, __u32, 1, 0);
 
 enum task_class { TASK_TARGET, TASK_IDLE, TASK_FILTERED };
 
@@ -43,37 +42,62 @@ PA_INLINE void set_listed(void* list, __u32 id, bool listed) {
   }
 }
 
-// Also fills in the sample's pid, tid and comm.
-VERIFIED_ALONE int classify_current_task(void) {
-  struct task_struct* current = current_task();
-  struct scratch* scratch = this_scratch();
-  if (current->pid == 0) return TASK_IDLE;
-  if (!scratch) return TASK_FILTERED;
-  struct pa_task* task = &scratch->sample.task;
-  task->pid = visible_pid(current);
+PA_INLINE struct cgroup* cgroup_of(struct task_struct* thread) {
+  return BPF_CORE_READ(thread, cgroups, dfl_cgrp);
+}
+
+#define MAX_CGROUP_DEPTH 64
+VERIFIED_ALONE int is_under_target_cgroup(__u64 thread) {
+  struct cgroup* cgroup = cgroup_of((void*)thread);
+  for (int depth = 0; depth < MAX_CGROUP_DEPTH && cgroup; depth++) {
+    if (BPF_CORE_READ(cgroup, kn, id) == settings.only_cgroup) return true;
+    cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
+  }
+  return false;
+}
+
+// Whatever follows a name's end would make it another key.
+PA_INLINE void read_comm(struct task_struct* thread, struct pa_task* task) {
+  __builtin_memset(task->comm, 0, sizeof(task->comm));
+  bpf_core_read_str(task->comm, sizeof(task->comm), &thread->comm);
+}
+
+PA_INLINE void name_task(struct task_struct* thread, struct pa_task* task) {
+  task->tid = settings.keep_tid ? visible_id(thread) : 0;
+  read_comm(thread, task);
+}
+
+PA_INLINE void identify_task(struct task_struct* thread, struct pa_task* task) {
+  task->pid = visible_pid(thread);
+  name_task(thread, task);
+}
+
+#define CURRENT_TASK bpf_get_current_task()
+
+// Identifies a target too.
+VERIFIED_ALONE int classify_task(struct pa_task* task, __u64 address) {
+  struct task_struct* thread = (void*)address;
+  if (!task) return TASK_FILTERED;
+  if (address == CURRENT_TASK && (__u32)bpf_get_current_pid_tgid() == 0) return TASK_IDLE;
+  task->pid = visible_pid(thread);
   if (task->pid == 0) return TASK_FILTERED;
   if (settings.only_listed_processes && !is_listed(&listed_processes, task->pid)) {
     return TASK_FILTERED;
   }
-  if (settings.only_listed_threads && !is_listed(&listed_threads, visible_id(current))) {
+  if (settings.only_listed_threads && !is_listed(&listed_threads, visible_id(thread))) {
     return TASK_FILTERED;
   }
-  if (settings.only_cgroup && bpf_current_task_under_cgroup(&target_cgroup, 0) != 1) {
-    return TASK_FILTERED;
-  }
-  task->tid = settings.keep_tid ? visible_id(current) : 0;
-  __builtin_memset(task->comm, 0, sizeof(task->comm));
-  bpf_get_current_comm(task->comm, sizeof(task->comm));
+  if (settings.only_cgroup && !is_under_target_cgroup(address)) return TASK_FILTERED;
+  name_task(thread, task);
   if (settings.comm.final_state && !pa_glob_matches(&settings.comm, task->comm)) {
     return TASK_FILTERED;
   }
   return TASK_TARGET;
 }
 
-PA_INLINE void describe_current_task(struct pa_task* task) {
-  struct task_struct* current = current_task();
-  task->cgroup_id = bpf_get_current_cgroup_id();
-  task->image = pa_mix(current->group_leader->start_time, current->self_exec_id);
+PA_INLINE void describe_task(struct task_struct* thread, struct pa_task* task) {
+  task->cgroup_id = thread->cgroups->dfl_cgrp->kn->id;
+  task->image = pa_mix(thread->group_leader->start_time, thread->self_exec_id);
 }
 
 // The agent runs this once, in its own context.

@@ -17,8 +17,8 @@ struct cached_rule {
 
 DEFINE_MAP(chunks, BPF_MAP_TYPE_HASH, __u64, struct pa_chunk, 1, 0);
 DEFINE_MAP(rule_arena, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
-DEFINE_MAP(rule_cache, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct cached_rule, 1 << RULE_CACHE_BITS,
-           0);
+// One for each worker.
+DEFINE_MAP(rule_caches, BPF_MAP_TYPE_ARRAY, __u32, struct cached_rule[1 << RULE_CACHE_BITS], 1, 0);
 
 enum walk_outcome { WALK_CUT, WALK_COMPLETE, WALK_MISSED, WALK_MET_PYTHON };
 
@@ -36,10 +36,10 @@ PA_INLINE bool pa_read_word(const struct pa_memory* memory, __u64 address, __u64
 }
 
 // Puts the frame's rule in the scratch, if its chunk is loaded.
-VERIFIED_ALONE int load_rule(__u64 frame) {
-  struct scratch* scratch = this_scratch();
-  struct cached_rule* cached = array_entry(&rule_cache, pa_mix(0, frame) >> (64 - RULE_CACHE_BITS));
-  if (!scratch || !cached) return false;
+VERIFIED_ALONE int load_rule(struct scratch* scratch, __u64 frame) {
+  struct cached_rule* cached = scratch ? array_entry(&rule_caches, scratch->worker) : NULL;
+  if (!cached) return false;
+  cached += pa_mix(0, frame) >> (64 - RULE_CACHE_BITS);
   if (cached->frame != frame) {
     const __u64 key = pa_chunk_key(frame);
     const struct pa_chunk* chunk = bpf_map_lookup_elem(&chunks, &key);
@@ -55,8 +55,7 @@ VERIFIED_ALONE int load_rule(__u64 frame) {
   return true;
 }
 
-VERIFIED_ALONE int step_to_caller(void) {
-  struct scratch* scratch = this_scratch();
+VERIFIED_ALONE int step_to_caller(struct scratch* scratch) {
   if (!scratch) return PA_STEP_CUT;
   struct pa_registers* registers = &scratch->sample.registers;
   if (!settings.frame_pointers_only) return pa_unwind_step(registers, NULL, &scratch->rule);
@@ -74,8 +73,7 @@ PA_INLINE void push_frame(struct pa_sample* sample, __u64 frame) {
 }
 
 // The frames that an interpreter runs go below the native frame that runs them.
-VERIFIED_ALONE int place_python_frames(void) {
-  struct scratch* scratch = this_scratch();
+VERIFIED_ALONE int place_python_frames(struct scratch* scratch) {
   if (!scratch) return 0;
   struct pa_python_stack* python = &scratch->sample.python;
   const __u32 end = pa_take_python_run(python, scratch->sample.registers.values[PA_REG_SP]);
@@ -98,13 +96,13 @@ PA_INLINE void announce_jit(const struct pa_task* task) {
 }
 
 PA_INLINE const struct mapping* mapping_of_next_frame(struct scratch* scratch) {
-  return &scratch->mappings[(__u32)find_mapping(pa_frame_address(&scratch->sample.registers)) %
+  return &scratch->mappings[(__u32)find_mapping(scratch,
+                                                pa_frame_address(&scratch->sample.registers)) %
                             RECENT_MAPPINGS];
 }
 
 // Returns whether to go on; if not, the scratch has the outcome.
-VERIFIED_ALONE int walk_one_frame(void) {
-  struct scratch* scratch = this_scratch();
+VERIFIED_ALONE int walk_one_frame(struct scratch* scratch) {
   if (!scratch) return false;
   struct pa_sample* sample = &scratch->sample;
   const __u64 address = pa_frame_address(&sample->registers);
@@ -123,7 +121,8 @@ VERIFIED_ALONE int walk_one_frame(void) {
     announce_jit(&sample->task);
   } else {
     frame = pa_file_frame(mapping->file.id, offset);
-    if (mapping->kind != MAPPING_KNOWN_FILE || (mapping->file.has_rules && !load_rule(frame))) {
+    if (mapping->kind != MAPPING_KNOWN_FILE ||
+        (mapping->file.has_rules && !load_rule(scratch, frame))) {
       sample->missed_file = mapping->key;
       sample->missed_offset = offset;
       scratch->outcome = WALK_MISSED;
@@ -132,59 +131,31 @@ VERIFIED_ALONE int walk_one_frame(void) {
   }
   frame = pa_frame_to_record(frame, &sample->registers, &scratch->rule);
   sample->user_frame_count++;
-  const int step = sample->leaf_only ? PA_STEP_CUT : step_to_caller();
-  if (sample->python.run_count) place_python_frames();
+  const int step = sample->leaf_only ? PA_STEP_CUT : step_to_caller(scratch);
+  if (sample->return_probes.count) undo_probe_of_return(scratch);
+  if (sample->python.run_count) place_python_frames(scratch);
   push_frame(sample, frame);
   if (step == PA_STEP_COMPLETE) scratch->outcome = WALK_COMPLETE;
   return step == PA_STEP_CONTINUE && sample->user_frame_count < PA_MAX_USER_FRAMES;
 }
 
-static long walk_frames(__u32 index, void* unused) { return !walk_one_frame(); }
+static long walk_frames(__u32 index, struct scratch** context) { return !walk_one_frame(*context); }
 
-// Kernel threads have no user stack; nor has a process that is exiting or halfway through exec,
-// whose saved registers belong to a program that is gone.
-PA_INLINE bool has_user_stack(struct task_struct* task) {
-  return !(task->flags & (PF_KTHREAD | PF_IO_WORKER)) && task->mm && task->mm->end_code != 0;
-}
-
-PA_INLINE enum walk_outcome walk_stack(struct overflow* overflow, struct scratch* scratch) {
-  struct pa_sample* sample = &scratch->sample;
-  struct task_struct* task = current_task();
-  sample->stack.frame_count = 0;
-  sample->user_frame_count = 0;
-  sample->kernel_stack_cut = false;
-  __builtin_memset(&sample->python, 0, offsetof(struct pa_python_stack, anchors));
-  if (!is_user_mode(overflow->registers[WORD_MODE])) {
-    const long bytes = bpf_get_stack(overflow, sample->frames, PA_MAX_KERNEL_FRAMES * 8, 0);
-    if (bytes > 0) sample->stack.frame_count = (__u64)bytes / 8;
-    // Firmware runs at low addresses, which must not pass for frames of another kind.
-    for (__u32 i = 0; i < PA_MAX_KERNEL_FRAMES && i < sample->stack.frame_count; i++) {
-      sample->frames[i] |= PA_FRAME_KERNEL;
-    }
-    sample->kernel_stack_cut = bytes <= 0 || bytes == PA_MAX_KERNEL_FRAMES * 8;
-  }
-  if (!has_user_stack(task)) return WALK_COMPLETE;
-
-  load_user_registers(overflow, scratch);
-  if (sample->registers.pc == 0) return WALK_COMPLETE;  // A worker that never enters user mode.
-  sample->registers.initial_sp = task->mm->start_stack;
-  scratch->mm = (__u64)BPF_CORE_READ(task, mm);
+// Goes on from the sample's registers.
+PA_INLINE enum walk_outcome walk_user_stack(struct scratch* scratch) {
+  scratch->mm = (__u64)BPF_CORE_READ(current_task(), mm);
   scratch->mapping_count = 0;
   scratch->outcome = WALK_CUT;
-  if (settings.frame_pointers_only) {
-    const long bytes = bpf_get_stack(overflow, scratch->frame_pointer_stack,
-                                     sizeof(scratch->frame_pointer_stack), BPF_F_USER_STACK);
-    scratch->frame_pointer_count = bytes > 0 ? (__u64)bytes / 8 : 0;
-  }
+
   scratch->python_was_read = settings.frame_pointers_only;
-  bpf_loop(PA_MAX_USER_FRAMES, walk_frames, NULL, 0);
+  loop(PA_MAX_USER_FRAMES, walk_frames, scratch);
   if (scratch->outcome == WALK_MET_PYTHON) {
     const struct mapping* interpreter = mapping_of_next_frame(scratch);
-    read_python_stack(interpreter->file.python_layout,
+    read_python_stack(scratch, interpreter->file.python_layout,
                       interpreter->start - interpreter->file_offset);
     scratch->python_was_read = true;
     scratch->outcome = WALK_CUT;
-    bpf_loop(PA_MAX_USER_FRAMES, walk_frames, NULL, 0);
+    loop(PA_MAX_USER_FRAMES, walk_frames, scratch);
   }
   return scratch->outcome;
 }

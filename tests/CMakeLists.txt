@@ -7,13 +7,15 @@ target_link_libraries(test_support INTERFACE GTest::gmock GTest::gtest_main pmua
                                              nlohmann_json::nlohmann_json)
 
 # Without frame pointers, as distributions build.
-add_executable(workload workloads/workload.c)
-target_compile_options(workload PRIVATE -O2 -g -Wall -fomit-frame-pointer -fno-optimize-sibling-calls
-                                        -fasynchronous-unwind-tables)
-if(PMUAGENT_BPF_ARCH STREQUAL arm64)
-  target_compile_options(workload PRIVATE -mbranch-protection=pac-ret)
-endif()
-target_link_libraries(workload PRIVATE Threads::Threads)
+foreach(program workload traced)
+  add_executable(${program} workloads/${program}.c)
+  target_compile_options(${program} PRIVATE -O2 -g -Wall -fomit-frame-pointer -fno-optimize-sibling-calls
+                                            -fasynchronous-unwind-tables)
+  if(PMUAGENT_BPF_ARCH STREQUAL arm64)
+    target_compile_options(${program} PRIVATE -mbranch-protection=pac-ret)
+  endif()
+  target_link_libraries(${program} PRIVATE Threads::Threads)
+endforeach()
 
 file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS unit/*.cc)
 add_executable(unit_tests ${unit_sources} fuzz/parsers.cc)
@@ -30,7 +32,7 @@ endif()
 file(GLOB live_sources CONFIGURE_DEPENDS live/*.cc)
 add_executable(live_tests ${live_sources})
 target_link_libraries(live_tests PRIVATE test_support PkgConfig::libbpf)
-add_dependencies(live_tests pmuagent workload)
+add_dependencies(live_tests pmuagent workload traced)
 
 include(GoogleTest)
 foreach(kind unit live)

@@ -5,6 +5,8 @@
 
 #include <linux/types.h>
 
+#define TASK_DEAD 0x80
+#define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
 #define PF_KTHREAD 0x200000
 #define VM_EXEC 0x4
@@ -86,7 +88,47 @@ typedef struct {
   void* vdso;
 } mm_context_t;
 
+struct xol_area {
+  unsigned long vaddr;
+};
+
+struct uprobes_state {
+  struct xol_area* xol_area;
+};
+
+struct return_instance {
+  unsigned long stack;
+  unsigned long orig_ret_vaddr;
+  struct return_instance* next;
+};
+
+struct uprobe_task {
+  unsigned long vaddr;
+  unsigned long xol_vaddr;
+  struct uprobe* active_uprobe;
+  struct return_instance* return_instances;
+};
+
+struct kernfs_node {
+  __u64 id;
+};
+
+struct cgroup_subsys_state {
+  struct cgroup* cgroup;
+  struct cgroup_subsys_state* parent;
+};
+
+struct cgroup {
+  struct cgroup_subsys_state self;
+  struct kernfs_node* kn;
+};
+
+struct css_set {
+  struct cgroup* dfl_cgrp;
+};
+
 struct mm_struct {
+  struct uprobes_state uprobes_state;
   struct maple_tree mm_mt;
   unsigned long end_code;
   unsigned long start_stack;
@@ -115,6 +157,21 @@ struct task_struct {
   struct pid* thread_pid;
   struct mm_struct* mm;
   struct thread_struct thread;
+  unsigned int __state;
+  int exit_state;
+  int on_cpu;
+  char comm[16];
+  struct css_set* cgroups;
+  struct uprobe_task* utask;
+};
+
+struct bpf_iter_meta {
+  struct seq_file* seq;
+};
+
+struct bpf_iter__task {
+  struct bpf_iter_meta* meta;
+  struct task_struct* task;
 };
 
 #pragma clang attribute pop

@@ -14,6 +14,7 @@ namespace {
 
 constexpr char kRecordFooter[] = R"(Other commands, each with its own --help:
   report   Read, merge and compare saved profiles
+  trace    Measure each call of some functions
   plan     Show the groups that an event list becomes
   list     Show this host's events and PMUs
   doctor   Check what works on this host
@@ -85,7 +86,7 @@ class CommandLine {
  private:
   absl::Status Unexpected(const std::string& word) const {
     const bool is_option = absl::StartsWith(word, "-");
-    std::vector<std::string> known = {"record", "report", "plan", "list", "doctor"};
+    std::vector<std::string> known = {"record", "report", "trace", "plan", "list", "doctor"};
     for (const CLI::Option* option : app_.get_options()) {
       for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
     }
@@ -126,6 +127,9 @@ void DefineRecordOptions(CommandLine& line, RecordArguments& arguments) {
   line.Option("-F,--frequency", arguments.frequency, "HZ",
               "Per event and CPU. Default 99, or 1999 with a COMMAND");
   line.Option("-c,--period", arguments.period, "N", "One sample every N events instead");
+  line.Flag("--off-cpu", arguments.off_cpu,
+            "Add columns: nanoseconds blocked, and waiting for a CPU");
+  line.Flag("--exact", options.exact, "Add unsampled totals for each process and cgroup");
   line.Flag("--strict", options.strict, "Fail instead of substituting, dropping or splitting");
   line.Number("--max-active-groups", options.max_active_groups, 1, kMaxEvsels,
               "Flexible groups take turns, N at a time on a CPU");
@@ -160,8 +164,9 @@ void DefineRecordOptions(CommandLine& line, RecordArguments& arguments) {
   line.Number("--rules-kib", options.capacities.rules_kib, 1024, 1 << 20, "Room for unwind rules");
 }
 
-absl::StatusOr<int> Record(std::vector<std::string> words) {
-  RecordArguments arguments;
+// Takes COMMAND off the end of the words, and parses the others.
+absl::StatusOr<bool> ParseWithCommand(CommandLine& line, std::vector<std::string> words,
+                                      RecordArguments& arguments) {
   const auto dashes = std::find(words.begin(), words.end(), "--");
   if (dashes != words.end()) {
     arguments.command.assign(dashes + 1, words.end());
@@ -169,14 +174,38 @@ absl::StatusOr<int> Record(std::vector<std::string> words) {
       return UsageError("nothing follows --; name a command, or remove it");
     words.erase(dashes, words.end());
   }
+  absl::StatusOr<bool> run = line.Parse(std::move(words));
+  if (arguments.events.empty()) arguments.events = {kDefaultEvents};
+  return run;
+}
+
+absl::StatusOr<int> Record(std::vector<std::string> words) {
+  RecordArguments arguments;
   CommandLine line("pmuagent",
                    "Tells which code spends which hardware resource.\n\n  pmuagent [record] "
                    "[OPTIONS] [-- COMMAND...]\n");
   DefineRecordOptions(line, arguments);
   line.app().footer(kRecordFooter);
-  ASSIGN_OR_RETURN(const bool run, line.Parse(std::move(words)));
-  if (arguments.events.empty()) arguments.events = {kDefaultEvents};
+  ASSIGN_OR_RETURN(const bool run, ParseWithCommand(line, std::move(words), arguments));
   return run ? RunRecord(arguments) : 0;
+}
+
+absl::StatusOr<int> Trace(std::vector<std::string> words) {
+  RecordArguments arguments;
+  std::vector<std::string> functions;
+  CommandLine line(
+      "pmuagent trace",
+      "Measures each call of some functions: its latency, and what each event gained.\n"
+      "Text and JSON are the histograms; any other -o also takes a profile.\n"
+      "A C++ exception that passes through a traced call ends its process, target or not.\n");
+  line.app()
+      .add_option("BINARY:FUNCTION", functions, "BINARY is a path, a program on $PATH or a library")
+      ->type_name("");
+  DefineRecordOptions(line, arguments);
+  line.app().footer(
+      "Example:\n  pmuagent trace libc:malloc -e '{cycles,cache-misses}:u' -p 1234 -d 10");
+  ASSIGN_OR_RETURN(const bool run, ParseWithCommand(line, std::move(words), arguments));
+  return run ? RunTrace(functions, arguments) : 0;
 }
 
 absl::StatusOr<int> Report(std::vector<std::string> words) {
@@ -256,6 +285,7 @@ absl::StatusOr<int> Doctor(std::vector<std::string> words) {
 absl::StatusOr<int> RunCommandLine(std::vector<std::string> words) {
   for (const auto& [name, run] : {std::pair{"record", &Record},
                                   {"report", &Report},
+                                  {"trace", &Trace},
                                   {"plan", &PlanCommand},
                                   {"list", &List},
                                   {"doctor", &Doctor}}) {

@@ -25,6 +25,7 @@ struct RecordArguments {
   std::optional<std::string> cgroup;
   std::optional<std::string> cpus;
   bool all_processes = false;
+  bool off_cpu = false;
   std::vector<std::string> command;
   std::string run_as;
 
@@ -67,6 +68,8 @@ struct ListArguments {
 };
 
 absl::StatusOr<int> RunRecord(const RecordArguments& arguments);
+absl::StatusOr<int> RunTrace(const std::vector<std::string>& functions,
+                             const RecordArguments& arguments);
 absl::StatusOr<int> RunReport(const ReportArguments& arguments);
 absl::StatusOr<int> RunPlan(const PlanArguments& arguments);
 absl::StatusOr<int> RunList(const ListArguments& arguments);

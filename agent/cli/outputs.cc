@@ -55,9 +55,7 @@ std::string Render(Format format, const Profile& profile, const View& view) {
 
 absl::Status WriteFile(const std::string& path, Format format, const Profile& profile,
                        const View& view) {
-  RETURN_IF_ERROR(WriteWholeFile(path, Render(format, profile, view)));
-  LogInfo("wrote " + path);
-  return absl::OkStatus();
+  return WriteText({format, path}, Render(format, profile, view));
 }
 
 absl::Status WritePerEvent(const Output& output, const Profile& profile, View view) {
@@ -108,6 +106,13 @@ bool Writes(const std::vector<Output>& outputs, Format format) {
                      [&](const Output& output) { return output.format == format; });
 }
 
+absl::Status WriteText(const Output& output, StringView text) {
+  if (output.path.empty()) return WriteStdout(text);
+  RETURN_IF_ERROR(WriteWholeFile(output.path, text));
+  LogInfo("wrote " + output.path);
+  return absl::OkStatus();
+}
+
 absl::Status SaveDefaultProfile(const Profile& profile, const View& view) {
   RETURN_IF_ERROR(CheckWritable(kDefaultProfile));
   const std::string content = FormatPprof(profile, view);
@@ -124,9 +129,7 @@ absl::Status WriteOutputs(const std::vector<Output>& outputs, const Profile& pro
                           const View& view) {
   absl::Status status;
   for (const Output& output : outputs) {
-    if (output.path.empty()) {
-      status.Update(WriteStdout(Render(output.format, profile, view)));
-    } else if (absl::StrContains(output.path, kEventField)) {
+    if (absl::StrContains(output.path, kEventField)) {
       status.Update(WritePerEvent(output, profile, view));
     } else {
       status.Update(WriteFile(output.path, output.format, profile, view));

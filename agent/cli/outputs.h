@@ -24,6 +24,8 @@ absl::StatusOr<std::vector<Output>> PlanOutputs(const std::vector<std::string>& 
 
 bool Writes(const std::vector<Output>& outputs, Format format);
 
+absl::Status WriteText(const Output& output, StringView text);
+
 // Writes kDefaultProfile, and keeps the one before as `.old`.
 absl::Status SaveDefaultProfile(const Profile& profile, const View& view);
 

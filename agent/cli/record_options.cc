@@ -78,6 +78,8 @@ absl::StatusOr<RecordOptions> ToRecordOptions(const RecordArguments& arguments, 
     ASSIGN_OR_RETURN(options.cpus, ParseCpuMap(*arguments.cpus));
     if (options.cpus->empty()) return UsageError("--cpu is empty; give it a list such as 0-3,8");
   }
+  if (arguments.cpus && arguments.off_cpu)
+    return UsageError("a wait is on no CPU, so --off-cpu does not go with --cpu; leave one out");
   if (arguments.rotate) {
     if (options.max_active_groups == 0)
       return UsageError("--rotate does nothing alone; add --max-active-groups N");
@@ -88,7 +90,8 @@ absl::StatusOr<RecordOptions> ToRecordOptions(const RecordArguments& arguments, 
   }
   if (options.naming.debuginfod) RETURN_IF_ERROR(CheckDebuginfod());
   options.keep_tid = view.SortsBy(SortKey::kTid);
-  options.keep_cgroup = view.SortsBy(SortKey::kCgroup) || Writes(outputs, Format::kPprof);
+  options.keep_cgroup =
+      view.SortsBy(SortKey::kCgroup) || Writes(outputs, Format::kPprof) || options.exact;
   options.naming.source_lines = NeedsSourceLines(view, outputs);
   return options;
 }

@@ -53,10 +53,6 @@ absl::StatusOr<Profile> Load(const std::vector<std::string>& paths, const TimeAr
   return LoadProfiles(paths, options);
 }
 
-absl::Status WriteText(const Output& output, StringView text) {
-  return output.path.empty() ? WriteStdout(text) : WriteWholeFile(output.path, text);
-}
-
 }  // namespace
 
 absl::StatusOr<int> RunReport(const ReportArguments& arguments) {

@@ -7,7 +7,7 @@
 
 namespace pmuagent {
 
-std::vector<std::string> FindCaveats(const Profile& profile) {
+std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& limits) {
   constexpr uint64_t kSamplesToTrust = 100;
   std::map<std::string, std::vector<std::string>> names_by_caveat;
   uint64_t most_samples = 0;
@@ -27,7 +27,12 @@ std::vector<std::string> FindCaveats(const Profile& profile) {
           "skewed; "
           "sample less often, or raise kernel.perf_event_max_sample_rate");
     }
-    any_stacks |= event.has_stacks;
+    if (event.has_exact && event.coverage < 1)
+      note("not counting all the time, so its exact totals are scaled estimates");
+    // Where each hit has its own stack, few are as true as many.
+    const bool is_sampled = event.meaning != Meaning::kWait &&
+                            (event.samples == 0 || event.samples != event.books.attributed);
+    any_stacks |= event.has_stacks && is_sampled;
     most_samples = std::max(most_samples, event.samples);
   }
   std::vector<std::string> caveats;
@@ -47,6 +52,14 @@ std::vector<std::string> FindCaveats(const Profile& profile) {
         "%d stacks are [truncated] because the agent fell behind; lower -F or raise --ring-kib",
         agent.samples_cut_for_lack_of_room));
   }
+  if (limits.jit_names)
+    caveats.emplace_back("some JIT code has no names: its perf maps are too many or too large");
+  if (limits.binaries)
+    caveats.emplace_back(
+        "too many binaries ran, so the last ones have no names or whole stacks; shorten the run");
+  if (limits.waits != 0)
+    caveats.push_back(absl::StrCat(
+        limits.waits, " waits are missing, because too many threads waited; narrow the target"));
   return caveats;
 }
 

@@ -7,7 +7,14 @@
 
 namespace pmuagent {
 
+// The agent's limits that a run has met.
+struct LimitsMet {
+  bool jit_names = false;
+  bool binaries = false;
+  uint64_t waits = 0;
+};
+
 // What a reader must know before trusting a finished profile's numbers.
-std::vector<std::string> FindCaveats(const Profile& profile);
+std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& limits = {});
 
 }  // namespace pmuagent

@@ -18,6 +18,55 @@ void ForEachOn(Map& groups, int cpu, const Visitor& visit) {
   }
 }
 
+void DescribeHook(const Evsel& member, const Sampling& usual, pa_evsel& evsel) {
+  if (member.IsCountedByBpf()) evsel.flags |= PA_EVSEL_COUNTED_BY_BPF;
+  if (member.IsWait()) {
+    evsel.interval_ns = kNsPerSecond / std::clamp<uint64_t>(10 * usual.frequency, 100, 4000);
+    return;
+  }
+  // These add a length of time to their counter at each hit.
+  const bool is_weighed =
+      member.hook == Hook::kRawTracepoint && member.hook_name.starts_with("sched:sched_stat_");
+  if (!is_weighed) evsel.flags |= PA_EVSEL_HITS;
+  const Sampling sampling = SamplingOf(member, usual);
+  if (sampling.period == 0) {
+    evsel.flags |= PA_EVSEL_PACED;
+    evsel.interval_ns = kNsPerSecond / sampling.frequency;
+  } else if (!is_weighed) {
+    evsel.hits_per_sample = sampling.period;
+  }
+}
+
+pa_evsel ToBpf(const Group& group, const Evsel& member, const RecordOptions& options) {
+  pa_evsel evsel{.member_count = 1, .members = {static_cast<uint16_t>(member.id)}};
+  if (options.exact && BelongsToTasks(member)) evsel.flags |= PA_EVSEL_EXACT;
+  const Role role = RoleOf(group, member);
+  if (role == Role::kCountsOnly) return evsel;
+  if (member.IsClock()) {
+    evsel.flags |= PA_EVSEL_CLOCK | (member.exclude_user ? PA_EVSEL_EXCLUDE_USER : 0) |
+                   (member.exclude_kernel ? PA_EVSEL_EXCLUDE_KERNEL : 0);
+  }
+  const Evsel& trigger = role == Role::kSamples ? member : *SamplingLeader(group);
+  const Sampling sampling = SamplingOf(trigger, options.sampling);
+  if (member.hook != Hook::kNone) {
+    DescribeHook(member, options.sampling, evsel);
+  } else if (IsCarried(group, member)) {
+    evsel.flags |= PA_EVSEL_CARRIED;
+  } else if (trigger.IsClock()) {
+    evsel.flags |= PA_EVSEL_READ_AT_TICKS;
+    evsel.interval_ns = role == Role::kSamples ? sampling.period : 0;
+  } else if (role == Role::kSamples && IsPacedInBpf(member, options.sampling)) {
+    evsel.flags |= PA_EVSEL_PACED;
+    evsel.interval_ns = kNsPerSecond / sampling.frequency;
+  }
+  for (const Evsel& other : group.members) {
+    if (&member == SamplingLeader(group) && RoleOf(group, other) == Role::kReadByLeader) {
+      evsel.members[evsel.member_count++] = other.id;
+    }
+  }
+  return evsel;
+}
+
 std::string WhyItNeverRan(const Group& group, bool takes_turns) {
   if (takes_turns)
     return "its group never ran: lengthen the run, shorten --rotate, or use fewer counters";
@@ -34,30 +83,8 @@ std::string WhyItNeverRan(const Group& group, bool takes_turns) {
 }  // namespace
 
 absl::Status CounterSet::DescribeToBpf(const Group& group) {
-  for (const Evsel& member : group.members) {
-    const Role role = RoleOf(group, member);
-    if (role == Role::kCountsOnly) continue;
-    pa_evsel evsel{.member_count = 1, .members = {static_cast<uint16_t>(member.id)}};
-    if (member.IsClock()) {
-      evsel.flags = PA_EVSEL_CLOCK | (member.exclude_user ? PA_EVSEL_EXCLUDE_USER : 0) |
-                    (member.exclude_kernel ? PA_EVSEL_EXCLUDE_KERNEL : 0);
-    }
-    const Evsel& trigger = role == Role::kSamples ? member : *SamplingLeader(group);
-    const Sampling sampling = SamplingOf(trigger, options_.sampling);
-    if (trigger.IsClock()) {
-      evsel.flags |= PA_EVSEL_READ_AT_TICKS;
-      evsel.interval_ns = role == Role::kSamples ? sampling.period : 0;
-    } else if (role == Role::kSamples && IsPacedInBpf(member, options_.sampling)) {
-      evsel.flags |= PA_EVSEL_PACED;
-      evsel.interval_ns = kNsPerSecond / sampling.frequency;
-    }
-    for (const Evsel& other : group.members) {
-      if (&member == SamplingLeader(group) && RoleOf(group, other) == Role::kReadByLeader) {
-        evsel.members[evsel.member_count++] = other.id;
-      }
-    }
-    RETURN_IF_ERROR(sampler_.DescribeEvsel(member.id, evsel));
-  }
+  for (const Evsel& member : group.members)
+    RETURN_IF_ERROR(sampler_.DescribeEvsel(member.id, ToBpf(group, member, options_)));
   return absl::OkStatus();
 }
 
@@ -127,6 +154,7 @@ void CounterSet::Pace() {
 
 void CounterSet::Stop() {
   for (auto& [key, group] : open_) group.End(MonotonicNs());
+  sampler_.EndTimeSlices(side_band_.cpus());
   for (auto& [key, group] : open_) group.Close();
 }
 
@@ -181,6 +209,16 @@ ScaleFactors CounterSet::Settle(std::vector<Event>& events) const {
   return factors;
 }
 
+std::map<EvselId, uint64_t> CounterSet::ExactCountsLost() const {
+  std::map<EvselId, uint64_t> lost;
+  for (const auto& [key, group] : open_) {
+    const std::vector<Evsel>& members = groups_[key.second].members;
+    for (size_t member = 0; member < members.size(); ++member)
+      lost[members[member].id] += group.totals(member).exact_lost;
+  }
+  return lost;
+}
+
 void CounterSet::SettleMember(uint32_t index, size_t member, Event& event,
                               ScaleFactors& factors) const {
   const Evsel& evsel = groups_[index].members[member];
@@ -190,8 +228,8 @@ void CounterSet::SettleMember(uint32_t index, size_t member, Event& event,
     if (key.second != index) continue;
     running_ns += group.running_ns();
     expected_ns += group.expected_ns();
-    const bool scales =
-        group.running_ns() != 0 && group.running_ns() < group.expected_ns() && !evsel.snapshot;
+    const bool scales = group.running_ns() != 0 && group.running_ns() < group.expected_ns() &&
+                        !evsel.snapshot && !evsel.IsCountedByBpf();
     const double factor =
         scales ? static_cast<double>(group.expected_ns()) / static_cast<double>(group.running_ns())
                : 1;
@@ -207,7 +245,9 @@ void CounterSet::SettleMember(uint32_t index, size_t member, Event& event,
       !evsel.IsClock() ||
       kNsPerSecond / SamplingOf(evsel, options_.sampling).period > MaxSampleRate() / 2;
   event.throttles = near_limit ? side_band_.ThrottlesOf(event.id) : 0;
-  if (running_ns != 0) {
+  if (evsel.IsCountedByBpf()) {
+    event.coverage = 1;  // Its hook does not take turns with its group.
+  } else if (running_ns != 0) {
     event.coverage = static_cast<double>(running_ns) / static_cast<double>(expected_ns);
   } else {
     event.status = EventStatus::kNotCounted;

@@ -25,6 +25,7 @@ class CounterSet {
 
   absl::Status Open();
   void Start();
+  // Also ends the time slices that are running.
   void Stop();
 
   bool rotates() const { return rotates_; }
@@ -36,6 +37,7 @@ class CounterSet {
 
   // After Stop: fills in the events' books, coverage and status.
   ScaleFactors Settle(std::vector<Event>& events) const;
+  std::map<EvselId, uint64_t> ExactCountsLost() const;
 
  private:
   using Key = std::pair<int, uint32_t>;  // A CPU and an index into `groups_`.

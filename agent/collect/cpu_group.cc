@@ -31,9 +31,11 @@ absl::Status CpuGroup::Open() {
       return SystemFailure(absl::StrCat("open ", member.name, " on CPU ", cpu_), errno);
     }
     const Role role = RoleOf(group_, member);
-    if (role != Role::kCountsOnly) RETURN_IF_ERROR(sampler_.ShareCounter(cpu_, member.id, event));
-    if (role == Role::kSamples) {
-      ASSIGN_OR_RETURN(links.emplace_back(), sampler_.Attach(member.id, event));
+    if (role != Role::kCountsOnly || BelongsToTasks(member))
+      RETURN_IF_ERROR(sampler_.ShareCounter(cpu_, member.id, event));
+    if (role == Role::kSamples && member.hook == Hook::kNone) {
+      ASSIGN_OR_RETURN(links.emplace_back(),
+                       sampler_.AttachToEvent("on_overflow", member.id, event));
     }
     events.push_back(std::move(event));
   }
@@ -45,15 +47,39 @@ absl::Status CpuGroup::Open() {
 
 void CpuGroup::SetEnabled(bool enabled) {
   if (!is_open() || std::exchange(enabled_, enabled) == enabled) return;
+  // An event that began with a period of 1 overflows twice at once when Pace raises it. Newer
+  // kernels then throttle the group until the next tick, and its counts are lost.
+  if (enabled) ReplacePeriodsOfOne(2);
   ioctl(events_.front().get(), enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+  if (enabled) ReplacePeriodsOfOne(1);
+}
+
+bool CpuGroup::IsPaced(size_t member) const {
+  return RoleOf(group_, group_.members[member]) == Role::kSamples &&
+         IsPacedInBpf(group_.members[member], sampling_);
+}
+
+void CpuGroup::ReplacePeriodsOfOne(uint64_t period) {
+  for (size_t index = 0; index < events_.size(); ++index) {
+    if (IsPaced(index) && pacing_[index].period == 1)
+      ioctl(events_[index].get(), PERF_EVENT_IOC_PERIOD, &period);
+  }
+}
+
+void CpuGroup::SetArmed(bool armed) {
+  for (const Evsel& member : group_.members) {
+    if (member.IsCountedByBpf()) sampler_.Arm(cpu_, member.id, armed);
+  }
 }
 
 void CpuGroup::Begin(uint64_t missed_ns) {
+  SetArmed(true);
   began_ns_ = MonotonicNs();
   missed_ns_ += missed_ns;
 }
 
 void CpuGroup::End(uint64_t now_ns) {
+  SetArmed(false);
   SetEnabled(false);
   if (began_ns_ != 0) wall_ns_ += std::max(now_ns, began_ns_) - began_ns_;
   began_ns_ = 0;
@@ -62,10 +88,9 @@ void CpuGroup::End(uint64_t now_ns) {
 void CpuGroup::Close() {
   for (size_t index = 0; index < events_.size(); ++index) {
     const Evsel& member = group_.members[index];
-    const pa_counter counter = RoleOf(group_, member) == Role::kCountsOnly
-                                   ? pa_counter{}
-                                   : sampler_.TakeCounter(cpu_, member.id);
-    const Reading reading = ReadPerfEvent(events_[index]).value_or(Reading{.count = counter.last});
+    const pa_counter counter = sampler_.TakeCounter(cpu_, member.id);
+    Reading reading = ReadPerfEvent(events_[index]).value_or(Reading{.count = counter.last});
+    if (member.IsCountedByBpf()) reading.count = counter.own_count;
     if (index == 0) {
       enabled_ns_ += reading.enabled_ns;
       running_ns_ += reading.running_ns;
@@ -78,6 +103,7 @@ void CpuGroup::Close() {
     books.lost += counter.lost;
     books.unsampled += reading.count - counter.last + counter.pending + counter.ownerless;
     totals_[index].samples += counter.samples;
+    totals_[index].exact_lost += counter.exact_lost;
   }
   links_.clear();
   // Siblings go first: without their leader they would start to count on their own.
@@ -92,7 +118,7 @@ uint64_t CpuGroup::expected_ns() const {
 void CpuGroup::Pace(uint64_t elapsed_ns) {
   for (size_t index = 0; index < events_.size(); ++index) {
     const Evsel& member = group_.members[index];
-    if (RoleOf(group_, member) != Role::kSamples || !IsPacedInBpf(member, sampling_)) continue;
+    if (!IsPaced(index)) continue;
     Pacing& pacing = pacing_[index];
     const uint64_t count = ReadPerfEvent(events_[index]).value_or(Reading{pacing.count}).count;
     const uint64_t rate = (count - std::exchange(pacing.count, count)) * kNsPerSecond / elapsed_ns;

@@ -17,6 +17,7 @@ class CpuGroup {
   struct MemberTotals {
     Books books;
     uint64_t samples = 0;
+    uint64_t exact_lost = 0;
   };
 
   CpuGroup(const Group& group, int cpu, const Sampling& sampling, Sampler& sampler)
@@ -52,6 +53,10 @@ class CpuGroup {
     uint64_t count = 0;
     uint64_t period = 1;
   };
+
+  void SetArmed(bool armed);
+  bool IsPaced(size_t member) const;
+  void ReplacePeriodsOfOne(uint64_t period);
 
   const Group& group_;
   const int cpu_;

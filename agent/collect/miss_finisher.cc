@@ -133,6 +133,7 @@ FinishedStack MissFinisher::Finish(const pa_sample& sample, const StackCopy& cop
   side_band_.CatchUp();
   Process& process = processes_.Find(sample.task.pid, sample.time_ns);
   FinishedStack stack{{sample.frames, sample.frames + sample.stack.frame_count}};
+  if (sample.registers.pc == 0) return {std::move(stack.frames), sample.kernel_stack_cut == 0};
   bool first = true;
   const RuleFinder find_rule = [&](uint64_t address) {
     return std::exchange(first, false) ? FindMissedRule(process, sample)

@@ -8,6 +8,7 @@
 #include <absl/strings/str_join.h>
 
 #include "agent/base/text.h"
+#include "agent/collect/hook_choice.h"
 #include "agent/collect/host_checks.h"
 #include "agent/collect/perf_event.h"
 #include "agent/events/planner.h"
@@ -29,7 +30,7 @@ Event Describe(const Evsel& evsel, uint32_t group) {
           .origin = evsel.origin,
           .name = evsel.name,
           .requested = Printable(evsel.requested),
-          .pmu = evsel.pmu->name,
+          .pmu = evsel.PmuName(),
           .cpus = FormatCpuMap(evsel.cpus),
           .unit = evsel.unit,
           .scale = evsel.scale,
@@ -49,7 +50,11 @@ class Negotiator {
       if (options_.cpus && member.pmu->kind != PmuKind::kUncore) {
         member.cpus = Intersect(member.cpus, *options_.cpus);
       }
-      if (member.cpus.empty()) {
+      if (!options_.takes_stacks && member.hook <= Hook::kTracepoint) member.can_sample = false;
+      if (member.hook == Hook::kKprobe && machine_.FindPmu("kprobe") == nullptr) {
+        refusals_.push_back(
+            {member, number, EventStatus::kUnsupported, "this kernel has no kprobes"});
+      } else if (member.cpus.empty()) {
         refusals_.push_back(
             {member, number, EventStatus::kNotCounted, "none of its CPUs is in use"});
       } else {
@@ -78,6 +83,7 @@ class Negotiator {
     }
     for (Refusal& refusal : refusals_) all.push_back(&refusal.evsel);
     MakeNamesUnique(all);
+    ChooseTracepointHooks(agreement_.groups);
     ListEvents();
     const std::string changes = DescribeChanges();
     if (agreement_.groups.empty()) {
@@ -192,12 +198,21 @@ class Negotiator {
         if (!event.has_stacks && !member.snapshot && SamplingLeader(group) != nullptr) {
           changes_.push_back(member.name +
                              " is only counted, since its leader cannot read so many members");
-        } else if (!event.has_stacks && member.type == PERF_TYPE_TRACEPOINT) {
+        } else if (!event.has_stacks && member.type == PERF_TYPE_TRACEPOINT &&
+                   options_.takes_stacks) {
           changes_.push_back(member.name +
-                             " is only counted, for the whole host: tracepoints cannot sample");
+                             " is only counted, for the whole host: for stacks, name it as "
+                             "SYSTEM:EVENT, without :u");
+        }
+        event.has_exact = options_.exact && BelongsToTasks(member);
+        if (options_.exact && member.IsClock() && !event.has_exact) {
+          agreement_.warnings.push_back(
+              member.name +
+              " has no exact totals: only its samples tell user time from the kernel's");
         }
         const bool runs_with_time = member.IsClock() || member.pmu->name == "msr";
-        if (event.read_by_leader && runs_with_time && !SamplingLeader(group)->IsClock()) {
+        if (event.read_by_leader && runs_with_time && !IsCarried(group, member) &&
+            !SamplingLeader(group)->IsClock()) {
           agreement_.warnings.push_back(absl::StrCat(
               member.name, " is read at the overflows of ", SamplingLeader(group)->name,
               ", so it includes the idle time and other tasks between them; let cpu-clock lead"));

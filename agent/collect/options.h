@@ -34,7 +34,15 @@ struct Capacities {
   uint32_t rules_kib = 8192;
 };
 
+struct ProbedFunction {
+  std::string binary;
+  std::string name;
+};
+
 struct RecordOptions {
+  std::vector<ProbedFunction> traced_functions;
+  bool takes_stacks = true;
+  bool exact = false;
   Target target;
   std::optional<CpuMap> cpus;
   Sampling sampling;

@@ -50,12 +50,29 @@ const Evsel* SamplingLeader(const Group& group) {
 Role RoleOf(const Group& group, const Evsel& member) {
   const Evsel* leader = SamplingLeader(group);
   if (leader == nullptr || member.snapshot) return Role::kCountsOnly;
-  if (&member == leader || (member.can_sample && !group.leader_reads_all)) return Role::kSamples;
+  const bool is_probe = member.hook > Hook::kTracepoint;  // It has no counter to be read.
+  if (&member == leader || is_probe || (member.can_sample && !group.leader_reads_all))
+    return Role::kSamples;
   return &member - group.members.data() < PA_MAX_MEMBERS - 1 ? Role::kReadByLeader
                                                              : Role::kCountsOnly;
 }
 
+bool BelongsToTasks(const Evsel& evsel) {
+  const bool is_part_of_a_clock = evsel.IsClock() && (evsel.exclude_user || evsel.exclude_kernel);
+  return evsel.pmu->kind != PmuKind::kUncore && !evsel.snapshot && !evsel.implicit &&
+         !evsel.IsWait() && !is_part_of_a_clock;
+}
+
+bool IsCarried(const Group& group, const Evsel& member) {
+  return group.leader_reads_all && RoleOf(group, member) == Role::kReadByLeader &&
+         BelongsToTasks(member);
+}
+
 Sampling SamplingOf(const Evsel& evsel, const Sampling& usual) {
+  if (evsel.hook != Hook::kNone && !evsel.IsWait() && evsel.sample_freq == 0) {
+    return {0,
+            evsel.sample_period != 0 ? evsel.sample_period : std::max<uint64_t>(usual.period, 1)};
+  }
   Sampling sampling = evsel.sample_period != 0 || evsel.sample_freq != 0
                           ? Sampling{evsel.sample_freq, evsel.sample_period}
                           : usual;
@@ -69,7 +86,8 @@ Sampling SamplingOf(const Evsel& evsel, const Sampling& usual) {
 }
 
 bool IsPacedInBpf(const Evsel& evsel, const Sampling& usual) {
-  return evsel.pmu->kind == PmuKind::kSoftware && SamplingOf(evsel, usual).period == 0;
+  return evsel.hook == Hook::kNone && evsel.pmu->kind == PmuKind::kSoftware &&
+         SamplingOf(evsel, usual).period == 0;
 }
 
 perf_event_attr BaseAttr(uint32_t type, uint64_t config) {
@@ -84,7 +102,8 @@ perf_event_attr BaseAttr(uint32_t type, uint64_t config) {
 }
 
 perf_event_attr AttrOf(const Group& group, const Evsel& member, const Sampling& usual) {
-  perf_event_attr attr = BaseAttr(member.type, member.config[0]);
+  perf_event_attr attr = member.IsCountedByBpf() ? BaseAttr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY)
+                                                 : BaseAttr(member.type, member.config[0]);
   attr.config1 = member.config[1];
   attr.config2 = member.config[2];
 #ifdef PERF_ATTR_SIZE_VER8
@@ -105,7 +124,8 @@ perf_event_attr AttrOf(const Group& group, const Evsel& member, const Sampling& 
     attr.pinned = group.pinned;
     attr.exclusive = group.exclusive;
   }
-  if (RoleOf(group, member) == Role::kSamples) SetSampling(member, usual, attr);
+  if (RoleOf(group, member) == Role::kSamples && member.hook == Hook::kNone)
+    SetSampling(member, usual, attr);
   return attr;
 }
 

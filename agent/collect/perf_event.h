@@ -18,6 +18,12 @@ enum class Role { kSamples, kReadByLeader, kCountsOnly };
 const Evsel* SamplingLeader(const Group& group);
 Role RoleOf(const Group& group, const Evsel& member);
 
+// Whether its reading on a CPU can be shared out among the tasks that ran there.
+bool BelongsToTasks(const Evsel& evsel);
+
+// With :S, whether a context switch keeps what it has gained for the thread that leaves.
+bool IsCarried(const Group& group, const Evsel& member);
+
 // How often a member that samples does so. Exactly one of the two is set.
 Sampling SamplingOf(const Evsel& evsel, const Sampling& usual);
 

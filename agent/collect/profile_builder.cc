@@ -4,6 +4,7 @@
 
 #include "agent/base/files.h"
 #include "agent/base/text.h"
+#include "agent/profile/names.h"
 #include "agent/unwind/cfi_table.h"
 
 namespace pmuagent {
@@ -93,6 +94,11 @@ class LocationNamer {
   Interner<std::pair<std::string, std::string>> modules_;
 };
 
+double FactorOf(const ScaleFactors& factors, uint32_t cpu, EvselId evsel) {
+  const auto factor = factors.find({cpu, evsel});
+  return factor == factors.end() ? 1 : factor->second;
+}
+
 // A kernel caller's address is that of the return, which may already be the next function's.
 uint64_t FrameToName(const std::vector<uint64_t>& frames, size_t depth) {
   return frames[depth] - (depth > 0 && (frames[depth] & PA_FRAME_KERNEL) != 0 ? 1 : 0);
@@ -133,13 +139,54 @@ void BuildProfile(const RawProfile& raw, const ScaleFactors& factors, const Name
   }
   for (const auto& [key, weight] : raw.sums) {
     const auto& [task, stack, cpu, evsel] = key;
-    const auto factor = factors.find({cpu, evsel});
     profile.samples.push_back(
         {task,
          stack,
          cpu,
          evsel,
-         {ScaleUp(weight.value, factor == factors.end() ? 1 : factor->second), weight.samples}});
+         {ScaleUp(weight.value, FactorOf(factors, cpu, evsel)), weight.samples}});
+  }
+}
+
+void AddExactCounts(const RawProfile& raw, const ScaleFactors& factors,
+                    const std::map<EvselId, uint64_t>& lost, Cgroups& cgroups, Profile& profile) {
+  absl::flat_hash_map<std::pair<Task, EvselId>, uint64_t> sums;
+  for (const auto& [id, process] : raw.exact) {
+    for (const auto& [key, value] : process.counts) {
+      const auto& [cgroup, cpu, evsel] = key;
+      sums[{{id.first, 0, Printable(process.comm), Printable(cgroups.PathOf(cgroup))}, evsel}] +=
+          ScaleUp(value, FactorOf(factors, cpu, evsel));
+    }
+  }
+  for (const auto& [evsel, value] : lost) {
+    if (value != 0) sums[{{0, 0, kLost, kLost}, evsel}] = value;
+  }
+  profile.exact.emplace();
+  for (const auto& [key, value] : sums) profile.exact->push_back({key.first, key.second, value});
+}
+
+void TrimHookFrames(const std::set<EvselId>& events, Profile& profile) {
+  constexpr size_t kMostFrames = 8;
+  const auto is_machinery = [&](uint32_t index) {
+    const Location& location = profile.locations[index];
+    const std::string& name = location.calls.front().function;
+    return location.in_kernel &&
+           (name.starts_with("bpf_trace_run") || name.starts_with("__bpf_trace_") ||
+            name.starts_with("__traceiter_") || name.starts_with("perf_trace_"));
+  };
+  absl::flat_hash_map<uint32_t, uint32_t> trimmed;
+  for (Sample& sample : profile.samples) {
+    if (!events.contains(sample.evsel)) continue;
+    const auto [entry, added] = trimmed.try_emplace(sample.stack, profile.stacks.size());
+    if (added) {
+      Stack stack = profile.stacks[sample.stack];
+      std::vector<uint32_t>& locations = stack.locations;
+      const auto leaves =
+          locations.end() - static_cast<ptrdiff_t>(std::min(locations.size(), kMostFrames));
+      locations.erase(std::find_if(leaves, locations.end(), is_machinery), locations.end());
+      profile.stacks.push_back(std::move(stack));
+    }
+    sample.stack = entry->second;
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -26,5 +27,12 @@ struct NameSources {
 // Names every distinct frame, and fills in the profile's stacks, tasks and scaled samples.
 void BuildProfile(const RawProfile& raw, const ScaleFactors& factors, const NameSources& sources,
                   Profile& profile);
+
+// Fills in the profile's exact totals.
+void AddExactCounts(const RawProfile& raw, const ScaleFactors& factors,
+                    const std::map<EvselId, uint64_t>& lost, Cgroups& cgroups, Profile& profile);
+
+// Takes the frames of the tracing machinery off the leaves of these events' stacks.
+void TrimHookFrames(const std::set<EvselId>& events, Profile& profile);
 
 }  // namespace pmuagent

@@ -34,6 +34,23 @@ struct RawProfile {
     sums[{tasks.Intern({task.pid, task.tid, comm, task.cgroup_id}), stack, cpu, evsel}] += weight;
   }
 
+  void AddExact(const pa_sum_key& key, const pa_sum& sum) {
+    ExactProcess& process = exact[{key.task.pid, key.task.image}];
+    if (sum.first_ns >= process.named_ns) {
+      process.named_ns = sum.first_ns;
+      process.comm.assign(key.task.comm, strnlen(key.task.comm, sizeof(key.task.comm)));
+    }
+    process.counts[{key.task.cgroup_id, key.cpu, key.evsel}] += sum.value;
+  }
+
+  struct ExactProcess {
+    std::string comm;  // The latest.
+    uint64_t named_ns = 0;
+    std::map<std::tuple<uint64_t, uint32_t, EvselId>, uint64_t> counts;  // cgroup, cpu, evsel
+  };
+
+  std::map<std::pair<uint32_t, uint64_t>, ExactProcess> exact;  // By pid and start time.
+  std::map<EvselId, Weight> open_waits;                         // No counter has these.
   Interner<RawStack> stacks;
   Interner<RawTask> tasks;
   absl::flat_hash_map<Key, Weight> sums;

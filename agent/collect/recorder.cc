@@ -6,9 +6,11 @@
 #include <algorithm>
 
 #include "agent/base/files.h"
+#include "agent/collect/call_histograms.h"
 #include "agent/collect/caveats.h"
 #include "agent/collect/host_checks.h"
 #include "agent/collect/host_description.h"
+#include "agent/collect/open_waits.h"
 #include "agent/collect/perf_event.h"
 #include "agent/collect/profile_builder.h"
 
@@ -26,6 +28,35 @@ uint64_t DescriptorsFor(const Plan& plan, size_t cpus) {
       count += member.cpus.size() * (member.can_sample ? 2 : 1);
   }
   return count;
+}
+
+SamplerNeeds NeedsOf(const std::vector<Group>& groups, const Sampling& usual) {
+  constexpr uint64_t kRateOfAPeriod = 4000;  // A guess, for sizing only.
+  SamplerNeeds needs;
+  for (const Group& group : groups) {
+    for (const Evsel& member : group.members) {
+      needs.settings.evsel_count = std::max(needs.settings.evsel_count, member.id + 1);
+      if (RoleOf(group, member) == Role::kCountsOnly) continue;
+      const Sampling sampling = SamplingOf(member, usual);
+      const uint64_t rate = member.IsClock()       ? kNsPerSecond / sampling.period
+                            : sampling.period != 0 ? kRateOfAPeriod
+                                                   : sampling.frequency;
+      needs.samples_per_second += rate * member.cpus.size();
+    }
+  }
+  return needs;
+}
+
+std::set<EvselId> EventsWithHooks(const std::vector<Group>& groups) {
+  std::set<EvselId> ids;
+  for (const Group& group : groups) {
+    for (const Evsel& member : group.members) {
+      const Evsel& trigger =
+          RoleOf(group, member) == Role::kReadByLeader ? *SamplingLeader(group) : member;
+      if (trigger.hook != Hook::kNone) ids.insert(member.id);
+    }
+  }
+  return ids;
 }
 
 absl::Status CheckRates(const Plan& plan, const Sampling& usual) {
@@ -105,32 +136,23 @@ absl::Status Recorder::Agree(const Plan& plan) {
 }
 
 absl::Status Recorder::LoadAndOpen() {
-  constexpr uint64_t kRateOfAPeriod = 4000;  // A guess, for sizing only.
-  uint32_t evsel_count = 1;
-  uint64_t samples_per_second = 0;
-  for (const Group& group : agreement_.groups) {
-    for (const Evsel& member : group.members) {
-      if (RoleOf(group, member) == Role::kCountsOnly) continue;
-      evsel_count = std::max(evsel_count, member.id + 1);
-      const Sampling sampling = SamplingOf(member, options_.sampling);
-      const uint64_t rate = member.IsClock()       ? kNsPerSecond / sampling.period
-                            : sampling.period != 0 ? kRateOfAPeriod
-                                                   : sampling.frequency;
-      samples_per_second += rate * member.cpus.size();
-    }
-  }
-  Fd cgroup;
+  SamplerNeeds needs = NeedsOf(agreement_.groups, options_.sampling);
   if (!options_.target.cgroup.empty()) {
-    ASSIGN_OR_RETURN(cgroup, cgroups_.Open(options_.target.cgroup));
+    ASSIGN_OR_RETURN(const Fd cgroup, cgroups_.Open(options_.target.cgroup));
+    needs.settings.only_cgroup = StatusOf(cgroup).st_ino;
   }
-  ASSIGN_OR_RETURN(sampler_, Sampler::Load(options_, evsel_count, samples_per_second, cgroup));
+  RETURN_IF_ERROR(hooks_.Prepare(needs));
+  ASSIGN_OR_RETURN(sampler_, Sampler::Load(options_, needs));
   for (const uint32_t pid : options_.target.pids) sampler_->ListProcess(pid);
   for (const uint32_t tid : options_.target.tids) sampler_->ListThread(tid);
   RETURN_IF_ERROR(side_band_.WatchNewCpus().status());
   if (options_.keep_cgroup) cgroups_.Scan();
   finisher_.emplace(proc_, processes_, side_band_, *sampler_);
   finisher_->PreloadCommonLibraries();
-  return counters_.emplace(machine_, agreement_.groups, options_, *sampler_, side_band_).Open();
+  for (const std::string& path : hooks_.probed_files()) finisher_->Preload(path);
+  RETURN_IF_ERROR(
+      counters_.emplace(machine_, agreement_.groups, options_, *sampler_, side_band_).Open());
+  return hooks_.Attach(*sampler_);
 }
 
 void Recorder::ExpectCommand(uint32_t pid, const std::string& program) {
@@ -144,11 +166,14 @@ std::vector<uint32_t> Recorder::LiveProcesses() const {
   return pids;
 }
 
-void Recorder::Start() {
+absl::Status Recorder::Start() {
+  RETURN_IF_ERROR(TakeOpenWaits(false));
   started_ns_ = MonotonicNs();
   counters_->Start();
   next_rotation_ns_ = started_ns_ + options_.rotate_ns;
   next_housekeeping_ns_ = started_ns_ + kHousekeepingNs;
+  sampler_->TraceCalls(true);
+  return absl::OkStatus();
 }
 
 absl::Status Recorder::Run(uint64_t until_ns, const std::vector<int>& fds) {
@@ -187,25 +212,39 @@ uint32_t Recorder::InternStack(const pa_task& task, std::vector<uint64_t> frames
   return raw_.stacks.Intern({std::move(frames), complete});
 }
 
+void Recorder::FinishSample(const pa_sample& sample, const StackCopy& copy) {
+  FinishedStack finished = finisher_->Finish(sample, copy);
+  const uint32_t stack = InternStack(sample.task, std::move(finished.frames), finished.complete);
+  for (const pa_delta& delta : std::span(sample.deltas, sample.delta_count)) {
+    raw_.Add(sample.task, stack, sample.cpu, delta.evsel, {delta.value, 1});
+  }
+  ++misses_;
+}
+
 absl::Status Recorder::ReadMessages() {
-  const auto finish = [&](const pa_sample& sample, const StackCopy& copy) {
-    FinishedStack finished = finisher_->Finish(sample, copy);
-    const uint32_t stack = InternStack(sample.task, std::move(finished.frames), finished.complete);
-    for (const pa_delta& delta : std::span(sample.deltas, sample.delta_count)) {
-      raw_.Add(sample.task, stack, sample.cpu, delta.evsel, {delta.value, 1});
-    }
-    ++misses_;
-  };
-  const bool half_full =
-      sampler_->ReadMessages({finish, [&](const pa_task& task) { jit_.Track(task); },
-                              [&](const pa_python_code& code) { python_.Add(code); }});
-  return half_full ? Drain() : absl::OkStatus();
+  sampler_->ReadMessages(
+      {[&](const pa_sample& sample, const StackCopy& copy) { FinishSample(sample, copy); },
+       [&](const pa_task& task) { jit_.Track(task); },
+       [&](const pa_python_code& code) { python_.Add(code); }});
+  return sampler_->wants_drain() ? Drain() : absl::OkStatus();
+}
+
+// What has passed of a wait before the start does not count.
+absl::Status Recorder::TakeOpenWaits(bool counts) {
+  if (sampler_->settings().follows_waits == 0) return absl::OkStatus();
+  return VisitOpenWaits(*sampler_, proc_, [&](const pa_sample& sample, const StackCopy& copy) {
+    if (!counts) return;
+    FinishSample(sample, copy);
+    for (const pa_delta& delta : std::span(sample.deltas, sample.delta_count))
+      raw_.open_waits[delta.evsel] += {delta.value, 1};
+  });
 }
 
 absl::Status Recorder::Drain() {
   jit_.UpdateMaps();
   return sampler_->Drain([&](const pa_sum_key& key, const pa_sum& sum,
                              std::span<const uint64_t> frames, bool complete) {
+    if (key.stack_id == PA_EXACT_STACK_ID) return raw_.AddExact(key, sum);
     const uint32_t stack = InternStack(key.task, {frames.begin(), frames.end()}, complete);
     raw_.Add(key.task, stack, key.cpu, key.evsel, {sum.value, sum.samples});
   });
@@ -223,8 +262,11 @@ absl::Status Recorder::KeepHouse() {
 }
 
 absl::Status Recorder::Stop() {
+  sampler_->TraceCalls(false);
+  RETURN_IF_ERROR(TakeOpenWaits(true));
   stopped_ns_ = MonotonicNs();
   counters_->Stop();
+  hooks_.Detach();
   side_band_.CatchUp();
   while (sampler_->has_messages()) RETURN_IF_ERROR(ReadMessages());
   return Drain();
@@ -238,7 +280,14 @@ Profile Recorder::Finish() {
                   .events = agreement_.events,
                   .hosts = {DescribeHost(machine_)}};
   const ScaleFactors factors = counters_->Settle(profile.events);
-  for (Event& event : profile.events) event.duration_ns = event.Counted() ? profile.duration_ns : 0;
+  for (Event& event : profile.events) {
+    event.duration_ns = event.Counted() ? profile.duration_ns : 0;
+    event.has_exact &= event.Counted();
+    const Weight open = raw_.open_waits[event.id];
+    event.books += {.total = open.value, .attributed = open.value};
+    event.scaled_total += open.value;
+    event.samples += open.samples;
+  }
   profile.agent = sampler_->Counts();
   profile.agent.samples_finished_in_agent = misses_;
   profile.agent.rule_chunks_loaded = finisher_->chunks_loaded();
@@ -247,19 +296,22 @@ Profile Recorder::Finish() {
   profile.warnings.insert(profile.warnings.end(), finisher_->warnings().begin(),
                           finisher_->warnings().end());
   jit_.UpdateMaps();
-  if (jit_.passed_a_limit())
-    profile.warnings.emplace_back(
-        "some JIT code has no names: its perf maps are too many or too large");
-  if (finisher_->binaries().is_full()) {
-    profile.warnings.emplace_back(
-        "too many binaries ran, so the last ones have no names or whole stacks; shorten the run");
-  }
   BuildProfile(raw_, factors,
                {proc_, finisher_->binaries(), side_band_.kernel_code(), jit_, python_,
                 options_.keep_cgroup ? &cgroups_ : nullptr, options_.naming},
                profile);
-  for (std::string& caveat : FindCaveats(profile)) profile.warnings.push_back(std::move(caveat));
+  TrimHookFrames(EventsWithHooks(agreement_.groups), profile);
+  if (options_.exact)
+    AddExactCounts(raw_, factors, counters_->ExactCountsLost(), cgroups_, profile);
+  const LimitsMet limits{jit_.passed_a_limit(), finisher_->binaries().is_full(),
+                         sampler_->waits_without_room()};
+  for (std::string& caveat : FindCaveats(profile, limits))
+    profile.warnings.push_back(std::move(caveat));
   return profile;
+}
+
+std::vector<TracedFunction> Recorder::ReadCalls(Profile& finished) const {
+  return ReadCallHistograms(*sampler_, options_.traced_functions, finished);
 }
 
 }  // namespace pmuagent

@@ -7,9 +7,11 @@
 #include <vector>
 
 #include "agent/collect/counter_set.h"
+#include "agent/collect/hooks.h"
 #include "agent/collect/miss_finisher.h"
 #include "agent/collect/negotiation.h"
 #include "agent/collect/raw_profile.h"
+#include "agent/profile/calls.h"
 #include "agent/symbols/jit_names.h"
 #include "agent/symbols/python_codes.h"
 
@@ -31,11 +33,12 @@ class Recorder {
   // The target's processes that have not ended, if it is given by pid or as a command.
   std::vector<uint32_t> LiveProcesses() const;
 
-  void Start();
+  absl::Status Start();
   // Collects until that time, or until one of `fds` is readable.
   absl::Status Run(uint64_t until_ns, const std::vector<int>& fds);
   absl::Status Stop();
   Profile Finish();
+  std::vector<TracedFunction> ReadCalls(Profile& finished) const;
 
   uint64_t started_ns() const { return started_ns_; }
   uint64_t samples() const { return sampler_->Counts().samples_finished_in_kernel + misses_; }
@@ -46,6 +49,8 @@ class Recorder {
   absl::Status Agree(const Plan& plan);
   absl::Status LoadAndOpen();
   absl::Status ReadMessages();
+  void FinishSample(const pa_sample& sample, const StackCopy& copy);
+  absl::Status TakeOpenWaits(bool counts);
   absl::Status Drain();
   uint32_t InternStack(const pa_task& task, std::vector<uint64_t> frames, bool complete);
   absl::Status KeepHouse();
@@ -60,6 +65,7 @@ class Recorder {
   std::unique_ptr<Sampler> sampler_;
   std::optional<MissFinisher> finisher_;
   std::optional<CounterSet> counters_;
+  Hooks hooks_{machine_, agreement_.groups, options_};
   JitNames jit_{proc_};
   PythonCodes python_;
   RawProfile raw_;

@@ -80,18 +80,16 @@ absl::Status TakeAll(const bpf_map* map, const Visitor& visit) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Sampler>> Sampler::Load(const RecordOptions& options,
-                                                       uint32_t evsel_count,
-                                                       uint64_t samples_per_second,
-                                                       const Fd& cgroup) {
+                                                       const SamplerNeeds& needs) {
   libbpf_set_print(LogLibbpf);
   std::unique_ptr<Sampler> sampler(new Sampler);
   sampler->bpf_ = sampler_bpf__open();
   if (sampler->bpf_ == nullptr) return BpfFailure("open the BPF programs", errno);
-  RETURN_IF_ERROR(sampler->Configure(options, evsel_count, samples_per_second));
+  RETURN_IF_ERROR(sampler->Configure(options, needs));
   if (const int error = sampler_bpf__load(sampler->bpf_))
     return BpfFailure("load the BPF programs", -error);
   RETURN_IF_ERROR(sampler->MapArrays());
-  RETURN_IF_ERROR(sampler->Start(cgroup));
+  RETURN_IF_ERROR(sampler->Start());
   return sampler;
 }
 
@@ -100,22 +98,22 @@ Sampler::~Sampler() {
   sampler_bpf__destroy(bpf_);
 }
 
-absl::Status Sampler::Configure(const RecordOptions& options, uint32_t evsel_count,
-                                uint64_t samples_per_second) {
+absl::Status Sampler::Configure(const RecordOptions& options, const SamplerNeeds& needs) {
+  const uint64_t samples_per_second = needs.samples_per_second;
   const int cpus = libbpf_num_possible_cpus();
   if (cpus <= 0) return SystemFailure("read /sys/devices/system/cpu/possible", -cpus);
   cpu_count_ = cpus;
   const Target& target = options.target;
   const Capacities& sizes = options.capacities;
   pa_settings& settings = bpf_->rodata->settings;
-  settings = {.evsel_count = evsel_count,
-              .only_listed_processes = target.command || !target.pids.empty(),
-              .only_listed_threads = !target.tids.empty(),
-              .only_cgroup = !target.cgroup.empty(),
-              .keep_tid = options.keep_tid,
-              .frame_pointers_only = options.frame_pointers_only,
-              .hash_seed = std::random_device()(),
-              .address_mask = AddressMask()};
+  settings = needs.settings;
+  settings.only_listed_processes = target.command || !target.pids.empty();
+  settings.only_listed_threads = !target.tids.empty();
+  settings.workers_per_cpu = needs.programs.empty() ? 1 : PA_MAX_WORKERS_PER_CPU;
+  settings.keep_tid = options.keep_tid;
+  settings.frame_pointers_only = options.frame_pointers_only;
+  settings.hash_seed = std::random_device()();
+  settings.address_mask = AddressMask();
   if (!target.comm.empty()) {
     ASSIGN_OR_RETURN(settings.comm, CompileCommGlob(target.comm));
   }
@@ -130,11 +128,37 @@ absl::Status Sampler::Configure(const RecordOptions& options, uint32_t evsel_cou
                           : std::clamp<uint64_t>(samples_per_second * 4096, 4 << 20, 16 << 20));
   bpf_->rodata->page_shift = std::countr_zero(static_cast<unsigned>(getpagesize()));
 
+  SizeMaps(sizes);
+  bpf_program__set_autoload(bpf_->progs.follow_fork, settings.only_listed_processes != 0 ||
+                                                         settings.only_listed_threads != 0);
+  bpf_program__set_autoload(bpf_->progs.follow_exec, target.command);
+  for (const std::string& name : needs.programs) {
+    bpf_program* program = bpf_object__find_program_by_name(bpf_->obj, name.c_str());
+    bpf_program__set_autoload(program, true);
+    bpf_program__set_autoattach(program, false);
+  }
+  return absl::OkStatus();
+}
+
+const pa_settings& Sampler::settings() const { return bpf_->rodata->settings; }
+
+void Sampler::SizeMaps(const Capacities& sizes) {
+  constexpr uint32_t kThreads = 32768;
+  const pa_settings& settings = this->settings();
+  const auto if_used = [](uint32_t used, uint32_t entries) { return used != 0 ? entries : 1; };
+  const uint32_t evsel_count = settings.evsel_count;
+  const uint32_t workers = cpu_count_ * settings.workers_per_cpu;
   const auto& maps = bpf_->maps;
   const uint32_t id_words = PA_PID_LIMIT / 64;
   const std::initializer_list<std::pair<bpf_map*, uint64_t>> entries = {
-      {maps.scratches, cpu_count_},
-      {maps.cpus, cpu_count_},
+      {maps.scratches, workers},
+      {maps.workers, workers},
+      {maps.rule_caches, workers},
+      {maps.carried, if_used(settings.carries_counts, kThreads)},
+      {maps.waits, if_used(settings.follows_waits, 2 * kThreads)},
+      {maps.calling_threads, if_used(settings.traced_function_count, kThreads)},
+      {maps.open_calls, if_used(settings.traced_function_count, kThreads)},
+      {maps.traced_functions, std::max(settings.traced_function_count, 1U)},
       {maps.messages, settings.ring_bytes},
       {maps.listed_processes, settings.only_listed_processes != 0 ? id_words : 1},
       {maps.listed_threads, settings.only_listed_threads != 0 ? id_words : 1},
@@ -152,15 +176,12 @@ absl::Status Sampler::Configure(const RecordOptions& options, uint32_t evsel_cou
   for (bpf_map* words : {maps.stack_words_0, maps.stack_words_1}) {
     bpf_map__set_value_size(words, (settings.stack_word_capacity + PA_MAX_FRAMES + 1) * 8);
   }
-  bpf_program__set_autoload(bpf_->progs.follow_fork, settings.only_listed_processes != 0 ||
-                                                         settings.only_listed_threads != 0);
-  bpf_program__set_autoload(bpf_->progs.follow_exec, target.command);
-  return absl::OkStatus();
 }
 
 absl::Status Sampler::MapArrays() {
   const auto& maps = bpf_->maps;
-  for (const auto& [memory, map] : {std::pair{&cpus_, maps.cpus},
+  for (const auto& [memory, map] : {std::pair{&workers_, maps.workers},
+                                    {&traced_functions_, maps.traced_functions},
                                     {&counters_, maps.counters},
                                     {&listed_processes_, maps.listed_processes},
                                     {&listed_threads_, maps.listed_threads},
@@ -173,15 +194,10 @@ absl::Status Sampler::MapArrays() {
   return absl::OkStatus();
 }
 
-absl::Status Sampler::Start(const Fd& cgroup) {
+absl::Status Sampler::Start() {
   if (const int error = RunNow(bpf_->progs.learn_agent_namespace, 0))
     return BpfFailure("run a BPF program", -error);
-  const uint32_t index = 0;
-  const int cgroup_fd = cgroup.get();
-  if (cgroup.valid() && bpf_map_update_elem(bpf_map__fd(bpf_->maps.target_cgroup), &index,
-                                            &cgroup_fd, BPF_ANY) != 0) {
-    return BpfFailure("filter by that cgroup", errno);
-  }
+
   if (const int error = sampler_bpf__attach(bpf_)) return BpfFailure("follow forks", -error);
   messages_ = ring_buffer__new(bpf_map__fd(bpf_->maps.messages), OnMessage, this, nullptr);
   return messages_ == nullptr ? BpfFailure("map the ring buffer", errno) : absl::OkStatus();
@@ -213,22 +229,71 @@ absl::Status Sampler::ShareCounter(int cpu, EvselId id, const Fd& event) {
   return error != 0 ? BpfFailure("let BPF read a counter", -error) : absl::OkStatus();
 }
 
+absl::Status Sampler::AssignSyscall(uint32_t number, bool at_exit, EvselId id) {
+  const uint32_t key = 2 * number + (at_exit ? 1 : 0);
+  const uint32_t value = id + 1;
+  const int error =
+      bpf_map_update_elem(bpf_map__fd(bpf_->maps.syscall_evsels), &key, &value, BPF_ANY);
+  return error != 0 ? BpfFailure("describe an event", -error) : absl::OkStatus();
+}
+
+int Sampler::ProgramFd(const std::string& name) const {
+  return bpf_program__fd(bpf_object__find_program_by_name(bpf_->obj, name.c_str()));
+}
+
+absl::StatusOr<Fd> Sampler::AttachToRawTracepoint(const std::string& program,
+                                                  const std::string& tracepoint) {
+  Fd link(bpf_raw_tracepoint_open(tracepoint.c_str(), ProgramFd(program)));
+  if (!link.valid()) return BpfFailure("attach BPF to " + tracepoint, errno);
+  return link;
+}
+
+void Sampler::EndTimeSlices(const CpuMap& cpus) {
+  if (settings().counts_exactly == 0) return;
+  for (const int cpu : cpus) {
+    bpf_test_run_opts run{
+        .sz = sizeof(run), .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = static_cast<uint32_t>(cpu)};
+    bpf_prog_test_run_opts(bpf_program__fd(bpf_->progs.end_slice_now), &run);
+  }
+}
+
+absl::StatusOr<Fd> Sampler::IterateWaitingThreads() {
+  const Fd link(bpf_link_create(bpf_program__fd(bpf_->progs.visit_waiting_thread), 0,
+                                BPF_TRACE_ITER, nullptr));
+  Fd iterator(link.valid() ? bpf_iter_create(link.get()) : -1);
+  if (!iterator.valid()) return BpfFailure("look for waiting threads", errno);
+  return iterator;
+}
+
+bool Sampler::StillWaits(const pa_sample& open_wait) const {
+  pa_wait wait{};
+  bpf_map_lookup_elem(bpf_map__fd(bpf_->maps.waits), &open_wait.wait_key, &wait);
+  return wait.since_ns == open_wait.time_ns;
+}
+
+uint64_t Sampler::waits_without_room() const { return bpf_->bss->state.waits_without_room; }
+
+void Sampler::TraceCalls(bool on) { bpf_->bss->state.traces_calls = on; }
+
 // libbpf's own attach would enable the event before its group is whole.
-absl::StatusOr<Fd> Sampler::Attach(EvselId id, const Fd& event) {
+absl::StatusOr<Fd> Sampler::AttachToEvent(const std::string& program, uint64_t cookie,
+                                          const Fd& event) {
   bpf_link_create_opts link_options;
   std::memset(&link_options, 0, sizeof(link_options));
   link_options.sz = sizeof(link_options);
-  link_options.perf_event.bpf_cookie = id;
-  Fd link(bpf_link_create(bpf_program__fd(bpf_->progs.on_overflow), event.get(), BPF_PERF_EVENT,
-                          &link_options));
+  link_options.perf_event.bpf_cookie = cookie;
+  Fd link(bpf_link_create(ProgramFd(program), event.get(), BPF_PERF_EVENT, &link_options));
   if (!link.valid()) return BpfFailure("attach BPF to an event", errno);
   return link;
 }
 
 pa_counter Sampler::TakeCounter(int cpu, EvselId id) {
   WaitForRunningPrograms();
-  return std::exchange(
-      counters_.As<pa_counter>()[pa_counter_slot(cpu, id, bpf_->rodata->settings.evsel_count)], {});
+  return std::exchange(CounterOf(cpu, id), {});
+}
+
+pa_counter& Sampler::CounterOf(int cpu, EvselId id) const {
+  return counters_.As<pa_counter>()[pa_counter_slot(cpu, id, settings().evsel_count)];
 }
 
 std::optional<pa_file_key> Sampler::KeyOf(const Fd& file) {
@@ -281,32 +346,30 @@ int Sampler::OnMessage(void* self, void* data, size_t size) {
   const uint64_t kind = *static_cast<const uint64_t*>(data);
   if (kind == PA_MESSAGE_MISS) {
     const auto* sample = static_cast<const pa_sample*>(data);
-    const StringView copy(reinterpret_cast<const char*>(sample + 1), size - sizeof(*sample));
+    const StringView copy(static_cast<const char*>(data) + size - sample->copy_bytes,
+                          sample->copy_bytes);
     sampler.listener_->on_miss(*sample, {sample->copy_address, copy, sample->readable_pages});
   } else if (kind == PA_MESSAGE_JIT) {
     sampler.listener_->on_jit(static_cast<const pa_jit_notice*>(data)->task);
   } else if (kind == PA_MESSAGE_PYTHON_CODE) {
     sampler.listener_->on_python_code(*static_cast<const pa_python_code*>(data));
-  } else {
-    sampler.drain_requested_ = true;
   }
   // An error stops libbpf after this message, which it has consumed.
   return MonotonicNs() < sampler.reading_until_ns_ ? 0 : -EINTR;
 }
 
-bool Sampler::ReadMessages(const Listener& listener) {
+void Sampler::ReadMessages(const Listener& listener) {
   listener_ = &listener;
   reading_until_ns_ = MonotonicNs() + kLongestReadNs;
   ring_buffer__consume(messages_);
-  return std::exchange(drain_requested_, false);
 }
 
 void Sampler::WaitForRunningPrograms() const {
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  for (const pa_cpu& cpu : cpus_.As<pa_cpu>()) {
-    const uint64_t sequence = __atomic_load_n(&cpu.sequence, __ATOMIC_ACQUIRE);
-    while (sequence % 2 == 1 && __atomic_load_n(&cpu.sequence, __ATOMIC_ACQUIRE) == sequence)
-      sched_yield();
+  for (const pa_worker& worker : workers_.As<pa_worker>()) {
+    const uint64_t sequence = __atomic_load_n(&worker.sequence, __ATOMIC_ACQUIRE);
+    while (sequence % 2 == 1 && __atomic_load_n(&worker.sequence, __ATOMIC_ACQUIRE) == sequence)
+      usleep(10);
   }
 }
 
@@ -314,7 +377,7 @@ absl::Status Sampler::Drain(const SumHandler& on_sum) {
   pa_state& state = bpf_->bss->state;
   const uint32_t buffer = __atomic_fetch_xor(&state.active_buffer, 1, __ATOMIC_SEQ_CST);
   WaitForRunningPrograms();
-  if (state.use[buffer].stack_words == 0) return absl::OkStatus();
+  if (state.use[buffer].stack_words == 0 && state.use[buffer].sums == 0) return absl::OkStatus();
 
   absl::flat_hash_map<uint64_t, uint64_t> first_words;
   RETURN_IF_ERROR(
@@ -324,6 +387,7 @@ absl::Status Sampler::Drain(const SumHandler& on_sum) {
   RETURN_IF_ERROR((TakeAll<pa_sum_key, pa_sum>(
       buffer == 0 ? bpf_->maps.sums_0 : bpf_->maps.sums_1,
       [&](const pa_sum_key& key, const pa_sum& sum) {
+        if (key.stack_id == PA_EXACT_STACK_ID) return on_sum(key, sum, {}, true);
         const uint64_t first = first_words.at(key.stack_id);
         const auto header = std::bit_cast<pa_stack_header>(words[first]);
         on_sum(key, sum, words.subspan(first + 1, header.frame_count), header.complete != 0);
@@ -334,9 +398,9 @@ absl::Status Sampler::Drain(const SumHandler& on_sum) {
 
 AgentCounts Sampler::Counts() const {
   AgentCounts counts;
-  for (const pa_cpu& cpu : cpus_.As<pa_cpu>()) {
-    counts.samples_finished_in_kernel += cpu.finished_in_kernel;
-    counts.samples_cut_for_lack_of_room += cpu.cut_for_lack_of_room;
+  for (const pa_worker& worker : workers_.As<pa_worker>()) {
+    counts.samples_finished_in_kernel += worker.finished_in_kernel;
+    counts.samples_cut_for_lack_of_room += worker.cut_for_lack_of_room;
   }
   return counts;
 }

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -21,6 +22,13 @@ struct ring_buffer;
 
 namespace pmuagent {
 
+// What a run needs beyond what its options say.
+struct SamplerNeeds {
+  pa_settings settings{};  // The number of evsels, the cgroup, and those for hooks.
+  uint64_t samples_per_second = 0;
+  std::set<std::string> programs;  // Of those that are loaded only on demand.
+};
+
 // The loaded BPF programs and their maps. Nothing is pinned, so all of it ends with the process.
 class Sampler {
  public:
@@ -32,11 +40,8 @@ class Sampler {
   using SumHandler = std::function<void(const pa_sum_key&, const pa_sum&,
                                         std::span<const uint64_t> frames, bool complete)>;
 
-  // `cgroup` is the target's, if it has one.
   static absl::StatusOr<std::unique_ptr<Sampler>> Load(const RecordOptions& options,
-                                                       uint32_t evsel_count,
-                                                       uint64_t samples_per_second,
-                                                       const Fd& cgroup);
+                                                       const SamplerNeeds& needs);
   Sampler(const Sampler&) = delete;
   Sampler& operator=(const Sampler&) = delete;
   ~Sampler();
@@ -47,13 +52,29 @@ class Sampler {
   void ListAtItsExec(uint32_t pid);
   std::vector<uint32_t> ListedProcesses() const;
 
-  // Counters. The descriptor that Attach returns keeps the program on the event.
+  const pa_settings& settings() const;
+
+  // A program stays attached for as long as its descriptor is open.
+  absl::StatusOr<Fd> AttachToEvent(const std::string& program, uint64_t cookie, const Fd& event);
+  absl::StatusOr<Fd> AttachToRawTracepoint(const std::string& program,
+                                           const std::string& tracepoint);
+
+  // Counters.
   absl::Status DescribeEvsel(EvselId id, const pa_evsel& evsel);
   absl::Status ShareCounter(int cpu, EvselId id, const Fd& event);
-  absl::StatusOr<Fd> Attach(EvselId id, const Fd& event);
+  absl::Status AssignSyscall(uint32_t number, bool at_exit, EvselId id);
+  void Arm(int cpu, EvselId id, bool armed) { CounterOf(cpu, id).armed = armed; }
+  void EndTimeSlices(const CpuMap& cpus);
   // Takes a stopped counter's books and leaves them empty.
   pa_counter TakeCounter(int cpu, EvselId id);
-  int possible_cpus() const { return static_cast<int>(cpu_count_); }
+  // Waits and calls.
+  absl::StatusOr<Fd> IterateWaitingThreads();
+  bool StillWaits(const pa_sample& open_wait) const;
+  uint64_t waits_without_room() const;
+  void TraceCalls(bool on);
+  std::span<const pa_traced_function> traced_functions() const {
+    return traced_functions_.As<pa_traced_function>();
+  }
 
   // Rules.
   std::optional<pa_file_key> KeyOf(const Fd& file);
@@ -64,8 +85,8 @@ class Sampler {
 
   // Samples.
   int message_fd() const;
-  // Returns whether BPF asked for a drain. It stops early rather than starve its caller.
-  bool ReadMessages(const Listener& listener);
+  // It stops early rather than starve its caller.
+  void ReadMessages(const Listener& listener);
   bool has_messages() const;
   bool wants_drain() const;
   absl::Status Drain(const SumHandler& on_sum);
@@ -73,22 +94,24 @@ class Sampler {
 
  private:
   Sampler() = default;
-  absl::Status Configure(const RecordOptions& options, uint32_t evsel_count,
-                         uint64_t samples_per_second);
+  absl::Status Configure(const RecordOptions& options, const SamplerNeeds& needs);
+  void SizeMaps(const Capacities& sizes);
+  int ProgramFd(const std::string& name) const;
+  pa_counter& CounterOf(int cpu, EvselId id) const;
   absl::Status MapArrays();
-  absl::Status Start(const Fd& cgroup);
+  absl::Status Start();
   void WaitForRunningPrograms() const;
   static int OnMessage(void* self, void* data, size_t size);
 
   sampler_bpf* bpf_ = nullptr;
   ring_buffer* messages_ = nullptr;
   uint32_t cpu_count_ = 0;
-  SharedMemory cpus_, counters_, listed_processes_, listed_threads_, rule_arena_;
+  SharedMemory workers_, traced_functions_, counters_, listed_processes_, listed_threads_,
+      rule_arena_;
   std::array<SharedMemory, 2> stack_words_;
 
   const Listener* listener_ = nullptr;
   uint64_t reading_until_ns_ = 0;
-  bool drain_requested_ = false;
 };
 
 }  // namespace pmuagent

@@ -49,7 +49,7 @@ std::string SymbolReader::NameAt(uint32_t offset) const {
 }
 
 std::optional<Elf64_Sym> SymbolReader::Find(StringView name) const {
-  const std::string names = elf_->ReadSection(names_);
+  const std::string names = ReadNames();
   const std::string terminated = absl::StrCat(name, StringView("", 1));
   std::optional<Elf64_Sym> found;
   ForEach([&](const Elf64_Sym& symbol) {

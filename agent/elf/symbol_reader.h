@@ -20,6 +20,8 @@ class SymbolReader {
   std::optional<Elf64_Sym> At(uint64_t index) const;
   std::string NameAt(uint32_t offset) const;
 
+  std::string ReadNames() const { return elf_->ReadSection(names_); }
+
   // The symbol that this file defines under a name.
   std::optional<Elf64_Sym> Find(StringView name) const;
 

@@ -16,7 +16,22 @@ namespace pmuagent {
 using EvselId = uint32_t;
 
 // What an event measures, as far as the choice of a ratio depends on it.
-enum class Meaning { kOther, kClock, kCycles, kInstructions, kMisses };
+enum class Meaning { kOther, kClock, kCycles, kInstructions, kMisses, kWait };
+
+// What runs BPF for an event that does not overflow. From kTracepoint on, BPF also does the
+// counting.
+enum class Hook {
+  kNone,
+  kRawTracepoint,
+  kSyscallEnter,
+  kSyscallExit,
+  kTracepoint,
+  kKprobe,
+  kUprobe,
+  kUsdt,
+  kSleep,
+  kRunQueue
+};
 
 // One event on one PMU.
 struct Evsel {
@@ -50,6 +65,16 @@ struct Evsel {
   bool snapshot = false;
   bool can_sample = false;
 
+  Hook hook = Hook::kNone;
+  std::string hook_binary;
+  std::string hook_name;  // A function, `system:event` or `provider:name`.
+
+  bool IsCountedByBpf() const { return hook >= Hook::kTracepoint; }
+  bool IsWait() const { return hook >= Hook::kSleep; }
+  std::string PmuName() const {
+    if (IsWait()) return "scheduler";
+    return hook == Hook::kKprobe ? "kprobe" : hook > Hook::kKprobe ? "uprobe" : pmu->name;
+  }
   bool IsSoftware() const { return type == PERF_TYPE_SOFTWARE && pmu->kind == PmuKind::kSoftware; }
   bool IsClock() const {
     return IsSoftware() &&

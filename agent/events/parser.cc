@@ -125,8 +125,11 @@ class Parser {
   absl::StatusOr<EventSyntax> Event() {
     EventSyntax event{.name = TakeWord()};
     if (event.name.text.empty()) return Unexpected("an event");
-    if (absl::EqualsIgnoreCase(event.name.text, "mem") && Take(':')) {
+    const std::string kind = absl::AsciiStrToLower(event.name.text);
+    if (kind == "mem" && Take(':')) {
       ASSIGN_OR_RETURN(event.breakpoint, Breakpoint());
+    } else if ((kind == "uprobe" || kind == "usdt" || kind == "kprobe") && Take(':')) {
+      ASSIGN_OR_RETURN(event.probe, Probe(kind));
     } else {
       Qualifiers(event);
     }
@@ -158,6 +161,43 @@ class Parser {
       }
       event.qualifiers.push_back(std::move(word));
     }
+  }
+
+  // A name may hold `::` and, in Go, slashes. A slash begins the terms if a `=` follows its word.
+  std::string TakeProbeName() {
+    Peek();
+    const size_t start = position_;
+    for (; position_ < text_.size(); ++position_) {
+      const StringView rest = text_.substr(position_);
+      if (absl::StartsWith(rest, "::")) {
+        ++position_;
+      } else if (rest[0] == '/'
+                     ? absl::StartsWith(
+                           rest.substr(std::min(rest.find_first_of("=/,:.", 1), rest.size())), "=")
+                     : absl::StrContains(",:{}<>", rest[0]) || !absl::ascii_isgraph(rest[0])) {
+        break;
+      }
+    }
+    return TextSince(start);
+  }
+
+  absl::StatusOr<ProbeSyntax> Probe(const std::string& kind) {
+    ProbeSyntax probe{kind};
+    if (kind != "kprobe") {
+      const size_t start = position_;
+      position_ = std::min(text_.find_first_of(":,", start), text_.size());
+      probe.binary = TextSince(start);
+      if (probe.binary.empty() || !Take(':'))
+        return Unexpected(kind == "usdt" ? "BINARY:PROVIDER:NAME" : "BINARY:FUNCTION");
+    }
+    if (kind == "usdt") {
+      probe.name = TakeProbeName() + ":";
+      if (!Take(':')) return Unexpected("a colon and the probe's name");
+    }
+    const std::string name = TakeProbeName();
+    if (name.empty()) return Unexpected("a name");
+    probe.name += name;
+    return probe;
   }
 
   absl::StatusOr<BreakpointSyntax> Breakpoint() {

@@ -10,6 +10,7 @@
 #include "agent/events/grouping.h"
 #include "agent/events/parser.h"
 #include "agent/events/resolver.h"
+#include "agent/events/terms.h"
 
 namespace pmuagent {
 namespace {
@@ -32,6 +33,12 @@ absl::Status ApplyModifiers(const Modifiers& own, const Modifiers& of_group, Evs
   if (evsel.precise_ip > 3) {
     return ErrorAt(of_group.Has('p') ? of_group.position : own.position,
                    "the precise level is above 3; use at most three p's, the group's included");
+  }
+  // A probe is hit where it was put, so a group's :u or :p says nothing about it.
+  if (evsel.hook > Hook::kTracepoint) {
+    evsel.exclude_user = evsel.exclude_kernel = evsel.exclude_hv = evsel.highest_precision = false;
+    evsel.exclude_idle = evsel.exclude_host = evsel.exclude_guest = false;
+    evsel.precise_ip = 0;
   }
   if (!evsel.named_by_user) evsel.name = NameWithModifiers(evsel.name, evsel);
   return absl::OkStatus();
@@ -187,6 +194,19 @@ absl::StatusOr<Plan> PlanEvents(const Machine& machine, const std::vector<std::s
   Planner planner(machine, strict);
   for (const std::string& spec : specs) RETURN_IF_ERROR(PointAtError(planner.AddList(spec), spec));
   return std::move(planner).Finish();
+}
+
+void AddWaitEvents(const Machine& machine, Plan& plan) {
+  EvselId id = plan.groups.back().members.back().id;
+  Group& group = plan.groups.emplace_back(Group{.pinned = true});
+  for (const auto& [hook, name] :
+       {std::pair{Hook::kSleep, "off-cpu"}, {Hook::kRunQueue, "run-queue"}}) {
+    Evsel& evsel = group.members.emplace_back(EvselOfHook(machine, hook));
+    evsel.origin = evsel.id = ++id;
+    evsel.requested = evsel.name = name;
+    evsel.unit = "ns";
+    evsel.meaning = Meaning::kWait;
+  }
 }
 
 std::string NameWithModifiers(StringView base, const Evsel& evsel) {

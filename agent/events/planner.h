@@ -17,6 +17,9 @@ inline constexpr size_t kMaxEvsels = 4096;
 absl::StatusOr<Plan> PlanEvents(const Machine& machine, const std::vector<std::string>& specs,
                                 bool strict);
 
+// Adds the columns of --off-cpu, as a group of their own.
+void AddWaitEvents(const Machine& machine, Plan& plan);
+
 // `base` with the modifiers that change what the evsel counts: `cycles:u`, `cpu/event=1/k`.
 std::string NameWithModifiers(StringView base, const Evsel& evsel);
 

@@ -27,6 +27,7 @@ class Resolver {
 
   absl::StatusOr<Evsels> Resolve() {
     if (event_.breakpoint) return Breakpoint(*event_.breakpoint);
+    if (event_.probe) return Probe(*event_.probe);
     if (!event_.qualifiers.empty()) return Qualified();
     if (const auto generic = FindGenericEvent(name_)) return Generic(*generic);
     if (event_.terms) {
@@ -150,6 +151,9 @@ class Resolver {
       for (const Tracepoint& tracepoint : machine_.MatchTracepoints(name_, first.text)) {
         Evsel evsel = BlankEvsel(*machine_.FindPmu("tracepoint"));
         evsel.config[0] = tracepoint.id;
+        evsel.hook = Hook::kTracepoint;
+        evsel.hook_name = tracepoint.name;
+        evsel.can_sample = true;
         RETURN_IF_ERROR(Add(evsel, tracepoint.name, evsels));
       }
       if (!evsels.empty()) return evsels;
@@ -172,6 +176,19 @@ class Resolver {
     }
     ASSIGN_OR_RETURN(evsels, Vendor(whole));
     if (evsels.empty()) return UnknownTracepoint(whole);
+    return evsels;
+  }
+
+  absl::StatusOr<Evsels> Probe(const ProbeSyntax& probe) {
+    Evsel evsel = EvselOfHook(machine_, probe.kind == "kprobe" ? Hook::kKprobe
+                                        : probe.kind == "usdt" ? Hook::kUsdt
+                                                               : Hook::kUprobe);
+    evsel.hook_binary = probe.binary;
+    evsel.hook_name = probe.name;
+    Evsels evsels;
+    const std::string name =
+        absl::StrCat(probe.kind, ":", probe.binary, probe.binary.empty() ? "" : ":", probe.name);
+    RETURN_IF_ERROR(Add(evsel, Printable(name), evsels));
     return evsels;
   }
 
@@ -251,7 +268,7 @@ absl::StatusOr<std::vector<Evsel>> ResolveEvent(const Machine& machine, const Ev
       evsel.meaning = Meaning::kClock;
       evsel.unit = "ns";
     }
-    if (evsel.IsSoftware() &&
+    if (evsel.IsSoftware() && evsel.hook == Hook::kNone &&
         (evsel.config[0] == PERF_COUNT_SW_DUMMY || evsel.config[0] == PERF_COUNT_SW_BPF_OUTPUT)) {
       evsel.can_sample = false;  // It never overflows, so it must not be left to read others.
     }

@@ -34,7 +34,14 @@ struct BreakpointSyntax {
   Word access;
 };
 
-// `name`, `name/terms/`, `system:event` or `mem:...`, with modifiers.
+// `uprobe:BINARY:FUNCTION`, `usdt:BINARY:PROVIDER:NAME` or `kprobe:FUNCTION`.
+struct ProbeSyntax {
+  std::string kind;  // In lower case.
+  std::string binary;
+  std::string name;
+};
+
+// `name`, `name/terms/`, `system:event`, `mem:...` or a probe, with modifiers.
 struct EventSyntax {
   std::string text;       // As typed.
   std::string bare_text;  // Without modifiers and white space.
@@ -42,6 +49,7 @@ struct EventSyntax {
   std::vector<Word> qualifiers;  // What follows colons: a tracepoint's name, or unit masks.
   std::optional<std::vector<Term>> terms;
   std::optional<BreakpointSyntax> breakpoint;
+  std::optional<ProbeSyntax> probe;
   Modifiers modifiers;
 };
 

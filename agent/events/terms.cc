@@ -257,6 +257,13 @@ Evsel BlankEvsel(const Pmu& pmu) {
   return {.pmu = &pmu, .cpus = pmu.cpus, .type = pmu.type, .can_sample = pmu.CanSample()};
 }
 
+Evsel EvselOfHook(const Machine& machine, Hook hook) {
+  Evsel evsel = BlankEvsel(*machine.FindPmu("software"));
+  evsel.config[0] = PERF_COUNT_SW_DUMMY;
+  evsel.hook = hook;
+  return evsel;
+}
+
 Evsel GenericEvsel(const Machine& machine, const Pmu& pmu, const GenericEvent& event) {
   Evsel evsel = BlankEvsel(pmu);
   evsel.type = event.type;

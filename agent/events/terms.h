@@ -17,6 +17,9 @@ namespace pmuagent {
 // An evsel on `pmu` with nothing chosen yet.
 Evsel BlankEvsel(const Pmu& pmu);
 
+// An event that BPF counts. A `dummy` keeps its place in the group.
+Evsel EvselOfHook(const Machine& machine, Hook hook);
+
 // A generic event, bound to `pmu` where the machine has several kinds of core.
 Evsel GenericEvsel(const Machine& machine, const Pmu& pmu, const GenericEvent& event);
 

@@ -48,7 +48,7 @@ std::string FormatPlanJson(const Plan& plan) {
     for (const Evsel& evsel : group.members) {
       members.push_back({{"id", evsel.id},
                          {"name", evsel.name},
-                         {"pmu", evsel.pmu->name},
+                         {"pmu", evsel.PmuName()},
                          {"type", evsel.type},
                          {"cpus", FormatCpuMap(evsel.cpus)},
                          {"config", Hex(evsel.config[0])},
@@ -79,7 +79,7 @@ std::string FormatPlanText(const Plan& plan) {
                                             : value.dump(),
                         " ");
       }
-      table.AddRow({std::exchange(label, ""), absl::StrCat(evsel.id), evsel.name, evsel.pmu->name,
+      table.AddRow({std::exchange(label, ""), absl::StrCat(evsel.id), evsel.name, evsel.PmuName(),
                     FormatCpuMap(evsel.cpus), absl::StrCat(evsel.type), Hex(evsel.config[0]),
                     settings});
     }

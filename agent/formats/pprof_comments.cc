@@ -18,8 +18,8 @@ namespace {
 constexpr StringView kVersionPrefix = "pmuagent format version ";
 constexpr StringView kRecordPrefix = "#pmuagent ";  // pprof prints no comment that begins with `#`.
 constexpr size_t kMaxRecordBytes = 1 << 20;
-constexpr std::array<StringView, 5> kMeaningNames = {"other", "clock", "cycles", "instructions",
-                                                     "misses"};
+constexpr std::array<StringView, 6> kMeaningNames = {"other",        "clock",  "cycles",
+                                                     "instructions", "misses", "wait"};
 
 // Each record's stored names stand once, for both directions. They must never change.
 void Fields(Event& event, auto& field) {
@@ -37,6 +37,7 @@ void Fields(Event& event, auto& field) {
   field("reason", event.reason);
   field("has_stacks", event.has_stacks);
   field("has_books", event.has_books);
+  field("has_exact", event.has_exact);
   field("read_by_leader", event.read_by_leader);
   field("precise_ip", event.precise_ip);
   field("duration_ns", event.duration_ns);
@@ -56,6 +57,14 @@ void Fields(Column& column, auto& field) {
   field("id", column.id);
   field("type", column.type);
   field("sum", column.sum);
+}
+
+void Fields(ExactCount& count, auto& field) {
+  field("pid", count.process.pid);
+  field("comm", count.process.comm);
+  field("cgroup", count.process.cgroup);
+  field("id", count.evsel);
+  field("value", count.value);
 }
 
 void Fields(HostPmu& pmu, auto& field) {
@@ -88,10 +97,10 @@ void Fields(Profile& run, auto& field) {
   field("side_band_losses", run.agent.side_band_losses);
 }
 
-struct Writer {
+struct RecordWriter {
   template <typename Record>
   static Json Encode(const Record& record) {
-    Writer writer;
+    RecordWriter writer;
     Fields(const_cast<Record&>(record), writer);
     return writer.json;
   }
@@ -110,7 +119,7 @@ struct Writer {
 };
 
 // Throws for a field of the wrong type. One that is absent keeps its default.
-struct Reader {
+struct RecordReader {
   template <typename Value>
   static void Decode(const Json& from, Value& value) {
     if constexpr (std::is_integral_v<Value>) {
@@ -119,7 +128,7 @@ struct Reader {
     if constexpr (std::is_arithmetic_v<Value>) {
       from.get_to(value);
     } else {
-      Reader reader{from};
+      RecordReader reader{from};
       Fields(value, reader);
     }
   }
@@ -156,10 +165,12 @@ void ReadRecord(StringView kind, StringView text, Description& description) {
   if (text.size() > kMaxRecordBytes) throw std::invalid_argument("too long");
   const Json json = Json::parse(text.begin(), text.end(), refuse_depth);
   Profile& profile = description.profile;
-  if (kind == "run" && ++description.runs == 1) Reader::Decode(json, profile);
-  if (kind == "event") Reader::Decode(json, profile.events.emplace_back());
-  if (kind == "column") Reader::Decode(json, description.columns.emplace_back());
-  if (kind == "host") Reader::Decode(json, profile.hosts.emplace_back());
+  if (kind == "run" && ++description.runs == 1) RecordReader::Decode(json, profile);
+  if (kind == "event") RecordReader::Decode(json, profile.events.emplace_back());
+  if (kind == "event" && profile.events.back().has_exact && !profile.exact) profile.exact.emplace();
+  if (kind == "exact" && profile.exact) RecordReader::Decode(json, profile.exact->emplace_back());
+  if (kind == "column") RecordReader::Decode(json, description.columns.emplace_back());
+  if (kind == "host") RecordReader::Decode(json, profile.hosts.emplace_back());
 }
 
 bool IsConsistent(const Description& description) {
@@ -175,6 +186,9 @@ bool IsConsistent(const Description& description) {
   for (const Column& column : description.columns) {
     if (columns.erase(column.id) == 0) return false;
   }
+  for (const ExactCount& count : description.profile.exact.value_or(std::vector<ExactCount>{})) {
+    if (!ids.contains(count.evsel)) return false;
+  }
   return description.runs == 1 && columns.empty() && ids.size() <= kMaxEvsels;
 }
 
@@ -183,10 +197,16 @@ bool IsConsistent(const Description& description) {
 std::vector<std::string> WriteComments(const Profile& profile, const std::vector<Column>& columns) {
   std::vector<std::string> comments = {absl::StrCat(kVersionPrefix, kFormatVersion)};
   const auto add = [&](StringView kind, const auto& record) {
-    comments.push_back(absl::StrCat(kRecordPrefix, kind, " ", Dump(Writer::Encode(record), -1)));
+    comments.push_back(
+        absl::StrCat(kRecordPrefix, kind, " ", Dump(RecordWriter::Encode(record), -1)));
   };
   add("run", profile);
-  for (const Event& event : profile.events) add("event", event);
+  for (Event event : profile.events) {
+    event.has_exact &= profile.exact.has_value();
+    add("event", event);
+  }
+  for (const ExactCount& count : profile.exact.value_or(std::vector<ExactCount>{}))
+    add("exact", count);
   for (const Column& column : columns) add("column", column);
   for (const Host& host : profile.hosts) add("host", host);
   return comments;

@@ -7,12 +7,10 @@
 
 #include "agent/base/text.h"
 #include "agent/formats/comparison_report.h"
-#include "agent/formats/json.h"
+#include "agent/formats/exact_report.h"
 #include "agent/profile/names.h"
 
 namespace pmuagent {
-namespace {
-
 Json EventJson(const Event& event) {
   Json json = {{"id", event.id},
                {"group", event.group},
@@ -38,6 +36,8 @@ Json EventJson(const Event& event) {
   if (!event.reason.empty()) json["reason"] = event.reason;
   return json;
 }
+
+namespace {
 
 struct StackKey {
   StringView comm;
@@ -123,6 +123,7 @@ std::string FormatProfileJson(const Profile& profile, const View& view) {
                               {"capabilities", pmu.capabilities.all()}});
     }
   }
+  if (profile.exact) head["exact"] = ExactJson(profile);
   if (view.base != nullptr) head["comparison"] = ComparisonJson(profile, view);
   // The stacks go inside the closing brace, a line each: a tree of them all would be huge.
   std::string text = Dump(head, 2);

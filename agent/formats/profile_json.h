@@ -2,10 +2,13 @@
 
 #include <string>
 
+#include "agent/formats/json.h"
 #include "agent/formats/view.h"
 #include "agent/profile/profile.h"
 
 namespace pmuagent {
+
+Json EventJson(const Event& event);
 
 // Schema 1. Stacks are told apart by tid, cgroup and cpu only if the view sorts by them.
 std::string FormatProfileJson(const Profile& profile, const View& view);

@@ -7,6 +7,7 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
+#include "agent/formats/exact_report.h"
 #include "agent/formats/numbers.h"
 #include "agent/formats/summary.h"
 #include "agent/formats/table.h"
@@ -111,12 +112,12 @@ class HistogramTable {
       shown.insert(index);
     }
     const auto add_best = [&](const std::vector<EvselId>& ids, Columns HistogramRow::*columns,
-                              double least) {
+                              double least, double most = 1) {
       std::multimap<double, size_t, std::greater<>> best;
       for (size_t index = 0; index < rows.size(); ++index) {
         const double share =
             Share((rows[index].*columns).ValueOf(ids), histogram_.total.ValueOf(ids));
-        if (share >= least) best.emplace(share, index);
+        if (share >= least && share <= most) best.emplace(share, index);
       }
       size_t room = view_.rows / 3;
       for (auto row = best.begin(); row != best.end() && room > 0; ++row, --room)
@@ -124,6 +125,11 @@ class HistogramTable {
     };
     for (const Member& member : members_) add_best({member.event->id}, &HistogramRow::self, 0.01);
     add_best(view_.value.ids, &HistogramRow::with_callees, kCallerShare);
+    // Waits have few leaves, so it is the callers that tell them apart.
+    for (const Member& member : members_) {
+      if (member.event->meaning == Meaning::kWait)
+        add_best({member.event->id}, &HistogramRow::with_callees, kCallerShare, 1 - kCallerShare);
+    }
     return shown;
   }
 
@@ -162,7 +168,8 @@ class HistogramTable {
 std::string FormatTextReport(const Profile& profile, const View& view) {
   return absl::StrCat(Headline(profile), "\n", CapabilitiesInUse(profile), "\n",
                       BooksLines(profile)) +
-         CountedTotals(profile) + HistogramTable(profile, view).Render();
+         CountedTotals(profile) + HistogramTable(profile, view).Render() +
+         (profile.exact ? FormatExactTotals(profile, view) : "");
 }
 
 }  // namespace pmuagent

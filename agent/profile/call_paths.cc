@@ -11,14 +11,14 @@ namespace pmuagent {
 namespace {
 
 using Path = std::vector<uint32_t>;
-using Side = Columns CallPaths::Weights::*;
+using WeightsMember = Columns CallPaths::Weights::*;
 
 class Finder {
  public:
   Finder(const std::vector<SortKey>& keys, bool with_inlined_calls)
       : keys_(keys), with_inlined_calls_(with_inlined_calls) {}
 
-  void Add(const Profile& profile, Side side) {
+  void Add(const Profile& profile, WeightsMember side) {
     const FrameNames frames(profile, with_inlined_calls_, FunctionName);
     std::vector<Path> of_location(profile.locations.size());
     for (uint32_t index = 0; index < of_location.size(); ++index) {

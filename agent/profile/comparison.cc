@@ -30,6 +30,7 @@ void AlignEvents(Profile& base, const Profile& now) {
     EvselId& id = ids[event.id];
     event.id = id = same != now.events.end() ? same->id : unused++;
   }
+  base.exact.reset();
   for (Sample& sample : base.samples) sample.evsel = ids[sample.evsel];
 }
 

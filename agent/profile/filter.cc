@@ -84,6 +84,10 @@ std::vector<bool> SampleFilter::StacksInFocus(const Profile& profile) const {
 
 void SampleFilter::Apply(Profile& profile) const {
   if (keeps_all()) return;
+  // Exact totals know neither stacks nor threads.
+  if (focus_ || !comm_.empty()) profile.exact.reset();
+  if (profile.exact)
+    std::erase_if(*profile.exact, [&](const ExactCount& count) { return !Keeps(count.process); });
   std::vector<bool> tasks;
   std::vector<bool> roots_in_focus;  // What stands for a comm in folded text may be a function.
   for (const Task& task : profile.tasks) {

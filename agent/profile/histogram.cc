@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <tuple>
 
 #include <absl/container/flat_hash_map.h>
@@ -54,6 +55,9 @@ class Builder {
   Builder(const Profile& profile, const std::vector<SortKey>& keys)
       : profile_(profile), keys_(keys) {
     for (const Location& location : profile.locations) code_of_location_.push_back(Code(location));
+    for (const Event& event : profile.events) {
+      if (event.meaning == Meaning::kWait) waits_.insert(event.id);
+    }
   }
 
   void Add(const Sample& sample) {
@@ -61,6 +65,10 @@ class Builder {
     const Stack& stack = profile_.stacks[sample.stack];
     std::vector<uint32_t> codes;
     for (const uint32_t location : stack.locations) {
+      // Every wait ends in the scheduler, so its row is the code that entered the kernel.
+      if (waits_.contains(sample.evsel) && profile_.locations[location].in_kernel &&
+          !profile_.locations[stack.locations.front()].in_kernel)
+        break;
       codes.push_back(code_of_location_[location]);
     }
     if (codes.empty()) codes.push_back(NoCode(stack.complete ? kNoFrames : kTruncated));
@@ -109,6 +117,7 @@ class Builder {
 
   const Profile& profile_;
   const std::vector<SortKey>& keys_;
+  std::set<EvselId> waits_;
   Interner<Labels> labels_;
   std::vector<uint32_t> code_of_location_;
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> contexts_;

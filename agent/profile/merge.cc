@@ -30,6 +30,7 @@ void AddCounts(const Event& part, Event& sum) {
   if (!sum.Counted()) {
     sum.status = part.status;
     sum.reason.clear();
+    sum.has_exact = part.has_exact;
     sum.coverage = part.coverage;
   } else if (sum.coverage != part.coverage) {
     const auto weight = [](const Event& event) {
@@ -40,6 +41,7 @@ void AddCounts(const Event& part, Event& sum) {
   }
   sum.has_stacks |= part.has_stacks;
   sum.has_books &= part.has_books;
+  sum.has_exact &= part.has_exact;
   sum.read_by_leader |= part.read_by_leader;
   sum.duration_ns += part.duration_ns;
   sum.samples += part.samples;
@@ -64,7 +66,12 @@ absl::Status Merger::Add(const Profile& part) {
     }
   }
   AddDescription(part);
-  AddSamples(part, AddEvents(part));
+  const Ids ids = AddEvents(part);
+  AddSamples(part, ids);
+  if (!part.exact) return absl::OkStatus();
+  exact_parts_ += part.parts;
+  for (const ExactCount& count : *part.exact)
+    exact_[{count.process, ids.at(count.evsel)}] += count.value;
   return absl::OkStatus();
 }
 
@@ -205,6 +212,13 @@ Profile Merger::Finish() && {
   for (const auto& [key, weight] : weights_) {
     const auto& [task, stack, cpu, evsel] = key;
     merged_.samples.push_back({task, stack, cpu, evsel, weight});
+  }
+  if (exact_parts_ == merged_.parts) {
+    merged_.exact.emplace();
+    for (const auto& [key, value] : exact_)
+      merged_.exact->push_back({key.first, key.second, value});
+  } else if (exact_parts_ != 0) {
+    merged_.warnings.emplace_back("only some of the profiles have exact totals, so none are shown");
   }
   return std::move(merged_);
 }

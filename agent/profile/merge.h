@@ -46,6 +46,8 @@ class Merger {
   Interner<Location> locations_;
   Interner<Stack> stacks_;
   Interner<Task> tasks_;
+  size_t exact_parts_ = 0;
+  absl::flat_hash_map<std::pair<Task, EvselId>, uint64_t> exact_;
   absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint32_t, EvselId>, Weight> weights_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -55,6 +56,7 @@ struct Event {
   bool has_stacks = false;
   bool read_by_leader = false;
   bool has_books = true;  // Another tool's event has only its stacks.
+  bool has_exact = false;
   int precise_ip = 0;
 
   uint64_t duration_ns = 0;  // Of those merged profiles that counted it; 0 if it is not known.
@@ -133,6 +135,13 @@ struct Sample {
   Weight weight;
 };
 
+// All that a process gained of an event while it was in one cgroup.
+struct ExactCount {
+  Task process;
+  EvselId evsel = 0;
+  uint64_t value = 0;
+};
+
 struct AgentCounts {
   uint64_t samples_finished_in_kernel = 0;
   uint64_t samples_finished_in_agent = 0;
@@ -172,6 +181,7 @@ struct Profile {
   std::vector<Stack> stacks;
   std::vector<Task> tasks;
   std::vector<Sample> samples;
+  std::optional<std::vector<ExactCount>> exact;
 
   AgentCounts agent;
   std::vector<std::string> warnings;

@@ -24,6 +24,7 @@ std::optional<Ratio> RatioFor(const Event& member, const std::vector<Event>& eve
     }
     return nullptr;
   };
+  if (member.meaning == Meaning::kWait) return std::nullopt;
   const Event* leader = first_in_group(std::nullopt);
   const Event* cycles = first_in_group(Meaning::kCycles);
   const Event* instructions = first_in_group(Meaning::kInstructions);

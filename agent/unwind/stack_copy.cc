@@ -32,6 +32,7 @@ bool UnwindCopy(const pa_sample& sample, const StackCopy& copy, const RuleFinder
     if (!found) return false;
     const uint64_t frame = pa_frame_to_record(found->frame, &registers, &found->rule);
     const pa_step step = pa_unwind_step(&registers, &memory, &found->rule);
+    pa_undo_return_probe(&registers, &sample.return_probes);
     const uint32_t run_end = pa_take_python_run(&python, registers.values[PA_REG_SP]);
     while (python.frames_placed < run_end) frames.push_back(python.frames[python.frames_placed++]);
     frames.push_back(frame);

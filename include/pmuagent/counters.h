@@ -12,6 +12,10 @@ enum pa_evsel_flags {
   PA_EVSEL_EXCLUDE_KERNEL = 4,
   PA_EVSEL_READ_AT_TICKS = 8,  // Of a clock, itself or its leader.
   PA_EVSEL_PACED = 16,
+  PA_EVSEL_HITS = 32,            // Its program runs once for each count.
+  PA_EVSEL_COUNTED_BY_BPF = 64,  // It has no perf counter.
+  PA_EVSEL_EXACT = 128,          // Added up for each process at every context switch.
+  PA_EVSEL_CARRIED = 256,        // Kept for a thread's own next sample at every context switch.
 };
 
 // Keyed by evsel id.
@@ -19,6 +23,7 @@ struct pa_evsel {
   __u32 flags;
   __u32 member_count;
   __u64 interval_ns;              // A clock's period, or the wanted time between paced samples.
+  __u64 hits_per_sample;          // 0 unless it has a hook and is not paced.
   __u16 members[PA_MAX_MEMBERS];  // The evsel ids that its overflow reads, its own first.
 };
 
@@ -38,16 +43,20 @@ struct pa_counter {
   __u64 stride;         // the mean count between stacks,
   __u64 threshold;      // and the count at which the next is due.
   __u64 saved_ns;       // Time in which no stack was taken.
-  __u64 padding[3];     // Two cache lines, so that CPUs share none.
+  __u64 own_count;      // Of an event that BPF counts,
+  __u64 armed;          // which it does while this is set.
+  __u64 exact_last;     // The reading at the last context switch.
+  __u64 exact_lost;
+  __u64 padding[7];  // Whole cache lines, so that CPUs share none.
 };
 
 PA_INLINE __u32 pa_counter_slot(__u32 cpu, __u32 evsel, __u32 evsel_count) {
   return cpu * evsel_count + evsel;
 }
 
-// Keyed by CPU.
-struct pa_cpu {
-  __u64 sequence;  // Odd while a program runs, so that the agent can wait for it to leave.
+// A CPU has one of these, with its working space, for each program that may run there at once.
+struct pa_worker {
+  __u64 sequence;  // Odd while a program has it, so that the agent can wait for it to leave.
   __u64 finished_in_kernel;
   __u64 cut_for_lack_of_room;  // Samples that missed and could not be handed over with a stack.
   __u64 padding[5];

@@ -5,6 +5,7 @@
 #include "pmuagent/frames.h"
 #include "pmuagent/python.h"
 #include "pmuagent/registers.h"
+#include "pmuagent/return_probes.h"
 
 #define PA_COMM_BYTES 16
 
@@ -23,6 +24,9 @@ struct pa_sum_key {
   struct pa_task task;
   __u64 stack_id;
 };
+
+// In the place of a stack: the sum is all that a process gained, and its image is its start time.
+#define PA_EXACT_STACK_ID 0
 
 struct pa_sum {
   __u64 value;
@@ -45,7 +49,7 @@ struct pa_buffer_use {
 
 enum pa_message_kind {
   PA_MESSAGE_DRAIN,  // Just this word: the buffer is half full.
-  PA_MESSAGE_MISS,   // A pa_sample, and then its copy of the stack.
+  PA_MESSAGE_MISS,   // A pa_sample up to its last frame, and then its copy of the stack.
   PA_MESSAGE_JIT,    // A pa_task follows: it runs code in anonymous memory.
   PA_MESSAGE_PYTHON_CODE,
 };
@@ -80,12 +84,23 @@ struct pa_sample {
   __u32 kernel_stack_cut;
 
   __u64 copy_address;
+  __u64 copy_end;
   __u32 copy_bytes;
   __u32 readable_pages;  // A bit for each page of the copy.
 
   struct pa_python_stack python;
+  struct pa_return_probes return_probes;
   __u32 user_frame_count;
-  __u32 padding;
+  __u32 wait_key;  // Of a thread that still waits.
   struct pa_stack_header stack;
   __u64 frames[PA_MAX_FRAMES];
 };
+
+// A thread that is off the CPU.
+struct pa_wait {
+  __u64 since_ns;  // 0 while it runs.
+  __u64 woken_ns;  // 0 while it sleeps.
+};
+
+// The part of a pa_sample that describes one.
+#define PA_OPEN_WAIT_BYTES (__builtin_offsetof(struct pa_sample, frames) + PA_MAX_KERNEL_FRAMES * 8)

@@ -1,7 +1,12 @@
 // What the agent tells the BPF programs.
 #pragma once
 
+#include "pmuagent/calls.h"
 #include "pmuagent/samples.h"
+
+#define PA_MAX_RAW_TRACEPOINTS 8
+#define PA_MAX_SYSCALLS 1024
+#define PA_MAX_WORKERS_PER_CPU 5
 
 #define PA_PID_LIMIT (4U << 20)  // The kernel's PID_MAX_LIMIT.
 
@@ -25,7 +30,8 @@ struct pa_settings {
   __u32 evsel_count;
   __u32 only_listed_processes;
   __u32 only_listed_threads;
-  __u32 only_cgroup;
+  __u32 workers_per_cpu;
+  __u64 only_cgroup;  // Its id.
   __u32 keep_tid;
   __u32 frame_pointers_only;
   __u32 sum_capacity;
@@ -34,6 +40,17 @@ struct pa_settings {
   __u64 hash_seed;
   __u64 address_mask;
   struct pa_glob comm;
+
+  __u32 counts_exactly;
+  __u32 carries_counts;
+  __u32 follows_waits;
+  __u32 traced_function_count;
+  __u32 call_member_count;
+  // These are evsel ids.
+  __u16 call_members[PA_MAX_CALL_MEMBERS];
+  __u16 raw_tracepoint_evsels[PA_MAX_RAW_TRACEPOINTS];
+  __u16 sleep_evsel;
+  __u16 run_queue_evsel;
 };
 
 PA_INLINE bool pa_is_half_full(const struct pa_buffer_use* use,
@@ -50,4 +67,6 @@ struct pa_state {
   __u64 pid_level;
   struct pa_buffer_use use[2];
   struct pa_file_key identified_file;
+  __u64 traces_calls;
+  __u64 waits_without_room;
 };

@@ -23,6 +23,16 @@ TEST_F(EmulatedPmu, FunctionsGetTheirInstructionCounts) {
   }
 }
 
+TEST_F(EmulatedPmu, ACallGetsItsOwnInstructionsWhileAnotherProcessCompetes) {
+  const Result result = Shell(R"(workload plain 100000 & pmuagent trace traced:turns --format json \
+    -e '{instructions:u,cs}' -- traced known_length 20)");
+  const json function = json::parse(result.out)["functions"][0];
+  EXPECT_EQ(function["calls"], 20);
+  EXPECT_NEAR(function["summary"]["instructions:u"]["p50"], 4e6, 20);
+  EXPECT_NEAR(function["summary"]["instructions:u"]["mean"], 4e6, 20);
+  EXPECT_GT(function["summary"]["cs"]["mean"], 0.5);
+}
+
 TEST_F(EmulatedPmu, MultiplexedGroupsAreScaled) {
   const std::string group = " -e '{instructions,r03,r03,r03}'";
   const Recording run = Record("-F 499" + group + group + group + " -- workload known_lengths 200");

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <vector>
+
+#include "agent/cli/commands.h"
+#include "agent/events/planner.h"
+#include "agent/profile/calls.h"
+
+// The run that `record` and `trace` share.
+namespace pmuagent {
+
+// SIGINT and SIGTERM. They stay blocked to the end, so that a second Ctrl-C does not lose the
+// report.
+Fd CatchStopSignals();
+
+absl::StatusOr<Plan> PlanRecording(const Machine& machine, const RecordArguments& arguments);
+
+struct Recording {
+  Profile profile;
+  std::vector<TracedFunction> functions;
+  int status = 0;  // COMMAND's.
+};
+
+// Runs until the duration, COMMAND or a signal ends it, and logs the warnings. It fails early if
+// the events cannot give what `outputs` need, and late if none of them counted.
+absl::StatusOr<Recording> MakeRecording(const RecordArguments& arguments,
+                                        const RecordOptions& options,
+                                        const std::vector<Output>& outputs);
+
+}  // namespace pmuagent

@@ -1,0 +1,221 @@
+#include "agent/collect/hooks.h"
+
+#include <algorithm>
+
+#include <absl/strings/str_split.h>
+
+#include "agent/base/files.h"
+#include "agent/collect/hook_choice.h"
+#include "agent/collect/perf_event.h"
+
+namespace pmuagent {
+namespace {
+
+constexpr char kResumeTracepoint[] = "sched_exit_tp";
+
+// The compiler may have given it a suffix.
+std::string ResumeFunction() {
+  const std::string symbols = ReadFile("/proc/kallsyms").value_or("");
+  const size_t start = symbols.find(" finish_task_switch");
+  return start == std::string::npos
+             ? ""
+             : symbols.substr(start + 1, symbols.find('\n', start) - start - 1);
+}
+
+}  // namespace
+
+absl::StatusOr<const Binary*> Hooks::OpenBinary(const std::string& name) {
+  if (machine_.FindPmu("uprobe") == nullptr)
+    return Failure("this kernel has no uprobes; boot one built with CONFIG_UPROBE_EVENTS");
+  ASSIGN_OR_RETURN(Binary binary, OpenProbedBinary(name));
+  const struct stat status = StatusOf(binary.elf()->fd());
+  return &binaries_.try_emplace(absl::StrCat(status.st_dev, ":", status.st_ino), std::move(binary))
+              .first->second;
+}
+
+std::vector<std::string> Hooks::probed_files() const {
+  std::vector<std::string> paths;
+  paths.reserve(binaries_.size());
+  for (const auto& [key, binary] : binaries_) paths.push_back(binary.elf()->fd().Path());
+  return paths;
+}
+
+void Hooks::AddRawHook(const std::string& program, const std::string& tracepoint) {
+  if (std::none_of(raw_hooks_.begin(), raw_hooks_.end(),
+                   [&](const RawHook& hook) { return hook.program == program; }))
+    raw_hooks_.push_back({program, tracepoint});
+}
+
+absl::Status Hooks::PrepareEvsel(const Evsel& evsel, SamplerNeeds& needs) {
+  pa_settings& settings = needs.settings;
+  switch (evsel.hook) {
+    case Hook::kNone:
+      break;
+    case Hook::kRawTracepoint: {
+      const auto number =
+          std::count_if(raw_hooks_.begin(), raw_hooks_.end(),
+                        [](const RawHook& hook) { return hook.program.starts_with("on_raw"); });
+      settings.raw_tracepoint_evsels[number] = evsel.id;
+      AddRawHook(absl::StrCat("on_raw_tracepoint_", number), RawTracepointName(evsel));
+      break;
+    }
+    case Hook::kSyscallEnter:
+      AddRawHook("on_syscall_enter", "sys_enter");
+      break;
+    case Hook::kSyscallExit:
+      AddRawHook("on_syscall_exit", "sys_exit");
+      break;
+    case Hook::kTracepoint:
+      needs.programs.insert("on_tracepoint");
+      break;
+    case Hook::kKprobe:
+      needs.programs.insert("on_kprobe");
+      break;
+    case Hook::kUprobe:
+    case Hook::kUsdt: {
+      ASSIGN_OR_RETURN(const Binary* binary, OpenBinary(evsel.hook_binary));
+      ASSIGN_OR_RETURN(const std::vector<ProbeSite> sites,
+                       (evsel.hook == Hook::kUsdt ? FindUsdtSites : FindFunctionSites)(
+                           *binary, evsel.hook_name));
+      for (const ProbeSite& site : sites)
+        user_probes_.push_back({"on_uprobe", evsel.id, binary, site});
+      break;
+    }
+    case Hook::kSleep:
+      settings.sleep_evsel = evsel.id;
+      return PrepareWaits(needs);
+    case Hook::kRunQueue:
+      settings.run_queue_evsel = evsel.id;
+      break;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Hooks::PrepareWaits(SamplerNeeds& needs) {
+  needs.settings.follows_waits = 1;
+  needs.programs.insert("visit_waiting_thread");
+  AddRawHook("on_wakeup", "sched_wakeup");
+  if (HasRawTracepoint(kResumeTracepoint)) {
+    AddRawHook("on_resume", kResumeTracepoint);
+    return absl::OkStatus();
+  }
+  resume_function_ = machine_.FindPmu("kprobe") != nullptr ? ResumeFunction() : "";
+  if (resume_function_.empty())
+    return Failure(
+        "--off-cpu needs kprobes before Linux 6.16; boot a kernel built with CONFIG_KPROBE_EVENTS");
+  needs.programs.insert("on_resume_by_kprobe");
+  return absl::OkStatus();
+}
+
+absl::Status Hooks::PrepareTracedFunction(uint32_t number) {
+  const ProbedFunction& function = options_.traced_functions[number];
+  ASSIGN_OR_RETURN(const Binary* binary, OpenBinary(function.binary));
+  RETURN_IF_ERROR(CheckReturnProbe(*binary, function.name));
+  ASSIGN_OR_RETURN(const std::vector<ProbeSite> sites, FindFunctionSites(*binary, function.name));
+  for (const ProbeSite& site : sites) {
+    for (const UserProbe& other : user_probes_) {
+      if (!other.at_return || other.binary != binary || other.site != site) continue;
+      return UsageError(function.name, " and ", options_.traced_functions[other.cookie].name,
+                        " are the same code; name it once");
+    }
+    // The return comes first, so that no call is entered that cannot be left.
+    user_probes_.push_back({"on_return", number, binary, site, true});
+    user_probes_.push_back({"on_call", number, binary, site});
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Hooks::Prepare(SamplerNeeds& needs) {
+  pa_settings& settings = needs.settings;
+  for (const Group& group : groups_) {
+    for (const Evsel& member : group.members) {
+      RETURN_IF_ERROR(PrepareEvsel(member, needs));
+      settings.carries_counts |= IsCarried(group, member) ? 1 : 0;
+      if (options_.traced_functions.empty() || !BelongsToTasks(member)) continue;
+      if (settings.call_member_count == PA_MAX_CALL_MEMBERS)
+        return UsageError("a call can be measured in at most ", PA_MAX_CALL_MEMBERS,
+                          " events; name fewer");
+      settings.call_members[settings.call_member_count++] = member.id;
+    }
+  }
+  settings.traced_function_count = options_.traced_functions.size();
+  for (uint32_t number = 0; number < settings.traced_function_count; ++number)
+    RETURN_IF_ERROR(PrepareTracedFunction(number));
+  settings.counts_exactly = options_.exact;
+  if (options_.exact) {
+    AddRawHook("on_exit", "sched_process_exit");
+    needs.programs.insert("end_slice_now");
+  }
+  if (options_.exact ||
+      (settings.carries_counts | settings.follows_waits | settings.traced_function_count) != 0)
+    AddRawHook("on_switch", "sched_switch");
+  for (const RawHook& hook : raw_hooks_) needs.programs.insert(hook.program);
+  for (const UserProbe& probe : user_probes_) needs.programs.insert(probe.program);
+  return absl::OkStatus();
+}
+
+// The program runs on every CPU, whichever one the event is on, and though it is never enabled.
+absl::Status Hooks::AttachToEvent(Sampler& sampler, const perf_event_attr& attr,
+                                  const std::string& program, uint64_t cookie,
+                                  const std::string& what) {
+  perf_event_attr disabled = attr;
+  disabled.disabled = 1;
+  Fd event = OpenPerfEvent(disabled, *machine_.online().begin());
+  if (!event.valid()) {
+    if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
+      return SystemFailure("probe " + what, errno);
+    if (errno == EACCES || errno == EPERM)
+      return Failure("not permitted to probe ", what, "; run as root, or with CAP_SYS_ADMIN");
+    if (errno == ENOENT) return UsageError("the kernel has no ", what, "; see /proc/kallsyms");
+    return Failure("the kernel refuses to probe ", what, ": ", std::strerror(errno),
+                   "; try a function that calls it, or that it calls");
+  }
+  ASSIGN_OR_RETURN(attachments_.emplace_back(), sampler.AttachToEvent(program, cookie, event));
+  return absl::OkStatus();
+}
+
+absl::Status Hooks::AttachKprobe(Sampler& sampler, const std::string& function,
+                                 const std::string& program, uint64_t cookie) {
+  perf_event_attr attr = BaseAttr(machine_.FindPmu("kprobe")->type, 0);
+  attr.kprobe_func = reinterpret_cast<uint64_t>(function.c_str());
+  return AttachToEvent(sampler, attr, program, cookie, "function " + function);
+}
+
+absl::Status Hooks::AttachUserProbe(Sampler& sampler, const UserProbe& probe) {
+  perf_event_attr attr = BaseAttr(machine_.FindPmu("uprobe")->type,
+                                  probe.site.semaphore_offset << 32 | (probe.at_return ? 1 : 0));
+  const std::string path = probe.binary->elf()->fd().Path();
+  attr.uprobe_path = reinterpret_cast<uint64_t>(path.c_str());
+  attr.probe_offset = probe.site.offset;
+  return AttachToEvent(sampler, attr, probe.program, probe.cookie,
+                       absl::StrCat(probe.binary->path(), "+0x", absl::Hex(probe.site.offset)));
+}
+
+absl::Status Hooks::Attach(Sampler& sampler) {
+  for (const Group& group : groups_) {
+    for (const Evsel& member : group.members) {
+      if (member.hook == Hook::kSyscallEnter || member.hook == Hook::kSyscallExit) {
+        RETURN_IF_ERROR(sampler.AssignSyscall(SyscallNumber(member),
+                                              member.hook == Hook::kSyscallExit, member.id));
+      } else if (member.hook == Hook::kTracepoint) {
+        RETURN_IF_ERROR(AttachToEvent(sampler, BaseAttr(member.type, member.config[0]),
+                                      "on_tracepoint", member.id, member.hook_name));
+      } else if (member.hook == Hook::kKprobe) {
+        RETURN_IF_ERROR(AttachKprobe(sampler, member.hook_name, "on_kprobe", member.id));
+      }
+    }
+  }
+  // Before on_switch, which is the last of the raw hooks, so that no wait's end is missed.
+  if (!resume_function_.empty())
+    RETURN_IF_ERROR(AttachKprobe(sampler, resume_function_, "on_resume_by_kprobe", 0));
+  for (const RawHook& hook : raw_hooks_) {
+    ASSIGN_OR_RETURN(attachments_.emplace_back(),
+                     sampler.AttachToRawTracepoint(hook.program, hook.tracepoint));
+  }
+  for (const UserProbe& probe : user_probes_) RETURN_IF_ERROR(AttachUserProbe(sampler, probe));
+  return absl::OkStatus();
+}
+
+void Hooks::Detach() { attachments_.clear(); }
+
+}  // namespace pmuagent

@@ -1,0 +1,42 @@
+#include "agent/profile/calls.h"
+
+#include <bit>
+
+namespace pmuagent {
+
+uint64_t Distribution::count() const {
+  uint64_t count = 0;
+  for (const Bucket& bucket : buckets_) count += bucket.count;
+  return count;
+}
+
+double Distribution::Mean() const {
+  double sum = 0;
+  for (const Bucket& bucket : buckets_) sum += static_cast<double>(bucket.sum);
+  return buckets_.empty() ? 0 : sum / static_cast<double>(count());
+}
+
+double Distribution::Percentile(double share) const {
+  const double rank = share * static_cast<double>(count());
+  uint64_t seen = 0;
+  for (const Bucket& bucket : buckets_) {
+    seen += bucket.count;
+    if (static_cast<double>(seen) >= rank)
+      return static_cast<double>(bucket.sum) / static_cast<double>(bucket.count);
+  }
+  return 0;
+}
+
+std::vector<Distribution::Bucket> Distribution::ByDoubling() const {
+  std::vector<Bucket> wide;
+  for (const Bucket& bucket : buckets_) {
+    const uint64_t low = std::bit_floor(bucket.low);
+    if (wide.empty() || wide.back().low != low) wide.push_back({low, low == 0 ? 1 : 2 * low});
+    wide.back().count += bucket.count;
+    wide.back().sum += bucket.sum;
+    wide.back().members.Add(bucket.members);
+  }
+  return wide;
+}
+
+}  // namespace pmuagent

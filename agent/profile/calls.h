@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "agent/profile/histogram.h"
+
+namespace pmuagent {
+
+// How one quantity is spread over a function's calls.
+class Distribution {
+ public:
+  struct Bucket {
+    uint64_t low = 0;
+    uint64_t high = 0;  // The first value that is not in it.
+    uint64_t count = 0;
+    uint64_t sum = 0;
+    Columns members;  // For latencies: what these calls gained of each event.
+  };
+
+  // A narrow bucket, which must lie within one doubling. They come in rising order.
+  void Add(Bucket bucket) { buckets_.push_back(std::move(bucket)); }
+
+  uint64_t count() const;
+  double Mean() const;
+  // The mean of the narrow bucket that holds that share of the calls below it.
+  double Percentile(double share) const;
+
+  // One for each doubling that has a call, and one for 0.
+  std::vector<Bucket> ByDoubling() const;
+
+ private:
+  std::vector<Bucket> buckets_;
+};
+
+struct TracedFunction {
+  std::string name;
+  std::string binary;
+  uint64_t unfinished = 0;  // Entered, and not seen to return.
+  uint64_t too_deep = 0;
+  uint64_t without_room = 0;
+  Distribution latency;
+  std::map<EvselId, Distribution> events;
+};
+
+}  // namespace pmuagent

@@ -1,0 +1,203 @@
+#include "agent/symbols/probe_sites.h"
+
+#include <array>
+#include <set>
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
+
+#include "agent/base/byte_reader.h"
+#include "agent/base/files.h"
+#include "agent/base/text.h"
+#include "agent/elf/debug_files.h"
+#include "agent/elf/go_table.h"
+#include "agent/elf/symbol_reader.h"
+#include "agent/symbols/demangle.h"
+#include "pmuagent/types.h"
+
+namespace pmuagent {
+namespace {
+
+constexpr size_t kMaxSites = 256;
+#ifdef PA_X86_64
+constexpr int kMachine = EM_X86_64;
+constexpr char kMultiarchFolder[] = "/usr/lib/x86_64-linux-gnu";
+#else
+constexpr int kMachine = EM_AARCH64;
+constexpr char kMultiarchFolder[] = "/usr/lib/aarch64-linux-gnu";
+#endif
+
+std::vector<std::string> PlacesOf(const std::string& name) {
+  std::vector<std::string> paths = {name};
+  if (absl::StrContains(name, '/')) return paths;
+  for (const StringView folder :
+       absl::StrSplit(absl::NullSafeStringView(std::getenv("PATH")), ':', absl::SkipEmpty())) {
+    paths.push_back(absl::StrCat(folder, "/", name));
+  }
+  for (const char* folder :
+       {kMultiarchFolder, "/usr/lib64", "/usr/lib", "/usr/local/lib", "/lib"}) {
+    for (const std::string& file : ListDirectory(folder)) {
+      if (file == name || absl::StartsWith(file, name + ".so") ||
+          absl::StartsWith(file, name + "."))
+        paths.push_back(absl::StrCat(folder, "/", file));
+    }
+  }
+  return paths;
+}
+
+class FunctionFinder {
+ public:
+  explicit FunctionFinder(const std::string& wanted)
+      : wanted_(wanted), last_part_(wanted.substr(wanted.rfind(':') + 1)) {
+    last_part_ = last_part_.substr(0, last_part_.find('<'));
+  }
+
+  void Search(const ElfFile& elf) {
+    for (const uint32_t type : {SHT_SYMTAB, SHT_DYNSYM}) {
+      const std::optional<SymbolReader> reader = SymbolReader::Open(elf, type);
+      if (!reader) continue;
+      const std::string names = reader->ReadNames();
+      reader->ForEach([&](const Elf64_Sym& symbol) {
+        const int kind = ELF64_ST_TYPE(symbol.st_info);
+        if (symbol.st_shndx == SHN_UNDEF || (kind != STT_FUNC && kind != STT_GNU_IFUNC)) return;
+        const StringView name =
+            ByteReader(
+                StringView(names).substr(std::min<size_t>(symbol.st_name, names.size()), 4096))
+                .CString();
+        Consider(name.substr(0, name.find('@')), symbol.st_value, kind == STT_GNU_IFUNC);
+      });
+    }
+  }
+
+  void Consider(StringView symbol, uint64_t address, bool is_resolver) {
+    if (!absl::StrContains(symbol, last_part_)) return;
+    // A cold part is jumped to, not called.
+    const std::string name = symbol == wanted_ || absl::StrContains(symbol, ".cold")
+                                 ? std::string(symbol)
+                                 : Demangle(std::string(symbol));
+    if (name != wanted_ && near.size() < 6) near.insert(name);
+    if (name != wanted_) return;
+    addresses.insert(address);
+    is_chosen_at_run_time |= is_resolver;
+  }
+
+  std::set<uint64_t> addresses;
+  std::set<std::string> near;
+  bool is_chosen_at_run_time = false;
+
+ private:
+  const std::string& wanted_;
+  std::string last_part_;
+};
+
+absl::StatusOr<std::vector<ProbeSite>> AtMostTheLimit(std::vector<ProbeSite> sites,
+                                                      const std::string& name) {
+  if (sites.size() <= kMaxSites) return sites;
+  return UsageError(name, " is in more than ", kMaxSites,
+                    " places; name one of them by its mangled name");
+}
+
+}  // namespace
+
+absl::StatusOr<Binary> OpenProbedBinary(const std::string& name) {
+  for (const std::string& path : PlacesOf(name)) {
+    std::unique_ptr<ElfFile> elf = ElfFile::Open(OpenRegularFile(path));
+    if (!elf || elf->header().e_machine != kMachine || !elf->is_64_bit()) continue;
+    std::string real_path = ReadLink(elf->fd().Path()).value_or(path);
+    return Binary(0, std::move(real_path), std::move(elf), nullptr);
+  }
+  return UsageError("there is no 64-bit program or library '", name,
+                    "' for this machine; give its path, in a container as /proc/PID/root/...");
+}
+
+absl::StatusOr<std::vector<ProbeSite>> FindFunctionSites(const Binary& binary,
+                                                         const std::string& name) {
+  const ElfFile& elf = *binary.elf();
+  FunctionFinder finder(name);
+  finder.Search(elf);
+  for (const auto& debug_file : {FindDebugFile(binary), OpenMiniDebugInfo(elf)}) {
+    if (debug_file) finder.Search(*debug_file);
+  }
+  if (const auto go = GoTable::Open(elf); go && finder.addresses.empty()) {
+    for (const GoTable::Function& function : go->FunctionsIn(0, UINT64_MAX))
+      finder.Consider(go->NameOf(function), function.start, false);
+  }
+  const std::string hint =
+      finder.near.empty() ? "" : "; did you mean " + absl::StrJoin(finder.near, " or ") + "?";
+  if (finder.is_chosen_at_run_time) {
+    return UsageError(name,
+                      " only chooses one of several versions when the program starts; name the "
+                      "version that a profile shows");
+  }
+  std::vector<ProbeSite> sites;
+  for (const uint64_t address : finder.addresses) {
+    if (const auto offset = elf.OffsetOfAddress(address)) sites.push_back({*offset});
+  }
+  if (!sites.empty()) return AtMostTheLimit(std::move(sites), name);
+  return UsageError(
+      binary.path(), " has no function '", name, "'",
+      hint.empty() ? "; it may be inlined, stripped or in a library: see a profile's dso and symbol"
+                   : hint);
+}
+
+absl::StatusOr<std::vector<ProbeSite>> FindUsdtSites(const Binary& binary,
+                                                     const std::string& name) {
+  const ElfFile& elf = *binary.elf();
+  const Section* base = elf.FindSection(".stapsdt.base");
+  const std::string notes = elf.ReadSection(elf.FindSection(".note.stapsdt"));
+  std::vector<ProbeSite> sites;
+  std::set<std::string> known;
+  for (ByteReader reader(notes); reader.remaining() >= sizeof(Elf64_Nhdr);) {
+    const auto header = reader.Read<Elf64_Nhdr>();
+    reader.Bytes((header.n_namesz + 3ULL) & ~3ULL);
+    ByteReader note(reader.Bytes((header.n_descsz + 3ULL) & ~3ULL));
+    const auto [address, linked_base, semaphore] = note.Read<std::array<uint64_t, 3>>();
+    const StringView provider = note.CString();
+    const std::string found = absl::StrCat(provider, ":", note.CString());
+    if (known.size() < 1000) known.insert(found);
+    const uint64_t moved_by =
+        base != nullptr && linked_base != 0 ? base->header.sh_addr - linked_base : 0;
+    const std::optional<uint64_t> offset = elf.OffsetOfAddress(address + moved_by);
+    if (found == name && offset)
+      sites.push_back({*offset, semaphore == 0 ? 0 : elf.OffsetOfAddress(semaphore).value_or(0)});
+  }
+  if (!sites.empty()) return AtMostTheLimit(std::move(sites), name);
+  const std::string hint = SuggestNearest(name, {known.begin(), known.end()});
+  return UsageError(binary.path(), " has no USDT probe '", name, "'",
+                    hint.empty() ? "; `readelf -n` lists those that it has" : hint);
+}
+
+absl::Status CheckReturnProbe(const Binary& binary, const std::string& function) {
+  const ElfFile& elf = *binary.elf();
+  const std::string remedy =
+      absl::StrCat("; count its calls with -e uprobe:", binary.path(), ":", function);
+  if (GoTable::Open(elf) || elf.FindSection(".go.buildinfo") != nullptr ||
+      elf.FindSection(".note.go.buildid") != nullptr) {
+    return UsageError(binary.path(),
+                      " is a Go program: its runtime moves stacks, and crashes on the return "
+                      "address that a return probe leaves",
+                      remedy);
+  }
+  const StringView bare =
+      StringView(function).substr(std::min(function.find_first_not_of('_'), function.size()));
+  const auto is_one_of = [&](std::initializer_list<StringView> names) {
+    return std::find(names.begin(), names.end(), bare) != names.end();
+  };
+  if (is_one_of({"setjmp", "sigsetjmp", "vfork", "clone", "clone3", "getcontext", "swapcontext"})) {
+    return UsageError(function, " returns twice, or on another stack, which a return probe breaks",
+                      remedy);
+  }
+  if (is_one_of({"dlopen", "dlmopen", "dlsym", "dlvsym", "cxa_throw", "cxa_rethrow"}) ||
+      absl::StartsWith(bare, "Unwind_")) {
+    return UsageError(function, " depends on its return address, which a return probe changes",
+                      remedy);
+  }
+  if (function == "_start" || function == "__restore_rt" || absl::StrContains(function, ".cold")) {
+    return UsageError(function, " is not called, so a return probe would overwrite its data",
+                      remedy);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "agent/base/status.h"
+#include "agent/elf/binary.h"
+
+// Where in a file to put a probe that the user has named.
+namespace pmuagent {
+
+struct ProbeSite {
+  uint64_t offset = 0;
+  uint64_t semaphore_offset = 0;  // Of a USDT probe that the program tests for.
+
+  auto operator<=>(const ProbeSite&) const = default;
+};
+
+// A path, a program on $PATH, or a library such as `libc`.
+absl::StatusOr<Binary> OpenProbedBinary(const std::string& name);
+
+// Every function of that name, mangled or not: overloads, and static ones of several files.
+absl::StatusOr<std::vector<ProbeSite>> FindFunctionSites(const Binary& binary,
+                                                         const std::string& name);
+
+// `name` is PROVIDER:NAME.
+absl::StatusOr<std::vector<ProbeSite>> FindUsdtSites(const Binary& binary, const std::string& name);
+
+// Fails, with the reason, where a changed return address would break the program.
+absl::Status CheckReturnProbe(const Binary& binary, const std::string& function);
+
+}  // namespace pmuagent

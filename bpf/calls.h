@@ -1,0 +1,158 @@
+// Measures traced calls, from a uprobe to a return probe.
+#pragma once
+
+#include "bpf/arch.h"
+#include "bpf/counters.h"
+#include "pmuagent/calls.h"
+
+// A thread's own count of a member is the CPU's reading plus an offset, which each switch adjusts.
+struct calling_thread {
+  __u32 depth;
+  __u32 switches;
+  __u64 offsets[PA_MAX_CALL_MEMBERS];
+};
+
+struct open_call {
+  __u64 entry_sp;
+  __u64 function;
+  __u64 counts[1 + PA_MAX_CALL_MEMBERS];  // The time, and then the members.
+};
+
+DEFINE_MAP(calling_threads, BPF_MAP_TYPE_HASH, __u32, struct calling_thread, 1, 0);
+DEFINE_MAP(open_calls, BPF_MAP_TYPE_HASH, __u64, struct open_call, 1, 0);  // See call_key.
+DEFINE_MAP(traced_functions, BPF_MAP_TYPE_ARRAY, __u32, struct pa_traced_function, 1,
+           BPF_F_MMAPABLE);
+
+PA_INLINE __u64 call_key(__u32 depth) { return bpf_get_current_pid_tgid() << 32 | depth; }
+
+PA_INLINE struct calling_thread* calling_thread(__u32 tid) {
+  return bpf_map_lookup_elem(&calling_threads, &tid);
+}
+
+// `sign` is 1 when the thread leaves this CPU, and -1 when it comes.
+VERIFIED_ALONE int move_offsets(__u32 tid, long sign) {
+  struct calling_thread* thread = calling_thread(tid);
+  if (!thread || thread->depth == 0) return 0;
+  for (__u32 i = 0; i < PA_MAX_CALL_MEMBERS && i < settings.call_member_count; i++) {
+    thread->offsets[i] += sign * reading_of(settings.call_members[i]);
+  }
+  thread->switches++;
+  return 0;
+}
+
+// A uprobe's program can be preempted between a reading and its offset.
+VERIFIED_ALONE int read_own_counts(struct open_call* call) {
+  volatile struct calling_thread* thread = calling_thread(bpf_get_current_pid_tgid());
+  if (!thread || !call) return false;
+  for (int attempt = 0; attempt < 4; attempt++) {
+    const __u32 switches = thread->switches;
+    for (__u32 i = 0; i < PA_MAX_CALL_MEMBERS && i < settings.call_member_count; i++) {
+      call->counts[1 + i] = reading_of(settings.call_members[i]) + thread->offsets[i];
+    }
+    if (switches == thread->switches) return true;
+  }
+  return false;
+}
+
+static long drop_call_below(__u32 index, const __u64* sp) {
+  struct calling_thread* thread = calling_thread(bpf_get_current_pid_tgid());
+  if (!thread || thread->depth == 0) return 1;
+  const __u64 key = call_key(thread->depth);
+  const struct open_call* call = bpf_map_lookup_elem(&open_calls, &key);
+  if (call && call->entry_sp >= *sp) return 1;
+  bpf_map_delete_elem(&open_calls, &key);
+  thread->depth--;
+  return 0;
+}
+
+// Those that a longjmp, or the thread's death, has left without a return.
+PA_INLINE void drop_calls_below(__u64 sp) {
+  bpf_loop(PA_MAX_RETURN_PROBES, drop_call_below, &sp, 0);
+}
+
+PA_INLINE void forget_calling_thread(__u32 tid) {
+  drop_calls_below(-1ULL);
+  bpf_map_delete_elem(&calling_threads, &tid);
+}
+
+// A function that a probed one has jumped to shares its frame and its return.
+PA_INLINE bool is_tail_call(const struct overflow* registers) {
+  return return_address_at_entry(registers) == trampoline_of(current_task());
+}
+
+SEC("?kprobe")
+int on_call(struct overflow* registers) {
+  const __u32 tid = bpf_get_current_pid_tgid();
+  struct open_call call = {registers->registers[word_of_register(PA_REG_SP)],
+                           bpf_get_attach_cookie(registers)};
+  struct pa_traced_function* function = array_entry(&traced_functions, call.function);
+  struct pa_task task = {};
+  if (!function || !state.traces_calls || classify_task(&task, CURRENT_TASK) != TASK_TARGET)
+    return 0;
+  add_to(&function->entries, 1);
+  drop_calls_below(call.entry_sp + !is_tail_call(registers));
+  struct calling_thread* thread = calling_thread(tid);
+  if (!thread) {
+    const struct calling_thread fresh = {};
+    bpf_map_update_elem(&calling_threads, &tid, &fresh, BPF_NOEXIST);
+    thread = calling_thread(tid);
+  }
+  if (thread && thread->depth >= PA_MAX_RETURN_PROBES) {
+    add_to(&function->too_deep, 1);
+    return 0;
+  }
+  const __u64 key = call_key(thread ? thread->depth + 1 : 0);
+  struct open_call* stored = thread && bpf_map_update_elem(&open_calls, &key, &call, BPF_ANY) == 0
+                                 ? bpf_map_lookup_elem(&open_calls, &key)
+                                 : NULL;
+  if (!stored) {
+    add_to(&function->without_room, 1);
+    return 0;
+  }
+  thread->depth++;
+  if (read_own_counts(stored)) stored->counts[0] = bpf_ktime_get_ns();
+  return 0;
+}
+
+// `column` is 0 for the latency.
+VERIFIED_ALONE int add_to_histogram(__u32 number, __u64 column, __u64 value, __u64 latency) {
+  struct pa_traced_function* function = array_entry(&traced_functions, number);
+  if (!function || column > PA_MAX_CALL_MEMBERS) return 0;
+  __u64 index = pa_call_bucket_of(value);
+  PA_OPAQUE(index);
+  struct pa_call_bucket* bucket = &function->buckets[index % PA_CALL_BUCKETS];
+  add_to(&bucket->counts[column], 1);
+  add_to(&bucket->sums[column], value);
+  __u64 member = column - 1;
+  PA_OPAQUE(member);
+  if (member < PA_MAX_CALL_MEMBERS)
+    add_to(&function->buckets[latency % PA_CALL_BUCKETS].sums_at_this_latency[member], value);
+  return 0;
+}
+
+SEC("?kprobe")
+int on_return(struct overflow* registers) {
+  const __u64 now = bpf_ktime_get_ns();
+  struct open_call end = {
+      registers->registers[word_of_register(PA_REG_SP)] - PA_BYTES_PUSHED_BY_CALL,
+      bpf_get_attach_cookie(registers)};
+  const bool was_read = read_own_counts(&end);
+  struct calling_thread* thread = calling_thread(bpf_get_current_pid_tgid());
+  if (!thread) return 0;
+  drop_calls_below(end.entry_sp);
+  const __u64 key = call_key(thread->depth);
+  const struct open_call* call = bpf_map_lookup_elem(&open_calls, &key);
+  if (!call || call->entry_sp != end.entry_sp || call->function != end.function) return 0;
+  if (was_read && call->counts[0] != 0 && state.traces_calls) {
+    end.counts[0] = now;
+    const __u32 latency = pa_call_bucket_of(now - call->counts[0]);
+#pragma unroll
+    for (__u32 i = 0; i <= PA_MAX_CALL_MEMBERS; i++) {
+      if (i <= settings.call_member_count)
+        add_to_histogram(end.function, i, end.counts[i] - call->counts[i], latency);
+    }
+  }
+  bpf_map_delete_elem(&open_calls, &key);
+  thread->depth--;
+  return 0;
+}

@@ -1,0 +1,76 @@
+// Tracepoints and probes as events.
+#pragma once
+
+#include "bpf/sample.h"
+
+// For each system call's entry and then its exit, an evsel id plus one.
+DEFINE_MAP(syscall_evsels, BPF_MAP_TYPE_ARRAY, __u32, __u32, 2 * PA_MAX_SYSCALLS, 0);
+
+// A raw tracepoint's program runs after the perf counter has moved, and takes that count.
+PA_INLINE int on_hit(void* context, __u32 evsel_id, enum sample_source source) {
+  struct scratch* scratch = take_scratch(WORKER_OF_HOOKS);
+  if (!scratch) return 0;
+  if (collect_deltas(scratch, evsel_id, false)) take_sample(context, scratch, source);
+  release_scratch(scratch);
+  return 0;
+}
+
+// Before Linux 6.10 nothing tells such a program which tracepoint it is on, so each gets its own.
+#define RAW_TRACEPOINT_PROGRAM(number)                                           \
+  SEC("?raw_tp")                                                                 \
+  int on_raw_tracepoint_##number(void* context) {                                \
+    return on_hit(context, settings.raw_tracepoint_evsels[number], FROM_KERNEL); \
+  }
+RAW_TRACEPOINT_PROGRAM(0)
+RAW_TRACEPOINT_PROGRAM(1)
+RAW_TRACEPOINT_PROGRAM(2)
+RAW_TRACEPOINT_PROGRAM(3)
+RAW_TRACEPOINT_PROGRAM(4)
+RAW_TRACEPOINT_PROGRAM(5)
+RAW_TRACEPOINT_PROGRAM(6)
+RAW_TRACEPOINT_PROGRAM(7)
+
+PA_INLINE int on_syscall(void* context, __u32 number, __u32 is_exit) {
+  const __u32* entry =
+      number < PA_MAX_SYSCALLS ? array_entry(&syscall_evsels, 2 * number + is_exit) : NULL;
+  return entry && *entry ? on_hit(context, *entry - 1, FROM_USER_HOOK) : 0;
+}
+
+SEC("?raw_tp")
+int on_syscall_enter(struct bpf_raw_tracepoint_args* context) {
+  return on_syscall(context, context->args[1], false);
+}
+
+SEC("?raw_tp")
+int on_syscall_exit(struct bpf_raw_tracepoint_args* context) {
+  __u32 number = -1;
+  bpf_probe_read_kernel(&number, sizeof(number), (__u64*)context->args[0] + WORD_SYSCALL);
+  return on_syscall(context, number, true);
+}
+
+// These run before any perf counter would move, so they count for themselves.
+PA_INLINE void count_hit(void* context, enum sample_source source) {
+  const __u32 evsel_id = bpf_get_attach_cookie(context);
+  struct pa_counter* counter = counter_here(evsel_id);
+  if (!counter || !counter->armed) return;
+  add_to(&counter->own_count, 1);
+  on_hit(context, evsel_id, source);
+}
+
+SEC("?tracepoint")
+int on_tracepoint(void* context) {
+  count_hit(context, FROM_KERNEL);
+  return 1;  // 0 would hide the hit from every other tool.
+}
+
+SEC("?kprobe")
+int on_kprobe(void* context) {
+  count_hit(context, FROM_KERNEL);
+  return 0;
+}
+
+SEC("?kprobe")
+int on_uprobe(void* context) {
+  count_hit(context, FROM_USER_HOOK);
+  return 0;
+}

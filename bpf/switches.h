@@ -1,0 +1,136 @@
+// Ends one task's counts where the next one's begin.
+#pragma once
+
+#include "bpf/calls.h"
+#include "bpf/counters.h"
+#include "bpf/tables.h"
+#include "bpf/waits.h"
+
+// A process can be reaped, and so lose its pid, before it has left the CPU for the last time.
+struct exiting_task {
+  __u64 kernel_id;
+  __u64 task_class;
+  struct pa_task process;
+};
+DEFINE_MAP(exiting_tasks, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct exiting_task, 1, 0);
+
+struct time_slice {
+  struct pa_task process;
+  int task_class;
+  int leaves_cpu;
+  int is_dead;
+};
+
+PA_INLINE void add_exact_count(const struct time_slice* slice, __u32 evsel_id,
+                               struct pa_counter* counter, __u64 reading) {
+  const __u64 gain = take_gain(&counter->exact_last, reading, -1ULL);
+  if (gain == 0 || slice->task_class != TASK_TARGET) return;
+  const struct pa_sum_key key = {bpf_get_smp_processor_id(), evsel_id, slice->process,
+                                 PA_EXACT_STACK_ID};
+  if (!add_to_sum(active_buffer(), &key, gain)) add_to(&counter->exact_lost, gain);
+}
+
+// Until its own next sample claims it, the count is nobody's in the books.
+PA_INLINE void carry_count(const struct time_slice* slice, __u32 evsel_id,
+                           struct pa_counter* counter, __u64 reading) {
+  const __u64 key = carry_key(evsel_id);
+  __u64 gain = take_gain(&counter->last, reading, -1ULL);
+  if (slice->is_dead) bpf_map_delete_elem(&carried, &key);
+  if (slice->task_class != TASK_TARGET) {
+    add_to(entry_for(counter, slice->task_class), gain);
+    return;
+  }
+  gain += __sync_lock_test_and_set(&counter->pending, 0);
+  add_to(&counter->ownerless, gain);
+  if (gain == 0 || slice->is_dead) return;
+  __u64* earlier = bpf_map_lookup_elem(&carried, &key);
+  if (earlier) {
+    add_to(earlier, gain);
+  } else {
+    bpf_map_update_elem(&carried, &key, &gain, BPF_NOEXIST);
+  }
+}
+
+static long end_slice_of(__u32 evsel_id, const struct time_slice* slice) {
+  const struct pa_evsel* evsel = array_entry(&evsels, evsel_id);
+  struct pa_counter* counter = counter_here(evsel_id);
+  if (!evsel || !counter || !(evsel->flags & (PA_EVSEL_EXACT | PA_EVSEL_CARRIED))) return 0;
+  const __u64 reading = reading_of(evsel_id);
+  if (settings.counts_exactly && (evsel->flags & PA_EVSEL_EXACT))
+    add_exact_count(slice, evsel_id, counter, reading);
+  if (settings.carries_counts && (evsel->flags & PA_EVSEL_CARRIED) && slice->leaves_cpu)
+    carry_count(slice, evsel_id, counter, reading);
+  return 0;
+}
+
+PA_INLINE void describe_current_process(struct time_slice* slice) {
+  struct task_struct* task = current_task();
+  const struct exiting_task* exiting = array_entry(&exiting_tasks, 0);
+  if (exiting && (task->flags & PF_EXITING) && exiting->kernel_id == bpf_get_current_pid_tgid()) {
+    slice->process = exiting->process;
+    slice->task_class = exiting->task_class;
+    return;
+  }
+  slice->task_class = classify_task(&slice->process, CURRENT_TASK);
+  if (slice->task_class != TASK_TARGET || !settings.counts_exactly) return;
+  slice->process.tid = 0;
+  slice->process.cgroup_id = bpf_get_current_cgroup_id();
+  slice->process.image = task->group_leader->start_time;
+  read_comm(task->group_leader, &slice->process);
+}
+
+PA_INLINE void end_slice(struct time_slice* slice) {
+  if (!settings.counts_exactly && !settings.carries_counts) return;
+  struct scratch* scratch = take_scratch(WORKER_OF_SCHEDULER);
+  if (!scratch) return;
+  bpf_loop(settings.evsel_count, end_slice_of, slice, 0);
+  request_drain_if_half_full(active_buffer());
+  release_scratch(scratch);
+}
+
+// Runs in the task that leaves.
+SEC("?raw_tp")
+int on_switch(struct bpf_raw_tracepoint_args* context) {
+  const bool was_preempted = (__u8)context->args[0];
+  struct task_struct* next = (void*)context->args[2];
+  const __u32 task_state = context->args[3];
+  const __u32 tid = bpf_get_current_pid_tgid();
+  struct time_slice slice = {.leaves_cpu = true,
+                             .is_dead = !was_preempted && (task_state & TASK_DEAD)};
+  describe_current_process(&slice);
+  end_slice(&slice);
+  if (settings.follows_waits) {
+    if (slice.is_dead) {
+      bpf_map_delete_elem(&waits, &tid);
+    } else if (slice.task_class == TASK_TARGET && waits_matter(current_task())) {
+      begin_wait(tid, was_preempted || task_state == 0, bpf_ktime_get_ns(), BPF_ANY);
+    }
+  }
+  if (settings.traced_function_count) {
+    move_offsets(tid, 1);
+    move_offsets(BPF_CORE_READ(next, pid), -1);
+    if (slice.is_dead) forget_calling_thread(tid);
+  }
+  return 0;
+}
+
+SEC("?raw_tp")
+int on_exit(void* context) {
+  struct time_slice slice = {};
+  struct exiting_task* exiting = array_entry(&exiting_tasks, 0);
+  if (!exiting) return 0;
+  exiting->kernel_id = 0;
+  describe_current_process(&slice);
+  end_slice(&slice);
+  *exiting = (struct exiting_task){bpf_get_current_pid_tgid(), slice.task_class, slice.process};
+  return 0;
+}
+
+// The agent runs this on each CPU, for the task that has not left it yet.
+SEC("?raw_tp")
+int end_slice_now(void* context) {
+  struct time_slice slice = {};
+  describe_current_process(&slice);
+  end_slice(&slice);
+  return 0;
+}

@@ -1,0 +1,205 @@
+#include <filesystem>
+#include <sstream>
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
+#include "tests/live/harness.h"
+
+namespace pmuagent::live {
+namespace {
+
+using testing::ContainsRegex;
+
+// What follows each `word` on the standard error.
+std::vector<std::pair<double, double>> PairsAfter(const std::string& word, const Result& result) {
+  std::vector<std::pair<double, double>> pairs;
+  std::istringstream words(result.err);
+  for (std::string read; words >> read;) {
+    if (read != word) continue;
+    pairs.emplace_back();
+    words >> pairs.back().first >> pairs.back().second;
+  }
+  return pairs;
+}
+
+TEST(Hits, EachIsInTheBooksAndOnItsCallersStack) {
+  const Recording run = Record(
+      "-e syscalls:sys_enter_getppid,syscalls:sys_exit_getppid/period=100/ -- traced ask_parent "
+      "50000");
+  EXPECT_EQ(run.Book("syscalls:sys_enter_getppid", "attributed"), 50000);
+  EXPECT_GE(run.WholeWith("syscalls:sys_enter_getppid", ";main;ask_parent;getppid;"), 47500);
+  EXPECT_NEAR(run.Book("syscalls:sys_exit_getppid", "samples"), 500, 8);
+  EXPECT_NEAR(run.WholeWith("syscalls:sys_exit_getppid", ";ask_parent;"), 50000, 2500);
+}
+
+TEST(Tracepoints, PerfStillSeesEveryHitAndNoMountIsLeft) {
+  // The second is on a classic tracepoint, since a system call's raw hook serves one event.
+  const Recording run(R"(cat /proc/mounts >before
+    pmuagent --format json -e syscalls:sys_enter_getppid,syscalls:sys_enter_getppid -- unshare --mount sh -c '
+      mount -t tracefs none /sys/kernel/tracing
+      perf stat -x " " -e syscalls:sys_enter_getppid traced ask_parent 50000'
+    cmp before /proc/mounts)");
+  EXPECT_THAT(run.result.err, ContainsRegex("(^|\n)50000 +syscalls:sys_enter_getppid"));
+  for (const char* name : {"syscalls:sys_enter_getppid", "syscalls:sys_enter_getppid#2"}) {
+    EXPECT_GE(run.WholeWith(name, ";main;ask_parent;getppid;"), 47500) << name;
+    EXPECT_NEAR(run.Book(name, "attributed"), 50000, 5) << name;
+  }
+}
+
+TEST(Hits, ATracepointInAGroupHasTheKernelsStackAndNoneOfOurs) {
+  const Recording run = Record("-e '{cpu-clock,sched:sched_switch}' -- traced naps 30");
+  EXPECT_NEAR(run.WholeWith("sched:sched_switch", ";naps;long_nap;"), 33, 3);
+  EXPECT_GE(run.WholeWith("sched:sched_switch", ";do_nanosleep_[k];"), 60);
+  EXPECT_EQ(run.WholeWith("sched:sched_switch", ";bpf_"), 0);
+}
+
+TEST(Hits, OfAUprobe) {
+  const Recording run =
+      Record("-e 'UPROBE: traced : descend,uprobe:libc:getppid' -- traced recursion 100");
+  EXPECT_EQ(run.Book("uprobe:traced:descend", "total"), 100);
+  EXPECT_EQ(run.WholeWith("uprobe:traced:descend", ";main;recursion;descend;"), 100);
+  EXPECT_EQ(run.Book("uprobe:libc:getppid", "attributed"), 0);
+}
+
+TEST(Hits, OfAKprobe) {
+  if (!std::filesystem::exists("/sys/bus/event_source/devices/kprobe"))
+    GTEST_SKIP() << "this kernel has no kprobes; the guests' have";
+  const Recording run = Record("-e kprobe:hrtimer_nanosleep -- traced naps 10");
+  EXPECT_EQ(run.WholeWith("kprobe:hrtimer_nanosleep", ";naps;long_nap;"), 10);
+  EXPECT_EQ(run.WholeWith("kprobe:hrtimer_nanosleep", ";hrtimer_nanosleep_[k];"), 20);
+}
+
+TEST(Tracepoints, AUsdtProbeBehindASemaphore) {
+  const Recording run(R"(cat >app.c <<'END'
+#define _SDT_HAS_SEMAPHORES 1
+#include <sys/sdt.h>
+volatile unsigned short shop_sale_semaphore __attribute__((section(".probes")));
+int main(void) { for (int i = 0; i < 77; i++) if (shop_sale_semaphore) DTRACE_PROBE1(shop, sale, i); }
+END
+    gcc -O2 app.c -o app; pmuagent --format json -e usdt:./app:shop:sale -- ./app)");
+  EXPECT_EQ(run.WholeWith("usdt:./app:shop:sale", ";main;"), 77);
+}
+
+TEST(Waits, TwoFunctionsGetWhatTheySlept) {
+  // The second time there are too many waits for each to have a stack.
+  for (const std::string arguments : {"-- traced naps 3", "-F 10 -- traced naps 1000"}) {
+    const Recording run = Record("-e faults --off-cpu " + arguments);
+    const auto [longer, shorter] = PairsAfter("slept", run.result).at(0);
+    const auto waited = [&](const char* function) {
+      return run.WholeWith("off-cpu", function) + run.WholeWith("run-queue", function);
+    };
+    if (arguments.starts_with("--")) {
+      EXPECT_NEAR(run.WholeWith("off-cpu", ";long_nap;") / 0.9e9, 1, 0.1);
+      EXPECT_NEAR(run.WholeWith("off-cpu", ";short_nap;") / 0.3e9, 1, 0.1);
+    } else if (!InGuest()) {
+      EXPECT_LT(run.Book("off-cpu", "samples"), 1200);
+      EXPECT_NEAR(waited(";long_nap;") / longer, 1, 0.2);
+      EXPECT_NEAR(waited(";short_nap;") / shorter, 1, 0.4);
+    }
+  }
+}
+
+TEST(Waits, ForACpuAreNotSleep) {
+  const Recording run = Record(
+      "-e faults --off-cpu -- taskset -c 0 sh -c 'traced compete 500 & traced compete 500; wait'");
+  EXPECT_GT(run.WholeWith("run-queue", ";compete;"), 0.6e9);
+  EXPECT_LT(run.WholeWith("off-cpu", ";compete;"), 0.1e9);
+}
+
+TEST(Waits, OneThatSpansTheWholeRunCounts) {
+  const Recording run(
+      R"(traced for_ever 0 & until grep -q '^State:.S' /proc/$!/status && grep -q traced /proc/$!/comm; do sleep 0.1; done
+    sleep 0.3; pmuagent --format json -e faults --off-cpu -d 1 -p $!)");
+  EXPECT_NEAR(
+      run.WholeWith("off-cpu", ";main;for_ever;pause;") / 1e9 / run["duration_s"].get<double>(), 1,
+      0.1);
+}
+
+json Trace(const std::string& arguments, const std::string& before = "") {
+  const Result result = Shell(before + "\npmuagent trace --format json " + arguments);
+  EXPECT_EQ(result.status, 0) << result.err;
+  return json::parse(result.out)["functions"][0];
+}
+
+TEST(Calls, FallInTheRightBucketsWithTheirOwnCounts) {
+  const json function = Trace("traced:request -e '{cpu-clock,faults}' -- traced requests 1000",
+                              "nice workload alternate 1000000000 &");
+  EXPECT_EQ(function["calls"], 1000);
+  int slow = 0;
+  int all = 0;
+  double slow_faults = 0;
+  for (const json& bucket : function["histograms"]["latency"]) {
+    EXPECT_EQ(bucket["high"], 2 * bucket["low"].get<uint64_t>());
+    all += bucket["count"].get<int>();
+    if (bucket["high"] <= 20e6) continue;
+    slow += bucket["count"].get<int>();
+    slow_faults += bucket["count"].get<double>() * bucket["means"]["faults"].get<double>();
+  }
+  EXPECT_EQ(all, 1000);
+  EXPECT_THAT(slow,
+              testing::AllOf(testing::Ge(100), testing::Le(103)));  // A fast call may be preempted.
+  EXPECT_NEAR(slow_faults, 4000, 10);
+  EXPECT_EQ(function["histograms"]["faults"][0],
+            json::parse(R"({"low":0,"high":1,"count":900,"mean":0})"));
+  EXPECT_EQ(function["histograms"]["faults"][1]["count"], 100);
+  EXPECT_LT(function["summary"]["cpu-clock"]["mean"],
+            function["summary"]["latency"]["mean"].get<double>() / 2);
+}
+
+TEST(Calls, RecursionJumpsAndDeathsAreAccountedFor) {
+  const json deep = Trace("traced:descend -e faults -- traced recursion 100");
+  EXPECT_EQ(deep["calls"], 64);
+  EXPECT_EQ(deep["too_deep"], 36);
+  const json escapes = Trace("traced:leave -e faults -- traced escapes 100");
+  EXPECT_EQ(escapes["calls"], 100);
+  EXPECT_EQ(escapes["unfinished"], 200);
+}
+
+TEST(Calls, StacksInsideThemStayWhole) {
+  const Recording run(
+      R"(pmuagent trace traced:outer traced:inner -e cpu-clock -F 499 -o p.pb.gz -- traced nested 300
+    pmuagent report p.pb.gz --format json)");
+  EXPECT_GT(run.WholeWith("cpu-clock", ";main;nested;outer;inner;busy;"), 0.3e9);
+  EXPECT_GT(run.ShareWith("cpu-clock", "traced;"), 0.95);
+}
+
+TEST(TraceCommand, PrintsBarsAndRefusesWhatAReturnProbeWouldBreak) {
+  const Result result = Shell(R"(pmuagent trace traced:request -e faults -- traced requests 100
+    GOCACHE=$PWD/cache go build -o go-app $SOURCES/self_profiling/main.go
+    for function in ./go-app:main.allocate libc:setjmp libc:strlen traced:reques absent:f malloc; do
+      pmuagent trace $function -- true; printf $?; done)");
+  EXPECT_THAT(
+      result.out,
+      ContainsRegex(
+          "traced:request: 100 calls\n\nlatency: mean .* p99 .* mean faults\n.*#+ +0\n.*222222$"));
+  EXPECT_THAT(result.err, ContainsRegex("is a Go program.*returns twice.*several versions.*did you "
+                                        "mean request.*no 64-bit program.*not BINARY:FUNCTION"));
+}
+
+TEST(Exact, AgreesWithGetrusageAt19Hz) {
+  const Recording run(
+      R"(pmuagent --exact -F 19 -e '{cpu-clock,faults}' -o p.pb.gz -- traced faulting_children 50000
+    pmuagent report --format json p.pb.gz)");
+  std::map<double, double> faults;
+  double sum = 0;
+  for (const json& process : run["exact"]["processes"])
+    sum += faults[process["pid"]] = process["values"]["faults"];
+  const auto children = PairsAfter("child", run.result);
+  EXPECT_EQ(children.size(), 20);
+  for (const auto& [pid, truth] : children) EXPECT_NEAR(faults[pid] / truth, 1, 0.002) << pid;
+  ASSERT_EQ(run["exact"]["cgroups"].size(), 1);
+  EXPECT_EQ(run["exact"]["cgroups"][0]["values"]["faults"], sum);
+}
+
+TEST(Exact, LeaderSamplingKeepsATasksCountsOffTheNextOnesStack) {
+  const Recording run =
+      Record("-F 499 -e '{cpu-clock,faults}:S' -- taskset -c 0 traced ping_pong 4000");
+  const double on_innocent = run.WholeWith("faults", ";innocent;");
+  EXPECT_GT(run.WholeWith("cpu-clock", ";innocent;"), 0.05e9);
+  EXPECT_LT(on_innocent, 200);
+  EXPECT_NEAR(run.Book("faults", "attributed") / 64000, 1, 0.05);
+}
+
+}  // namespace
+}  // namespace pmuagent::live
