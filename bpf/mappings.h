@@ -93,8 +93,10 @@ PA_INLINE enum mapping_kind read_mapping(struct scratch* scratch, __u64 address,
     return MAPPING_KNOWN_FILE;
   }
   mapping->file_offset = BPF_CORE_READ(vma, vm_pgoff) << page_shift;
-  read_file_key(file, &mapping->key);
-  const struct pa_file* known = bpf_map_lookup_elem(&files, &mapping->key);
+  struct pa_file_key key;  // Linux 6.1 takes no key from memory that a function was given.
+  read_file_key(file, &key);
+  mapping->key = key;
+  const struct pa_file* known = bpf_map_lookup_elem(&files, &key);
   if (!known) return MAPPING_NEW_FILE;
   mapping->file = *known;
   return known->id ? MAPPING_KNOWN_FILE : MAPPING_ANONYMOUS;
