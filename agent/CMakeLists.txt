@@ -32,7 +32,9 @@ pmuagent_folder(formats USES profile
 pmuagent_page(pmuagent_formats ${CMAKE_CURRENT_SOURCE_DIR}/formats/page)
 pmuagent_folder(report USES formats symbols unwind
   LIBRARIES ${capstone_LIBRARY})
-pmuagent_folder(cli USES collect report
+pmuagent_folder(fleet USES formats
+  LIBRARIES ${curl_LIBRARY} ${prometheus-cpp-core_LIBRARY} ${civetweb_LIBRARY})
+pmuagent_folder(cli USES collect fleet report
   LIBRARIES CLI11::CLI11)
 
 set_source_files_properties(cli/command_line.cc PROPERTIES COMPILE_DEFINITIONS

@@ -80,6 +80,14 @@ PA_INLINE bool is_tail_call(const struct overflow* registers) {
   return return_address_at_entry(registers) == trampoline_of(current_task());
 }
 
+PA_INLINE const struct open_call* innermost_if_same(const struct calling_thread* thread,
+                                                    const struct open_call* wanted) {
+  const __u64 key = call_key(thread->depth);
+  const struct open_call* call = bpf_map_lookup_elem(&open_calls, &key);
+  return call && call->entry_sp == wanted->entry_sp && call->function == wanted->function ? call
+                                                                                          : NULL;
+}
+
 SEC("?kprobe")
 int on_call(struct overflow* registers) {
   const __u32 tid = bpf_get_current_pid_tgid();
@@ -89,9 +97,12 @@ int on_call(struct overflow* registers) {
   struct pa_task task = {};
   if (!function || !state.traces_calls || classify_task(&task, CURRENT_TASK) != TASK_TARGET)
     return 0;
-  add_to(&function->entries, 1);
-  drop_calls_below(call.entry_sp + !is_tail_call(registers));
+  const bool is_jump = is_tail_call(registers);
+  drop_calls_below(call.entry_sp + !is_jump);
   struct calling_thread* thread = calling_thread(tid);
+  if (is_jump && thread && innermost_if_same(thread, &call))
+    return 0;  // A loop that begins at the entry.
+  add_to(&function->entries, 1);
   if (!thread) {
     const struct calling_thread fresh = {};
     bpf_map_update_elem(&calling_threads, &tid, &fresh, BPF_NOEXIST);
@@ -141,8 +152,8 @@ int on_return(struct overflow* registers) {
   if (!thread) return 0;
   drop_calls_below(end.entry_sp);
   const __u64 key = call_key(thread->depth);
-  const struct open_call* call = bpf_map_lookup_elem(&open_calls, &key);
-  if (!call || call->entry_sp != end.entry_sp || call->function != end.function) return 0;
+  const struct open_call* call = innermost_if_same(thread, &end);
+  if (!call) return 0;
   if (was_read && call->counts[0] != 0 && state.traces_calls) {
     end.counts[0] = now;
     const __u32 latency = pa_call_bucket_of(now - call->counts[0]);

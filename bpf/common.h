@@ -41,6 +41,7 @@ struct mapping {
 // The working space of one run of a program.
 struct scratch {
   __u64 worker;
+  __u64 taken_ns;
   __u64 mm;
   __u64 outcome;
   __u64 periods_since_tick;
@@ -105,7 +106,9 @@ VERIFIED_ALONE int take_worker(__u32 first) {
 PA_INLINE struct scratch* take_scratch(enum first_worker first) {
   const __u32 index = take_worker(first);
   struct scratch* scratch = array_entry(&scratches, index);
-  if (scratch) scratch->worker = index;
+  if (!scratch) return NULL;
+  scratch->worker = index;
+  if (settings.measures_itself) scratch->taken_ns = bpf_ktime_get_ns();
   return scratch;
 }
 
@@ -115,7 +118,9 @@ PA_INLINE struct pa_worker* worker_of(const struct scratch* scratch) {
 
 PA_INLINE void release_scratch(const struct scratch* scratch) {
   struct pa_worker* worker = worker_of(scratch);
-  if (worker) __sync_lock_test_and_set(&worker->sequence, worker->sequence + 1);
+  if (!worker) return;
+  if (settings.measures_itself) worker->busy_ns += bpf_ktime_get_ns() - scratch->taken_ns;
+  __sync_lock_test_and_set(&worker->sequence, worker->sequence + 1);
 }
 
 // As a plain number, which is all that the verifier lets a global function take.
@@ -127,7 +132,7 @@ PA_INLINE __u64 address_of(const void* pointer) {
 
 // What the agent has been told of. A collision only makes us tell it again.
 #define ANNOUNCEMENT_BITS 15
-DEFINE_MAP(announcements, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1 << ANNOUNCEMENT_BITS, 0);
+DEFINE_MAP(announcements, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1 << ANNOUNCEMENT_BITS, BPF_F_MMAPABLE);
 
 PA_INLINE __u64* announcement_slot(__u64 id) {
   return array_entry(&announcements, pa_mix(0, id) >> (64 - ANNOUNCEMENT_BITS));

@@ -101,7 +101,13 @@ VERIFIED_ALONE int is_stack_due(__u32 evsel_id) {
   const struct pa_evsel* evsel = array_entry(&evsels, evsel_id);
   struct pa_counter* counter = counter_here(evsel_id);
   if (!evsel || !counter) return false;
-  if (!(evsel->flags & PA_EVSEL_PACED)) return counter->pending >= evsel->hits_per_sample;
+  const __u64 period = evsel->hits_per_sample;
+  if (period > 1) {
+    if (counter->pending < (counter->threshold ?: period)) return false;
+    // Exactly every Nth hit would keep step with a loop.
+    counter->threshold = (period + 1) / 2 + bpf_get_prandom_u32() % (period | 1);
+  }
+  if (!(evsel->flags & PA_EVSEL_PACED)) return true;
   const __u64 now = bpf_ktime_get_ns();
   const __u64 elapsed = now - counter->sampled_ns;
   const bool after_silence = elapsed > SILENCE_NS + 4 * evsel->interval_ns;
@@ -135,10 +141,10 @@ VERIFIED_ALONE int claim_pending(struct scratch* scratch, __u32 evsel_id) {
   struct pa_counter* counter = counter_here(evsel_id);
   if (!scratch || !evsel || !counter) return 0;
   __u64 value = __sync_lock_test_and_set(&counter->pending, 0);
-  if (evsel->hits_per_sample && value > evsel->hits_per_sample) {
+  if (evsel->hits_per_sample == 1 && value > 1) {
     // The rest belongs to a hit whose program this one has interrupted.
-    add_to(&counter->pending, value - evsel->hits_per_sample);
-    value = evsel->hits_per_sample;
+    add_to(&counter->pending, value - 1);
+    value = 1;
   }
   if (settings.carries_counts && (evsel->flags & PA_EVSEL_CARRIED)) {
     const __u64 key = carry_key(evsel_id);
@@ -173,5 +179,4 @@ PA_INLINE void settle(const struct pa_delta* delta, bool has_stack) {
   struct pa_counter* counter = counter_here(delta->evsel);
   if (!counter) return;
   add_to(has_stack ? &counter->attributed : &counter->lost, delta->value);
-  if (has_stack) add_to(&counter->samples, 1);
 }

@@ -79,13 +79,12 @@ PA_INLINE void describe_current_process(struct time_slice* slice) {
   read_comm(task->group_leader, &slice->process);
 }
 
+// The caller holds a worker, so that the agent does not drain the buffer under us.
 PA_INLINE void end_slice(struct time_slice* slice) {
+  describe_current_process(slice);
   if (!settings.counts_exactly && !settings.carries_counts) return;
-  struct scratch* scratch = take_scratch(WORKER_OF_SCHEDULER);
-  if (!scratch) return;
   bpf_loop(settings.evsel_count, end_slice_of, slice, 0);
   request_drain_if_half_full(active_buffer());
-  release_scratch(scratch);
 }
 
 // Runs in the task that leaves.
@@ -97,7 +96,8 @@ int on_switch(struct bpf_raw_tracepoint_args* context) {
   const __u32 tid = bpf_get_current_pid_tgid();
   struct time_slice slice = {.leaves_cpu = true,
                              .is_dead = !was_preempted && (task_state & TASK_DEAD)};
-  describe_current_process(&slice);
+  const struct scratch* scratch = take_scratch(WORKER_OF_SCHEDULER);
+  if (!scratch) return 0;
   end_slice(&slice);
   if (settings.follows_waits) {
     if (slice.is_dead) {
@@ -111,6 +111,7 @@ int on_switch(struct bpf_raw_tracepoint_args* context) {
     move_offsets(BPF_CORE_READ(next, pid), -1);
     if (slice.is_dead) forget_calling_thread(tid);
   }
+  release_scratch(scratch);
   return 0;
 }
 
@@ -118,10 +119,11 @@ SEC("?raw_tp")
 int on_exit(void* context) {
   struct time_slice slice = {};
   struct exiting_task* exiting = array_entry(&exiting_tasks, 0);
-  if (!exiting) return 0;
+  const struct scratch* scratch = exiting ? take_scratch(WORKER_OF_SCHEDULER) : NULL;
+  if (!scratch) return 0;
   exiting->kernel_id = 0;
-  describe_current_process(&slice);
   end_slice(&slice);
+  release_scratch(scratch);
   *exiting = (struct exiting_task){bpf_get_current_pid_tgid(), slice.task_class, slice.process};
   return 0;
 }
@@ -130,7 +132,9 @@ int on_exit(void* context) {
 SEC("?raw_tp")
 int end_slice_now(void* context) {
   struct time_slice slice = {};
-  describe_current_process(&slice);
+  const struct scratch* scratch = take_scratch(WORKER_OF_SCHEDULER);
+  if (!scratch) return 0;
   end_slice(&slice);
+  release_scratch(scratch);
   return 0;
 }

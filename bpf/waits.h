@@ -38,6 +38,17 @@ int on_wakeup(struct bpf_raw_tracepoint_args* context) {
   return 0;
 }
 
+SEC("?raw_tp")
+int on_new_task(struct bpf_raw_tracepoint_args* context) {
+  struct task_struct* task = (void*)context->args[0];
+  struct pa_task identity = {};
+  if (!(BPF_CORE_READ(task, flags) & PF_KTHREAD) &&
+      classify_task(&identity, context->args[0]) == TASK_TARGET) {
+    begin_wait(BPF_CORE_READ(task, pid), true, bpf_ktime_get_ns(), BPF_ANY);
+  }
+  return 0;
+}
+
 // A wait of at least `stride` keeps its own length. Shorter ones add up, and the one that reaches
 // the threshold gets that much, so each is chosen in proportion to its length. The stride grows
 // while stacks are taken faster than the budget allows.

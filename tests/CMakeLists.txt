@@ -19,7 +19,7 @@ endforeach()
 
 file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS unit/*.cc)
 add_executable(unit_tests ${unit_sources} fuzz/parsers.cc)
-target_link_libraries(unit_tests PRIVATE test_support pmuagent_collect pmuagent_report)
+target_link_libraries(unit_tests PRIVATE test_support pmuagent_collect pmuagent_fleet pmuagent_report)
 
 if(PMUAGENT_SANITIZERS MATCHES fuzzer)
   # Unoptimised, its loops over each byte of a chunk would take all of the fuzzer's time.

@@ -1,12 +1,7 @@
 #include <algorithm>
-#include <iostream>
 
-#include <CLI/CLI.hpp>
-#include <absl/strings/match.h>
-
-#include "agent/base/log.h"
-#include "agent/base/text.h"
 #include "agent/cli/commands.h"
+#include "agent/cli/option_parser.h"
 #include "agent/events/planner.h"
 
 namespace pmuagent {
@@ -15,6 +10,7 @@ namespace {
 constexpr char kRecordFooter[] = R"(Other commands, each with its own --help:
   report   Read, merge and compare saved profiles
   trace    Measure each call of some functions
+  daemon   Profile for ever, in windows
   plan     Show the groups that an event list becomes
   list     Show this host's events and PMUs
   doctor   Check what works on this host
@@ -25,84 +21,7 @@ Examples:
   pmuagent -p 1234 -d 10 -e '{cpu-clock,page-faults}' --value page-faults
   pmuagent --cgroup system.slice -d 1m -o '{event}.folded' -o profile.json)";
 
-class CommandLine {
- public:
-  CommandLine(const std::string& name, const std::string& description) : app_(description, name) {
-    app_.get_formatter()->column_width(34);
-    app_.set_version_flag("-V,--version", "pmuagent " PMUAGENT_VERSION);
-    app_.add_flag("-v,--verbose", verbose_, "Log details, such as the BPF verifier's");
-  }
-
-  CLI::App& app() { return app_; }
-
-  template <typename T>
-  void Option(const std::string& names, T& value, const std::string& type,
-              const std::string& help) {
-    app_.add_option(names, value, help)->type_name(type)->allow_extra_args(false)->group(group_);
-  }
-  void Flag(const std::string& names, bool& value, const std::string& help) {
-    app_.add_flag(names, value, help)->group(group_);
-  }
-  void Number(const std::string& name, uint32_t& value, uint32_t least, uint32_t most,
-              const std::string& help) {
-    app_.add_option(name, value, help)
-        ->type_name("N")
-        ->check(CLI::Range(least, most).description(""))
-        ->group(group_);
-  }
-  void Group(const std::string& title) { group_ = title; }
-
-  void Events(std::vector<std::string>& events) {
-    Option("-e,--events,--event", events, "SPEC",
-           "perf's syntax; <a,b> means {a,b}. Default {cycles,instructions}");
-  }
-  void Sysfs(std::string& sysfs) {
-    Option("--sysfs", sysfs, "DIR", "Read PMUs and CPU lists below DIR instead of /sys");
-  }
-  void TextOrJson() {
-    app_.add_option("--format", format_, "text or json")
-        ->type_name("FORMAT")
-        ->transform(CLI::IsMember({"text", "json"}, CLI::ignore_case).description(""));
-  }
-  bool json() const { return format_ == "json"; }
-
-  // Returns whether there is a command to run: help and the version are printed here.
-  absl::StatusOr<bool> Parse(std::vector<std::string> words) {
-    app_.allow_extras();
-    std::reverse(words.begin(), words.end());
-    try {
-      app_.parse(words);
-    } catch (const CLI::Success& request) {
-      app_.exit(request);
-      return false;
-    } catch (const CLI::Error& error) {
-      return UsageError(error.what(), "; see `", app_.get_name(), " --help`");
-    }
-    if (verbose_) EnableDebugLogging();
-    if (app_.remaining().empty()) return true;
-    return Unexpected(app_.remaining().front());
-  }
-
- private:
-  absl::Status Unexpected(const std::string& word) const {
-    const bool is_option = absl::StartsWith(word, "-");
-    std::vector<std::string> known = {"record", "report", "trace", "plan", "list", "doctor"};
-    for (const CLI::Option* option : app_.get_options()) {
-      for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
-    }
-    std::string remedy = SuggestNearest(word.substr(0, word.find('=')), known);
-    if (remedy.empty())
-      remedy = is_option ? "; see --help" : "; a program to profile goes after --";
-    return UsageError(is_option ? "unknown option '" : "unexpected '", word, "'", remedy);
-  }
-
-  CLI::App app_;
-  std::string group_ = "Options";
-  std::string format_ = "text";
-  bool verbose_ = false;
-};
-
-void DefineShowOptions(CommandLine& line, ShowArguments& arguments, NamingOptions& naming) {
+void DefineShowOptions(OptionParser& line, ShowArguments& arguments, NamingOptions& naming) {
   line.Group("What to show");
   line.Option("-o,--output", arguments.outputs, "FILE",
               ".txt .folded .json .pb.gz .html .svg; {event} writes a file per event");
@@ -118,14 +37,14 @@ void DefineShowOptions(CommandLine& line, ShowArguments& arguments, NamingOption
   line.Flag("--debuginfod", naming.debuginfod, "Fetch missing debug files from $DEBUGINFOD_URLS");
 }
 
-void DefineRecordOptions(CommandLine& line, RecordArguments& arguments) {
+void DefineMeasuringOptions(OptionParser& line, RecordArguments& arguments) {
   RecordOptions& options = arguments.options;
   line.Group("What to measure");
   line.Events(arguments.events);
   line.Option("-d,--duration", arguments.duration, "TIME",
               "30, 1.5, 500ms or 2m. Default: until COMMAND ends, or Ctrl-C");
   line.Option("-F,--frequency", arguments.frequency, "HZ",
-              "Per event and CPU. Default 99, or 1999 with a COMMAND");
+              "Per event and CPU. Default 99; 1999 with a COMMAND; 19 in the daemon");
   line.Option("-c,--period", arguments.period, "N", "One sample every N events instead");
   line.Flag("--off-cpu", arguments.off_cpu,
             "Add columns: nanoseconds blocked, and waiting for a CPU");
@@ -148,9 +67,10 @@ void DefineRecordOptions(CommandLine& line, RecordArguments& arguments) {
   line.Option("-C,--cpu", arguments.cpus, "LIST", "Only these CPUs");
   line.Flag("-a,--all-cpus", arguments.all_processes, "The whole host, even with a COMMAND");
   line.Option("--run-as", arguments.run_as, "USER", "Run COMMAND as this user");
+}
 
-  DefineShowOptions(line, arguments.show, options.naming);
-
+void DefineRareOptions(OptionParser& line, RecordArguments& arguments) {
+  RecordOptions& options = arguments.options;
   line.Group("Rarely needed");
   line.Sysfs(arguments.sysfs);
   line.Flag("--frame-pointers", options.frame_pointers_only,
@@ -164,8 +84,14 @@ void DefineRecordOptions(CommandLine& line, RecordArguments& arguments) {
   line.Number("--rules-kib", options.capacities.rules_kib, 1024, 1 << 20, "Room for unwind rules");
 }
 
+void DefineRecordOptions(OptionParser& line, RecordArguments& arguments) {
+  DefineMeasuringOptions(line, arguments);
+  DefineShowOptions(line, arguments.show, arguments.options.naming);
+  DefineRareOptions(line, arguments);
+}
+
 // Takes COMMAND off the end of the words, and parses the others.
-absl::StatusOr<bool> ParseWithCommand(CommandLine& line, std::vector<std::string> words,
+absl::StatusOr<bool> ParseWithCommand(OptionParser& line, std::vector<std::string> words,
                                       RecordArguments& arguments) {
   const auto dashes = std::find(words.begin(), words.end(), "--");
   if (dashes != words.end()) {
@@ -181,9 +107,9 @@ absl::StatusOr<bool> ParseWithCommand(CommandLine& line, std::vector<std::string
 
 absl::StatusOr<int> Record(std::vector<std::string> words) {
   RecordArguments arguments;
-  CommandLine line("pmuagent",
-                   "Tells which code spends which hardware resource.\n\n  pmuagent [record] "
-                   "[OPTIONS] [-- COMMAND...]\n");
+  OptionParser line("pmuagent",
+                    "Tells which code spends which hardware resource.\n\n  pmuagent [record] "
+                    "[OPTIONS] [-- COMMAND...]\n");
   DefineRecordOptions(line, arguments);
   line.app().footer(kRecordFooter);
   ASSIGN_OR_RETURN(const bool run, ParseWithCommand(line, std::move(words), arguments));
@@ -193,7 +119,7 @@ absl::StatusOr<int> Record(std::vector<std::string> words) {
 absl::StatusOr<int> Trace(std::vector<std::string> words) {
   RecordArguments arguments;
   std::vector<std::string> functions;
-  CommandLine line(
+  OptionParser line(
       "pmuagent trace",
       "Measures each call of some functions: its latency, and what each event gained.\n"
       "Text and JSON are the histograms; any other -o also takes a profile.\n"
@@ -208,10 +134,63 @@ absl::StatusOr<int> Trace(std::vector<std::string> words) {
   return run ? RunTrace(functions, arguments) : 0;
 }
 
+absl::StatusOr<int> DaemonCommand(std::vector<std::string> words) {
+  DaemonArguments arguments;
+  FleetSettings& settings = arguments.settings;
+  OptionParser line("pmuagent daemon",
+                    "Profiles for ever, and writes a pprof file for each window.");
+  line.ConfigFile();
+  line.app()
+      .add_flag("--check-config", arguments.check_config,
+                "Check the options, and exit. Needs no privilege")
+      ->configurable(false);
+  line.Group("Windows");
+  line.Option("--interval", arguments.interval, "TIME", "The length of a window. Default 60s");
+  line.Option("--spool", settings.spool.folder, "DIR",
+              "Where they are kept. Default /var/lib/pmuagent");
+  line.Option("--spool-size", arguments.spool_size, "SIZE",
+              "Remove the oldest beyond this. Default 512M");
+  line.Option("--spool-age", arguments.spool_age, "TIME",
+              "Remove those older than this. Default 7d");
+  line.Option("--max-overhead", arguments.max_overhead, "PERCENT",
+              "Of the host's CPU; past it, sample less often. Default 1%");
+  line.Flag("--source-lines", arguments.source_lines,
+            "Read DWARF for lines and inlined calls, which is slow");
+  line.Flag("--merge-threads", arguments.record.show.merge_threads,
+            "Treat io-1, io-2, ... as one name");
+  line.Flag("--allow-pid-namespace", arguments.allow_pid_namespace,
+            "Run with no target, though not all of the host is in sight");
+  line.Group("Labels");
+  line.Option("--label", arguments.labels, "NAME=VALUE",
+              "Repeatable. `host` is $NODE_NAME or the host's name, unless it is given");
+  line.Option("--kubelet-logs", settings.kubelet_logs, "DIR",
+              "Holds the kubelet's pods/ and containers/. Default /var/log");
+  line.Number("--max-series", settings.most_series, 2, 100'000,
+              "Label sets in use at a time. Default 200");
+  line.Group("Servers");
+  line.Option("--pyroscope", settings.push.url, "URL", "Push each window to this server");
+  line.Option("--tenant", settings.push.tenant, "NAME", "Sent as X-Scope-OrgID");
+  line.Option("--token-file", settings.push.token_file, "FILE",
+              "Holds a bearer token, or the password of --user");
+  line.Option("--user", settings.push.user, "NAME", "For basic authentication");
+  line.Option("--ca-file", settings.push.ca_file, "FILE",
+              "Trust these certificates instead of the system's");
+  line.Option("--listen", settings.listen, "[ADDR:]PORT",
+              "Serve /metrics and /healthz; a bare port is on loopback");
+  DefineMeasuringOptions(line, arguments.record);
+  DefineRareOptions(line, arguments.record);
+  line.app().footer(
+      "Example:\n  pmuagent daemon --exact --listen 9464 --pyroscope "
+      "https://pyroscope.example.com\n  pmuagent report /var/lib/pmuagent --since 10m");
+  ASSIGN_OR_RETURN(const bool run, ParseWithCommand(line, std::move(words), arguments.record));
+  return run ? RunDaemon(std::move(arguments)) : 0;
+}
+
 absl::StatusOr<int> Report(std::vector<std::string> words) {
   ReportArguments arguments;
-  CommandLine line("pmuagent report",
-                   "Reads, merges and compares pprof files and folded stacks. Needs no privilege.");
+  OptionParser line(
+      "pmuagent report",
+      "Reads, merges and compares pprof files and folded stacks. Needs no privilege.");
   line.app()
       .add_option("FILE_OR_DIR", arguments.paths, "Default pmuagent.pb.gz; - is stdin")
       ->type_name("");
@@ -247,7 +226,7 @@ absl::StatusOr<int> Report(std::vector<std::string> words) {
 
 absl::StatusOr<int> PlanCommand(std::vector<std::string> words) {
   PlanArguments arguments;
-  CommandLine line("pmuagent plan", "Shows the groups that an event list becomes. Opens nothing.");
+  OptionParser line("pmuagent plan", "Shows the groups that an event list becomes. Opens nothing.");
   line.Events(arguments.events);
   line.Sysfs(arguments.sysfs);
   line.Flag("--strict", arguments.strict, "Fail instead of splitting a group");
@@ -261,7 +240,7 @@ absl::StatusOr<int> PlanCommand(std::vector<std::string> words) {
 
 absl::StatusOr<int> List(std::vector<std::string> words) {
   ListArguments arguments;
-  CommandLine line("pmuagent list", "Shows events and PMUs, with cpu maps and capabilities.");
+  OptionParser line("pmuagent list", "Shows events and PMUs, with cpu maps and capabilities.");
   line.Option("PATTERN", arguments.pattern, "",
               "Part of a name, a glob, or a kind such as `vendor`");
   line.Sysfs(arguments.sysfs);
@@ -273,8 +252,8 @@ absl::StatusOr<int> List(std::vector<std::string> words) {
 }
 
 absl::StatusOr<int> Doctor(std::vector<std::string> words) {
-  CommandLine line("pmuagent doctor",
-                   "Checks what works on this host. Exits 1 if recording would fail.");
+  OptionParser line("pmuagent doctor",
+                    "Checks what works on this host. Exits 1 if recording would fail.");
   line.TextOrJson();
   ASSIGN_OR_RETURN(const bool run, line.Parse(std::move(words)));
   return run ? RunDoctor(line.json()) : 0;
@@ -285,6 +264,7 @@ absl::StatusOr<int> Doctor(std::vector<std::string> words) {
 absl::StatusOr<int> RunCommandLine(std::vector<std::string> words) {
   for (const auto& [name, run] : {std::pair{"record", &Record},
                                   {"report", &Report},
+                                  {"daemon", &DaemonCommand},
                                   {"trace", &Trace},
                                   {"plan", &PlanCommand},
                                   {"list", &List},

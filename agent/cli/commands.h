@@ -9,6 +9,7 @@
 #include "agent/cli/show_options.h"
 #include "agent/collect/options.h"
 #include "agent/events/machine.h"
+#include "agent/fleet/settings.h"
 #include "agent/report/annotation.h"
 
 // Each command's arguments, as typed, and the function that runs it and gives the exit status.
@@ -34,6 +35,19 @@ struct RecordArguments {
   std::string sysfs = kHostSysfs;
   std::optional<std::string> rotate;
   RecordOptions options;  // Those that need no parsing.
+};
+
+struct DaemonArguments {
+  RecordArguments record;
+  std::optional<std::string> interval;
+  std::optional<std::string> spool_size;
+  std::optional<std::string> spool_age;
+  std::optional<std::string> max_overhead;
+  std::vector<std::string> labels;
+  bool allow_pid_namespace = false;
+  bool source_lines = false;
+  bool check_config = false;
+  FleetSettings settings;  // Those that need no parsing.
 };
 
 struct TimeArguments {
@@ -70,6 +84,7 @@ struct ListArguments {
 absl::StatusOr<int> RunRecord(const RecordArguments& arguments);
 absl::StatusOr<int> RunTrace(const std::vector<std::string>& functions,
                              const RecordArguments& arguments);
+absl::StatusOr<int> RunDaemon(DaemonArguments arguments);
 absl::StatusOr<int> RunReport(const ReportArguments& arguments);
 absl::StatusOr<int> RunPlan(const PlanArguments& arguments);
 absl::StatusOr<int> RunList(const ListArguments& arguments);

@@ -3,17 +3,10 @@
 #include <vector>
 
 #include "agent/cli/commands.h"
-#include "agent/events/planner.h"
 #include "agent/profile/calls.h"
 
 // The run that `record` and `trace` share.
 namespace pmuagent {
-
-// SIGINT and SIGTERM. They stay blocked to the end, so that a second Ctrl-C does not lose the
-// report.
-Fd CatchStopSignals();
-
-absl::StatusOr<Plan> PlanRecording(const Machine& machine, const RecordArguments& arguments);
 
 struct Recording {
   Profile profile;

@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
 
@@ -61,6 +63,11 @@ absl::StatusOr<int> RunTrace(const std::vector<std::string>& functions,
   options.takes_stacks = !of_stacks.empty();
 
   ASSIGN_OR_RETURN(const Recording recording, MakeRecording(arguments, options, outputs));
+  if (recording.status == 128 + SIGABRT || recording.status == 128 + SIGILL) {
+    LogWarning(
+        "the command died; if it runs well alone, an exception or a switch of stacks passed "
+        "through a traced call");
+  }
   absl::Status status = of_stacks.empty()
                             ? absl::OkStatus()
                             : Show(arguments.show, of_stacks, view, recording.profile);

@@ -39,7 +39,7 @@ std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& li
   caveats.reserve(names_by_caveat.size());
   for (const auto& [caveat, names] : names_by_caveat)
     caveats.push_back(absl::StrCat(absl::StrJoin(names, ", "), ": ", caveat));
-  if (any_stacks && most_samples < kSamplesToTrust) {
+  if (any_stacks && !limits.is_one_of_many && most_samples < kSamplesToTrust) {
     caveats.push_back(
         absl::StrFormat("%d samples are too few to trust; run for longer, raise -F, or check that "
                         "the target is busy",

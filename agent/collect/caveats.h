@@ -12,6 +12,7 @@ struct LimitsMet {
   bool jit_names = false;
   bool binaries = false;
   uint64_t waits = 0;
+  bool is_one_of_many = false;  // A window, whose few samples will be merged with others.
 };
 
 // What a reader must know before trusting a finished profile's numbers.

@@ -21,7 +21,8 @@ void ForEachOn(Map& groups, int cpu, const Visitor& visit) {
 void DescribeHook(const Evsel& member, const Sampling& usual, pa_evsel& evsel) {
   if (member.IsCountedByBpf()) evsel.flags |= PA_EVSEL_COUNTED_BY_BPF;
   if (member.IsWait()) {
-    evsel.interval_ns = kNsPerSecond / std::clamp<uint64_t>(10 * usual.frequency, 100, 4000);
+    evsel.interval_ns =
+        kNsPerSecond / std::clamp<uint64_t>(10 * usual.frequency, 100, 4000) * usual.slowdown;
     return;
   }
   // These add a length of time to their counter at each hit.
@@ -196,59 +197,60 @@ absl::Status CounterSet::FollowHotplug() {
   return absl::OkStatus();
 }
 
-ScaleFactors CounterSet::Settle(std::vector<Event>& events) const {
+absl::Status CounterSet::Resample() {
+  for (const Group& group : groups_) RETURN_IF_ERROR(DescribeToBpf(group));
+  for (auto& [key, group] : open_) group.Resample();
+  return absl::OkStatus();
+}
+
+Settlement CounterSet::Settle(std::vector<Event>& events) {
+  std::vector<std::map<int, CpuGroup::Window>> windows(groups_.size());
+  for (auto& [key, group] : open_) windows[key.second][key.first] = group.TakeWindow();
   std::map<EvselId, Event*> by_id;
   for (Event& event : events) by_id[event.id] = &event;
-  ScaleFactors factors;
+  Settlement settlement;
   for (uint32_t index = 0; index < groups_.size(); ++index) {
     for (size_t member = 0; member < groups_[index].members.size(); ++member) {
       const auto event = by_id.find(groups_[index].members[member].id);
-      if (event != by_id.end()) SettleMember(index, member, *event->second, factors);
+      if (event != by_id.end())
+        SettleMember(index, member, windows[index], *event->second, settlement);
     }
   }
-  return factors;
+  return settlement;
 }
 
-std::map<EvselId, uint64_t> CounterSet::ExactCountsLost() const {
-  std::map<EvselId, uint64_t> lost;
-  for (const auto& [key, group] : open_) {
-    const std::vector<Evsel>& members = groups_[key.second].members;
-    for (size_t member = 0; member < members.size(); ++member)
-      lost[members[member].id] += group.totals(member).exact_lost;
-  }
-  return lost;
-}
-
-void CounterSet::SettleMember(uint32_t index, size_t member, Event& event,
-                              ScaleFactors& factors) const {
+void CounterSet::SettleMember(uint32_t index, size_t member,
+                              const std::map<int, CpuGroup::Window>& windows, Event& event,
+                              Settlement& settlement) {
   const Evsel& evsel = groups_[index].members[member];
   uint64_t running_ns = 0;
   uint64_t expected_ns = 0;
-  for (const auto& [key, group] : open_) {
-    if (key.second != index) continue;
-    running_ns += group.running_ns();
-    expected_ns += group.expected_ns();
-    const bool scales = group.running_ns() != 0 && group.running_ns() < group.expected_ns() &&
+  for (const auto& [cpu, window] : windows) {
+    running_ns += window.running_ns;
+    expected_ns += window.expected_ns;
+    const bool scales = window.running_ns != 0 && window.running_ns < window.expected_ns &&
                         !evsel.snapshot && !evsel.IsCountedByBpf();
     const double factor =
-        scales ? static_cast<double>(group.expected_ns()) / static_cast<double>(group.running_ns())
+        scales ? static_cast<double>(window.expected_ns) / static_cast<double>(window.running_ns)
                : 1;
-    if (scales) factors[{key.first, event.id}] = factor;
-    const Books& books = group.totals(member).books;
+    if (scales) settlement.factors[{cpu, event.id}] = factor;
+    const Books& books = window.members[member].books;
     event.books += books;
-    event.samples += group.totals(member).samples;
     event.scaled_total += ScaleUp(books.total, factor);
     event.scaled_lost += ScaleUp(books.lost, factor);
+    settlement.exact_lost[event.id] += window.members[member].exact_lost;
   }
+  const uint64_t throttles = side_band_.TakeThrottlesOf(event.id);
   // A clock below the limit is only throttled on an idle CPU whose tick has stopped.
   const bool near_limit =
       !evsel.IsClock() ||
       kNsPerSecond / SamplingOf(evsel, options_.sampling).period > MaxSampleRate() / 2;
-  event.throttles = near_limit ? side_band_.ThrottlesOf(event.id) : 0;
+  event.throttles = near_limit ? throttles : 0;
   if (evsel.IsCountedByBpf()) {
     event.coverage = 1;  // Its hook does not take turns with its group.
   } else if (running_ns != 0) {
-    event.coverage = static_cast<double>(running_ns) / static_cast<double>(expected_ns);
+    event.coverage =
+        std::min(1.0, static_cast<double>(running_ns) / static_cast<double>(expected_ns));
   } else {
     event.status = EventStatus::kNotCounted;
     event.reason = WhyItNeverRan(groups_[index], rotates_ && TakesTurns(index));

@@ -35,9 +35,11 @@ class CounterSet {
   // Closes what CPUs that went offline have left behind, and opens on those that have come.
   absl::Status FollowHotplug();
 
-  // After Stop: fills in the events' books, coverage and status.
-  ScaleFactors Settle(std::vector<Event>& events) const;
-  std::map<EvselId, uint64_t> ExactCountsLost() const;
+  // Follows a change of the options' sampling.
+  absl::Status Resample();
+
+  // Fills in the events' books, coverage and status, for the time since the last call.
+  Settlement Settle(std::vector<Event>& events);
 
  private:
   using Key = std::pair<int, uint32_t>;  // A CPU and an index into `groups_`.
@@ -48,7 +50,8 @@ class CounterSet {
   void RotateOn(int cpu);
   void CloseOn(int cpu, uint64_t until_ns);
   bool TakesTurns(uint32_t index) const;
-  void SettleMember(uint32_t index, size_t member, Event& event, ScaleFactors& factors) const;
+  void SettleMember(uint32_t index, size_t member, const std::map<int, CpuGroup::Window>& windows,
+                    Event& event, Settlement& settlement);
 
   const Machine& machine_;
   const std::vector<Group>& groups_;

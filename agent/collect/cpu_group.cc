@@ -75,44 +75,78 @@ void CpuGroup::SetArmed(bool armed) {
 void CpuGroup::Begin(uint64_t missed_ns) {
   SetArmed(true);
   began_ns_ = MonotonicNs();
-  missed_ns_ += missed_ns;
+  settled_.missed_ns += missed_ns;
 }
 
 void CpuGroup::End(uint64_t now_ns) {
   SetArmed(false);
   SetEnabled(false);
-  if (began_ns_ != 0) wall_ns_ += std::max(now_ns, began_ns_) - began_ns_;
+  if (began_ns_ != 0) settled_.wall_ns += std::max(now_ns, began_ns_) - began_ns_;
   began_ns_ = 0;
 }
 
-void CpuGroup::Close() {
+CpuGroup::Totals CpuGroup::ReadTotals() const {
+  Totals totals = settled_;
+  if (began_ns_ != 0) totals.wall_ns += MonotonicNs() - began_ns_;
   for (size_t index = 0; index < events_.size(); ++index) {
     const Evsel& member = group_.members[index];
-    const pa_counter counter = sampler_.TakeCounter(cpu_, member.id);
+    const pa_counter counter = sampler_.ReadCounter(cpu_, member.id);
     Reading reading = ReadPerfEvent(events_[index]).value_or(Reading{.count = counter.last});
     if (member.IsCountedByBpf()) reading.count = counter.own_count;
     if (index == 0) {
-      enabled_ns_ += reading.enabled_ns;
-      running_ns_ += reading.running_ns;
+      totals.enabled_ns += reading.enabled_ns;
+      totals.running_ns += reading.running_ns;
     }
-    Books& books = totals_[index].books;
-    books.total += reading.count;
-    books.attributed += counter.attributed;
-    books.idle += counter.idle;
-    books.filtered += counter.filtered;
-    books.lost += counter.lost;
-    books.unsampled += reading.count - counter.last + counter.pending + counter.ownerless;
-    totals_[index].samples += counter.samples;
-    totals_[index].exact_lost += counter.exact_lost;
+    const auto unsampled =
+        static_cast<int64_t>(reading.count - counter.last + counter.pending + counter.ownerless);
+    totals.members[index].books += {reading.count,    counter.attributed, counter.idle,
+                                    counter.filtered, counter.lost,       unsampled};
+    totals.members[index].exact_lost += counter.exact_lost;
   }
+  return totals;
+}
+
+void CpuGroup::Close() {
+  sampler_.WaitForRunningPrograms();
+  settled_ = ReadTotals();
+  for (const Evsel& member : group_.members) sampler_.ClearCounter(cpu_, member.id);
   links_.clear();
   // Siblings go first: without their leader they would start to count on their own.
   while (!events_.empty()) events_.pop_back();
 }
 
-uint64_t CpuGroup::expected_ns() const {
-  return missed_ns_ +
-         (has_gaps_ || enabled_ns_ == 0 ? std::max(wall_ns_, enabled_ns_) : enabled_ns_);
+CpuGroup::Window CpuGroup::TakeWindow() {
+  const Totals before = std::exchange(reported_, ReadTotals());
+  // A pinned group that has lost its place cannot be read, so its times may seem to fall.
+  const auto gain = [&](uint64_t Totals::*time) {
+    return (reported_.*time = std::max(reported_.*time, before.*time)) - before.*time;
+  };
+  const uint64_t enabled_ns = gain(&Totals::enabled_ns);
+  Window window{reported_.members, gain(&Totals::running_ns),
+                gain(&Totals::missed_ns) + (has_gaps_ || enabled_ns == 0
+                                                ? std::max(gain(&Totals::wall_ns), enabled_ns)
+                                                : enabled_ns)};
+  for (size_t index = 0; index < window.members.size(); ++index) {
+    Books& books = reported_.members[index].books;
+    const uint64_t fallen = std::max(before.members[index].books.total, books.total) - books.total;
+    books += {.total = fallen, .unsampled = static_cast<int64_t>(fallen)};
+    window.members[index].books = books;
+    window.members[index].books += -before.members[index].books;
+    window.members[index].exact_lost -= before.members[index].exact_lost;
+  }
+  return window;
+}
+
+void CpuGroup::Resample() {
+  for (size_t index = 0; index < events_.size(); ++index) {
+    const Evsel& member = group_.members[index];
+    if (RoleOf(group_, member) != Role::kSamples || member.hook != Hook::kNone || IsPaced(index))
+      continue;
+    const Sampling sampling = SamplingOf(member, sampling_);
+    uint64_t rate =
+        sampling.period != 0 ? sampling.period : std::min(sampling.frequency, MaxSampleRate());
+    ioctl(events_[index].get(), PERF_EVENT_IOC_PERIOD, &rate);
+  }
 }
 
 void CpuGroup::Pace(uint64_t elapsed_ns) {

@@ -16,16 +16,31 @@ class CpuGroup {
  public:
   struct MemberTotals {
     Books books;
-    uint64_t samples = 0;
     uint64_t exact_lost = 0;
   };
 
+  struct Totals {
+    std::vector<MemberTotals> members;
+    uint64_t missed_ns = 0;
+    uint64_t wall_ns = 0;
+    uint64_t enabled_ns = 0;
+    uint64_t running_ns = 0;
+  };
+
+  struct Window {
+    std::vector<MemberTotals> members;
+    uint64_t running_ns = 0;
+    uint64_t expected_ns = 0;
+  };
+
+  // `sampling` may change, and is then followed by Resample.
   CpuGroup(const Group& group, int cpu, const Sampling& sampling, Sampler& sampler)
       : group_(group),
         cpu_(cpu),
         sampling_(sampling),
         sampler_(sampler),
-        totals_(group.members.size()) {}
+        settled_{std::vector<MemberTotals>(group.members.size())},
+        reported_(settled_) {}
 
   // Opens it disabled. It stays closed, with no error, if the CPU is not there.
   absl::Status Open();
@@ -43,10 +58,10 @@ class CpuGroup {
   // Sets the kernel's period of each paced member from its recent rate.
   void Pace(uint64_t elapsed_ns);
 
-  // These are complete once it is closed.
-  const MemberTotals& totals(size_t member) const { return totals_[member]; }
-  uint64_t running_ns() const { return running_ns_; }
-  uint64_t expected_ns() const;
+  void Resample();
+
+  // What has been added since the last call.
+  Window TakeWindow();
 
  private:
   struct Pacing {
@@ -54,26 +69,24 @@ class CpuGroup {
     uint64_t period = 1;
   };
 
+  Totals ReadTotals() const;
   void SetArmed(bool armed);
   bool IsPaced(size_t member) const;
   void ReplacePeriodsOfOne(uint64_t period);
 
   const Group& group_;
   const int cpu_;
-  const Sampling sampling_;
+  const Sampling& sampling_;
   Sampler& sampler_;
   std::vector<Fd> events_;
   std::vector<Fd> links_;
   std::vector<Pacing> pacing_;
   bool enabled_ = false;
 
-  std::vector<MemberTotals> totals_;
+  Totals settled_;  // Without what the open events have counted.
+  Totals reported_;
   bool has_gaps_ = false;
   uint64_t began_ns_ = 0;
-  uint64_t missed_ns_ = 0;
-  uint64_t wall_ns_ = 0;
-  uint64_t enabled_ns_ = 0;
-  uint64_t running_ns_ = 0;
 };
 
 }  // namespace pmuagent

@@ -77,6 +77,10 @@ absl::Status Hooks::PrepareEvsel(const Evsel& evsel, SamplerNeeds& needs) {
       ASSIGN_OR_RETURN(const std::vector<ProbeSite> sites,
                        (evsel.hook == Hook::kUsdt ? FindUsdtSites : FindFunctionSites)(
                            *binary, evsel.hook_name));
+      if (IsGoProgram(*binary))
+        warnings_.insert(
+            "Go begins a call again after it has grown the stack, and a uprobe counts that as one "
+            "more hit");
       for (const ProbeSite& site : sites)
         user_probes_.push_back({"on_uprobe", evsel.id, binary, site});
       break;
@@ -95,6 +99,7 @@ absl::Status Hooks::PrepareWaits(SamplerNeeds& needs) {
   needs.settings.follows_waits = 1;
   needs.programs.insert("visit_waiting_thread");
   AddRawHook("on_wakeup", "sched_wakeup");
+  AddRawHook("on_new_task", "sched_wakeup_new");
   if (HasRawTracepoint(kResumeTracepoint)) {
     AddRawHook("on_resume", kResumeTracepoint);
     return absl::OkStatus();
@@ -107,11 +112,29 @@ absl::Status Hooks::PrepareWaits(SamplerNeeds& needs) {
   return absl::OkStatus();
 }
 
+// A probe is in every process that maps the file, or else in one process and not in its children.
+std::vector<int> Hooks::ProcessesToProbe(const Binary& binary) {
+  if (!LeavesCallsAbruptly(binary)) return {-1};
+  const Target& target = options_.target;
+  const std::vector<uint32_t> ids = target.command        ? std::vector{target.command_pid}
+                                    : target.pids.empty() ? target.tids
+                                                          : target.pids;
+  warnings_.insert(
+      absl::StrCat(binary.path(),
+                   " throws exceptions or switches stacks, and a process that does so through a "
+                   "traced call dies; ",
+                   ids.empty() ? "every process that runs the file is probed, so prefer --pid"
+                               : "only the processes named are probed, and not their children"));
+  const std::set<int> distinct(ids.begin(), ids.end());
+  return ids.empty() ? std::vector{-1} : std::vector(distinct.begin(), distinct.end());
+}
+
 absl::Status Hooks::PrepareTracedFunction(uint32_t number) {
   const ProbedFunction& function = options_.traced_functions[number];
   ASSIGN_OR_RETURN(const Binary* binary, OpenBinary(function.binary));
   RETURN_IF_ERROR(CheckReturnProbe(*binary, function.name));
   ASSIGN_OR_RETURN(const std::vector<ProbeSite> sites, FindFunctionSites(*binary, function.name));
+  const std::vector<int> pids = ProcessesToProbe(*binary);
   for (const ProbeSite& site : sites) {
     for (const UserProbe& other : user_probes_) {
       if (!other.at_return || other.binary != binary || other.site != site) continue;
@@ -119,8 +142,10 @@ absl::Status Hooks::PrepareTracedFunction(uint32_t number) {
                         " are the same code; name it once");
     }
     // The return comes first, so that no call is entered that cannot be left.
-    user_probes_.push_back({"on_return", number, binary, site, true});
-    user_probes_.push_back({"on_call", number, binary, site});
+    for (const int pid : pids) {
+      user_probes_.push_back({"on_return", number, binary, site, true, pid});
+      user_probes_.push_back({"on_call", number, binary, site, false, pid});
+    }
   }
   return absl::OkStatus();
 }
@@ -157,10 +182,10 @@ absl::Status Hooks::Prepare(SamplerNeeds& needs) {
 // The program runs on every CPU, whichever one the event is on, and though it is never enabled.
 absl::Status Hooks::AttachToEvent(Sampler& sampler, const perf_event_attr& attr,
                                   const std::string& program, uint64_t cookie,
-                                  const std::string& what) {
+                                  const std::string& what, int pid) {
   perf_event_attr disabled = attr;
   disabled.disabled = 1;
-  Fd event = OpenPerfEvent(disabled, *machine_.online().begin());
+  Fd event = OpenPerfEvent(disabled, pid < 0 ? *machine_.online().begin() : -1, -1, pid);
   if (!event.valid()) {
     if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
       return SystemFailure("probe " + what, errno);
@@ -188,7 +213,8 @@ absl::Status Hooks::AttachUserProbe(Sampler& sampler, const UserProbe& probe) {
   attr.uprobe_path = reinterpret_cast<uint64_t>(path.c_str());
   attr.probe_offset = probe.site.offset;
   return AttachToEvent(sampler, attr, probe.program, probe.cookie,
-                       absl::StrCat(probe.binary->path(), "+0x", absl::Hex(probe.site.offset)));
+                       absl::StrCat(probe.binary->path(), "+0x", absl::Hex(probe.site.offset)),
+                       probe.pid);
 }
 
 absl::Status Hooks::Attach(Sampler& sampler) {

@@ -26,6 +26,7 @@ class Hooks {
   void Detach();
 
   std::vector<std::string> probed_files() const;
+  const std::set<std::string>& warnings() const { return warnings_; }
 
  private:
   struct RawHook {
@@ -38,6 +39,7 @@ class Hooks {
     const Binary* binary;
     ProbeSite site;
     bool at_return = false;
+    int pid = -1;
   };
 
   absl::Status PrepareEvsel(const Evsel& evsel, SamplerNeeds& needs);
@@ -46,7 +48,9 @@ class Hooks {
   absl::StatusOr<const Binary*> OpenBinary(const std::string& name);
   void AddRawHook(const std::string& program, const std::string& tracepoint);
   absl::Status AttachToEvent(Sampler& sampler, const perf_event_attr& attr,
-                             const std::string& program, uint64_t cookie, const std::string& what);
+                             const std::string& program, uint64_t cookie, const std::string& what,
+                             int pid = -1);
+  std::vector<int> ProcessesToProbe(const Binary& binary);
   absl::Status AttachKprobe(Sampler& sampler, const std::string& function,
                             const std::string& program, uint64_t cookie);
   absl::Status AttachUserProbe(Sampler& sampler, const UserProbe& probe);
@@ -59,6 +63,7 @@ class Hooks {
   std::vector<UserProbe> user_probes_;
   std::string resume_function_;  // Where the kernel has no tracepoint for it.
   std::vector<Fd> attachments_;
+  std::set<std::string> warnings_;
 };
 
 }  // namespace pmuagent

@@ -50,6 +50,12 @@ absl::Status CheckPrivilege() {
 }
 
 absl::Status PermissionFailure(StringView action) {
+  int paranoia = 0;
+  if (absl::SimpleAtoi(ReadValue("/proc/sys/kernel/perf_event_paranoid").value_or(""), &paranoia) &&
+      paranoia > 2 && !HasCapability(CAP_SYS_ADMIN)) {
+    return Failure("not permitted to ", action, ", since kernel.perf_event_paranoid is ", paranoia,
+                   "; set it to 2, or grant CAP_SYS_ADMIN");
+  }
   return Failure("not permitted to ", action,
                  "; run as root with CAP_BPF and CAP_PERFMON (or CAP_SYS_ADMIN) outside any user ",
                  "namespace, with no seccomp or lockdown rule against bpf and perf_event_open");

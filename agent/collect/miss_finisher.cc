@@ -26,23 +26,47 @@ MissFinisher::MissFinisher(const ProcFs& proc, ProcessTable& processes, SideBand
              [&sampler](uint64_t key, const pa_chunk* chunk) { sampler.PublishChunk(key, chunk); }),
       binaries_(proc, processes, [this](const Binary& binary) { Announce(binary); }) {}
 
+void MissFinisher::Publish(const pa_file_key& key, const KnownFile& file) {
+  by_key_[std::bit_cast<FileKey>(key)] = file;
+  sampler_.PublishFile(key, file.published);
+}
+
+void MissFinisher::Retire(const std::set<uint32_t>& used) {
+  Retirement::Verdict verdict = retirement_.Judge(binaries_.Ids(), used, MonotonicNs());
+  const std::set<uint32_t> withdrawn(verdict.withdrawn.begin(), verdict.withdrawn.end());
+  std::erase_if(by_key_, [&](const auto& entry) {
+    const pa_file& file = entry.second.published;
+    const bool is_dropped =
+        file.id == 0 || std::binary_search(verdict.dropped.begin(), verdict.dropped.end(), file.id);
+    if (is_dropped || withdrawn.contains(file.id))
+      sampler_.WithdrawFile(std::bit_cast<pa_file_key>(entry.first));
+    if (is_dropped) python_layouts_.erase(file.python_layout);
+    return is_dropped;
+  });
+  for (const uint32_t id : verdict.dropped) rules_.Forget(id);
+  binaries_.Drop(verdict.dropped);
+}
+
 void MissFinisher::Announce(const Binary& binary) {
   const std::optional<pa_file_key> key = sampler_.KeyOf(binary.elf()->fd());
   if (!key) return;
-  by_key_[std::bit_cast<FileKey>(*key)] = &binary;
-  sampler_.PublishFile(
-      *key, {.id = binary.id(), .has_rules = 1, .python_layout = AnnouncePython(binary)});
+  Publish(*key,
+          {&binary, {.id = binary.id(), .has_rules = 1, .python_layout = AnnouncePython(binary)}});
 }
 
 uint16_t MissFinisher::AnnouncePython(const Binary& binary) {
   const auto layout = FindPythonLayout(binary);
-  if (!layout || python_layouts_ + 1 == PA_MAX_PYTHON_BINARIES) return 0;
+  if (!layout) return 0;
+  uint16_t index = 1;
+  while (python_layouts_.contains(index)) ++index;
+  if (index == PA_MAX_PYTHON_BINARIES) return 0;
   if (!layout->ok()) {
     if (warnings_.empty()) warnings_.push_back(Printable(layout->status().message()));
     return 0;
   }
-  sampler_.PublishPythonLayout(++python_layouts_, **layout);
-  return python_layouts_;
+  python_layouts_.insert(index);
+  sampler_.PublishPythonLayout(index, **layout);
+  return index;
 }
 
 void MissFinisher::PreloadCommonLibraries() {
@@ -91,7 +115,10 @@ std::optional<FrameRule> MissFinisher::FindRule(Process& process, uint64_t addre
 std::optional<FrameRule> MissFinisher::FindRuleByKey(const pa_sample& sample) {
   const auto known = by_key_.find(std::bit_cast<FileKey>(sample.missed_file));
   if (known == by_key_.end()) return std::nullopt;
-  return RuleIn(known->second, sample.missed_offset, 0);
+  const KnownFile& file = known->second;
+  if (retirement_.Revive(file.published.id))
+    sampler_.PublishFile(sample.missed_file, file.published);
+  return RuleIn(file.binary, sample.missed_offset, pa_frame_address(&sample.registers));
 }
 
 // For this one frame the kernel has said which file it is, and that outranks our records.
@@ -117,12 +144,12 @@ std::optional<FrameRule> MissFinisher::FindMissedRule(Process& process, const pa
     if (binary != nullptr && binary->elf() != nullptr) return std::nullopt;
     // It is there and cannot be read, or is a JIT's memory. BPF need not ask again.
     if (proc_.LiveFolder(process.pid)) {
-      sampler_.PublishFile(sample.missed_file, {.id = binary != nullptr ? binary->id() : 0});
+      Publish(sample.missed_file, {binary, {.id = binary != nullptr ? binary->id() : 0}});
     }
     return RuleIn(binary, sample.missed_offset, address);
   }
   // The process has gone, and so has the file if we could not open it. Its path is still known.
-  if (mapped == nullptr || mapped->binary != nullptr ||
+  if (mapped == nullptr || mapped->binary != 0 ||
       mapped->OffsetOf(address) != sample.missed_offset) {
     return std::nullopt;
   }

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/collect/retirement.h"
 #include "agent/collect/sampler.h"
 #include "agent/collect/side_band.h"
 #include "agent/process/binary_table.h"
@@ -30,6 +31,9 @@ class MissFinisher {
   void PreloadCommonLibraries();
   void Preload(const std::string& path);
 
+  // Between windows: lets go of binaries that are no longer used.
+  void Retire(const std::set<uint32_t>& used);
+
   const std::vector<std::string>& warnings() const { return warnings_; }
   const BinaryTable& binaries() const { return binaries_; }
   uint64_t chunks_loaded() const { return rules_.chunks_loaded(); }
@@ -37,6 +41,12 @@ class MissFinisher {
  private:
   using FileKey = std::array<uint64_t, 4>;
 
+  struct KnownFile {
+    const Binary* binary = nullptr;  // Null for a JIT's memory.
+    pa_file published{};
+  };
+
+  void Publish(const pa_file_key& key, const KnownFile& file);
   void Announce(const Binary& binary);
   uint16_t AnnouncePython(const Binary& binary);
   void ReadOlderMappings(Process& process);
@@ -52,8 +62,9 @@ class MissFinisher {
   Sampler& sampler_;
   RuleStore rules_;
   BinaryTable binaries_;
-  std::map<FileKey, const Binary*> by_key_;
-  uint16_t python_layouts_ = 0;
+  std::map<FileKey, KnownFile> by_key_;
+  Retirement retirement_;
+  std::set<uint16_t> python_layouts_;
   std::vector<std::string> warnings_;
 };
 

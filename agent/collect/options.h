@@ -18,12 +18,14 @@ struct Target {
   std::string comm;
   std::string cgroup;
   bool command = false;
+  uint32_t command_pid = 0;  // Once it has been forked.
 };
 
 // For events that set neither `period=` nor `freq=`.
 struct Sampling {
   uint64_t frequency = 99;
-  uint64_t period = 0;  // Replaces the frequency unless it is 0.
+  uint64_t period = 0;    // Replaces the frequency unless it is 0.
+  uint32_t slowdown = 1;  // Applies to every event.
 };
 
 // Sizes in the kernel. 0 chooses one from the number of samples a second.
@@ -43,6 +45,7 @@ struct RecordOptions {
   std::vector<ProbedFunction> traced_functions;
   bool takes_stacks = true;
   bool exact = false;
+  bool has_windows = false;
   Target target;
   std::optional<CpuMap> cpus;
   Sampling sampling;

@@ -68,7 +68,9 @@ bool IsCarried(const Group& group, const Evsel& member) {
          BelongsToTasks(member);
 }
 
-Sampling SamplingOf(const Evsel& evsel, const Sampling& usual) {
+namespace {
+
+Sampling SamplingAsAsked(const Evsel& evsel, const Sampling& usual) {
   if (evsel.hook != Hook::kNone && !evsel.IsWait() && evsel.sample_freq == 0) {
     return {0,
             evsel.sample_period != 0 ? evsel.sample_period : std::max<uint64_t>(usual.period, 1)};
@@ -83,6 +85,15 @@ Sampling SamplingOf(const Evsel& evsel, const Sampling& usual) {
   }
   if (sampling.period != 0) sampling.frequency = 0;
   return sampling;
+}
+
+}  // namespace
+
+Sampling SamplingOf(const Evsel& evsel, const Sampling& usual) {
+  const Sampling asked = SamplingAsAsked(evsel, usual);
+  if (asked.period == 0) return {std::max<uint64_t>(asked.frequency / usual.slowdown, 1)};
+  return {
+      0, asked.period <= INT64_MAX / usual.slowdown ? asked.period * usual.slowdown : asked.period};
 }
 
 bool IsPacedInBpf(const Evsel& evsel, const Sampling& usual) {
@@ -129,9 +140,9 @@ perf_event_attr AttrOf(const Group& group, const Evsel& member, const Sampling& 
   return attr;
 }
 
-Fd OpenPerfEvent(const perf_event_attr& attr, int cpu, int leader_fd) {
+Fd OpenPerfEvent(const perf_event_attr& attr, int cpu, int leader_fd, int pid) {
   return Fd(static_cast<int>(
-      syscall(SYS_perf_event_open, &attr, -1, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC)));
+      syscall(SYS_perf_event_open, &attr, pid, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC)));
 }
 
 std::optional<Reading> ReadPerfEvent(const Fd& event) {

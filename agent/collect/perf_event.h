@@ -33,8 +33,8 @@ bool IsPacedInBpf(const Evsel& evsel, const Sampling& usual);
 // The first member is opened disabled and the others enabled, so that they all start together.
 perf_event_attr AttrOf(const Group& group, const Evsel& member, const Sampling& usual);
 
-// Opens for every task on a CPU. On failure errno says why.
-Fd OpenPerfEvent(const perf_event_attr& attr, int cpu, int leader_fd = -1);
+// Opens for every task on a CPU, or for one on any. On failure errno says why.
+Fd OpenPerfEvent(const perf_event_attr& attr, int cpu, int leader_fd = -1, int pid = -1);
 
 struct Reading {
   uint64_t count = 0;

@@ -19,6 +19,11 @@ namespace pmuagent {
 // By (cpu, evsel id), what a count is multiplied by to stand for the whole run. 1 is left out.
 using ScaleFactors = std::map<std::pair<uint32_t, EvselId>, double>;
 
+struct Settlement {
+  ScaleFactors factors;
+  std::map<EvselId, uint64_t> exact_lost;
+};
+
 inline uint64_t ScaleUp(uint64_t count, double factor) {
   return factor == 1 ? count : std::llround(static_cast<double>(count) * factor);
 }

@@ -142,6 +142,8 @@ absl::Status Recorder::LoadAndOpen() {
     needs.settings.only_cgroup = StatusOf(cgroup).st_ino;
   }
   RETURN_IF_ERROR(hooks_.Prepare(needs));
+  agreement_.warnings.insert(agreement_.warnings.end(), hooks_.warnings().begin(),
+                             hooks_.warnings().end());
   ASSIGN_OR_RETURN(sampler_, Sampler::Load(options_, needs));
   for (const uint32_t pid : options_.target.pids) sampler_->ListProcess(pid);
   for (const uint32_t tid : options_.target.tids) sampler_->ListThread(tid);
@@ -168,7 +170,8 @@ std::vector<uint32_t> Recorder::LiveProcesses() const {
 
 absl::Status Recorder::Start() {
   RETURN_IF_ERROR(TakeOpenWaits(false));
-  started_ns_ = MonotonicNs();
+  host_ = DescribeHost(machine_);
+  window_start_ns_ = started_ns_ = MonotonicNs();
   counters_->Start();
   next_rotation_ns_ = started_ns_ + options_.rotate_ns;
   next_housekeeping_ns_ = started_ns_ + kHousekeepingNs;
@@ -261,10 +264,50 @@ absl::Status Recorder::KeepHouse() {
   return absl::OkStatus();
 }
 
+absl::Status Recorder::SetSlowdown(uint32_t slowdown) {
+  options_.sampling.slowdown = slowdown;
+  return counters_->Resample();
+}
+
+// While the counters run, messages may come as fast as they are read.
+absl::Status Recorder::TakeEverything() {
+  side_band_.CatchUp();
+  RETURN_IF_ERROR(Drain());
+  for (int round = 0; round < 50 && sampler_->has_messages(); ++round)
+    RETURN_IF_ERROR(ReadMessages());
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Profile> Recorder::CutWindow() {
+  if (finisher_->binaries().next_id() > PA_MAX_FILE_ID / 16 * 15) {
+    return Failure(
+        "more than 15 million binaries have run, and there are no ids for more; start the daemon "
+        "again");
+  }
+  RETURN_IF_ERROR(TakeOpenWaits(true));
+  sampler_->EndTimeSlices(side_band_.cpus());
+  window_end_ns_ = MonotonicNs();
+  RETURN_IF_ERROR(TakeEverything());
+  Profile profile = Finish();
+
+  std::set<uint32_t> used;
+  for (uint32_t stack = 0; stack < raw_.stacks.size(); ++stack) {
+    for (const uint64_t frame : raw_.stacks[stack].first) {
+      if (pa_frame_source(frame) <= PA_MAX_FILE_ID) used.insert(pa_frame_file(frame));
+    }
+  }
+  raw_ = {};
+  finisher_->Retire(used);
+  jit_.Forget();
+  if (python_.Age()) sampler_->ForgetAnnouncements();
+  cgroups_.ForgetRemoved();
+  return profile;
+}
+
 absl::Status Recorder::Stop() {
   sampler_->TraceCalls(false);
   RETURN_IF_ERROR(TakeOpenWaits(true));
-  stopped_ns_ = MonotonicNs();
+  window_end_ns_ = MonotonicNs();
   counters_->Stop();
   hooks_.Detach();
   side_band_.CatchUp();
@@ -272,39 +315,67 @@ absl::Status Recorder::Stop() {
   return Drain();
 }
 
+void Recorder::SettleSamples(std::vector<Event>& events) {
+  std::map<EvselId, Weight> received;
+  for (const auto& [key, weight] : raw_.sums) received[std::get<3>(key)] += weight;
+  for (Event& event : events) {
+    const uint64_t open_waits = raw_.open_waits[event.id].value;
+    event.books += {.total = open_waits, .attributed = open_waits};
+    event.scaled_total += open_waits;
+    event.samples = received[event.id].samples;
+    if (!options_.has_windows) continue;
+    // The books are read a moment after the drain. A sample from between is the next window's.
+    const uint64_t on_its_way = event.books.attributed - received[event.id].value;
+    event.books += {.attributed = -on_its_way, .unsampled = static_cast<int64_t>(on_its_way)};
+  }
+}
+
+AgentCounts Recorder::TakeAgentCounts() {
+  AgentCounts counts = sampler_->Counts();
+  counts.samples_finished_in_agent = misses_;
+  counts.rule_chunks_loaded = finisher_->chunks_loaded();
+  counts.side_band_losses = side_band_.losses();
+  const AgentCounts before = std::exchange(reported_counts_, counts);
+  for (const auto count : kAgentCounts) counts.*count -= before.*count;
+  return counts;
+}
+
 Profile Recorder::Finish() {
-  const uint64_t wall_offset_ns = ReadClockNs(CLOCK_REALTIME) - MonotonicNs();
-  Profile profile{.start_ns = started_ns_ + wall_offset_ns,
-                  .end_ns = stopped_ns_ + wall_offset_ns,
-                  .duration_ns = stopped_ns_ - started_ns_,
+  // Windows meet exactly, unless the wall clock has been set.
+  const uint64_t offset_ns = ReadClockNs(CLOCK_REALTIME) - MonotonicNs();
+  if (std::abs(static_cast<int64_t>(offset_ns - wall_offset_ns_)) >
+      static_cast<int64_t>(100 * kNsPerMs))
+    wall_offset_ns_ = offset_ns;
+  Profile profile{.start_ns = window_start_ns_ + wall_offset_ns_,
+                  .end_ns = window_end_ns_ + wall_offset_ns_,
+                  .duration_ns = window_end_ns_ - window_start_ns_,
                   .events = agreement_.events,
-                  .hosts = {DescribeHost(machine_)}};
-  const ScaleFactors factors = counters_->Settle(profile.events);
+                  .hosts = {host_},
+                  .agent = TakeAgentCounts(),
+                  .warnings = agreement_.warnings};
+  window_start_ns_ = window_end_ns_;
+  const Settlement settlement = counters_->Settle(profile.events);
+  SettleSamples(profile.events);
   for (Event& event : profile.events) {
     event.duration_ns = event.Counted() ? profile.duration_ns : 0;
     event.has_exact &= event.Counted();
-    const Weight open = raw_.open_waits[event.id];
-    event.books += {.total = open.value, .attributed = open.value};
-    event.scaled_total += open.value;
-    event.samples += open.samples;
+    // A group whose turn came just as the window closed may have a sample and no time in it.
+    if (event.samples != 0 && !event.Counted()) event.status = EventStatus::kOk;
   }
-  profile.agent = sampler_->Counts();
-  profile.agent.samples_finished_in_agent = misses_;
-  profile.agent.rule_chunks_loaded = finisher_->chunks_loaded();
-  profile.agent.side_band_losses = side_band_.losses();
-  profile.warnings = agreement_.warnings;
   profile.warnings.insert(profile.warnings.end(), finisher_->warnings().begin(),
                           finisher_->warnings().end());
   jit_.UpdateMaps();
-  BuildProfile(raw_, factors,
-               {proc_, finisher_->binaries(), side_band_.kernel_code(), jit_, python_,
+  BuildProfile(raw_, settlement.factors,
+               {proc_, finisher_->binaries(), side_band_.TakeKernelCode(), jit_, python_,
                 options_.keep_cgroup ? &cgroups_ : nullptr, options_.naming},
                profile);
   TrimHookFrames(EventsWithHooks(agreement_.groups), profile);
   if (options_.exact)
-    AddExactCounts(raw_, factors, counters_->ExactCountsLost(), cgroups_, profile);
+    AddExactCounts(raw_, settlement.factors, settlement.exact_lost, cgroups_, profile);
+  const uint64_t waits_before =
+      std::exchange(reported_waits_without_room_, sampler_->waits_without_room());
   const LimitsMet limits{jit_.passed_a_limit(), finisher_->binaries().is_full(),
-                         sampler_->waits_without_room()};
+                         reported_waits_without_room_ - waits_before, options_.has_windows};
   for (std::string& caveat : FindCaveats(profile, limits))
     profile.warnings.push_back(std::move(caveat));
   return profile;

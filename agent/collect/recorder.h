@@ -36,11 +36,16 @@ class Recorder {
   absl::Status Start();
   // Collects until that time, or until one of `fds` is readable.
   absl::Status Run(uint64_t until_ns, const std::vector<int>& fds);
+  // The profile since the start or the last cut. The counters go on.
+  absl::StatusOr<Profile> CutWindow();
+  // Samples that many times less often than was asked.
+  absl::Status SetSlowdown(uint32_t slowdown);
   absl::Status Stop();
   Profile Finish();
   std::vector<TracedFunction> ReadCalls(Profile& finished) const;
 
   uint64_t started_ns() const { return started_ns_; }
+  uint64_t bpf_ns() const { return sampler_->BusyNs(); }
   uint64_t samples() const { return sampler_->Counts().samples_finished_in_kernel + misses_; }
 
  private:
@@ -54,6 +59,9 @@ class Recorder {
   absl::Status Drain();
   uint32_t InternStack(const pa_task& task, std::vector<uint64_t> frames, bool complete);
   absl::Status KeepHouse();
+  absl::Status TakeEverything();
+  void SettleSamples(std::vector<Event>& events);
+  AgentCounts TakeAgentCounts();
 
   const Machine& machine_;
   RecordOptions options_;
@@ -72,7 +80,12 @@ class Recorder {
   uint64_t misses_ = 0;
 
   uint64_t started_ns_ = 0;
-  uint64_t stopped_ns_ = 0;
+  uint64_t window_start_ns_ = 0;
+  uint64_t window_end_ns_ = 0;
+  uint64_t wall_offset_ns_ = 0;
+  Host host_;
+  AgentCounts reported_counts_;
+  uint64_t reported_waits_without_room_ = 0;
   uint64_t next_rotation_ns_ = 0;
   uint64_t next_housekeeping_ns_ = 0;
 };

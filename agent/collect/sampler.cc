@@ -110,6 +110,7 @@ absl::Status Sampler::Configure(const RecordOptions& options, const SamplerNeeds
   settings.only_listed_processes = target.command || !target.pids.empty();
   settings.only_listed_threads = !target.tids.empty();
   settings.workers_per_cpu = needs.programs.empty() ? 1 : PA_MAX_WORKERS_PER_CPU;
+  settings.measures_itself = options.has_windows;
   settings.keep_tid = options.keep_tid;
   settings.frame_pointers_only = options.frame_pointers_only;
   settings.hash_seed = std::random_device()();
@@ -181,6 +182,7 @@ void Sampler::SizeMaps(const Capacities& sizes) {
 absl::Status Sampler::MapArrays() {
   const auto& maps = bpf_->maps;
   for (const auto& [memory, map] : {std::pair{&workers_, maps.workers},
+                                    {&announcements_, maps.announcements},
                                     {&traced_functions_, maps.traced_functions},
                                     {&counters_, maps.counters},
                                     {&listed_processes_, maps.listed_processes},
@@ -287,9 +289,29 @@ absl::StatusOr<Fd> Sampler::AttachToEvent(const std::string& program, uint64_t c
   return link;
 }
 
-pa_counter Sampler::TakeCounter(int cpu, EvselId id) {
-  WaitForRunningPrograms();
-  return std::exchange(CounterOf(cpu, id), {});
+pa_counter Sampler::ReadCounter(int cpu, EvselId id) const {
+  for (int attempt = 0;; ++attempt) {
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    const pa_counter counter = CounterOf(cpu, id);
+    const uint64_t entries = counter.attributed + counter.idle + counter.filtered + counter.lost +
+                             counter.pending + counter.ownerless;
+    if (counter.last == entries || attempt == 1000) return counter;
+    if (attempt >= 100) usleep(20);  // A probe's program may have been preempted.
+  }
+}
+
+uint64_t Sampler::BusyNs() const {
+  uint64_t sum = 0;
+  for (const pa_worker& worker : workers_.As<pa_worker>()) sum += worker.busy_ns;
+  return sum;
+}
+
+void Sampler::ForgetAnnouncements() {
+  for (uint64_t& slot : announcements_.As<uint64_t>()) slot = 0;
+}
+
+void Sampler::WithdrawFile(const pa_file_key& key) {
+  bpf_map_delete_elem(bpf_map__fd(bpf_->maps.files), &key);
 }
 
 pa_counter& Sampler::CounterOf(int cpu, EvselId id) const {

@@ -65,8 +65,9 @@ class Sampler {
   absl::Status AssignSyscall(uint32_t number, bool at_exit, EvselId id);
   void Arm(int cpu, EvselId id, bool armed) { CounterOf(cpu, id).armed = armed; }
   void EndTimeSlices(const CpuMap& cpus);
-  // Takes a stopped counter's books and leaves them empty.
-  pa_counter TakeCounter(int cpu, EvselId id);
+  // As it is between two programs.
+  pa_counter ReadCounter(int cpu, EvselId id) const;
+  void ClearCounter(int cpu, EvselId id) { CounterOf(cpu, id) = {}; }
   // Waits and calls.
   absl::StatusOr<Fd> IterateWaitingThreads();
   bool StillWaits(const pa_sample& open_wait) const;
@@ -79,6 +80,7 @@ class Sampler {
   // Rules.
   std::optional<pa_file_key> KeyOf(const Fd& file);
   void PublishFile(const pa_file_key& key, const pa_file& file);
+  void WithdrawFile(const pa_file_key& key);
   void PublishPythonLayout(uint32_t index, const pa_python_layout& layout);
   void PublishChunk(uint64_t key, const pa_chunk* chunk);
   std::span<uint64_t> rule_arena() const;
@@ -91,6 +93,10 @@ class Sampler {
   bool wants_drain() const;
   absl::Status Drain(const SumHandler& on_sum);
   AgentCounts Counts() const;
+  uint64_t BusyNs() const;
+  void WaitForRunningPrograms() const;
+  // BPF will describe each Python function again.
+  void ForgetAnnouncements();
 
  private:
   Sampler() = default;
@@ -100,14 +106,14 @@ class Sampler {
   pa_counter& CounterOf(int cpu, EvselId id) const;
   absl::Status MapArrays();
   absl::Status Start();
-  void WaitForRunningPrograms() const;
+
   static int OnMessage(void* self, void* data, size_t size);
 
   sampler_bpf* bpf_ = nullptr;
   ring_buffer* messages_ = nullptr;
   uint32_t cpu_count_ = 0;
-  SharedMemory workers_, traced_functions_, counters_, listed_processes_, listed_threads_,
-      rule_arena_;
+  SharedMemory announcements_, workers_, traced_functions_, counters_, listed_processes_,
+      listed_threads_, rule_arena_;
   std::array<SharedMemory, 2> stack_words_;
 
   const Listener* listener_ = nullptr;

@@ -174,9 +174,4 @@ void SideBand::WatchForThrottling(int cpu, EvselId id, const Fd& event) {
   }
 }
 
-uint64_t SideBand::ThrottlesOf(EvselId id) const {
-  const auto entry = throttles_.find(id);
-  return entry == throttles_.end() ? 0 : entry->second;
-}
-
 }  // namespace pmuagent

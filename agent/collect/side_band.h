@@ -34,9 +34,9 @@ class SideBand {
   void CatchUp();
 
   void WatchForThrottling(int cpu, EvselId id, const Fd& event);
-  uint64_t ThrottlesOf(EvselId id) const;
+  uint64_t TakeThrottlesOf(EvselId id) { return std::exchange(throttles_[id], 0); }
   uint64_t losses() const { return losses_; }
-  const std::vector<TransientKernelCode>& kernel_code() const { return kernel_code_; }
+  std::vector<TransientKernelCode> TakeKernelCode() { return std::exchange(kernel_code_, {}); }
 
  private:
   struct Ring {

@@ -77,8 +77,9 @@ void AddDistribution(const std::string& name, const Distribution& distribution,
 }  // namespace
 
 std::string FormatCallsText(const std::vector<TracedFunction>& functions, const Profile& profile) {
-  std::string text = absl::StrFormat(
-      "%.2f s of %s\n", static_cast<double>(profile.duration_ns) / 1e9, profile.target);
+  std::string text =
+      absl::StrFormat("%.2f s of %s. Each call's figures include a part of its two probes.\n",
+                      static_cast<double>(profile.duration_ns) / 1e9, profile.target);
   for (const TracedFunction& function : functions) {
     absl::StrAppend(&text, "\n", function.binary, ":", function.name, ": ",
                     function.latency.count(), " calls");

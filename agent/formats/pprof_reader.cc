@@ -248,6 +248,10 @@ class Reader {
     uint64_t number = label.Number(LabelField::kNumber);
     if (key == "comm") task.comm = Text(text);
     if (key == "cgroup") task.cgroup = Text(text);
+    if (text != 0 && description_ && key != "comm" && key != "cgroup") {
+      task.labels[Text(label.Number(LabelField::kKey))] = Text(text);
+      return;
+    }
     if (text != 0 && !absl::SimpleAtoi(Raw(text).substr(0, 20), &number)) return;
     if (key == "pid") task.pid = number;
     if (key == "tid") task.tid = number;

@@ -52,8 +52,10 @@ class Writer {
     strings_.Intern("");
   }
 
-  std::string Write(const ValueChoice& value) && {
+  std::string Write(const ValueChoice& value, bool is_bare) && {
     WriteSampleTypes(value);
+    // pprof merges, and a server lists together, only files whose period types agree.
+    WriteValueType(ProfileField::kPeriodType, "events", {});
     WriteSamples();
     WriteMappings();
     for (uint32_t index = 0; index < profile_.locations.size(); ++index) WriteLocation(index);
@@ -67,7 +69,8 @@ class Writer {
     }
     out_.add_uint64(ProfileField::kTime, profile_.start_ns);
     out_.add_uint64(ProfileField::kDuration, profile_.duration_ns);
-    for (std::string& comment : WriteComments(profile_, columns_))
+    for (std::string& comment :
+         is_bare ? std::vector<std::string>() : WriteComments(profile_, columns_))
       out_.add_uint64(ProfileField::kComment, strings_.Intern(std::move(comment)));
     for (uint32_t index = 0; index < strings_.size(); ++index)
       out_.add_string(ProfileField::kString, strings_[index]);
@@ -89,8 +92,7 @@ class Writer {
       for (int copy = 2; !used.insert(type).second; ++copy)
         type = absl::StrCat(TypeName(event.name), "_", copy);
       WriteValueType(ProfileField::kSampleType, type, event);
-      // pprof merges only files whose period types agree, so this one does not follow --value.
-      if (columns_.empty()) WriteValueType(ProfileField::kPeriodType, type, event);
+
       if (value.ids.empty() ? columns_.empty() : value.ids.front() == event.id) {
         out_.add_uint64(ProfileField::kDefaultSampleType, strings_.Intern(type));
       }
@@ -143,6 +145,8 @@ class Writer {
     };
     if (!task.comm.empty()) add_label("comm", LabelField::kText, strings_.Intern(task.comm));
     if (!task.cgroup.empty()) add_label("cgroup", LabelField::kText, strings_.Intern(task.cgroup));
+    for (const auto& [name, text] : task.labels)
+      add_label(name, LabelField::kText, strings_.Intern(text));
     if (task.pid != 0) add_label("pid", LabelField::kNumber, task.pid);
     if (task.tid != 0) add_label("tid", LabelField::kNumber, task.tid);
     if (cpu != kUnknownCpu) add_label("cpu", LabelField::kNumber, cpu);
@@ -229,7 +233,11 @@ class Writer {
 }  // namespace pprof
 
 std::string FormatPprof(const Profile& profile, const View& view) {
-  return Gzip(pprof::Writer(profile).Write(view.value));
+  return Gzip(pprof::Writer(profile).Write(view.value, false));
+}
+
+std::string EncodeBarePprof(const Profile& profile) {
+  return pprof::Writer(profile).Write({}, true);
 }
 
 }  // namespace pmuagent

@@ -13,8 +13,8 @@ namespace pmuagent {
 // One call of mmap. A fork shares it with the child.
 struct MappedFile {
   MappedRange range;
-  uint64_t mapped_ns = 0;          // 0 if it was found in /proc.
-  const Binary* binary = nullptr;  // Set once it has been opened.
+  uint64_t mapped_ns = 0;  // 0 if it was found in /proc.
+  uint32_t binary = 0;     // Its id, once it has been opened.
 
   uint64_t OffsetOf(uint64_t address) const { return address - range.start + range.offset; }
 };

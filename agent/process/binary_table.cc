@@ -66,25 +66,41 @@ Fd OpenMapped(const std::string& folder, const MappedRange& range) {
 
 BinaryTable::BinaryTable(const ProcFs& proc, ProcessTable& processes,
                          std::function<void(const Binary&)> on_open)
-    : proc_(proc), processes_(processes), on_open_(std::move(on_open)) {
+    : proc_(proc), processes_(processes), on_open_(std::move(on_open)), next_id_(PA_FILE_VDSO) {
   Add("[vdso]", OwnVdso(), nullptr);
 }
 
 const Binary* BinaryTable::Find(uint32_t id) const {
-  const uint32_t index = id - PA_FILE_VDSO;
-  return index < binaries_.size() ? &binaries_[index] : nullptr;
+  const auto binary = binaries_.find(id);
+  return binary == binaries_.end() ? nullptr : &binary->second;
 }
 
 bool BinaryTable::is_full() const { return opened_.size() >= kMaxOpenBinaries; }
 
+std::vector<uint32_t> BinaryTable::Ids() const {
+  std::vector<uint32_t> ids;
+  for (auto binary = binaries_.upper_bound(PA_FILE_VDSO); binary != binaries_.end(); ++binary)
+    ids.push_back(binary->first);
+  return ids;
+}
+
+void BinaryTable::Drop(const std::vector<uint32_t>& ids) {
+  const auto is_dropped = [&](const auto& entry) {
+    return std::binary_search(ids.begin(), ids.end(), entry.second->id());
+  };
+  std::erase_if(opened_, is_dropped);
+  std::erase_if(named_only_, is_dropped);
+  for (const uint32_t id : ids) binaries_.erase(id);
+}
+
 const Binary& BinaryTable::Add(const std::string& path, std::unique_ptr<ElfFile> elf,
                                std::shared_ptr<Fd> root) {
-  return binaries_.emplace_back(PA_FILE_VDSO + binaries_.size(), path, std::move(elf),
-                                std::move(root));
+  const uint32_t id = next_id_++;
+  return binaries_.try_emplace(id, id, path, std::move(elf), std::move(root)).first->second;
 }
 
 const Binary* BinaryTable::Resolve(const Process& process, MappedFile& mapped) {
-  if (mapped.binary != nullptr) return mapped.binary;
+  if (const Binary* known = Find(mapped.binary)) return known;
   if (mapped.range.path == "[vdso]" && mapped.range.start >> 32 != 0) return Find(PA_FILE_VDSO);
   if (IsAnonymous(mapped.range.path)) return nullptr;
   const std::string path(absl::StripSuffix(mapped.range.path, " (deleted)"));
@@ -94,7 +110,8 @@ const Binary* BinaryTable::Resolve(const Process& process, MappedFile& mapped) {
   }
   // A relative that shares the mapping may yet lead to the file that this process could not.
   if (binary == nullptr) return NameOnly(path);
-  return mapped.binary = binary;
+  mapped.binary = binary->id();
+  return binary;
 }
 
 const Binary* BinaryTable::Open(const Process& process, const MappedFile& mapped,

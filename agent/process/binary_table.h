@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include <cstdint>
-#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -31,6 +30,13 @@ class BinaryTable {
   const Binary* Find(uint32_t id) const;
   bool is_full() const;
 
+  uint32_t next_id() const { return next_id_; }
+
+  // Sorted, and without the vDSO.
+  std::vector<uint32_t> Ids() const;
+  // `ids` are sorted. They are never used again, since BPF's cache of rules goes by them.
+  void Drop(const std::vector<uint32_t>& ids);
+
  private:
   using Version = std::tuple<dev_t, ino_t, off_t, uint64_t>;
 
@@ -45,7 +51,8 @@ class BinaryTable {
   const ProcFs& proc_;
   ProcessTable& processes_;
   std::function<void(const Binary&)> on_open_;
-  std::deque<Binary> binaries_;  // In the order of their ids.
+  std::map<uint32_t, Binary> binaries_;
+  uint32_t next_id_;
   std::map<Version, const Binary*> opened_;
   std::map<std::string, const Binary*> named_only_;
   std::map<std::pair<uint64_t, uint64_t>, std::weak_ptr<Fd>> roots_;  // By mount and inode.

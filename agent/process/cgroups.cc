@@ -45,9 +45,19 @@ void Cgroups::Scan() {
        entry.increment(error)) {
     if (entry->is_directory(error)) add(entry->path());
   }
+  scanned_ = paths_.size();
+}
+
+void Cgroups::ForgetRemoved() {
+  earlier_paths_.clear();
+  if (paths_.size() < 2 * scanned_ + 64) return;
+  earlier_paths_.swap(paths_);
+  Scan();
 }
 
 const std::string& Cgroups::PathOf(uint64_t id) {
+  if (const auto earlier = earlier_paths_.find(id); earlier != earlier_paths_.end())
+    return earlier->second;
   return paths_.try_emplace(id, absl::StrCat("[cgroup ", id, "]")).first->second;
 }
 

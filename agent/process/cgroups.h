@@ -26,9 +26,14 @@ class Cgroups {
   // Learns the paths of the cgroups that exist now.
   void Scan();
 
+  // Between windows: forgets cgroups that have gone, once there may be many.
+  void ForgetRemoved();
+
  private:
   std::string mount_;
   std::map<uint64_t, std::string> paths_;
+  std::map<uint64_t, std::string> earlier_paths_;  // For samples that were already on their way.
+  size_t scanned_ = 0;
 };
 
 }  // namespace pmuagent

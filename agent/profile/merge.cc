@@ -90,12 +90,7 @@ void Merger::AddDescription(const Profile& part) {
         merged_.start_ns == 0 ? part.start_ns : std::min(merged_.start_ns, part.start_ns);
     merged_.end_ns = std::max(merged_.end_ns, part.end_ns);
   }
-  for (const auto count :
-       {&AgentCounts::samples_finished_in_kernel, &AgentCounts::samples_finished_in_agent,
-        &AgentCounts::samples_cut_for_lack_of_room, &AgentCounts::rule_chunks_loaded,
-        &AgentCounts::side_band_losses}) {
-    merged_.agent.*count += part.agent.*count;
-  }
+  for (const auto count : kAgentCounts) merged_.agent.*count += part.agent.*count;
   for (const Host& host : part.hosts) {
     std::string key = absl::StrJoin({host.name, host.kernel, host.cpu_model, host.cpus}, "\n");
     for (const HostPmu& pmu : host.pmus)

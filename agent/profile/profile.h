@@ -25,6 +25,8 @@ struct Books {
 
   bool Balance() const { return total == attributed + idle + filtered + lost + unsampled; }
 
+  Books operator-() const { return {-total, -attributed, -idle, -filtered, -lost, -unsampled}; }
+
   Books& operator+=(const Books& other) {
     total += other.total;
     attributed += other.attributed;
@@ -111,7 +113,9 @@ struct Task {
   std::string comm;
   std::string cgroup;
 
-  PMUAGENT_KEY(Task, pid, tid, comm, cgroup)
+  std::map<std::string, std::string> labels;  // The daemon's: its host, service and so on.
+
+  PMUAGENT_KEY(Task, pid, tid, comm, cgroup, labels)
 };
 
 struct Weight {
@@ -149,6 +153,10 @@ struct AgentCounts {
   uint64_t rule_chunks_loaded = 0;
   uint64_t side_band_losses = 0;
 };
+inline constexpr std::array kAgentCounts = {
+    &AgentCounts::samples_finished_in_kernel, &AgentCounts::samples_finished_in_agent,
+    &AgentCounts::samples_cut_for_lack_of_room, &AgentCounts::rule_chunks_loaded,
+    &AgentCounts::side_band_losses};
 
 struct HostPmu {
   std::string name;

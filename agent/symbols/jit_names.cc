@@ -21,6 +21,16 @@ void JitNames::Update(PerfMap& map, uint64_t round) {
   passed_a_limit_ |= map.gave_up();
 }
 
+void JitNames::Forget() {
+  pinned_ = {};
+  passed_a_limit_ = false;
+  std::erase_if(maps_, [&](const auto& entry) {
+    const bool has_ended = entry.second.HasEnded(proc_);
+    if (has_ended) used_bytes_ -= entry.second.symbols().memory_bytes();
+    return has_ended;
+  });
+}
+
 void JitNames::UpdateMaps() {
   ++round_;
   for (auto& [image, map] : maps_) Update(map, round_);

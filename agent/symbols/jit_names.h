@@ -29,6 +29,9 @@ class JitNames {
   void UpdateMaps();
   bool passed_a_limit() const { return passed_a_limit_; }
 
+  // Between windows: forgets the pinned frames, and the maps of processes that have ended.
+  void Forget();
+
   // Replaces the address in each anonymous frame by a number for NameOf.
   void Pin(const pa_task& task, std::vector<uint64_t>& frames);
   // A frame that had no name when it was pinned gets the one that its map has now.

@@ -64,7 +64,12 @@ const JitSymbols::Symbol* JitSymbols::Find(uint64_t address) const {
   return symbol != by_end_.end() && symbol->second.start <= address ? &symbol->second : nullptr;
 }
 
-PerfMap::PerfMap(const ProcFs& proc, uint32_t pid) {
+// Another process that has its pid began at another time.
+bool PerfMap::HasEnded(const ProcFs& proc) const {
+  return !proc.LiveFolder(pid_) || StartOnWallClock(proc.Folder(pid_)) > started_ns_ + kNsPerSecond;
+}
+
+PerfMap::PerfMap(const ProcFs& proc, uint32_t pid) : pid_(pid) {
   const std::optional<std::string> folder = proc.LiveFolder(pid);
   const std::vector<std::string> pids = proc.StatusField(pid, "NSpid");
   const std::vector<std::string> users = proc.StatusField(pid, "Uid");

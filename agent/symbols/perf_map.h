@@ -40,12 +40,14 @@ class PerfMap {
   // what is not read may have replaced any of them.
   void Update(uint64_t round, size_t most_bytes);
   const JitSymbols& symbols() const { return symbols_; }
+  bool HasEnded(const ProcFs& proc) const;
   bool gave_up() const { return gave_up_; }
 
  private:
   void Open();
   std::string Fingerprint() const;
 
+  const uint32_t pid_;
   Fd root_;
   std::string path_;
   uid_t owner_ = 0;

@@ -46,6 +46,13 @@ std::vector<std::string> PlacesOf(const std::string& name) {
   return paths;
 }
 
+// Without its version.
+StringView NameIn(StringView names, const Elf64_Sym& symbol) {
+  const StringView name =
+      ByteReader(names.substr(std::min<size_t>(symbol.st_name, names.size()), 4096)).CString();
+  return name.substr(0, name.find('@'));
+}
+
 class FunctionFinder {
  public:
   explicit FunctionFinder(const std::string& wanted)
@@ -61,19 +68,16 @@ class FunctionFinder {
       reader->ForEach([&](const Elf64_Sym& symbol) {
         const int kind = ELF64_ST_TYPE(symbol.st_info);
         if (symbol.st_shndx == SHN_UNDEF || (kind != STT_FUNC && kind != STT_GNU_IFUNC)) return;
-        const StringView name =
-            ByteReader(
-                StringView(names).substr(std::min<size_t>(symbol.st_name, names.size()), 4096))
-                .CString();
-        Consider(name.substr(0, name.find('@')), symbol.st_value, kind == STT_GNU_IFUNC);
+        Consider(NameIn(names, symbol), symbol.st_value, kind == STT_GNU_IFUNC);
       });
     }
   }
 
   void Consider(StringView symbol, uint64_t address, bool is_resolver) {
     if (!absl::StrContains(symbol, last_part_)) return;
-    // A cold part is jumped to, not called.
-    const std::string name = symbol == wanted_ || absl::StrContains(symbol, ".cold")
+    // These are reached from the function itself.
+    const std::string name = symbol == wanted_ || absl::StrContains(symbol, ".cold") ||
+                                     absl::StrContains(symbol, ".part.")
                                  ? std::string(symbol)
                                  : Demangle(std::string(symbol));
     if (name != wanted_ && near.size() < 6) near.insert(name);
@@ -168,12 +172,32 @@ absl::StatusOr<std::vector<ProbeSite>> FindUsdtSites(const Binary& binary,
                     hint.empty() ? "; `readelf -n` lists those that it has" : hint);
 }
 
-absl::Status CheckReturnProbe(const Binary& binary, const std::string& function) {
+bool IsGoProgram(const Binary& binary) {
   const ElfFile& elf = *binary.elf();
+  return GoTable::Open(elf) || elf.FindSection(".go.buildinfo") != nullptr ||
+         elf.FindSection(".note.go.buildid") != nullptr;
+}
+
+bool LeavesCallsAbruptly(const Binary& binary) {
+  bool found = false;
+  for (const uint32_t type : {SHT_SYMTAB, SHT_DYNSYM}) {
+    const std::optional<SymbolReader> reader = SymbolReader::Open(*binary.elf(), type);
+    if (!reader) continue;
+    const std::string names = reader->ReadNames();
+    reader->ForEach([&](const Elf64_Sym& symbol) {
+      const StringView name = NameIn(names, symbol);
+      found |=
+          name == "__cxa_throw" || name == "jump_fcontext" ||
+          (symbol.st_shndx == SHN_UNDEF && (name == "_Unwind_Resume" || name == "swapcontext"));
+    });
+  }
+  return found;
+}
+
+absl::Status CheckReturnProbe(const Binary& binary, const std::string& function) {
   const std::string remedy =
       absl::StrCat("; count its calls with -e uprobe:", binary.path(), ":", function);
-  if (GoTable::Open(elf) || elf.FindSection(".go.buildinfo") != nullptr ||
-      elf.FindSection(".note.go.buildid") != nullptr) {
+  if (IsGoProgram(binary)) {
     return UsageError(binary.path(),
                       " is a Go program: its runtime moves stacks, and crashes on the return "
                       "address that a return probe leaves",

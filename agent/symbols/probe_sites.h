@@ -30,4 +30,8 @@ absl::StatusOr<std::vector<ProbeSite>> FindUsdtSites(const Binary& binary, const
 // Fails, with the reason, where a changed return address would break the program.
 absl::Status CheckReturnProbe(const Binary& binary, const std::string& function);
 
+// Whether its code throws exceptions or switches stacks. Either is fatal inside a traced call.
+bool LeavesCallsAbruptly(const Binary& binary);
+bool IsGoProgram(const Binary& binary);
+
 }  // namespace pmuagent

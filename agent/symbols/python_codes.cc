@@ -64,9 +64,18 @@ void PythonCodes::Add(const pa_python_code& code) {
   bytes_ += sizeof(added) + added.start.function.size() + file.size() + added.line_table.size();
 }
 
+bool PythonCodes::Age() {
+  aged_ = {};
+  if (bytes_ < kBudgetBytes / 16) return false;
+  aged_.swap(codes_);
+  bytes_ = 0;
+  return true;
+}
+
 CodeName PythonCodes::NameOf(uint64_t frame) const {
-  const auto code = codes_.find(frame & PA_PYTHON_CODE_MASK);
-  if (code == codes_.end()) return {};
+  const auto& codes = codes_.contains(frame & PA_PYTHON_CODE_MASK) ? codes_ : aged_;
+  const auto code = codes.find(frame & PA_PYTHON_CODE_MASK);
+  if (code == codes.end()) return {};
   NamedCall call = code->second.start;
   call.line = PythonLineOf(code->second.line_table, call.line, frame & PA_PYTHON_INSTRUCTION_MASK);
   return {call};

@@ -20,6 +20,10 @@ class PythonCodes {
   void Add(const pa_python_code& code);
   CodeName NameOf(uint64_t frame) const;
 
+  // Between windows. If it holds many, it keeps them only until the next call, and returns true:
+  // those that are still in use must then be added again.
+  bool Age();
+
  private:
   struct Code {
     NamedCall start;
@@ -27,6 +31,7 @@ class PythonCodes {
   };
 
   absl::flat_hash_map<uint64_t, Code> codes_;
+  absl::flat_hash_map<uint64_t, Code> aged_;
   size_t bytes_ = 0;
 };
 

@@ -33,6 +33,11 @@ class RuleStore {
   // Loads a binary's code from its start, up to a number of chunks.
   void Preload(const Binary& binary, size_t most_chunks);
 
+  // The binary is about to go. Its chunks leave the arena in their turn.
+  void Forget(uint32_t binary) {
+    compilers_.remove_if([&](const auto& entry) { return entry.first == binary; });
+  }
+
   uint64_t chunks_loaded() const { return chunks_loaded_; }
 
  private:

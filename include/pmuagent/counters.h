@@ -36,7 +36,6 @@ struct pa_counter {
   __u64 lost;
   __u64 pending;    // The target's, and waiting for the next stack.
   __u64 ownerless;  // Gained while no sample was taken, so that its owner is not known.
-  __u64 samples;
 
   __u64 previous_task;  // Clocks: who ran at the last tick.
   __u64 sampled_ns;     // Paced events: when the last stack was taken,
@@ -47,7 +46,7 @@ struct pa_counter {
   __u64 armed;          // which it does while this is set.
   __u64 exact_last;     // The reading at the last context switch.
   __u64 exact_lost;
-  __u64 padding[7];  // Whole cache lines, so that CPUs share none.
+  __u64 padding[8];  // Whole cache lines, so that CPUs share none.
 };
 
 PA_INLINE __u32 pa_counter_slot(__u32 cpu, __u32 evsel, __u32 evsel_count) {
@@ -59,5 +58,6 @@ struct pa_worker {
   __u64 sequence;  // Odd while a program has it, so that the agent can wait for it to leave.
   __u64 finished_in_kernel;
   __u64 cut_for_lack_of_room;  // Samples that missed and could not be handed over with a stack.
-  __u64 padding[5];
+  __u64 busy_ns;
+  __u64 padding[4];
 };

@@ -41,6 +41,7 @@ struct pa_settings {
   __u64 address_mask;
   struct pa_glob comm;
 
+  __u32 measures_itself;
   __u32 counts_exactly;
   __u32 carries_counts;
   __u32 follows_waits;

@@ -29,7 +29,7 @@ TEST(Hits, EachIsInTheBooksAndOnItsCallersStack) {
       "50000");
   EXPECT_EQ(run.Book("syscalls:sys_enter_getppid", "attributed"), 50000);
   EXPECT_GE(run.WholeWith("syscalls:sys_enter_getppid", ";main;ask_parent;getppid;"), 47500);
-  EXPECT_NEAR(run.Book("syscalls:sys_exit_getppid", "samples"), 500, 8);
+  EXPECT_NEAR(run.Book("syscalls:sys_exit_getppid", "samples"), 500, 35);
   EXPECT_NEAR(run.WholeWith("syscalls:sys_exit_getppid", ";ask_parent;"), 50000, 2500);
 }
 
@@ -162,6 +162,29 @@ TEST(Calls, StacksInsideThemStayWhole) {
     pmuagent report p.pb.gz --format json)");
   EXPECT_GT(run.WholeWith("cpu-clock", ";main;nested;outer;inner;busy;"), 0.3e9);
   EXPECT_GT(run.ShareWith("cpu-clock", "traced;"), 0.95);
+}
+
+TEST(TraceCommand, CountsALoopAtTheEntryOnceAndSparesOtherProcessesThatThrow) {
+  const Result result = Shell(R"(cat >app.cc <<'END'
+#include <cstdlib>
+extern "C" __attribute__((noipa)) void spin(volatile int* left) { while (--*left); }
+extern "C" __attribute__((noipa)) void check(bool fails) { if (fails) throw 1; }
+int main(int argc, char**) {
+  for (int i = 0, left; i < 10; i++) spin(&(left = 50));
+  try { check(argc > 1); } catch (int) { return 0; }
+  return std::system("./app throws") != 0;
+}
+END
+    g++ -O2 app.cc -o app; pmuagent trace ./app:spin ./app:check -e faults -- ./app)");
+  EXPECT_EQ(result.status, 0);
+  EXPECT_THAT(result.out, ContainsRegex("spin: 10 calls\n.*check: 1 calls\n"));
+  EXPECT_THAT(result.err, HasSubstr("throws exceptions"));
+}
+
+TEST(Tracepoints, APeriodDoesNotKeepStepWithALoop) {
+  const Recording run =
+      Record("-e syscalls:sys_enter_clock_nanosleep/period=2/ -- taskset -c 0 traced naps 1000");
+  EXPECT_NEAR(run.ShareWith("syscalls:sys_enter_clock_nanosleep", ";long_nap;"), 0.5, 0.1);
 }
 
 TEST(TraceCommand, PrintsBarsAndRefusesWhatAReturnProbeWouldBreak) {

@@ -1,0 +1,146 @@
+#include <malloc.h>
+
+#include <csignal>
+#include <random>
+
+#include <absl/strings/str_format.h>
+
+#include "agent/base/log.h"
+#include "agent/base/output_file.h"
+#include "agent/base/text.h"
+#include "agent/cli/daemon_options.h"
+#include "agent/cli/record_options.h"
+#include "agent/cli/session.h"
+#include "agent/fleet/governor.h"
+#include "agent/fleet/publisher.h"
+
+namespace pmuagent {
+namespace {
+
+constexpr uint64_t kDaemonFrequency = 19;
+
+absl::Status CheckSeesTheHost(const DaemonArguments& arguments, const Target& target) {
+  constexpr ino_t kInitialPidNamespace = 0xeffffffc;
+  struct stat own {};
+  const bool has_target = target.command || !target.pids.empty() || !target.tids.empty() ||
+                          !target.cgroup.empty() || !target.comm.empty();
+  if (has_target || arguments.allow_pid_namespace || stat("/proc/self/ns/pid", &own) != 0 ||
+      own.st_ino == kInitialPidNamespace)
+    return absl::OkStatus();
+  return UsageError(
+      "this is a pid namespace, so the daemon would see only what runs in it; give the pod hostPID "
+      "or the container --pid=host, or pass --allow-pid-namespace");
+}
+
+class Daemon {
+ public:
+  Daemon(const FleetSettings& settings, uint64_t frequency, Session& session, Publisher& publisher)
+      : settings_(settings),
+        session_(session),
+        recorder_(session.recorder()),
+        publisher_(publisher),
+        // At the slowest, a frequency still gives a sample a second.
+        governor_(settings.most_overhead * static_cast<double>(sysconf(_SC_NPROCESSORS_ONLN)),
+                  frequency != 0 ? frequency : 1 << 16) {}
+
+  absl::StatusOr<int> Run() {
+    RETURN_IF_ERROR(session_.Start());
+    looked_ns_ = MonotonicNs();
+    spent_ns_ = SpentNs();
+    // So that hosts which start together do not push together.
+    std::random_device random;
+    uint64_t window_end_ns =
+        looked_ns_ +
+        std::uniform_int_distribution(settings_.interval_ns / 4, settings_.interval_ns)(random);
+    for (;;) {
+      ASSIGN_OR_RETURN(const bool has_ended,
+                       session_.RunUntil(std::min(window_end_ns, looked_ns_ + kNsPerSecond)));
+      if (has_ended) break;
+      if (MonotonicNs() >= window_end_ns) {
+        ASSIGN_OR_RETURN(Profile window, recorder_.CutWindow());
+        Publish(std::move(window));
+        malloc_trim(0);
+        while (window_end_ns <= MonotonicNs()) window_end_ns += settings_.interval_ns;
+      }
+      RETURN_IF_ERROR(KeepToBudget());
+    }
+    ASSIGN_OR_RETURN(const int status, session_.Stop());
+    Publish(recorder_.Finish());
+    return status;
+  }
+
+ private:
+  uint64_t SpentNs() const { return ReadClockNs(CLOCK_PROCESS_CPUTIME_ID) + recorder_.bpf_ns(); }
+
+  void Publish(Profile window) {
+    if (std::exchange(was_slowed_, slowdown_ > 1))
+      window.warnings.emplace_back("sampled less often than asked, to keep within --max-overhead");
+    session_.Describe(window);
+    publisher_.Publish(std::move(window));
+  }
+
+  absl::Status KeepToBudget() {
+    const uint64_t elapsed_ns = MonotonicNs() - looked_ns_;
+    const uint64_t spent_ns = SpentNs() - spent_ns_;
+    looked_ns_ += elapsed_ns;
+    spent_ns_ += spent_ns;
+    const uint32_t before =
+        std::exchange(slowdown_, governor_.Update(static_cast<double>(elapsed_ns) / 1e9,
+                                                  static_cast<double>(spent_ns) / 1e9));
+    publisher_.NoteAlive(recorder_.bpf_ns(), slowdown_);
+    if (slowdown_ == before) return absl::OkStatus();
+    was_slowed_ = true;
+    const std::string rate =
+        slowdown_ == 1 ? "as asked" : absl::StrCat("1/", slowdown_, " of what was asked");
+    if (slowdown_ > before) {
+      LogWarning(absl::StrFormat(
+          "the overhead has passed --max-overhead %g%%; lowering the sampling frequency to %s",
+          100 * settings_.most_overhead, rate));
+    } else {
+      LogInfo("the overhead has fallen; the sampling frequency is now " + rate);
+    }
+    return recorder_.SetSlowdown(slowdown_);
+  }
+
+  const FleetSettings& settings_;
+  Session& session_;
+  Recorder& recorder_;
+  Publisher& publisher_;
+  Governor governor_;
+  uint32_t slowdown_ = 1;
+  bool was_slowed_ = false;  // In the open window.
+  uint64_t looked_ns_ = 0;
+  uint64_t spent_ns_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<int> RunDaemon(DaemonArguments arguments) {
+  RecordArguments& record = arguments.record;
+  if (!record.frequency && !record.period) record.frequency = absl::StrCat(kDaemonFrequency);
+  ASSIGN_OR_RETURN(const FleetSettings settings, ToFleetSettings(arguments));
+  ASSIGN_OR_RETURN(RecordOptions options, ToRecordOptions(record, {}, {{Format::kPprof}}));
+  options.naming.source_lines = arguments.source_lines;
+  options.has_windows = true;
+  ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Plan(record, options));
+  if (arguments.check_config) {
+    RETURN_IF_ERROR(WriteStdout("The configuration is valid.\n"));
+    return 0;
+  }
+  RETURN_IF_ERROR(CheckSeesTheHost(arguments, options.target));
+  ASSIGN_OR_RETURN(std::unique_ptr<Spool> spool, Spool::Open(settings.spool));
+  RETURN_IF_ERROR(session->Open(false));
+  // None of these is a reason to lose the open window.
+  for (const int signal : {SIGPIPE, SIGHUP, SIGXFSZ}) std::signal(signal, SIG_IGN);
+  mallopt(M_ARENA_MAX, 1);
+  ASSIGN_OR_RETURN(const std::unique_ptr<Publisher> publisher,
+                   Publisher::Start(settings, std::move(spool), session->recorder().events()));
+  LogInfo(absl::StrFormat("profiling %s, %s; a window every %g s goes to %s",
+                          DescribeTarget(record, options), DescribeSampling(options.sampling),
+                          static_cast<double>(settings.interval_ns) / 1e9, settings.spool.folder));
+  return Daemon(settings, options.sampling.period != 0 ? 0 : options.sampling.frequency, *session,
+                *publisher)
+      .Run();
+}
+
+}  // namespace pmuagent

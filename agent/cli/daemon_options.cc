@@ -1,0 +1,106 @@
+#include "agent/cli/daemon_options.h"
+
+#include <re2/re2.h>
+#include <sys/utsname.h>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+
+#include "agent/base/text.h"
+#include "agent/fleet/push_client.h"
+#include "agent/fleet/status_server.h"
+
+namespace pmuagent {
+namespace {
+
+constexpr size_t kMaxLabels = 16;  // Pyroscope takes 30, with its own and those of a workload.
+constexpr size_t kMaxLabelBytes = 1024;
+
+absl::StatusOr<uint64_t> ParseSize(const std::string& text) {
+  double number = 0;
+  std::string prefix;
+  if (RE2::FullMatch(absl::AsciiStrToLower(text), R"(\s*(\d+(?:\.\d+)?)\s*([kmgt]?)i?b?\s*)",
+                     &number, &prefix)) {
+    const double bytes = std::ldexp(
+        number, prefix.empty() ? 0 : 10 * static_cast<int>(StringView(" kmgt").find(prefix)));
+    if (bytes >= 1024 && bytes < 1e18) return static_cast<uint64_t>(bytes);
+  }
+  return UsageError("--spool-size cannot be '", text,
+                    "'; give at least 1K, written like 512M or 2G");
+}
+
+absl::StatusOr<double> ParseOverhead(StringView text) {
+  double percent = 0;
+  if (absl::SimpleAtod(absl::StripSuffix(absl::StripAsciiWhitespace(text), "%"), &percent) &&
+      percent > 0 && percent <= 100)
+    return percent / 100;
+  return UsageError("--max-overhead cannot be '", text,
+                    "'; give a percentage above 0 and up to 100, such as 0.5%");
+}
+
+// In a pod, uname gives the pod's name.
+std::string NodeName() {
+  utsname system{};
+  uname(&system);
+  const StringView from_kubernetes = absl::NullSafeStringView(std::getenv("NODE_NAME"));
+  return Printable(from_kubernetes.empty() ? system.nodename : from_kubernetes);
+}
+
+absl::StatusOr<LabelSet> ParseLabels(const std::vector<std::string>& typed) {
+  if (typed.size() > kMaxLabels)
+    return UsageError("there are more than ", kMaxLabels, " labels; give fewer");
+  LabelSet labels;
+  for (const std::string& pair : typed) {
+    const std::pair<StringView, StringView> parts = absl::StrSplit(pair, absl::MaxSplits('=', 1));
+    const std::string name(absl::StripAsciiWhitespace(parts.first));
+    const std::string value(absl::StripAsciiWhitespace(parts.second));
+    if (!RE2::FullMatch(name, R"([a-zA-Z]\w{0,62})") || value.empty() ||
+        value.size() > kMaxLabelBytes || Printable(value) != value) {
+      return UsageError("--label cannot be '", pair.substr(0, 100),
+                        "'; write NAME=VALUE, with a name of letters, digits and _, and a "
+                        "printable value of at most ",
+                        kMaxLabelBytes, " bytes");
+    }
+    if (RE2::FullMatch(name, "comm|cgroup|pid|tid|cpu|samples_of_.*"))
+      return UsageError("each sample has a label '", name, "' of its own; choose another name");
+    if (labels.emplace(name, value).first->second != value)
+      return UsageError("the label '", name, "' has two values; give it one");
+  }
+  labels.emplace("host", NodeName());
+  return labels;
+}
+
+}  // namespace
+
+absl::StatusOr<FleetSettings> ToFleetSettings(const DaemonArguments& arguments) {
+  FleetSettings settings = arguments.settings;
+  for (std::string* text : {&settings.push.url, &settings.push.tenant, &settings.push.user})
+    absl::StripAsciiWhitespace(text);
+  if (arguments.interval) {
+    ASSIGN_OR_RETURN(settings.interval_ns, ParseDurationNs(*arguments.interval));
+  }
+  // Pyroscope dates a window by its start, and takes none from more than an hour ago.
+  if (settings.interval_ns < 100 * kNsPerMs || settings.interval_ns > 1800 * kNsPerSecond) {
+    return UsageError("--interval cannot be '", *arguments.interval, "'; give from 100ms to 30m");
+  }
+  if (settings.spool.folder.empty()) return UsageError("--spool is empty; give it a folder");
+  if (arguments.spool_size) {
+    ASSIGN_OR_RETURN(settings.spool.most_bytes, ParseSize(*arguments.spool_size));
+  }
+  if (arguments.spool_age) {
+    ASSIGN_OR_RETURN(settings.spool.most_age_ns, ParseDurationNs(*arguments.spool_age));
+  }
+  if (arguments.max_overhead) {
+    ASSIGN_OR_RETURN(settings.most_overhead, ParseOverhead(*arguments.max_overhead));
+  }
+  if (!settings.listen.empty()) {
+    ASSIGN_OR_RETURN(settings.listen, ParseListenAddress(settings.listen));
+  }
+  ASSIGN_OR_RETURN(settings.labels, ParseLabels(arguments.labels));
+  RETURN_IF_ERROR(CheckPushSettings(settings.push));
+  return settings;
+}
+
+}  // namespace pmuagent

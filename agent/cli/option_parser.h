@@ -1,0 +1,100 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include <CLI/CLI.hpp>
+#include <absl/strings/match.h>
+
+#include "agent/base/log.h"
+#include "agent/base/text.h"
+#include "agent/cli/config_file.h"
+
+namespace pmuagent {
+
+// One command's options, on CLI11, with our way of reporting a mistake.
+class OptionParser {
+ public:
+  OptionParser(const std::string& name, const std::string& description) : app_(description, name) {
+    app_.get_formatter()->column_width(34);
+    app_.set_version_flag("-V,--version", "pmuagent " PMUAGENT_VERSION);
+    app_.add_flag("-v,--verbose", verbose_, "Log details, such as the BPF verifier's");
+  }
+
+  CLI::App& app() { return app_; }
+
+  template <typename T>
+  void Option(const std::string& names, T& value, const std::string& type,
+              const std::string& help) {
+    app_.add_option(names, value, help)->type_name(type)->allow_extra_args(false)->group(group_);
+  }
+  void Flag(const std::string& names, bool& value, const std::string& help) {
+    app_.add_flag(names, value, help)->group(group_);
+  }
+  void Number(const std::string& name, uint32_t& value, uint32_t least, uint32_t most,
+              const std::string& help) {
+    app_.add_option(name, value, help)
+        ->type_name("N")
+        ->check(CLI::Range(least, most).description(""))
+        ->group(group_);
+  }
+  void Group(const std::string& title) { group_ = title; }
+
+  void Events(std::vector<std::string>& events) {
+    Option("-e,--events,--event", events, "SPEC",
+           "perf's syntax; <a,b> means {a,b}. Default {cycles,instructions}");
+  }
+  void Sysfs(std::string& sysfs) {
+    Option("--sysfs", sysfs, "DIR", "Read PMUs and CPU lists below DIR instead of /sys");
+  }
+  void ConfigFile() {
+    app_.set_config("--config", "", "TOML with these options as keys; the command line outranks it")
+        ->type_name("FILE");
+    app_.config_formatter(std::make_shared<ConfigFormat>(app_));
+  }
+  void TextOrJson() {
+    app_.add_option("--format", format_, "text or json")
+        ->type_name("FORMAT")
+        ->transform(CLI::IsMember({"text", "json"}, CLI::ignore_case).description(""));
+  }
+  bool json() const { return format_ == "json"; }
+
+  // Returns whether there is a command to run: help and the version are printed here.
+  absl::StatusOr<bool> Parse(std::vector<std::string> words) {
+    app_.allow_extras();
+    std::reverse(words.begin(), words.end());
+    try {
+      app_.parse(words);
+    } catch (const CLI::Success& request) {
+      app_.exit(request);
+      return false;
+    } catch (const CLI::Error& error) {
+      return UsageError(error.what(), "; see `", app_.get_name(), " --help`");
+    }
+    if (verbose_) EnableDebugLogging();
+    if (app_.remaining().empty()) return true;
+    return Unexpected(app_.remaining().front());
+  }
+
+ private:
+  absl::Status Unexpected(const std::string& word) const {
+    const bool is_option = absl::StartsWith(word, "-");
+    std::vector<std::string> known = {"record", "report", "trace", "daemon",
+                                      "plan",   "list",   "doctor"};
+    for (const CLI::Option* option : app_.get_options()) {
+      for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+    }
+    std::string remedy = SuggestNearest(word.substr(0, word.find('=')), known);
+    if (remedy.empty())
+      remedy = is_option ? "; see --help" : "; a program to profile goes after --";
+    return UsageError(is_option ? "unknown option '" : "unexpected '", word, "'", remedy);
+  }
+
+  CLI::App app_;
+  std::string group_ = "Options";
+  std::string format_ = "text";
+  bool verbose_ = false;
+};
+
+}  // namespace pmuagent

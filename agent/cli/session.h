@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "agent/cli/child_command.h"
+#include "agent/cli/commands.h"
+#include "agent/cli/described_host.h"
+#include "agent/collect/recorder.h"
+
+namespace pmuagent {
+
+// A recorder with what ends it: the duration, COMMAND, the target's last process, or a signal.
+class Session {
+ public:
+  // Needs no privilege. The arguments must outlive the session.
+  static absl::StatusOr<std::unique_ptr<Session>> Plan(const RecordArguments& arguments,
+                                                       const RecordOptions& options);
+
+  // Blocks SIGINT and SIGTERM for good, so it comes before any thread. Logs what had to change.
+  absl::Status Open(bool stdout_is_data);
+  absl::Status Start();
+  // Returns whether the run has ended.
+  absl::StatusOr<bool> RunUntil(uint64_t time_ns);
+  // Returns COMMAND's status, or 0.
+  absl::StatusOr<int> Stop();
+
+  // Says in a profile what it is of, and logs those of its warnings that are new.
+  void Describe(Profile& profile);
+
+  Recorder& recorder() { return *recorder_; }
+  std::optional<uint64_t> duration_ns() const { return duration_ns_; }
+
+ private:
+  Session(const RecordArguments& arguments, RecordOptions options, DescribedHost host)
+      : arguments_(arguments), options_(std::move(options)), host_(std::move(host)) {}
+  void LogNew(const std::vector<std::string>& warnings);
+
+  const RecordArguments& arguments_;
+  RecordOptions options_;
+  const DescribedHost host_;
+  pmuagent::Plan plan_;
+  std::optional<uint64_t> duration_ns_;
+  std::unique_ptr<ChildCommand> command_;
+  Fd signals_;
+  bool was_interrupted_by_terminal_ = false;
+  std::unique_ptr<Recorder> recorder_;
+  std::set<std::string> logged_;
+};
+
+}  // namespace pmuagent

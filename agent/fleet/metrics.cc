@@ -1,0 +1,192 @@
+#include "agent/fleet/metrics.h"
+
+#include <prometheus/counter.h>
+#include <prometheus/gauge.h>
+#include <prometheus/registry.h>
+#include <prometheus/text_serializer.h>
+#include <unistd.h>
+
+#include <fstream>
+
+#include "agent/base/files.h"
+
+namespace pmuagent {
+namespace {
+
+using Counters = prometheus::Family<prometheus::Counter>;
+using Gauges = prometheus::Family<prometheus::Gauge>;
+
+void RaiseTo(prometheus::Counter& counter, double value) {
+  counter.Increment(value - counter.Value());
+}
+
+double ResidentBytes() {
+  double pages = 0;
+  std::ifstream("/proc/self/statm") >> pages >> pages;
+  return pages * getpagesize();
+}
+
+}  // namespace
+
+struct Metrics::Families {
+  Counters& Counter(const char* name, const char* help) const {
+    return prometheus::BuildCounter().Name(name).Help(help).Register(registry);
+  }
+  Gauges& Gauge(const char* name, const char* help) const {
+    return prometheus::BuildGauge().Name(name).Help(help).Register(registry);
+  }
+
+  prometheus::Registry& registry;
+  Counters& event = Counter("pmuagent_event_total",
+                            "What an event counted, scaled up by its coverage and in its unit.");
+  Gauges& coverage = Gauge("pmuagent_event_coverage_ratio",
+                           "The share of the last window in which an event counted.");
+  Counters& cgroup_event =
+      Counter("pmuagent_cgroup_event_total", "What a cgroup gained of an event, with --exact.");
+  Counters& books = Counter("pmuagent_books_total", "An event's books, in raw counts.");
+  Gauges& unsampled =
+      Gauge("pmuagent_books_unsampled", "The entry of the books that can also fall.");
+  Counters& samples =
+      Counter("pmuagent_samples_total", "Samples, by whether their stack is complete.");
+  Counters& windows = Counter("pmuagent_windows_total", "Windows closed.");
+  Gauges& last_window = Gauge("pmuagent_last_window_timestamp_seconds",
+                              "When the last window ended, or the daemon began.");
+  Gauges& interval = Gauge("pmuagent_window_interval_seconds", "The length of a window.");
+  Gauges& slowdown =
+      Gauge("pmuagent_sampling_slowdown_ratio",
+            "How many times less often than asked it samples, to keep to its budget.");
+  Counters& bpf = Counter("pmuagent_bpf_seconds_total", "CPU time in the BPF programs.");
+  Counters& cpu = Counter("process_cpu_seconds_total", "CPU time of the agent's process.");
+  Gauges& memory =
+      Gauge("process_resident_memory_bytes", "Resident memory of the agent's process.");
+  Gauges& descriptors = Gauge("process_open_fds", "Open file descriptors.");
+  Gauges& spool_bytes = Gauge("pmuagent_spool_bytes", "The size of the windows in the spool.");
+  Gauges& spool_windows = Gauge("pmuagent_spool_windows", "Windows in the spool.");
+  Counters& spool_removed =
+      Counter("pmuagent_spool_removed_total", "Windows that the size or age limit has removed.");
+  Counters& spool_failures = Counter("pmuagent_spool_write_errors_total",
+                                     "Windows lost because they could not be written.");
+  Gauges& unsent = Gauge("pmuagent_push_pending_windows", "Windows that wait to be pushed.");
+  Counters& pushed = Counter("pmuagent_push_windows_total",
+                             "Windows that wait no longer, by what became of them.");
+  Counters& pushed_bytes =
+      Counter("pmuagent_push_bytes_total", "The size of the requests that were taken.");
+  Counters& push_failures =
+      Counter("pmuagent_push_retries_total", "Requests that failed and will be made again.");
+  std::map<LabelSet, std::map<std::string, prometheus::Counter*>> of_cgroup;  // By event.
+};
+
+// A counter begins at 0, or the first increase would not show.
+Metrics::Metrics(const FleetSettings& settings, const std::vector<Event>& events)
+    : registry_(std::make_unique<prometheus::Registry>()),
+      families_(new Families{*registry_}),
+      cgroups_(settings.most_series) {
+  Families& all = *families_;
+  for (const Event& event : events) {
+    if (event.Counted()) AddBooks(event);
+  }
+  for (const char* result : {"delivered", "refused", "expired", "unreadable"})
+    all.pushed.Add({{"result", result}});
+  for (const char* stack : {"complete", "truncated"}) all.samples.Add({{"stack", stack}});
+  for (Counters* counter :
+       {&all.windows, &all.spool_failures, &all.pushed_bytes, &all.push_failures})
+    counter->Add({});
+  all.last_window.Add({}).SetToCurrentTime();
+  all.interval.Add({}).Set(static_cast<double>(settings.interval_ns) / 1e9);
+  SetOverhead(0, 1);
+}
+
+Metrics::~Metrics() = default;
+
+void Metrics::AddBooks(const Event& event) {
+  const Books& books = event.books;
+  families_->event.Add({{"event", event.name}, {"unit", event.unit.empty() ? "count" : event.unit}})
+      .Increment(static_cast<double>(event.scaled_total) * event.scale);
+  for (const auto& [entry, count] : {std::pair{"total", books.total},
+                                     {"attributed", books.attributed},
+                                     {"idle", books.idle},
+                                     {"filtered", books.filtered},
+                                     {"lost", books.lost}}) {
+    families_->books.Add({{"event", event.name}, {"entry", entry}})
+        .Increment(static_cast<double>(count));
+  }
+  families_->unsampled.Add({{"event", event.name}}).Increment(static_cast<double>(books.unsampled));
+}
+
+void Metrics::AddCgroups(const Profile& window, const WorkloadLabeller& labeller) {
+  const uint64_t now = MonotonicNs();
+  std::map<EvselId, const Event*> events;
+  for (const Event& event : window.events) events[event.id] = &event;
+  std::map<std::string, LabelSet> admitted;
+  for (const ExactCount& count : *window.exact) {
+    const std::string& cgroup = count.process.cgroup;
+    if (!admitted.contains(cgroup)) {
+      // Many programs may share a cgroup that is no unit, so it goes by its path.
+      LabelSet labels = labeller.LabelsOf(cgroup, "");
+      if (!labels.contains("unit") && !labels.contains("pod")) labels["service_name"] = cgroup;
+      labels["cgroup"] = cgroup;
+      admitted[cgroup] = cgroups_.Admit(labels, now);
+    }
+    const Event& event = *events.at(count.evsel);
+    prometheus::Counter*& counter = families_->of_cgroup[admitted[cgroup]][event.name];
+    if (counter == nullptr) {
+      LabelSet labels = admitted[cgroup];
+      labels["event"] = event.name;
+      counter = &families_->cgroup_event.Add(labels);
+    }
+    counter->Increment(static_cast<double>(count.value) * event.scale);
+  }
+  cgroups_.ForgetIdle(now, [&](const LabelSet& labels) {
+    for (const auto& [event, counter] : families_->of_cgroup[labels])
+      families_->cgroup_event.Remove(counter);
+    families_->of_cgroup.erase(labels);
+  });
+}
+
+void Metrics::AddWindow(const Profile& window, const WorkloadLabeller& labeller) {
+  const std::lock_guard lock(mutex_);
+  for (const Event& event : window.events) {
+    if (event.status == EventStatus::kUnsupported) continue;
+    AddBooks(event);
+    families_->coverage.Add({{"event", event.name}}).Set(event.coverage);
+  }
+  std::array<double, 2> samples{};
+  for (const Sample& sample : window.samples)
+    samples[window.stacks[sample.stack].complete ? 1 : 0] +=
+        static_cast<double>(sample.weight.samples);
+  families_->samples.Add({{"stack", "truncated"}}).Increment(samples[0]);
+  families_->samples.Add({{"stack", "complete"}}).Increment(samples[1]);
+  if (window.exact) AddCgroups(window, labeller);
+  families_->windows.Add({}).Increment();
+  families_->last_window.Add({}).Set(static_cast<double>(window.end_ns) / 1e9);
+}
+
+void Metrics::SetOverhead(uint64_t bpf_ns, uint32_t slowdown) {
+  RaiseTo(families_->bpf.Add({}), static_cast<double>(bpf_ns) / 1e9);
+  families_->slowdown.Add({}).Set(slowdown);
+}
+
+void Metrics::CountSpoolFailure() { families_->spool_failures.Add({}).Increment(); }
+void Metrics::CountPushedWindow(const char* result) {
+  families_->pushed.Add({{"result", result}}).Increment();
+}
+void Metrics::CountPushedBytes(size_t bytes) {
+  families_->pushed_bytes.Add({}).Increment(static_cast<double>(bytes));
+}
+void Metrics::CountPushFailure() { families_->push_failures.Add({}).Increment(); }
+
+std::string Metrics::Scrape(const Spool::Usage& spool) {
+  const std::lock_guard lock(mutex_);
+  Families& all = *families_;
+  RaiseTo(all.cpu.Add({}), static_cast<double>(ReadClockNs(CLOCK_PROCESS_CPUTIME_ID)) / 1e9);
+  all.memory.Add({}).Set(ResidentBytes());
+  all.descriptors.Add({}).Set(static_cast<double>(ListDirectory("/proc/self/fd").size()));
+  all.spool_bytes.Add({}).Set(static_cast<double>(spool.bytes));
+  all.spool_windows.Add({}).Set(static_cast<double>(spool.windows));
+  all.unsent.Add({}).Set(static_cast<double>(spool.unsent));
+  RaiseTo(all.spool_removed.Add({}), static_cast<double>(spool.removed));
+  RaiseTo(all.pushed.Add({{"result", "removed"}}), static_cast<double>(spool.removed_unsent));
+  return prometheus::TextSerializer().Serialize(registry_->Collect());
+}
+
+}  // namespace pmuagent

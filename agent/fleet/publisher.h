@@ -1,0 +1,47 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+
+#include "agent/fleet/metrics.h"
+#include "agent/fleet/pusher.h"
+#include "agent/fleet/status_server.h"
+
+namespace pmuagent {
+
+// All that happens to a closed window: its labels, the spool, the metrics and the push.
+class Publisher {
+ public:
+  // `settings` must outlive it.
+  static absl::StatusOr<std::unique_ptr<Publisher>> Start(const FleetSettings& settings,
+                                                          std::unique_ptr<Spool> spool,
+                                                          const std::vector<Event>& events);
+
+  void Publish(Profile window);
+
+  // /healthz fails if this is not called for a minute.
+  void NoteAlive(uint64_t bpf_ns, uint32_t slowdown);
+
+ private:
+  Publisher(const FleetSettings& settings, std::unique_ptr<Spool> spool,
+            const std::vector<Event>& events)
+      : settings_(settings),
+        spool_(std::move(spool)),
+        metrics_(settings, events),
+        labeller_(settings),
+        series_(settings.most_series) {}
+  void Label(Profile& window);
+
+  const FleetSettings& settings_;
+  const std::unique_ptr<Spool> spool_;
+  Metrics metrics_;
+  WorkloadLabeller labeller_;
+  SeriesLimit series_;
+  uint64_t failed_writes_in_a_row_ = 0;
+  std::atomic<uint64_t> alive_ns_ = MonotonicNs();
+  std::unique_ptr<StatusServer> server_;
+  std::optional<Pusher> pusher_;
+};
+
+}  // namespace pmuagent

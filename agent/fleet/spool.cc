@@ -1,0 +1,151 @@
+#include "agent/fleet/spool.h"
+
+#include <fcntl.h>
+#include <re2/re2.h>
+#include <sys/file.h>
+
+#include <filesystem>
+
+#include <absl/strings/strip.h>
+#include <absl/time/time.h>
+
+#include "agent/base/files.h"
+#include "agent/formats/reading.h"
+
+namespace pmuagent {
+namespace {
+
+constexpr char kEnding[] = ".pb.gz";
+constexpr char kUnsentPrefix[] = ".unsent-";
+constexpr char kTemporary[] = ".open-window";
+
+std::string MarkerOf(const std::string& name) {
+  return absl::StrCat(kUnsentPrefix, absl::StripSuffix(name, kEnding));
+}
+
+bool IsWindowName(const std::string& name) {
+  static const RE2 pattern(R"(\d{8}T\d{6}\.\d{6}Z\.pb\.gz)");
+  return RE2::FullMatch(name, pattern);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Spool>> Spool::Open(const SpoolSettings& settings) {
+  const auto refusal = [&] {
+    return Failure("cannot use the spool ", settings.folder, ": ", std::strerror(errno),
+                   "; give --spool a folder that this user can write");
+  };
+  const std::filesystem::path path(absl::StrCat(absl::StripSuffix(settings.folder, "/")));
+  std::error_code ignored;
+  std::filesystem::create_directories(path.parent_path(), ignored);
+  if (mkdir(settings.folder.c_str(), 0700) != 0 && errno != EEXIST) return refusal();
+  Fd folder(open(settings.folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!folder.valid() || faccessat(folder.get(), ".", W_OK, AT_EACCESS) != 0) return refusal();
+  if (flock(folder.get(), LOCK_EX | LOCK_NB) != 0) {
+    return errno == EWOULDBLOCK ? Failure("another daemon has the spool ", settings.folder,
+                                          "; stop it, or give --spool another folder")
+                                : refusal();
+  }
+  std::unique_ptr<Spool> spool(new Spool(settings, std::move(folder)));
+  spool->Survey();
+  spool->MakeRoom(0);
+  return spool;
+}
+
+void Spool::Remove(const std::string& name) const { unlinkat(folder_.get(), name.c_str(), 0); }
+
+void Spool::Survey() {
+  Remove(kTemporary);
+  const std::vector<std::string> names = ListDirectory(folder_.Path());
+  for (const std::string& name : names) {
+    struct stat status {};
+    if (!IsWindowName(name) ||
+        fstatat(folder_.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+        !S_ISREG(status.st_mode))
+      continue;
+    windows_[name] = {static_cast<uint64_t>(status.st_size), ToNs(status.st_mtim)};
+    usage_.bytes += status.st_size;
+  }
+  for (StringView name : names) {
+    if (!absl::ConsumePrefix(&name, kUnsentPrefix)) continue;
+    const auto window = windows_.find(absl::StrCat(name, kEnding));
+    if (window == windows_.end()) {
+      Remove(absl::StrCat(kUnsentPrefix, name));
+    } else {
+      window->second.unsent = true;
+      ++usage_.unsent;
+    }
+  }
+}
+
+void Spool::MakeRoom(uint64_t bytes) {
+  const uint64_t now = ReadClockNs(CLOCK_REALTIME);
+  for (auto oldest = windows_.begin(); oldest != windows_.end(); oldest = windows_.erase(oldest)) {
+    const auto& [name, window] = *oldest;
+    if (usage_.bytes + bytes <= settings_.most_bytes &&
+        window.written_ns + settings_.most_age_ns >= now)
+      break;
+    Remove(name);
+    usage_.bytes -= window.bytes;
+    ++usage_.removed;
+    if (!window.unsent) continue;
+    Remove(MarkerOf(name));
+    --usage_.unsent;
+    ++usage_.removed_unsent;
+  }
+}
+
+absl::Status Spool::Add(uint64_t start_ns, StringView content, bool is_to_be_sent) {
+  const std::string name =
+      absl::FormatTime("%Y%m%dT%H%M%E6SZ", absl::FromUnixNanos(static_cast<int64_t>(start_ns)),
+                       absl::UTCTimeZone()) +
+      kEnding;
+  const std::lock_guard lock(mutex_);
+  MakeRoom(content.size());
+  const auto create = [&](const std::string& file) {
+    return Fd(openat(folder_.get(), file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  };
+  const Fd file = create(kTemporary);
+  // The marker comes before the window, so that no crash leaves a window that seems to be sent.
+  if (!file.valid() || !WriteAll(file.get(), content) || fdatasync(file.get()) != 0 ||
+      (is_to_be_sent && !create(MarkerOf(name)).valid()) ||
+      renameat(folder_.get(), kTemporary, folder_.get(), name.c_str()) != 0) {
+    const int error = errno;
+    Remove(kTemporary);
+    Remove(MarkerOf(name));
+    return SystemFailure("write a window to " + settings_.folder, error);
+  }
+  windows_[name] = {content.size(), ReadClockNs(CLOCK_REALTIME), is_to_be_sent};
+  usage_.bytes += content.size();
+  usage_.unsent += is_to_be_sent ? 1 : 0;
+  return absl::OkStatus();
+}
+
+std::vector<std::string> Spool::Unsent() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string> names;
+  for (const auto& [name, window] : windows_) {
+    if (window.unsent) names.push_back(name);
+  }
+  return names;
+}
+
+std::optional<std::string> Spool::Read(const std::string& name) const {
+  return ReadUpTo(OpenRegularFileInRoot(folder_, name, O_NOFOLLOW), kMaxFileBytes);
+}
+
+void Spool::MarkSettled(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  Remove(MarkerOf(name));
+  const auto window = windows_.find(name);
+  if (window != windows_.end() && std::exchange(window->second.unsent, false)) --usage_.unsent;
+}
+
+Spool::Usage Spool::usage() const {
+  const std::lock_guard lock(mutex_);
+  Usage usage = usage_;
+  usage.windows = windows_.size();
+  return usage;
+}
+
+}  // namespace pmuagent

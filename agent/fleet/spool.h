@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/base/fd.h"
+#include "agent/base/status.h"
+#include "agent/fleet/settings.h"
+
+namespace pmuagent {
+
+// The folder of closed windows. Beside each that is still to be sent lies an empty hidden file, so
+// a restart knows what is left. It touches no file that it did not name. Any thread may call it.
+class Spool {
+ public:
+  struct Usage {
+    uint64_t windows = 0;
+    uint64_t bytes = 0;
+    uint64_t unsent = 0;
+    uint64_t removed = 0;
+    uint64_t removed_unsent = 0;
+  };
+
+  // Fails if another process has it.
+  static absl::StatusOr<std::unique_ptr<Spool>> Open(const SpoolSettings& settings);
+
+  // Also removes the oldest windows, as the limits ask.
+  absl::Status Add(uint64_t start_ns, StringView content, bool is_to_be_sent);
+
+  // By their names, which sort from the oldest.
+  std::vector<std::string> Unsent() const;
+  std::optional<std::string> Read(const std::string& name) const;
+  void MarkSettled(const std::string& name);
+  Usage usage() const;
+
+ private:
+  struct Window {
+    uint64_t bytes = 0;
+    uint64_t written_ns = 0;
+    bool unsent = false;
+  };
+
+  Spool(const SpoolSettings& settings, Fd folder)
+      : settings_(settings), folder_(std::move(folder)) {}
+  void Survey();
+  void MakeRoom(uint64_t bytes);
+  void Remove(const std::string& name) const;
+
+  const SpoolSettings settings_;
+  const Fd folder_;  // Holds the lock.
+  mutable std::mutex mutex_;
+  std::map<std::string, Window> windows_;
+  Usage usage_;
+};
+
+}  // namespace pmuagent

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "agent/base/status.h"
+
+struct mg_context;
+
+namespace pmuagent {
+
+// `9464` and `localhost:9464` become `127.0.0.1:9464`, and `:9464` becomes `0.0.0.0:9464`.
+absl::StatusOr<std::string> ParseListenAddress(StringView text);
+
+// Serves /metrics and /healthz, and nothing else, on threads of its own.
+class StatusServer {
+ public:
+  struct Pages {
+    std::function<std::string()> metrics;
+    std::function<bool()> is_healthy;
+  };
+
+  static absl::StatusOr<std::unique_ptr<StatusServer>> Start(const std::string& address,
+                                                             Pages pages);
+  StatusServer(const StatusServer&) = delete;
+  StatusServer& operator=(const StatusServer&) = delete;
+  ~StatusServer();
+
+ private:
+  explicit StatusServer(Pages pages) : pages_(std::move(pages)) {}
+
+  Pages pages_;
+  mg_context* context_ = nullptr;
+};
+
+}  // namespace pmuagent

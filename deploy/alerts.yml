@@ -1,0 +1,46 @@
+# For a scrape job called pmuagent.
+groups:
+  - name: pmuagent
+    rules:
+      - alert: PmuagentDown
+        expr: up{job="pmuagent"} == 0
+        for: 10m
+        annotations:
+          summary: "{{ $labels.instance }} does not answer."
+      - alert: PmuagentClosesNoWindows
+        expr: time() - pmuagent_last_window_timestamp_seconds > 3 * pmuagent_window_interval_seconds
+        for: 5m
+        annotations:
+          summary: "{{ $labels.instance }} has stalled; restart it."
+      - alert: PmuagentCannotWriteItsSpool
+        expr: increase(pmuagent_spool_write_errors_total[15m]) > 0
+        annotations:
+          summary: "{{ $labels.instance }} is losing windows; free some disk, or lower spool-size."
+      - alert: PmuagentCannotPush
+        expr: pmuagent_push_pending_windows * pmuagent_window_interval_seconds > 1200
+        for: 5m
+        annotations:
+          summary: "{{ $labels.instance }} is 20 minutes behind, and Pyroscope takes nothing after 60."
+      - alert: PmuagentWindowsNotDelivered
+        expr: increase(pmuagent_push_windows_total{result!="delivered"}[30m]) > 0
+        annotations:
+          summary: "Windows of {{ $labels.instance }} were {{ $labels.result }}; its log has the cause."
+      - alert: PmuagentLosesStacks
+        expr: >-
+          rate(pmuagent_books_total{entry="lost"}[30m])
+          > 0.01 * ignoring (entry) rate(pmuagent_books_total{entry="attributed"}[30m])
+        for: 30m
+        annotations:
+          summary: "{{ $labels.instance }} finds no room for {{ $labels.event }}; raise map-entries."
+      - alert: PmuagentStacksTruncated
+        expr: >-
+          rate(pmuagent_samples_total{stack="truncated"}[1h])
+          > 0.25 * ignoring (stack) rate(pmuagent_samples_total{stack="complete"}[1h])
+        for: 1h
+        annotations:
+          summary: "A fifth of the stacks on {{ $labels.instance }} are cut; run pmuagent doctor there."
+      - alert: PmuagentOverBudget
+        expr: pmuagent_sampling_slowdown_ratio > 1
+        for: 1h
+        annotations:
+          summary: "{{ $labels.instance }} samples {{ $value }} times less often than asked."

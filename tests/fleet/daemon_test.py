@@ -1,0 +1,277 @@
+"""Runs the daemon as an operator would. scripts/test gives it a pid namespace of its own."""
+import collections
+import json
+import os
+import pathlib
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+import unittest
+import urllib.parse
+import urllib.request
+
+from receiver import Pprof, Receiver
+
+ROOT = pathlib.Path(__file__).resolve().parent.parent.parent
+os.environ["no_proxy"] = "127.0.0.1,localhost"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def get(port, path):
+    with urllib.request.urlopen(f"http://127.0.0.1:{port}{path}", timeout=10) as reply:
+        return reply.read().decode()
+
+
+def run(command, **options):
+    return subprocess.run(command, shell=True, capture_output=True, text=True, **options)
+
+
+class DaemonTest(unittest.TestCase):
+    def setUp(self):
+        os.chdir(self.enterContext(tempfile.TemporaryDirectory()))
+        self.port = free_port()
+
+    def start(self, command, **options):
+        process = subprocess.Popen(["sh", "-c", "exec " + command], **options)
+        self.addCleanup(lambda: (process.kill(), process.wait()))
+        return process
+
+    def daemon(self, arguments="", prefix=""):
+        events = "" if " -e " in f" {arguments}" else "-e '{cpu-clock,faults}'"
+        return self.start(f"{prefix} pmuagent daemon --allow-pid-namespace --spool spool --interval 500ms "
+                          f"--listen {self.port} {events} {'' if 'overhead' in arguments else '--max-overhead 100'} "
+                          f"{arguments} 2>>log")
+
+    def receiver(self, *arguments):
+        receiver = Receiver(*arguments)
+        self.addCleanup(lambda: receiver.stop())
+        return receiver
+
+    def until(self, condition):
+        for _ in range(1200):
+            try:
+                if result := condition():
+                    return result
+            except OSError:
+                pass
+            time.sleep(0.05)
+        self.fail("it never happened; the log:\n" + self.log())
+
+    def stop(self, daemon):
+        daemon.terminate()
+        self.assertEqual(daemon.wait(15), 0, self.log())
+
+    def log(self):
+        return pathlib.Path("log").read_text()
+
+    def windows(self):
+        return [Pprof(path.read_bytes()) for path in sorted(pathlib.Path("spool").glob("*.pb.gz"))]
+
+    def metric(self, series):
+        found = re.search(f"^{re.escape(series)} (.*)", get(self.port, "/metrics"), re.M)
+        return float(found[1]) if found else 0
+
+    def test_windows_meet_and_their_books_add_up_to_the_counters(self):
+        for arguments in ("-e syscalls:sys_enter_getppid,cpu-clock,faults --off-cpu --exact",
+                          "-e cpu-clock,faults,cs --max-active-groups 2 --rotate 30ms"):
+            shutil.rmtree("spool", ignore_errors=True)
+            daemon = self.daemon(f"{arguments} -F 199 -- sh -c 'for i in 1 2 3 4 5; do traced ask_parent 20000; "
+                                 "workload alternate 20000; sleep 0.2; done >/dev/null'")
+            self.assertEqual(daemon.wait(60), 0, self.log())
+            windows = self.windows()
+            self.assertGreater(len(windows), 3)
+            sums = collections.defaultdict(collections.Counter)
+            for window, following in zip(windows, windows[1:] + [None]):
+                if following:
+                    self.assertEqual(window.start_ns + window.duration_ns, following.start_ns)
+                for name, event in window.events.items():
+                    books = {entry: event[entry] for entry in ("attributed", "idle", "filtered", "lost", "unsampled")}
+                    self.assertEqual(sum(books.values()), event["total"], event)
+                    if event["coverage"] == 1:
+                        self.assertEqual(window.totals[re.sub(r"\W", "_", name)], books["attributed"] + books["lost"])
+                    sums[name].update(books, scaled=event["scaled_total"])
+            cpu_ns = sum(window.duration_ns for window in windows) * os.sysconf("SC_NPROCESSORS_ONLN")
+            self.assertAlmostEqual(sums["cpu-clock"]["scaled"] / cpu_ns, 1, delta=0.03)
+            self.assertGreaterEqual(sums["cpu-clock"]["unsampled"], 0)
+            if "getppid" in arguments:
+                self.assertEqual(sums["syscalls:sys_enter_getppid"]["attributed"], 100_000 + 1)  # And the shell's.
+        self.assertEqual({path.stat().st_mode & 0o077 for path in pathlib.Path().glob("spool*/**/*")}, {0})
+        self.assertIn(";alternate;", run("pmuagent report spool --since 10m --format folded").stdout)
+
+    def test_every_window_arrives_through_outages_and_a_kill(self):
+        self.start("workload plain 100000")
+        pathlib.Path("token").write_text("s3cret-t0ken\r\n")
+        receiver = self.receiver([200, 429, 503, 400, 200, "stall"])
+        arguments = f"--pyroscope http://127.0.0.1:{receiver.port}/ --token-file token --tenant blue --label host=h1"
+        daemon = self.daemon(arguments)
+        self.until(lambda: receiver.answered("stall"))
+        self.assertEqual(self.metric('pmuagent_push_windows_total{result="refused"}'), 1)
+        stalled_at = len(self.windows())
+        self.until(lambda: len(self.windows()) > stalled_at + 2)
+        daemon.send_signal(signal.SIGKILL)
+        daemon.wait()
+        receiver.stop()
+        daemon = self.daemon(arguments)
+        self.until(lambda: self.metric("pmuagent_push_retries_total") >= 2)
+        receiver.start()
+        self.until(lambda: self.metric("pmuagent_push_pending_windows") == 0)
+        self.stop(daemon)
+
+        self.assertGreaterEqual(receiver.requests[2].time - receiver.requests[1].time, 3)
+        taken, refused = receiver.answered(200), receiver.answered(400)
+        self.assertEqual(sum(request.status == 200 for request in receiver.requests), len(taken))
+        self.assertEqual({window.start_ns for window in self.windows()} - set(refused), set(taken))
+        for window in self.windows():
+            request = taken.get(window.start_ns) or refused[window.start_ns]
+            self.assertEqual(sum((part.totals for _, part in request.series), collections.Counter()), +window.totals)
+            self.assertEqual({labels["host"] for labels, _ in request.series}, {"h1"})
+            self.assertEqual([part.labels for _, part in request.series if part.labels], [])
+            self.assertEqual(request.headers["Authorization"], "Bearer s3cret-t0ken")
+            self.assertEqual(request.headers["X-Scope-OrgID"], "blue")
+        self.assertIn("status 400 you sent Bearer [token]", self.log())
+        self.assertNotIn("s3cret", self.log())
+
+    def test_sigterm_ends_it_while_the_server_stalls(self):
+        receiver = self.receiver(["stall"] * 9)
+        daemon = self.daemon(f"--pyroscope http://127.0.0.1:{receiver.port}")
+        self.until(lambda: receiver.requests)
+        before = len(self.windows())
+        daemon.terminate()
+        self.assertEqual(daemon.wait(10), 0)
+        self.assertGreater(len(self.windows()), before)
+
+    def test_tls_is_verified(self):
+        run("openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1 "
+            "-keyout key -out ca.pem; cat key ca.pem >both")
+        receiver = self.receiver([], "both")
+        daemon = self.daemon(f"--pyroscope https://127.0.0.1:{receiver.port}")
+        self.until(lambda: "certificate" in self.log())
+        self.stop(daemon)
+        self.assertEqual(receiver.requests, [])
+        self.daemon(f"--pyroscope https://127.0.0.1:{receiver.port} --ca-file ca.pem")
+        self.until(lambda: receiver.requests)
+
+    def test_a_full_disk_is_counted_and_a_second_daemon_refused(self):
+        run("mkdir spool; mount -t tmpfs -o size=256k none spool; cp /dev/zero spool/filler")
+        self.addCleanup(run, "umount -l spool")
+        daemon = self.daemon("--spool-size 4K")
+        self.until(lambda: self.metric("pmuagent_spool_write_errors_total") >= 2)
+        self.assertEqual(get(self.port, "/healthz"), "ok\n")
+        self.assertRegex(run("pmuagent daemon --allow-pid-namespace --spool spool/").stderr, "another daemon")
+        self.assertRegex(run("pmuagent daemon --spool other").stderr, "hostPID.*--allow-pid-namespace")
+        os.truncate("spool/filler", 0)
+        self.until(lambda: self.metric("pmuagent_spool_removed_total") >= 2)
+        self.stop(daemon)
+        self.assertIn("filler", os.listdir("spool"))
+
+    def test_it_slows_down_to_its_budget_and_the_weights_stay_right(self):
+        busy = self.start("workload deep 100000")
+        daemon = self.daemon(f"-p {busy.pid} -e cpu-clock -F 4999 --max-overhead 0.5%")
+        self.until(lambda: self.metric("pmuagent_sampling_slowdown_ratio") > 1)
+        self.assertIn("lowering the sampling frequency", self.log())
+        slowed_at = len(self.windows()) + 1
+        self.until(lambda: len(self.windows()) > slowed_at + 3)
+        self.stop(daemon)
+        later = self.windows()[slowed_at:-1]
+        seconds = sum(window.duration_ns for window in later) / 1e9
+        self.assertLess(sum(window.events["cpu-clock"]["samples"] for window in later) / seconds, 2600)
+        self.assertAlmostEqual(sum(window.totals["cpu_clock"] for window in later) / 1e9 / seconds, 1, delta=0.3)
+
+    def test_prometheus_answers_the_documented_query_for_a_pod(self):
+        uid, container = "0f3c1a52-7d1e-4b7a-9c55-1d2e3f4a5b6c", "c0ffee00" * 8
+        mount = run("findmnt -nfo TARGET -t cgroup2").stdout.strip()
+        if not mount:
+            self.skipTest("this host has no cgroup v2")
+        path = pathlib.Path(mount, f"pmuagent-test-{self.port}", f"kubepods-pod{uid.replace('-', '_')}.slice",
+                            f"cri-containerd-{container}.scope")
+        path.mkdir(parents=True)
+        self.addCleanup(lambda: [folder.rmdir() for folder in (path, *path.parents[:2])])
+        os.makedirs(f"logs/pods/shop_cart-7d4b9c8f6d-x2x9z_{uid}")
+        self.start(f"sh -c 'echo $$ >{path}/cgroup.procs; exec workload alternate 1000000000'")
+        # So that the query runs without a PMU.
+        self.daemon("--exact --kubelet-logs logs -e '{cpu-clock/name=cycles/,task-clock/name=instructions/}'",
+                    "env NODE_NAME=node-7")
+        pathlib.Path("prometheus.yml").write_text(json.dumps({
+            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "rule_files": [str(ROOT / "deploy/alerts.yml")],
+            "scrape_configs": [{"job_name": "pmuagent", "static_configs": [{"targets": [f"127.0.0.1:{self.port}"]}]}]}))
+        port = free_port()
+        self.start(f"prometheus --config.file prometheus.yml --storage.tsdb.path data "
+                   f"--web.listen-address 127.0.0.1:{port} 2>prometheus.log")
+        query = re.search(r"```promql\n(.*?)```", (ROOT / "docs/metrics.md").read_text(), re.S)[1]
+
+        def ratio_of_cart():
+            results = json.loads(get(port, "/api/v1/query?" + urllib.parse.urlencode({"query": query})))
+            return [one["value"][1] for one in results["data"]["result"] if one["metric"] == {"service_name": "cart"}]
+
+        self.assertAlmostEqual(float(self.until(ratio_of_cart)[0]), 1, delta=0.05)
+        for rule in json.loads(get(port, "/api/v1/rules"))["data"]["groups"][0]["rules"]:
+            self.assertNotEqual(rule["health"], "err", rule)
+        metrics = get(self.port, "/metrics")
+        for result in (run("promtool check metrics", input=metrics),
+                       run(f"promtool check rules {ROOT}/deploy/alerts.yml")):
+            self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+        for name in re.findall(r"pmuagent_\w+", (ROOT / "deploy/alerts.yml").read_text()):
+            self.assertIn(f"# TYPE {name} ", metrics)
+        labels = self.windows()[-1].labels
+        self.assertEqual([labels[name] for name in ("host", "namespace", "pod", "container_id")],
+                         [{"node-7"}, {"shop"}, {"cart-7d4b9c8f6d-x2x9z"}, {container}])
+
+    def test_an_ordinary_user_with_the_units_capabilities_names_everything(self):
+        unit = (ROOT / "deploy/pmuagent.service").read_text()
+        capabilities = re.search("AmbientCapabilities=(.*)", unit)[1].lower().replace("cap_", "+").split()
+        if int(pathlib.Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
+            capabilities.append("+sys_admin")  # As the package does.
+        run("chmod 777 .; cp $(command -v pmuagent) .; mkdir -m 700 private; cp $(command -v workload) private/")
+        self.start("private/workload user_and_kernel 100000")
+        self.until(lambda: "workload" in run("cat /proc/[0-9]*/comm").stdout)
+        os.remove("private/workload")
+        granted = ",".join(["-all", *capabilities])
+        daemon = self.daemon("-F 199", f"setpriv --reuid 65534 --regid 65534 --clear-groups --no-new-privs "
+                             f"--bounding-set {granted} --inh-caps {granted} --ambient-caps {granted} env PATH=.")
+        self.until(lambda: re.search(r"workload;_start;.*;main;user_and_kernel;.*;\w+_\[k\]",
+                                     run("pmuagent report spool --format folded").stdout))
+        self.stop(daemon)
+
+    def test_descriptors_stay_flat_while_binaries_come_and_go(self):
+        daemon = self.daemon("-F 999")
+        run("for i in $(seq 700); do cp $(command -v workload) w$i; ./w$i plain 3; rm w$i; done")
+        closed = len(self.windows())
+        self.until(lambda: len(self.windows()) > closed + 3)
+        self.assertLess(self.metric("process_open_fds"), 200 + 8 * os.cpu_count())
+        self.stop(daemon)
+        folded = run("pmuagent report spool --format folded --comm 'w[0-9]*'").stdout
+        self.assertGreater(len(set(re.findall(r"^(w\d+);_start;.*;plain;", folded, re.M))), 600)
+
+    def test_a_config_file(self):
+        def check(text, arguments=""):
+            pathlib.Path("c.toml").write_bytes(text.encode())
+            result = run(f"pmuagent daemon --config c.toml --check-config {arguments}")
+            return result.returncode, result.stderr
+
+        saved = '\ufeff# x\r\nInterval = "10 s" # y\r\nmax_overhead=2\r\nevents = ["{cpu-clock,faults}", "cs"]\r\n' \
+                'exact = true\r\n\r\n[labels]\r\nZone = "a b"\r\n'
+        self.assertEqual(check(saved), (0, ""))
+        self.assertEqual(check('interval = "soon"', "--interval 5"), (0, ""))
+        for text, message in (("intervl = 5", "unknown key 'intervl'; did you mean interval"),
+                              ("[push]\nurl = 1", "unknown key 'push.url'"), ("interval: 5", "not KEY = VALUE"),
+                              ('interval = "soon"', "not a time"), ('events = "cycels"', "did you mean cycles"),
+                              ('pyroscope = "http://u:hidden@127.0.0.1"', "--token-file"),
+                              ("listen = 70000", "from 1 to 65535"), ('label = "a-b=c"', "NAME=VALUE")):
+            status, error = check(text)
+            self.assertEqual(status, 2, text)
+            self.assertIn(message, error)
+            self.assertNotIn("hidden", error)
+        self.assertEqual(run("pmuagent daemon --config absent --check-config").returncode, 2)
+
+
+if __name__ == "__main__":
+    unittest.main()

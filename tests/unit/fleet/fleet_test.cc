@@ -1,0 +1,160 @@
+#include <filesystem>
+#include <fstream>
+#include <protozero/pbf_reader.hpp>
+
+#include <gmock/gmock.h>
+
+#include "agent/collect/retirement.h"
+#include "agent/fleet/governor.h"
+#include "agent/fleet/push_requests.h"
+#include "agent/fleet/series_limit.h"
+#include "agent/fleet/spool.h"
+#include "agent/fleet/status_server.h"
+#include "agent/fleet/workload_labels.h"
+#include "agent/report/loader.h"
+#include "tests/unit/report/made_up_profiles.h"
+
+namespace pmuagent {
+namespace {
+
+using testing::ElementsAre;
+
+TEST(WorkloadLabels, ComeFromEachRuntimesCgroupPath) {
+  const std::string id(64, 'a');
+  const std::string uid = "0f3c1a52-7d1e-4b7a-9c55-1d2e3f4a5b6c";
+  const std::string pod = "kubepods-burstable-pod0f3c1a52_7d1e_4b7a_9c55_1d2e3f4a5b6c.slice";
+  const auto in_unit = [&](const std::string& runtime) {
+    return LabelSet{{"container_id", id}, {"unit", runtime + "-" + id + ".scope"}};
+  };
+  const auto in_pod = [&](LabelSet labels) {
+    labels["pod_uid"] = uid;
+    return labels;
+  };
+  const std::map<std::string, LabelSet> cases = {
+      {"/", {}},
+      {"/system.slice/nginx.service/workers", {{"unit", "nginx.service"}}},
+      {"/user.slice/user@1.service/app.slice/mail.service", {{"unit", "mail.service"}}},
+      {"/docker/" + id, {{"container_id", id}}},
+      {"/system.slice/docker-" + id + ".scope/system.slice/inner.service", in_unit("docker")},
+      {"/machine.slice/libpod-" + id + ".scope/container", in_unit("libpod")},
+      {"/machine.slice/libpod-conmon-" + id + ".scope",
+       {{"unit", "libpod-conmon-" + id + ".scope"}}},
+      {"/kubepods.slice/" + pod + "/crio-" + id + ".scope", in_pod(in_unit("crio"))},
+      {"/kubepods.slice/" + pod + "/cri-containerd-" + id + ".scope",
+       in_pod(in_unit("cri-containerd"))},
+      {"/kubepods/besteffort/pod" + uid + "/" + id, in_pod({{"container_id", id}})},
+      {"/" + pod + ":cri-containerd:" + id, in_pod({{"container_id", id}})}};
+  for (const auto& [path, labels] : cases) EXPECT_EQ(LabelsOfCgroupPath(path), labels) << path;
+}
+
+TEST(WorkloadLabels, APodGoesByItsWorkload) {
+  for (const auto& [pod, workload] : {std::pair{"cart-api-7d4b9c8f6d-x2x9z", "cart-api"},
+                                      {"fluentd-q7wvb", "fluentd"},
+                                      {"db-12", "db"},
+                                      {"backup-29011200-k4tqz", "backup"},
+                                      {"etcd-node-1", "etcd"},
+                                      {"debug-shell", "debug-shell"}}) {
+    EXPECT_EQ(WorkloadOfPod(pod, "node-1"), workload);
+  }
+}
+
+TEST(SeriesLimit, FallsBackToTheServiceAndThenToOther) {
+  SeriesLimit limit(8);
+  std::set<LabelSet> series;
+  for (int pod = 0; pod < 100; ++pod)
+    series.insert(
+        limit.Admit({{"service_name", absl::StrCat(pod / 10)}, {"pod", absl::StrCat(pod)}}, 0));
+  EXPECT_EQ(series.size(), 8);
+  EXPECT_TRUE(series.contains({{"service_name", "0"}}) &&
+              series.contains({{"service_name", "other"}}));
+  limit.ForgetIdle(SeriesLimit::kIdleNs + 1, [](const LabelSet&) {});
+  EXPECT_EQ(limit.Admit({{"service_name", "new"}, {"pod", "p"}}, 0).size(), 2);
+}
+
+TEST(Governor, SettlesWithinItsBudgetPassesSpikesAndRecovers) {
+  Governor governor(0.02, 999);
+  uint32_t slowdown = 1;
+  const auto run = [&](double cost) {
+    double spent = 0;
+    for (int second = 1; second <= 600; ++second) {
+      const double now = cost / slowdown + (second % 60 == 0 ? 0.3 : 0);
+      slowdown = governor.Update(1, now);
+      spent += now;
+    }
+    return spent / 600;
+  };
+  run(0.002);
+  EXPECT_EQ(slowdown, 1);
+  EXPECT_THAT(run(0.5), testing::AllOf(testing::Gt(0.008), testing::Lt(0.022)));
+  run(0.002);
+  EXPECT_EQ(slowdown, 1);
+}
+
+TEST(PushRequests, AreSplitAtTheLimitsAndLoseNothing) {
+  std::vector<Count> counts;
+  for (uint64_t function = 1; function <= 1000; ++function)
+    counts.push_back({"cache-misses", absl::StrCat("f", function), function});
+  Profile window = ProfileOf(counts);
+  window.events[0].scaled_lost = 7;
+  EXPECT_EQ(BuildPushRequests(window, {}).size(), 1);
+  const std::vector<std::string> requests = BuildPushRequests(window, {}, {300, 20'000});
+  EXPECT_GT(requests.size(), 1);
+  uint64_t total = 0;
+  std::set<uint64_t> milliseconds;
+  size_t parts = 0;
+  for (const std::string& body : requests) {
+    for (protozero::pbf_reader request(body); request.next(1); ++parts) {
+      protozero::pbf_reader series = request.get_message();
+      ASSERT_TRUE(series.next(2));
+      protozero::pbf_reader sample = series.get_message();
+      ASSERT_TRUE(sample.next(1));
+      const Profile part = ReadProfile(sample.get_bytes()).value().profile;
+      EXPECT_LE(part.samples.size(), 300);
+      EXPECT_EQ(part.events[0].name, "cache_misses");
+      total += part.events[0].books.total;
+      milliseconds.insert(part.start_ns / kNsPerMs);
+    }
+  }
+  EXPECT_EQ(total, 500'500 + 7);
+  EXPECT_EQ(milliseconds.size(), parts);
+}
+
+TEST(Spool, KeepsToItsLimitsAndRemembersWhatIsUnsent) {
+  const SpoolSettings settings{absl::StrCat(testing::TempDir(), "spool-", getpid()), 3500,
+                               3600 * kNsPerSecond};
+  {
+    const std::unique_ptr<Spool> spool = Spool::Open(settings).value();
+    EXPECT_FALSE(Spool::Open(settings).ok());
+    for (uint64_t second = 1; second <= 4; ++second)
+      ASSERT_TRUE(spool->Add(second * kNsPerSecond, std::string(1000, 'x'), true).ok());
+    spool->MarkSettled("19700101T000003.000000Z.pb.gz");
+    EXPECT_EQ(spool->usage().removed_unsent, 1);
+  }
+  std::filesystem::last_write_time(
+      settings.folder + "/19700101T000002.000000Z.pb.gz",
+      std::filesystem::file_time_type::clock::now() - std::chrono::hours(2));
+  const std::unique_ptr<Spool> spool = Spool::Open(settings).value();
+  EXPECT_THAT(spool->Unsent(), ElementsAre("19700101T000004.000000Z.pb.gz"));
+  EXPECT_EQ(spool->usage().bytes, 2000);
+  EXPECT_EQ(std::filesystem::remove_all(settings.folder), 4);
+}
+
+TEST(ListenAddress, ABarePortIsOnLoopback) {
+  EXPECT_EQ(*ParseListenAddress(" 9464 "), "127.0.0.1:9464");
+  EXPECT_EQ(*ParseListenAddress("[::1]:80"), "[::1]:80");
+  for (const char* text : {"0", "80s", "example.com:80", "1.2.3.4:80,81", "::1"})
+    EXPECT_FALSE(ParseListenAddress(text).ok()) << text;
+}
+
+TEST(Retirement, WithdrawsAWindowBeforeItDrops) {
+  Retirement retirement;
+  const uint64_t later = 1000 * kNsPerSecond;
+  EXPECT_THAT(retirement.Judge({2, 3, 4, 5}, {}, 0).withdrawn, ElementsAre());
+  EXPECT_THAT(retirement.Judge({2, 3, 4, 5}, {2}, later).withdrawn,
+              testing::UnorderedElementsAre(3, 4, 5));
+  EXPECT_TRUE(retirement.Revive(3));
+  EXPECT_THAT(retirement.Judge({2, 3, 4, 5}, {4}, later).dropped, ElementsAre(5));
+}
+
+}  // namespace
+}  // namespace pmuagent
