@@ -28,14 +28,14 @@ groups:
       - alert: PmuagentLosesStacks
         expr: >-
           rate(pmuagent_books_total{entry="lost"}[30m])
-          > 0.01 * ignoring (entry) rate(pmuagent_books_total{entry="attributed"}[30m])
+          > ignoring (entry) 0.01 * rate(pmuagent_books_total{entry="attributed"}[30m])
         for: 30m
         annotations:
           summary: "{{ $labels.instance }} finds no room for {{ $labels.event }}; raise map-entries."
       - alert: PmuagentStacksTruncated
         expr: >-
           rate(pmuagent_samples_total{stack="truncated"}[1h])
-          > 0.25 * ignoring (stack) rate(pmuagent_samples_total{stack="complete"}[1h])
+          > ignoring (stack) 0.25 * rate(pmuagent_samples_total{stack="complete"}[1h])
         for: 1h
         annotations:
           summary: "A fifth of the stacks on {{ $labels.instance }} are cut; run pmuagent doctor there."

@@ -7,7 +7,7 @@ target_link_libraries(test_support INTERFACE GTest::gmock GTest::gtest_main pmua
                                              nlohmann_json::nlohmann_json)
 
 # Without frame pointers, as distributions build.
-foreach(program workload traced)
+foreach(program workload traced strain)
   add_executable(${program} workloads/${program}.c)
   target_compile_options(${program} PRIVATE -O2 -g -Wall -fomit-frame-pointer -fno-optimize-sibling-calls
                                             -fasynchronous-unwind-tables)
@@ -32,7 +32,7 @@ endif()
 file(GLOB live_sources CONFIGURE_DEPENDS live/*.cc)
 add_executable(live_tests ${live_sources})
 target_link_libraries(live_tests PRIVATE test_support PkgConfig::libbpf)
-add_dependencies(live_tests pmuagent workload traced)
+add_dependencies(live_tests pmuagent workload traced strain)
 
 include(GoogleTest)
 foreach(kind unit live)

@@ -1,30 +1,97 @@
 """What the benchmarks share."""
+import contextlib
+import ctypes
 import dataclasses
 import os
+import pathlib
+import platform
+import re
+import signal
 import subprocess
 import time
 
 
 @dataclasses.dataclass
 class Usage:
-    seconds: float
-    cpu_seconds: float
-    peak_mb: float
+    seconds: float = 0
+    process_seconds: float = 0
+    bpf_seconds: float = 0
+    peak_mb: float = 0  # Resident memory and BPF maps.
+
+    @property
+    def cpu_seconds(self):
+        return self.process_seconds + self.bpf_seconds
+
+
+@contextlib.contextmanager
+def bpf_timing():
+    """The kernel times BPF programs for as long as this descriptor is open."""
+    number, enable_stats = {"x86_64": 321, "aarch64": 280}[platform.machine()], 32
+    descriptor = ctypes.CDLL(None).syscall(number, enable_stats, ctypes.create_string_buffer(8), 8)
+    if descriptor < 0:
+        raise SystemExit("cannot time BPF programs; run as root")
+    yield
+    os.close(descriptor)
+
+
+def look_at(pid):
+    """What a running process has used, and holds now. A mapped BPF map counts once."""
+    def total(pattern, text):
+        return sum(map(int, re.findall(pattern, text, re.M)))
+
+    folder = pathlib.Path(f"/proc/{pid}")
+    maps, programs = {}, {}
+    for path in (folder / "fdinfo").iterdir():
+        with contextlib.suppress(OSError):
+            info = path.read_text()
+            if "map_type:" in info:
+                maps[total(r"^map_id:\s+(\d+)", info)] = total(r"^memlock:\s+(\d+)", info)
+            elif "run_time_ns:" in info:
+                programs[total(r"^prog_id:\s+(\d+)", info)] = total(r"^run_time_ns:\s+(\d+)", info)
+    regions = re.split(r"^(?=[0-9a-f]+-)", (folder / "smaps").read_text(), flags=re.M)
+    resident_kib = sum(total(r"^Rss:\s+(\d+)", region) for region in regions if "bpf-map" not in region)
+    mapped_kib = sum(total(r"^Rss:\s+(\d+)", region) for region in regions if "bpf-map" in region)
+    ran_ns = sum(int(path.read_text().split()[0]) for path in folder.glob("task/*/schedstat"))
+    return Usage(time.monotonic(), ran_ns / 1e9, sum(programs.values()) / 1e9,
+                 (resident_kib * 1024 + sum(maps.values())) / 1e6), (sum(maps.values()) - mapped_kib * 1024) / 1e6
 
 
 def run(command, **options):
     """Runs a command to its end. The usage includes the children that it waited for."""
     start = time.monotonic()
     process = subprocess.Popen(command, **{"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options})
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
+    usage, unmapped_mb = Usage(), 0
+    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+        with contextlib.suppress(OSError):
+            now, unmapped_now = look_at(process.pid)
+            usage.bpf_seconds = max(usage.bpf_seconds, now.bpf_seconds)
+            unmapped_mb = unmapped_now or unmapped_mb
+        time.sleep(0.1)
+    process.returncode = os.waitstatus_to_exitcode(ended[1])
     if process.returncode:
         raise SystemExit(f"{command} failed with status {process.returncode}")
-    return Usage(time.monotonic() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    usage.seconds = time.monotonic() - start
+    usage.process_seconds = ended[2].ru_utime + ended[2].ru_stime
+    usage.peak_mb = ended[2].ru_maxrss * 1024 / 1e6 + unmapped_mb
+    return usage
+
+
+@contextlib.contextmanager
+def background(script, **options):
+    process = subprocess.Popen(["sh", "-c", script], **{"stdout": subprocess.DEVNULL, **options},
+                               start_new_session=True)
+    try:
+        yield process
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
 
 
 def table(title, headings, rows):
+    def text(cell):
+        return str(cell) if not isinstance(cell, float) else f"{cell:.0f}" if cell >= 100 else f"{cell:.3g}"
+
     print(f"\n{title}\n\n| " + " | ".join(headings) + " |\n|" + " --- |" * len(headings))
     for row in rows:
-        print("| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row) + " |",
-              flush=True)
+        print("| " + " | ".join(map(text, row)) + " |", flush=True)
