@@ -27,7 +27,7 @@
 const volatile struct pa_settings settings;
 struct pa_state state;
 
-// Memory that the sample in hand has found mapped. It is never kept for another sample.
+// Memory that a walk has found mapped.
 struct mapping {
   __u64 start;
   __u64 end;
@@ -37,6 +37,7 @@ struct mapping {
   __u64 kind;
 };
 #define RECENT_MAPPINGS 8
+#define STACK_BLOCK_BYTES 1024
 
 // The working space of one run of a program.
 struct scratch {
@@ -45,9 +46,14 @@ struct scratch {
   __u64 mm;
   __u64 outcome;
   __u64 periods_since_tick;
+  __u64 mappings_version;  // Of the process that `mappings` are those of; 0 if it is not known.
+  __u64 last_mapping;
+  __u64 block_start;  // The part of the stack that is in `block`.
+  __u64 block_bytes;
   __u32 mapping_count;
   __u32 frame_pointer_count;
   struct mapping mappings[RECENT_MAPPINGS];
+  __u64 block[STACK_BLOCK_BYTES / 8];
   __u64 tree_node[32];
   struct pa_rule rule;
   __u64 raw_registers[34];

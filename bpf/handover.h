@@ -30,7 +30,8 @@ static long fetch_spilled_register(__u32 number, struct scratch** context) {
   if (!scratch) return 1;
   struct pa_registers* registers = &scratch->sample.registers;
   __u64 value = 0;
-  if (!pa_read_register(registers, NULL, number, &value)) registers->known &= ~(1U << number);
+  if (!pa_read_register(registers, (void*)scratch, number, &value))
+    registers->known &= ~(1U << number);
   registers->values[number % PA_REGISTERS] = value;
   registers->spilled &= ~(1U << number);
   return 0;

@@ -1,5 +1,5 @@
-// What is mapped at an address, asked of the kernel's own tree at the moment of the sample. No copy
-// of a process's mappings exists that an exec, a dlclose or a reused pid could make stale.
+// What is mapped at an address, asked of the kernel's own tree. What was found is kept for the next
+// sample only where the kernel can vouch that nothing has changed, so it is never stale.
 #pragma once
 
 #include "bpf/common.h"
@@ -102,6 +102,30 @@ PA_INLINE enum mapping_kind read_mapping(struct scratch* scratch, __u64 address,
   return known->id ? MAPPING_KNOWN_FILE : MAPPING_ANONYMOUS;
 }
 
+// From Linux 6.4 on, the kernel counts the changes of a process's mappings.
+PA_INLINE __u64 version_of_mappings(struct task_struct* task, __u64 image) {
+  const struct mm_struct___until_6_13* plain = (void*)task->mm;
+  const struct mm_struct___since_6_14* wrapped = (void*)task->mm;
+  __u64 changes = 0;
+  if (bpf_core_field_exists(plain->mm_lock_seq)) {
+    changes = plain->mm_lock_seq;
+  } else if (bpf_core_field_exists(wrapped->mm_lock_seq.sequence)) {
+    changes = wrapped->mm_lock_seq.sequence;
+  } else {
+    return 0;
+  }
+  return pa_mix(pa_mix(image, task->tgid), changes << 32 ^ state.files_withdrawn);
+}
+
+PA_INLINE void begin_finding_mappings(struct scratch* scratch) {
+  const __u64 version = version_of_mappings(current_task(), scratch->sample.task.image);
+  if (version != 0 && version == scratch->mappings_version) return;
+  scratch->mappings_version = version;
+  scratch->mm = (__u64)BPF_CORE_READ(current_task(), mm);
+  scratch->mapping_count = 0;
+  scratch->mappings[scratch->last_mapping % RECENT_MAPPINGS].end = 0;
+}
+
 // Returns an index into the scratch's mappings.
 VERIFIED_ALONE int find_mapping(struct scratch* scratch, __u64 address) {
   if (!scratch) return 0;
@@ -111,6 +135,8 @@ VERIFIED_ALONE int find_mapping(struct scratch* scratch, __u64 address) {
   const __u32 index = scratch->mapping_count++ % RECENT_MAPPINGS;
   struct mapping* mapping = &scratch->mappings[index];
   mapping->kind = read_mapping(scratch, address, mapping);
+  if (mapping->kind != MAPPING_KNOWN_FILE && mapping->kind != MAPPING_ANONYMOUS)
+    scratch->mappings_version = 0;
   return index;
 }
 

@@ -19,6 +19,7 @@ VERIFIED_ALONE int mark_kernel_frames(struct scratch* scratch, long bytes) {
   // Firmware runs at low addresses, which must not pass for frames of another kind.
   for (__u32 i = 0; i < PA_MAX_KERNEL_FRAMES && i < sample->stack.frame_count; i++) {
     sample->frames[i] |= PA_FRAME_KERNEL;
+    scratch->stack_hash = pa_mix(scratch->stack_hash, sample->frames[i]);
   }
   sample->kernel_stack_cut = bytes <= 0 || bytes == PA_MAX_KERNEL_FRAMES * 8;
   return 0;
@@ -55,6 +56,7 @@ VERIFIED_ALONE int finish_sample(struct scratch* scratch, int source) {
 
 PA_INLINE void take_sample(void* context, struct scratch* scratch, enum sample_source source) {
   begin_sample(&scratch->sample, bpf_ktime_get_ns());
+  scratch->stack_hash = settings.hash_seed;
   if (source == FROM_KERNEL) {
     mark_kernel_frames(scratch,
                        bpf_get_stack(context, scratch->sample.frames, PA_MAX_KERNEL_FRAMES * 8, 0));

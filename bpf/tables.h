@@ -14,18 +14,11 @@ DEFINE_MAP(stacks_1, BPF_MAP_TYPE_HASH, __u64, __u64, 1, 0);
 DEFINE_MAP(stack_words_0, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
 DEFINE_MAP(stack_words_1, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
 
-static long hash_frame(__u32 index, struct scratch** context) {
-  struct scratch* scratch = *context;
-  scratch->stack_hash = pa_mix(scratch->stack_hash, scratch->sample.frames[index % PA_MAX_FRAMES]);
-  return 0;
-}
-
 // Leaves the stack's id in the scratch, and returns whether the buffer has the stack.
 VERIFIED_ALONE int store_stack(struct scratch* scratch, __u32 buffer) {
   if (!scratch) return false;
   const struct pa_stack_header* stack = &scratch->sample.stack;
-  scratch->stack_hash = settings.hash_seed + stack->complete;
-  loop(stack->frame_count, hash_frame, scratch);
+  scratch->stack_hash = pa_mix(scratch->stack_hash, stack->complete);
   if (scratch->stack_hash == PA_EXACT_STACK_ID) scratch->stack_hash++;
   const __u64 id = scratch->stack_hash;
   void* stacks = buffer ? (void*)&stacks_1 : (void*)&stacks_0;

@@ -79,7 +79,8 @@ VERIFIED_ALONE int classify_task(struct pa_task* task, __u64 address) {
   struct task_struct* thread = (void*)address;
   if (!task) return TASK_FILTERED;
   if (address == CURRENT_TASK && (__u32)bpf_get_current_pid_tgid() == 0) return TASK_IDLE;
-  task->pid = visible_pid(thread);
+  const bool has_the_kernels_pid = address == CURRENT_TASK && state.pid_level == 0;
+  task->pid = has_the_kernels_pid ? bpf_get_current_pid_tgid() >> 32 : visible_pid(thread);
   if (task->pid == 0) return TASK_FILTERED;
   if (settings.only_listed_processes && !is_listed(&listed_processes, task->pid)) {
     return TASK_FILTERED;

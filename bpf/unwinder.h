@@ -13,52 +13,76 @@ struct cached_rule {
   __u64 frame;
   struct pa_rule rule;
 };
-#define RULE_CACHE_BITS 10
 
 DEFINE_MAP(chunks, BPF_MAP_TYPE_HASH, __u64, struct pa_chunk, 1, 0);
+// One value, whose size the agent sets.
 DEFINE_MAP(rule_arena, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
-// One for each worker.
-DEFINE_MAP(rule_caches, BPF_MAP_TYPE_ARRAY, __u32, struct cached_rule[1 << RULE_CACHE_BITS], 1, 0);
+// Each worker has a stretch of its own.
+DEFINE_MAP(rule_caches, BPF_MAP_TYPE_ARRAY, __u32, struct cached_rule, 1, 0);
 
 enum walk_outcome { WALK_CUT, WALK_COMPLETE, WALK_MISSED, WALK_MET_PYTHON };
 
-VERIFIED_ALONE __u64 read_arena(__u32 index) {
-  const __u64* word = array_entry(&rule_arena, index);
-  return word ? *word : 0;
-}
-
 PA_INLINE __u64 pa_arena_word(const struct pa_arena* arena, __u32 index) {
-  return read_arena(index);
+  __u64 word = index;
+  PA_OPAQUE(word);
+  return ((const __u64*)arena)[word & (settings.rule_arena_words - 1)];
 }
 
+// Within one page, so that it can be read if its first word can.
+VERIFIED_ALONE int read_stack_block(struct scratch* scratch, __u64 address) {
+  if (!scratch) return false;
+  __u64 bytes = PA_COPY_PAGE_BYTES - address % PA_COPY_PAGE_BYTES;
+  if (bytes < 8) bytes = 8;
+  PA_OPAQUE(bytes);
+  if (bytes > STACK_BLOCK_BYTES) bytes = STACK_BLOCK_BYTES;
+  const bool was_read = bpf_probe_read_user(scratch->block, bytes, (void*)address) == 0;
+  scratch->block_start = address;
+  scratch->block_bytes = was_read ? bytes & ~7ULL : 0;
+  return was_read;
+}
+
+// The memory is the scratch. A call of the helper costs more than copying a block does.
 PA_INLINE bool pa_read_word(const struct pa_memory* memory, __u64 address, __u64* word) {
-  return bpf_probe_read_user(word, sizeof(*word), (void*)address) == 0;
+  struct scratch* scratch = (void*)memory;
+  const __u64 offset = address - scratch->block_start;
+  if (((offset >= scratch->block_bytes) | (offset % 8 != 0)) && !read_stack_block(scratch, address))
+    return false;
+  *word = scratch->block[(address - scratch->block_start) / 8 % (STACK_BLOCK_BYTES / 8)];
+  return true;
+}
+
+// Returns whether the frame's chunk is loaded.
+VERIFIED_ALONE int cache_rule(struct cached_rule* cached, __u64 frame) {
+  const __u64 key = pa_chunk_key(frame);
+  const struct pa_chunk* chunk = bpf_map_lookup_elem(&chunks, &key);
+  const struct pa_arena* arena = array_entry(&rule_arena, 0);
+  if (!chunk || !cached || !arena) return false;
+  const __u32 first_word = pa_find_rule(arena, *chunk, frame);
+  for (int i = 0; i < PA_RULE_WORDS; i++) {
+    const __u64 word = pa_arena_word(arena, first_word + i);
+    __builtin_memcpy((__u64*)&cached->rule + i, &word, sizeof(word));
+  }
+  cached->frame = frame;
+  return true;
 }
 
 // Puts the frame's rule in the scratch, if its chunk is loaded.
-VERIFIED_ALONE int load_rule(struct scratch* scratch, __u64 frame) {
-  struct cached_rule* cached = scratch ? array_entry(&rule_caches, scratch->worker) : NULL;
+PA_INLINE bool load_rule(struct scratch* scratch, __u64 frame) {
+  const __u32 bits = settings.rule_cache_bits;
+  struct cached_rule* cached =
+      array_entry(&rule_caches, scratch->worker << bits | pa_mix(0, frame) >> (64 - bits));
   if (!cached) return false;
-  cached += pa_mix(0, frame) >> (64 - RULE_CACHE_BITS);
-  if (cached->frame != frame) {
-    const __u64 key = pa_chunk_key(frame);
-    const struct pa_chunk* chunk = bpf_map_lookup_elem(&chunks, &key);
-    if (!chunk) return false;
-    const __u32 first_word = pa_find_rule(NULL, *chunk, frame);
-    for (int i = 0; i < PA_RULE_WORDS; i++) {
-      const __u64 word = read_arena(first_word + i);
-      __builtin_memcpy((__u64*)&cached->rule + i, &word, sizeof(word));
-    }
-    cached->frame = frame;
-  }
-  scratch->rule = cached->rule;
+  if (cached->frame != frame && !cache_rule(cached, frame)) return false;
+  __builtin_memcpy(&scratch->rule, __builtin_assume_aligned(&cached->rule, 8),
+                   sizeof(scratch->rule));
   return true;
 }
 
 VERIFIED_ALONE int step_to_caller(struct scratch* scratch) {
   if (!scratch) return PA_STEP_CUT;
   struct pa_registers* registers = &scratch->sample.registers;
-  if (!settings.frame_pointers_only) return pa_unwind_step(registers, NULL, &scratch->rule);
+  if (!settings.frame_pointers_only)
+    return pa_unwind_step(registers, (void*)scratch, &scratch->rule);
 
   if (scratch->rule.kind == PA_RULE_FIRST_FRAME) return PA_STEP_COMPLETE;
   const __u32 next = scratch->sample.user_frame_count;
@@ -68,7 +92,9 @@ VERIFIED_ALONE int step_to_caller(struct scratch* scratch) {
   return PA_STEP_CONTINUE;
 }
 
-PA_INLINE void push_frame(struct pa_sample* sample, __u64 frame) {
+PA_INLINE void push_frame(struct scratch* scratch, __u64 frame) {
+  struct pa_sample* sample = &scratch->sample;
+  scratch->stack_hash = pa_mix(scratch->stack_hash, frame);
   sample->frames[sample->stack.frame_count++ % PA_MAX_FRAMES] = frame;
 }
 
@@ -78,7 +104,7 @@ VERIFIED_ALONE int place_python_frames(struct scratch* scratch) {
   struct pa_python_stack* python = &scratch->sample.python;
   const __u32 end = pa_take_python_run(python, scratch->sample.registers.values[PA_REG_SP]);
   for (int i = 0; i < PA_MAX_PYTHON_FRAMES && python->frames_placed < end; i++) {
-    push_frame(&scratch->sample, python->frames[python->frames_placed++ % PA_MAX_PYTHON_FRAMES]);
+    push_frame(scratch, python->frames[python->frames_placed++ % PA_MAX_PYTHON_FRAMES]);
   }
   return 0;
 }
@@ -96,9 +122,11 @@ PA_INLINE void announce_jit(const struct pa_task* task) {
 }
 
 PA_INLINE const struct mapping* mapping_of_next_frame(struct scratch* scratch) {
-  return &scratch->mappings[(__u32)find_mapping(scratch,
-                                                pa_frame_address(&scratch->sample.registers)) %
-                            RECENT_MAPPINGS];
+  const __u64 address = pa_frame_address(&scratch->sample.registers);
+  const struct mapping* last = &scratch->mappings[scratch->last_mapping % RECENT_MAPPINGS];
+  if ((address < last->start) | (address >= last->end))
+    scratch->last_mapping = find_mapping(scratch, address);
+  return &scratch->mappings[scratch->last_mapping % RECENT_MAPPINGS];
 }
 
 // Returns whether to go on; if not, the scratch has the outcome.
@@ -134,7 +162,7 @@ VERIFIED_ALONE int walk_one_frame(struct scratch* scratch) {
   const int step = sample->leaf_only ? PA_STEP_CUT : step_to_caller(scratch);
   if (sample->return_probes.count) undo_probe_of_return(scratch);
   if (sample->python.run_count) place_python_frames(scratch);
-  push_frame(sample, frame);
+  push_frame(scratch, frame);
   if (step == PA_STEP_COMPLETE) scratch->outcome = WALK_COMPLETE;
   return step == PA_STEP_CONTINUE && sample->user_frame_count < PA_MAX_USER_FRAMES;
 }
@@ -143,8 +171,8 @@ static long walk_frames(__u32 index, struct scratch** context) { return !walk_on
 
 // Goes on from the sample's registers.
 PA_INLINE enum walk_outcome walk_user_stack(struct scratch* scratch) {
-  scratch->mm = (__u64)BPF_CORE_READ(current_task(), mm);
-  scratch->mapping_count = 0;
+  begin_finding_mappings(scratch);
+  scratch->block_bytes = 0;
   scratch->outcome = WALK_CUT;
 
   scratch->python_was_read = settings.frame_pointers_only;

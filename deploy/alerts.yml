@@ -15,7 +15,7 @@ groups:
       - alert: PmuagentCannotWriteItsSpool
         expr: increase(pmuagent_spool_write_errors_total[15m]) > 0
         annotations:
-          summary: "{{ $labels.instance }} is losing windows; free some disk, or lower spool-size."
+          summary: "{{ $labels.instance }} cannot write windows, or only in the place of old ones; free some disk, or lower spool-size."
       - alert: PmuagentCannotPush
         expr: pmuagent_push_pending_windows * pmuagent_window_interval_seconds > 1200
         for: 5m

@@ -135,6 +135,18 @@ struct mm_struct {
   mm_context_t context;
 };
 
+struct mm_struct___until_6_13 {
+  int mm_lock_seq;
+};
+
+typedef struct {
+  unsigned int sequence;
+} seqcount_t;
+
+struct mm_struct___since_6_14 {
+  seqcount_t mm_lock_seq;
+};
+
 #ifdef __TARGET_ARCH_x86
 struct thread_struct {
   unsigned long fsbase;

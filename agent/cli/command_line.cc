@@ -81,7 +81,7 @@ void DefineRareOptions(OptionParser& line, RecordArguments& arguments) {
               "Room for samples that wait for the agent");
   line.Number("--side-band-kib", options.capacities.side_band_kib, 8, 1 << 16,
               "Room on each CPU for mmap and fork records");
-  line.Number("--rules-kib", options.capacities.rules_kib, 1024, 1 << 20, "Room for unwind rules");
+  line.Number("--rules-kib", options.capacities.rules_kib, 1024, 1 << 18, "Room for unwind rules");
 }
 
 void DefineRecordOptions(OptionParser& line, RecordArguments& arguments) {

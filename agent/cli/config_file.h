@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fcntl.h>
+#include <re2/re2.h>
 
 #include <set>
 #include <sstream>
@@ -8,6 +8,7 @@
 #include <CLI/CLI.hpp>
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
 #include "agent/base/text.h"
@@ -18,7 +19,7 @@ namespace pmuagent {
 // gives --label. An unknown key is an error.
 class ConfigFormat : public CLI::ConfigTOML {
  public:
-  explicit ConfigFormat(const CLI::App& app) : app_(app) {}
+  explicit ConfigFormat(const CLI::App& app) : app_(app) { comment('\0'); }
 
   std::vector<CLI::ConfigItem> from_config(std::istream& file) const override {
     constexpr size_t kMaxBytes = 1 << 20;
@@ -27,8 +28,7 @@ class ConfigFormat : public CLI::ConfigTOML {
     if (text.size() > kMaxBytes) throw CLI::ConfigError("the config file is larger than 1 MiB");
     if (text.find('\0') != std::string::npos)
       throw CLI::ConfigError("the config file is not text in UTF-8");
-    std::istringstream lines(
-        absl::StrReplaceAll(absl::StripPrefix(text, "\ufeff"), {{"\r", "\n"}}));
+    std::istringstream lines(OneKeyToALine(absl::StripPrefix(text, "\ufeff")));
     std::vector<CLI::ConfigItem> items;
     CLI::ConfigItem labels{.name = "label"};
     std::set<const CLI::Option*> seen;
@@ -37,8 +37,14 @@ class ConfigFormat : public CLI::ConfigTOML {
       const std::string key =
           absl::StrReplaceAll(absl::AsciiStrToLower(item.fullname()), {{"_", "-"}});
       if (key == "label" || key == "labels") {
+        if (!item.inputs.empty() && item.inputs.front().starts_with('{'))
+          throw CLI::ConfigError("the config file has labels in braces; write a [labels] table");
         labels.inputs.insert(labels.inputs.end(), item.inputs.begin(), item.inputs.end());
       } else if (key.starts_with("labels.") && item.parents.size() == 1) {
+        if (app_.get_option_no_throw("--" + key.substr(key.find('.') + 1)) != nullptr) {
+          throw CLI::ConfigError("the config file has the option '" + item.name +
+                                 "' in [labels]; move it above that line");
+        }
         for (const std::string& value : item.inputs)
           labels.inputs.push_back(item.name + "=" + value);
       } else {
@@ -52,6 +58,25 @@ class ConfigFormat : public CLI::ConfigTOML {
   }
 
  private:
+  // CLI11 reads no array of several lines, and takes a `#` inside quotes for a comment.
+  static std::string OneKeyToALine(StringView text) {
+    const RE2 code(R"(^(?:[^"'#]|"[^"]*"|'[^']*')*)", RE2::Latin1);
+    const RE2 open_array(R"(=\s*\[(?:[^"'\]]|"[^"]*"|'[^']*')*$)", RE2::Latin1);
+    std::string joined;
+    std::string line;
+    for (const StringView part : absl::StrSplit(text, absl::ByAnyChar("\r\n"))) {
+      re2::StringPiece kept;
+      code.Match({part.data(), part.size()}, 0, part.size(), RE2::ANCHOR_START, &kept, 1);
+      const bool has_comment = part.substr(kept.size(), 1) == "#";
+      absl::StrAppend(&line,
+                      absl::StripAsciiWhitespace(has_comment ? part.substr(0, kept.size()) : part));
+      if (line.size() < 65536 && RE2::PartialMatch(line, open_array)) continue;
+      if (line.ends_with(",]")) line.erase(line.size() - 2, 1);
+      joined += std::exchange(line, "") + "\n";
+    }
+    if (!line.empty()) throw CLI::ConfigError("the config file has a [ that is not closed");
+    return joined;
+  }
   const CLI::Option* OptionOf(const std::string& key) const {
     std::vector<std::string> known;
     for (const CLI::Option* option : app_.get_options()) {

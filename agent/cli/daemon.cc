@@ -121,7 +121,7 @@ absl::StatusOr<int> RunDaemon(DaemonArguments arguments) {
   ASSIGN_OR_RETURN(const FleetSettings settings, ToFleetSettings(arguments));
   ASSIGN_OR_RETURN(RecordOptions options, ToRecordOptions(record, {}, {{Format::kPprof}}));
   options.naming.source_lines = arguments.source_lines;
-  options.has_windows = true;
+  options.window_ns = settings.interval_ns;
   ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Plan(record, options));
   if (arguments.check_config) {
     RETURN_IF_ERROR(WriteStdout("The configuration is valid.\n"));

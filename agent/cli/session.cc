@@ -23,6 +23,17 @@ Fd CatchStopSignals() {
   return Fd(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
 }
 
+// A window in which an event never ran could not be scaled up, and so windows would not add up.
+absl::Status CheckEachGroupGetsATurn(const Plan& plan, const RecordOptions& options) {
+  if (options.window_ns == 0 || options.max_active_groups == 0) return absl::OkStatus();
+  const uint64_t turns =
+      (plan.groups.size() + options.max_active_groups - 1) / options.max_active_groups;
+  if (turns == 1 || turns * options.rotate_ns <= options.window_ns) return absl::OkStatus();
+  return UsageError(
+      "the groups need ", turns,
+      " turns, which is longer than a window; shorten --rotate or lengthen --interval");
+}
+
 bool HasAFrequency(const Event& event) {
   return event.pmu != "tracepoint" && event.pmu != "uprobe" && event.pmu != "kprobe";
 }
@@ -38,6 +49,7 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Plan(const RecordArguments& ar
   }
   const Machine& machine = session->host_.machine;
   ASSIGN_OR_RETURN(session->plan_, PlanEvents(machine, arguments.events, options.strict));
+  RETURN_IF_ERROR(CheckEachGroupGetsATurn(session->plan_, options));
   if (arguments.off_cpu) AddWaitEvents(machine, session->plan_);
   return session;
 }

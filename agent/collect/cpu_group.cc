@@ -13,7 +13,8 @@ namespace {
 // How often a paced event should enter BPF. More often sorts its counts between tasks more exactly,
 // and costs more.
 uint64_t OverflowsPerSecond(uint64_t frequency) {
-  return std::clamp<uint64_t>(8000, 4 * frequency, 64 * frequency);
+  return std::clamp<uint64_t>(8000, 4 * frequency,
+                              frequency * std::clamp<uint64_t>(frequency / 2, 8, 64));
 }
 
 }  // namespace
@@ -156,8 +157,12 @@ void CpuGroup::Pace(uint64_t elapsed_ns) {
     Pacing& pacing = pacing_[index];
     const uint64_t count = ReadPerfEvent(events_[index]).value_or(Reading{pacing.count}).count;
     const uint64_t rate = (count - std::exchange(pacing.count, count)) * kNsPerSecond / elapsed_ns;
+    // A burst at a short period is dear, so at a low frequency a peak is remembered for seconds.
+    const uint64_t frequency = SamplingOf(member, sampling_).frequency;
+    pacing.rate =
+        std::max(rate, pacing.rate - pacing.rate * std::min<uint64_t>(frequency, 400) / 400);
     // Odd, so that it does not keep step with a workload's powers of two.
-    uint64_t period = rate / OverflowsPerSecond(SamplingOf(member, sampling_).frequency) | 1;
+    uint64_t period = pacing.rate / OverflowsPerSecond(frequency) | 1;
     if (period * 2 > pacing.period && period < pacing.period * 2) continue;
     ioctl(events_[index].get(), PERF_EVENT_IOC_PERIOD, &period);
     pacing.period = period;

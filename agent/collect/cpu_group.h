@@ -67,6 +67,7 @@ class CpuGroup {
   struct Pacing {
     uint64_t count = 0;
     uint64_t period = 1;
+    uint64_t rate = 0;  // A second, at its recent peak.
   };
 
   Totals ReadTotals() const;

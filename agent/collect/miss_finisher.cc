@@ -27,6 +27,7 @@ MissFinisher::MissFinisher(const ProcFs& proc, ProcessTable& processes, SideBand
       binaries_(proc, processes, [this](const Binary& binary) { Announce(binary); }) {}
 
 void MissFinisher::Publish(const pa_file_key& key, const KnownFile& file) {
+  retirement_.Revive(file.published.id);
   by_key_[std::bit_cast<FileKey>(key)] = file;
   sampler_.PublishFile(key, file.published);
 }
@@ -34,6 +35,7 @@ void MissFinisher::Publish(const pa_file_key& key, const KnownFile& file) {
 void MissFinisher::Retire(const std::set<uint32_t>& used) {
   Retirement::Verdict verdict = retirement_.Judge(binaries_.Ids(), used, MonotonicNs());
   const std::set<uint32_t> withdrawn(verdict.withdrawn.begin(), verdict.withdrawn.end());
+  for (auto& [key, file] : by_key_) file.is_withdrawn |= withdrawn.contains(file.published.id);
   std::erase_if(by_key_, [&](const auto& entry) {
     const pa_file& file = entry.second.published;
     const bool is_dropped =
@@ -50,6 +52,9 @@ void MissFinisher::Retire(const std::set<uint32_t>& used) {
 void MissFinisher::Announce(const Binary& binary) {
   const std::optional<pa_file_key> key = sampler_.KeyOf(binary.elf()->fd());
   if (!key) return;
+  // Each overlay mount shows one file as another, and the first of them serves for all.
+  const auto known = by_key_.find(std::bit_cast<FileKey>(*key));
+  if (known != by_key_.end() && known->second.published.has_rules != 0) return;
   Publish(*key,
           {&binary, {.id = binary.id(), .has_rules = 1, .python_layout = AnnouncePython(binary)}});
 }
@@ -116,8 +121,7 @@ std::optional<FrameRule> MissFinisher::FindRuleByKey(const pa_sample& sample) {
   const auto known = by_key_.find(std::bit_cast<FileKey>(sample.missed_file));
   if (known == by_key_.end()) return std::nullopt;
   const KnownFile& file = known->second;
-  if (retirement_.Revive(file.published.id))
-    sampler_.PublishFile(sample.missed_file, file.published);
+  if (file.is_withdrawn) Publish(sample.missed_file, {file.binary, file.published});
   return RuleIn(file.binary, sample.missed_offset, pa_frame_address(&sample.registers));
 }
 
@@ -140,6 +144,7 @@ std::optional<FrameRule> MissFinisher::FindMissedRule(Process& process, const pa
       continue;
     }
     const Binary* binary = binaries_.Resolve(process, current);
+    if (binary != nullptr && binary->elf() != nullptr) Announce(*binary);
     if (auto found = FindRuleByKey(sample)) return found;
     if (binary != nullptr && binary->elf() != nullptr) return std::nullopt;
     // It is there and cannot be read, or is a JIT's memory. BPF need not ask again.

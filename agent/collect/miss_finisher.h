@@ -44,6 +44,7 @@ class MissFinisher {
   struct KnownFile {
     const Binary* binary = nullptr;  // Null for a JIT's memory.
     pa_file published{};
+    bool is_withdrawn = false;
   };
 
   void Publish(const pa_file_key& key, const KnownFile& file);

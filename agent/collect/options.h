@@ -45,7 +45,7 @@ struct RecordOptions {
   std::vector<ProbedFunction> traced_functions;
   bool takes_stacks = true;
   bool exact = false;
-  bool has_windows = false;
+  uint64_t window_ns = 0;  // 0 for one profile.
   Target target;
   std::optional<CpuMap> cpus;
   Sampling sampling;

@@ -73,9 +73,7 @@ class LocationNamer {
   }
 
   void NameKernelFrames(std::span<const uint64_t> frames) {
-    const std::string& proc = sources_.proc.root();
-    const KernelSymbols symbols(ReadFile(proc + "/kallsyms").value_or(""),
-                                ReadFile(proc + "/modules").value_or(""), sources_.kernel_code);
+    const KernelSymbols& symbols = sources_.kernel.For(frames.front(), frames.back());
     if (symbols.hidden()) {
       profile_.warnings.emplace_back(
           "kernel frames have no names, because /proc/kallsyms hides its addresses; grant "

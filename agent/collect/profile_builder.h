@@ -15,9 +15,8 @@
 namespace pmuagent {
 
 struct NameSources {
-  const ProcFs& proc;
   const BinaryTable& binaries;
-  const std::vector<TransientKernelCode>& kernel_code;
+  KernelSymbolCache& kernel;
   const JitNames& jit;
   const PythonCodes& python;
   Cgroups* cgroups;  // Null if no output shows them.

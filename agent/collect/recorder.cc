@@ -323,7 +323,7 @@ void Recorder::SettleSamples(std::vector<Event>& events) {
     event.books += {.total = open_waits, .attributed = open_waits};
     event.scaled_total += open_waits;
     event.samples = received[event.id].samples;
-    if (!options_.has_windows) continue;
+    if (options_.window_ns == 0) continue;
     // The books are read a moment after the drain. A sample from between is the next window's.
     const uint64_t on_its_way = event.books.attributed - received[event.id].value;
     event.books += {.attributed = -on_its_way, .unsampled = static_cast<int64_t>(on_its_way)};
@@ -365,8 +365,9 @@ Profile Recorder::Finish() {
   profile.warnings.insert(profile.warnings.end(), finisher_->warnings().begin(),
                           finisher_->warnings().end());
   jit_.UpdateMaps();
+  kernel_symbols_.Add(side_band_.TakeKernelCode());
   BuildProfile(raw_, settlement.factors,
-               {proc_, finisher_->binaries(), side_band_.TakeKernelCode(), jit_, python_,
+               {finisher_->binaries(), kernel_symbols_, jit_, python_,
                 options_.keep_cgroup ? &cgroups_ : nullptr, options_.naming},
                profile);
   TrimHookFrames(EventsWithHooks(agreement_.groups), profile);
@@ -375,7 +376,7 @@ Profile Recorder::Finish() {
   const uint64_t waits_before =
       std::exchange(reported_waits_without_room_, sampler_->waits_without_room());
   const LimitsMet limits{jit_.passed_a_limit(), finisher_->binaries().is_full(),
-                         reported_waits_without_room_ - waits_before, options_.has_windows};
+                         reported_waits_without_room_ - waits_before, options_.window_ns != 0};
   for (std::string& caveat : FindCaveats(profile, limits))
     profile.warnings.push_back(std::move(caveat));
   return profile;

@@ -110,7 +110,7 @@ absl::Status Sampler::Configure(const RecordOptions& options, const SamplerNeeds
   settings.only_listed_processes = target.command || !target.pids.empty();
   settings.only_listed_threads = !target.tids.empty();
   settings.workers_per_cpu = needs.programs.empty() ? 1 : PA_MAX_WORKERS_PER_CPU;
-  settings.measures_itself = options.has_windows;
+  settings.measures_itself = options.window_ns != 0;
   settings.keep_tid = options.keep_tid;
   settings.frame_pointers_only = options.frame_pointers_only;
   settings.hash_seed = std::random_device()();
@@ -118,18 +118,26 @@ absl::Status Sampler::Configure(const RecordOptions& options, const SamplerNeeds
   if (!target.comm.empty()) {
     ASSIGN_OR_RETURN(settings.comm, CompileCommGlob(target.comm));
   }
-  // A second of samples fits in a buffer even if every one is different, and an eighth of a second
-  // in the ring even if every one misses.
+  // A second of samples fits in a buffer even if every one is different, and a twentieth of a
+  // second in the ring even if every one misses. Faults come in bursts, which the least size is
+  // for.
   settings.sum_capacity = sizes.map_entries != 0
                               ? sizes.map_entries
                               : std::clamp<uint64_t>(samples_per_second, 4096, 65536);
   settings.stack_word_capacity = settings.sum_capacity * kWordsPerStack;
   settings.ring_bytes = std::bit_ceil(
-      sizes.ring_kib != 0 ? std::max<uint64_t>(uint64_t{sizes.ring_kib} << 10, getpagesize())
-                          : std::clamp<uint64_t>(samples_per_second * 4096, 4 << 20, 16 << 20));
+      sizes.ring_kib != 0
+          ? std::max<uint64_t>(uint64_t{sizes.ring_kib} << 10, getpagesize())
+          : std::clamp<uint64_t>(samples_per_second * 2048,
+                                 options.window_ns != 0 ? 2 << 20 : 4 << 20, 16 << 20));
   bpf_->rodata->page_shift = std::countr_zero(static_cast<unsigned>(getpagesize()));
 
-  SizeMaps(sizes);
+  settings.rule_arena_words =
+      std::bit_ceil(std::max<uint64_t>(uint64_t{sizes.rules_kib} * 128, RuleStore::kMinArenaWords));
+  // The caches take about 1.5 MiB together, until there are so many that each has 1,024 rules.
+  settings.rule_cache_bits = std::clamp<int>(
+      15 - static_cast<int>(std::bit_width(cpu_count_ * settings.workers_per_cpu - 1)), 10, 13);
+  SizeMaps();
   bpf_program__set_autoload(bpf_->progs.follow_fork, settings.only_listed_processes != 0 ||
                                                          settings.only_listed_threads != 0);
   bpf_program__set_autoload(bpf_->progs.follow_exec, target.command);
@@ -143,7 +151,7 @@ absl::Status Sampler::Configure(const RecordOptions& options, const SamplerNeeds
 
 const pa_settings& Sampler::settings() const { return bpf_->rodata->settings; }
 
-void Sampler::SizeMaps(const Capacities& sizes) {
+void Sampler::SizeMaps() {
   constexpr uint32_t kThreads = 32768;
   const pa_settings& settings = this->settings();
   const auto if_used = [](uint32_t used, uint32_t entries) { return used != 0 ? entries : 1; };
@@ -154,7 +162,7 @@ void Sampler::SizeMaps(const Capacities& sizes) {
   const std::initializer_list<std::pair<bpf_map*, uint64_t>> entries = {
       {maps.scratches, workers},
       {maps.workers, workers},
-      {maps.rule_caches, workers},
+      {maps.rule_caches, workers << settings.rule_cache_bits},
       {maps.carried, if_used(settings.carries_counts, kThreads)},
       {maps.waits, if_used(settings.follows_waits, 2 * kThreads)},
       {maps.calling_threads, if_used(settings.traced_function_count, kThreads)},
@@ -167,13 +175,13 @@ void Sampler::SizeMaps(const Capacities& sizes) {
       {maps.counters, cpu_count_ * evsel_count},
       {maps.perf_events, cpu_count_ * evsel_count},
       {maps.chunks, RuleStore::kMaxChunks},
-      {maps.rule_arena,
-       std::max<uint64_t>(uint64_t{sizes.rules_kib} * 128, RuleStore::kMinArenaWords)},
+
       {maps.sums_0, settings.sum_capacity},
       {maps.sums_1, settings.sum_capacity},
       {maps.stacks_0, settings.sum_capacity},
       {maps.stacks_1, settings.sum_capacity}};
   for (const auto& [map, count] : entries) bpf_map__set_max_entries(map, count);
+  bpf_map__set_value_size(maps.rule_arena, settings.rule_arena_words * 8);
   for (bpf_map* words : {maps.stack_words_0, maps.stack_words_1}) {
     bpf_map__set_value_size(words, (settings.stack_word_capacity + PA_MAX_FRAMES + 1) * 8);
   }
@@ -312,6 +320,7 @@ void Sampler::ForgetAnnouncements() {
 
 void Sampler::WithdrawFile(const pa_file_key& key) {
   bpf_map_delete_elem(bpf_map__fd(bpf_->maps.files), &key);
+  ++bpf_->bss->state.files_withdrawn;
 }
 
 pa_counter& Sampler::CounterOf(int cpu, EvselId id) const {

@@ -101,7 +101,7 @@ class Sampler {
  private:
   Sampler() = default;
   absl::Status Configure(const RecordOptions& options, const SamplerNeeds& needs);
-  void SizeMaps(const Capacities& sizes);
+  void SizeMaps();
   int ProgramFd(const std::string& name) const;
   pa_counter& CounterOf(int cpu, EvselId id) const;
   absl::Status MapArrays();

@@ -64,8 +64,10 @@ struct Metrics::Families {
   Gauges& spool_windows = Gauge("pmuagent_spool_windows", "Windows in the spool.");
   Counters& spool_removed =
       Counter("pmuagent_spool_removed_total", "Windows that the size or age limit has removed.");
-  Counters& spool_failures = Counter("pmuagent_spool_write_errors_total",
-                                     "Windows lost because they could not be written.");
+  Counters& spool_failures =
+      Counter("pmuagent_spool_write_errors_total", "Windows that found the disk full or failing.");
+  Counters& spool_lost = Counter("pmuagent_spool_lost_windows_total",
+                                 "Those of them for which no room could be made.");
   Gauges& unsent = Gauge("pmuagent_push_pending_windows", "Windows that wait to be pushed.");
   Counters& pushed = Counter("pmuagent_push_windows_total",
                              "Windows that wait no longer, by what became of them.");
@@ -74,13 +76,15 @@ struct Metrics::Families {
   Counters& push_failures =
       Counter("pmuagent_push_retries_total", "Requests that failed and will be made again.");
   std::map<LabelSet, std::map<std::string, prometheus::Counter*>> of_cgroup;  // By event.
+  std::map<prometheus::Counter*, double> held_back;  // Until a new series has been seen at 0.
 };
 
 // A counter begins at 0, or the first increase would not show.
 Metrics::Metrics(const FleetSettings& settings, const std::vector<Event>& events)
     : registry_(std::make_unique<prometheus::Registry>()),
       families_(new Families{*registry_}),
-      cgroups_(settings.most_series) {
+      cgroups_(settings.most_series),
+      pushes_(!settings.push.url.empty()) {
   Families& all = *families_;
   for (const Event& event : events) {
     if (event.Counted()) AddBooks(event);
@@ -88,9 +92,7 @@ Metrics::Metrics(const FleetSettings& settings, const std::vector<Event>& events
   for (const char* result : {"delivered", "refused", "expired", "unreadable"})
     all.pushed.Add({{"result", result}});
   for (const char* stack : {"complete", "truncated"}) all.samples.Add({{"stack", stack}});
-  for (Counters* counter :
-       {&all.windows, &all.spool_failures, &all.pushed_bytes, &all.push_failures})
-    counter->Add({});
+  for (Counters* counter : {&all.windows, &all.pushed_bytes, &all.push_failures}) counter->Add({});
   all.last_window.Add({}).SetToCurrentTime();
   all.interval.Add({}).Set(static_cast<double>(settings.interval_ns) / 1e9);
   SetOverhead(0, 1);
@@ -113,7 +115,13 @@ void Metrics::AddBooks(const Event& event) {
   families_->unsampled.Add({{"event", event.name}}).Increment(static_cast<double>(books.unsampled));
 }
 
+void Metrics::AddHeldBack() {
+  for (const auto& [counter, amount] : std::exchange(families_->held_back, {}))
+    counter->Increment(amount);
+}
+
 void Metrics::AddCgroups(const Profile& window, const WorkloadLabeller& labeller) {
+  AddHeldBack();
   const uint64_t now = MonotonicNs();
   std::map<EvselId, const Event*> events;
   for (const Event& event : window.events) events[event.id] = &event;
@@ -133,8 +141,14 @@ void Metrics::AddCgroups(const Profile& window, const WorkloadLabeller& labeller
       LabelSet labels = admitted[cgroup];
       labels["event"] = event.name;
       counter = &families_->cgroup_event.Add(labels);
+      if (families_->windows.Add({}).Value() != 0) families_->held_back[counter] = 0;
     }
-    counter->Increment(static_cast<double>(count.value) * event.scale);
+    const double amount = static_cast<double>(count.value) * event.scale;
+    if (families_->held_back.contains(counter)) {
+      families_->held_back[counter] += amount;
+    } else {
+      counter->Increment(amount);
+    }
   }
   cgroups_.ForgetIdle(now, [&](const LabelSet& labels) {
     for (const auto& [event, counter] : families_->of_cgroup[labels])
@@ -166,7 +180,6 @@ void Metrics::SetOverhead(uint64_t bpf_ns, uint32_t slowdown) {
   families_->slowdown.Add({}).Set(slowdown);
 }
 
-void Metrics::CountSpoolFailure() { families_->spool_failures.Add({}).Increment(); }
 void Metrics::CountPushedWindow(const char* result) {
   families_->pushed.Add({{"result", result}}).Increment();
 }
@@ -183,10 +196,14 @@ std::string Metrics::Scrape(const Spool::Usage& spool) {
   all.descriptors.Add({}).Set(static_cast<double>(ListDirectory("/proc/self/fd").size()));
   all.spool_bytes.Add({}).Set(static_cast<double>(spool.bytes));
   all.spool_windows.Add({}).Set(static_cast<double>(spool.windows));
-  all.unsent.Add({}).Set(static_cast<double>(spool.unsent));
+  all.unsent.Add({}).Set(pushes_ ? static_cast<double>(spool.unsent) : 0);
+  RaiseTo(all.spool_failures.Add({}), static_cast<double>(spool.failed_writes));
+  RaiseTo(all.spool_lost.Add({}), static_cast<double>(spool.lost));
   RaiseTo(all.spool_removed.Add({}), static_cast<double>(spool.removed));
   RaiseTo(all.pushed.Add({{"result", "removed"}}), static_cast<double>(spool.removed_unsent));
-  return prometheus::TextSerializer().Serialize(registry_->Collect());
+  std::string text = prometheus::TextSerializer().Serialize(registry_->Collect());
+  AddHeldBack();
+  return text;
 }
 
 }  // namespace pmuagent

@@ -23,7 +23,7 @@ class Metrics {
 
   void AddWindow(const Profile& window, const WorkloadLabeller& labeller);
   void SetOverhead(uint64_t bpf_ns, uint32_t slowdown);
-  void CountSpoolFailure();
+
   void CountPushedWindow(const char* result);
   void CountPushedBytes(size_t bytes);
   void CountPushFailure();
@@ -34,6 +34,7 @@ class Metrics {
  private:
   struct Families;
 
+  void AddHeldBack();
   void AddBooks(const Event& event);
   void AddCgroups(const Profile& window, const WorkloadLabeller& labeller);
 
@@ -41,6 +42,7 @@ class Metrics {
   std::unique_ptr<prometheus::Registry> registry_;
   std::unique_ptr<Families> families_;
   SeriesLimit cgroups_;
+  const bool pushes_;
 };
 
 }  // namespace pmuagent

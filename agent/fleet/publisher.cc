@@ -62,7 +62,7 @@ void Publisher::Publish(Profile window) {
     if (pusher_) pusher_->NoteNewWindow();
     return;
   }
-  metrics_.CountSpoolFailure();
+
   if (std::has_single_bit(++failed_writes_in_a_row_))
     LogWarning(
         absl::StrCat(written.message(), " (windows lost in a row: ", failed_writes_in_a_row_, ")"));

@@ -110,7 +110,9 @@ PushClient::PushClient(const PushSettings& settings, std::function<bool()> must_
   curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
   curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, AskWhetherToStop);
   curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &must_stop_);
-  if (!settings.ca_file.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, settings.ca_file.c_str());
+  if (settings.ca_file.empty()) return;
+  curl_easy_setopt(curl, CURLOPT_CAINFO, settings.ca_file.c_str());
+  curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
 }
 
 PushReply PushClient::Post(const std::string& body) {

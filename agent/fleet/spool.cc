@@ -48,7 +48,7 @@ absl::StatusOr<std::unique_ptr<Spool>> Spool::Open(const SpoolSettings& settings
   }
   std::unique_ptr<Spool> spool(new Spool(settings, std::move(folder)));
   spool->Survey();
-  spool->MakeRoom(0);
+  spool->ShrinkTo(settings.most_bytes);
   return spool;
 }
 
@@ -78,13 +78,12 @@ void Spool::Survey() {
   }
 }
 
-void Spool::MakeRoom(uint64_t bytes) {
+void Spool::ShrinkTo(uint64_t bytes, bool spares_unsent) {
   const uint64_t now = ReadClockNs(CLOCK_REALTIME);
   for (auto oldest = windows_.begin(); oldest != windows_.end(); oldest = windows_.erase(oldest)) {
     const auto& [name, window] = *oldest;
-    if (usage_.bytes + bytes <= settings_.most_bytes &&
-        window.written_ns + settings_.most_age_ns >= now)
-      break;
+    if (spares_unsent && window.unsent) break;
+    if (usage_.bytes <= bytes && window.written_ns + settings_.most_age_ns >= now) break;
     Remove(name);
     usage_.bytes -= window.bytes;
     ++usage_.removed;
@@ -95,13 +94,7 @@ void Spool::MakeRoom(uint64_t bytes) {
   }
 }
 
-absl::Status Spool::Add(uint64_t start_ns, StringView content, bool is_to_be_sent) {
-  const std::string name =
-      absl::FormatTime("%Y%m%dT%H%M%E6SZ", absl::FromUnixNanos(static_cast<int64_t>(start_ns)),
-                       absl::UTCTimeZone()) +
-      kEnding;
-  const std::lock_guard lock(mutex_);
-  MakeRoom(content.size());
+int Spool::Write(const std::string& name, StringView content, bool is_to_be_sent) const {
   const auto create = [&](const std::string& file) {
     return Fd(openat(folder_.get(), file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   };
@@ -113,7 +106,29 @@ absl::Status Spool::Add(uint64_t start_ns, StringView content, bool is_to_be_sen
     const int error = errno;
     Remove(kTemporary);
     Remove(MarkerOf(name));
-    return SystemFailure("write a window to " + settings_.folder, error);
+    return error;
+  }
+  return 0;
+}
+
+absl::Status Spool::Add(uint64_t start_ns, StringView content, bool is_to_be_sent) {
+  const std::string name =
+      absl::FormatTime("%Y%m%dT%H%M%E6SZ", absl::FromUnixNanos(static_cast<int64_t>(start_ns)),
+                       absl::UTCTimeZone()) +
+      kEnding;
+  const std::lock_guard lock(mutex_);
+  const auto less_this_window = [&](uint64_t bytes) {
+    return bytes - std::min<uint64_t>(bytes, content.size());
+  };
+  ShrinkTo(less_this_window(settings_.most_bytes));
+  if (const int error = Write(name, content, is_to_be_sent)) {
+    // On a full disk the newest window is worth more than the oldest.
+    if (error == ENOSPC || error == EDQUOT) ShrinkTo(less_this_window(usage_.bytes), true);
+    ++usage_.failed_writes;
+    if (Write(name, content, is_to_be_sent) != 0) {
+      ++usage_.lost;
+      return SystemFailure("write a window to " + settings_.folder, error);
+    }
   }
   windows_[name] = {content.size(), ReadClockNs(CLOCK_REALTIME), is_to_be_sent};
   usage_.bytes += content.size();

@@ -24,6 +24,8 @@ class Spool {
     uint64_t unsent = 0;
     uint64_t removed = 0;
     uint64_t removed_unsent = 0;
+    uint64_t failed_writes = 0;
+    uint64_t lost = 0;
   };
 
   // Fails if another process has it.
@@ -48,7 +50,10 @@ class Spool {
   Spool(const SpoolSettings& settings, Fd folder)
       : settings_(settings), folder_(std::move(folder)) {}
   void Survey();
-  void MakeRoom(uint64_t bytes);
+  // Removes those that are too old, and the oldest until at most so many bytes are left.
+  void ShrinkTo(uint64_t bytes, bool spares_unsent = false);
+  // Returns 0 or an errno.
+  int Write(const std::string& name, StringView content, bool is_to_be_sent) const;
   void Remove(const std::string& name) const;
 
   const SpoolSettings settings_;

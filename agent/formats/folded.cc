@@ -23,24 +23,29 @@ std::map<std::string, uint64_t> Fold(const Profile& profile, const View& view) {
   }
   const FrameNames names(profile, view.inlined_calls);
   std::map<std::string, uint64_t> lines;
+  std::string line;
   for (const auto& [key, value] : by_stack) {
-    std::string line = key.first.empty() ? kUnnamed : FoldedName(key.first);
+    line = key.first.empty() ? kUnnamed : FoldedName(key.first);
     for (const StringView frame : names.Of(profile.stacks[key.second]))
-      absl::StrAppend(&line, ";", frame);
-    lines[line + " "] += value;
+      line.append(1, ';').append(frame.data(), frame.size());
+    lines[line += ' '] += value;
   }
   for (const Event& event : profile.events) {
     if (is_shown(event.id)) lines[absl::StrCat(kLost, " ")] += event.scaled_lost;
   }
-  std::erase_if(lines, [](const auto& line) { return line.second == 0; });
+  std::erase_if(lines, [](const auto& entry) { return entry.second == 0; });
   return lines;
 }
 
 }  // namespace
 
 std::string FormatFolded(const Profile& profile, const View& view) {
+  const std::map<std::string, uint64_t> lines = Fold(profile, view);
+  size_t bytes = 0;
+  for (const auto& [stack, value] : lines) bytes += stack.size() + sizeof("18446744073709551615");
   std::string text;
-  for (const auto& [stack, value] : Fold(profile, view)) absl::StrAppend(&text, stack, value, "\n");
+  text.reserve(bytes);
+  for (const auto& [stack, value] : lines) absl::StrAppend(&text, stack, value, "\n");
   return text;
 }
 

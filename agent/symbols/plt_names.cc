@@ -1,5 +1,7 @@
 #include "agent/symbols/plt_names.h"
 
+#include <algorithm>
+
 #include <absl/strings/match.h>
 
 #include "agent/base/byte_reader.h"
@@ -32,16 +34,20 @@ std::optional<uint64_t> SlotOfArmStub(StringView code, uint64_t address) {
 
 }  // namespace
 
-void PltNames::ReadRelocations() {
-  symbols_by_slot_.emplace();
-  for (const char* name : {".rela.plt", ".rela.dyn"}) {
-    const std::string table = elf_.ReadSection(elf_.FindSection(name));
-    for (ByteReader reader(table); !reader.done() && symbols_by_slot_->size() < 200'000;) {
+uint32_t PltNames::SymbolOf(uint64_t slot, const std::string& section) {
+  const auto [entry, added] = relocations_.try_emplace(section);
+  auto& symbols = entry->second;
+  if (added) {
+    const std::string table = elf_.ReadSection(elf_.FindSection(section));
+    for (ByteReader reader(table); !reader.done() && symbols.size() < 200'000;) {
       const auto relocation = reader.Read<Elf64_Rela>();
-      const uint32_t symbol = ELF64_R_SYM(relocation.r_info);
-      if (symbol != 0) (*symbols_by_slot_)[relocation.r_offset] = symbol;
+      if (ELF64_R_SYM(relocation.r_info) != 0)
+        symbols.emplace_back(relocation.r_offset, ELF64_R_SYM(relocation.r_info));
     }
+    std::sort(symbols.begin(), symbols.end());
   }
+  const auto found = std::lower_bound(symbols.begin(), symbols.end(), std::pair(slot, 0U));
+  return found != symbols.end() && found->first == slot ? found->second : 0;
 }
 
 std::string PltNames::TargetOf(uint64_t address) {
@@ -60,11 +66,12 @@ std::string PltNames::TargetOf(uint64_t address) {
     const std::string code = elf_.ReadAtAddress(stub, entry_bytes);
     const auto slot = elf_.header().e_machine == EM_X86_64 ? SlotOfX86Stub(code, stub)
                                                            : SlotOfArmStub(code, stub);
-    if (!symbols_by_slot_) ReadRelocations();
-    const auto relocation = symbols_by_slot_->find(slot.value_or(0));
+    // The second table is far larger, and only .plt.got needs it.
+    uint32_t index = slot ? SymbolOf(*slot, ".rela.plt") : 0;
+    if (slot && index == 0 && section.name != ".plt") index = SymbolOf(*slot, ".rela.dyn");
     const auto reader = SymbolReader::Open(elf_, SHT_DYNSYM);
-    if (relocation == symbols_by_slot_->end() || !reader) return "";
-    const std::optional<Elf64_Sym> symbol = reader->At(relocation->second);
+    if (index == 0 || !reader) return "";
+    const std::optional<Elf64_Sym> symbol = reader->At(index);
     return symbol ? reader->NameAt(symbol->st_name) : "";
   }
   return "";

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <string>
+#include <vector>
 
 #include "agent/elf/elf_file.h"
 
@@ -18,10 +18,12 @@ class PltNames {
   std::string TargetOf(uint64_t address);
 
  private:
-  void ReadRelocations();
+  // 0 if the section has no relocation for the slot.
+  uint32_t SymbolOf(uint64_t slot, const std::string& section);
 
   const ElfFile& elf_;
-  std::optional<std::map<uint64_t, uint32_t>> symbols_by_slot_;
+  std::map<std::string, std::vector<std::pair<uint64_t, uint32_t>>>
+      relocations_;  // Sorted by slot.
 };
 
 }  // namespace pmuagent

@@ -134,12 +134,11 @@ bool CfiTable::ReadSortedIndex(const ElfFile& elf, const Elf64_Phdr& segment) {
 }
 
 void CfiTable::BuildIndex() {
-  CieCache cies;
   size_t entries = 0;
   for (uint64_t offset = 0; offset < content_.size() && entries < kMaxFunctions; ++entries) {
     ByteReader reader(StringView(content_).substr(offset));
     const EntryHeader header = ReadHeader(reader, is_eh_frame_);
-    const std::optional<Fde> fde = ReadFde(offset, cies);
+    const std::optional<Fde> fde = ReadFde(offset);
     // The linker leaves discarded functions at address 0.
     if (fde && fde->range.start != 0 && fde->range.start < fde->range.end) {
       index_.push_back({fde->range.start, offset});
@@ -158,8 +157,14 @@ void CfiTable::SortIndex() {
 }
 
 std::string CfiTable::Read(uint64_t offset, uint64_t count) const {
-  if (file_ != nullptr) return ReadAt(*file_, file_offset_ + offset, count);
-  return offset < content_.size() ? content_.substr(offset, count) : "";
+  if (file_ == nullptr) return offset < content_.size() ? content_.substr(offset, count) : "";
+  constexpr uint64_t kBlockBytes = 4096;
+  if (count > kBlockBytes) return ReadAt(*file_, file_offset_ + offset, count);
+  if (offset < block_offset_ || offset - block_offset_ + count > block_.size()) {
+    block_ = ReadAt(*file_, file_offset_ + offset, kBlockBytes);
+    block_offset_ = offset;
+  }
+  return block_.substr(offset - block_offset_, count);
 }
 
 std::string CfiTable::ReadEntry(uint64_t offset, uint64_t most_bytes) const {
@@ -172,14 +177,14 @@ std::string CfiTable::ReadEntry(uint64_t offset, uint64_t most_bytes) const {
   return entry;
 }
 
-std::optional<CfiTable::Fde> CfiTable::ReadFde(uint64_t offset, CieCache& cies) const {
+std::optional<CfiTable::Fde> CfiTable::ReadFde(uint64_t offset) const {
   const std::string entry = ReadEntry(offset, kMaxEntryBytes);
   ByteReader reader(entry);
   const EntryHeader header = ReadHeader(reader, is_eh_frame_);
   if (!reader.ok() || header.is_cie) return std::nullopt;
   const uint64_t cie_offset = is_eh_frame_ ? offset + header.id_position - header.id : header.id;
-  if (cies.size() >= kMaxCachedCies) cies.clear();
-  const auto [cached, added] = cies.try_emplace(cie_offset);
+  if (cies_.size() >= kMaxCachedCies) cies_.clear();
+  const auto [cached, added] = cies_.try_emplace(cie_offset);
   std::optional<Cie>& cie = cached->second;
   if (added) cie = ParseCie(ReadEntry(cie_offset, kMaxCieBytes), is_eh_frame_);
   if (!cie) return std::nullopt;
@@ -199,9 +204,7 @@ std::vector<CfiTable::IndexEntry>::const_iterator CfiTable::FirstAfter(uint64_t 
 
 std::optional<uint64_t> CfiTable::FunctionAt(uint64_t address) const {
   const auto after = FirstAfter(address);
-  CieCache cies;
-  const std::optional<Fde> fde =
-      after == index_.begin() ? std::nullopt : ReadFde(after[-1].offset, cies);
+  const std::optional<Fde> fde = after == index_.begin() ? std::nullopt : ReadFde(after[-1].offset);
   if (!fde || address < fde->range.start || address >= fde->range.end) return std::nullopt;
   return fde->range.start;
 }
@@ -210,11 +213,10 @@ void CfiTable::EmitRules(AddressRange range, const RuleSink& sink) const {
   auto entry = FirstAfter(range.start);
   // An empty function may share its address with the one that reaches into the range.
   for (int back = 0; back < 2 && entry != index_.begin(); ++back) --entry;
-  CieCache cies;
   uint64_t done_until = range.start;
   for (uint64_t work = 0; entry != index_.end() && entry->start < range.end && work < kMaxWorkBytes;
        ++entry) {
-    const std::optional<Fde> fde = ReadFde(entry->offset, cies);
+    const std::optional<Fde> fde = ReadFde(entry->offset);
     work += fde ? 64 + fde->total_bytes + fde->cie->instructions.size() : kMaxEntryBytes / 4;
     if (!fde) continue;
     const AddressRange wanted{std::max(fde->range.start, done_until),

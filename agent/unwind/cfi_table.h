@@ -23,7 +23,9 @@ class CfiTable {
   // The start of the function whose entry covers an address.
   std::optional<uint64_t> FunctionAt(uint64_t address) const;
 
-  size_t memory_bytes() const { return index_.capacity() * sizeof(IndexEntry) + content_.size(); }
+  size_t memory_bytes() const {
+    return index_.capacity() * sizeof(IndexEntry) + content_.size() + block_.size();
+  }
 
  private:
   struct IndexEntry {
@@ -36,7 +38,6 @@ class CfiTable {
     std::string instructions;
     size_t total_bytes;
   };
-  using CieCache = std::map<uint64_t, std::optional<Cie>>;
 
   CfiTable() = default;
   bool ReadSortedIndex(const ElfFile& elf, const Elf64_Phdr& segment);
@@ -45,7 +46,7 @@ class CfiTable {
   std::vector<IndexEntry>::const_iterator FirstAfter(uint64_t address) const;
   std::string Read(uint64_t offset, uint64_t count) const;
   std::string ReadEntry(uint64_t offset, uint64_t most_bytes) const;
-  std::optional<Fde> ReadFde(uint64_t offset, CieCache& cies) const;
+  std::optional<Fde> ReadFde(uint64_t offset) const;
 
   bool is_eh_frame_ = true;
   uint64_t address_ = 0;
@@ -53,6 +54,9 @@ class CfiTable {
   const Fd* file_ = nullptr;
   uint64_t file_offset_ = 0;
   std::string content_;
+  mutable std::string block_;  // What was last read from the disk: neighbours lie together.
+  mutable uint64_t block_offset_ = 0;
+  mutable std::map<uint64_t, std::optional<Cie>> cies_;
   std::vector<IndexEntry> index_;
 };
 

@@ -68,8 +68,7 @@ class Canvas {
 
   CompiledChunk Finish() const {
     CompiledChunk chunk;
-    for (uint64_t position = 0; position < numbers_.size(); ++position) {
-      if (position > 0 && numbers_[position] == numbers_[position - 1]) continue;
+    for (uint64_t position = 0; position < numbers_.size(); position = NextChange(position)) {
       if (chunk.row_count % 2 == 0) chunk.words.push_back(0);
       chunk.words.back() |= (position << 16 | numbers_[position]) << (chunk.row_count++ % 2 * 32);
     }
@@ -83,8 +82,26 @@ class Canvas {
   static constexpr uint16_t kUnsupported = 1;
   static constexpr size_t kMaxRules = 4096;
 
+  // Rules last for many bytes, so they are compared four at a time.
+  uint64_t NextChange(uint64_t position) const {
+    const uint16_t* numbers = numbers_.data();
+    while (position + 5 <= PA_CHUNK_BYTES &&
+           std::memcmp(numbers + position, numbers + position + 1, 8) == 0)
+      position += 4;
+    while (position + 1 < PA_CHUNK_BYTES && numbers[position] == numbers[position + 1]) ++position;
+    return position + 1;
+  }
+
   uint16_t NumberOf(const pa_rule& rule) {
     const auto words = std::bit_cast<RuleWords>(rule);
+    // Most functions begin and end alike, so a cheap guess mostly spares the lookup.
+    uint16_t& guess = guesses_[((words[0] + words[2] * 31 + words[3] * 961 + words[4] * 29791) *
+                                0x9e3779b97f4a7c15) >>
+                               56];
+    return guess < rules_.size() && rules_[guess] == words ? guess : guess = LookUp(words);
+  }
+
+  uint16_t LookUp(const RuleWords& words) {
     if (const auto known = rule_numbers_.find(words); known != rule_numbers_.end())
       return known->second;
     if (rules_.size() == kMaxRules) return kUnsupported;
@@ -94,6 +111,7 @@ class Canvas {
 
   std::vector<uint16_t> numbers_;
   std::vector<RuleWords> rules_;
+  std::array<uint16_t, 256> guesses_{};
   absl::flat_hash_map<RuleWords, uint16_t> rule_numbers_;
 };
 
@@ -106,6 +124,9 @@ RuleCompiler::RuleCompiler(const Binary& binary) {
   eh_frame_ = CfiTable::OfEhFrame(*elf);
   go_ = GoTable::Open(*elf);
   if (go_) return;
+  // Code that was linked with glibc has CFI, or else is a JIT's, with conventions of its own.
+  infers_rules_ = kMachine == EM_X86_64 && elf->FindSection(".gnu.version_r") == nullptr &&
+                  elf->FindSection(".gnu.version_d") == nullptr;
   debug_frame_ = CfiTable::OfDebugFrame(*elf);
   if (debug_frame_) return;
   if (const auto debug_file = FindDebugFile(binary))
@@ -136,9 +157,7 @@ CompiledChunk RuleCompiler::Compile(uint64_t chunk_offset) const {
     if (eh_frame_) eh_frame_->EmitRules(range, sink);
   }
   canvas.InspectGaps(ReadAt(elf_->fd(), chunk_offset, done_until - chunk_offset));
-  // Code that was linked with glibc has CFI, or else is a JIT's, with conventions of its own.
-  if (kMachine == EM_X86_64 && !go_ && elf_->FindSection(".gnu.version_r") == nullptr &&
-      elf_->FindSection(".gnu.version_d") == nullptr) {
+  if (infers_rules_) {
     constexpr uint64_t kContextBytes = 8192;  // For functions that cross the chunk's ends.
     const uint64_t start =
         std::max(code_start, chunk_offset - std::min(chunk_offset, kContextBytes));

@@ -32,6 +32,7 @@ class RuleCompiler {
   std::optional<CfiTable> eh_frame_;
   std::optional<CfiTable> debug_frame_;
   std::optional<GoTable> go_;
+  bool infers_rules_ = false;
 };
 
 }  // namespace pmuagent

@@ -12,7 +12,7 @@ PA_INLINE __u64 pa_arena_word(const pa_arena* arena, __u32 index) { return arena
 
 namespace pmuagent {
 namespace {
-constexpr size_t kCompilerBudgetBytes = 16 << 20;
+constexpr size_t kCompilerBudgetBytes = 8 << 20;
 constexpr size_t kMaxCompilers = 256;
 }  // namespace
 

@@ -36,6 +36,8 @@ struct pa_settings {
   __u32 frame_pointers_only;
   __u32 sum_capacity;
   __u32 stack_word_capacity;
+  __u64 rule_arena_words;  // A power of two.
+  __u64 rule_cache_bits;
   __u64 ring_bytes;
   __u64 hash_seed;
   __u64 address_mask;
@@ -68,6 +70,7 @@ struct pa_state {
   __u64 pid_level;
   struct pa_buffer_use use[2];
   struct pa_file_key identified_file;
+  __u64 files_withdrawn;
   __u64 traces_calls;
   __u64 waits_without_room;
 };

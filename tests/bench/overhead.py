@@ -32,11 +32,12 @@ def compiles():
     rows = []
     with measure.background(COMPILES) as loop:
         time.sleep(2)
-        usage = measure.run(f"pmuagent -e cpu-clock -F 999 -d 12 -p {loop.pid} -o our.folded".split())
-        stacks = [(bool(FIRST_FRAME.search(line)) and "[truncated]" not in line, int(line.rsplit(" ", 1)[1]))
-                  for line in open("our.folded") if not line.split(";")[1].endswith("_[k]")]
-        rows.append(("pmuagent", usage.cpu_seconds, usage.bpf_seconds, usage.peak_mb, megabytes("our.folded"),
-                     whole(stacks)))
+        for name in ("pmuagent", "pmuagent --no-inline"):
+            usage = measure.run(f"{name} -e cpu-clock -F 999 -d 12 -p {loop.pid} -o our.folded".split())
+            stacks = [(bool(FIRST_FRAME.search(line)) and "[truncated]" not in line, int(line.rsplit(" ", 1)[1]))
+                      for line in open("our.folded") if not line.split(";")[1].endswith("_[k]")]
+            rows.append((name, usage.cpu_seconds, usage.bpf_seconds, usage.peak_mb, megabytes("our.folded"),
+                         whole(stacks)))
         record = measure.run(f"perf record -q -N -o perf.data -e cpu-clock -F 999 --call-graph dwarf,65528 -p {loop.pid} "
                              "-- sleep 12".split())
         with open("theirs.txt", "w") as output:
@@ -50,7 +51,7 @@ def compiles():
         script = measure.run("perf script -i perf.data --no-inline --max-stack 512 -F comm,ip,sym".split(), stdout=output)
     stacks = [(bool(FIRST_FRAME.search(stack)), 1) for stack in open("perf.txt").read().split("\n\n")
               if re.search(r"^\s+[0-9a-f]{1,12} ", stack, re.M)]
-    rows.append(("perf record and script", record.cpu_seconds + script.cpu_seconds, "-",
+    rows.append(("perf record, perf script --no-inline", record.cpu_seconds + script.cpu_seconds, "-",
                  max(record.peak_mb, script.peak_mb), megabytes("perf.data", "perf.txt"), whole(stacks)))
     os.remove("perf.data")
     measure.table("C++ compiles at 999 Hz for 12 s", ("", "CPU s", "Of it BPF", "Peak MB", "MB written", "Whole"), rows)

@@ -257,14 +257,15 @@ class DaemonTest(unittest.TestCase):
             result = run(f"pmuagent daemon --config c.toml --check-config {arguments}")
             return result.returncode, result.stderr
 
-        saved = '\ufeff# x\r\nInterval = "10 s" # y\r\nmax_overhead=2\r\nevents = ["{cpu-clock,faults}", "cs"]\r\n' \
-                'exact = true\r\n\r\n[labels]\r\nZone = "a b"\r\n'
+        saved = '\ufeff# x\r\nInterval = "10 s" # y\r\nmax_overhead=2\r\nevents = [\r\n  "{cpu-clock,faults}", # z\r\n' \
+                '  "cs",\r\n]\r\nexact = true\r\n\r\n[labels] # ours\r\nZone = "a b"\r\n'
         self.assertEqual(check(saved), (0, ""))
         self.assertEqual(check('interval = "soon"', "--interval 5"), (0, ""))
         for text, message in (("intervl = 5", "unknown key 'intervl'; did you mean interval"),
                               ("[push]\nurl = 1", "unknown key 'push.url'"), ("interval: 5", "not KEY = VALUE"),
                               ('interval = "soon"', "not a time"), ('events = "cycels"', "did you mean cycles"),
                               ('pyroscope = "http://u:hidden@127.0.0.1"', "--token-file"),
+                              ('listen = "a#b"', "'a#b'"), ("[labels]\nexact = true", "move it above"),
                               ("listen = 70000", "from 1 to 65535"), ('label = "a-b=c"', "NAME=VALUE")):
             status, error = check(text)
             self.assertEqual(status, 2, text)

@@ -35,8 +35,11 @@ TEST(PerfMap, FollowsAFileThatIsRewrittenAndKeepsToItsBudget) {
 }
 
 TEST(KernelSymbols, ANameIsGivenOnlyInsideItsOwner) {
-  const KernelSymbols symbols("1000 T first\n2000 T _etext\n9000 t mount\t[ext4]\n",
-                              "ext4 256 1 - Live 0x9000\n", {{0xa000, 16, "bpf_prog_x"}});
+  std::istringstream kallsyms("1000 T first\n2000 T _etext\n9000 t mount\t[ext4]\n");
+  KernelSymbols symbols(kallsyms, "ext4 256 1 - Live 0x9000\n");
+  symbols.Add({{0xa000, 16, "bpf_prog_x"}});
+  EXPECT_TRUE(symbols.Serves(0, UINT64_MAX, "ext4 256 7 - Live 0x9000\n"));
+  EXPECT_FALSE(symbols.Serves(0, UINT64_MAX, "xfs 256 1 - Live 0x9000\n"));
   EXPECT_EQ(symbols.Find(0x1fff).function, "first");
   EXPECT_EQ(symbols.Find(0x2001).function, "");
   EXPECT_EQ(symbols.Find(0x90ff).module, "[ext4]");
