@@ -80,22 +80,23 @@ VERIFIED_ALONE int read_counter(struct scratch* scratch, __u32 evsel_id, int tas
   return task_class == TASK_TARGET && delta != 0;
 }
 
-// Samples are saved up in quiet times and spent in bursts. Returns whether none was left.
+// Samples are saved up in quiet times and spent in bursts. Returns how many were earned and could
+// not be saved, or -1 if there was none left to spend.
 #define SAVED_SAMPLES 64
-PA_INLINE bool spend_a_sample(const struct pa_evsel* evsel, struct pa_counter* counter, __u64 now) {
-  const bool none_left = counter->saved_ns < evsel->interval_ns;
+PA_INLINE __s64 spend_a_sample(const struct pa_evsel* evsel, struct pa_counter* counter,
+                               __u64 now) {
   const __u64 earned = counter->saved_ns + now - counter->sampled_ns;
-  const __u64 saved =
-      earned < SAVED_SAMPLES * evsel->interval_ns ? earned : SAVED_SAMPLES * evsel->interval_ns;
-  counter->saved_ns = saved > evsel->interval_ns ? saved - evsel->interval_ns : 0;
+  const __u64 whole = earned / evsel->interval_ns;
+  const __u64 unsaved = whole > SAVED_SAMPLES ? whole - SAVED_SAMPLES : 0;
+  counter->saved_ns = earned - (unsaved + (whole != 0)) * evsel->interval_ns;
   counter->sampled_ns = now;
-  return none_left;
+  return whole == 0 ? -1 : unsaved;
 }
 
 // The kernel's frequency mode overshoots on bursts of software events and then stays silent. So
 // these overflow often, and we choose which overflows get a stack: every `stride` counts, with
 // jitter. The stride grows by a 64th at a time, which keeps it a small part of any burst, and only
-// once the saved samples are spent.
+// once the saved samples are spent. It shrinks by as much for each one that goes unused.
 #define SILENCE_NS 1000000000
 VERIFIED_ALONE int is_stack_due(__u32 evsel_id) {
   const struct pa_evsel* evsel = array_entry(&evsels, evsel_id);
@@ -112,7 +113,7 @@ VERIFIED_ALONE int is_stack_due(__u32 evsel_id) {
   const __u64 elapsed = now - counter->sampled_ns;
   const bool after_silence = elapsed > SILENCE_NS + 4 * evsel->interval_ns;
   if (!after_silence && counter->pending < counter->threshold) return false;
-  const bool none_left = spend_a_sample(evsel, counter, now);
+  const __s64 unused = spend_a_sample(evsel, counter, now);
   if (after_silence) {
     // What a burst left so long ago is not this stack's.
     if (counter->stride > 1 && counter->pending > 1)
@@ -120,8 +121,8 @@ VERIFIED_ALONE int is_stack_due(__u32 evsel_id) {
     counter->stride = 1;
   } else {
     const __u64 step = counter->stride / 64 + 1;
-    const __u64 shrink = step * elapsed / evsel->interval_ns;
-    const __u64 next = counter->stride + (none_left ? step : 0);
+    const __u64 shrink = unused > 0 ? step * unused : 0;
+    const __u64 next = counter->stride + (unused < 0 ? step : 0);
     counter->stride = shrink < next / 2 ? next - shrink : (next + 1) / 2;
   }
   counter->threshold = (counter->stride + 1) / 2 + bpf_get_prandom_u32() % counter->stride;

@@ -78,8 +78,7 @@ PA_INLINE bool load_rule(struct scratch* scratch, __u64 frame) {
   return true;
 }
 
-VERIFIED_ALONE int step_to_caller(struct scratch* scratch) {
-  if (!scratch) return PA_STEP_CUT;
+PA_INLINE int step_to_caller(struct scratch* scratch) {
   struct pa_registers* registers = &scratch->sample.registers;
   if (!settings.frame_pointers_only)
     return pa_unwind_step(registers, (void*)scratch, &scratch->rule);
@@ -167,7 +166,14 @@ VERIFIED_ALONE int walk_one_frame(struct scratch* scratch) {
   return step == PA_STEP_CONTINUE && sample->user_frame_count < PA_MAX_USER_FRAMES;
 }
 
-static long walk_frames(__u32 index, struct scratch** context) { return !walk_one_frame(*context); }
+// Where the CPU's returns are hardened, a call costs as much as a frame's work.
+static long walk_frames(__u32 index, struct scratch** context) {
+  struct scratch* scratch = *context;
+  for (int i = 0; i < 8; i++) {
+    if (!walk_one_frame(scratch)) return 1;
+  }
+  return 0;
+}
 
 // Goes on from the sample's registers.
 PA_INLINE enum walk_outcome walk_user_stack(struct scratch* scratch) {

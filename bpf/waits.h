@@ -72,11 +72,9 @@ VERIFIED_ALONE int weigh_wait(struct scratch* scratch, __u32 evsel_id, __u64 len
   }
   add_to_sample(&scratch->sample, evsel_id, value);
   if (is_short && has_stack) return 0;
-  const __u64 now = bpf_ktime_get_ns();
-  const __u64 intervals = (now - counter->sampled_ns) / evsel->interval_ns;
+  const __s64 unused = spend_a_sample(evsel, counter, bpf_ktime_get_ns());
   const __u64 step = counter->stride / 16;
-  if (spend_a_sample(evsel, counter, now)) counter->stride += step + 1000;
-  counter->stride -= step * (intervals < 8 ? intervals : 8);
+  counter->stride += unused < 0 ? step + 1000 : -step * (unused < 8 ? unused : 8);
   return 0;
 }
 

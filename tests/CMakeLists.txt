@@ -34,6 +34,9 @@ add_executable(live_tests ${live_sources})
 target_link_libraries(live_tests PRIVATE test_support PkgConfig::libbpf)
 add_dependencies(live_tests pmuagent workload traced strain)
 
+add_executable(drain_bench EXCLUDE_FROM_ALL bench/drain_bench.cc)
+target_link_libraries(drain_bench PRIVATE pmuagent_collect)
+
 include(GoogleTest)
 foreach(kind unit live)
   gtest_discover_tests(${kind}_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${kind} TIMEOUT 300)

@@ -32,6 +32,12 @@ class Interner {
     return entry->second;
   }
 
+  // size() if it is not there.
+  uint32_t Find(const T& value) const {
+    const auto entry = indexes_.find(value);
+    return entry == indexes_.end() ? size() : entry->second;
+  }
+
   const T& operator[](uint32_t index) const { return *values_[index]; }
   uint32_t size() const { return values_.size(); }
 

@@ -77,6 +77,8 @@ void DefineRareOptions(OptionParser& line, RecordArguments& arguments) {
             "Walk frame pointers only, and copy no stack");
   line.Number("--map-entries", options.capacities.map_entries, 1, 1 << 20,
               "Sums and stacks that a kernel buffer holds");
+  line.Number("--stack-mib", options.capacities.stack_mib, 1, 1 << 20,
+              "Room in the agent for a profile's stacks");
   line.Number("--ring-kib", options.capacities.ring_kib, 4, 1 << 20,
               "Room for samples that wait for the agent");
   line.Number("--side-band-kib", options.capacities.side_band_kib, 8, 1 << 16,

@@ -20,7 +20,8 @@ std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& li
     if (!event.Counted()) continue;
     if (!event.books.Balance()) note("the books do not balance; this is a fault in pmuagent");
     if (event.books.lost != 0)
-      note("some counts found no room and are shown as [lost]; raise --map-entries");
+      note(absl::StrCat("some counts found no room and are shown as [lost]; raise ",
+                        limits.stacks ? "--stack-mib" : "--map-entries"));
     if (event.throttles != 0) {
       note(
           "throttled by the kernel, so totals are too low and ratios within the group may be "

@@ -12,6 +12,7 @@ struct LimitsMet {
   bool jit_names = false;
   bool binaries = false;
   uint64_t waits = 0;
+  bool stacks = false;
   bool is_one_of_many = false;  // A window, whose few samples will be merged with others.
 };
 

@@ -159,8 +159,10 @@ void CpuGroup::Pace(uint64_t elapsed_ns) {
     const uint64_t rate = (count - std::exchange(pacing.count, count)) * kNsPerSecond / elapsed_ns;
     // A burst at a short period is dear, so at a low frequency a peak is remembered for seconds.
     const uint64_t frequency = SamplingOf(member, sampling_).frequency;
-    pacing.rate =
-        std::max(rate, pacing.rate - pacing.rate * std::min<uint64_t>(frequency, 400) / 400);
+    pacing.rate = std::max(
+        rate, pacing.rate - pacing.rate *
+                                std::min<uint64_t>(frequency * elapsed_ns / kNsPerSecond, 100) /
+                                100);
     // Odd, so that it does not keep step with a workload's powers of two.
     uint64_t period = pacing.rate / OverflowsPerSecond(frequency) | 1;
     if (period * 2 > pacing.period && period < pacing.period * 2) continue;

@@ -34,6 +34,7 @@ struct Capacities {
   uint32_t ring_kib = 0;
   uint32_t side_band_kib = 256;
   uint32_t rules_kib = 8192;
+  uint32_t stack_mib = 0;  // In the agent. 0 chooses one from the memory that it may use.
 };
 
 struct ProbedFunction {

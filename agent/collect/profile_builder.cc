@@ -92,11 +92,6 @@ class LocationNamer {
   Interner<std::pair<std::string, std::string>> modules_;
 };
 
-double FactorOf(const ScaleFactors& factors, uint32_t cpu, EvselId evsel) {
-  const auto factor = factors.find({cpu, evsel});
-  return factor == factors.end() ? 1 : factor->second;
-}
-
 // A kernel caller's address is that of the return, which may already be the next function's.
 uint64_t FrameToName(const std::vector<uint64_t>& frames, size_t depth) {
   return frames[depth] - (depth > 0 && (frames[depth] & PA_FRAME_KERNEL) != 0 ? 1 : 0);

@@ -24,6 +24,11 @@ struct Settlement {
   std::map<EvselId, uint64_t> exact_lost;
 };
 
+inline double FactorOf(const ScaleFactors& factors, uint32_t cpu, EvselId evsel) {
+  const auto factor = factors.find({cpu, evsel});
+  return factor == factors.end() ? 1 : factor->second;
+}
+
 inline uint64_t ScaleUp(uint64_t count, double factor) {
   return factor == 1 ? count : std::llround(static_cast<double>(count) * factor);
 }
@@ -34,9 +39,24 @@ struct RawProfile {
   using RawTask = std::tuple<uint32_t, uint32_t, std::string, uint64_t>;  // pid, tid, comm, cgroup
   using Key = std::tuple<uint32_t, uint32_t, uint32_t, EvselId>;          // task, stack, cpu, evsel
 
-  void Add(const pa_task& task, uint32_t stack, uint32_t cpu, EvselId evsel, const Weight& weight) {
-    const std::string comm(task.comm, strnlen(task.comm, sizeof(task.comm)));
-    sums[{tasks.Intern({task.pid, task.tid, comm, task.cgroup_id}), stack, cpu, evsel}] += weight;
+  // Beyond the budget, only a sum that is already there can grow.
+  void Add(const pa_task& task, RawStack stack, uint32_t cpu, EvselId evsel, const Weight& weight) {
+    constexpr size_t kBytesPerEntry = 128;
+    RawTask identity{
+        task.pid, task.tid, {task.comm, strnlen(task.comm, sizeof(task.comm))}, task.cgroup_id};
+    if (bytes >= most_bytes) {
+      const auto sum = sums.find({tasks.Find(identity), stacks.Find(stack), cpu, evsel});
+      (sum != sums.end() ? sum->second : without_room[{cpu, evsel}]) += weight;
+      return;
+    }
+    const auto entries = [&] { return tasks.size() + stacks.size() + sums.size(); };
+    const size_t entries_before = entries();
+    const uint32_t stacks_before = stacks.size();
+    const size_t frame_bytes = stack.first.size() * sizeof(uint64_t);
+    sums[{tasks.Intern(std::move(identity)), stacks.Intern(std::move(stack)), cpu, evsel}] +=
+        weight;
+    bytes += (entries() - entries_before) * kBytesPerEntry +
+             (stacks.size() - stacks_before) * frame_bytes;
   }
 
   void AddExact(const pa_sum_key& key, const pa_sum& sum) {
@@ -56,6 +76,9 @@ struct RawProfile {
 
   std::map<std::pair<uint32_t, uint64_t>, ExactProcess> exact;  // By pid and start time.
   std::map<EvselId, Weight> open_waits;                         // No counter has these.
+  std::map<std::pair<uint32_t, EvselId>, Weight> without_room;  // By cpu and evsel.
+  uint64_t bytes = 0;
+  uint64_t most_bytes = UINT64_MAX;
   Interner<RawStack> stacks;
   Interner<RawTask> tasks;
   absl::flat_hash_map<Key, Weight> sums;

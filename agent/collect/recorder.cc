@@ -10,6 +10,7 @@
 #include "agent/collect/caveats.h"
 #include "agent/collect/host_checks.h"
 #include "agent/collect/host_description.h"
+#include "agent/collect/memory_limit.h"
 #include "agent/collect/open_waits.h"
 #include "agent/collect/perf_event.h"
 #include "agent/collect/profile_builder.h"
@@ -170,6 +171,7 @@ std::vector<uint32_t> Recorder::LiveProcesses() const {
 
 absl::Status Recorder::Start() {
   RETURN_IF_ERROR(TakeOpenWaits(false));
+  BeginWindow();
   host_ = DescribeHost(machine_);
   window_start_ns_ = started_ns_ = MonotonicNs();
   counters_->Start();
@@ -190,7 +192,9 @@ absl::Status Recorder::Run(uint64_t until_ns, const std::vector<int>& fds) {
     }
     if (now >= next_housekeeping_ns_) {
       RETURN_IF_ERROR(KeepHouse());
-      next_housekeeping_ns_ = now + kHousekeepingNs;
+      // Waking up is much of what a daemon costs. A JIT's names go stale, though.
+      next_housekeeping_ns_ =
+          now + (options_.window_ns != 0 && !jit_.tracks_any() ? kNsPerSecond : kHousekeepingNs);
     }
     const uint64_t wait_ns = std::min({until_ns, next_housekeeping_ns_,
                                        counters_->rotates() ? next_rotation_ns_ : until_ns}) -
@@ -210,16 +214,21 @@ absl::Status Recorder::Run(uint64_t until_ns, const std::vector<int>& fds) {
   }
 }
 
-uint32_t Recorder::InternStack(const pa_task& task, std::vector<uint64_t> frames, bool complete) {
-  jit_.Pin(task, frames);
-  return raw_.stacks.Intern({std::move(frames), complete});
+// Naming and writing the stacks takes a few times their memory.
+void Recorder::BeginWindow() {
+  constexpr uint64_t kMib = 1 << 20;
+  const uint64_t usual =
+      options_.window_ns != 0 ? (16 + machine_.online().size() / 2) * kMib : 256 * kMib;
+  raw_ = {.most_bytes = options_.capacities.stack_mib != 0 ? options_.capacities.stack_mib * kMib
+                                                           : std::min(usual, MemoryLimit() / 8)};
 }
 
 void Recorder::FinishSample(const pa_sample& sample, const StackCopy& copy) {
   FinishedStack finished = finisher_->Finish(sample, copy);
-  const uint32_t stack = InternStack(sample.task, std::move(finished.frames), finished.complete);
+  jit_.Pin(sample.task, finished.frames);
   for (const pa_delta& delta : std::span(sample.deltas, sample.delta_count)) {
-    raw_.Add(sample.task, stack, sample.cpu, delta.evsel, {delta.value, 1});
+    raw_.Add(sample.task, {finished.frames, finished.complete}, sample.cpu, delta.evsel,
+             {delta.value, 1});
   }
   ++misses_;
 }
@@ -248,8 +257,9 @@ absl::Status Recorder::Drain() {
   return sampler_->Drain([&](const pa_sum_key& key, const pa_sum& sum,
                              std::span<const uint64_t> frames, bool complete) {
     if (key.stack_id == PA_EXACT_STACK_ID) return raw_.AddExact(key, sum);
-    const uint32_t stack = InternStack(key.task, {frames.begin(), frames.end()}, complete);
-    raw_.Add(key.task, stack, key.cpu, key.evsel, {sum.value, sum.samples});
+    std::vector<uint64_t> pinned(frames.begin(), frames.end());
+    jit_.Pin(key.task, pinned);
+    raw_.Add(key.task, {std::move(pinned), complete}, key.cpu, key.evsel, {sum.value, sum.samples});
   });
 }
 
@@ -296,7 +306,7 @@ absl::StatusOr<Profile> Recorder::CutWindow() {
       if (pa_frame_source(frame) <= PA_MAX_FILE_ID) used.insert(pa_frame_file(frame));
     }
   }
-  raw_ = {};
+  BeginWindow();
   finisher_->Retire(used);
   jit_.Forget();
   if (python_.Age()) sampler_->ForgetAnnouncements();
@@ -315,7 +325,7 @@ absl::Status Recorder::Stop() {
   return Drain();
 }
 
-void Recorder::SettleSamples(std::vector<Event>& events) {
+void Recorder::SettleSamples(const ScaleFactors& factors, std::vector<Event>& events) {
   std::map<EvselId, Weight> received;
   for (const auto& [key, weight] : raw_.sums) received[std::get<3>(key)] += weight;
   for (Event& event : events) {
@@ -323,6 +333,11 @@ void Recorder::SettleSamples(std::vector<Event>& events) {
     event.books += {.total = open_waits, .attributed = open_waits};
     event.scaled_total += open_waits;
     event.samples = received[event.id].samples;
+    for (const auto& [key, weight] : raw_.without_room) {
+      if (key.second != event.id) continue;
+      event.books += {.attributed = -weight.value, .lost = weight.value};
+      event.scaled_lost += ScaleUp(weight.value, FactorOf(factors, key.first, event.id));
+    }
     if (options_.window_ns == 0) continue;
     // The books are read a moment after the drain. A sample from between is the next window's.
     const uint64_t on_its_way = event.books.attributed - received[event.id].value;
@@ -355,7 +370,7 @@ Profile Recorder::Finish() {
                   .warnings = agreement_.warnings};
   window_start_ns_ = window_end_ns_;
   const Settlement settlement = counters_->Settle(profile.events);
-  SettleSamples(profile.events);
+  SettleSamples(settlement.factors, profile.events);
   for (Event& event : profile.events) {
     event.duration_ns = event.Counted() ? profile.duration_ns : 0;
     event.has_exact &= event.Counted();
@@ -376,7 +391,8 @@ Profile Recorder::Finish() {
   const uint64_t waits_before =
       std::exchange(reported_waits_without_room_, sampler_->waits_without_room());
   const LimitsMet limits{jit_.passed_a_limit(), finisher_->binaries().is_full(),
-                         reported_waits_without_room_ - waits_before, options_.window_ns != 0};
+                         reported_waits_without_room_ - waits_before, !raw_.without_room.empty(),
+                         options_.window_ns != 0};
   for (std::string& caveat : FindCaveats(profile, limits))
     profile.warnings.push_back(std::move(caveat));
   return profile;

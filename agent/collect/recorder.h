@@ -57,10 +57,10 @@ class Recorder {
   void FinishSample(const pa_sample& sample, const StackCopy& copy);
   absl::Status TakeOpenWaits(bool counts);
   absl::Status Drain();
-  uint32_t InternStack(const pa_task& task, std::vector<uint64_t> frames, bool complete);
+  void BeginWindow();
   absl::Status KeepHouse();
   absl::Status TakeEverything();
-  void SettleSamples(std::vector<Event>& events);
+  void SettleSamples(const ScaleFactors& factors, std::vector<Event>& events);
   AgentCounts TakeAgentCounts();
 
   const Machine& machine_;

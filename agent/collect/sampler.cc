@@ -102,7 +102,7 @@ absl::Status Sampler::Configure(const RecordOptions& options, const SamplerNeeds
   const uint64_t samples_per_second = needs.samples_per_second;
   const int cpus = libbpf_num_possible_cpus();
   if (cpus <= 0) return SystemFailure("read /sys/devices/system/cpu/possible", -cpus);
-  cpu_count_ = cpus;
+  cpu_count_ = needs.cpu_count != 0 ? needs.cpu_count : cpus;
   const Target& target = options.target;
   const Capacities& sizes = options.capacities;
   pa_settings& settings = bpf_->rodata->settings;
@@ -126,10 +126,8 @@ absl::Status Sampler::Configure(const RecordOptions& options, const SamplerNeeds
                               : std::clamp<uint64_t>(samples_per_second, 4096, 65536);
   settings.stack_word_capacity = settings.sum_capacity * kWordsPerStack;
   settings.ring_bytes = std::bit_ceil(
-      sizes.ring_kib != 0
-          ? std::max<uint64_t>(uint64_t{sizes.ring_kib} << 10, getpagesize())
-          : std::clamp<uint64_t>(samples_per_second * 2048,
-                                 options.window_ns != 0 ? 2 << 20 : 4 << 20, 16 << 20));
+      sizes.ring_kib != 0 ? std::max<uint64_t>(uint64_t{sizes.ring_kib} << 10, getpagesize())
+                          : std::clamp<uint64_t>(samples_per_second * 2048, 4 << 20, 16 << 20));
   bpf_->rodata->page_shift = std::countr_zero(static_cast<unsigned>(getpagesize()));
 
   settings.rule_arena_words =

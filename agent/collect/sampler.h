@@ -26,6 +26,7 @@ namespace pmuagent {
 struct SamplerNeeds {
   pa_settings settings{};  // The number of evsels, the cgroup, and those for hooks.
   uint64_t samples_per_second = 0;
+  uint32_t cpu_count = 0;          // 0 for all that this host can have.
   std::set<std::string> programs;  // Of those that are loaded only on demand.
 };
 

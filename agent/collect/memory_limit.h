@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cstdint>
+
+namespace pmuagent {
+
+// The least of this process's resource limits and its cgroups' limits, in bytes.
+uint64_t MemoryLimit();
+
+}  // namespace pmuagent

@@ -1,0 +1,97 @@
+// The maps' memory and the time of a drain on hosts of many CPUs. It is simulated: the maps are
+// real, and are filled from here with one second of samples that are all different.
+#include <sys/mman.h>
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+#include <bpf/bpf.h>
+
+#include "agent/base/files.h"
+#include "agent/collect/raw_profile.h"
+#include "agent/collect/sampler.h"
+
+namespace pmuagent {
+namespace {
+
+constexpr uint32_t kFrames = 30;
+constexpr uint32_t kEvents = 2;
+
+struct OwnMaps {
+  std::map<std::string, int> by_name;
+  uint64_t bytes = 0;
+};
+
+OwnMaps FindOwnMaps() {
+  OwnMaps maps;
+  for (const std::string& name : ListDirectory("/proc/self/fd")) {
+    int fd = 0;
+    bpf_map_info info{};
+    uint32_t size = sizeof(info);
+    if (ReadLink("/proc/self/fd/" + name) != "anon_inode:bpf-map" || !absl::SimpleAtoi(name, &fd) ||
+        bpf_obj_get_info_by_fd(fd, &info, &size) != 0)
+      continue;
+    maps.by_name[absl::EndsWith(info.name, ".bss") ? "state" : info.name] = fd;
+    const std::string text = ReadFile("/proc/self/fdinfo/" + name).value_or("");
+    for (StringView line : absl::StrSplit(text, '\n')) {
+      if (uint64_t bytes = 0;
+          absl::ConsumePrefix(&line, "memlock:") && absl::SimpleAtoi(line, &bytes))
+        maps.bytes += bytes;
+    }
+  }
+  return maps;
+}
+
+void Fill(const OwnMaps& maps, uint32_t cpus, uint32_t samples) {
+  const auto map = [&](const char* name, size_t bytes) {
+    return SharedMemory::Map(maps.by_name.at(name), bytes, PROT_READ | PROT_WRITE).value();
+  };
+  const SharedMemory stacks = map("stack_words_0", size_t{samples} * (kFrames + 1) * 8);
+  const std::span<uint64_t> words = stacks.As<uint64_t>();
+  for (uint32_t sample = 0; sample < samples; ++sample) {
+    const uint64_t first = uint64_t{sample} * (kFrames + 1);
+    words[first] = std::bit_cast<uint64_t>(pa_stack_header{kFrames, 1});
+    for (uint64_t word = first + 1; word <= first + kFrames; ++word)
+      words[word] = pa_file_frame(2, word);
+    const pa_sum_key key{
+        sample % cpus, sample / cpus % kEvents, {.pid = sample % 1000 + 1}, sample + 1};
+    const pa_sum sum{1, 1};
+    bpf_map_update_elem(maps.by_name.at("stacks_0"), &key.stack_id, &first, BPF_ANY);
+    bpf_map_update_elem(maps.by_name.at("sums_0"), &key, &sum, BPF_ANY);
+  }
+  map("state", sizeof(pa_state)).As<pa_state>().front().use[0].sums = samples;
+}
+
+void Measure(uint32_t cpus, uint32_t frequency) {
+  const uint32_t samples = cpus * kEvents * frequency;
+  const std::unique_ptr<Sampler> sampler = Sampler::Load({}, {.settings = {.evsel_count = kEvents},
+                                                              .samples_per_second = samples,
+                                                              .cpu_count = cpus})
+                                               .value();
+  const OwnMaps maps = FindOwnMaps();
+  Fill(maps, cpus, samples);
+  RawProfile raw;
+  const uint64_t start_ns = MonotonicNs();
+  sampler
+      ->Drain([&](const pa_sum_key& key, const pa_sum& sum, std::span<const uint64_t> frames,
+                  bool complete) {
+        raw.Add(key.task, {{frames.begin(), frames.end()}, complete}, key.cpu, key.evsel,
+                {sum.value, sum.samples});
+      })
+      .IgnoreError();
+  absl::PrintF("| %d | %d | %.0f | %d | %.1f |\n", cpus, frequency,
+               static_cast<double>(maps.bytes) / 1e6, raw.sums.size(),
+               static_cast<double>(MonotonicNs() - start_ns) / 1e6);
+}
+
+}  // namespace
+}  // namespace pmuagent
+
+int main() {  // NOLINT(bugprone-exception-escape): a failure should end it.
+  absl::PrintF(
+      "\nDraining a second of two events, simulated\n\n| CPUs | Hz | MB of maps | Sums | ms |\n| "
+      "--- | --- | --- | --- | --- |\n");
+  for (const auto& [cpus, frequency] : {std::pair{26, 19}, {256, 19}, {256, 99}})
+    pmuagent::Measure(cpus, frequency);
+}
