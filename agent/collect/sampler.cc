@@ -118,12 +118,12 @@ absl::Status Sampler::Configure(const RecordOptions& options, const SamplerNeeds
   if (!target.comm.empty()) {
     ASSIGN_OR_RETURN(settings.comm, CompileCommGlob(target.comm));
   }
-  // A second of samples fits in a buffer even if every one is different, and a twentieth of a
-  // second in the ring even if every one misses. Faults come in bursts, which the least size is
-  // for.
+  // Within limits, a second of samples fits in a buffer even if every one is different, and a
+  // twentieth of a second in the ring even if every one misses. Faults come in bursts, which the
+  // least size is for.
   settings.sum_capacity = sizes.map_entries != 0
                               ? sizes.map_entries
-                              : std::clamp<uint64_t>(samples_per_second, 4096, 65536);
+                              : std::clamp<uint64_t>(samples_per_second, 4096, 32768);
   settings.stack_word_capacity = settings.sum_capacity * kWordsPerStack;
   settings.ring_bytes = std::bit_ceil(
       sizes.ring_kib != 0 ? std::max<uint64_t>(uint64_t{sizes.ring_kib} << 10, getpagesize())

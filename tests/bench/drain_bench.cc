@@ -1,5 +1,6 @@
 // The maps' memory and the time of a drain on hosts of many CPUs. It is simulated: the maps are
-// real, and are filled from here with one second of samples that are all different.
+// real, and are filled from here with samples that are all different: those of a second, or until
+// BPF would ask for a drain.
 #include <sys/mman.h>
 
 #include <absl/strings/numbers.h>
@@ -70,7 +71,7 @@ void Measure(uint32_t cpus, uint32_t frequency) {
                                                               .cpu_count = cpus})
                                                .value();
   const OwnMaps maps = FindOwnMaps();
-  Fill(maps, cpus, samples);
+  Fill(maps, cpus, std::min(samples, sampler->settings().sum_capacity / 2));
   RawProfile raw;
   const uint64_t start_ns = MonotonicNs();
   sampler
@@ -90,7 +91,7 @@ void Measure(uint32_t cpus, uint32_t frequency) {
 
 int main() {  // NOLINT(bugprone-exception-escape): a failure should end it.
   absl::PrintF(
-      "\nDraining a second of two events, simulated\n\n| CPUs | Hz | MB of maps | Sums | ms |\n| "
+      "\nOne drain of two events, simulated\n\n| CPUs | Hz | MB of maps | Sums | ms |\n| "
       "--- | --- | --- | --- | --- |\n");
   for (const auto& [cpus, frequency] : {std::pair{26, 19}, {256, 19}, {256, 99}})
     pmuagent::Measure(cpus, frequency);
