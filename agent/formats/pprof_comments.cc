@@ -100,9 +100,10 @@ void Fields(Profile& run, auto& field) {
 struct RecordWriter {
   template <typename Record>
   static Json Encode(const Record& record) {
-    RecordWriter writer;
+    Json encoded;
+    RecordWriter writer{encoded};
     Fields(const_cast<Record&>(record), writer);
-    return writer.json;
+    return encoded;
   }
 
   void operator()(const char* key, const auto& value) { json[key] = value; }
@@ -115,7 +116,7 @@ struct RecordWriter {
     json[key] = std::string(names[static_cast<size_t>(value)]);
   }
 
-  Json json;
+  Json& json;
 };
 
 // Throws for a field of the wrong type. One that is absent keeps its default.

@@ -2,12 +2,12 @@
 
 namespace pmuagent {
 
-Event ForeignEvent(EvselId id, std::string name, std::string unit) {
+Event ForeignEvent(EvselId id, const std::string& name, std::string unit) {
   return {.id = id,
           .group = id,
           .origin = id,
           .name = name,
-          .requested = std::move(name),
+          .requested = name,
           .unit = std::move(unit),
           .has_stacks = true,
           .has_books = false,

@@ -43,7 +43,7 @@ struct LoadedProfile {
 };
 
 // Another tool's event: alone in its group, so that it gets no ratio.
-Event ForeignEvent(EvselId id, std::string name, std::string unit);
+Event ForeignEvent(EvselId id, const std::string& name, std::string unit);
 
 // Sets the books of such events from the samples and `scaled_lost`.
 absl::Status TotalForeignEvents(Profile& profile);

@@ -96,7 +96,7 @@ void BinaryTable::Drop(const std::vector<uint32_t>& ids) {
 const Binary& BinaryTable::Add(const std::string& path, std::unique_ptr<ElfFile> elf,
                                std::shared_ptr<Fd> root) {
   const uint32_t id = next_id_++;
-  return binaries_.try_emplace(id, id, path, std::move(elf), std::move(root)).first->second;
+  return binaries_.emplace(id, Binary(id, path, std::move(elf), std::move(root))).first->second;
 }
 
 const Binary* BinaryTable::Resolve(const Process& process, MappedFile& mapped) {

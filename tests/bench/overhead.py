@@ -38,17 +38,18 @@ def compiles():
                       for line in open("our.folded") if not line.split(";")[1].endswith("_[k]")]
             rows.append((name, usage.cpu_seconds, usage.bpf_seconds, usage.peak_mb, megabytes("our.folded"),
                          whole(stacks)))
-        record = measure.run(f"perf record -q -N -o perf.data -e cpu-clock -F 999 --call-graph dwarf,65528 -p {loop.pid} "
-                             "-- sleep 12".split())
+        record = measure.run("perf record -q -N -o perf.data -e cpu-clock -F 999 --call-graph dwarf,65528 "
+                             f"-p {loop.pid} -- sleep 12".split())
         with open("theirs.txt", "w") as output:
-            usage = measure.run(["bpftrace", "-e", 'profile:hz:999 /comm == "bench-clang++"/ { @[kstack, ustack] = count() }'
-                                 " interval:s:12 { exit() }"], stdout=output)
+            usage = measure.run(["bpftrace", "-e", 'profile:hz:999 /comm == "bench-clang++"/ '
+                                 "{ @[kstack, ustack] = count() } interval:s:12 { exit() }"], stdout=output)
     stacks = [(bool(FIRST_FRAME.search(stack)), int(count))
               for stack, count in re.findall(r"@\[(.*?)\]: (\d+)", open("theirs.txt").read(), re.S)]
     rows.append(("bpftrace, frame pointers", usage.cpu_seconds, usage.bpf_seconds, usage.peak_mb,
                  megabytes("theirs.txt"), whole(stacks)))
     with open("perf.txt", "w") as output:
-        script = measure.run("perf script -i perf.data --no-inline --max-stack 512 -F comm,ip,sym".split(), stdout=output)
+        script = measure.run("perf script -i perf.data --no-inline --max-stack 512 -F comm,ip,sym".split(),
+                             stdout=output)
     stacks = [(bool(FIRST_FRAME.search(stack)), 1) for stack in open("perf.txt").read().split("\n\n")
               if re.search(r"^\s+[0-9a-f]{1,12} ", stack, re.M)]
     rows.append(("perf record, perf script --no-inline", record.cpu_seconds + script.cpu_seconds, "-",

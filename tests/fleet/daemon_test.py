@@ -257,7 +257,8 @@ class DaemonTest(unittest.TestCase):
             result = run(f"pmuagent daemon --config c.toml --check-config {arguments}")
             return result.returncode, result.stderr
 
-        saved = '\ufeff# x\r\nInterval = "10 s" # y\r\nmax_overhead=2\r\nevents = [\r\n  "{cpu-clock,faults}", # z\r\n' \
+        saved = '\ufeff# x\r\nInterval = "10 s" # y\r\nmax_overhead=2\r\n' \
+                'events = [\r\n  "{cpu-clock,faults}", # z\r\n' \
                 '  "cs",\r\n]\r\nexact = true\r\n\r\n[labels] # ours\r\nZone = "a b"\r\n'
         self.assertEqual(check(saved), (0, ""))
         self.assertEqual(check('interval = "soon"', "--interval 5"), (0, ""))

@@ -47,7 +47,7 @@ KEEP void watch_clock(void) {
 }
 
 KEEP void sink_to(long depth) {
-  volatile char locals[64] = {0};
+  volatile unsigned char locals[64] = {0};
   depth > 0 ? sink_to(depth - 1) : watch_clock();
   sink = locals[0];
 }
