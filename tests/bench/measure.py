@@ -6,6 +6,7 @@ import os
 import pathlib
 import platform
 import re
+import resource
 import signal
 import subprocess
 import time
@@ -60,19 +61,24 @@ def run(command, **options):
     """Runs a command to its end. The usage includes the children that it waited for."""
     start = time.monotonic()
     process = subprocess.Popen(command, **{"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options})
-    usage, unmapped_mb = Usage(), 0
+    usage, unmapped_mb, peak_kib = Usage(), 0, 0
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         with contextlib.suppress(OSError):
             now, unmapped_now = look_at(process.pid)
             usage.bpf_seconds = max(usage.bpf_seconds, now.bpf_seconds)
-            unmapped_mb = unmapped_now or unmapped_mb
+            unmapped_mb = unmapped_now if unmapped_now > 0 else unmapped_mb
+            status = pathlib.Path(f"/proc/{process.pid}/status").read_text()
+            peak_kib = max([peak_kib, *map(int, re.findall(r"VmHWM:\s+(\d+)", status))])
         time.sleep(0.1)
     process.returncode = os.waitstatus_to_exitcode(ended[1])
     if process.returncode:
         raise SystemExit(f"{command} failed with status {process.returncode}")
     usage.seconds = time.monotonic() - start
     usage.process_seconds = ended[2].ru_utime + ended[2].ru_stime
-    usage.peak_mb = ended[2].ru_maxrss * 1024 / 1e6 + unmapped_mb
+    # A child's own figure begins at its parent's.
+    if ended[2].ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
+        peak_kib = ended[2].ru_maxrss
+    usage.peak_mb = peak_kib * 1024 / 1e6 + unmapped_mb
     return usage
 
 

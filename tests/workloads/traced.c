@@ -113,10 +113,10 @@ KEEP void nested(void) {
     outer();
 }
 
-// Two instructions a turn.
+// Two instructions a turn. The loop must not begin at the entry, where the probe is.
 KEEP void turns(long count) {
 #ifdef __aarch64__
-  asm volatile("1: subs %0, %0, #1; b.ne 1b" : "+r"(count)::"cc");
+  asm volatile("nop; 1: subs %0, %0, #1; b.ne 1b" : "+r"(count)::"cc");
 #else
   asm volatile("nop; 1: dec %0; jnz 1b" : "+r"(count)::"cc");
 #endif
