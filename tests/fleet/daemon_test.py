@@ -243,13 +243,14 @@ class DaemonTest(unittest.TestCase):
 
     def test_descriptors_stay_flat_while_binaries_come_and_go(self):
         daemon = self.daemon("-F 999")
-        run("for i in $(seq 700); do cp $(command -v workload) w$i; ./w$i plain 3; rm w$i; done")
+        # A file that is gone, with its process, before the agent looks can have no names.
+        run("for i in $(seq 700); do cp $(command -v workload) w$i; ./w$i plain 5; rm -f w$((i - 100)); done")
         closed = len(self.windows())
         self.until(lambda: len(self.windows()) > closed + 3)
         self.assertLess(self.metric("process_open_fds"), 200 + 8 * os.cpu_count())
         self.stop(daemon)
         folded = run("pmuagent report spool --format folded --comm 'w[0-9]*'").stdout
-        self.assertGreater(len(set(re.findall(r"^(w\d+);_start;.*;plain;", folded, re.M))), 600)
+        self.assertGreater(len(set(re.findall(r"^(w\d+);_start;.*;plain;", folded, re.M))), 660)
 
     def test_a_config_file(self):
         def check(text, arguments=""):
