@@ -160,7 +160,7 @@ std::string CfiTable::Read(uint64_t offset, uint64_t count) const {
   if (file_ == nullptr) return offset < content_.size() ? content_.substr(offset, count) : "";
   constexpr uint64_t kBlockBytes = 4096;
   if (count > kBlockBytes) return ReadAt(*file_, file_offset_ + offset, count);
-  if (offset < block_offset_ || offset - block_offset_ + count > block_.size()) {
+  if (count > block_.size() || offset - block_offset_ > block_.size() - count) {
     block_ = ReadAt(*file_, file_offset_ + offset, kBlockBytes);
     block_offset_ = offset;
   }
