@@ -12,7 +12,7 @@ endfunction()
 pmuagent_folder(base
   LIBRARIES absl::cleanup absl::cord absl::flat_hash_map absl::flat_hash_set absl::node_hash_map
             absl::statusor absl::str_format absl::strings absl::time spdlog::spdlog
-            ${unistring_LIBRARY} PkgConfig::zlib)
+            ${deflate_LIBRARY} ${unistring_LIBRARY} PkgConfig::zlib)
 pmuagent_folder(events USES base
   LIBRARIES ${pfm_LIBRARY})
 pmuagent_folder(elf USES base

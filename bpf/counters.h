@@ -120,6 +120,9 @@ VERIFIED_ALONE int is_stack_due(__u32 evsel_id) {
       add_to(&counter->ownerless, __sync_lock_test_and_set(&counter->pending, 1) - 1);
     counter->stride = 1;
   } else {
+    // No stride can be finer than the kernel's period, so there is no need to grow through those.
+    if (unused < 0 && counter->stride < counter->pending / 2)
+      counter->stride = counter->pending / 2;
     const __u64 step = counter->stride / 64 + 1;
     const __u64 shrink = unused > 0 ? step * unused : 0;
     const __u64 next = counter->stride + (unused < 0 ? step : 0);

@@ -2,6 +2,7 @@
 // are only loaded when a run needs them.
 #include "bpf/calls.h"
 #include "bpf/hits.h"
+#include "bpf/kernel_names.h"
 #include "bpf/sample.h"
 #include "bpf/switches.h"
 #include "bpf/waits.h"

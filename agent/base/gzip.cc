@@ -1,6 +1,9 @@
 #include "agent/base/gzip.h"
 
+#include <libdeflate.h>
+
 #include <array>
+#include <memory>
 
 #define ZLIB_CONST
 #include <zlib.h>
@@ -9,46 +12,39 @@
 #include <absl/strings/match.h>
 
 namespace pmuagent {
-namespace {
-
-constexpr int kGzipWindowBits = 16 + MAX_WBITS;
-
-z_stream Reading(StringView bytes) {
-  return {.next_in = reinterpret_cast<const Bytef*>(bytes.data()),
-          .avail_in = static_cast<uInt>(bytes.size())};
-}
-
-// Appends what one call of `step` gives.
-int Pump(z_stream& stream, int (*step)(z_streamp, int), int flush, std::string& output) {
-  std::array<char, 65536> block;
-  stream.next_out = reinterpret_cast<Bytef*>(block.data());
-  stream.avail_out = block.size();
-  const int result = step(&stream, flush);
-  output.append(block.data(), block.size() - stream.avail_out);
-  return result;
-}
-
-}  // namespace
 
 bool IsGzipped(StringView bytes) { return absl::StartsWith(bytes, "\x1f\x8b"); }
 
 std::string Gzip(StringView bytes) {
-  z_stream stream = Reading(bytes);
-  deflateInit2(&stream, 4, Z_DEFLATED, kGzipWindowBits, 8, Z_DEFAULT_STRATEGY);
-  std::string output;
-  while (Pump(stream, deflate, Z_FINISH, output) == Z_OK) {
-  }
-  deflateEnd(&stream);
-  return output;
+  const std::unique_ptr<libdeflate_compressor, decltype(&libdeflate_free_compressor)> compressor(
+      libdeflate_alloc_compressor(2), libdeflate_free_compressor);
+  const size_t room = libdeflate_gzip_compress_bound(compressor.get(), bytes.size());
+  const auto output = std::make_unique_for_overwrite<char[]>(room);
+  return {output.get(), libdeflate_gzip_compress(compressor.get(), bytes.data(), bytes.size(),
+                                                 output.get(), room)};
 }
 
+bool InflateInto(StringView bytes, std::span<char> output) {
+  const std::unique_ptr<libdeflate_decompressor, decltype(&libdeflate_free_decompressor)>
+      decompressor(libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
+  return libdeflate_zlib_decompress(decompressor.get(), bytes.data(), bytes.size(), output.data(),
+                                    output.size(), nullptr) == LIBDEFLATE_SUCCESS;
+}
+
+// libdeflate is faster, but must be told the size beforehand.
 absl::StatusOr<std::string> Gunzip(StringView bytes, size_t most_bytes) {
-  z_stream stream = Reading(bytes);
+  constexpr int kGzipWindowBits = 16 + MAX_WBITS;
+  z_stream stream{.next_in = reinterpret_cast<const Bytef*>(bytes.data()),
+                  .avail_in = static_cast<uInt>(bytes.size())};
   inflateInit2(&stream, kGzipWindowBits);
   const absl::Cleanup end = [&] { inflateEnd(&stream); };
   std::string output;
   for (;;) {
-    const int result = Pump(stream, inflate, Z_NO_FLUSH, output);
+    std::array<char, 65536> block;
+    stream.next_out = reinterpret_cast<Bytef*>(block.data());
+    stream.avail_out = block.size();
+    const int result = inflate(&stream, Z_NO_FLUSH);
+    output.append(block.data(), block.size() - stream.avail_out);
     if (output.size() > most_bytes)
       return absl::OutOfRangeError(
           absl::StrCat("it unpacks to more than the limit of ", most_bytes >> 20, " MiB"));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "agent/base/status.h"
@@ -8,6 +9,8 @@ namespace pmuagent {
 
 bool IsGzipped(StringView bytes);
 std::string Gzip(StringView bytes);
+// Unpacks zlib's format, if it fills `output` exactly.
+bool InflateInto(StringView bytes, std::span<char> output);
 
 // The error's message is the cause alone.
 absl::StatusOr<std::string> Gunzip(StringView bytes, size_t most_bytes);

@@ -26,8 +26,9 @@ class Interner {
   Interner(Interner&&) noexcept = default;
   Interner& operator=(Interner&&) noexcept = default;
 
-  uint32_t Intern(T value) {
-    const auto [entry, added] = indexes_.try_emplace(std::move(value), values_.size());
+  template <typename Value = T>
+  uint32_t Intern(Value&& value) {
+    const auto [entry, added] = indexes_.try_emplace(std::forward<Value>(value), values_.size());
     if (added) values_.push_back(&entry->first);
     return entry->second;
   }

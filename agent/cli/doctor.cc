@@ -70,7 +70,7 @@ std::vector<Check> RunChecks(const Machine& machine) {
                           "the files of other processes can be read",
                           "other users' and deleted binaries get no names or rules",
                           "grant CAP_SYS_PTRACE, CAP_DAC_READ_SEARCH and CAP_CHECKPOINT_RESTORE"));
-  checks.push_back(Wanted("kernel-names", !KernelSymbolCache("/proc").For(0, 0).hidden(),
+  checks.push_back(Wanted("kernel-names", !KernelNames::AreHidden("/proc/kallsyms"),
                           "/proc/kallsyms shows its addresses",
                           "/proc/kallsyms hides its addresses",
                           "grant CAP_SYSLOG and set kernel.kptr_restrict to at most 1"));

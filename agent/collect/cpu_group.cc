@@ -14,7 +14,7 @@ namespace {
 // and costs more.
 uint64_t OverflowsPerSecond(uint64_t frequency) {
   return std::clamp<uint64_t>(8000, 4 * frequency,
-                              frequency * std::clamp<uint64_t>(frequency / 2, 8, 64));
+                              frequency * std::clamp<uint64_t>(frequency * frequency / 200, 4, 64));
 }
 
 }  // namespace

@@ -73,12 +73,11 @@ class LocationNamer {
   }
 
   void NameKernelFrames(std::span<const uint64_t> frames) {
-    const KernelSymbols& symbols = sources_.kernel.For(frames.front(), frames.back());
+    const KernelNames& symbols = sources_.kernel;
     if (symbols.hidden()) {
       profile_.warnings.emplace_back(
           "kernel frames have no names, because /proc/kallsyms hides its addresses; grant "
-          "CAP_SYSLOG "
-          "and set kernel.kptr_restrict to at most 1");
+          "CAP_SYSLOG and set kernel.kptr_restrict to at most 1");
     }
     for (const uint64_t address : frames) {
       const KernelName name = symbols.Find(address);
@@ -98,25 +97,29 @@ uint64_t FrameToName(const std::vector<uint64_t>& frames, size_t depth) {
 }
 
 void AddStacks(const RawProfile& raw, const NameSources& sources, Profile& profile) {
-  absl::flat_hash_map<uint64_t, uint32_t> locations;
-  std::vector<uint64_t> distinct;
-  for (uint32_t index = 0; index < raw.stacks.size(); ++index) {
-    const std::vector<uint64_t>& frames = raw.stacks[index].first;
-    for (size_t depth = 0; depth < frames.size(); ++depth) {
-      if (locations.try_emplace(FrameToName(frames, depth)).second)
-        distinct.push_back(FrameToName(frames, depth));
-    }
-  }
-  std::sort(distinct.begin(), distinct.end());
-  for (uint32_t index = 0; index < distinct.size(); ++index) locations[distinct[index]] = index;
-  LocationNamer(sources, profile).NameAll(distinct);
-
+  // Frames are numbered as they come, and again once they are sorted.
+  absl::flat_hash_map<uint64_t, uint32_t> numbers;
   for (uint32_t index = 0; index < raw.stacks.size(); ++index) {
     const auto& [frames, complete] = raw.stacks[index];
-    Stack& stack = profile.stacks.emplace_back(Stack{.complete = complete});
-    for (size_t depth = frames.size(); depth-- > 0;)
-      stack.locations.push_back(locations[FrameToName(frames, depth)]);
+    Stack& stack =
+        profile.stacks.emplace_back(Stack{std::vector<uint32_t>(frames.size()), complete});
+    for (size_t depth = 0; depth < frames.size(); ++depth) {
+      stack.locations[frames.size() - 1 - depth] =
+          numbers.try_emplace(FrameToName(frames, depth), numbers.size()).first->second;
+    }
   }
+  std::vector<std::pair<uint64_t, uint32_t>> sorted(numbers.begin(), numbers.end());
+  std::sort(sorted.begin(), sorted.end());
+  std::vector<uint64_t> distinct;
+  std::vector<uint32_t> ranks(sorted.size());
+  for (const auto& [frame, number] : sorted) {
+    ranks[number] = distinct.size();
+    distinct.push_back(frame);
+  }
+  for (Stack& stack : profile.stacks) {
+    for (uint32_t& location : stack.locations) location = ranks[location];
+  }
+  LocationNamer(sources, profile).NameAll(distinct);
 }
 
 }  // namespace

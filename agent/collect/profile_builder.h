@@ -9,14 +9,14 @@
 #include "agent/process/cgroups.h"
 #include "agent/symbols/binary_names.h"
 #include "agent/symbols/jit_names.h"
-#include "agent/symbols/kernel_symbols.h"
+#include "agent/symbols/kernel_names.h"
 #include "agent/symbols/python_codes.h"
 
 namespace pmuagent {
 
 struct NameSources {
   const BinaryTable& binaries;
-  KernelSymbolCache& kernel;
+  const KernelNames& kernel;
   const JitNames& jit;
   const PythonCodes& python;
   Cgroups* cgroups;  // Null if no output shows them.

@@ -380,9 +380,12 @@ Profile Recorder::Finish() {
   profile.warnings.insert(profile.warnings.end(), finisher_->warnings().begin(),
                           finisher_->warnings().end());
   jit_.UpdateMaps();
-  kernel_symbols_.Add(side_band_.TakeKernelCode());
+  const KernelNames kernel(
+      proc_.root() + "/kallsyms",
+      [&](uint64_t address) { return sampler_->NameKernelAddress(address); },
+      side_band_.TakeKernelCode());
   BuildProfile(raw_, settlement.factors,
-               {finisher_->binaries(), kernel_symbols_, jit_, python_,
+               {finisher_->binaries(), kernel, jit_, python_,
                 options_.keep_cgroup ? &cgroups_ : nullptr, options_.naming},
                profile);
   TrimHookFrames(EventsWithHooks(agreement_.groups), profile);

@@ -76,7 +76,7 @@ class Recorder {
   Hooks hooks_{machine_, agreement_.groups, options_};
   JitNames jit_{proc_};
   PythonCodes python_;
-  KernelSymbolCache kernel_symbols_{proc_.root()};
+
   RawProfile raw_;
   uint64_t misses_ = 0;
 

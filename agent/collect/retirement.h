@@ -19,8 +19,8 @@ class Retirement {
   // `held` are the ids that there are, and `used` those in the window that has just closed.
   Verdict Judge(const std::vector<uint32_t>& held, const std::set<uint32_t>& used, uint64_t now_ns);
 
-  // Returns whether it had been withdrawn.
-  bool Revive(uint32_t id) { return withdrawn_.erase(id) != 0; }
+  // BPF has been told of it again.
+  void Revive(uint32_t id) { withdrawn_.erase(id); }
 
  private:
   std::map<uint32_t, uint64_t> last_used_ns_;

@@ -337,6 +337,10 @@ std::optional<pa_file_key> Sampler::KeyOf(const Fd& file) {
   return error == 0 ? std::optional(bpf_->bss->state.identified_file) : std::nullopt;
 }
 
+std::string Sampler::NameKernelAddress(uint64_t address) {
+  return RunNow(bpf_->progs.name_kernel_address, address) == 0 ? bpf_->bss->state.kernel_name : "";
+}
+
 // If the map of files or of chunks is full, BPF goes on missing and the agent finishes those
 // samples.
 void Sampler::PublishFile(const pa_file_key& key, const pa_file& file) {

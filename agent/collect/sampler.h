@@ -86,6 +86,9 @@ class Sampler {
   void PublishChunk(uint64_t key, const pa_chunk* chunk);
   std::span<uint64_t> rule_arena() const;
 
+  // As the kernel prints it with `%ps`; empty if it will not.
+  std::string NameKernelAddress(uint64_t address);
+
   // Samples.
   int message_fd() const;
   // It stops early rather than starve its caller.

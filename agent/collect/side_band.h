@@ -10,7 +10,7 @@
 #include "agent/events/evsel.h"
 #include "agent/process/cgroups.h"
 #include "agent/process/process_table.h"
-#include "agent/symbols/kernel_symbols.h"
+#include "agent/symbols/kernel_names.h"
 
 namespace pmuagent {
 
@@ -27,7 +27,7 @@ class SideBand {
   CpuMap cpus() const;
   CpuMap FindStalledCpus() const;
 
-  // Each becomes readable when its ring is half full.
+  // Each becomes readable when its ring is a quarter full.
   std::vector<int> fds() const;
 
   // Applies every record that was written before this call.

@@ -21,13 +21,11 @@ std::string ThreeDigits(double value) {
   return absl::StrFormat("%.*f", decimals, value);
 }
 
-std::string Duration(double ns) { return InLargestUnit(ns, 1000, {" ns", " us", " ms", " s"}); }
-
 std::string Amount(double count, const Event& event) {
   if (count == 0) return "0";
   if (count < 0) return "-" + Amount(-count, event);
   const double value = count * event.scale;
-  if (event.unit == "ns") return Duration(value);
+  if (event.unit == "ns") return InLargestUnit(value, 1000, {" ns", " us", " ms", " s"});
   if (event.unit == "bytes")
     return InLargestUnit(value, 1024, {" B", " KiB", " MiB", " GiB", " TiB"});
   if (!event.unit.empty()) return absl::StrCat(ThreeDigits(value), " ", event.unit);

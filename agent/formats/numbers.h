@@ -12,7 +12,6 @@ std::string ThreeDigits(double value);
 
 // `1.99 s`, `52.1M`, `3.20 Joules`
 std::string Amount(double count, const Event& event);
-std::string Duration(double ns);
 
 double Share(uint64_t part, uint64_t whole);
 std::string Percent(double share);

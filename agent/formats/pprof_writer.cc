@@ -4,6 +4,7 @@
 #include <protozero/pbf_builder.hpp>
 #include <set>
 
+#include <absl/container/inlined_vector.h>
 #include <absl/strings/ascii.h>
 
 #include "agent/base/gzip.h"
@@ -108,53 +109,75 @@ class Writer {
   }
 
   void WriteSamples() {
-    std::map<std::tuple<uint32_t, uint32_t, uint32_t>, Columns> rows;
-    for (const Sample& sample : profile_.samples)
-      rows[{sample.task, sample.stack, sample.cpu}].Add(sample.evsel, sample.weight);
-    for (const auto& [key, weights] : rows) {
-      const auto& [task, stack_index, cpu] = key;
-      const Stack& stack = profile_.stacks[stack_index];
-      std::vector<uint64_t> locations;
+    const auto row_of = [](const Sample& sample) {
+      return std::tie(sample.task, sample.stack, sample.cpu);
+    };
+    std::vector<Sample> sorted = profile_.samples;
+    std::sort(sorted.begin(), sorted.end(),
+              [&](const Sample& a, const Sample& b) { return row_of(a) < row_of(b); });
+    std::vector<uint64_t> locations;
+    std::string task_labels;
+    for (auto sample = sorted.begin(); sample != sorted.end();) {
+      const Sample& first = *sample;
+      if (sample == sorted.begin() || sample[-1].task != first.task)
+        task_labels = LabelsOf(profile_.tasks[first.task]);
+      Columns weights;
+      for (; sample != sorted.end() && row_of(*sample) == row_of(first); ++sample)
+        weights.Add(sample->evsel, sample->weight);
+      const Stack& stack = profile_.stacks[first.stack];
+      locations.clear();
       for (size_t depth = stack.locations.size(); depth-- > 0;)
         locations.push_back(stack.locations[depth] + 1);
       if (!stack.complete) locations.push_back(Marker(kTruncated));
       if (locations.empty()) locations.push_back(Marker(kNoFrames));
-      WriteSample(locations, weights, profile_.tasks[task], cpu);
+      WriteSample(locations, weights, task_labels, first.cpu);
     }
     Columns lost;
     for (const Event& event : profile_.events) {
       if (event.scaled_lost != 0) lost.Add(event.id, {event.scaled_lost, 0});
     }
-    if (!lost.all().empty()) WriteSample({Marker(kLost)}, lost, {}, kUnknownCpu);
+    if (!lost.empty()) WriteSample({Marker(kLost)}, lost, {}, kUnknownCpu);
   }
 
-  void WriteSample(const std::vector<uint64_t>& locations, const Columns& weights, const Task& task,
-                   uint32_t cpu) {
-    pbf_builder<SampleField> sample(out_, ProfileField::kSample);
-    sample.add_packed_uint64(SampleField::kLocation, locations.begin(), locations.end());
-    std::vector<uint64_t> values;
-    for (Column& column : columns_) column.sum += values.emplace_back(weights[column.id].value);
-    sample.add_packed_uint64(SampleField::kValue, values.begin(), values.end());
+  void AddLabel(pbf_builder<SampleField>& sample, const std::string& key, LabelField field,
+                uint64_t value) {
+    pbf_builder<LabelField> label(sample, SampleField::kLabel);
+    label.add_uint64(LabelField::kKey, strings_.Intern(key));
+    label.add_uint64(field, value);
+    // pprof drops a 0 that has no unit.
+    if (key == "cpu") label.add_uint64(LabelField::kUnit, strings_.Intern(key));
+  }
 
-    const auto add_label = [&](const std::string& key, LabelField field, uint64_t value) {
-      pbf_builder<LabelField> label(sample, SampleField::kLabel);
-      label.add_uint64(LabelField::kKey, strings_.Intern(key));
-      label.add_uint64(field, value);
-      // pprof drops a 0 that has no unit.
-      if (key == "cpu") label.add_uint64(LabelField::kUnit, strings_.Intern(key));
-    };
-    if (!task.comm.empty()) add_label("comm", LabelField::kText, strings_.Intern(task.comm));
-    if (!task.cgroup.empty()) add_label("cgroup", LabelField::kText, strings_.Intern(task.cgroup));
+  // The fields with which each of a task's samples begins.
+  std::string LabelsOf(const Task& task) {
+    std::string bytes;
+    pbf_builder<SampleField> sample(bytes);
+    if (!task.comm.empty()) AddLabel(sample, "comm", LabelField::kText, strings_.Intern(task.comm));
+    if (!task.cgroup.empty())
+      AddLabel(sample, "cgroup", LabelField::kText, strings_.Intern(task.cgroup));
     for (const auto& [name, text] : task.labels)
-      add_label(name, LabelField::kText, strings_.Intern(text));
-    if (task.pid != 0) add_label("pid", LabelField::kNumber, task.pid);
-    if (task.tid != 0) add_label("tid", LabelField::kNumber, task.tid);
-    if (cpu != kUnknownCpu) add_label("cpu", LabelField::kNumber, cpu);
-    for (const Column& column : columns_) {
-      const uint64_t samples = weights[column.id].samples;
-      if (samples != 0)
-        add_label(absl::StrCat(kSamplesLabel, column.type), LabelField::kNumber, samples);
+      AddLabel(sample, name, LabelField::kText, strings_.Intern(text));
+    if (task.pid != 0) AddLabel(sample, "pid", LabelField::kNumber, task.pid);
+    if (task.tid != 0) AddLabel(sample, "tid", LabelField::kNumber, task.tid);
+    return bytes;
+  }
+
+  void WriteSample(const std::vector<uint64_t>& locations, const Columns& weights,
+                   const std::string& task_labels, uint32_t cpu) {
+    sample_ = task_labels;
+    pbf_builder<SampleField> sample(sample_);
+    if (cpu != kUnknownCpu) AddLabel(sample, "cpu", LabelField::kNumber, cpu);
+    absl::InlinedVector<uint64_t, 8> values;
+    for (Column& column : columns_) {
+      const Weight weight = weights[column.id];
+      column.sum += values.emplace_back(weight.value);
+      if (weight.samples != 0)
+        AddLabel(sample, absl::StrCat(kSamplesLabel, column.type), LabelField::kNumber,
+                 weight.samples);
     }
+    sample.add_packed_uint64(SampleField::kLocation, locations.begin(), locations.end());
+    sample.add_packed_uint64(SampleField::kValue, values.begin(), values.end());
+    out_.add_message(ProfileField::kSample, sample_);
   }
 
   // pprof takes the first mapping for the program, so that and module 0 change places.
@@ -221,6 +244,7 @@ class Writer {
   const Profile& profile_;
   const uint32_t program_;
   std::string bytes_;
+  std::string sample_;
   pbf_builder<ProfileField> out_;
   Interner<std::string> strings_;
   Interner<std::pair<uint32_t, uint32_t>> functions_;  // A name and a file.

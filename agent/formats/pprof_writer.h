@@ -10,7 +10,7 @@ namespace pmuagent {
 // Gzipped. The view's value is the default sample type, and the rest of the view does not matter.
 std::string FormatPprof(const Profile& profile, const View& view);
 
-// For a server: not gzipped, without comments, and with one period type whatever the events are.
+// For a server: not gzipped, and without comments.
 std::string EncodeBarePprof(const Profile& profile);
 
 }  // namespace pmuagent

@@ -1,5 +1,7 @@
 #include "agent/process/process_table.h"
 
+#include <csignal>
+
 #include "agent/base/clock.h"
 #include "agent/base/files.h"
 
@@ -22,7 +24,8 @@ Process& ProcessTable::Find(uint32_t pid, uint64_t time_ns) {
 void ProcessTable::OnFork(uint32_t parent, uint32_t child, uint64_t time_ns) {
   Process& born = Begin(child, time_ns);
   born.parent = parent;
-  if (parent == 0) return;  // It is outside our namespace.
+  born.look_for_end_ns = UINT64_MAX;  // A record will tell.
+  if (parent == 0) return;            // It is outside our namespace.
   const Process& original = Find(parent, time_ns);
   born.began_with_fork = true;
   born.has_older_mappings = original.has_older_mappings;
@@ -30,9 +33,10 @@ void ProcessTable::OnFork(uint32_t parent, uint32_t child, uint64_t time_ns) {
 }
 
 void ProcessTable::OnExec(uint32_t pid, uint64_t time_ns) {
-  const uint32_t parent = Find(pid, time_ns).parent;
+  const Process& before = Find(pid, time_ns);
   Process& program = Begin(pid, time_ns);
-  program.parent = parent;
+  program.parent = before.parent;
+  program.look_for_end_ns = before.look_for_end_ns;
   program.has_older_mappings = false;
 }
 
@@ -42,15 +46,13 @@ void ProcessTable::OnMmap(uint32_t pid, const MappedRange& range, uint64_t time_
 
 void ProcessTable::OnMainThreadExit(uint32_t pid) {
   const auto history = histories_.find(pid);
-  if (history != histories_.end()) history->second.back().main_thread_exited = true;
+  if (history != histories_.end()) history->second.back().look_for_end_ns = 0;
 }
 
 void ProcessTable::OnLoss(uint64_t time_ns) {
   for (auto& [pid, history] : histories_) {
     const Process& before = history.back();
-    Process& after = Begin(pid, std::max(time_ns, before.began_ns));
-    after.parent = before.parent;
-    after.main_thread_exited = true;  // Its exit may be among the lost records.
+    Begin(pid, std::max(time_ns, before.began_ns)).parent = before.parent;
   }
 }
 
@@ -60,7 +62,9 @@ std::vector<MappedRange> ProcessTable::ReadMappings(const Process& process) cons
   return ParseExecutableRanges(ReadFile(*folder + "/maps").value_or(""));
 }
 
+// Other threads may outlive the main one, and the record of an exit may be lost or already past.
 void ProcessTable::ForgetBefore(uint64_t time_ns) {
+  constexpr uint64_t kBetweenLooksNs = 30 * kNsPerSecond;
   for (auto entry = histories_.begin(); entry != histories_.end();) {
     std::list<Process>& history = entry->second;
     while (history.size() > 1 && std::next(history.begin())->began_ns < time_ns)
@@ -71,8 +75,11 @@ void ProcessTable::ForgetBefore(uint64_t time_ns) {
       histories_.erase(entry++);
       continue;
     }
-    if (latest.main_thread_exited && latest.found_gone_ns == 0 && !proc_.LiveFolder(latest.pid)) {
-      latest.found_gone_ns = MonotonicNs();
+    if (latest.found_gone_ns == 0 && latest.look_for_end_ns <= time_ns) {
+      latest.look_for_end_ns = time_ns + kBetweenLooksNs;
+      // Asking /proc for what is not there costs ten times as much.
+      const bool has_no_pid = kill(static_cast<pid_t>(latest.pid), 0) != 0 && errno == ESRCH;
+      if (has_no_pid || !proc_.LiveFolder(latest.pid)) latest.found_gone_ns = MonotonicNs();
     }
     ++entry;
   }

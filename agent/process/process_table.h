@@ -16,8 +16,8 @@ struct Process {
   uint32_t parent = 0;  // 0 if we did not see the fork.
   uint64_t began_ns = 0;
   bool began_with_fork = false;
-  bool superseded = false;  // /proc no longer shows this one.
-  bool main_thread_exited = false;
+  bool superseded = false;       // /proc no longer shows this one.
+  uint64_t look_for_end_ns = 0;  // When /proc is next asked whether it has ended.
   uint64_t found_gone_ns = 0;
   bool has_older_mappings = true;  // That no record has told us of.
   AddressSpace space;
@@ -44,6 +44,7 @@ class ProcessTable {
 
   // No sample from before this time is left to ask.
   void ForgetBefore(uint64_t time_ns);
+  size_t size() const { return histories_.size(); }
 
  private:
   Process& Begin(uint32_t pid, uint64_t time_ns);

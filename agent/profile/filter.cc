@@ -56,8 +56,7 @@ absl::StatusOr<SampleFilter> SampleFilter::Make(const std::string& comm_glob, St
 
 bool SampleFilter::Keeps(const Task& task) const {
   return (comm_.empty() || task.comm == comm_ || MatchesGlob(comm_, task.comm)) &&
-         (cgroup_.empty() || absl::StartsWith(task.cgroup + "/", cgroup_) ||
-          (task.cgroup == "/" && cgroup_ == "/"));
+         (cgroup_.empty() || absl::StartsWith(task.cgroup + "/", cgroup_));
 }
 
 std::vector<bool> SampleFilter::StacksInFocus(const Profile& profile) const {

@@ -155,9 +155,22 @@ std::vector<const Event*> ColumnsOf(const Profile& profile) {
   return columns;
 }
 
+size_t Columns::PlaceOf(EvselId id) const {
+  return std::partition_point(weights_.begin(), weights_.end(),
+                              [&](const auto& entry) { return entry.first < id; }) -
+         weights_.begin();
+}
+
+void Columns::Add(EvselId id, const Weight& weight) {
+  const size_t place = PlaceOf(id);
+  if (place == weights_.size() || weights_[place].first != id)
+    weights_.insert(weights_.begin() + place, {id, {}});
+  weights_[place].second += weight;
+}
+
 Weight Columns::operator[](EvselId id) const {
-  const auto entry = weights_.find(id);
-  return entry == weights_.end() ? Weight{} : entry->second;
+  const size_t place = PlaceOf(id);
+  return place < weights_.size() && weights_[place].first == id ? weights_[place].second : Weight{};
 }
 
 uint64_t Columns::ValueOf(const std::vector<EvselId>& ids) const {

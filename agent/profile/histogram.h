@@ -24,16 +24,18 @@ std::vector<const Event*> ColumnsOf(const Profile& profile);
 // A weight for each evsel id. An event that is absent has none.
 class Columns {
  public:
-  void Add(EvselId id, const Weight& weight) { weights_[id] += weight; }
+  void Add(EvselId id, const Weight& weight);
   void Add(const Columns& other) {
     for (const auto& [id, weight] : other.weights_) Add(id, weight);
   }
   Weight operator[](EvselId id) const;
   uint64_t ValueOf(const std::vector<EvselId>& ids) const;
-  const auto& all() const { return weights_; }
+  bool empty() const { return weights_.empty(); }
 
  private:
-  std::map<EvselId, Weight> weights_;
+  size_t PlaceOf(EvselId id) const;
+
+  absl::InlinedVector<std::pair<EvselId, Weight>, 2> weights_;  // By id.
 };
 
 struct HistogramRow {

@@ -39,11 +39,11 @@ std::vector<CodeName> NameAddresses(const Binary& binary, const std::vector<uint
     names = ReadDwarfLines(*dwarf, FindSharedDebugFile(binary, *dwarf).get(), addresses);
   }
 
-  const SymbolTable symbols = SymbolsOf(elf, debug_file.get());
+  const std::vector<std::string> symbols = SymbolsOf(elf, debug_file.get()).Find(addresses);
   PltNames stubs(elf);
   for (size_t index = 0; index < addresses.size(); ++index) {
-    std::string function = Demangle(stubs.TargetOf(addresses[index]));
-    function += function.empty() ? Demangle(symbols.Find(addresses[index])) : "@plt";
+    const std::string target = stubs.TargetOf(addresses[index]);
+    std::string function = target.empty() ? symbols[index] : Demangle(target) + "@plt";
     if (function.empty()) continue;
     if (names[index].empty()) names[index].emplace_back();
     names[index].front().function = std::move(function);

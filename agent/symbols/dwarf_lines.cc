@@ -8,6 +8,7 @@
 #include <elfutils/libdw.h>
 
 #include "agent/base/byte_reader.h"
+#include "agent/base/gzip.h"
 #include "agent/base/isolated.h"
 #include "agent/symbols/demangle.h"
 
@@ -115,15 +116,39 @@ class DwarfReader {
   Dwarf_Files* files_ = nullptr;
 };
 
-// The process ends soon after, so nothing here is freed. libdw would inflate every section.
+// libdw would do it with zlib, which takes three times as long.
+bool Inflate(Elf_Scn* section) {
+  GElf_Chdr header{};
+  Elf_Data* data = elf_getdata(section, nullptr);
+  if (gelf_getchdr(section, &header) == nullptr || header.ch_type != ELFCOMPRESS_ZLIB) return false;
+  auto plain = std::make_unique_for_overwrite<char[]>(header.ch_size);
+  if (!InflateInto(StringView(static_cast<char*>(data->d_buf), data->d_size).substr(sizeof(header)),
+                   {plain.get(), header.ch_size}))
+    return false;
+  *data = {.d_buf = plain.release(),
+           .d_type = ELF_T_BYTE,
+           .d_version = EV_CURRENT,
+           .d_size = header.ch_size,
+           .d_align = 1};
+  return true;
+}
+
+// The process ends soon after, so nothing here is freed.
 Dwarf* OpenDwarf(const ElfFile& file) {
+  constexpr std::array<StringView, 4> kUnused = {".debug_loc", ".debug_loclists", ".debug_macro",
+                                                 ".debug_frame"};
   Elf* elf = elf_begin(file.fd().get(), ELF_C_READ_MMAP_PRIVATE, nullptr);
-  for (const char* unused : {".debug_loc", ".debug_loclists", ".debug_macro", ".debug_frame"}) {
-    const Section* section = file.FindSection(unused);
-    if (section == nullptr) continue;
-    GElf_Shdr hidden = section->header;
-    hidden.sh_type = SHT_NOBITS;
-    gelf_update_shdr(elf_getscn(elf, section - file.sections().data()), &hidden);
+  for (const Section& section : file.sections()) {
+    Elf_Scn* stored = elf_getscn(elf, &section - file.sections().data());
+    GElf_Shdr header = section.header;
+    if (std::find(kUnused.begin(), kUnused.end(), section.name) != kUnused.end()) {
+      header.sh_type = SHT_NOBITS;
+    } else if ((header.sh_flags & SHF_COMPRESSED) != 0 && file.is_64_bit() && Inflate(stored)) {
+      header.sh_flags &= ~uint64_t{SHF_COMPRESSED};
+    } else {
+      continue;
+    }
+    gelf_update_shdr(stored, &header);
   }
   return elf == nullptr ? nullptr : dwarf_begin_elf(elf, DWARF_C_READ, nullptr);
 }

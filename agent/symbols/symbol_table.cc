@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "agent/symbols/demangle.h"
+
 namespace pmuagent {
 namespace {
 
@@ -63,9 +65,17 @@ auto SymbolTable::Holder(uint64_t address) const -> std::vector<Entry>::const_it
   return nearest_has_size ? entries_.end() : after - 1;
 }
 
-std::string SymbolTable::Find(uint64_t address) const {
-  const auto holder = Holder(address);
-  return holder == entries_.end() ? "" : BestAlias(holder, address);
+std::vector<std::string> SymbolTable::Find(const std::vector<uint64_t>& addresses) const {
+  std::vector<std::string> names;
+  names.reserve(addresses.size());
+  Aliases previous;
+  for (const uint64_t address : addresses) {
+    Aliases aliases = AliasesAround(address);
+    names.push_back(!names.empty() && aliases == previous ? names.back()
+                                                          : Demangle(BestOf(aliases)));
+    previous = std::move(aliases);
+  }
+  return names;
 }
 
 std::optional<std::pair<uint64_t, uint64_t>> SymbolTable::ExtentAround(uint64_t address) const {
@@ -76,14 +86,22 @@ std::optional<std::pair<uint64_t, uint64_t>> SymbolTable::ExtentAround(uint64_t 
   return std::pair(holder->start, end);
 }
 
-// `malloc`, not `__libc_malloc` or `__GI___libc_malloc`.
-std::string SymbolTable::BestAlias(std::vector<Entry>::const_iterator last,
-                                   uint64_t address) const {
-  std::optional<std::tuple<size_t, bool, size_t, std::string>> best;
+SymbolTable::Aliases SymbolTable::AliasesAround(uint64_t address) const {
+  Aliases aliases;
+  const auto last = Holder(address);
+  if (last == entries_.end()) return aliases;
   auto entry = last + 1;
   for (int steps = 0; steps < kMaxLookBack && entry != entries_.begin(); ++steps) {
     if ((--entry)->start != last->start) break;
-    if (address - entry->start >= entry->size) continue;
+    if (address - entry->start < entry->size) aliases.push_back(&*entry);
+  }
+  return aliases;
+}
+
+// `malloc`, not `__libc_malloc` or `__GI___libc_malloc`.
+std::string SymbolTable::BestOf(const Aliases& aliases) const {
+  std::optional<std::tuple<size_t, bool, size_t, std::string>> best;
+  for (const Entry* entry : aliases) {
     std::string name = readers_[entry->reader].NameAt(entry->name);
     name = name.substr(0, name.find('@'));  // A symbol version.
     const std::tuple rank(name.find_first_not_of('_'), entry->is_local, name.size(), name);

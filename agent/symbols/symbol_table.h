@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include <absl/container/inlined_vector.h>
+
 #include "agent/elf/elf_file.h"
 #include "agent/elf/symbol_reader.h"
 
@@ -14,10 +16,10 @@ class SymbolTable {
  public:
   explicit SymbolTable(const std::vector<const ElfFile*>& files);
 
-  // The mangled name of the function that holds the address; empty if no symbol provably does.
-  std::string Find(uint64_t address) const;
-
-  // The first address of that function, and the one after its last.
+  // The demangled name of the function that holds each address; empty if no symbol provably does.
+  // Neighbours in one function share the work.
+  std::vector<std::string> Find(const std::vector<uint64_t>& addresses) const;
+  // The first address of such a function, and the one after its last.
   std::optional<std::pair<uint64_t, uint64_t>> ExtentAround(uint64_t address) const;
 
  private:
@@ -32,7 +34,9 @@ class SymbolTable {
 
   void Add(const SymbolReader& reader, bool lists_every_function);
   std::vector<Entry>::const_iterator Holder(uint64_t address) const;
-  std::string BestAlias(std::vector<Entry>::const_iterator last, uint64_t address) const;
+  using Aliases = absl::InlinedVector<const Entry*, 4>;
+  Aliases AliasesAround(uint64_t address) const;
+  std::string BestOf(const Aliases& aliases) const;
 
   std::vector<SymbolReader> readers_;
   std::vector<Entry> entries_;  // By start.

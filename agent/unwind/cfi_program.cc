@@ -4,7 +4,8 @@
 
 #include <algorithm>
 #include <array>
-#include <vector>
+
+#include <absl/container/inlined_vector.h>
 
 #include "agent/base/byte_reader.h"
 #include "agent/unwind/cfi_expression.h"
@@ -219,7 +220,7 @@ class Interpreter {
   const RuleSink& sink_;
   FrameState state_;
   FrameState initial_;
-  std::vector<FrameState> remembered_;
+  absl::InlinedVector<FrameState, 2> remembered_;
 };
 
 }  // namespace

@@ -156,29 +156,27 @@ void CfiTable::SortIndex() {
   }
 }
 
-std::string CfiTable::Read(uint64_t offset, uint64_t count) const {
-  if (file_ == nullptr) return offset < content_.size() ? content_.substr(offset, count) : "";
+StringView CfiTable::Read(uint64_t offset, uint64_t count) const {
   constexpr uint64_t kBlockBytes = 4096;
-  if (count > kBlockBytes) return ReadAt(*file_, file_offset_ + offset, count);
+  if (file_ == nullptr)
+    return offset < content_.size() ? StringView(content_).substr(offset, count) : "";
   if (count > block_.size() || offset - block_offset_ > block_.size() - count) {
-    block_ = ReadAt(*file_, file_offset_ + offset, kBlockBytes);
+    block_ = ReadAt(*file_, file_offset_ + offset, std::max(count, kBlockBytes));
     block_offset_ = offset;
   }
-  return block_.substr(offset - block_offset_, count);
+  return StringView(block_).substr(offset - block_offset_, count);
 }
 
-std::string CfiTable::ReadEntry(uint64_t offset, uint64_t most_bytes) const {
-  std::string entry = Read(offset, 256);  // Enough for most.
-  ByteReader reader(entry);
+StringView CfiTable::ReadEntry(uint64_t offset, uint64_t most_bytes) const {
+  constexpr uint64_t kLongestHeaderBytes = 20;
+  ByteReader reader(Read(offset, kLongestHeaderBytes));
   const uint64_t total_bytes = ReadHeader(reader, is_eh_frame_).total_bytes;
-  if (total_bytes > most_bytes) return "";
-  if (total_bytes > entry.size()) entry = Read(offset, total_bytes);
-  entry.resize(entry.size() < total_bytes ? 0 : total_bytes);
-  return entry;
+  const StringView entry = total_bytes <= most_bytes ? Read(offset, total_bytes) : "";
+  return entry.size() == total_bytes ? entry : "";
 }
 
 std::optional<CfiTable::Fde> CfiTable::ReadFde(uint64_t offset) const {
-  const std::string entry = ReadEntry(offset, kMaxEntryBytes);
+  const StringView entry = ReadEntry(offset, kMaxEntryBytes);
   ByteReader reader(entry);
   const EntryHeader header = ReadHeader(reader, is_eh_frame_);
   if (!reader.ok() || header.is_cie) return std::nullopt;
@@ -186,15 +184,18 @@ std::optional<CfiTable::Fde> CfiTable::ReadFde(uint64_t offset) const {
   if (cies_.size() >= kMaxCachedCies) cies_.clear();
   const auto [cached, added] = cies_.try_emplace(cie_offset);
   std::optional<Cie>& cie = cached->second;
-  if (added) cie = ParseCie(ReadEntry(cie_offset, kMaxCieBytes), is_eh_frame_);
+  if (added) {
+    cie = ParseCie(ReadEntry(cie_offset, kMaxCieBytes), is_eh_frame_);
+    reader = ByteReader(ReadEntry(offset, kMaxEntryBytes), reader.position());
+  }
   if (!cie) return std::nullopt;
 
   Fde fde{.cie = &*cie, .total_bytes = entry.size()};
   fde.range.start = ReadPointer(reader, cie->pointer_encoding, address_ + offset);
   fde.range.end = fde.range.start + ReadPointer(reader, cie->pointer_encoding & 0x0f, 0);
   if (cie->has_augmentation_data) reader.Bytes(reader.Uleb());
-  fde.instructions = std::string(reader.Bytes(reader.remaining()));
-  return reader.ok() ? std::optional(std::move(fde)) : std::nullopt;
+  fde.instructions = reader.Bytes(reader.remaining());
+  return reader.ok() ? std::optional(fde) : std::nullopt;
 }
 
 std::vector<CfiTable::IndexEntry>::const_iterator CfiTable::FirstAfter(uint64_t address) const {

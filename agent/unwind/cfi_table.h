@@ -35,7 +35,7 @@ class CfiTable {
   struct Fde {
     const Cie* cie;
     AddressRange range;
-    std::string instructions;
+    StringView instructions;
     size_t total_bytes;
   };
 
@@ -44,8 +44,9 @@ class CfiTable {
   void BuildIndex();
   void SortIndex();
   std::vector<IndexEntry>::const_iterator FirstAfter(uint64_t address) const;
-  std::string Read(uint64_t offset, uint64_t count) const;
-  std::string ReadEntry(uint64_t offset, uint64_t most_bytes) const;
+  // What these three return holds until the next call of any of them.
+  StringView Read(uint64_t offset, uint64_t count) const;
+  StringView ReadEntry(uint64_t offset, uint64_t most_bytes) const;
   std::optional<Fde> ReadFde(uint64_t offset) const;
 
   bool is_eh_frame_ = true;

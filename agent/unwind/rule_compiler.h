@@ -8,14 +8,9 @@
 #include "agent/elf/binary.h"
 #include "agent/elf/go_table.h"
 #include "agent/unwind/cfi_table.h"
+#include "agent/unwind/rule_canvas.h"
 
 namespace pmuagent {
-
-// A chunk's rows and rules, laid out as pa_chunk describes.
-struct CompiledChunk {
-  uint32_t row_count = 0;
-  std::vector<uint64_t> words;
-};
 
 // Turns whatever a binary has to say about its frames into rules, a chunk at a time.
 class RuleCompiler {
@@ -33,6 +28,7 @@ class RuleCompiler {
   std::optional<CfiTable> debug_frame_;
   std::optional<GoTable> go_;
   bool infers_rules_ = false;
+  bool may_be_c_library_ = true;
 };
 
 }  // namespace pmuagent

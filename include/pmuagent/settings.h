@@ -73,4 +73,5 @@ struct pa_state {
   __u64 files_withdrawn;
   __u64 traces_calls;
   __u64 waits_without_room;
+  char kernel_name[600];  // The longest symbol and the longest module.
 };

@@ -152,7 +152,7 @@ TEST(Retirement, WithdrawsAWindowBeforeItDrops) {
   EXPECT_THAT(retirement.Judge({2, 3, 4, 5}, {}, 0).withdrawn, ElementsAre());
   EXPECT_THAT(retirement.Judge({2, 3, 4, 5}, {2}, later).withdrawn,
               testing::UnorderedElementsAre(3, 4, 5));
-  EXPECT_TRUE(retirement.Revive(3));
+  retirement.Revive(3);
   EXPECT_THAT(retirement.Judge({2, 3, 4, 5}, {4}, later).dropped, ElementsAre(5));
 }
 

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "agent/base/clock.h"
+
 namespace pmuagent {
 namespace {
 
@@ -23,6 +25,15 @@ TEST(ProcessTable, ASampleSeesWhatWasMappedAtItsTime) {
   EXPECT_EQ(at(8, 155, 35), "old");
   EXPECT_EQ(at(8, 155, 45), "none");
   EXPECT_EQ(at(7, 155, 55), "none");
+}
+
+TEST(ProcessTable, ForgetsAProcessThatWasAskedForAfterItsEnd) {
+  const ProcFs proc("/proc");
+  ProcessTable table(proc);
+  table.Find(getpid(), 10);
+  table.Find(5'000'000, 10);  // Beyond the kernel's highest pid.
+  for (int round = 0; round < 2; ++round) table.ForgetBefore(MonotonicNs() + 1);
+  EXPECT_EQ(table.size(), 1);
 }
 
 }  // namespace

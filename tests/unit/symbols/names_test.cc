@@ -2,8 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include "agent/base/files.h"
 #include "agent/symbols/demangle.h"
-#include "agent/symbols/kernel_symbols.h"
+#include "agent/symbols/kernel_names.h"
 #include "agent/symbols/perf_map.h"
 
 namespace pmuagent {
@@ -34,17 +35,26 @@ TEST(PerfMap, FollowsAFileThatIsRewrittenAndKeepsToItsBudget) {
   unlink(path.c_str());
 }
 
-TEST(KernelSymbols, ANameIsGivenOnlyInsideItsOwner) {
-  std::istringstream kallsyms("1000 T first\n2000 T _etext\n9000 t mount\t[ext4]\n");
-  KernelSymbols symbols(kallsyms, "ext4 256 1 - Live 0x9000\n");
-  symbols.Add({{0xa000, 16, "bpf_prog_x"}});
-  EXPECT_TRUE(symbols.Serves(0, UINT64_MAX, "ext4 256 7 - Live 0x9000\n"));
-  EXPECT_FALSE(symbols.Serves(0, UINT64_MAX, "xfs 256 1 - Live 0x9000\n"));
-  EXPECT_EQ(symbols.Find(0x1fff).function, "first");
-  EXPECT_EQ(symbols.Find(0x2001).function, "");
-  EXPECT_EQ(symbols.Find(0x90ff).module, "[ext4]");
-  EXPECT_EQ(symbols.Find(0x9100).function, "");
-  EXPECT_EQ(symbols.Find(0xa00f).function, "bpf_prog_x");
+TEST(KernelNames, ComeFromTheKernelUnlessItHidesThemOrTheCodeHasGone) {
+  const std::map<uint64_t, std::string> printed = {
+      {1, "bpf_prog_put"}, {2, "mount [ext4]"}, {3, "0x3"}, {4, "bpf_prog_0123456789abcdef_stays"},
+      {16, "successor"},   {24, "successor"}};
+  const auto name = [&](const char* kallsyms, uint64_t address) {
+    const Fd file = MemoryFile(kallsyms);
+    const KernelName found =
+        KernelNames(file.Path(), [&](uint64_t wanted) { return printed.at(wanted); },
+                    {{16, 16, "gone"}, {24, 8, "also_gone"}})
+            .Find(address);
+    return found.function + found.module;
+  };
+  const char* shown = "0000 A fixed_percpu_data\nff00 T _text\n";
+  EXPECT_EQ(name(shown, 1), "bpf_prog_put[kernel]");
+  EXPECT_EQ(name(shown, 2), "mount[ext4]");
+  EXPECT_EQ(name(shown, 3), "[kernel]");
+  EXPECT_EQ(name(shown, 4), "bpf_prog_0123456789abcdef_stays[bpf]");
+  EXPECT_EQ(name(shown, 16), "gone[bpf]");
+  EXPECT_EQ(name(shown, 24), "[bpf]");
+  EXPECT_EQ(name("0000 T _text\n", 1), "[kernel]");
 }
 
 }  // namespace
