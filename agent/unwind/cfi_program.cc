@@ -175,18 +175,18 @@ class Interpreter {
 
   void AdvanceTo(uint64_t target) {
     const uint64_t end = std::min(target, wanted_.end);
-    for (uint64_t pc = std::max(location_, wanted_.start); pc < end;) {
-      const ReducedExpression cfa = state_.cfa_expression.empty()
-                                        ? ReducedExpression{state_.cfa}
-                                        : ReduceExpression(state_.cfa_expression, pc, false);
+    const uint64_t start = std::max(std::exchange(location_, target), wanted_.start);
+    if (start < end && state_.cfa_expression.empty())
+      return sink_({start, end}, ToRule(&state_.cfa));
+    for (uint64_t pc = start; pc < end;) {
+      const ReducedExpression cfa = ReduceExpression(state_.cfa_expression, pc, false);
       const uint64_t until = cfa.depends_on_pc ? pc + 1 : end;
-      sink_({pc, until}, ToRule(cfa.form));
+      sink_({pc, until}, ToRule(cfa.form ? &*cfa.form : nullptr));
       pc = until;
     }
-    location_ = target;
   }
 
-  pa_rule ToRule(const std::optional<LinearForm>& cfa) const {
+  pa_rule ToRule(const LinearForm* cfa) const {
     if (cie_.is_signal_frame) return {.kind = PA_RULE_SIGNAL};
     int32_t return_address = state_.places[Column(cie_.return_register)];
     if (return_address == kUndefined) return {.kind = PA_RULE_FIRST_FRAME};
@@ -195,23 +195,24 @@ class Interpreter {
     }
     // Where the caller's stack pointer is not the CFA, as in longjmp, the frame is being left.
     const bool moves_stack = pa_place_kind_of(state_.places[PA_REG_SP]) == PA_PLACE_REGISTER;
-    if (!cfa || cfa->base < 0 || cfa->base >= PA_GENERAL_REGISTERS || cfa->scale > UINT8_MAX ||
-        !FitsBits(cfa->offset, 32) || !FitsBits(cfa->addend, 32) || moves_stack ||
-        return_address == PA_PLACE_UNCHANGED || return_address == PA_PLACE_LOST) {
+    if (cfa == nullptr || cfa->base < 0 || cfa->base >= PA_GENERAL_REGISTERS ||
+        cfa->scale > UINT8_MAX || !FitsBits(cfa->offset, 32) || !FitsBits(cfa->addend, 32) ||
+        moves_stack || return_address == PA_PLACE_UNCHANGED || return_address == PA_PLACE_LOST) {
       return {.kind = PA_RULE_UNSUPPORTED};
     }
-    pa_rule rule{.kind = static_cast<uint8_t>(cfa->indirect ? PA_RULE_INDIRECT : PA_RULE_DIRECT),
-                 .cfa_base = static_cast<uint8_t>(cfa->base),
-                 .cfa_index = static_cast<uint8_t>(std::max(cfa->index, 0)),
-                 .cfa_scale = static_cast<uint8_t>(cfa->scale),
-                 .cfa_offset = static_cast<int32_t>(cfa->offset),
-                 .cfa_addend = static_cast<int32_t>(cfa->addend),
-                 .return_address = return_address};
-    for (int index = 0; index < PA_TRACKED_REGISTERS; ++index) {
+    const auto saved = [&](int index) -> int32_t {
       const int32_t place = state_.places[pa_tracked_register(index)];
-      rule.saved[index] = place == kUndefined ? PA_PLACE_LOST : place;
-    }
-    return rule;
+      return place == kUndefined ? PA_PLACE_LOST : place;
+    };
+    static_assert(PA_TRACKED_REGISTERS == 6);
+    return {.kind = static_cast<uint8_t>(cfa->indirect ? PA_RULE_INDIRECT : PA_RULE_DIRECT),
+            .cfa_base = static_cast<uint8_t>(cfa->base),
+            .cfa_index = static_cast<uint8_t>(std::max(cfa->index, 0)),
+            .cfa_scale = static_cast<uint8_t>(cfa->scale),
+            .cfa_offset = static_cast<int32_t>(cfa->offset),
+            .cfa_addend = static_cast<int32_t>(cfa->addend),
+            .return_address = return_address,
+            .saved = {saved(0), saved(1), saved(2), saved(3), saved(4), saved(5)}};
   }
 
   const Cie& cie_;

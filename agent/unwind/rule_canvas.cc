@@ -16,7 +16,7 @@ uint64_t BitsUpTo(uint64_t position) { return UINT64_MAX >> (63 - position % 64)
 }  // namespace
 
 RuleCanvas::RuleCanvas() {
-  Mark(0, NumberOf({.kind = PA_RULE_NONE}));
+  Mark(0, LookUp(std::bit_cast<RuleWords>(pa_rule{.kind = PA_RULE_NONE})));
   NumberOf({.kind = PA_RULE_UNSUPPORTED});
 }
 
@@ -85,7 +85,10 @@ uint16_t RuleCanvas::NumberOf(const pa_rule& rule) {
   uint16_t& guess = guesses_[((words[0] + words[2] * 31 + words[3] * 961 + words[4] * 29791) *
                               0x9e3779b97f4a7c15) >>
                              56];
-  return guess < rules_.size() && rules_[guess] == words ? guess : guess = LookUp(words);
+  uint64_t difference = 0;
+  for (size_t index = 0; index < words.size(); ++index)
+    difference |= rules_[guess][index] ^ words[index];
+  return difference == 0 ? guess : guess = LookUp(words);
 }
 
 uint16_t RuleCanvas::LookUp(const RuleWords& words) {
