@@ -73,4 +73,16 @@ void ChooseTracepointHooks(std::vector<Group>& groups) {
   }
 }
 
+std::set<EvselId> EventsWithHooks(const std::vector<Group>& groups) {
+  std::set<EvselId> ids;
+  for (const Group& group : groups) {
+    for (const Evsel& member : group.members) {
+      const Evsel& trigger =
+          RoleOf(group, member) == Role::kReadByLeader ? *SamplingLeader(group) : member;
+      if (trigger.hook != Hook::kNone) ids.insert(member.id);
+    }
+  }
+  return ids;
+}
+
 }  // namespace pmuagent

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,5 +16,8 @@ bool HasRawTracepoint(const std::string& name);
 // Moves each tracepoint that samples to a raw tracepoint where it can, and makes the others plain
 // counters.
 void ChooseTracepointHooks(std::vector<Group>& groups);
+
+// Those whose stacks are taken inside a hook.
+std::set<EvselId> EventsWithHooks(const std::vector<Group>& groups);
 
 }  // namespace pmuagent

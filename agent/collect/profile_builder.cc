@@ -124,6 +124,27 @@ void AddStacks(const RawProfile& raw, const NameSources& sources, Profile& profi
 
 }  // namespace
 
+void SettleSamples(const RawProfile& raw, const ScaleFactors& factors, bool is_window,
+                   std::vector<Event>& events) {
+  std::map<EvselId, Weight> received;
+  for (const auto& [key, weight] : raw.sums) received[std::get<3>(key)] += weight;
+  for (Event& event : events) {
+    const uint64_t open_waits = raw.open_waits[event.id].value;
+    event.books += {.total = open_waits, .attributed = open_waits};
+    event.scaled_total += open_waits;
+    event.samples = received[event.id].samples;
+    for (const auto& [key, weight] : raw.without_room) {
+      if (key.second != event.id) continue;
+      event.books += {.attributed = -weight.value, .lost = weight.value};
+      event.scaled_lost += ScaleUp(weight.value, FactorOf(factors, key.first, event.id));
+    }
+    if (!is_window) continue;
+    // The books are read a moment after the drain. A sample from between is the next window's.
+    const uint64_t on_its_way = event.books.attributed - received[event.id].value;
+    event.books += {.attributed = -on_its_way, .unsampled = static_cast<int64_t>(on_its_way)};
+  }
+}
+
 void BuildProfile(const RawProfile& raw, const ScaleFactors& factors, const NameSources& sources,
                   Profile& profile) {
   AddStacks(raw, sources, profile);

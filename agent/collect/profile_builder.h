@@ -23,6 +23,10 @@ struct NameSources {
   NamingOptions options;
 };
 
+// Enters in the books what only the agent knows: open waits, and counts that it had no room for.
+void SettleSamples(const RawProfile& raw, const ScaleFactors& factors, bool is_window,
+                   std::vector<Event>& events);
+
 // Names every distinct frame, and fills in the profile's stacks, tasks and scaled samples.
 void BuildProfile(const RawProfile& raw, const ScaleFactors& factors, const NameSources& sources,
                   Profile& profile);

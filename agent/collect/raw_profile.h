@@ -11,7 +11,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "agent/base/interner.h"
-#include "agent/profile/profile.h"
+#include "agent/profile/histogram.h"
 #include "pmuagent/samples.h"
 
 namespace pmuagent {
@@ -75,7 +75,7 @@ struct RawProfile {
   };
 
   std::map<std::pair<uint32_t, uint64_t>, ExactProcess> exact;  // By pid and start time.
-  std::map<EvselId, Weight> open_waits;                         // No counter has these.
+  Columns open_waits;                                           // No counter has these.
   std::map<std::pair<uint32_t, EvselId>, Weight> without_room;  // By cpu and evsel.
   uint64_t bytes = 0;
   uint64_t most_bytes = UINT64_MAX;

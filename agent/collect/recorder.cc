@@ -8,71 +8,18 @@
 #include "agent/base/files.h"
 #include "agent/collect/call_histograms.h"
 #include "agent/collect/caveats.h"
+#include "agent/collect/hook_choice.h"
 #include "agent/collect/host_checks.h"
 #include "agent/collect/host_description.h"
 #include "agent/collect/memory_limit.h"
 #include "agent/collect/open_waits.h"
-#include "agent/collect/perf_event.h"
 #include "agent/collect/profile_builder.h"
+#include "agent/collect/run_checks.h"
 
 namespace pmuagent {
 namespace {
 
 constexpr uint64_t kHousekeepingNs = 250 * kNsPerMs;
-constexpr uint64_t kOwnDescriptors = 64;
-
-// Each counter may have a BPF link, and each CPU has a side-band event.
-uint64_t DescriptorsFor(const Plan& plan, size_t cpus) {
-  uint64_t count = kOwnDescriptors + cpus;
-  for (const Group& group : plan.groups) {
-    for (const Evsel& member : group.members)
-      count += member.cpus.size() * (member.can_sample ? 2 : 1);
-  }
-  return count;
-}
-
-SamplerNeeds NeedsOf(const std::vector<Group>& groups, const Sampling& usual) {
-  constexpr uint64_t kRateOfAPeriod = 4000;  // A guess, for sizing only.
-  SamplerNeeds needs;
-  for (const Group& group : groups) {
-    for (const Evsel& member : group.members) {
-      needs.settings.evsel_count = std::max(needs.settings.evsel_count, member.id + 1);
-      if (RoleOf(group, member) == Role::kCountsOnly) continue;
-      const Sampling sampling = SamplingOf(member, usual);
-      const uint64_t rate = member.IsClock()       ? kNsPerSecond / sampling.period
-                            : sampling.period != 0 ? kRateOfAPeriod
-                                                   : sampling.frequency;
-      needs.samples_per_second += rate * member.cpus.size();
-    }
-  }
-  return needs;
-}
-
-std::set<EvselId> EventsWithHooks(const std::vector<Group>& groups) {
-  std::set<EvselId> ids;
-  for (const Group& group : groups) {
-    for (const Evsel& member : group.members) {
-      const Evsel& trigger =
-          RoleOf(group, member) == Role::kReadByLeader ? *SamplingLeader(group) : member;
-      if (trigger.hook != Hook::kNone) ids.insert(member.id);
-    }
-  }
-  return ids;
-}
-
-absl::Status CheckRates(const Plan& plan, const Sampling& usual) {
-  const uint64_t limit = MaxSampleRate();
-  for (const Group& group : plan.groups) {
-    for (const Evsel& member : group.members) {
-      const uint64_t frequency = member.sample_freq != 0 ? member.sample_freq : usual.frequency;
-      if (frequency > limit && (member.sample_freq != 0 || usual.period == 0)) {
-        return UsageError(frequency, " Hz is above the kernel's limit of ", limit,
-                          "; sample less often, or raise kernel.perf_event_max_sample_rate");
-      }
-    }
-  }
-  return absl::OkStatus();
-}
 
 }  // namespace
 
@@ -88,33 +35,11 @@ absl::StatusOr<std::unique_ptr<Recorder>> Recorder::Open(const Machine& machine,
                                                          const RecordOptions& options) {
   RETURN_IF_ERROR(RaiseDescriptorLimit(DescriptorsFor(plan, machine.online().size())));
   ASSIGN_OR_RETURN(ProcFs proc, ProcFs::OfThisNamespace());
+  RETURN_IF_ERROR(CheckTarget(machine, proc, options));
   std::unique_ptr<Recorder> recorder(new Recorder(machine, options, std::move(proc)));
-  RETURN_IF_ERROR(recorder->CheckTarget());
   RETURN_IF_ERROR(recorder->Agree(plan));
   RETURN_IF_ERROR(recorder->LoadAndOpen());
   return recorder;
-}
-
-absl::Status Recorder::CheckTarget() const {
-  for (const uint32_t pid : options_.target.pids) {
-    const std::vector<std::string> process = proc_.StatusField(pid, "Tgid");
-    if (process.empty()) return UsageError("there is no process ", pid, "; check --pid with ps");
-    if (process.front() != absl::StrCat(pid)) {
-      return UsageError(pid, " is a thread of process ", process.front(), "; use --tid ", pid,
-                        " or --pid ", process.front());
-    }
-  }
-  for (const uint32_t tid : options_.target.tids) {
-    if (proc_.StatusField(tid, "Tgid").empty())
-      return UsageError("there is no thread ", tid, "; check --tid with ps -L");
-  }
-  if (!options_.cpus) return absl::OkStatus();
-  for (const int cpu : *options_.cpus) {
-    if (machine_.online().contains(cpu)) continue;
-    return UsageError("CPU ", cpu, " is not online; give --cpu some of ",
-                      FormatCpuMap(machine_.online()));
-  }
-  return absl::OkStatus();
 }
 
 absl::Status Recorder::Agree(const Plan& plan) {
@@ -248,7 +173,7 @@ absl::Status Recorder::TakeOpenWaits(bool counts) {
     if (!counts) return;
     FinishSample(sample, copy);
     for (const pa_delta& delta : std::span(sample.deltas, sample.delta_count))
-      raw_.open_waits[delta.evsel] += {delta.value, 1};
+      raw_.open_waits.Add(delta.evsel, {delta.value, 1});
   });
 }
 
@@ -325,26 +250,6 @@ absl::Status Recorder::Stop() {
   return Drain();
 }
 
-void Recorder::SettleSamples(const ScaleFactors& factors, std::vector<Event>& events) {
-  std::map<EvselId, Weight> received;
-  for (const auto& [key, weight] : raw_.sums) received[std::get<3>(key)] += weight;
-  for (Event& event : events) {
-    const uint64_t open_waits = raw_.open_waits[event.id].value;
-    event.books += {.total = open_waits, .attributed = open_waits};
-    event.scaled_total += open_waits;
-    event.samples = received[event.id].samples;
-    for (const auto& [key, weight] : raw_.without_room) {
-      if (key.second != event.id) continue;
-      event.books += {.attributed = -weight.value, .lost = weight.value};
-      event.scaled_lost += ScaleUp(weight.value, FactorOf(factors, key.first, event.id));
-    }
-    if (options_.window_ns == 0) continue;
-    // The books are read a moment after the drain. A sample from between is the next window's.
-    const uint64_t on_its_way = event.books.attributed - received[event.id].value;
-    event.books += {.attributed = -on_its_way, .unsampled = static_cast<int64_t>(on_its_way)};
-  }
-}
-
 AgentCounts Recorder::TakeAgentCounts() {
   AgentCounts counts = sampler_->Counts();
   counts.samples_finished_in_agent = misses_;
@@ -370,7 +275,7 @@ Profile Recorder::Finish() {
                   .warnings = agreement_.warnings};
   window_start_ns_ = window_end_ns_;
   const Settlement settlement = counters_->Settle(profile.events);
-  SettleSamples(settlement.factors, profile.events);
+  SettleSamples(raw_, settlement.factors, options_.window_ns != 0, profile.events);
   for (Event& event : profile.events) {
     event.duration_ns = event.Counted() ? profile.duration_ns : 0;
     event.has_exact &= event.Counted();

@@ -50,7 +50,6 @@ class Recorder {
 
  private:
   Recorder(const Machine& machine, const RecordOptions& options, ProcFs proc);
-  absl::Status CheckTarget() const;
   absl::Status Agree(const Plan& plan);
   absl::Status LoadAndOpen();
   absl::Status ReadMessages();
@@ -60,7 +59,6 @@ class Recorder {
   void BeginWindow();
   absl::Status KeepHouse();
   absl::Status TakeEverything();
-  void SettleSamples(const ScaleFactors& factors, std::vector<Event>& events);
   AgentCounts TakeAgentCounts();
 
   const Machine& machine_;

@@ -7,7 +7,6 @@
 #include <atomic>
 #include <bit>
 #include <cstdarg>
-#include <random>
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/strings/str_split.h>
@@ -15,7 +14,6 @@
 #include <bpf/libbpf.h>
 
 #include "agent/base/log.h"
-#include "agent/collect/comm_glob.h"
 #include "agent/collect/host_checks.h"
 #include "agent/unwind/rule_store.h"
 #include "sampler.skel.h"
@@ -23,7 +21,6 @@
 namespace pmuagent {
 namespace {
 
-constexpr uint32_t kWordsPerStack = 32;  // On average, for sizing.
 constexpr uint64_t kLongestReadNs = 20 * kNsPerMs;
 
 int LogLibbpf(libbpf_print_level level, const char* format, va_list arguments) {
@@ -43,15 +40,6 @@ absl::Status BpfFailure(StringView action, int error) {
 
 void SetBit(const SharedMemory& bits, uint32_t index) {
   __atomic_fetch_or(&bits.As<uint64_t>()[index / 64], uint64_t{1} << index % 64, __ATOMIC_SEQ_CST);
-}
-
-// Bits above those of the highest user address hold a pointer authentication code.
-uint64_t AddressMask() {
-#ifdef PA_ARM64
-  return std::bit_ceil(reinterpret_cast<uint64_t>(__builtin_frame_address(0))) - 1;
-#else
-  return UINT64_MAX;
-#endif
 }
 
 int RunNow(const bpf_program* program, uint64_t argument) {
@@ -99,46 +87,16 @@ Sampler::~Sampler() {
 }
 
 absl::Status Sampler::Configure(const RecordOptions& options, const SamplerNeeds& needs) {
-  const uint64_t samples_per_second = needs.samples_per_second;
   const int cpus = libbpf_num_possible_cpus();
   if (cpus <= 0) return SystemFailure("read /sys/devices/system/cpu/possible", -cpus);
   cpu_count_ = needs.cpu_count != 0 ? needs.cpu_count : cpus;
-  const Target& target = options.target;
-  const Capacities& sizes = options.capacities;
-  pa_settings& settings = bpf_->rodata->settings;
-  settings = needs.settings;
-  settings.only_listed_processes = target.command || !target.pids.empty();
-  settings.only_listed_threads = !target.tids.empty();
-  settings.workers_per_cpu = needs.programs.empty() ? 1 : PA_MAX_WORKERS_PER_CPU;
-  settings.measures_itself = options.window_ns != 0;
-  settings.keep_tid = options.keep_tid;
-  settings.frame_pointers_only = options.frame_pointers_only;
-  settings.hash_seed = std::random_device()();
-  settings.address_mask = AddressMask();
-  if (!target.comm.empty()) {
-    ASSIGN_OR_RETURN(settings.comm, CompileCommGlob(target.comm));
-  }
-  // Within limits, a second of samples fits in a buffer even if every one is different, and a
-  // twentieth of a second in the ring even if every one misses. Faults come in bursts, which the
-  // least size is for.
-  settings.sum_capacity = sizes.map_entries != 0
-                              ? sizes.map_entries
-                              : std::clamp<uint64_t>(samples_per_second, 4096, 32768);
-  settings.stack_word_capacity = settings.sum_capacity * kWordsPerStack;
-  settings.ring_bytes = std::bit_ceil(
-      sizes.ring_kib != 0 ? std::max<uint64_t>(uint64_t{sizes.ring_kib} << 10, getpagesize())
-                          : std::clamp<uint64_t>(samples_per_second * 2048, 4 << 20, 16 << 20));
+  ASSIGN_OR_RETURN(bpf_->rodata->settings, SettingsFor(options, needs, cpu_count_));
   bpf_->rodata->page_shift = std::countr_zero(static_cast<unsigned>(getpagesize()));
-
-  settings.rule_arena_words =
-      std::bit_ceil(std::max<uint64_t>(uint64_t{sizes.rules_kib} * 128, RuleStore::kMinArenaWords));
-  // The caches take about 1.5 MiB together, until there are so many that each has 1,024 rules.
-  settings.rule_cache_bits = std::clamp<int>(
-      15 - static_cast<int>(std::bit_width(cpu_count_ * settings.workers_per_cpu - 1)), 10, 13);
+  const pa_settings& settings = this->settings();
   SizeMaps();
   bpf_program__set_autoload(bpf_->progs.follow_fork, settings.only_listed_processes != 0 ||
                                                          settings.only_listed_threads != 0);
-  bpf_program__set_autoload(bpf_->progs.follow_exec, target.command);
+  bpf_program__set_autoload(bpf_->progs.follow_exec, options.target.command);
   for (const std::string& name : needs.programs) {
     bpf_program* program = bpf_object__find_program_by_name(bpf_->obj, name.c_str());
     bpf_program__set_autoload(program, true);

@@ -11,7 +11,7 @@
 #include "agent/base/fd.h"
 #include "agent/base/shared_memory.h"
 #include "agent/base/status.h"
-#include "agent/collect/options.h"
+#include "agent/collect/sampler_settings.h"
 #include "agent/events/evsel.h"
 #include "agent/profile/profile.h"
 #include "agent/unwind/stack_copy.h"
@@ -21,14 +21,6 @@ struct sampler_bpf;
 struct ring_buffer;
 
 namespace pmuagent {
-
-// What a run needs beyond what its options say.
-struct SamplerNeeds {
-  pa_settings settings{};  // The number of evsels, the cgroup, and those for hooks.
-  uint64_t samples_per_second = 0;
-  uint32_t cpu_count = 0;          // 0 for all that this host can have.
-  std::set<std::string> programs;  // Of those that are loaded only on demand.
-};
 
 // The loaded BPF programs and their maps. Nothing is pinned, so all of it ends with the process.
 class Sampler {

@@ -1,31 +1,24 @@
 #include "agent/fleet/spool.h"
 
 #include <fcntl.h>
-#include <re2/re2.h>
 #include <sys/file.h>
 
 #include <filesystem>
 
 #include <absl/strings/strip.h>
-#include <absl/time/time.h>
 
 #include "agent/base/files.h"
 #include "agent/formats/reading.h"
+#include "agent/formats/window_name.h"
 
 namespace pmuagent {
 namespace {
 
-constexpr char kEnding[] = ".pb.gz";
 constexpr char kUnsentPrefix[] = ".unsent-";
 constexpr char kTemporary[] = ".open-window";
 
 std::string MarkerOf(const std::string& name) {
-  return absl::StrCat(kUnsentPrefix, absl::StripSuffix(name, kEnding));
-}
-
-bool IsWindowName(const std::string& name) {
-  static const RE2 pattern(R"(\d{8}T\d{6}\.\d{6}Z\.pb\.gz)");
-  return RE2::FullMatch(name, pattern);
+  return absl::StrCat(kUnsentPrefix, absl::StripSuffix(name, kWindowEnding));
 }
 
 }  // namespace
@@ -59,7 +52,7 @@ void Spool::Survey() {
   const std::vector<std::string> names = ListDirectory(folder_.Path());
   for (const std::string& name : names) {
     struct stat status {};
-    if (!IsWindowName(name) ||
+    if (!StartOfWindowFile(name) ||
         fstatat(folder_.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0 ||
         !S_ISREG(status.st_mode))
       continue;
@@ -68,7 +61,7 @@ void Spool::Survey() {
   }
   for (StringView name : names) {
     if (!absl::ConsumePrefix(&name, kUnsentPrefix)) continue;
-    const auto window = windows_.find(absl::StrCat(name, kEnding));
+    const auto window = windows_.find(absl::StrCat(name, kWindowEnding));
     if (window == windows_.end()) {
       Remove(absl::StrCat(kUnsentPrefix, name));
     } else {
@@ -112,10 +105,7 @@ int Spool::Write(const std::string& name, StringView content, bool is_to_be_sent
 }
 
 absl::Status Spool::Add(uint64_t start_ns, StringView content, bool is_to_be_sent) {
-  const std::string name =
-      absl::FormatTime("%Y%m%dT%H%M%E6SZ", absl::FromUnixNanos(static_cast<int64_t>(start_ns)),
-                       absl::UTCTimeZone()) +
-      kEnding;
+  const std::string name = WindowFileName(start_ns);
   const std::lock_guard lock(mutex_);
   const auto less_this_window = [&](uint64_t bytes) {
     return bytes - std::min<uint64_t>(bytes, content.size());

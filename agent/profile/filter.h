@@ -21,11 +21,13 @@ struct TimeRange {
   bool by_middle = false;  // So that ranges which meet share no profile.
 
   bool is_everything() const { return since_ns == 0 && until_ns == UINT64_MAX; }
+  bool Overlaps(uint64_t start_ns, uint64_t end_ns) const {
+    return end_ns > since_ns && start_ns < until_ns;
+  }
   // Samples have no times of their own, so a profile that overlaps is taken whole.
   bool Takes(uint64_t start_ns, uint64_t end_ns) const {
     const uint64_t middle = start_ns / 2 + end_ns / 2;
-    return by_middle ? middle >= since_ns && middle < until_ns
-                     : end_ns > since_ns && start_ns < until_ns;
+    return by_middle ? middle >= since_ns && middle < until_ns : Overlaps(start_ns, end_ns);
   }
 };
 

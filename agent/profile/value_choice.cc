@@ -9,12 +9,10 @@
 namespace pmuagent {
 namespace {
 
-bool IsUsable(const Event& event) { return event.IsColumn(); }
-
 ValueChoice WithItsOtherPmus(const Event& chosen, const std::vector<Event>& events) {
   ValueChoice choice;
   for (const Event& event : events) {
-    if (event.origin != chosen.origin || !IsUsable(event)) continue;
+    if (event.origin != chosen.origin || !event.IsColumn()) continue;
     absl::StrAppend(&choice.name, choice.ids.empty() ? "" : " + ", event.name);
     choice.ids.push_back(event.id);
   }
@@ -23,9 +21,10 @@ ValueChoice WithItsOtherPmus(const Event& chosen, const std::vector<Event>& even
 
 ValueChoice FirstUsable(const std::vector<Event>& events) {
   auto first = std::find_if(events.begin(), events.end(), [](const Event& event) {
-    return IsUsable(event) && event.books.attributed + event.books.lost > 0;
+    return event.IsColumn() && event.books.attributed + event.books.lost > 0;
   });
-  if (first == events.end()) first = std::find_if(events.begin(), events.end(), IsUsable);
+  if (first == events.end())
+    first = std::find_if(events.begin(), events.end(), std::mem_fn(&Event::IsColumn));
   return first == events.end() ? ValueChoice{} : WithItsOtherPmus(*first, events);
 }
 
@@ -42,12 +41,12 @@ absl::StatusOr<ValueChoice> ChooseValue(const std::vector<Event>& events, String
   for (const Event& event : events) {
     const bool named = absl::EqualsIgnoreCase(event.name, wanted);
     const bool typed = absl::EqualsIgnoreCase(event.requested, wanted);
-    if (IsUsable(event)) {
+    if (event.IsColumn()) {
       if (named) return ValueChoice{event.name, {event.id}};
       usable.push_back(event.name);
     }
     if (!named && !typed && !absl::EqualsIgnoreCase(WithoutModifiers(event.name), wanted)) continue;
-    if (!IsUsable(event)) {
+    if (!event.IsColumn()) {
       cause = event.Counted() ? "it is only counted, and has no stacks" : "it did not count";
     } else if (typed && event.status == EventStatus::kSubstituted) {
       cause = absl::StrCat("it did not count, and ", event.name, " took its place");

@@ -11,11 +11,13 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/strip.h>
 
+#include "agent/base/clock.h"
 #include "agent/base/files.h"
 #include "agent/base/gzip.h"
 #include "agent/base/text.h"
 #include "agent/formats/folded_reader.h"
 #include "agent/formats/pprof_reader.h"
+#include "agent/formats/window_name.h"
 #include "agent/profile/merge.h"
 #include "agent/profile/names.h"
 #include "agent/report/gperftools_reader.h"
@@ -140,6 +142,7 @@ class Loader {
                         errno == ENOENT ? "; name a profile, or record one with -o FILE.pb.gz"
                                         : "; check its permissions");
     }
+    if (was_listed && IsWindowOfAnotherTime(path, file)) return absl::OkStatus();
     const absl::StatusOr<std::string> bytes = ReadLimited(file);
     absl::StatusOr<LoadedProfile> loaded = bytes.ok() ? ReadProfile(*bytes) : bytes.status();
     if (!loaded.ok()) return Refuse(path, loaded.status());
@@ -157,6 +160,19 @@ class Loader {
     ++merged_;
     const absl::Status added = merger_.Add(profile);
     return added.ok() ? added : UsageError("cannot add ", path, ": ", added.message());
+  }
+
+  // A spool holds thousands. Each is named by its start and was written after its end.
+  bool IsWindowOfAnotherTime(const std::string& path, const Fd& file) {
+    constexpr uint64_t kClockSlackNs = 60 * kNsPerSecond;
+    const std::optional<uint64_t> start_ns = StartOfWindowFile(std::string(BaseName(path)));
+    const uint64_t written_ns = ToNs(StatusOf(file).st_mtim);
+    if (!start_ns || written_ns < *start_ns ||
+        options_.times.Overlaps(*start_ns, written_ns + kClockSlackNs))
+      return false;
+    earliest_ns_ = std::min(earliest_ns_, *start_ns);
+    latest_ns_ = std::max(latest_ns_, *start_ns);
+    return true;
   }
 
   bool IsInTime(const Profile& profile) {

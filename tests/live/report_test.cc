@@ -73,6 +73,18 @@ TEST(Report, FiltersByTimeAndComparesWithoutPrivilege) {
   EXPECT_THAT(result.err, HasSubstr("no profile is from that time"));
 }
 
+TEST(Report, ATimeFilterReadsNoOtherWindowOfASpool) {
+  const Result result = Shell(R"(
+    pmuagent daemon --spool spool --interval 200ms -F 199 -e cpu-clock -- workload plain 500
+    old=spool/20200101T000000.000000Z.pb.gz; echo damaged >$old; touch -d 2020-01-01T00:01:00Z $old
+    pmuagent report spool --since 10m --format folded >recent; printf $?
+    pmuagent report spool --until 2020-01-01T00:00:30Z; printf $?
+    touch $old; pmuagent report spool --since 10m; printf $?
+    rm $old; pmuagent report spool --format folded | cmp - recent; printf $?)");
+  EXPECT_EQ(result.out, "0220");
+  EXPECT_THAT(result.err, ContainsRegex("cannot read spool/2020.*cannot read spool/2020"));
+}
+
 TEST(Report, ABadFileIsRefusedByNameAndNothingIsWritten) {
   const Result result =
       Shell(R"(mkdir in; cp $SOURCES/../fixtures/profiles/version-1.pb.gz in/a.pb.gz

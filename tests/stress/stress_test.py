@@ -2,6 +2,7 @@
 
 STRESS=short gives the form that CI runs. scripts/test gives it a pid namespace of its own.
 """
+import contextlib
 import gzip
 import json
 import os
@@ -114,7 +115,7 @@ class StressTest(unittest.TestCase):
                 descriptors.append(len(os.listdir(f"/proc/{agent.pid}/fd")))
             held = set()
             for path in pathlib.Path(f"/proc/{agent.pid}/fdinfo").iterdir():
-                if path.exists():
+                with contextlib.suppress(OSError):
                     held.update(re.findall(r"^(map|prog|link)_id:\s+(\d+)", path.read_text(), re.M))
         for name, values, slack in (("MB", megabytes, 4), ("descriptors", descriptors, 60)):
             middle, last = statistics.median(values[15:22]), statistics.median(values[23:])

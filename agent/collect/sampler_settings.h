@@ -1,0 +1,28 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "agent/collect/options.h"
+#include "agent/events/evsel.h"
+#include "pmuagent/settings.h"
+
+namespace pmuagent {
+
+// What a run needs beyond what its options say.
+struct SamplerNeeds {
+  pa_settings settings{};  // The number of evsels, the cgroup, and those for hooks.
+  uint64_t samples_per_second = 0;
+  uint32_t cpu_count = 0;          // 0 for all that this host can have.
+  std::set<std::string> programs;  // Of those that are loaded only on demand.
+};
+
+// Before the cgroup and the hooks have added theirs.
+SamplerNeeds NeedsOf(const std::vector<Group>& groups, const Sampling& usual);
+
+// What the BPF programs are loaded with, the sizes of their maps included.
+absl::StatusOr<pa_settings> SettingsFor(const RecordOptions& options, const SamplerNeeds& needs,
+                                        uint32_t cpu_count);
+
+}  // namespace pmuagent
