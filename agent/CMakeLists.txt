@@ -20,7 +20,7 @@ pmuagent_folder(elf USES base
 pmuagent_folder(process USES elf)
 pmuagent_folder(unwind USES elf process)
 pmuagent_folder(symbols USES elf process
-  LIBRARIES ${iberty_LIBRARY})
+  LIBRARIES ${iberty_LIBRARY} ${re2_LIBRARY})
 pmuagent_folder(profile USES events
   LIBRARIES ${re2_LIBRARY})
 pmuagent_folder(collect USES events profile symbols unwind

@@ -50,7 +50,7 @@ PA_INLINE struct cgroup* cgroup_of(struct task_struct* thread) {
 VERIFIED_ALONE int is_under_target_cgroup(__u64 thread) {
   struct cgroup* cgroup = cgroup_of((void*)thread);
   for (int depth = 0; depth < MAX_CGROUP_DEPTH && cgroup; depth++) {
-    if (BPF_CORE_READ(cgroup, kn, id) == settings.only_cgroup) return true;
+    if (BPF_CORE_READ(cgroup, kn, id) == state.target_cgroup) return true;
     cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
   }
   return false;
@@ -88,7 +88,7 @@ VERIFIED_ALONE int classify_task(struct pa_task* task, __u64 address) {
   if (settings.only_listed_threads && !is_listed(&listed_threads, visible_id(thread))) {
     return TASK_FILTERED;
   }
-  if (settings.only_cgroup && !is_under_target_cgroup(address)) return TASK_FILTERED;
+  if (settings.only_one_cgroup && !is_under_target_cgroup(address)) return TASK_FILTERED;
   name_task(thread, task);
   if (settings.comm.final_state && !pa_glob_matches(&settings.comm, task->comm)) {
     return TASK_FILTERED;

@@ -141,10 +141,10 @@ absl::StatusOr<int> DaemonCommand(std::vector<std::string> words) {
   FleetSettings& settings = arguments.settings;
   OptionParser line("pmuagent daemon",
                     "Profiles for ever, and writes a pprof file for each window.");
-  line.ConfigFile();
+  line.ConfigFile(arguments.labels_of_file);
   line.app()
       .add_flag("--check-config", arguments.check_config,
-                "Check the options, and exit. Needs no privilege")
+                "Check the options against this host, and exit")
       ->configurable(false);
   line.Group("Windows");
   line.Option("--interval", arguments.interval, "TIME", "The length of a window. Default 60s");
@@ -205,7 +205,8 @@ absl::StatusOr<int> Report(std::vector<std::string> words) {
   line.Option("--cgroup", arguments.cgroup, "PATH", "Only this cgroup and its descendants");
   line.Option("--focus", arguments.focus, "REGEX", "Only stacks with a frame that matches");
   line.Group("What to compare with");
-  line.Option("--base", arguments.base, "FILE_OR_DIR", "Show the change from these, per second");
+  line.Option("--base", arguments.base, "FILE_OR_DIR",
+              "Show the change from this, per second. Repeatable");
   line.Option("--base-since", arguments.base_times.since, "TIME",
               "As --since, for the base; without --base, of the same files");
   line.Option("--base-until", arguments.base_times.until, "TIME", "As --until, for the base");

@@ -44,6 +44,7 @@ struct DaemonArguments {
   std::optional<std::string> spool_age;
   std::optional<std::string> max_overhead;
   std::vector<std::string> labels;
+  std::vector<std::string> labels_of_file;
   bool allow_pid_namespace = false;
   bool source_lines = false;
   bool check_config = false;

@@ -16,10 +16,12 @@
 namespace pmuagent {
 
 // TOML whose keys are the long options, in any letter case and with `_` or `-`. A table `[labels]`
-// gives --label. An unknown key is an error.
+// goes to `labels`, since those of the command line add to it. An unknown key is an error.
 class ConfigFormat : public CLI::ConfigTOML {
  public:
-  explicit ConfigFormat(const CLI::App& app) : app_(app) { comment('\0'); }
+  ConfigFormat(const CLI::App& app, std::vector<std::string>& labels) : app_(app), labels_(labels) {
+    comment('\0');
+  }
 
   std::vector<CLI::ConfigItem> from_config(std::istream& file) const override {
     constexpr size_t kMaxBytes = 1 << 20;
@@ -30,7 +32,6 @@ class ConfigFormat : public CLI::ConfigTOML {
       throw CLI::ConfigError("the config file is not text in UTF-8");
     std::istringstream lines(OneKeyToALine(absl::StripPrefix(text, "\ufeff")));
     std::vector<CLI::ConfigItem> items;
-    CLI::ConfigItem labels{.name = "label"};
     std::set<const CLI::Option*> seen;
     for (CLI::ConfigItem& item : CLI::ConfigTOML::from_config(lines)) {
       if (item.name == "++" || item.name == "--") continue;  // A table's start and end.
@@ -39,21 +40,21 @@ class ConfigFormat : public CLI::ConfigTOML {
       if (key == "label" || key == "labels") {
         if (!item.inputs.empty() && item.inputs.front().starts_with('{'))
           throw CLI::ConfigError("the config file has labels in braces; write a [labels] table");
-        labels.inputs.insert(labels.inputs.end(), item.inputs.begin(), item.inputs.end());
+        labels_.insert(labels_.end(), item.inputs.begin(), item.inputs.end());
       } else if (key.starts_with("labels.") && item.parents.size() == 1) {
         if (app_.get_option_no_throw("--" + key.substr(key.find('.') + 1)) != nullptr) {
           throw CLI::ConfigError("the config file has the option '" + item.name +
                                  "' in [labels]; move it above that line");
         }
-        for (const std::string& value : item.inputs)
-          labels.inputs.push_back(item.name + "=" + value);
+        for (const std::string& value : item.inputs) labels_.push_back(item.name + "=" + value);
       } else {
         if (!seen.insert(OptionOf(key)).second)
           throw CLI::ConfigError("the config file has the key '" + key + "' twice");
-        items.push_back({{}, key, std::move(item.inputs)});
+        const bool is_outranked = (key == "frequency" && app_.count("--period") != 0) ||
+                                  (key == "period" && app_.count("--frequency") != 0);
+        if (!is_outranked) items.push_back({{}, key, std::move(item.inputs)});
       }
     }
-    if (!labels.inputs.empty()) items.push_back(std::move(labels));
     return items;
   }
 
@@ -84,8 +85,10 @@ class ConfigFormat : public CLI::ConfigTOML {
       if (option->check_lname(key)) return option;
       known.insert(known.end(), option->get_lnames().begin(), option->get_lnames().end());
     }
-    // What follows a key may be a secret that was put in the wrong place.
-    const std::string word = key.substr(0, std::min<size_t>(key.find_first_of(" \t:"), 60));
+    // What follows a key, or is too long for one, may be a secret that was put in the wrong place.
+    constexpr size_t kLongestKeyBytes = 24;
+    std::string word = key.substr(0, key.find_first_of(" \t:"));
+    if (word.size() > kLongestKeyBytes) word = word.substr(0, 4) + "…";
     throw CLI::ConfigError(word != key
                                ? "the config file's line for '" + word + "' is not KEY = VALUE"
                                : "the config file has an unknown key '" + key + "'" +
@@ -93,6 +96,7 @@ class ConfigFormat : public CLI::ConfigTOML {
   }
 
   const CLI::App& app_;
+  std::vector<std::string>& labels_;
 };
 
 }  // namespace pmuagent

@@ -29,7 +29,7 @@ absl::Status CheckSeesTheHost(const DaemonArguments& arguments, const Target& ta
     return absl::OkStatus();
   return UsageError(
       "this is a pid namespace, so the daemon would see only what runs in it; give the pod hostPID "
-      "or the container --pid=host, or pass --allow-pid-namespace");
+      "or the container --pid=host --cgroupns=host, or pass --allow-pid-namespace");
 }
 
 class Daemon {
@@ -49,34 +49,34 @@ class Daemon {
     spent_ns_ = SpentNs();
     // So that hosts which start together do not push together.
     std::random_device random;
+    const uint64_t shortest_ns = std::max(settings_.interval_ns / 4, session_.round_ns());
     uint64_t window_end_ns =
-        looked_ns_ +
-        std::uniform_int_distribution(settings_.interval_ns / 4, settings_.interval_ns)(random);
+        looked_ns_ + std::uniform_int_distribution(shortest_ns, settings_.interval_ns)(random);
     for (;;) {
       ASSIGN_OR_RETURN(const bool has_ended,
                        session_.RunUntil(std::min(window_end_ns, looked_ns_ + kNsPerSecond)));
       if (has_ended) break;
       if (MonotonicNs() >= window_end_ns) {
         ASSIGN_OR_RETURN(Profile window, recorder_.CutWindow());
-        Publish(std::move(window));
+        RETURN_IF_ERROR(Publish(std::move(window)));
         malloc_trim(0);
         while (window_end_ns <= MonotonicNs()) window_end_ns += settings_.interval_ns;
       }
       RETURN_IF_ERROR(KeepToBudget());
     }
     ASSIGN_OR_RETURN(const int status, session_.Stop());
-    Publish(recorder_.Finish());
+    RETURN_IF_ERROR(Publish(recorder_.Finish()));
     return status;
   }
 
  private:
   uint64_t SpentNs() const { return ReadClockNs(CLOCK_PROCESS_CPUTIME_ID) + recorder_.bpf_ns(); }
 
-  void Publish(Profile window) {
+  absl::Status Publish(Profile window) {
     if (std::exchange(was_slowed_, slowdown_ > 1))
       window.warnings.emplace_back("sampled less often than asked, to keep within --max-overhead");
     session_.Describe(window);
-    publisher_.Publish(std::move(window));
+    return publisher_.Publish(std::move(window));
   }
 
   absl::Status KeepToBudget() {

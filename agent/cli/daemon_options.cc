@@ -49,8 +49,6 @@ std::string NodeName() {
 }
 
 absl::StatusOr<LabelSet> ParseLabels(const std::vector<std::string>& typed) {
-  if (typed.size() > kMaxLabels)
-    return UsageError("there are more than ", kMaxLabels, " labels; give fewer");
   LabelSet labels;
   for (const std::string& pair : typed) {
     const std::pair<StringView, StringView> parts = absl::StrSplit(pair, absl::MaxSplits('=', 1));
@@ -68,7 +66,6 @@ absl::StatusOr<LabelSet> ParseLabels(const std::vector<std::string>& typed) {
     if (labels.emplace(name, value).first->second != value)
       return UsageError("the label '", name, "' has two values; give it one");
   }
-  labels.emplace("host", NodeName());
   return labels;
 }
 
@@ -99,6 +96,11 @@ absl::StatusOr<FleetSettings> ToFleetSettings(const DaemonArguments& arguments) 
     ASSIGN_OR_RETURN(settings.listen, ParseListenAddress(settings.listen));
   }
   ASSIGN_OR_RETURN(settings.labels, ParseLabels(arguments.labels));
+  ASSIGN_OR_RETURN(LabelSet of_file, ParseLabels(arguments.labels_of_file));
+  settings.labels.merge(of_file);
+  if (settings.labels.size() > kMaxLabels)
+    return UsageError("there are more than ", kMaxLabels, " labels; give fewer");
+  settings.labels.emplace("host", NodeName());
   RETURN_IF_ERROR(CheckPushSettings(settings.push));
   return settings;
 }

@@ -48,10 +48,10 @@ class OptionParser {
   void Sysfs(std::string& sysfs) {
     Option("--sysfs", sysfs, "DIR", "Read PMUs and CPU lists below DIR instead of /sys");
   }
-  void ConfigFile() {
+  void ConfigFile(std::vector<std::string>& labels) {
     app_.set_config("--config", "", "TOML with these options as keys; the command line outranks it")
         ->type_name("FILE");
-    app_.config_formatter(std::make_shared<ConfigFormat>(app_));
+    app_.config_formatter(std::make_shared<ConfigFormat>(app_, labels));
   }
   void TextOrJson() {
     app_.add_option("--format", format_, "text or json")

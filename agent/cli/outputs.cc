@@ -17,6 +17,7 @@
 #include "agent/formats/profile_json.h"
 #include "agent/formats/text_report.h"
 #include "agent/profile/comparison.h"
+#include "agent/profile/pmu_sums.h"
 
 namespace pmuagent {
 namespace {
@@ -34,6 +35,15 @@ constexpr std::array<NamedFormat, 7> kEndings = {{{".txt", Format::kText},
                                                   {".html", Format::kHtml},
                                                   {".svg", Format::kSvg}}};
 
+std::string RenderFlameGraph(decltype(&FormatFlamePage) format, const Profile& profile, View view) {
+  if (view.value.ids.size() == 1) return format(profile, view);
+  Profile now = profile;
+  Profile base = view.base != nullptr ? *view.base : Profile{};
+  AddSumsOverPmus(now, view.base != nullptr ? &base : nullptr, view.value);
+  if (view.base != nullptr) view.base = &base;
+  return format(now, view);
+}
+
 std::string Render(Format format, const Profile& profile, const View& view) {
   const bool compares = view.base != nullptr;
   switch (format) {
@@ -46,9 +56,9 @@ std::string Render(Format format, const Profile& profile, const View& view) {
     case Format::kPprof:
       return FormatPprof(profile, view);
     case Format::kHtml:
-      return FormatFlamePage(profile, view);
+      return RenderFlameGraph(FormatFlamePage, profile, view);
     case Format::kSvg:
-      return FormatFlameSvg(profile, view);
+      return RenderFlameGraph(FormatFlameSvg, profile, view);
   }
   return "";
 }

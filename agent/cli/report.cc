@@ -46,11 +46,43 @@ absl::Status CheckCombination(const ReportArguments& arguments, const std::vecto
   return absl::OkStatus();
 }
 
-absl::StatusOr<Profile> Load(const std::vector<std::string>& paths, const TimeArguments& times,
-                             uint64_t now_ns, bool splits, LoadOptions options) {
-  ASSIGN_OR_RETURN(options.times, ToTimeRange(times, now_ns));
-  options.times.by_middle = splits;
-  return LoadProfiles(paths, options);
+// Where the same files are both sides, an end that was left open is that of the other side.
+void PartAtOneTime(TimeRange& base, TimeRange& now) {
+  base.by_middle = now.by_middle = true;
+  if (now.since_ns == 0 && base.until_ns < now.until_ns) now.since_ns = base.until_ns;
+  if (base.until_ns == UINT64_MAX && base.since_ns < now.since_ns) base.until_ns = now.since_ns;
+}
+
+absl::StatusOr<Profile> LoadBase(const std::vector<std::string>& paths, const LoadOptions& options,
+                                 MergedFiles& now) {
+  ASSIGN_OR_RETURN(MergedFiles base, LoadProfiles(paths, options));
+  std::vector<std::string>& warnings = now.profile.warnings;
+  if (std::any_of(base.files.begin(), base.files.end(),
+                  [&](const auto& file) { return now.files.contains(file); })) {
+    warnings.emplace_back(
+        "some profiles are on both sides, which hides change; name other files, or part them with "
+        "--base-until and --since");
+  }
+  for (const std::string& warning : base.profile.warnings) {
+    if (std::count(warnings.begin(), warnings.end(), warning) == 0)
+      warnings.push_back("in the base: " + warning);
+  }
+  RETURN_IF_ERROR(AlignForComparison(base.profile, now.profile));
+  return std::move(base.profile);
+}
+
+void WarnOfEmptySortKeys(const View& view, Profile& profile) {
+  if (view.SortsBy(SortKey::kTid) && std::none_of(profile.tasks.begin(), profile.tasks.end(),
+                                                  [](const Task& task) { return task.tid != 0; })) {
+    profile.warnings.emplace_back("the profile has no thread ids; record it with --sort tid");
+  }
+  if (view.SortsBy(SortKey::kSrcline) &&
+      std::none_of(profile.locations.begin(), profile.locations.end(),
+                   [](const Location& location) { return location.calls.back().line != 0; })) {
+    profile.warnings.emplace_back(
+        "the profile has no source lines; it needs debug information when it is recorded, and in "
+        "the daemon --source-lines");
+  }
 }
 
 }  // namespace
@@ -74,33 +106,25 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
   const std::vector<std::string> paths =
       arguments.paths.empty() ? std::vector<std::string>{kDefaultProfile} : arguments.paths;
   const uint64_t now_ns = ReadClockNs(CLOCK_REALTIME);
-  const bool splits = compares && (arguments.base.empty() || arguments.base == paths);
-  TimeArguments times = arguments.times;
-  TimeArguments base_times = arguments.base_times;
-  if (splits && !times.since && !times.until) times.since = base_times.until;
-  if (splits && !base_times.until) base_times.until = times.since;
-  ASSIGN_OR_RETURN(Profile profile, Load(paths, times, now_ns, splits, options));
+  const std::vector<std::string>& base_paths = arguments.base.empty() ? paths : arguments.base;
+  LoadOptions base_options = options;
+  ASSIGN_OR_RETURN(options.times, ToTimeRange(arguments.times, now_ns));
+  ASSIGN_OR_RETURN(base_options.times, ToTimeRange(arguments.base_times, now_ns));
+  if (compares && base_paths == paths) PartAtOneTime(base_options.times, options.times);
+  ASSIGN_OR_RETURN(MergedFiles now, LoadProfiles(paths, options));
+  Profile& profile = now.profile;
   Profile base;
   if (compares) {
-    ASSIGN_OR_RETURN(base, Load(arguments.base.empty() ? paths : arguments.base, base_times, now_ns,
-                                splits, options));
-    if (splits && base.start_ns < profile.end_ns && profile.start_ns < base.end_ns &&
-        base.hosts.size() <= 1) {
-      profile.warnings.emplace_back(
-          "some profiles are on both sides, which hides change; part them with --base-until and "
-          "--since");
-    }
-    for (const std::string& warning : base.warnings) {
-      if (std::count(profile.warnings.begin(), profile.warnings.end(), warning) == 0)
-        profile.warnings.push_back("in the base: " + warning);
-    }
-    RETURN_IF_ERROR(AlignForComparison(base, profile));
+    ASSIGN_OR_RETURN(base, LoadBase(base_paths, base_options, now));
     view.base = &base;
   }
-  if (view.SortsBy(SortKey::kTid) && std::none_of(profile.tasks.begin(), profile.tasks.end(),
-                                                  [](const Task& task) { return task.tid != 0; })) {
-    profile.warnings.emplace_back("the profile has no thread ids; record it with --sort tid");
+  // After `--base old/*`, the shell has put all but the first on the wrong side.
+  if (arguments.base.size() == 1 && paths.size() > 1) {
+    LogInfo(absl::StrCat(
+        "the base is only ", arguments.base.front(), ", and the other ", paths.size(),
+        " are compared with it; for more in the base, name a folder or repeat --base"));
   }
+  WarnOfEmptySortKeys(view, profile);
   for (const std::string& warning : profile.warnings) LogWarning(warning);
 
   if (arguments.header) {

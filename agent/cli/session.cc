@@ -7,6 +7,7 @@
 #include "agent/base/log.h"
 #include "agent/base/text.h"
 #include "agent/cli/record_options.h"
+#include "agent/collect/run_checks.h"
 #include "agent/events/planner.h"
 #include "agent/profile/names.h"
 
@@ -21,17 +22,6 @@ Fd CatchStopSignals() {
   sigaddset(&signals, SIGTERM);
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   return Fd(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
-}
-
-// A window in which an event never ran could not be scaled up, and so windows would not add up.
-absl::Status CheckEachGroupGetsATurn(const Plan& plan, const RecordOptions& options) {
-  if (options.window_ns == 0 || options.max_active_groups == 0) return absl::OkStatus();
-  const uint64_t turns =
-      (plan.groups.size() + options.max_active_groups - 1) / options.max_active_groups;
-  if (turns == 1 || turns * options.rotate_ns <= options.window_ns) return absl::OkStatus();
-  return UsageError(
-      "the groups need ", turns,
-      " turns, which is longer than a window; shorten --rotate or lengthen --interval");
 }
 
 bool HasAFrequency(const Event& event) {
@@ -49,8 +39,18 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Plan(const RecordArguments& ar
   }
   const Machine& machine = session->host_.machine;
   ASSIGN_OR_RETURN(session->plan_, PlanEvents(machine, arguments.events, options.strict));
-  RETURN_IF_ERROR(CheckEachGroupGetsATurn(session->plan_, options));
+  if (const uint64_t active = options.max_active_groups; active != 0) {
+    const uint64_t turns = (session->plan_.groups.size() + active - 1) / active;
+    session->round_ns_ = turns == 1 ? 0 : turns * options.rotate_ns;
+    // A window in which an event never ran could not be scaled up, and windows would not add up.
+    if (options.window_ns != 0 && session->round_ns_ > options.window_ns) {
+      return UsageError(
+          "the groups need ", turns,
+          " turns, which is longer than a window; shorten --rotate or lengthen --interval");
+    }
+  }
   if (arguments.off_cpu) AddWaitEvents(machine, session->plan_);
+  RETURN_IF_ERROR(CheckRun(machine, session->plan_, options));
   return session;
 }
 

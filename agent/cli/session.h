@@ -31,6 +31,8 @@ class Session {
   void Describe(Profile& profile);
 
   Recorder& recorder() { return *recorder_; }
+  // How long it takes until each group has had its turn; 0 if none has to wait.
+  uint64_t round_ns() const { return round_ns_; }
   std::optional<uint64_t> duration_ns() const { return duration_ns_; }
 
  private:
@@ -43,6 +45,7 @@ class Session {
   const DescribedHost host_;
   pmuagent::Plan plan_;
   std::optional<uint64_t> duration_ns_;
+  uint64_t round_ns_ = 0;
   std::unique_ptr<ChildCommand> command_;
   Fd signals_;
   bool was_interrupted_by_terminal_ = false;

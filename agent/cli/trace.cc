@@ -48,8 +48,17 @@ absl::StatusOr<int> RunTrace(const std::vector<std::string>& functions,
         "--max-active-groups");
   }
   ASSIGN_OR_RETURN(const View view, ToView(arguments.show));
-  ASSIGN_OR_RETURN(const std::vector<Output> outputs,
+  ASSIGN_OR_RETURN(std::vector<Output> outputs,
                    PlanOutputs(arguments.show.outputs, arguments.show.format));
+  // No other format holds the histograms.
+  if (std::none_of(outputs.begin(), outputs.end(), ShowsCalls)) {
+    ASSIGN_OR_RETURN(const std::vector<Output> on_stdout, PlanOutputs({}, arguments.show.format));
+    if (ShowsCalls(on_stdout.front())) {
+      outputs.insert(outputs.begin(), on_stdout.front());
+    } else {
+      LogWarning("folded stacks do not show the calls; replace --format with -o FILE.folded");
+    }
+  }
   std::vector<Output> of_stacks = outputs;
   std::erase_if(of_stacks, ShowsCalls);
   if (of_stacks.empty() && (arguments.off_cpu || arguments.options.exact)) {

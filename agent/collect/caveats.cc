@@ -58,6 +58,16 @@ std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& li
   if (limits.binaries)
     caveats.emplace_back(
         "too many binaries ran, so the last ones have no names or whole stacks; shorten the run");
+  if (limits.exact_processes)
+    caveats.emplace_back(
+        "too many processes ran, so the exact totals of the later ones are added up as [other] "
+        "in each cgroup; raise --stack-mib");
+  if (limits.cgroup_namespace)
+    caveats.emplace_back(
+        "cgroups outside this cgroup namespace have no paths, and so no unit or pod; give the "
+        "container --cgroupns=host");
+  if (limits.target_cgroup_was_gone)
+    caveats.emplace_back("the target's cgroup was removed; a new one at its path takes its place");
   if (limits.waits != 0)
     caveats.push_back(absl::StrCat(
         limits.waits, " waits are missing, because too many threads waited; narrow the target"));

@@ -13,6 +13,9 @@ struct LimitsMet {
   bool binaries = false;
   uint64_t waits = 0;
   bool stacks = false;
+  bool exact_processes = false;
+  bool cgroup_namespace = false;
+  bool target_cgroup_was_gone = false;
   bool is_one_of_many = false;  // A window, whose few samples will be merged with others.
 };
 

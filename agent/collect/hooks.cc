@@ -113,20 +113,24 @@ absl::Status Hooks::PrepareWaits(SamplerNeeds& needs) {
 }
 
 // A probe is in every process that maps the file, or else in one process and not in its children.
-std::vector<int> Hooks::ProcessesToProbe(const Binary& binary) {
-  if (!LeavesCallsAbruptly(binary)) return {-1};
+std::set<int> Hooks::ProcessesToProbe(const Binary& binary, const std::string& function) {
   const Target& target = options_.target;
-  const std::vector<uint32_t> ids = target.command        ? std::vector{target.command_pid}
-                                    : target.pids.empty() ? target.tids
-                                                          : target.pids;
-  warnings_.insert(
-      absl::StrCat(binary.path(),
-                   " throws exceptions or switches stacks, and a process that does so through a "
-                   "traced call dies; ",
-                   ids.empty() ? "every process that runs the file is probed, so prefer --pid"
-                               : "only the processes named are probed, and not their children"));
-  const std::set<int> distinct(ids.begin(), ids.end());
-  return ids.empty() ? std::vector{-1} : std::vector(distinct.begin(), distinct.end());
+  std::set<int> pids;
+  for (const uint32_t tid : target.tids) {
+    for (const std::string& process : proc_.StatusField(tid, "Tgid"))
+      pids.insert(std::stoi(process));
+  }
+  if (LeavesCallsAbruptly(binary, function)) {
+    if (pids.empty()) pids.insert(target.pids.begin(), target.pids.end());
+    if (target.command) pids.insert(static_cast<int>(target.command_pid));
+    warnings_.insert(absl::StrCat(
+        "code in or below ", binary.path(),
+        " throws exceptions or switches stacks, and a process that does so through a traced call "
+        "dies; ",
+        pids.empty() ? "every process that runs the file is probed, so prefer --pid"
+                     : "only the processes named are probed, and not their children"));
+  }
+  return pids.empty() ? std::set{-1} : pids;
 }
 
 absl::Status Hooks::PrepareTracedFunction(uint32_t number) {
@@ -134,7 +138,7 @@ absl::Status Hooks::PrepareTracedFunction(uint32_t number) {
   ASSIGN_OR_RETURN(const Binary* binary, OpenBinary(function.binary));
   RETURN_IF_ERROR(CheckReturnProbe(*binary, function.name));
   ASSIGN_OR_RETURN(const std::vector<ProbeSite> sites, FindFunctionSites(*binary, function.name));
-  const std::vector<int> pids = ProcessesToProbe(*binary);
+  const std::set<int> pids = ProcessesToProbe(*binary, function.name);
   for (const ProbeSite& site : sites) {
     for (const UserProbe& other : user_probes_) {
       if (!other.at_return || other.binary != binary || other.site != site) continue;

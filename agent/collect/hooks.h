@@ -7,6 +7,7 @@
 
 #include "agent/collect/sampler.h"
 #include "agent/events/machine.h"
+#include "agent/process/proc_fs.h"
 #include "agent/symbols/probe_sites.h"
 
 namespace pmuagent {
@@ -15,8 +16,9 @@ namespace pmuagent {
 // Each is attached once, for all CPUs and processes, and filters for itself.
 class Hooks {
  public:
-  Hooks(const Machine& machine, const std::vector<Group>& groups, const RecordOptions& options)
-      : machine_(machine), groups_(groups), options_(options) {}
+  Hooks(const Machine& machine, const ProcFs& proc, const std::vector<Group>& groups,
+        const RecordOptions& options)
+      : machine_(machine), proc_(proc), groups_(groups), options_(options) {}
 
   // Finds the probes' places, and says what the sampler has to load for them.
   absl::Status Prepare(SamplerNeeds& needs);
@@ -50,12 +52,13 @@ class Hooks {
   absl::Status AttachToEvent(Sampler& sampler, const perf_event_attr& attr,
                              const std::string& program, uint64_t cookie, const std::string& what,
                              int pid = -1);
-  std::vector<int> ProcessesToProbe(const Binary& binary);
+  std::set<int> ProcessesToProbe(const Binary& binary, const std::string& function);
   absl::Status AttachKprobe(Sampler& sampler, const std::string& function,
                             const std::string& program, uint64_t cookie);
   absl::Status AttachUserProbe(Sampler& sampler, const UserProbe& probe);
 
   const Machine& machine_;
+  const ProcFs& proc_;
   const std::vector<Group>& groups_;
   const RecordOptions& options_;
   std::map<std::string, Binary> binaries_;

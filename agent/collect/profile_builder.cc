@@ -169,9 +169,11 @@ void AddExactCounts(const RawProfile& raw, const ScaleFactors& factors,
                     const std::map<EvselId, uint64_t>& lost, Cgroups& cgroups, Profile& profile) {
   absl::flat_hash_map<std::pair<Task, EvselId>, uint64_t> sums;
   for (const auto& [id, process] : raw.exact) {
+    const std::string comm =
+        id == RawProfile::kOtherProcesses ? "[other]" : Printable(process.comm);
     for (const auto& [key, value] : process.counts) {
       const auto& [cgroup, cpu, evsel] = key;
-      sums[{{id.first, 0, Printable(process.comm), Printable(cgroups.PathOf(cgroup))}, evsel}] +=
+      sums[{{id.first, 0, comm, Printable(cgroups.PathOf(cgroup))}, evsel}] +=
           ScaleUp(value, FactorOf(factors, cpu, evsel));
     }
   }

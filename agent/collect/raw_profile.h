@@ -38,6 +38,8 @@ struct RawProfile {
   using RawStack = std::pair<std::vector<uint64_t>, bool>;  // Leaf first; whether it is complete.
   using RawTask = std::tuple<uint32_t, uint32_t, std::string, uint64_t>;  // pid, tid, comm, cgroup
   using Key = std::tuple<uint32_t, uint32_t, uint32_t, EvselId>;          // task, stack, cpu, evsel
+  using ProcessId = std::pair<uint32_t, uint64_t>;                        // pid, start time
+  static constexpr ProcessId kOtherProcesses{0, 0};
 
   // Beyond the budget, only a sum that is already there can grow.
   void Add(const pa_task& task, RawStack stack, uint32_t cpu, EvselId evsel, const Weight& weight) {
@@ -59,8 +61,11 @@ struct RawProfile {
              (stacks.size() - stacks_before) * frame_bytes;
   }
 
+  // The first processes keep their places, so that none has a row with only a part of its total.
   void AddExact(const pa_sum_key& key, const pa_sum& sum) {
-    ExactProcess& process = exact[{key.task.pid, key.task.image}];
+    const ProcessId id{key.task.pid, key.task.image};
+    ExactProcess& process =
+        exact[exact.size() < most_exact_processes || exact.contains(id) ? id : kOtherProcesses];
     if (sum.first_ns >= process.named_ns) {
       process.named_ns = sum.first_ns;
       process.comm.assign(key.task.comm, strnlen(key.task.comm, sizeof(key.task.comm)));
@@ -74,11 +79,12 @@ struct RawProfile {
     std::map<std::tuple<uint64_t, uint32_t, EvselId>, uint64_t> counts;  // cgroup, cpu, evsel
   };
 
-  std::map<std::pair<uint32_t, uint64_t>, ExactProcess> exact;  // By pid and start time.
+  std::map<ProcessId, ExactProcess> exact;
   Columns open_waits;                                           // No counter has these.
   std::map<std::pair<uint32_t, EvselId>, Weight> without_room;  // By cpu and evsel.
   uint64_t bytes = 0;
   uint64_t most_bytes = UINT64_MAX;
+  uint64_t most_exact_processes = UINT64_MAX;
   Interner<RawStack> stacks;
   Interner<RawTask> tasks;
   absl::flat_hash_map<Key, Weight> sums;

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "agent/base/files.h"
 #include "agent/collect/call_histograms.h"
 #include "agent/collect/caveats.h"
 #include "agent/collect/hook_choice.h"
@@ -28,14 +27,12 @@ Recorder::Recorder(const Machine& machine, const RecordOptions& options, ProcFs 
       options_(options),
       proc_(std::move(proc)),
       processes_(proc_),
-      cgroups_(ReadFile("/proc/self/mounts").value_or("")),
       side_band_(processes_, cgroups_, options.capacities.side_band_kib) {}
 
 absl::StatusOr<std::unique_ptr<Recorder>> Recorder::Open(const Machine& machine, const Plan& plan,
                                                          const RecordOptions& options) {
   RETURN_IF_ERROR(RaiseDescriptorLimit(DescriptorsFor(plan, machine.online().size())));
   ASSIGN_OR_RETURN(ProcFs proc, ProcFs::OfThisNamespace());
-  RETURN_IF_ERROR(CheckTarget(machine, proc, options));
   std::unique_ptr<Recorder> recorder(new Recorder(machine, options, std::move(proc)));
   RETURN_IF_ERROR(recorder->Agree(plan));
   RETURN_IF_ERROR(recorder->LoadAndOpen());
@@ -45,7 +42,6 @@ absl::StatusOr<std::unique_ptr<Recorder>> Recorder::Open(const Machine& machine,
 absl::Status Recorder::Agree(const Plan& plan) {
   utsname host{};
   uname(&host);
-  RETURN_IF_ERROR(CheckRates(plan, options_.sampling));
   RETURN_IF_ERROR(CheckKernelVersion(host.release));
   RETURN_IF_ERROR(CheckPrivilege());
   RETURN_IF_ERROR(CheckBtf());
@@ -63,16 +59,13 @@ absl::Status Recorder::Agree(const Plan& plan) {
 
 absl::Status Recorder::LoadAndOpen() {
   SamplerNeeds needs = NeedsOf(agreement_.groups, options_.sampling);
-  if (!options_.target.cgroup.empty()) {
-    ASSIGN_OR_RETURN(const Fd cgroup, cgroups_.Open(options_.target.cgroup));
-    needs.settings.only_cgroup = StatusOf(cgroup).st_ino;
-  }
   RETURN_IF_ERROR(hooks_.Prepare(needs));
   agreement_.warnings.insert(agreement_.warnings.end(), hooks_.warnings().begin(),
                              hooks_.warnings().end());
   ASSIGN_OR_RETURN(sampler_, Sampler::Load(options_, needs));
   for (const uint32_t pid : options_.target.pids) sampler_->ListProcess(pid);
   for (const uint32_t tid : options_.target.tids) sampler_->ListThread(tid);
+  FollowTargetCgroup();
   RETURN_IF_ERROR(side_band_.WatchNewCpus().status());
   if (options_.keep_cgroup) cgroups_.Scan();
   finisher_.emplace(proc_, processes_, side_band_, *sampler_);
@@ -139,13 +132,16 @@ absl::Status Recorder::Run(uint64_t until_ns, const std::vector<int>& fds) {
   }
 }
 
-// Naming and writing the stacks takes a few times their memory.
+// Naming and writing the stacks takes a few times their memory, and far more for an exact total.
 void Recorder::BeginWindow() {
   constexpr uint64_t kMib = 1 << 20;
   const uint64_t usual =
       options_.window_ns != 0 ? (16 + machine_.online().size() / 2) * kMib : 256 * kMib;
   raw_ = {.most_bytes = options_.capacities.stack_mib != 0 ? options_.capacities.stack_mib * kMib
                                                            : std::min(usual, MemoryLimit() / 8)};
+  constexpr uint64_t kBytesPerExactTotal = 2048;
+  raw_.most_exact_processes = raw_.most_bytes / kBytesPerExactTotal / agreement_.events.size();
+  target_cgroup_was_gone_ = false;
 }
 
 void Recorder::FinishSample(const pa_sample& sample, const StackCopy& copy) {
@@ -188,7 +184,15 @@ absl::Status Recorder::Drain() {
   });
 }
 
+void Recorder::FollowTargetCgroup() {
+  if (options_.target.cgroup.empty()) return;
+  const absl::StatusOr<uint64_t> id = cgroups_.IdOf(options_.target.cgroup);
+  if (id.ok()) sampler_->SetTargetCgroup(*id);
+  target_cgroup_was_gone_ |= !id.ok();
+}
+
 absl::Status Recorder::KeepHouse() {
+  FollowTargetCgroup();
   RETURN_IF_ERROR(counters_->FollowHotplug());
   counters_->Pace();
   // BPF's request is lost if the ring was full; and a JIT may soon use its addresses for other
@@ -298,9 +302,14 @@ Profile Recorder::Finish() {
     AddExactCounts(raw_, settlement.factors, settlement.exact_lost, cgroups_, profile);
   const uint64_t waits_before =
       std::exchange(reported_waits_without_room_, sampler_->waits_without_room());
-  const LimitsMet limits{jit_.passed_a_limit(), finisher_->binaries().is_full(),
-                         reported_waits_without_room_ - waits_before, !raw_.without_room.empty(),
-                         options_.window_ns != 0};
+  const LimitsMet limits{.jit_names = jit_.passed_a_limit(),
+                         .binaries = finisher_->binaries().is_full(),
+                         .waits = reported_waits_without_room_ - waits_before,
+                         .stacks = !raw_.without_room.empty(),
+                         .exact_processes = raw_.exact.contains(RawProfile::kOtherProcesses),
+                         .cgroup_namespace = cgroups_.met_one_outside_the_mount(),
+                         .target_cgroup_was_gone = target_cgroup_was_gone_,
+                         .is_one_of_many = options_.window_ns != 0};
   for (std::string& caveat : FindCaveats(profile, limits))
     profile.warnings.push_back(std::move(caveat));
   return profile;

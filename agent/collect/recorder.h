@@ -20,7 +20,7 @@ namespace pmuagent {
 // One recording: Open, Start, Run as often as needed, then Finish.
 class Recorder {
  public:
-  // `machine` must outlive the recorder.
+  // `machine` must outlive the recorder. The run has passed CheckRun.
   static absl::StatusOr<std::unique_ptr<Recorder>> Open(const Machine& machine, const Plan& plan,
                                                         const RecordOptions& options);
 
@@ -57,6 +57,7 @@ class Recorder {
   absl::Status TakeOpenWaits(bool counts);
   absl::Status Drain();
   void BeginWindow();
+  void FollowTargetCgroup();
   absl::Status KeepHouse();
   absl::Status TakeEverything();
   AgentCounts TakeAgentCounts();
@@ -71,12 +72,13 @@ class Recorder {
   std::unique_ptr<Sampler> sampler_;
   std::optional<MissFinisher> finisher_;
   std::optional<CounterSet> counters_;
-  Hooks hooks_{machine_, agreement_.groups, options_};
+  Hooks hooks_{machine_, proc_, agreement_.groups, options_};
   JitNames jit_{proc_};
   PythonCodes python_;
 
   RawProfile raw_;
   uint64_t misses_ = 0;
+  bool target_cgroup_was_gone_ = false;  // In this window.
 
   uint64_t started_ns_ = 0;
   uint64_t window_start_ns_ = 0;

@@ -1,10 +1,16 @@
 #include "agent/collect/run_checks.h"
 
 #include "agent/collect/host_checks.h"
+#include "agent/process/cgroups.h"
+#include "agent/process/proc_fs.h"
 
 namespace pmuagent {
+namespace {
 
-absl::Status CheckTarget(const Machine& machine, const ProcFs& proc, const RecordOptions& options) {
+absl::Status CheckTarget(const Machine& machine, const RecordOptions& options) {
+  ASSIGN_OR_RETURN(const ProcFs proc, ProcFs::OfThisNamespace());
+  if (!options.target.cgroup.empty())
+    RETURN_IF_ERROR(Cgroups().IdOf(options.target.cgroup).status());
   for (const uint32_t pid : options.target.pids) {
     const std::vector<std::string> process = proc.StatusField(pid, "Tgid");
     if (process.empty()) return UsageError("there is no process ", pid, "; check --pid with ps");
@@ -38,6 +44,13 @@ absl::Status CheckRates(const Plan& plan, const Sampling& usual) {
     }
   }
   return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckRun(const Machine& machine, const Plan& plan, const RecordOptions& options) {
+  RETURN_IF_ERROR(CheckTarget(machine, options));
+  return CheckRates(plan, options.sampling);
 }
 
 // Each counter may have a BPF link, and each CPU has a side-band event.

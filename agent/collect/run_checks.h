@@ -3,14 +3,11 @@
 #include "agent/collect/options.h"
 #include "agent/events/evsel.h"
 #include "agent/events/machine.h"
-#include "agent/process/proc_fs.h"
 
 namespace pmuagent {
 
-// Whether what was asked for can be had, before anything opens.
-
-absl::Status CheckTarget(const Machine& machine, const ProcFs& proc, const RecordOptions& options);
-absl::Status CheckRates(const Plan& plan, const Sampling& usual);
+// Whether the target exists and the kernel allows the rates. It opens no event.
+absl::Status CheckRun(const Machine& machine, const Plan& plan, const RecordOptions& options);
 uint64_t DescriptorsFor(const Plan& plan, size_t cpus);
 
 }  // namespace pmuagent

@@ -172,6 +172,7 @@ absl::Status Sampler::Start() {
 void Sampler::ListProcess(uint32_t pid) { SetBit(listed_processes_, pid); }
 void Sampler::ListThread(uint32_t tid) { SetBit(listed_threads_, tid); }
 void Sampler::ListAtItsExec(uint32_t pid) { bpf_->bss->state.pid_awaiting_exec = pid; }
+void Sampler::SetTargetCgroup(uint64_t id) { bpf_->bss->state.target_cgroup = id; }
 
 std::vector<uint32_t> Sampler::ListedProcesses() const {
   std::vector<uint32_t> pids;

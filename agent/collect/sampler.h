@@ -43,6 +43,7 @@ class Sampler {
   void ListProcess(uint32_t pid);
   void ListThread(uint32_t tid);
   void ListAtItsExec(uint32_t pid);
+  void SetTargetCgroup(uint64_t id);
   std::vector<uint32_t> ListedProcesses() const;
 
   const pa_settings& settings() const;

@@ -50,6 +50,7 @@ absl::StatusOr<pa_settings> SettingsFor(const RecordOptions& options, const Samp
   pa_settings settings = needs.settings;
   settings.only_listed_processes = target.command || !target.pids.empty();
   settings.only_listed_threads = !target.tids.empty();
+  settings.only_one_cgroup = !target.cgroup.empty();
   settings.workers_per_cpu = needs.programs.empty() ? 1 : PA_MAX_WORKERS_PER_CPU;
   settings.measures_itself = options.window_ns != 0;
   settings.keep_tid = options.keep_tid;

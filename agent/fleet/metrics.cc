@@ -159,15 +159,19 @@ void Metrics::AddCgroups(const Profile& window, const WorkloadLabeller& labeller
 
 void Metrics::AddWindow(const Profile& window, const WorkloadLabeller& labeller) {
   const std::lock_guard lock(mutex_);
+  std::set<EvselId> read_by_leader;  // Their samples are the leader's.
   for (const Event& event : window.events) {
     if (event.status == EventStatus::kUnsupported) continue;
+    if (event.read_by_leader) read_by_leader.insert(event.id);
     AddBooks(event);
     families_->coverage.Add({{"event", event.name}}).Set(event.coverage);
   }
   std::array<double, 2> samples{};
-  for (const Sample& sample : window.samples)
+  for (const Sample& sample : window.samples) {
+    if (read_by_leader.contains(sample.evsel)) continue;
     samples[window.stacks[sample.stack].complete ? 1 : 0] +=
         static_cast<double>(sample.weight.samples);
+  }
   families_->samples.Add({{"stack", "truncated"}}).Increment(samples[0]);
   families_->samples.Add({{"stack", "complete"}}).Increment(samples[1]);
   if (window.exact) AddCgroups(window, labeller);

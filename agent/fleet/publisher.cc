@@ -45,27 +45,35 @@ void Publisher::Label(Profile& window) {
     LabelSet& labels = known[{task->cgroup, task->comm}];
     if (labels.empty()) {
       labels = series_.Admit(labeller_.LabelsOf(task->cgroup, task->comm), now);
-      for (const auto& [name, value] : settings_.labels) labels[name] = value;
+      labels.insert(settings_.labels.begin(), settings_.labels.end());
+      if (settings_.labels.contains("service_name"))
+        labels["service_name"] = settings_.labels.at("service_name");
     }
     task->labels = labels;
   }
   for (Host& host : window.hosts) host.name = settings_.labels.at("host");
 }
 
-void Publisher::Publish(Profile window) {
+absl::Status Publisher::Publish(Profile window) {
   Label(window);
+  RETURN_IF_ERROR(spool_->ReplaceIfRemoved());
   const absl::Status written =
       spool_->Add(window.start_ns, FormatPprof(window, {}), pusher_.has_value());
   metrics_.AddWindow(window, labeller_);
   if (written.ok()) {
     if (std::exchange(failed_writes_in_a_row_, 0) != 0) LogInfo("the spool takes windows again");
     if (pusher_) pusher_->NoteNewWindow();
-    return;
-  }
-
-  if (std::has_single_bit(++failed_writes_in_a_row_))
+  } else if (std::has_single_bit(++failed_writes_in_a_row_)) {
     LogWarning(
         absl::StrCat(written.message(), " (windows lost in a row: ", failed_writes_in_a_row_, ")"));
+  }
+  const uint64_t removed = spool_->usage().removed_unsent;
+  if (removed > 2 * logged_removed_unsent_) {
+    logged_removed_unsent_ = removed;
+    LogWarning(absl::StrCat("windows have been removed before they were pushed (", removed,
+                            " so far); check --spool-size and --spool-age"));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace pmuagent

@@ -18,7 +18,8 @@ class Publisher {
                                                           std::unique_ptr<Spool> spool,
                                                           const std::vector<Event>& events);
 
-  void Publish(Profile window);
+  // Fails only if the spool is gone for good.
+  absl::Status Publish(Profile window);
 
   // /healthz fails if this is not called for a minute.
   void NoteAlive(uint64_t bpf_ns, uint32_t slowdown);
@@ -39,6 +40,7 @@ class Publisher {
   WorkloadLabeller labeller_;
   SeriesLimit series_;
   uint64_t failed_writes_in_a_row_ = 0;
+  uint64_t logged_removed_unsent_ = 0;
   std::atomic<uint64_t> alive_ns_ = MonotonicNs();
   std::unique_ptr<StatusServer> server_;
   std::optional<Pusher> pusher_;

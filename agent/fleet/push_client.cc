@@ -28,9 +28,12 @@ bool FitsInAHeader(StringView text) {
 absl::StatusOr<std::string> ReadToken(const std::string& path) {
   if (path.empty()) return "";
   const std::optional<std::string> text = ReadUpTo(OpenRegularFile(path), kMaxTokenBytes + 1);
-  if (!text)
-    return UsageError("cannot read the token file ", path,
-                      "; check that it is a file, and its permissions");
+  if (!text) {
+    const bool may_be_a_token = path.size() > 12 && path[0] != '/' && path[0] != '.';
+    return UsageError("cannot read the token file ",
+                      may_be_a_token ? path.substr(0, 4) + "…" : path,
+                      "; give the path of a file that holds the token, and check its permissions");
+  }
   const StringView token = absl::StripAsciiWhitespace(absl::StripPrefix(*text, "\ufeff"));
   if (token.empty() || token.size() > kMaxTokenBytes || !FitsInAHeader(token)) {
     return UsageError("the token file ", path,

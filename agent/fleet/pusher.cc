@@ -9,6 +9,7 @@
 #include "agent/base/log.h"
 #include "agent/fleet/push_requests.h"
 #include "agent/formats/pprof_reader.h"
+#include "agent/formats/window_name.h"
 
 namespace pmuagent {
 namespace {
@@ -85,12 +86,21 @@ void Pusher::Settle(const std::string& name, const char* result) {
 }
 
 std::optional<PushReply> Pusher::Send(const std::string& name) {
+  const bool has_expired =
+      StartOfWindowFile(name).value_or(0) + kOldestAcceptedNs < ReadClockNs(CLOCK_REALTIME);
+  if (!std::exchange(last_had_expired_, has_expired) && has_expired) {
+    LogWarning(absl::StrCat("window ", name,
+                            " is not pushed, nor any other that is older than an hour, since "
+                            "Pyroscope takes none of those"));
+  }
+  if (has_expired) {
+    Settle(name, "expired");
+    return std::nullopt;
+  }
   absl::StatusOr<LoadedProfile> window = LoadWindow(spool_.Read(name));
-  if (!window.ok() || window->profile.start_ns + kOldestAcceptedNs < ReadClockNs(CLOCK_REALTIME)) {
-    LogWarning(absl::StrCat("window ", name, " is not pushed: ",
-                            window.ok() ? "Pyroscope takes none that is older than an hour"
-                                        : window.status().message()));
-    Settle(name, window.ok() ? "expired" : "unreadable");
+  if (!window.ok()) {
+    LogWarning(absl::StrCat("window ", name, " is not pushed: ", window.status().message()));
+    Settle(name, "unreadable");
     return std::nullopt;
   }
   const std::vector<std::string> requests =

@@ -47,6 +47,7 @@ class Pusher {
   PushClient client_;
   std::map<std::string, Progress> progress_;
   uint32_t failures_in_a_row_ = 0;
+  bool last_had_expired_ = false;
   uint64_t next_attempt_ns_ = 0;
   uint64_t not_before_ns_ = 0;  // As the server asked.
   std::mt19937_64 random_{std::random_device()()};

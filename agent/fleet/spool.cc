@@ -8,6 +8,7 @@
 #include <absl/strings/strip.h>
 
 #include "agent/base/files.h"
+#include "agent/base/log.h"
 #include "agent/formats/reading.h"
 #include "agent/formats/window_name.h"
 
@@ -21,12 +22,11 @@ std::string MarkerOf(const std::string& name) {
   return absl::StrCat(kUnsentPrefix, absl::StripSuffix(name, kWindowEnding));
 }
 
-}  // namespace
-
-absl::StatusOr<std::unique_ptr<Spool>> Spool::Open(const SpoolSettings& settings) {
+absl::StatusOr<Fd> LockFolder(const SpoolSettings& settings) {
   const auto refusal = [&] {
     return Failure("cannot use the spool ", settings.folder, ": ", std::strerror(errno),
-                   "; give --spool a folder that this user can write");
+                   "; give --spool a folder that this user can write",
+                   errno == EROFS ? ", and under systemd name it in ReadWritePaths=" : "");
   };
   const std::filesystem::path path(absl::StrCat(absl::StripSuffix(settings.folder, "/")));
   std::error_code ignored;
@@ -39,10 +39,34 @@ absl::StatusOr<std::unique_ptr<Spool>> Spool::Open(const SpoolSettings& settings
                                           "; stop it, or give --spool another folder")
                                 : refusal();
   }
+  return folder;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Spool>> Spool::Open(const SpoolSettings& settings) {
+  ASSIGN_OR_RETURN(Fd folder, LockFolder(settings));
   std::unique_ptr<Spool> spool(new Spool(settings, std::move(folder)));
   spool->Survey();
   spool->ShrinkTo(settings.most_bytes);
   return spool;
+}
+
+absl::Status Spool::ReplaceIfRemoved() {
+  const std::lock_guard lock(mutex_);
+  const struct stat held = StatusOf(folder_);
+  struct stat named {};
+  if (stat(settings_.folder.c_str(), &named) == 0
+          ? named.st_ino == held.st_ino && named.st_dev == held.st_dev
+          : errno != ENOENT)
+    return absl::OkStatus();
+  LogWarning("the spool " + settings_.folder + " has been removed or moved; beginning a new one");
+  ASSIGN_OR_RETURN(folder_, LockFolder(settings_));
+  windows_.clear();
+  usage_.bytes = 0;
+  usage_.removed_unsent += std::exchange(usage_.unsent, 0);
+  Survey();
+  return absl::OkStatus();
 }
 
 void Spool::Remove(const std::string& name) const { unlinkat(folder_.get(), name.c_str(), 0); }
@@ -136,6 +160,7 @@ std::vector<std::string> Spool::Unsent() const {
 }
 
 std::optional<std::string> Spool::Read(const std::string& name) const {
+  const std::lock_guard lock(mutex_);
   return ReadUpTo(OpenRegularFileInRoot(folder_, name, O_NOFOLLOW), kMaxFileBytes);
 }
 

@@ -31,6 +31,9 @@ class Spool {
   // Fails if another process has it.
   static absl::StatusOr<std::unique_ptr<Spool>> Open(const SpoolSettings& settings);
 
+  // Makes the folder again if somebody has removed it.
+  absl::Status ReplaceIfRemoved();
+
   // Also removes the oldest windows, as the limits ask.
   absl::Status Add(uint64_t start_ns, StringView content, bool is_to_be_sent);
 
@@ -57,7 +60,7 @@ class Spool {
   void Remove(const std::string& name) const;
 
   const SpoolSettings settings_;
-  const Fd folder_;  // Holds the lock.
+  Fd folder_;  // Holds the lock.
   mutable std::mutex mutex_;
   std::map<std::string, Window> windows_;
   Usage usage_;

@@ -54,6 +54,7 @@ class PageData {
     data["events"].push_back({{"name", event.name},
                               {"unit", event.unit},
                               {"scale", event.scale},
+                              {"isWait", event.meaning == Meaning::kWait},
                               {"exposure", exposure.now},
                               {"baseExposure", exposure.base},
                               {"perSecond", exposure.in_seconds}});

@@ -6,6 +6,7 @@
 #include <set>
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/strip.h>
 
@@ -275,6 +276,7 @@ class Reader {
     if (weights.size() != types_.size())
       throw Refusal{UsageError("a sample has not one value for each type")};
     size_t depth = 0;
+    size_t name_bytes = 0;
     sample.ForEachNumber(SampleField::kLocation, [&](uint64_t id) {
       const uint32_t location =
           stack.locations.emplace_back(Referenced(locations_, id, "location"));
@@ -282,10 +284,9 @@ class Reader {
       if (depth > kMaxStackDepth)
         throw Refusal{absl::OutOfRangeError(
             absl::StrCat("a stack is deeper than the limit of ", kMaxStackDepth, " frames"))};
-      Check(budget_.Spend(name_bytes_[location]));  // Folded stacks and JSON spell each frame out.
+      name_bytes += name_bytes_[location];
     });
-    Check(budget_.Spend(stack.locations.size() * sizeof(uint32_t) +
-                        weights.size() * sizeof(Sample) + 64));
+    Check(budget_.Spend(depth * sizeof(uint32_t) + weights.size() * sizeof(Sample) + 64));
     if (TakeMarker(stack, kLost)) {
       for (Event& event : profile_.events)
         event.scaled_lost =
@@ -307,6 +308,8 @@ class Reader {
     Check(budget_.Spend(program_.size()));
     const uint32_t task_index = tasks_.Intern(std::move(task));
     const uint32_t stack_index = stacks_.Intern(std::move(stack));
+    // Folded stacks and JSON spell each frame out, once for all CPUs.
+    if (spelt_out_.emplace(task_index, stack_index).second) Check(budget_.Spend(name_bytes));
     for (EvselId id = 0; id < weights.size(); ++id) {
       if (weights[id].value != 0)
         profile_.samples.push_back({task_index, stack_index, cpu, id, weights[id]});
@@ -386,7 +389,8 @@ class Reader {
   absl::flat_hash_map<uint64_t, Mapping> mappings_;
   absl::flat_hash_map<uint64_t, std::pair<uint64_t, uint64_t>> functions_;  // A name and a file.
   absl::flat_hash_map<uint64_t, uint32_t> locations_;
-  std::vector<size_t> name_bytes_;  // Of each location.
+  std::vector<size_t> name_bytes_;                                // Of each location.
+  absl::flat_hash_set<std::pair<uint32_t, uint32_t>> spelt_out_;  // A task and a stack.
   std::optional<uint32_t> unmapped_;
   std::set<uint32_t> unnamed_;
   std::string program_;  // Stands in for a comm.

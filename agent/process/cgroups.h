@@ -4,7 +4,6 @@
 #include <map>
 #include <string>
 
-#include "agent/base/fd.h"
 #include "agent/base/status.h"
 
 namespace pmuagent {
@@ -12,16 +11,19 @@ namespace pmuagent {
 // The cgroup v2 hierarchy.
 class Cgroups {
  public:
-  // Finds its mount in the text of /proc/self/mounts.
-  explicit Cgroups(StringView mounts);
+  Cgroups();
 
   // Takes a folder of the mount, or a path from its root as /proc/PID/cgroup shows it.
-  absl::StatusOr<Fd> Open(const std::string& path) const;
+  absl::StatusOr<uint64_t> IdOf(const std::string& path) const;
 
   // The path from the root; `[cgroup ID]` for one that was removed before we knew its name.
   const std::string& PathOf(uint64_t id);
 
-  void OnCreate(uint64_t id, std::string path) { paths_[id] = std::move(path); }
+  // In a cgroup namespace the mount shows only a part of the hierarchy.
+  bool met_one_outside_the_mount() const;
+
+  // From a side-band record.
+  void OnCreate(uint64_t id, std::string path);
 
   // Learns the paths of the cgroups that exist now.
   void Scan();
@@ -34,6 +36,9 @@ class Cgroups {
   std::map<uint64_t, std::string> paths_;
   std::map<uint64_t, std::string> earlier_paths_;  // For samples that were already on their way.
   size_t scanned_ = 0;
+  bool records_are_of_v1_ = false;  // They come from the hierarchy that has `perf_event`.
+  bool may_scan_again_ = true;      // Once in each window, for an id that no record has named.
+  bool met_unknown_ = false;
 };
 
 }  // namespace pmuagent

@@ -12,9 +12,7 @@ namespace {
 ValueChoice WithItsOtherPmus(const Event& chosen, const std::vector<Event>& events) {
   ValueChoice choice;
   for (const Event& event : events) {
-    if (event.origin != chosen.origin || !event.IsColumn()) continue;
-    absl::StrAppend(&choice.name, choice.ids.empty() ? "" : " + ", event.name);
-    choice.ids.push_back(event.id);
+    if (event.origin == chosen.origin && event.IsColumn()) choice.Add(event);
   }
   return choice;
 }

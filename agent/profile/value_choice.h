@@ -13,6 +13,11 @@ namespace pmuagent {
 struct ValueChoice {
   std::string name;
   std::vector<EvselId> ids;  // Empty if no event has stacks.
+
+  void Add(const Event& event) {
+    absl::StrAppend(&name, ids.empty() ? "" : " + ", event.name);
+    ids.push_back(event.id);
+  }
 };
 
 // An empty `wanted` chooses the first event that counted something on a stack.

@@ -115,6 +115,7 @@ class Annotator {
       if (RowAt(location.address) == nullptr)
         listing_[location.address] = {.address = location.address, .calls = location.calls};
     }
+    sources_.PlaceFolderBy(RowAt(*sampled.begin())->calls.front().file);
     AddWeights(histogram_.self, &Counts::self);
     AddWeights(histogram_.in_callees, &Counts::in_callees);
 

@@ -110,8 +110,8 @@ class Loader {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Profile> Finish() && {
-    if (merged_ == 0) {
+  absl::StatusOr<MergedFiles> Finish() && {
+    if (merged_.empty()) {
       return UsageError("no profile is from that time; ",
                         latest_ns_ == 0 ? "these do not say when they were taken"
                                         : absl::StrCat("they run from ", FormatTimeNs(earliest_ns_),
@@ -129,7 +129,7 @@ class Loader {
     for (Event& event : profile.events) {
       if (untimed_.contains(event.name)) event.duration_ns = 0;
     }
-    return profile;
+    return MergedFiles{std::move(profile), std::move(merged_)};
   }
 
  private:
@@ -149,15 +149,14 @@ class Loader {
     Profile& profile = loaded->profile;
     if (!IsInTime(profile)) return absl::OkStatus();
     NameFromLocalFiles(*loaded, options_.naming);
-
+    options_.filter.Apply(profile);
     if (options_.merge_threads) {
       for (Task& task : profile.tasks) task.comm = WithoutThreadNumber(task.comm);
     }
-    options_.filter.Apply(profile);
     for (const Event& event : profile.events) {
       if (event.Counted() && event.duration_ns == 0) untimed_.insert(event.name);
     }
-    ++merged_;
+    merged_.emplace(StatusOf(file).st_dev, StatusOf(file).st_ino);
     const absl::Status added = merger_.Add(profile);
     return added.ok() ? added : UsageError("cannot add ", path, ": ", added.message());
   }
@@ -188,7 +187,7 @@ class Loader {
 
   const LoadOptions& options_;
   Merger merger_;
-  size_t merged_ = 0;
+  std::set<std::pair<dev_t, ino_t>> merged_;
   size_t undated_ = 0;
   std::set<std::string> untimed_;
   uint64_t earliest_ns_ = UINT64_MAX;
@@ -203,8 +202,8 @@ absl::StatusOr<LoadedProfile> ReadProfile(StringView bytes) {
   return ReadUnpacked(unpacked);
 }
 
-absl::StatusOr<Profile> LoadProfiles(const std::vector<std::string>& paths,
-                                     const LoadOptions& options) {
+absl::StatusOr<MergedFiles> LoadProfiles(const std::vector<std::string>& paths,
+                                         const LoadOptions& options) {
   Loader loader(options);
   for (const std::string& path : paths) RETURN_IF_ERROR(loader.AddPath(path));
   return std::move(loader).Finish();

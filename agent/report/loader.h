@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,8 +22,13 @@ struct LoadOptions {
 // Tells the format from the content, which may be gzipped.
 absl::StatusOr<LoadedProfile> ReadProfile(StringView bytes);
 
+struct MergedFiles {
+  Profile profile;
+  std::set<std::pair<dev_t, ino_t>> files;
+};
+
 // Merges files, and the profiles in and below folders; `-` is stdin. One bad file fails it all.
-absl::StatusOr<Profile> LoadProfiles(const std::vector<std::string>& paths,
-                                     const LoadOptions& options);
+absl::StatusOr<MergedFiles> LoadProfiles(const std::vector<std::string>& paths,
+                                         const LoadOptions& options);
 
 }  // namespace pmuagent

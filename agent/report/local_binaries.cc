@@ -29,8 +29,13 @@ std::vector<Call> PrintableCalls(const CodeName& name) {
 
 void NameFromLocalFiles(LoadedProfile& loaded, const NamingOptions& options) {
   constexpr size_t kMostNamedInWarning = 3;
-  if (loaded.unnamed.empty()) return;
   Profile& profile = loaded.profile;
+  // Our own files have had all the names that their host could give.
+  if (options.debuginfod && loaded.unnamed.empty()) {
+    for (uint32_t module = 0; module < profile.modules.size(); ++module)
+      loaded.unnamed.push_back({module});
+  }
+  if (loaded.unnamed.empty()) return;
   std::map<uint32_t, std::vector<Location*>> by_module;
   for (Location& location : profile.locations) {
     if (location.calls.front().function.empty()) by_module[location.module].push_back(&location);
@@ -50,8 +55,11 @@ void NameFromLocalFiles(LoadedProfile& loaded, const NamingOptions& options) {
     offsets.reserve(locations.size());
     for (const Location* location : locations) offsets.push_back(location->address);
     const std::vector<CodeName> names = NameOffsets(*binary, offsets, options);
-    for (size_t index = 0; index < names.size(); ++index)
+    for (size_t index = 0; index < names.size(); ++index) {
       locations[index]->calls = PrintableCalls(names[index]);
+      if (!locations[index]->calls.front().function.empty())
+        locations[index]->offset_in_function = 0;
+    }
   }
   if (missing.empty()) return;
   profile.warnings.push_back(

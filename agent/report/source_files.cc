@@ -10,6 +10,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 
 #include "agent/base/clock.h"
 #include "agent/base/files.h"
@@ -46,19 +47,26 @@ bool IsPublic(const fs::path& file) {
   return allows(file, fs::perms::others_read);
 }
 
-// The tree may have been built elsewhere: `/build/x/src/a.c` is also sought as `FOLDER/src/a.c`.
-Fd OpenBelow(const std::string& folder, StringView path) {
-  const Fd root(open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-  for (;; path.remove_prefix(path.find('/') + 1)) {
-    Fd file = OpenRegularFileInRoot(root, std::string(path));
-    if (file.valid() || !absl::StrContains(path, '/')) return file;
-  }
-}
-
 }  // namespace
 
+Fd SourceFiles::OpenInFolder(StringView path) const {
+  const Fd root(open(folder_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  return OpenRegularFileInRoot(root, std::string(path));
+}
+
+void SourceFiles::PlaceFolderBy(StringView own_file) {
+  if (folder_.empty()) return;
+  StringView rest = own_file;
+  for (; !OpenInFolder(rest).valid(); rest.remove_prefix(rest.find('/') + 1)) {
+    if (!absl::StrContains(rest, '/')) return;
+  }
+  built_in_ = std::string(absl::StripSuffix(own_file, rest));
+  if (!built_in_.empty())
+    notes_.push_back(absl::StrCat("The files of ", built_in_, " are taken from ", folder_));
+}
+
 std::vector<std::string> SourceFiles::Read(const std::string& path) {
-  Fd file = folder_.empty() ? Fd() : OpenBelow(folder_, path);
+  Fd file = folder_.empty() ? Fd() : OpenInFolder(absl::StripPrefix(path, built_in_));
   const bool is_in_folder = file.valid();
   if (!is_in_folder) file = OpenRegularFile(path);
   if (!file.valid()) {

@@ -8,6 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "agent/base/fd.h"
+#include "agent/base/status.h"
+
 namespace pmuagent {
 
 // The text of the lines that debug information names. Whoever built a binary chose those paths, so
@@ -18,15 +21,22 @@ class SourceFiles {
   SourceFiles(std::optional<struct stat> binary, std::string folder)
       : binary_(binary), folder_(std::move(folder)) {}
 
+  // The tree may have been built elsewhere: `/build/x/src/a.c` may be `FOLDER/src/a.c`. The
+  // function's own file tells what the folder stands for, so that a library's `a.c` is not taken
+  // for that one.
+  void PlaceFolderBy(StringView own_file);
+
   // Printable; empty if it cannot be had.
   std::string Line(const std::string& path, uint32_t number);
   const std::vector<std::string>& notes() const { return notes_; }
 
  private:
+  Fd OpenInFolder(StringView path) const;
   std::vector<std::string> Read(const std::string& path);
 
   const std::optional<struct stat> binary_;
   const std::string folder_;
+  std::string built_in_;  // What the folder stands for.
   std::map<std::string, std::vector<std::string>> files_;
   std::vector<std::string> notes_;
 };

@@ -1,5 +1,7 @@
 #include "agent/symbols/probe_sites.h"
 
+#include <re2/re2.h>
+
 #include <array>
 #include <set>
 
@@ -53,10 +55,21 @@ StringView NameIn(StringView names, const Elf64_Sym& symbol) {
   return name.substr(0, name.find('@'));
 }
 
+// A compiler's copies of a function, and `f[abi:cxx11]`, go by its plain name too.
+std::string PlainName(std::string name) {
+  static const RE2 addition(R"(\[abi:\w+\]|(\.(constprop|isra|lto_priv|llvm|__uniq)\.\d+)+$)");
+  RE2::GlobalReplace(&name, addition, "");
+  return name;
+}
+
 class FunctionFinder {
  public:
+  // Demangling every symbol is slow, but an operator or a template is spelt otherwise in its
+  // symbol.
   explicit FunctionFinder(const std::string& wanted)
-      : wanted_(wanted), last_part_(wanted.substr(wanted.rfind(':') + 1)) {
+      : wanted_(wanted),
+        last_part_(wanted.substr(wanted.rfind(':') + 1)),
+        is_spelt_in_symbol_(RE2::FullMatch(wanted, R"([\w:]+)")) {
     last_part_ = last_part_.substr(0, last_part_.find('<'));
   }
 
@@ -74,14 +87,16 @@ class FunctionFinder {
   }
 
   void Consider(StringView symbol, uint64_t address, bool is_resolver) {
-    if (!absl::StrContains(symbol, last_part_)) return;
+    if (is_spelt_in_symbol_ && !absl::StrContains(symbol, last_part_)) return;
     // These are reached from the function itself.
     const std::string name = symbol == wanted_ || absl::StrContains(symbol, ".cold") ||
                                      absl::StrContains(symbol, ".part.")
                                  ? std::string(symbol)
                                  : Demangle(std::string(symbol));
-    if (name != wanted_ && near.size() < 6) near.insert(name);
-    if (name != wanted_) return;
+    if (name != wanted_ && PlainName(name) != wanted_) {
+      if (near.size() < 6 && absl::StrContains(name, last_part_)) near.insert(name);
+      return;
+    }
     addresses.insert(address);
     is_chosen_at_run_time |= is_resolver;
   }
@@ -93,6 +108,7 @@ class FunctionFinder {
  private:
   const std::string& wanted_;
   std::string last_part_;
+  bool is_spelt_in_symbol_;
 };
 
 absl::StatusOr<std::vector<ProbeSite>> AtMostTheLimit(std::vector<ProbeSite> sites,
@@ -178,8 +194,10 @@ bool IsGoProgram(const Binary& binary) {
          elf.FindSection(".note.go.buildid") != nullptr;
 }
 
-bool LeavesCallsAbruptly(const Binary& binary) {
-  bool found = false;
+bool LeavesCallsAbruptly(const Binary& binary, const std::string& function) {
+  // These run code of their caller's, which may throw.
+  bool found = RE2::FullMatch(
+      function, "_*(pthread_once|call_once|qsort(_r)?|bsearch|dl_iterate_phdr|n?ftw(64)?)");
   for (const uint32_t type : {SHT_SYMTAB, SHT_DYNSYM}) {
     const std::optional<SymbolReader> reader = SymbolReader::Open(*binary.elf(), type);
     if (!reader) continue;

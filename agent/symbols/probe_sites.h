@@ -30,8 +30,9 @@ absl::StatusOr<std::vector<ProbeSite>> FindUsdtSites(const Binary& binary, const
 // Fails, with the reason, where a changed return address would break the program.
 absl::Status CheckReturnProbe(const Binary& binary, const std::string& function);
 
-// Whether its code throws exceptions or switches stacks. Either is fatal inside a traced call.
-bool LeavesCallsAbruptly(const Binary& binary);
+// Whether exceptions or switches of stacks are to be expected. Either is fatal inside a traced
+// call.
+bool LeavesCallsAbruptly(const Binary& binary, const std::string& function);
 bool IsGoProgram(const Binary& binary);
 
 }  // namespace pmuagent

@@ -31,7 +31,7 @@ struct pa_settings {
   __u32 only_listed_processes;
   __u32 only_listed_threads;
   __u32 workers_per_cpu;
-  __u64 only_cgroup;  // Its id.
+  __u64 only_one_cgroup;
   __u32 keep_tid;
   __u32 frame_pointers_only;
   __u32 sum_capacity;
@@ -70,6 +70,7 @@ struct pa_state {
   __u64 pid_level;
   struct pa_buffer_use use[2];
   struct pa_file_key identified_file;
+  __u64 target_cgroup;  // A service gets a new one, at the same path, each time it starts.
   __u64 files_withdrawn;
   __u64 traces_calls;
   __u64 waits_without_room;

@@ -24,15 +24,14 @@ def message(*fields):
                     else varint(tag << 3 | 2) + varint(len(value)) + value for tag, value in fields)
 
 
-def stored_profile(rows):
-    """One second of {cycles,instructions}, as docs/pprof.md says. A sample is 1,000 of either."""
+def stored_profile(rows, events=("cycles", "instructions")):
+    """One second of a group, as docs/pprof.md says. A sample is 1,000 of either."""
     strings = [""]
 
     def text(string):
         strings.append(string)
         return len(strings) - 1
 
-    events = ("cycles", "instructions")
     names = sorted({name for stack in rows for name in stack.split(";")})
     fields = [(1, message((1, text(event)), (2, text("count")))) for event in events]
     for number, name in enumerate(names, 1):
@@ -60,8 +59,11 @@ class PageTest(unittest.TestCase):
         base = {"main;fast;copy": (4000, 7900), "main;rare": (22, 20), "main;slow;copy": (2980, 80)}
         (cls.folder / "now.pb").write_bytes(stored_profile(now))
         (cls.folder / "base.pb").write_bytes(stored_profile(base))
-        for arguments in ("-o now.html -o now.svg", "--base base.pb -o change.html -o change.svg"):
-            subprocess.run(["pmuagent", "report", "now.pb", *arguments.split()], cwd=cls.folder, check=True)
+        waits = {"main;nap;schedule_[k]": (1, 90), "main;work;copy_[k]": (99, 10)}
+        (cls.folder / "waits.pb").write_bytes(stored_profile(waits, ("cycles", "wait")))
+        for arguments in ("now.pb -o now.html -o now.svg", "now.pb --base base.pb -o change.html -o change.svg",
+                          "waits.pb --value wait -o waits.html"):
+            subprocess.run(["pmuagent", "report", *arguments.split()], cwd=cls.folder, check=True)
         cls.browser = cls.enterClassContext(chromium.start())
 
     def setUp(self):
@@ -142,6 +144,13 @@ class PageTest(unittest.TestCase):
         self.assertEqual(self.functions()[:3], [HOSTILE, "copy", "rare"])
         self.browser.find_elements(By.CSS_SELECTOR, "#functions button")[5].click()
         self.assertEqual(self.functions()[:3], ["main", "copy", "fast"])
+
+    def test_a_wait_belongs_to_the_function_that_entered_the_kernel(self):
+        self.open("waits.html")
+        self.press("h")
+        self.assertEqual(self.functions()[:2], ["nap", "work"])
+        self.press("w")
+        self.assertEqual(self.functions()[:2], ["copy_[k]", "schedule_[k]"])
 
     def test_a_hostile_name_stays_text(self):
         self.assertEqual(self.details_at(0.3, 3).split("\n")[0], HOSTILE)

@@ -172,6 +172,30 @@ class DaemonTest(unittest.TestCase):
         self.stop(daemon)
         self.assertIn("filler", os.listdir("spool"))
 
+    def test_a_spool_that_is_removed_is_made_again(self):
+        daemon = self.daemon()
+        self.until(self.windows)
+        self.until(lambda: run("rm -r spool").returncode == 0)
+        self.until(lambda: len(self.windows()) >= 2)
+        self.assertRegex(run("pmuagent daemon --allow-pid-namespace --spool spool").stderr, "another daemon")
+        self.stop(daemon)
+
+    def test_expired_windows_are_counted_unread(self):
+        os.mkdir("spool")
+        for minute in range(10):
+            for name in ("20200101T000{}00.000000Z.pb.gz", ".unsent-20200101T000{}00.000000Z"):
+                pathlib.Path("spool", name.format(minute)).touch()
+        self.daemon(f"--pyroscope http://127.0.0.1:{self.receiver([]).port}")
+        self.until(lambda: self.metric('pmuagent_push_windows_total{result="expired"}') == 10)
+        self.assertEqual(self.log().count("is not pushed"), 1)
+
+    def test_the_command_line_adds_to_the_files_labels_and_outranks_its_rate(self):
+        pathlib.Path("c.toml").write_text('frequency = 19\n[labels]\nzone = "a"\nrack = "1"\n')
+        daemon = self.daemon("--config c.toml -e cpu-clock -c 5000000 --label rack=2 -- workload plain 100")
+        self.assertEqual(daemon.wait(60), 0, self.log())
+        labels = self.windows()[0].labels
+        self.assertEqual([labels["zone"], labels["rack"]], [{"a"}, {"2"}])
+
     def test_it_slows_down_to_its_budget_and_the_weights_stay_right(self):
         busy = self.start("workload deep 100000")
         daemon = self.daemon(f"-p {busy.pid} -e cpu-clock -F 4999 --max-overhead 0.5%")
@@ -197,8 +221,8 @@ class DaemonTest(unittest.TestCase):
         os.makedirs(f"logs/pods/shop_cart-7d4b9c8f6d-x2x9z_{uid}")
         self.start(f"sh -c 'echo $$ >{path}/cgroup.procs; exec workload alternate 1000000000'")
         # So that the query runs without a PMU.
-        self.daemon("--exact --kubelet-logs logs -e '{cpu-clock/name=cycles/,task-clock/name=instructions/}'",
-                    "env NODE_NAME=node-7")
+        self.daemon("--exact --kubelet-logs logs -e '{cpu-clock/name=cycles/,task-clock/name=instructions/}' "
+                    f"--label namespace=none --cgroup {path}", "env NODE_NAME=node-7")
         pathlib.Path("prometheus.yml").write_text(json.dumps({
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": [str(ROOT / "deploy/alerts.yml")],
@@ -268,6 +292,9 @@ class DaemonTest(unittest.TestCase):
                               ('interval = "soon"', "not a time"), ('events = "cycels"', "did you mean cycles"),
                               ('pyroscope = "http://u:hidden@127.0.0.1"', "--token-file"),
                               ('listen = "a#b"', "'a#b'"), ("[labels]\nexact = true", "move it above"),
+                              ('pyroscope = "http://127.0.0.1"\ntoken-file = "glc_hidden0123456789"', "the token file"),
+                              ("glc_hidden0123456789abcdef0123", "not KEY = VALUE"),
+                              ('cgroup = "no-such.slice"', "cgroup"), ("frequency = 900000000", "kernel's limit"),
                               ("listen = 70000", "from 1 to 65535"), ('label = "a-b=c"', "NAME=VALUE")):
             status, error = check(text)
             self.assertEqual(status, 2, text)

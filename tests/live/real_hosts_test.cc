@@ -80,6 +80,7 @@ INSTANTIATE_TEST_SUITE_P(
              ";main;use_libc;", 0.97},
         Case{"DebugFrameOnly", "build a -g -fno-asynchronous-unwind-tables" SPIN, kMain, 0.97},
         Case{"InlinedCall", "build a -g" SPIN, ";main;a_work;inlined_loop;", 0.9},
+        Case{"CompressedDwarf", "build a -g -gz" SPIN, ";main;a_work;inlined_loop;", 0.9},
         Case{"DebugLink",
              "build a -g -Wl,--build-id=none; objcopy --only-keep-debug a a.debug; strip a\n"
              "objcopy --add-gnu-debuglink=a.debug a" SPIN,

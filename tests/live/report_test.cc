@@ -73,6 +73,35 @@ TEST(Report, FiltersByTimeAndComparesWithoutPrivilege) {
   EXPECT_THAT(result.err, HasSubstr("no profile is from that time"));
 }
 
+TEST(Report, PartsAFolderAtTheEndOfTheBaseAndNamesAnOverlap) {
+  const Result result = Shell(R"sh(mkdir all
+    pmuagent -e cpu-clock -o all/1.pb.gz -- workload plain 200 2>log; between=$(date +%FT%T.%N%:z)
+    pmuagent -e cpu-clock -o all/2.pb.gz -- workload signalled 200 2>log
+    pmuagent report all --base-until "$between" --until "$(date +%FT%T.%N%:z)" --rows 0 2>&1
+    pmuagent report all --base all/1.pb.gz >out; pmuagent report all/2.pb.gz --base all/* >out)sh");
+  EXPECT_THAT(result.out, ContainsRegex(" -100.0% +plain\n"));
+  EXPECT_THAT(result.out, Not(HasSubstr("both sides")));
+  EXPECT_THAT(result.err, ContainsRegex("on both sides.*the base is only all/1.pb.gz"));
+}
+
+TEST(Report, FiltersThreadsByTheirOwnNamesBeforeItMergesThem) {
+  const Result result = Shell(R"(printf 'io-1;f 1\nio-2;f 2\nio;f 4\n' >p.folded
+    pmuagent report p.folded --comm 'io-*' --merge-threads --format folded
+    pmuagent report p.folded --sort srcline >out)");
+  EXPECT_EQ(result.out, "io;f 3\n");
+  EXPECT_THAT(result.err, HasSubstr("no source lines"));
+}
+
+TEST(Report, DebuginfodNamesWhatWasRecordedStripped) {
+  const Result result = Shell(R"(set -e; mkdir -p server/buildid/abcdef01
+    cc -O2 -g -Wl,--build-id=0xabcdef01 -o server/buildid/abcdef01/debuginfo "$SOURCES/lives.c"
+    strip -o a server/buildid/abcdef01/debuginfo; pmuagent -e cpu-clock:u -o p.pb.gz -- ./a spin 200
+    export DEBUGINFOD_URLS=file://$PWD/server DEBUGINFOD_CACHE_PATH=$PWD/cache
+    pmuagent report p.pb.gz --format folded >&2; pmuagent report p.pb.gz --debuginfod --format folded)");
+  EXPECT_THAT(result.err, Not(HasSubstr(";main;work")));
+  EXPECT_THAT(result.out, HasSubstr(";main;work"));
+}
+
 TEST(Report, ATimeFilterReadsNoOtherWindowOfASpool) {
   const Result result = Shell(R"(
     pmuagent daemon --spool spool --interval 200ms -F 199 -e cpu-clock -- workload plain 500
@@ -128,6 +157,17 @@ TEST(Annotation, PutsEachEventOnItsOwnLineAndInstruction) {
   EXPECT_THAT(result.out,
               ContainsRegex("\n *[6-9][0-9]\\.[0-9]+% [^\n]* touch.c:5 +for \\(volatile"));
   EXPECT_THAT(result.out, ContainsRegex("touch.c:4.*No disassembly.*--binary\n.*1\n$"));
+}
+
+TEST(Annotation, TakesNoLibrarysFileForOneOfTheSameNameInTheSourceFolder) {
+  const Result result = Shell(absl::StrCat(kTouch, R"(mkdir app library
+    echo 'static inline void delay(void) { for (volatile int turn = 0; turn < 20000; turn++); }' >library/a.h
+    echo WRONG >app/a.h; sed -e 's/for (volatile.*/delay();/' -e '1a #include <a.h>' touch.c >app/touch.c
+    gcc -w -O1 -g -I"$PWD/library" "$PWD/app/touch.c" -o touch; pmuagent -e cpu-clock -o p.pb.gz -- ./touch
+    mv app moved; annotate --source-dir moved)"));
+  EXPECT_THAT(result.out, HasSubstr("a.h:1 in delay: static inline void delay"));
+  EXPECT_THAT(result.out, ContainsRegex("touch.c:5 +pages\\[page"));
+  EXPECT_THAT(result.out, Not(HasSubstr("WRONG")));
 }
 
 TEST(Annotation, ReadsNoFileButSourceAndNoOtherBuild) {

@@ -27,6 +27,18 @@ TEST(Targets, CgroupWithItsDescendants) {
       "--cgroup $g", "rmdir $g/inner $g");
 }
 
+TEST(RestartedService, IsFollowedIntoItsNewCgroup) {
+  const Recording run(
+      R"(export g=$(mktemp -d $(grep -m1 ' cgroup2 ' /proc/mounts | cut -d' ' -f2)/pmuagent-XXXXXX)
+    echo 'echo $$ >$g/cgroup.procs; exec workload plain 500' >service
+    pmuagent --format json -e cpu-clock -F 199 --cgroup $g --sort cgroup -- sh -c '
+      rmdir $g; sleep 1; mkdir $g; sleep 1; sh service'
+    rmdir $g)");
+  EXPECT_NEAR(run.WholeWith("cpu-clock", ";main;plain;spin;") / 0.5e9, 1, 0.3);
+  EXPECT_THAT(run["stacks"][0]["cgroup"], HasSubstr("/pmuagent-"));
+  EXPECT_THAT(run.result.err, HasSubstr("cgroup was removed"));
+}
+
 TEST(Targets, OnlySomeCpus) {
   const Recording run =
       Record("-e cpu-clock -F 199 -C 0 --sort cpu -- taskset -c 0 workload plain 300");

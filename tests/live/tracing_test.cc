@@ -181,6 +181,66 @@ END
   EXPECT_THAT(result.err, HasSubstr("throws exceptions"));
 }
 
+TEST(TraceCommand, FindsAFunctionByAnyNameThatAProfileShows) {
+  const Result result = Shell(R"(cat >app.cc <<'END'
+#include <string>
+#define KEEP __attribute__((noipa))
+namespace ns { struct T { KEEP ~T() {} KEEP void operator()() {} }; }
+template <class> KEEP void each() {}
+KEEP std::string text() { return {}; }
+KEEP void whole() asm("work");
+KEEP void copy() asm("work.constprop.0");
+void whole() {}
+void copy() {}
+int main() { ns::T()(); each<ns::T>(); text(); whole(); copy(); }
+END
+    g++ -O2 app.cc -o app
+    for name in 'ns::T::~T' 'ns::T::operator()' 'each<ns::T>' text 'text[abi:cxx11]' work; do
+      pmuagent trace "./app:$name" -e faults -o p.pb.gz -- ./app | grep -o '[0-9]* calls$'; done)");
+  EXPECT_EQ(result.out, "1 calls\n1 calls\n1 calls\n1 calls\n1 calls\n2 calls\n") << result.err;
+}
+
+TEST(TraceCommand, TwoThreadsOfOneProcessEnterEachCallOnce) {
+  const Result result = Shell(R"sh(cat >app.cc <<'END'
+#include <unistd.h>
+#include <thread>
+extern "C" __attribute__((noipa)) void work() {}
+void run() { while (access("go", F_OK)) usleep(1000); for (int i = 0; i < 50; i++) work(); }
+int main() { std::jthread other(run); run(); }
+END
+    g++ -std=c++20 -O2 app.cc -o app; ./app & until [ "$(ls /proc/$!/task | wc -l)" = 2 ]; do sleep 0.01; done
+    pmuagent trace ./app:work -e faults --tid "$(ls /proc/$!/task)" -- sh -c 'touch go; sleep 1')sh");
+  EXPECT_THAT(result.out, HasSubstr("work: 100 calls\n")) << result.err;
+}
+
+TEST(TraceCommand, SparesOtherProcessesWhoseCallbacksThrow) {
+  const Result result = Shell(R"sh(cat >app.cc <<'END'
+#include <cstdlib>
+int main() {
+  int pair[2] = {};
+  try { qsort(pair, 2, 4, [](const void*, const void*) -> int { throw 1; }); } catch (int) { return 0; }
+  return 1;
+}
+END
+    g++ app.cc -o app; cp "$(g++ -print-file-name=libc.so.6)" .; export LD_LIBRARY_PATH=$PWD
+    sleep 100 & pmuagent trace ./libc.so.6:qsort_r -e faults -p $! -- ./app)sh");
+  EXPECT_EQ(result.status, 0) << result.err;
+}
+
+TEST(ExactLimit, ProcessesBeyondTheLimitAreOneRowAndNothingIsLost) {
+  const Recording run = Record(
+      "--exact --stack-mib 1 -F 19 -e faults -- sh -c 'for i in $(seq 600); do /bin/true; done'");
+  const json& processes = run["exact"]["processes"];
+  EXPECT_EQ(processes.size(), 512 + 1);
+  double sum = 0;
+  for (const json& process : processes) sum += process["values"]["faults"].get<double>();
+  const auto other = std::find_if(processes.begin(), processes.end(),
+                                  [](const json& process) { return process["comm"] == "[other]"; });
+  ASSERT_NE(other, processes.end());
+  EXPECT_NEAR((*other)["values"]["faults"].get<double>() / sum, 90.0 / 602, 0.05);
+  EXPECT_THAT(run.result.err, HasSubstr("[other]"));
+}
+
 TEST(Tracepoints, APeriodDoesNotKeepStepWithALoop) {
   const Recording run =
       Record("-e syscalls:sys_enter_clock_nanosleep/period=2/ -- taskset -c 0 traced naps 1000");

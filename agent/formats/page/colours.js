@@ -73,7 +73,7 @@ const byPrivilege = {
   name: 'user or kernel',
   note: data.ratios.length || hasBase ? '' : 'Record a group, such as {cycles,instructions}, to colour by a ratio.',
   legend: [[palette[MIDDLE + 1], 'user'], [palette[MIDDLE - 1], 'kernel']],
-  colour: (label) => palette[MIDDLE + (label.endsWith('_[k]') ? -1 : 1)],
+  colour: (label) => palette[MIDDLE + (isInKernel(label) ? -1 : 1)],
 };
 
 const changeColourings = !hasBase ? [] : [

@@ -12,11 +12,19 @@ function sumByFunction() {
   const self = new Float64Array(data.names.length * slotCount);
   const all = new Float64Array(self.length);
   const lastPath = new Int32Array(data.names.length).fill(-1);
+  const inKernel = data.names.map(isInKernel);
   for (let path = 0; path < data.pathCount; path++) {
     const end = paths.starts[path + 1];
     if (end === paths.starts[path]) continue;
-    addPath(self, path, paths.names[end - 1] * slotCount);
-    for (let at = Math.min(paths.starts[path] + paths.labels[path], end - 1); at < end; at++) {
+    const first = Math.min(paths.starts[path] + paths.labels[path], end - 1);
+    // Every wait ends in the scheduler, so its row is the code that entered the kernel.
+    let entry = end - 1;
+    while (entry >= first && inKernel[paths.names[entry]]) entry--;
+    for (let slot = 0; slot < slotCount; slot++) {
+      const owner = entry >= first && data.events[Math.floor(slot / slotsPerEvent)].isWait ? entry : end - 1;
+      self[paths.names[owner] * slotCount + slot] += paths.weights[path * slotCount + slot];
+    }
+    for (let at = first; at < end; at++) {
       const name = paths.names[at];
       if (lastPath[name] !== path) addPath(all, path, name * slotCount);
       lastPath[name] = path;

@@ -2,7 +2,7 @@
 
 /**
  * @typedef {{name: string, unit: string, scale: number, exposure: number, baseExposure: number,
- *            perSecond: boolean}} Counted
+ *            perSecond: boolean, isWait: boolean}} Counted
  * @typedef {{name: string, numerator: number, denominator: number, factor: number,
  *            higherIsBetter: boolean}} Ratio
  * @typedef {{palette: string[], grey: string, ratioStep: number, changeStep: number,
@@ -68,6 +68,9 @@ function addPath(sums, path, offset = 0) {
     sums[offset + slot] += paths.weights[path * slotCount + slot];
   }
 }
+
+/** @type {(name: string) => boolean} */
+const isInKernel = (name) => name.endsWith('_[k]');
 
 /** @type {Sums} */
 const whole = new Float64Array(slotCount);

@@ -7,6 +7,8 @@
 #include "agent/formats/text_report.h"
 #include "agent/profile/address_histogram.h"
 #include "agent/profile/filter.h"
+#include "agent/profile/pmu_sums.h"
+#include "agent/profile/ratios.h"
 #include "tests/unit/report/made_up_profiles.h"
 
 namespace pmuagent {
@@ -136,6 +138,27 @@ TEST(FlameColours, LowIpcIsWorstAndFewSamplesAreGrey) {
   EXPECT_EQ(ShadeOfRatio(ipc, columns({200, 200}, {0, 0}), whole), 6);
   EXPECT_EQ(ShadeOfRatio(ipc, columns({40, 40}, {40, 20}), whole), std::nullopt);
   EXPECT_EQ(ShadeOfRatio(ipc, columns({9, 9}, {0, 0}), whole), std::nullopt);
+}
+
+TEST(PmuSums, AddUpBothKindsOfCoreAndHaveTheirOwnRatio) {
+  Profile profile = ProfileOf({{"cycles", "f", 100},
+                               {"instructions", "f", 400},
+                               {"small", "g", 300},
+                               {"small insn", "g", 200}});
+  for (const int index : {0, 1}) {
+    Event& on_small_core = profile.events[2 + index];
+    on_small_core.origin = index;
+    on_small_core.meaning = profile.events[index].meaning;
+    on_small_core.group = 1;
+  }
+  View view = ViewOf(profile, "");
+  AddSumsOverPmus(profile, nullptr, view.value);
+  ASSERT_EQ(view.value.ids.size(), 1);
+  EXPECT_EQ(FormatFolded(profile, view), "app;main;f 100\napp;main;g 300\n");
+  EXPECT_EQ(RatioFor(profile.events.back(), profile.events)
+                .value()
+                .In(BuildHistogram(profile, view.sort, view.value.ids).total),
+            1.5);
 }
 
 TEST(AddressHistogram, IsSparseAndSurvivesTheRemovalOfAnEvent) {

@@ -26,7 +26,7 @@ std::string CauseOfRefusing(StringView bytes) {
 
 // These files were written by the first release, and must never be replaced.
 TEST(Pprof, Version1OpensWhole) {
-  const Profile profile = LoadProfiles({FIXTURES "/profiles/version-1.pb.gz"}, {}).value();
+  const Profile profile = LoadProfiles({FIXTURES "/profiles/version-1.pb.gz"}, {}).value().profile;
   EXPECT_EQ(FoldedBy(profile, "cpu-clock"), Fixture("version-1.cpu-clock.folded"));
   EXPECT_EQ(FoldedBy(profile, "page-faults"), Fixture("version-1.page-faults.folded"));
   EXPECT_THAT(Fixture("version-1.txt"), HasSubstr(BooksLines(profile)));
@@ -104,6 +104,13 @@ TEST(Pprof, ASmallFileThatWouldFoldToGigabytesIsRefused) {
   Profile profile = ProfileOf({{"cycles", std::string(200'000, 'f'), 5}});
   profile.stacks[0].locations.assign(16'000, 1);
   EXPECT_THAT(CauseOfRefusing(FormatPprof(profile, {})), HasSubstr("limit of 1024 MiB"));
+}
+
+TEST(Pprof, AStackOnManyCpusIsChargedOnce) {
+  Profile profile = ProfileOf({{"cycles", std::string(100'000, 'f'), 5}});
+  profile.stacks[0].locations.assign(100, 1);
+  for (uint32_t cpu = 1; cpu < 256; ++cpu) profile.samples.push_back({0, 0, cpu, 0, {5, 1}});
+  EXPECT_EQ(ReadProfile(FormatPprof(profile, {})).value().profile.samples.size(), 256);
 }
 
 TEST(FoldedText, GivesTheSameHoweverItWasSaved) {

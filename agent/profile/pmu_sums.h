@@ -1,0 +1,13 @@
+#pragma once
+
+#include "agent/profile/profile.h"
+#include "agent/profile/value_choice.h"
+
+namespace pmuagent {
+
+// A flame graph's width is one column, but on a hybrid CPU a written event has one for each kind of
+// core. This adds a column for each such sum, in groups like those of its parts, and points `value`
+// at its own. `base` may be null; it has been through AlignForComparison.
+void AddSumsOverPmus(Profile& now, Profile* base, ValueChoice& value);
+
+}  // namespace pmuagent
