@@ -104,8 +104,10 @@ TEST(Groups, AMemberThatCannotOpenIsDroppedAndTheRestGoOn) {
 
 TEST(WholeHost, ACpuThatReturnsIsSampledAgain) {
   if (!InGuest()) GTEST_SKIP() << "hotplug belongs in a guest";
+  // Emulated, the agent takes a second over its first rules, and the samples must have room to
+  // wait.
   const Recording run(R"(# host
-    pmuagent --format json -a -F 199 -e '{cpu-clock,faults}' -- sh -c '
+    pmuagent --format json --ring-kib 32768 -a -F 199 -e '{cpu-clock,faults}' -- sh -c '
       taskset -c 1 workload plain 500; cpu=/sys/devices/system/cpu/cpu1/online
       echo 0 >$cpu; sleep 1; echo 1 >$cpu; sleep 1; taskset -c 1 workload signalled 500
       echo 0 >$cpu; echo 1 >$cpu; sleep 1; taskset -c 1 workload assembly 500')");
@@ -119,7 +121,7 @@ TEST(WholeHost, KernelThreadsModulesAndBpfProgramsAreNamed) {
   if (!InGuest()) GTEST_SKIP() << "a host-wide run belongs in a guest";
   // The guest's files come through a module.
   const Recording run(R"(# host
-    pmuagent -a -F 499 -e cpu-clock,cs --sort dso -o p.txt -o p.json --rows 0 -- sh -c '
+    pmuagent --ring-kib 32768 -a -F 499 -e cpu-clock,cs --sort dso -o p.txt -o p.json --rows 0 -- sh -c '
       cat /usr/bin/python3 >/dev/null; workload socket_filter 1000'
     cat p.json; cat p.txt >&2)");
   EXPECT_GT(run.WholeWith("cs", ";kthread_[k];"), 0);
