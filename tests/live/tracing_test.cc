@@ -158,7 +158,7 @@ TEST(Calls, RecursionJumpsAndDeathsAreAccountedFor) {
 
 TEST(Calls, StacksInsideThemStayWhole) {
   const Recording run(
-      R"(pmuagent trace traced:outer traced:inner -e cpu-clock -F 499 -o p.pb.gz -- traced nested 300
+      R"(pmuagent trace traced:outer traced:inner -e cpu-clock -F 499 -o p.pb.gz -- traced nested 300 >calls
     pmuagent report p.pb.gz --format json)");
   EXPECT_GT(run.WholeWith("cpu-clock", ";main;nested;outer;inner;busy;"), 0.3e9);
   EXPECT_GT(run.ShareWith("cpu-clock", "traced;"), 0.95);
