@@ -24,10 +24,14 @@ def megabytes(*names):
     return sum(os.path.getsize(name) for name in names) / 1e6
 
 
-def compiles():
+def with_range(values):
+    return f"{statistics.median(values):.0f} ({min(values):.0f} to {max(values):.0f})"
+
+
+def round_of_compiles():
     def whole(stacks):
         """Of the weight of stacks that have user frames."""
-        return f"{100 * sum(weight for root, weight in stacks if root) / sum(weight for _, weight in stacks):.1f}%"
+        return 100 * sum(weight for root, weight in stacks if root) / sum(weight for _, weight in stacks)
 
     rows = []
     with measure.background(COMPILES) as loop:
@@ -52,10 +56,21 @@ def compiles():
                              stdout=output)
     stacks = [(bool(FIRST_FRAME.search(stack)), 1) for stack in open("perf.txt").read().split("\n\n")
               if re.search(r"^\s+[0-9a-f]{1,12} ", stack, re.M)]
-    rows.append(("perf record, perf script --no-inline", record.cpu_seconds + script.cpu_seconds, "-",
+    rows.append(("perf record, perf script --no-inline", record.cpu_seconds + script.cpu_seconds, 0,
                  max(record.peak_mb, script.peak_mb), megabytes("perf.data", "perf.txt"), whole(stacks)))
     os.remove("perf.data")
-    measure.table("C++ compiles at 999 Hz for 12 s", ("", "CPU s", "Of it BPF", "Peak MB", "MB written", "Whole"), rows)
+    return rows
+
+
+def compiles():
+    rounds = [round_of_compiles() for _ in range(5)]
+    rows = []
+    for of_tool in zip(*rounds):
+        names, *columns = zip(*of_tool)
+        shares = [100 * seconds / one[-1][1] for seconds, one in zip(columns[0], rounds)]
+        rows.append((names[0], *map(statistics.median, columns), with_range(shares)))
+    measure.table("C++ compiles at 999 Hz for 12 s, the median of five rounds",
+                  ("", "CPU s", "Of it BPF", "Peak MB", "MB written", "% whole", "% of perf's CPU"), rows)
 
 
 def sample():
@@ -67,12 +82,15 @@ def sample():
                                          f"-c '/usr/bin/taskset -c 0 {work}'",
              "pmuagent": f"pmuagent -e cpu-clock -F 4999 -- taskset -c 0 {work}"}
     gaps = {name: [] for name in tools}
-    for _ in range(5):
+    for _ in range(15):
         for name, command in tools.items():
             printed = subprocess.run(f"taskset -c 1 {command}", shell=True, capture_output=True, text=True).stderr
             gaps[name].append(int(re.search(r"gap (\d+)", printed)[1]) / 1000)
-    measure.table("Time taken from a thread 30 frames deep, the median of five runs", ("", "µs a sample"),
-                  [(name, statistics.median(values)) for name, values in gaps.items()])
+    measure.table("Time taken from a thread 30 frames deep, the median of 15 rounds",
+                  ("", "µs a sample", "% of perf's"),
+                  [(name, statistics.median(values),
+                    with_range([100 * own / perfs for own, perfs in zip(values, gaps["perf, dwarf,65528"])]))
+                   for name, values in gaps.items()])
 
 
 def daemon():
