@@ -30,6 +30,7 @@ class ConfigFormat : public CLI::ConfigTOML {
     if (text.size() > kMaxBytes) throw CLI::ConfigError("the config file is larger than 1 MiB");
     if (text.find('\0') != std::string::npos)
       throw CLI::ConfigError("the config file is not text in UTF-8");
+    absl::StrReplaceAll({{"\u00a0", " "}}, &text);  // Copied from a web page.
     std::istringstream lines(OneKeyToALine(absl::StripPrefix(text, "\ufeff")));
     std::vector<CLI::ConfigItem> items;
     std::set<const CLI::Option*> seen;

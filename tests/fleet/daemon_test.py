@@ -172,6 +172,19 @@ class DaemonTest(unittest.TestCase):
         self.stop(daemon)
         self.assertIn("filler", os.listdir("spool"))
 
+    def test_the_first_window_is_long_enough_for_every_turn(self):
+        daemon = self.daemon("-e cpu-clock,faults --max-active-groups 1 --rotate 250ms")
+        self.assertGreaterEqual(self.until(self.windows)[0].duration_ns, 500e6)
+        self.stop(daemon)
+
+    def test_a_group_read_by_its_leader_counts_each_sample_once(self):
+        daemon = self.daemon("-e '{cpu-clock,task-clock}:S' -F 199")
+        self.start("workload plain 100000")
+        self.until(lambda: len(self.windows()) > 3)
+        samples = self.metric('pmuagent_samples_total{stack="complete"}')
+        self.stop(daemon)
+        self.assertTrue(0 < samples <= sum(window.events["cpu-clock"]["samples"] for window in self.windows()))
+
     def test_a_spool_that_is_removed_is_made_again(self):
         daemon = self.daemon()
         self.until(self.windows)
@@ -286,6 +299,7 @@ class DaemonTest(unittest.TestCase):
                 'events = [\r\n  "{cpu-clock,faults}", # z\r\n' \
                 '  "cs",\r\n]\r\nexact = true\r\n\r\n[labels] # ours\r\nZone = "a b"\r\n'
         self.assertEqual(check(saved), (0, ""))
+        self.assertEqual(check(saved.replace(" = ", "\u00a0=\u00a0")), (0, ""))
         self.assertEqual(check('interval = "soon"', "--interval 5"), (0, ""))
         for text, message in (("intervl = 5", "unknown key 'intervl'; did you mean interval"),
                               ("[push]\nurl = 1", "unknown key 'push.url'"), ("interval: 5", "not KEY = VALUE"),

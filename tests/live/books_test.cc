@@ -129,6 +129,17 @@ TEST(WholeHost, KernelThreadsModulesAndBpfProgramsAreNamed) {
   EXPECT_GT(run.WholeWith("cpu-clock", "_busy_filter_[k];"), 0);
 }
 
+TEST(WholeHost, ANewCgroupHasItsPathWherePerfEventIsOnVersion1) {
+  if (!InGuest()) GTEST_SKIP() << "moving a controller belongs in a guest";
+  const Recording run(R"(# host
+    set -e; mkdir v1; mount -t cgroup -o perf_event none v1
+    pmuagent --format json -F 199 -e cpu-clock --sort cgroup --comm workload -- sh -c '
+      mkdir /sys/fs/cgroup/new v1/a v1/b v1/c; echo $$ >/sys/fs/cgroup/new/cgroup.procs
+      workload plain 200'
+    rmdir /sys/fs/cgroup/new v1/a v1/b v1/c; umount v1)");
+  EXPECT_EQ(run["stacks"].at(0)["cgroup"], "/new");
+}
+
 TEST(WholeHost, ThrottlingAndHiddenKernelAddressesAreReported) {
   if (!InGuest()) GTEST_SKIP() << "sysctls belong in a guest";
   const Recording run(R"(# host

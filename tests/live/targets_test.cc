@@ -39,6 +39,16 @@ TEST(RestartedService, IsFollowedIntoItsNewCgroup) {
   EXPECT_THAT(run.result.err, HasSubstr("cgroup was removed"));
 }
 
+TEST(CgroupNamespace, IsNamedAsTheCauseOfMissingPaths) {
+  const Result result = Shell(R"(export m=$(grep -m1 ' cgroup2 ' /proc/mounts | cut -d' ' -f2)
+    export g=$(mktemp -d $m/pmuagent-XXXXXX); workload plain 99000 &
+    sh -c 'echo $$ >$g/cgroup.procs; exec unshare --cgroup --mount sh -c "
+      umount -l $m; mount -t cgroup2 none $m; pmuagent -e cpu-clock -d 0.5 --sort cgroup"'
+    rmdir $g)");
+  EXPECT_THAT(result.out, HasSubstr("[cgroup "));
+  EXPECT_THAT(result.err, HasSubstr("--cgroupns=host"));
+}
+
 TEST(Targets, OnlySomeCpus) {
   const Recording run =
       Record("-e cpu-clock -F 199 -C 0 --sort cpu -- taskset -c 0 workload plain 300");
