@@ -6,16 +6,25 @@
 #include "pmuagent/calls.h"
 
 // A thread's own count of a member is the CPU's reading plus an offset, which each switch adjusts.
+// A kernel may run no program at some switches, so the thread's own count of them is checked.
 struct calling_thread {
   __u32 depth;
-  __u32 switches;
+  __u32 missed_switches;
+  __u64 transitions;  // The value of transitions_of for which the offsets are right.
   __u64 offsets[PA_MAX_CALL_MEMBERS];
 };
+
+struct call_counts {
+  __u64 time_ns;
+  __u64 missed_switches;  // If this differs between two readings, their members do not compare.
+  __u64 members[PA_MAX_CALL_MEMBERS];
+};
+#define COUNTS_NOT_READ (-1ULL)
 
 struct open_call {
   __u64 entry_sp;
   __u64 function;
-  __u64 counts[1 + PA_MAX_CALL_MEMBERS];  // The time, and then the members.
+  struct call_counts counts;
 };
 
 DEFINE_MAP(calling_threads, BPF_MAP_TYPE_HASH, __u32, struct calling_thread, 1, 0);
@@ -29,29 +38,48 @@ PA_INLINE struct calling_thread* calling_thread(__u32 tid) {
   return bpf_map_lookup_elem(&calling_threads, &tid);
 }
 
-// `sign` is 1 when the thread leaves this CPU, and -1 when it comes.
-VERIFIED_ALONE int move_offsets(__u32 tid, long sign) {
-  struct calling_thread* thread = calling_thread(tid);
+// How often a thread that is on a CPU has left one or come to one.
+PA_INLINE __u64 transitions_of(struct task_struct* task) {
+  return 2 * (BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw));
+}
+
+// A second call for the same transition does nothing.
+VERIFIED_ALONE int move_offsets(__u64 address_of_task, int leaves_cpu) {
+  struct task_struct* task = (void*)address_of_task;
+  struct calling_thread* thread = calling_thread(BPF_CORE_READ(task, pid));
   if (!thread || thread->depth == 0) return 0;
+  // The scheduler has already counted the switch that a leaving thread is in.
+  const __u64 transitions = transitions_of(task) - (leaves_cpu != 0);
+  if (transitions == thread->transitions) return 0;
+  if (transitions != thread->transitions + 1) thread->missed_switches++;
+  thread->transitions = transitions;
   for (__u32 i = 0; i < PA_MAX_CALL_MEMBERS && i < settings.call_member_count; i++) {
-    thread->offsets[i] += sign * reading_of(settings.call_members[i]);
+    const __u64 reading = reading_of(settings.call_members[i]);
+    thread->offsets[i] += leaves_cpu ? reading : -reading;
   }
-  thread->switches++;
   return 0;
 }
 
-// A uprobe's program can be preempted between a reading and its offset.
-VERIFIED_ALONE int read_own_counts(struct open_call* call) {
+// A uprobe's program can be preempted between a reading and its offset, and then tries again.
+VERIFIED_ALONE int read_own_counts(struct call_counts* counts) {
   volatile struct calling_thread* thread = calling_thread(bpf_get_current_pid_tgid());
-  if (!thread || !call) return false;
+  if (!thread || !counts) return 0;
   for (int attempt = 0; attempt < 4; attempt++) {
-    const __u32 switches = thread->switches;
-    for (__u32 i = 0; i < PA_MAX_CALL_MEMBERS && i < settings.call_member_count; i++) {
-      call->counts[1 + i] = reading_of(settings.call_members[i]) + thread->offsets[i];
+    const __u64 followed = thread->transitions;
+    const __u64 transitions = transitions_of(current_task());
+    if (followed != transitions) {
+      if (__sync_val_compare_and_swap(&thread->transitions, followed, transitions) != followed)
+        continue;
+      thread->missed_switches++;
     }
-    if (switches == thread->switches) return true;
+    counts->missed_switches = thread->missed_switches;
+    for (__u32 i = 0; i < PA_MAX_CALL_MEMBERS && i < settings.call_member_count; i++) {
+      counts->members[i] = reading_of(settings.call_members[i]) + thread->offsets[i];
+    }
+    if (transitions == transitions_of(current_task())) return 0;
   }
-  return false;
+  counts->missed_switches = COUNTS_NOT_READ;
+  return 0;
 }
 
 static long drop_call_below(__u32 index, const __u64* sp) {
@@ -121,7 +149,8 @@ int on_call(struct overflow* registers) {
     return 0;
   }
   thread->depth++;
-  if (read_own_counts(stored)) stored->counts[0] = bpf_ktime_get_ns();
+  read_own_counts(&stored->counts);
+  stored->counts.time_ns = bpf_ktime_get_ns();
   return 0;
 }
 
@@ -141,28 +170,39 @@ VERIFIED_ALONE int add_to_histogram(__u32 number, __u64 column, __u64 value, __u
   return 0;
 }
 
+PA_INLINE void add_call(__u32 number, const struct call_counts* start,
+                        const struct call_counts* end) {
+  struct pa_traced_function* function = array_entry(&traced_functions, number);
+  if (!function) return;
+  const __u64 latency = pa_call_bucket_of(end->time_ns - start->time_ns);
+  add_to_histogram(number, 0, end->time_ns - start->time_ns, latency);
+  if (start->missed_switches != end->missed_switches || end->missed_switches == COUNTS_NOT_READ) {
+    __u64 index = latency;
+    PA_OPAQUE(index);
+    add_to(&function->buckets[index % PA_CALL_BUCKETS].without_counts, 1);
+    return;
+  }
+#pragma unroll
+  for (__u32 i = 0; i < PA_MAX_CALL_MEMBERS; i++) {
+    if (i < settings.call_member_count)
+      add_to_histogram(number, 1 + i, end->members[i] - start->members[i], latency);
+  }
+}
+
 SEC("?kprobe")
 int on_return(struct overflow* registers) {
-  const __u64 now = bpf_ktime_get_ns();
   struct open_call end = {
       registers->registers[word_of_register(PA_REG_SP)] - PA_BYTES_PUSHED_BY_CALL,
-      bpf_get_attach_cookie(registers)};
-  const bool was_read = read_own_counts(&end);
+      bpf_get_attach_cookie(registers),
+      {bpf_ktime_get_ns()}};
+  read_own_counts(&end.counts);
   struct calling_thread* thread = calling_thread(bpf_get_current_pid_tgid());
   if (!thread) return 0;
   drop_calls_below(end.entry_sp);
   const __u64 key = call_key(thread->depth);
   const struct open_call* call = innermost_if_same(thread, &end);
   if (!call) return 0;
-  if (was_read && call->counts[0] != 0 && state.traces_calls) {
-    end.counts[0] = now;
-    const __u32 latency = pa_call_bucket_of(now - call->counts[0]);
-#pragma unroll
-    for (__u32 i = 0; i <= PA_MAX_CALL_MEMBERS; i++) {
-      if (i <= settings.call_member_count)
-        add_to_histogram(end.function, i, end.counts[i] - call->counts[i], latency);
-    }
-  }
+  if (state.traces_calls) add_call(end.function, &call->counts, &end.counts);
   bpf_map_delete_elem(&open_calls, &key);
   thread->depth--;
   return 0;

@@ -86,6 +86,13 @@ PA_INLINE void loop(__u32 times, long (*step)(__u32, struct scratch**), struct s
   bpf_loop(times, step, &scratch, 0);
 }
 
+// What a step of a loop returns. The verifier wants to see that it is 0 or 1, and a compiler that
+// knows as much from the called function would leave the comparison out.
+PA_INLINE long stop_unless(__u64 goes_on) {
+  PA_OPAQUE(goes_on);
+  return goes_on == 0;
+}
+
 // 0 if it cannot be read.
 PA_INLINE __u64 user_word(__u64 address) {
   __u64 word = 0;

@@ -14,12 +14,26 @@ struct exiting_task {
 };
 DEFINE_MAP(exiting_tasks, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct exiting_task, 1, 0);
 
+// The task that the last switch we saw on this CPU went to.
+DEFINE_MAP(expected_tasks, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, __u64, 1, 0);
+
 struct time_slice {
   struct pa_task process;
   int task_class;
   int leaves_cpu;
   int is_dead;
+  int has_several_tasks;  // A switch was missed, so nobody knows whose its counts are.
 };
+
+// A kernel may run no program at some switches. Returns whether it has left one out.
+PA_INLINE bool expect_task(__u64 next) {
+  __u64* expected = array_entry(&expected_tasks, 0);
+  if (!expected) return false;
+  const bool missed = *expected != 0 && *expected != CURRENT_TASK;
+  *expected = next;
+  if (missed) add_to(&state.missed_switches, 1);
+  return missed;
+}
 
 PA_INLINE void add_exact_count(const struct time_slice* slice, __u32 evsel_id,
                                struct pa_counter* counter, __u64 reading) {
@@ -27,7 +41,8 @@ PA_INLINE void add_exact_count(const struct time_slice* slice, __u32 evsel_id,
   if (gain == 0 || slice->task_class != TASK_TARGET) return;
   const struct pa_sum_key key = {bpf_get_smp_processor_id(), evsel_id, slice->process,
                                  PA_EXACT_STACK_ID};
-  if (!add_to_sum(active_buffer(), &key, gain)) add_to(&counter->exact_lost, gain);
+  if (slice->has_several_tasks || !add_to_sum(active_buffer(), &key, gain))
+    add_to(&counter->exact_lost, gain);
 }
 
 // Until its own next sample claims it, the count is nobody's in the books.
@@ -36,13 +51,13 @@ PA_INLINE void carry_count(const struct time_slice* slice, __u32 evsel_id,
   const __u64 key = carry_key(evsel_id);
   __u64 gain = take_gain(&counter->last, reading, -1ULL);
   if (slice->is_dead) bpf_map_delete_elem(&carried, &key);
-  if (slice->task_class != TASK_TARGET) {
+  if (slice->task_class != TASK_TARGET && !slice->has_several_tasks) {
     add_to(entry_for(counter, slice->task_class), gain);
     return;
   }
   gain += __sync_lock_test_and_set(&counter->pending, 0);
   add_to(&counter->ownerless, gain);
-  if (gain == 0 || slice->is_dead) return;
+  if (gain == 0 || slice->is_dead || slice->has_several_tasks) return;
   __u64* earlier = bpf_map_lookup_elem(&carried, &key);
   if (earlier) {
     add_to(earlier, gain);
@@ -80,9 +95,10 @@ PA_INLINE void describe_current_process(struct time_slice* slice) {
 }
 
 // The caller holds a worker, so that the agent does not drain the buffer under us.
-PA_INLINE void end_slice(struct time_slice* slice) {
+PA_INLINE void end_slice(struct time_slice* slice, __u64 next_task) {
   describe_current_process(slice);
   if (!settings.counts_exactly && !settings.carries_counts) return;
+  slice->has_several_tasks = expect_task(next_task);
   bpf_loop(settings.evsel_count, end_slice_of, slice, 0);
   request_drain_if_half_full(active_buffer());
 }
@@ -91,14 +107,14 @@ PA_INLINE void end_slice(struct time_slice* slice) {
 SEC("?raw_tp")
 int on_switch(struct bpf_raw_tracepoint_args* context) {
   const bool was_preempted = (__u8)context->args[0];
-  struct task_struct* next = (void*)context->args[2];
+  const __u64 next = context->args[2];
   const __u32 task_state = context->args[3];
   const __u32 tid = bpf_get_current_pid_tgid();
   struct time_slice slice = {.leaves_cpu = true,
                              .is_dead = !was_preempted && (task_state & TASK_DEAD)};
   const struct scratch* scratch = take_scratch(WORKER_OF_SCHEDULER);
   if (!scratch) return 0;
-  end_slice(&slice);
+  end_slice(&slice, next);
   if (settings.follows_waits) {
     if (slice.is_dead) {
       bpf_map_delete_elem(&waits, &tid);
@@ -107,12 +123,31 @@ int on_switch(struct bpf_raw_tracepoint_args* context) {
     }
   }
   if (settings.traced_function_count) {
-    move_offsets(tid, 1);
-    move_offsets(BPF_CORE_READ(next, pid), -1);
+    move_offsets(CURRENT_TASK, true);
+    move_offsets(next, false);
     if (slice.is_dead) forget_calling_thread(tid);
   }
   release_scratch(scratch);
   return 0;
+}
+
+PA_INLINE bool is_every_task_a_target(void) {
+  return state.pid_level == 0 && !settings.only_listed_processes && !settings.only_listed_threads &&
+         !settings.only_one_cgroup && !settings.comm.final_state;
+}
+
+// Runs in the task that comes, from Linux 6.16 on. If the switch to it was missed, its counts can
+// still begin here.
+SEC("?raw_tp")
+int on_resume(void* context) {
+  if (settings.traced_function_count) move_offsets(CURRENT_TASK, false);
+  if ((settings.counts_exactly || settings.carries_counts) && expect_task(CURRENT_TASK)) {
+    struct time_slice slice = {.task_class = is_every_task_a_target() ? TASK_TARGET : TASK_FILTERED,
+                               .leaves_cpu = true,
+                               .has_several_tasks = true};
+    bpf_loop(settings.evsel_count, end_slice_of, &slice, 0);
+  }
+  return settings.follows_waits ? end_wait(context) : 0;
 }
 
 SEC("?raw_tp")
@@ -122,7 +157,7 @@ int on_exit(void* context) {
   const struct scratch* scratch = exiting ? take_scratch(WORKER_OF_SCHEDULER) : NULL;
   if (!scratch) return 0;
   exiting->kernel_id = 0;
-  end_slice(&slice);
+  end_slice(&slice, CURRENT_TASK);
   release_scratch(scratch);
   *exiting = (struct exiting_task){bpf_get_current_pid_tgid(), slice.task_class, slice.process};
   return 0;
@@ -134,7 +169,7 @@ int end_slice_now(void* context) {
   struct time_slice slice = {};
   const struct scratch* scratch = take_scratch(WORKER_OF_SCHEDULER);
   if (!scratch) return 0;
-  end_slice(&slice);
+  end_slice(&slice, CURRENT_TASK);
   release_scratch(scratch);
   return 0;
 }

@@ -106,10 +106,7 @@ PA_INLINE int end_wait(void* context) {
   return 0;
 }
 
-// The tracepoint came with Linux 6.16; before that the hook is a kprobe on finish_task_switch.
-SEC("?raw_tp")
-int on_resume(void* context) { return end_wait(context); }
-
+// Stands in for on_resume before Linux 6.16, on finish_task_switch.
 SEC("?kprobe")
 int on_resume_by_kprobe(void* context) { return end_wait(context); }
 

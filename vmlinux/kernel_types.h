@@ -172,6 +172,8 @@ struct task_struct {
   unsigned int __state;
   int exit_state;
   int on_cpu;
+  unsigned long nvcsw;
+  unsigned long nivcsw;
   char comm[16];
   struct css_set* cgroups;
   struct uprobe_task* utask;

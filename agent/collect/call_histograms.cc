@@ -18,7 +18,7 @@ Distribution ReadColumn(const pa_traced_function& function, uint32_t column,
     Distribution::Bucket bucket{low, low + (uint64_t{1} << shift), stored.counts[column],
                                 stored.sums[column]};
     for (const auto& [place, id] : members)
-      bucket.members.Add(id, {stored.sums_at_this_latency[place], bucket.count});
+      bucket.members.Add(id, {stored.sums_at_this_latency[place], bucket.count - stored.without_counts});
     distribution.Add(std::move(bucket));
   }
   return distribution;
@@ -52,9 +52,11 @@ std::vector<TracedFunction> ReadCallHistograms(const Sampler& sampler,
     const ProbedFunction& name = names[functions.size()];
     TracedFunction& function = functions.emplace_back(
         TracedFunction{Printable(name.name), Printable(name.binary), 0, stored.too_deep,
-                       stored.without_room, ReadColumn(stored, 0, members)});
+                       stored.without_room, 0, ReadColumn(stored, 0, members)});
     function.unfinished =
         stored.entries - function.latency.count() - stored.too_deep - stored.without_room;
+    for (const pa_call_bucket& bucket : stored.buckets)
+      function.without_counts += bucket.without_counts;
     for (const auto& [place, id] : members) function.events[id] = ReadColumn(stored, place + 1, {});
   }
   return functions;

@@ -100,10 +100,7 @@ absl::Status Hooks::PrepareWaits(SamplerNeeds& needs) {
   needs.programs.insert("visit_waiting_thread");
   AddRawHook("on_wakeup", "sched_wakeup");
   AddRawHook("on_new_task", "sched_wakeup_new");
-  if (HasRawTracepoint(kResumeTracepoint)) {
-    AddRawHook("on_resume", kResumeTracepoint);
-    return absl::OkStatus();
-  }
+  if (HasRawTracepoint(kResumeTracepoint)) return absl::OkStatus();
   resume_function_ = machine_.FindPmu("kprobe") != nullptr ? ResumeFunction() : "";
   if (resume_function_.empty())
     return Failure(
@@ -176,8 +173,11 @@ absl::Status Hooks::Prepare(SamplerNeeds& needs) {
     needs.programs.insert("end_slice_now");
   }
   if (options_.exact ||
-      (settings.carries_counts | settings.follows_waits | settings.traced_function_count) != 0)
+      (settings.carries_counts | settings.follows_waits | settings.traced_function_count) != 0) {
+    if (resume_function_.empty() && HasRawTracepoint(kResumeTracepoint))
+      AddRawHook("on_resume", kResumeTracepoint);
     AddRawHook("on_switch", "sched_switch");
+  }
   for (const RawHook& hook : raw_hooks_) needs.programs.insert(hook.program);
   for (const UserProbe& probe : user_probes_) needs.programs.insert(probe.program);
   return absl::OkStatus();

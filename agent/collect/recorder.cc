@@ -260,7 +260,7 @@ AgentCounts Recorder::TakeAgentCounts() {
   counts.rule_chunks_loaded = finisher_->chunks_loaded();
   counts.side_band_losses = side_band_.losses();
   const AgentCounts before = std::exchange(reported_counts_, counts);
-  for (const auto count : kAgentCounts) counts.*count -= before.*count;
+  for (const auto& [name, count] : kAgentCounts) counts.*count -= before.*count;
   return counts;
 }
 

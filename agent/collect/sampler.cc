@@ -389,7 +389,7 @@ absl::Status Sampler::Drain(const SumHandler& on_sum) {
 }
 
 AgentCounts Sampler::Counts() const {
-  AgentCounts counts;
+  AgentCounts counts{.context_switches_missed = bpf_->bss->state.missed_switches};
   for (const pa_worker& worker : workers_.As<pa_worker>()) {
     counts.samples_finished_in_kernel += worker.finished_in_kernel;
     counts.samples_cut_for_lack_of_room += worker.cut_for_lack_of_room;

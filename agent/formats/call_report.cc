@@ -26,12 +26,15 @@ Events EventsOf(const TracedFunction& function, const Profile& profile) {
   return events;
 }
 
-double MeanIn(const Distribution::Bucket& bucket, const Event& event) {
-  return Share(bucket.members[event.id].value, bucket.count);
+// Nothing if the counts of none of the bucket's calls are known.
+std::optional<double> MeanIn(const Distribution::Bucket& bucket, const Event& event) {
+  const Weight known = bucket.members[event.id];
+  return known.samples != 0 ? std::optional(Share(known.value, known.samples)) : std::nullopt;
 }
 
 // `members` get a column each, with their mean in the bucket's calls.
 std::string Bars(const Distribution& distribution, const Event& quantity, const Events& members) {
+  if (distribution.count() == 0) return "";
   std::string text =
       absl::StrCat("\n", quantity.name, ": mean ", Amount(distribution.Mean(), quantity));
   for (const auto& [name, share] : kPercentiles)
@@ -51,7 +54,10 @@ std::string Bars(const Distribution& distribution, const Event& quantity, const 
         Amount(bucket.low, quantity), Amount(bucket.high, quantity), absl::StrCat(bucket.count),
         Percent(Share(bucket.count, distribution.count())),
         std::string((bucket.count * kBarWidth + most - 1) / most, '#')};
-    for (const Event* member : members) cells.push_back(Amount(MeanIn(bucket, *member), *member));
+    for (const Event* member : members) {
+      const std::optional<double> mean = MeanIn(bucket, *member);
+      cells.push_back(mean ? Amount(*mean, *member) : "-");
+    }
     table.AddRow(std::move(cells));
   }
   return absl::StrCat(text, "\n", table.Render());
@@ -65,8 +71,10 @@ void AddDistribution(const std::string& name, const Distribution& distribution,
                        {"high", bucket.high},
                        {"count", bucket.count},
                        {"mean", Share(bucket.sum, bucket.count)}});
-    for (const Event* member : members)
-      buckets.back()["means"][member->name] = MeanIn(bucket, *member);
+    for (const Event* member : members) {
+      const std::optional<double> mean = MeanIn(bucket, *member);
+      buckets.back()["means"][member->name] = mean ? Json(*mean) : Json();
+    }
   }
   if (distribution.count() == 0) return;
   function["summary"][name]["mean"] = distribution.Mean();
@@ -91,6 +99,11 @@ std::string FormatCallsText(const std::vector<TracedFunction>& functions, const 
     text += "\n";
     if (function.latency.count() == 0) continue;
     const Events events = EventsOf(function, profile);
+    if (function.without_counts != 0 && !events.empty()) {
+      absl::StrAppend(&text, "The counts of ", function.without_counts,
+                      " of them are not known, because the kernel did not report a context "
+                      "switch. Only their latency is shown.\n");
+    }
     text += Bars(function.latency, {.name = "latency", .unit = "ns"}, events);
     for (const Event* event : events) text += Bars(function.events.at(event->id), *event, {});
   }
@@ -112,6 +125,7 @@ std::string FormatCallsJson(const std::vector<TracedFunction>& functions, const 
                   {"unfinished", function.unfinished},
                   {"too_deep", function.too_deep},
                   {"without_room", function.without_room},
+                  {"without_counts", function.without_counts},
                   {"summary", Json::object()}};
     const Events events = EventsOf(function, profile);
     AddDistribution("latency", function.latency, events, entry);

@@ -90,11 +90,7 @@ void Fields(Profile& run, auto& field) {
   field("target", run.target);
   field("sampling", run.sampling);
   field("warnings", run.warnings);
-  field("samples_finished_in_kernel", run.agent.samples_finished_in_kernel);
-  field("samples_finished_in_agent", run.agent.samples_finished_in_agent);
-  field("samples_cut_for_lack_of_room", run.agent.samples_cut_for_lack_of_room);
-  field("rule_chunks_loaded", run.agent.rule_chunks_loaded);
-  field("side_band_losses", run.agent.side_band_losses);
+  for (const auto& [name, count] : kAgentCounts) field(name, run.agent.*count);
 }
 
 struct RecordWriter {

@@ -98,13 +98,9 @@ std::string FormatProfileJson(const Profile& profile, const View& view) {
                {"events", Json::array()},
                {"hosts", Json::array()},
                {"pmus", Json::array()},
-               {"agent",
-                {{"samples_finished_in_kernel", profile.agent.samples_finished_in_kernel},
-                 {"samples_finished_in_agent", profile.agent.samples_finished_in_agent},
-                 {"samples_cut_for_lack_of_room", profile.agent.samples_cut_for_lack_of_room},
-                 {"rule_chunks_loaded", profile.agent.rule_chunks_loaded},
-                 {"side_band_losses", profile.agent.side_band_losses}}},
+               {"agent", Json::object()},
                {"warnings", profile.warnings}};
+  for (const auto& [name, count] : kAgentCounts) head["agent"][name] = profile.agent.*count;
   for (const Event& event : profile.events) head["events"].push_back(EventJson(event));
   if (profile.start_ns != 0) {
     head["start"] = FormatTimeNs(profile.start_ns);

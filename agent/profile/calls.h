@@ -17,7 +17,7 @@ class Distribution {
     uint64_t high = 0;  // The first value that is not in it.
     uint64_t count = 0;
     uint64_t sum = 0;
-    Columns members;  // For latencies: what these calls gained of each event.
+    Columns members;  // For latencies: what these calls gained of each event, and in how many.
   };
 
   // A narrow bucket, which must lie within one doubling. They come in rising order.
@@ -41,6 +41,7 @@ struct TracedFunction {
   uint64_t unfinished = 0;  // Entered, and not seen to return.
   uint64_t too_deep = 0;
   uint64_t without_room = 0;
+  uint64_t without_counts = 0;  // Of those with a latency: a context switch in them was missed.
   Distribution latency;
   std::map<EvselId, Distribution> events;
 };

@@ -90,7 +90,7 @@ void Merger::AddDescription(const Profile& part) {
         merged_.start_ns == 0 ? part.start_ns : std::min(merged_.start_ns, part.start_ns);
     merged_.end_ns = std::max(merged_.end_ns, part.end_ns);
   }
-  for (const auto count : kAgentCounts) merged_.agent.*count += part.agent.*count;
+  for (const auto& [name, count] : kAgentCounts) merged_.agent.*count += part.agent.*count;
   for (const Host& host : part.hosts) {
     std::string key = absl::StrJoin({host.name, host.kernel, host.cpu_model, host.cpus}, "\n");
     for (const HostPmu& pmu : host.pmus)

@@ -150,13 +150,26 @@ struct AgentCounts {
   uint64_t samples_finished_in_kernel = 0;
   uint64_t samples_finished_in_agent = 0;
   uint64_t samples_cut_for_lack_of_room = 0;
+  uint64_t samples_cut_for_busy_ring = 0;
+  uint64_t samples_cut_in_kernel_entry = 0;
+  uint64_t samples_lost_to_busy_map = 0;
   uint64_t rule_chunks_loaded = 0;
   uint64_t side_band_losses = 0;
+  uint64_t context_switches_missed = 0;
+  uint64_t sample_rate_limit_drops = 0;
 };
-inline constexpr std::array kAgentCounts = {
-    &AgentCounts::samples_finished_in_kernel, &AgentCounts::samples_finished_in_agent,
-    &AgentCounts::samples_cut_for_lack_of_room, &AgentCounts::rule_chunks_loaded,
-    &AgentCounts::side_band_losses};
+// Under their names in JSON and in stored profiles.
+inline constexpr std::pair<const char*, uint64_t AgentCounts::*> kAgentCounts[] = {
+    {"samples_finished_in_kernel", &AgentCounts::samples_finished_in_kernel},
+    {"samples_finished_in_agent", &AgentCounts::samples_finished_in_agent},
+    {"samples_cut_for_lack_of_room", &AgentCounts::samples_cut_for_lack_of_room},
+    {"samples_cut_for_busy_ring", &AgentCounts::samples_cut_for_busy_ring},
+    {"samples_cut_in_kernel_entry", &AgentCounts::samples_cut_in_kernel_entry},
+    {"samples_lost_to_busy_map", &AgentCounts::samples_lost_to_busy_map},
+    {"rule_chunks_loaded", &AgentCounts::rule_chunks_loaded},
+    {"side_band_losses", &AgentCounts::side_band_losses},
+    {"context_switches_missed", &AgentCounts::context_switches_missed},
+    {"sample_rate_limit_drops", &AgentCounts::sample_rate_limit_drops}};
 
 struct HostPmu {
   std::string name;

@@ -20,6 +20,7 @@ struct pa_call_bucket {
   __u64 counts[1 + PA_MAX_CALL_MEMBERS];
   __u64 sums[1 + PA_MAX_CALL_MEMBERS];
   __u64 sums_at_this_latency[PA_MAX_CALL_MEMBERS];
+  __u64 without_counts;  // Calls of this latency whose members are not known.
 };
 
 // Keyed by the function's number.

@@ -74,5 +74,6 @@ struct pa_state {
   __u64 files_withdrawn;
   __u64 traces_calls;
   __u64 waits_without_room;
+  __u64 missed_switches;
   char kernel_name[600];  // The longest symbol and the longest module.
 };
