@@ -49,7 +49,7 @@ endif()
 include(cmake/Bpf.cmake)
 include(cmake/Page.cmake)
 include(cmake/Syscalls.cmake)
-pmuagent_bpf_skeleton(sampler ${PROJECT_SOURCE_DIR}/bpf/sampler.bpf.c)
+pmuagent_bpf_skeleton(sampler ${PMUAGENT_BPF_CLANG} ${PROJECT_BINARY_DIR}/generated)
 add_subdirectory(agent)
 
 include(cmake/Package.cmake)

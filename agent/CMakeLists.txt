@@ -34,10 +34,15 @@ pmuagent_folder(report USES formats symbols unwind
   LIBRARIES ${capstone_LIBRARY})
 pmuagent_folder(fleet USES formats
   LIBRARIES ${curl_LIBRARY} ${prometheus-cpp-core_LIBRARY} ${civetweb_LIBRARY})
-pmuagent_folder(cli USES collect fleet report
+pmuagent_folder(selftest USES collect)
+# A stripped agent must still be able to name its own workloads.
+target_link_options(pmuagent_selftest INTERFACE LINKER:--export-dynamic-symbol=selftest_*)
+pmuagent_folder(cli USES collect fleet report selftest
   LIBRARIES CLI11::CLI11)
 
 set_source_files_properties(cli/command_line.cc PROPERTIES COMPILE_DEFINITIONS
                                                            PMUAGENT_VERSION="${PROJECT_VERSION}")
-add_executable(pmuagent cli/main.cc)
-target_link_libraries(pmuagent PRIVATE pmuagent_cli)
+add_library(pmuagent_main OBJECT cli/main.cc)
+target_link_libraries(pmuagent_main PUBLIC pmuagent_cli)
+add_executable(pmuagent)
+target_link_libraries(pmuagent PRIVATE pmuagent_main)

@@ -20,6 +20,7 @@
 // The start of struct bpf_perf_event_data, and of a probe's context.
 struct overflow {
   __u64 registers[REGISTER_WORDS];
+  __u64 period;  // Only at an overflow.
 };
 
 #ifdef PA_X86_64

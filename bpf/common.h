@@ -39,19 +39,25 @@ struct mapping {
 #define RECENT_MAPPINGS 8
 #define STACK_BLOCK_BYTES 1024
 
+#define WHOLE_SHARE 65536
+
 // The working space of one run of a program.
 struct scratch {
   __u64 worker;
   __u64 taken_ns;
   __u64 mm;
   __u64 outcome;
-  __u64 periods_since_tick;
+  __u64 overflow_reading;  // Of a hardware counter, and the period that has just ended.
+  __u64 overflow_period;
+  __u64 sampled_share;  // Of what the members have gained, in parts of WHOLE_SHARE.
+  __u64 rest_was_dropped;
   __u64 mappings_version;  // Of the process that `mappings` are those of; 0 if it is not known.
   __u64 last_mapping;
   __u64 block_start;  // The part of the stack that is in `block`.
   __u64 block_bytes;
   __u32 mapping_count;
   __u32 frame_pointer_count;
+  __u64 first_frame_pointer;
   struct mapping mappings[RECENT_MAPPINGS];
   __u64 block[STACK_BLOCK_BYTES / 8];
   __u64 tree_node[32];
@@ -134,6 +140,12 @@ PA_INLINE void release_scratch(const struct scratch* scratch) {
   if (!worker) return;
   if (settings.measures_itself) worker->busy_ns += bpf_ktime_get_ns() - scratch->taken_ns;
   __sync_lock_test_and_set(&worker->sequence, worker->sequence + 1);
+}
+
+// Returns whether the message was sent. The agent also looks for itself, a few times a second.
+PA_INLINE bool wake_agent(void) {
+  __u64 message = PA_MESSAGE_WAKE;
+  return bpf_ringbuf_output(&messages, &message, sizeof(message), 0) == 0;
 }
 
 // As a plain number, which is all that the verifier lets a global function take.

@@ -3,20 +3,21 @@
 #pragma once
 
 #include "bpf/common.h"
+#include "bpf/evsels.h"
+#include "bpf/pacing.h"
 #include "bpf/target.h"
 
-DEFINE_MAP(evsels, BPF_MAP_TYPE_ARRAY, __u32, struct pa_evsel, 1, 0);
-DEFINE_MAP(counters, BPF_MAP_TYPE_ARRAY, __u32, struct pa_counter, 1, BPF_F_MMAPABLE);
 DEFINE_MAP(perf_events, BPF_MAP_TYPE_PERF_EVENT_ARRAY, __u32, __u32, 1, 0);
 // With :S, what a thread gained before it last left a CPU. See carry_key.
 DEFINE_MAP(carried, BPF_MAP_TYPE_HASH, __u64, __u64, 1, 0);
 
-PA_INLINE __u32 slot_here(__u32 evsel_id) {
-  return pa_counter_slot(bpf_get_smp_processor_id(), evsel_id, settings.evsel_count);
-}
+// The task that the last switch we saw on this CPU went to.
+DEFINE_MAP(expected_tasks, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, __u64, 1, 0);
 
-PA_INLINE struct pa_counter* counter_here(__u32 evsel_id) {
-  return array_entry(&counters, slot_here(evsel_id));
+// A kernel may run no program at some switches.
+PA_INLINE bool is_task_unexpected(void) {
+  const __u64* expected = array_entry(&expected_tasks, 0);
+  return expected && *expected != 0 && *expected != CURRENT_TASK;
 }
 
 PA_INLINE __u64 carry_key(__u32 evsel_id) { return bpf_get_current_pid_tgid() << 32 | evsel_id; }
@@ -45,6 +46,13 @@ PA_INLINE __u64* entry_for(struct pa_counter* counter, int task_class) {
                                        : &counter->pending;
 }
 
+// Enters the part of a gain that this sample cannot stand for.
+PA_INLINE void set_aside(const struct scratch* scratch, struct pa_counter* counter, __u64 count) {
+  if (count == 0) return;
+  add_to(&counter->ownerless, count);
+  if (scratch->rest_was_dropped) add_to(&counter->dropped, count);
+}
+
 // The kernel drops ticks without a word: while another BPF program runs, or on a throttled CPU.
 // What was gained in the gap is only known to be this task's if it ran before the gap too. The
 // leader is read first, and judges for the members that it reads.
@@ -53,11 +61,40 @@ PA_INLINE __u64 set_aside_missed_ticks(struct scratch* scratch, const struct pa_
   if (evsel->interval_ns) {
     const __u64 task = bpf_get_current_pid_tgid();
     const bool has_gap = task != counter->previous_task && delta > 2 * evsel->interval_ns;
-    scratch->periods_since_tick = has_gap ? delta / evsel->interval_ns : 1;
+    scratch->sampled_share = has_gap ? WHOLE_SHARE * evsel->interval_ns / delta : WHOLE_SHARE;
+    scratch->rest_was_dropped = true;
     counter->previous_task = task;
   }
-  const __u64 kept = delta / scratch->periods_since_tick;
-  if (kept != delta) add_to(&counter->ownerless, delta - kept);
+  if (scratch->sampled_share == WHOLE_SHARE) return delta;
+  const __u64 kept = delta * scratch->sampled_share / WHOLE_SHARE;
+  set_aside(scratch, counter, delta - kept);
+  return kept;
+}
+
+// A counter runs on by about this much until its interrupt arrives.
+#define LONGEST_SKID 512
+
+// A hardware overflow stands for one period. If the counter has gained much more, the rest was
+// counted under an earlier period, or the kernel has dropped the overflows that it belonged to.
+PA_INLINE __u64 take_period(struct scratch* scratch, const struct pa_evsel* evsel,
+                            struct pa_counter* counter) {
+  const __u64 period = scratch->overflow_period;
+  const bool is_same_period = period == counter->period || counter->period == 0;
+  const __s64 counted = scratch->overflow_reading - counter->last;
+  __u64 gain = counted > 0 ? counted : 0;
+  // Intel's driver adds a PEBS period to the count only after this program, from Linux 6.13 on.
+  if ((evsel->flags & PA_EVSEL_PRECISE) && is_same_period && gain < period) gain = period;
+  __u64 kept = gain < period ? gain : period;
+  if (gain - kept <= LONGEST_SKID && period <= 2 * LONGEST_SKID) {
+    kept = gain;  // So short a period is mostly skid, and the skid happened here.
+  } else if (is_same_period && gain - kept <= period / 2) {
+    gain = kept;  // The skid is the start of the next period.
+  }
+  counter->period = period;
+  counter->last += gain;
+  scratch->sampled_share = kept == gain ? WHOLE_SHARE : WHOLE_SHARE * kept / gain;
+  scratch->rest_was_dropped = is_same_period;
+  set_aside(scratch, counter, gain - kept);
   return kept;
 }
 
@@ -68,68 +105,22 @@ VERIFIED_ALONE int read_counter(struct scratch* scratch, __u32 evsel_id, int tas
   struct pa_counter* counter = counter_here(evsel_id);
   if (!scratch || !evsel || !counter) return false;
   // A hit takes one count and no more: any others are those of hits that we were not shown.
-  __u64 delta =
-      take_gain(&counter->last, reading_of(evsel_id), evsel->flags & PA_EVSEL_HITS ? 1 : -1ULL);
+  __u64 delta = evsel->flags & PA_EVSEL_HARDWARE
+                    ? take_period(scratch, evsel, counter)
+                    : take_gain(&counter->last, reading_of(evsel_id),
+                                evsel->flags & PA_EVSEL_HITS ? 1 : -1ULL);
   if (evsel->flags & PA_EVSEL_READ_AT_TICKS)
     delta = set_aside_missed_ticks(scratch, evsel, counter, delta);
+  if (settings.carries_counts && (evsel->flags & PA_EVSEL_CARRIED) && is_task_unexpected()) {
+    add_to(&counter->ownerless, delta);
+    return false;
+  }
   if (evsel->flags & PA_EVSEL_CLOCK) {
     const __u32 excluded = in_user_mode ? PA_EVSEL_EXCLUDE_USER : PA_EVSEL_EXCLUDE_KERNEL;
     if (task_class == TASK_TARGET && (evsel->flags & excluded)) task_class = TASK_FILTERED;
   }
   add_to(entry_for(counter, task_class), delta);
   return task_class == TASK_TARGET && delta != 0;
-}
-
-// Samples are saved up in quiet times and spent in bursts. Returns how many were earned and could
-// not be saved, or -1 if there was none left to spend.
-#define SAVED_SAMPLES 64
-PA_INLINE __s64 spend_a_sample(const struct pa_evsel* evsel, struct pa_counter* counter,
-                               __u64 now) {
-  const __u64 earned = counter->saved_ns + now - counter->sampled_ns;
-  const __u64 whole = earned / evsel->interval_ns;
-  const __u64 unsaved = whole > SAVED_SAMPLES ? whole - SAVED_SAMPLES : 0;
-  counter->saved_ns = earned - (unsaved + (whole != 0)) * evsel->interval_ns;
-  counter->sampled_ns = now;
-  return whole == 0 ? -1 : unsaved;
-}
-
-// The kernel's frequency mode overshoots on bursts of software events and then stays silent. So
-// these overflow often, and we choose which overflows get a stack: every `stride` counts, with
-// jitter. The stride grows by a 64th at a time, which keeps it a small part of any burst, and only
-// once the saved samples are spent. It shrinks by as much for each one that goes unused.
-#define SILENCE_NS 1000000000
-VERIFIED_ALONE int is_stack_due(__u32 evsel_id) {
-  const struct pa_evsel* evsel = array_entry(&evsels, evsel_id);
-  struct pa_counter* counter = counter_here(evsel_id);
-  if (!evsel || !counter) return false;
-  const __u64 period = evsel->hits_per_sample;
-  if (period > 1) {
-    if (counter->pending < (counter->threshold ?: period)) return false;
-    // Exactly every Nth hit would keep step with a loop.
-    counter->threshold = (period + 1) / 2 + bpf_get_prandom_u32() % (period | 1);
-  }
-  if (!(evsel->flags & PA_EVSEL_PACED)) return true;
-  const __u64 now = bpf_ktime_get_ns();
-  const __u64 elapsed = now - counter->sampled_ns;
-  const bool after_silence = elapsed > SILENCE_NS + 4 * evsel->interval_ns;
-  if (!after_silence && counter->pending < counter->threshold) return false;
-  const __s64 unused = spend_a_sample(evsel, counter, now);
-  if (after_silence) {
-    // What a burst left so long ago is not this stack's.
-    if (counter->stride > 1 && counter->pending > 1)
-      add_to(&counter->ownerless, __sync_lock_test_and_set(&counter->pending, 1) - 1);
-    counter->stride = 1;
-  } else {
-    // No stride can be finer than the kernel's period, so there is no need to grow through those.
-    if (unused < 0 && counter->stride < counter->pending / 2)
-      counter->stride = counter->pending / 2;
-    const __u64 step = counter->stride / 64 + 1;
-    const __u64 shrink = unused > 0 ? step * unused : 0;
-    const __u64 next = counter->stride + (unused < 0 ? step : 0);
-    counter->stride = shrink < next / 2 ? next - shrink : (next + 1) / 2;
-  }
-  counter->threshold = (counter->stride + 1) / 2 + bpf_get_prandom_u32() % counter->stride;
-  return true;
 }
 
 PA_INLINE void add_to_sample(struct pa_sample* sample, __u32 evsel_id, __u64 value) {
@@ -171,7 +162,7 @@ VERIFIED_ALONE int collect_deltas(struct scratch* scratch, __u32 evsel_id, int i
   for (__u32 i = 1; i < PA_MAX_MEMBERS && i < evsel->member_count; i++) {
     owed |= read_counter(scratch, evsel->members[i], task_class, in_user_mode);
   }
-  if (!owed || !is_stack_due(evsel_id)) return false;
+  if (is_in_flood(evsel_id) || !owed || !is_stack_due(evsel_id)) return false;
   scratch->sample.delta_count = 0;
   for (__u32 i = 0; i < PA_MAX_MEMBERS && i < evsel->member_count; i++) {
     claim_pending(scratch, evsel->members[i]);

@@ -54,6 +54,24 @@ PA_INLINE void copy_stack(struct scratch* scratch) {
   loop(PA_COPY_PAGES, copy_page, scratch);
 }
 
+// An NMI does not wait for the ring's lock. Another CPU holds it only for a moment, so a few tries
+// get it, unless the holder is the very program that the NMI has interrupted.
+PA_INLINE bool send_sample(struct pa_sample* sample, __u64 bytes, struct pa_worker* worker,
+                           bool is_crowded) {
+  for (int attempt = 0; attempt < 8; attempt++) {
+    if (bpf_ringbuf_output(&messages, sample, bytes, 0) == 0) {
+      worker->cut_for_lack_of_room += is_crowded;
+      return true;
+    }
+    if (bpf_ringbuf_query(&messages, BPF_RB_AVAIL_DATA) + bytes + 16 >= settings.ring_bytes) {
+      worker->cut_for_lack_of_room++;
+      return false;
+    }
+  }
+  worker->cut_for_busy_ring++;
+  return false;
+}
+
 // Returns whether the agent has the sample now.
 VERIFIED_ALONE int hand_over_sample(struct scratch* scratch) {
   struct pa_worker* worker = scratch ? worker_of(scratch) : NULL;
@@ -73,10 +91,9 @@ VERIFIED_ALONE int hand_over_sample(struct scratch* scratch) {
   PA_OPAQUE(copy_bytes);
   const __u64 head_bytes =
       offsetof(struct pa_sample, frames) + sample->stack.frame_count % PA_MAX_FRAMES * 8;
-  const bool sent = copy_bytes <= sizeof(scratch->room_for_copy) &&
-                    bpf_ringbuf_output(&messages, sample, head_bytes + copy_bytes, 0) == 0;
-  if (crowded || !sent) worker->cut_for_lack_of_room++;
-  if (!sent) return false;
+  if (copy_bytes > sizeof(scratch->room_for_copy) ||
+      !send_sample(sample, head_bytes + copy_bytes, worker, crowded))
+    return false;
   for (__u32 i = 0; i < PA_MAX_MEMBERS && i < sample->delta_count; i++) {
     settle(&sample->deltas[i], true);
   }

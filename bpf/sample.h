@@ -2,36 +2,75 @@
 #pragma once
 
 #include "bpf/handover.h"
+#include "bpf/kernel_entry.h"
 #include "bpf/tables.h"
 #include "bpf/unwinder.h"
 
 enum sample_source {
   FROM_KERNEL,
+  FROM_KERNEL_NMI,     // The interrupted registers are in the scratch.
   FROM_USER_HOOK,      // A probe or a system call, whose kernel frames say nothing.
   FROM_USER_OVERFLOW,  // Its registers are already in the scratch.
 };
+
+// A precise event's call chain comes with perf's markers, such as PERF_CONTEXT_KERNEL.
+PA_INLINE bool is_context_marker(__u64 word) { return word >= -4095ULL; }
 
 // `bytes` is what a helper returned for the start of the sample's frames.
 VERIFIED_ALONE int mark_kernel_frames(struct scratch* scratch, long bytes) {
   if (!scratch) return 0;
   struct pa_sample* sample = &scratch->sample;
-  sample->stack.frame_count = bytes > 0 ? (__u64)bytes / 8 : 0;
-  // Firmware runs at low addresses, which must not pass for frames of another kind.
-  for (__u32 i = 0; i < PA_MAX_KERNEL_FRAMES && i < sample->stack.frame_count; i++) {
-    sample->frames[i] |= PA_FRAME_KERNEL;
-    scratch->stack_hash = pa_mix(scratch->stack_hash, sample->frames[i]);
+  const __u64 count = bytes > 0 ? (__u64)bytes / 8 : 0;
+  for (__u32 i = 0; i < PA_MAX_KERNEL_FRAMES && i < count; i++) {
+    // Firmware runs at low addresses, which must not pass for frames of another kind.
+    const __u64 address = sample->frames[i];
+    if (i != 0 || !is_context_marker(address)) push_frame(scratch, address | PA_FRAME_KERNEL);
   }
   sample->kernel_stack_cut = bytes <= 0 || bytes == PA_MAX_KERNEL_FRAMES * 8;
   return 0;
 }
 
-PA_INLINE void begin_sample(struct pa_sample* sample, __u64 now) {
+PA_INLINE void begin_sample(struct scratch* scratch, __u64 now) {
+  struct pa_sample* sample = &scratch->sample;
+  scratch->stack_hash = settings.hash_seed;
   sample->time_ns = now;
   sample->cpu = bpf_get_smp_processor_id();
   sample->stack.frame_count = 0;
   sample->user_frame_count = 0;
   sample->kernel_stack_cut = false;
+  sample->precise_address = sample->precise_frame = 0;
   __builtin_memset(&sample->python, 0, offsetof(struct pa_python_stack, anchors));
+}
+
+PA_INLINE void read_kernel_stack(void* context, struct scratch* scratch) {
+  mark_kernel_frames(scratch,
+                     bpf_get_stack(context, scratch->sample.frames, PA_MAX_KERNEL_FRAMES * 8, 0));
+}
+
+PA_INLINE void read_frame_pointers(void* context, struct scratch* scratch) {
+  if (!settings.frame_pointers_only) return;
+  const long bytes = bpf_get_stack(context, scratch->frame_pointer_stack,
+                                   sizeof(scratch->frame_pointer_stack), BPF_F_USER_STACK);
+  scratch->frame_pointer_count = bytes > 0 ? (__u64)bytes / 8 : 0;
+  scratch->first_frame_pointer = is_context_marker(scratch->frame_pointer_stack[0]);
+}
+
+// Returns whether the sample has the thread's user registers now.
+PA_INLINE bool take_user_registers(struct task_struct* task, struct scratch* scratch, int source) {
+  int place = source == FROM_USER_OVERFLOW ? REGISTERS_REBUILT : REGISTERS_SAVED;
+  if (source == FROM_KERNEL_NMI) {
+    place = find_user_registers(scratch);
+    // The kernel has followed the frame pointers from the stale registers.
+    if (place == REGISTERS_UNKNOWN || (place != REGISTERS_SAVED && settings.frame_pointers_only)) {
+      struct pa_worker* worker = worker_of(scratch);
+      if (worker) worker->cut_in_kernel_entry++;
+      return false;
+    }
+  }
+  if (place == REGISTERS_SAVED) copy_saved_registers(task, scratch);
+  load_user_registers(task, scratch);
+  if (task->utask) undo_probe_of_leaf(scratch, source <= FROM_KERNEL_NMI);
+  return true;
 }
 
 VERIFIED_ALONE int finish_sample(struct scratch* scratch, int source) {
@@ -41,30 +80,27 @@ VERIFIED_ALONE int finish_sample(struct scratch* scratch, int source) {
   describe_task(task, &sample->task);
   int outcome = WALK_COMPLETE;
   if (has_user_stack(task)) {
-    if (source != FROM_USER_OVERFLOW) copy_saved_registers(task, scratch);
-    load_user_registers(task, scratch);
-    if (task->utask) undo_probe_of_leaf(scratch, source == FROM_KERNEL);
-    // Some workers never enter user mode.
-    if (sample->registers.pc != 0) outcome = walk_user_stack(scratch);
+    if (!take_user_registers(task, scratch, source)) {
+      outcome = WALK_CUT;
+    } else if (sample->registers.pc != 0) {  // Some workers never enter user mode.
+      outcome = walk_user_stack(scratch);
+    }
   }
   if (outcome == WALK_MISSED && hand_over_sample(scratch)) return 0;
+  if (sample->precise_frame) {
+    push_frame(scratch, PA_FRAME_PRECISE_FOLLOWS);
+    push_frame(scratch, sample->precise_frame);
+  }
   sample->stack.complete =
       outcome == WALK_COMPLETE && !sample->kernel_stack_cut && !sample->python.cut;
   add_sample(scratch);
   return 0;
 }
 
+// For a tracepoint or a probe.
 PA_INLINE void take_sample(void* context, struct scratch* scratch, enum sample_source source) {
-  begin_sample(&scratch->sample, bpf_ktime_get_ns());
-  scratch->stack_hash = settings.hash_seed;
-  if (source == FROM_KERNEL) {
-    mark_kernel_frames(scratch,
-                       bpf_get_stack(context, scratch->sample.frames, PA_MAX_KERNEL_FRAMES * 8, 0));
-  }
-  if (settings.frame_pointers_only) {
-    const long bytes = bpf_get_stack(context, scratch->frame_pointer_stack,
-                                     sizeof(scratch->frame_pointer_stack), BPF_F_USER_STACK);
-    scratch->frame_pointer_count = bytes > 0 ? (__u64)bytes / 8 : 0;
-  }
+  begin_sample(scratch, bpf_ktime_get_ns());
+  if (source == FROM_KERNEL) read_kernel_stack(context, scratch);
+  read_frame_pointers(context, scratch);
   finish_sample(scratch, source);
 }

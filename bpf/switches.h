@@ -14,9 +14,6 @@ struct exiting_task {
 };
 DEFINE_MAP(exiting_tasks, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct exiting_task, 1, 0);
 
-// The task that the last switch we saw on this CPU went to.
-DEFINE_MAP(expected_tasks, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, __u64, 1, 0);
-
 struct time_slice {
   struct pa_task process;
   int task_class;
@@ -25,12 +22,11 @@ struct time_slice {
   int has_several_tasks;  // A switch was missed, so nobody knows whose its counts are.
 };
 
-// A kernel may run no program at some switches. Returns whether it has left one out.
+// Returns whether a switch has been missed since the last call.
 PA_INLINE bool expect_task(__u64 next) {
+  const bool missed = is_task_unexpected();
   __u64* expected = array_entry(&expected_tasks, 0);
-  if (!expected) return false;
-  const bool missed = *expected != 0 && *expected != CURRENT_TASK;
-  *expected = next;
+  if (expected) *expected = next;
   if (missed) add_to(&state.missed_switches, 1);
   return missed;
 }

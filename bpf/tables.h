@@ -14,6 +14,13 @@ DEFINE_MAP(stacks_1, BPF_MAP_TYPE_HASH, __u64, __u64, 1, 0);
 DEFINE_MAP(stack_words_0, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
 DEFINE_MAP(stack_words_1, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
 
+// Returns whether the map has the key now. An NMI cannot wait for a lock that its own CPU holds.
+PA_INLINE bool insert(void* map, const void* key, const void* value) {
+  const long error = bpf_map_update_elem(map, key, value, BPF_NOEXIST);
+  if (error == -EBUSY || error == -EDEADLK || error == -ETIMEDOUT) add_to(&state.busy_maps, 1);
+  return error == 0 || error == -EEXIST;
+}
+
 // Leaves the stack's id in the scratch, and returns whether the buffer has the stack.
 VERIFIED_ALONE int store_stack(struct scratch* scratch, __u32 buffer) {
   if (!scratch) return false;
@@ -30,8 +37,7 @@ VERIFIED_ALONE int store_stack(struct scratch* scratch, __u32 buffer) {
   if (!words || first >= settings.stack_word_capacity) return false;
   bpf_probe_read_kernel(words + first, count * 8, stack);
   const __u64 place = first;
-  const long error = bpf_map_update_elem(stacks, &id, &place, BPF_NOEXIST);
-  return error == 0 || error == -EEXIST;
+  return insert(stacks, &id, &place);
 }
 
 PA_INLINE __u32 active_buffer(void) { return *(volatile __u32*)&state.active_buffer & 1; }
@@ -42,7 +48,7 @@ PA_INLINE bool add_to_sum(__u32 buffer, const struct pa_sum_key* key, __u64 valu
   struct pa_sum* sum = bpf_map_lookup_elem(sums, key);
   if (!sum) {
     const struct pa_sum empty = {.first_ns = bpf_ktime_get_ns()};
-    bpf_map_update_elem(sums, key, &empty, BPF_NOEXIST);
+    insert(sums, key, &empty);
     add_to(&state.use[buffer & 1].sums, 1);
     sum = bpf_map_lookup_elem(sums, key);
     if (!sum) return false;
@@ -63,8 +69,7 @@ VERIFIED_ALONE int add_delta(struct scratch* scratch, __u32 buffer, __u32 index,
 PA_INLINE void request_drain_if_half_full(__u32 buffer) {
   struct pa_buffer_use* use = &state.use[buffer & 1];
   if (use->drain_requested || !pa_is_half_full(use, &settings)) return;
-  __u64 message = PA_MESSAGE_DRAIN;
-  use->drain_requested = bpf_ringbuf_output(&messages, &message, sizeof(message), 0) == 0;
+  use->drain_requested = wake_agent();
 }
 
 PA_INLINE void add_sample(struct scratch* scratch) {

@@ -84,7 +84,7 @@ PA_INLINE int step_to_caller(struct scratch* scratch) {
     return pa_unwind_step(registers, (void*)scratch, &scratch->rule);
 
   if (scratch->rule.kind == PA_RULE_FIRST_FRAME) return PA_STEP_COMPLETE;
-  const __u32 next = scratch->sample.user_frame_count;
+  const __u32 next = scratch->first_frame_pointer + scratch->sample.user_frame_count;
   if (next >= scratch->frame_pointer_count) return PA_STEP_CUT;
   registers->pc = scratch->frame_pointer_stack[next % 128];
   registers->interrupted = 0;
@@ -175,9 +175,34 @@ static long walk_frames(__u32 index, struct scratch** context) {
   return 0;
 }
 
+// Turns the sample's precise address into a frame. Returns false if only the agent can.
+VERIFIED_ALONE int find_precise_frame(struct scratch* scratch) {
+  if (!scratch) return false;
+  struct pa_sample* sample = &scratch->sample;
+  const __u64 address = sample->precise_address;
+  if (address != sample->registers.pc) {
+    const struct mapping* mapping =
+        &scratch->mappings[(__u32)find_mapping(scratch, address) % RECENT_MAPPINGS];
+    const __u64 offset = address - mapping->start + mapping->file_offset;
+    if (mapping->kind == MAPPING_KNOWN_FILE) {
+      sample->precise_frame = pa_file_frame(mapping->file.id, offset);
+    } else if (mapping->kind == MAPPING_ANONYMOUS) {
+      announce_jit(&sample->task);
+      sample->precise_frame = PA_FRAME_ANONYMOUS | address;
+    } else {
+      sample->missed_file = mapping->key;
+      sample->missed_offset = offset;
+      return false;
+    }
+  }
+  sample->precise_address = 0;
+  return true;
+}
+
 // Goes on from the sample's registers.
 PA_INLINE enum walk_outcome walk_user_stack(struct scratch* scratch) {
   begin_finding_mappings(scratch);
+  if (scratch->sample.precise_address && !find_precise_frame(scratch)) return WALK_MISSED;
   scratch->block_bytes = 0;
   scratch->outcome = WALK_CUT;
 

@@ -72,7 +72,8 @@ VERIFIED_ALONE int weigh_wait(struct scratch* scratch, __u32 evsel_id, __u64 len
   }
   add_to_sample(&scratch->sample, evsel_id, value);
   if (is_short && has_stack) return 0;
-  const __s64 unused = spend_a_sample(evsel, counter, bpf_ktime_get_ns());
+  const __s64 unused =
+      spend_a_sample(counter, evsel->interval_ns, SAVED_SAMPLES, bpf_ktime_get_ns());
   const __u64 step = counter->stride / 16;
   counter->stride += unused < 0 ? step + 1000 : -step * (unused < 8 ? unused : 8);
   return 0;
@@ -126,7 +127,7 @@ PA_INLINE void report_open_wait(struct bpf_iter__task* context, struct task_stru
       __sync_val_compare_and_swap(&wait->since_ns, since, now) != since)
     return;
   const __u64 asleep = time_asleep(wait, since, now);
-  begin_sample(sample, now);
+  begin_sample(scratch, now);
   describe_task(task, &sample->task);
   sample->wait_key = tid;
   sample->delta_count = 0;

@@ -1,5 +1,5 @@
-# Compiles a BPF program and embeds it in a libbpf skeleton, which the target NAME provides as
-# "NAME.skel.h".
+# Compiles the BPF programs and embeds them in a libbpf skeleton, which a target provides as
+# "sampler.skel.h".
 find_program(PMUAGENT_BPF_CLANG clang REQUIRED)
 find_program(PMUAGENT_BPFTOOL bpftool PATHS /usr/sbin REQUIRED)
 
@@ -11,8 +11,9 @@ else()
   message(FATAL_ERROR "pmuagent runs on x86-64 and arm64, not on ${CMAKE_SYSTEM_PROCESSOR}")
 endif()
 
-function(pmuagent_bpf_skeleton name source)
-  set(folder ${PROJECT_BINARY_DIR}/generated)
+function(pmuagent_bpf_skeleton target compiler folder)
+  set(name sampler)
+  set(source ${PROJECT_SOURCE_DIR}/bpf/${name}.bpf.c)
   set(object ${folder}/${name}.bpf.o)
   # The BPF target has no system headers of its own.
   set(headers ${libbpf_INCLUDE_DIRS} ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
@@ -20,7 +21,7 @@ function(pmuagent_bpf_skeleton name source)
   file(MAKE_DIRECTORY ${folder})
   add_custom_command(
     OUTPUT ${folder}/${name}.skel.h
-    COMMAND ${PMUAGENT_BPF_CLANG} -target bpf -mcpu=v3 -std=gnu17 -O2 -g -Wall -Werror
+    COMMAND ${compiler} -target bpf -mcpu=v3 -std=gnu17 -O2 -g -Wall -Werror
             -D__TARGET_ARCH_${PMUAGENT_BPF_ARCH} -I${PROJECT_SOURCE_DIR}
             -I${PROJECT_SOURCE_DIR}/include ${headers} -ffile-prefix-map=${PROJECT_SOURCE_DIR}=.
             -MD -MF ${object}.d -MT ${folder}/${name}.skel.h -c ${source} -o ${object}
@@ -31,8 +32,8 @@ function(pmuagent_bpf_skeleton name source)
     DEPENDS ${source}
     DEPFILE ${object}.d
     VERBATIM)
-  add_custom_target(${name}_skeleton DEPENDS ${folder}/${name}.skel.h)
-  add_library(${name} INTERFACE)
-  add_dependencies(${name} ${name}_skeleton)
-  target_include_directories(${name} SYSTEM INTERFACE ${folder})
+  add_custom_target(${target}_skeleton DEPENDS ${folder}/${name}.skel.h)
+  add_library(${target} INTERFACE)
+  add_dependencies(${target} ${target}_skeleton)
+  target_include_directories(${target} SYSTEM INTERFACE ${folder})
 endfunction()

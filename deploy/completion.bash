@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Completes from the program's own help, so it knows every option.
 _pmuagent() {
-  local word=${COMP_WORDS[COMP_CWORD]} commands='record report trace daemon plan list doctor' command=record choices
+  local word=${COMP_WORDS[COMP_CWORD]} commands='record report trace daemon plan list doctor selftest' command=record choices
   [[ " ${COMP_WORDS[*]:0:COMP_CWORD} " == *' -- '* ]] && return
   [[ " $commands " == *" ${COMP_WORDS[1]} "* ]] && command=${COMP_WORDS[1]}
   case ${COMP_WORDS[COMP_CWORD - 1]} in

@@ -11,8 +11,13 @@ fail() {
 
 # Installs the Debian packages of some lines of scripts/packages.txt.
 install_packages() {
-  local wanted=() missing=() as_root=() package
+  local wanted=()
   read -ra wanted <<<"$(IFS='|' && sed -nE "s/^($*): //p" "$root/scripts/packages.txt" | tr '\n' ' ')"
+  install_missing "${wanted[@]}"
+}
+
+install_missing() {
+  local wanted=("$@") missing=() as_root=() package
   if ! command -v apt-get >/dev/null; then
     [[ -e $root/build/build.ninja ]] ||
       echo "There is no apt-get here. Install your equivalents of: ${wanted[*]}" >&2

@@ -7,7 +7,11 @@ target_link_libraries(test_support INTERFACE GTest::gmock GTest::gtest_main pmua
                                              nlohmann_json::nlohmann_json)
 
 # Without frame pointers, as distributions build.
-foreach(program workload traced strain)
+set(workloads workload traced strain)
+if(PMUAGENT_BPF_ARCH STREQUAL x86)
+  list(APPEND workloads scripted)
+endif()
+foreach(program ${workloads})
   add_executable(${program} workloads/${program}.c)
   target_compile_options(${program} PRIVATE -O2 -g -Wall -fomit-frame-pointer -fno-optimize-sibling-calls
                                             -fasynchronous-unwind-tables)
@@ -32,7 +36,20 @@ endif()
 file(GLOB live_sources CONFIGURE_DEPENDS live/*.cc)
 add_executable(live_tests ${live_sources})
 target_link_libraries(live_tests PRIVATE test_support PkgConfig::libbpf)
-add_dependencies(live_tests pmuagent workload traced strain)
+add_dependencies(live_tests pmuagent ${workloads})
+
+# The agent with its BPF programs from each versioned clang that is installed. The skeleton's one
+# user is compiled again, and the linker prefers that to the library's.
+file(GLOB compilers CONFIGURE_DEPENDS /usr/bin/clang-[0-9][0-9])
+foreach(compiler ${compilers})
+  get_filename_component(name ${compiler} NAME)
+  pmuagent_bpf_skeleton(sampler_${name} ${compiler} ${PROJECT_BINARY_DIR}/generated/${name})
+  add_library(loader_${name} OBJECT EXCLUDE_FROM_ALL ../agent/collect/sampler.cc)
+  set_target_properties(loader_${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  target_link_libraries(loader_${name} PRIVATE sampler_${name} pmuagent_base PkgConfig::libbpf)
+  add_executable(pmuagent-${name} EXCLUDE_FROM_ALL $<TARGET_OBJECTS:pmuagent_main>)
+  target_link_libraries(pmuagent-${name} PRIVATE loader_${name} pmuagent_cli)
+endforeach()
 
 add_executable(drain_bench EXCLUDE_FROM_ALL bench/drain_bench.cc)
 target_link_libraries(drain_bench PRIVATE pmuagent_collect)

@@ -179,6 +179,17 @@ struct task_struct {
   struct uprobe_task* utask;
 };
 
+typedef struct {
+} local64_t;
+
+struct perf_event {
+  local64_t count;
+};
+
+struct bpf_perf_event_data_kern {
+  struct perf_event* event;
+};
+
 struct bpf_iter_meta {
   struct seq_file* seq;
 };

@@ -8,12 +8,13 @@ namespace pmuagent {
 namespace {
 
 constexpr char kRecordFooter[] = R"(Other commands, each with its own --help:
-  report   Read, merge and compare saved profiles
-  trace    Measure each call of some functions
-  daemon   Profile for ever, in windows
-  plan     Show the groups that an event list becomes
-  list     Show this host's events and PMUs
-  doctor   Check what works on this host
+  report    Read, merge and compare saved profiles
+  trace     Measure each call of some functions
+  daemon    Profile for ever, in windows
+  plan      Show the groups that an event list becomes
+  list      Show this host's events and PMUs
+  doctor    Check what works on this host
+  selftest  Check this host's counters against workloads with known answers
 
 Examples:
   pmuagent --duration 30 --events '<cycles,cache-misses>'   The whole host
@@ -262,6 +263,18 @@ absl::StatusOr<int> Doctor(std::vector<std::string> words) {
   return run ? RunDoctor(line.json()) : 0;
 }
 
+absl::StatusOr<int> Selftest(std::vector<std::string> words) {
+  std::vector<std::string> names;
+  OptionParser line(
+      "pmuagent selftest",
+      "Profiles built-in workloads whose answers are known, on this host's counters.\n"
+      "Takes under a minute. Exits 1 if a check fails.");
+  line.app().add_option("CHECK", names, "Only these checks, such as bursts")->type_name("");
+  line.TextOrJson();
+  ASSIGN_OR_RETURN(const bool run, line.Parse(std::move(words)));
+  return run ? RunSelftest(names, line.json()) : 0;
+}
+
 }  // namespace
 
 absl::StatusOr<int> RunCommandLine(std::vector<std::string> words) {
@@ -271,7 +284,8 @@ absl::StatusOr<int> RunCommandLine(std::vector<std::string> words) {
                                   {"trace", &Trace},
                                   {"plan", &PlanCommand},
                                   {"list", &List},
-                                  {"doctor", &Doctor}}) {
+                                  {"doctor", &Doctor},
+                                  {"selftest", &Selftest}}) {
     if (!words.empty() && words.front() == name) return run({words.begin() + 1, words.end()});
   }
   return Record(std::move(words));

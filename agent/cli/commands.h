@@ -90,6 +90,8 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments);
 absl::StatusOr<int> RunPlan(const PlanArguments& arguments);
 absl::StatusOr<int> RunList(const ListArguments& arguments);
 absl::StatusOr<int> RunDoctor(bool json);
+// Without names it runs every check.
+absl::StatusOr<int> RunSelftest(const std::vector<std::string>& names, bool json);
 
 // Parses the command line and runs the command.
 absl::StatusOr<int> RunCommandLine(std::vector<std::string> words);

@@ -35,7 +35,7 @@ Check Wanted(std::string name, bool ok, std::string if_ok, std::string if_not, s
   return {std::move(name), "warn", std::move(if_not), std::move(remedy)};
 }
 
-// Loads the programs and opens the default events, and enables nothing.
+// Loads the programs and opens the default events, and takes no sample.
 absl::Status TryRecording(const Machine& machine) {
   ASSIGN_OR_RETURN(const Plan plan, PlanEvents(machine, {kDefaultEvents}, false));
   return Recorder::Open(machine, plan, {}).status();
@@ -78,10 +78,10 @@ std::vector<Check> RunChecks(const Machine& machine) {
       Wanted("sample-rate", MaxSampleRate() >= 2000, absl::StrCat("up to ", MaxSampleRate(), " Hz"),
              absl::StrCat("the kernel has lowered its limit to ", MaxSampleRate(), " Hz"),
              "raise kernel.perf_event_max_sample_rate"));
-  checks.push_back(Wanted(
-      "nmi-watchdog", !machine.has_core_pmu() || ReadValue("/proc/sys/kernel/nmi_watchdog") != "1",
-      "it holds no counter", "it holds a counter, so the widest groups never run",
-      "write 0 to /proc/sys/kernel/nmi_watchdog"));
+  checks.push_back(Wanted("nmi-watchdog", !machine.has_core_pmu() || !NmiWatchdogIsOn(),
+                          "it holds no counter",
+                          "it holds a counter, so the widest groups do not fit",
+                          "write 0 to /proc/sys/kernel/nmi_watchdog"));
   return checks;
 }
 

@@ -1,10 +1,14 @@
+#include <set>
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_join.h>
 
 #include "agent/base/output_file.h"
 #include "agent/base/text.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/described_host.h"
+#include "agent/events/generic_descriptions.h"
 #include "agent/events/generic_events.h"
 #include "agent/events/vendor_events.h"
 #include "agent/formats/json.h"
@@ -19,6 +23,15 @@ struct ListedEvent {
   std::string details;
 };
 
+std::string DetailsOfHardwareEvent(const Machine& machine, const GenericEvent& event) {
+  if (!machine.has_core_pmu()) return "not supported: no hardware PMU";
+  std::set<std::string> descriptions;  // The cores of a hybrid CPU mostly agree.
+  for (const Pmu* pmu : machine.CorePmus())
+    descriptions.insert(DescribeGenericEvent(*pmu, event.type, event.config));
+  descriptions.erase("");
+  return absl::StrJoin(descriptions, ", or ");
+}
+
 class Listing {
  public:
   Listing(const Machine& machine, const std::string& pattern) : pattern_(pattern) {
@@ -28,7 +41,7 @@ class Listing {
              software                           ? "software"
              : event.type == PERF_TYPE_HARDWARE ? "hardware"
                                                 : "cache",
-             software || machine.has_core_pmu() ? "" : "not supported: no hardware PMU"});
+             software ? "" : DetailsOfHardwareEvent(machine, event)});
     }
     for (const Pmu& pmu : machine.pmus()) AddPmu(pmu);
     // There are thousands of these, so they are only listed when asked for.

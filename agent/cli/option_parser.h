@@ -80,8 +80,8 @@ class OptionParser {
  private:
   absl::Status Unexpected(const std::string& word) const {
     const bool is_option = absl::StartsWith(word, "-");
-    std::vector<std::string> known = {"record", "report", "trace", "daemon",
-                                      "plan",   "list",   "doctor"};
+    std::vector<std::string> known = {"record", "report", "trace",  "daemon",
+                                      "plan",   "list",   "doctor", "selftest"};
     for (const CLI::Option* option : app_.get_options()) {
       for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
     }

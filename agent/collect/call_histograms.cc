@@ -18,7 +18,8 @@ Distribution ReadColumn(const pa_traced_function& function, uint32_t column,
     Distribution::Bucket bucket{low, low + (uint64_t{1} << shift), stored.counts[column],
                                 stored.sums[column]};
     for (const auto& [place, id] : members)
-      bucket.members.Add(id, {stored.sums_at_this_latency[place], bucket.count - stored.without_counts});
+      bucket.members.Add(
+          id, {stored.sums_at_this_latency[place], bucket.count - stored.without_counts});
     distribution.Add(std::move(bucket));
   }
   return distribution;

@@ -19,9 +19,19 @@ std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& li
     if (event.status == EventStatus::kNotCounted) note("not counted: " + event.reason);
     if (!event.Counted()) continue;
     if (!event.books.Balance()) note("the books do not balance; this is a fault in pmuagent");
-    if (event.books.lost != 0)
+    if (event.books.lost != 0) {
       note(absl::StrCat("some counts found no room and are shown as [lost]; raise ",
-                        limits.stacks ? "--stack-mib" : "--map-entries"));
+                        limits.stacks ? "--stack-mib" : "--map-entries",
+                        profile.agent.samples_lost_to_busy_map != 0
+                            ? ", though some found a map locked by the program they interrupted"
+                            : ""));
+    }
+    // A clock's ticks are also missed whenever a hypervisor takes the CPU away.
+    if (event.meaning != Meaning::kClock && event.books.dropped * 50 > event.books.total) {
+      note(
+          "the kernel dropped over 2% of the overflows, as it does while another BPF program runs, "
+          "so their counts are unsampled; `bpftool prog` lists such programs");
+    }
     if (event.throttles != 0) {
       note(
           "throttled by the kernel, so totals are too low and ratios within the group may be "
@@ -47,11 +57,21 @@ std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& li
                         most_samples));
   }
   const AgentCounts& agent = profile.agent;
-  if (agent.samples_cut_for_lack_of_room * 100 >
-      agent.samples_finished_in_kernel + agent.samples_finished_in_agent) {
-    caveats.push_back(absl::StrFormat(
-        "%d stacks are [truncated] because the agent fell behind; lower -F or raise --ring-kib",
-        agent.samples_cut_for_lack_of_room));
+  for (const auto& [count, cause] :
+       {std::pair{agent.samples_cut_for_lack_of_room,
+                  "the agent fell behind; lower -F or raise --ring-kib"},
+        {agent.samples_cut_for_busy_ring,
+         "the ring to the agent was locked when they needed it; trace fewer hits beside them"},
+        {agent.samples_cut_in_kernel_entry,
+         "they were taken as the kernel was entered; with :u the entry is not sampled"}}) {
+    if (count * 100 > agent.samples_finished_in_kernel + agent.samples_finished_in_agent)
+      caveats.push_back(absl::StrCat(count, " stacks are [truncated] because ", cause));
+  }
+  if (agent.sample_rate_limit_drops != 0) {
+    caveats.push_back(absl::StrCat(
+        "the kernel found the PMU's interrupts slow and lowered its limit on samples a second, for "
+        "every tool on this host; `sysctl kernel.perf_event_max_sample_rate=",
+        limits.sample_rate_limit_at_start, "` restores it"));
   }
   if (limits.jit_names)
     caveats.emplace_back("some JIT code has no names: its perf maps are too many or too large");

@@ -16,6 +16,7 @@ struct LimitsMet {
   bool exact_processes = false;
   bool cgroup_namespace = false;
   bool target_cgroup_was_gone = false;
+  uint64_t sample_rate_limit_at_start = 0;
   bool is_one_of_many = false;  // A window, whose few samples will be merged with others.
 };
 

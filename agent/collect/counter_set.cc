@@ -10,6 +10,8 @@
 namespace pmuagent {
 namespace {
 
+constexpr uint64_t kFirstPacingNs = 2 * kNsPerMs;
+
 template <typename Map, typename Visitor>
 void ForEachOn(Map& groups, int cpu, const Visitor& visit) {
   for (auto entry = groups.lower_bound({cpu, 0});
@@ -47,13 +49,18 @@ pa_evsel ToBpf(const Group& group, const Evsel& member, const RecordOptions& opt
     evsel.flags |= PA_EVSEL_CLOCK | (member.exclude_user ? PA_EVSEL_EXCLUDE_USER : 0) |
                    (member.exclude_kernel ? PA_EVSEL_EXCLUDE_KERNEL : 0);
   }
+  if (role == Role::kSamples && member.hook == Hook::kNone) {
+    if (member.precise_ip > 0) evsel.flags |= PA_EVSEL_PRECISE;
+    if (member.IsHardware())
+      evsel.flags |= PA_EVSEL_HARDWARE | (member.exclude_kernel ? PA_EVSEL_EXCLUDE_KERNEL : 0);
+  }
   const Evsel& trigger = role == Role::kSamples ? member : *SamplingLeader(group);
   const Sampling sampling = SamplingOf(trigger, options.sampling);
   if (member.hook != Hook::kNone) {
     DescribeHook(member, options.sampling, evsel);
   } else if (IsCarried(group, member)) {
     evsel.flags |= PA_EVSEL_CARRIED;
-  } else if (trigger.IsClock()) {
+  } else if (trigger.IsClock() || (trigger.IsHardware() && role == Role::kReadByLeader)) {
     evsel.flags |= PA_EVSEL_READ_AT_TICKS;
     evsel.interval_ns = role == Role::kSamples ? sampling.period : 0;
   } else if (role == Role::kSamples && IsPacedInBpf(member, options.sampling)) {
@@ -75,9 +82,8 @@ std::string WhyItNeverRan(const Group& group, bool takes_turns) {
       group.pinned
           ? "its pinned group found no room beside the other pinned ones"
           : "its group opened but never ran, most likely because it needs too many counters";
-  reason += ReadValue("/proc/sys/kernel/nmi_watchdog") == "1"
-                ? "; split it, or free one with 0 in /proc/sys/kernel/nmi_watchdog"
-                : "; split it (the NMI watchdog is not holding one)";
+  reason += NmiWatchdogIsOn() ? "; split it, or free one with 0 in /proc/sys/kernel/nmi_watchdog"
+                              : "; split it (the NMI watchdog is not holding one)";
   return reason;
 }
 
@@ -120,7 +126,17 @@ absl::Status CounterSet::OpenOn(int cpu, uint32_t index) {
 
 void CounterSet::Start() {
   for (const int cpu : side_band_.cpus()) StartOn(cpu, 0);
-  paced_ns_ = looked_ns_ = MonotonicNs();
+  started_ns_ = software_paced_ns_ = hardware_paced_ns_ = looked_ns_ = MonotonicNs();
+  sample_rate_limit_.at_start = sample_rate_limit_.now = MaxSampleRate();
+  if (SamplesHardware()) next_hardware_pacing_ns_ = started_ns_ + kFirstPacingNs;
+}
+
+bool CounterSet::SamplesHardware() const {
+  return std::any_of(groups_.begin(), groups_.end(), [](const Group& group) {
+    return std::any_of(group.members.begin(), group.members.end(), [&](const Evsel& member) {
+      return member.IsHardware() && RoleOf(group, member) == Role::kSamples;
+    });
+  });
 }
 
 void CounterSet::StartOn(int cpu, uint64_t missed_ns) {
@@ -147,16 +163,37 @@ void CounterSet::RotateOn(int cpu) {
   for (const uint32_t index : turn) open_.at({cpu, index}).SetEnabled(true);
 }
 
-void CounterSet::Pace() {
+void CounterSet::PaceSoftware() {
   const uint64_t now = MonotonicNs();
-  for (auto& [key, group] : open_) group.Pace(now - paced_ns_);
-  paced_ns_ = now;
+  for (auto& [key, group] : open_) group.PaceSoftware(now - software_paced_ns_);
+  software_paced_ns_ = now;
+}
+
+void CounterSet::ReadSampleRateLimit() {
+  const uint64_t before = std::exchange(sample_rate_limit_.now, MaxSampleRate());
+  if (sample_rate_limit_.now < before) ++sample_rate_limit_.drops;
+}
+
+void CounterSet::PaceHardware() {
+  ReadSampleRateLimit();
+  const uint64_t now = MonotonicNs();
+  for (auto& [key, group] : open_)
+    group.PaceHardware(now - hardware_paced_ns_, sample_rate_limit_.now);
+  hardware_paced_ns_ = now;
+  next_hardware_pacing_ns_ =
+      now + std::clamp((now - started_ns_) / 2, kFirstPacingNs, kNsPerSecond);
+}
+
+void CounterSet::EndFloods() {
+  if (!sampler_.TakeFloodAlarm()) return;
+  for (auto& [key, group] : open_) group.EndFloods(sample_rate_limit_.now);
 }
 
 void CounterSet::Stop() {
   for (auto& [key, group] : open_) group.End(MonotonicNs());
   sampler_.EndTimeSlices(side_band_.cpus());
   for (auto& [key, group] : open_) group.Close();
+  if (SamplesHardware()) ReadSampleRateLimit();
 }
 
 // The kernel moves an uncore group to another CPU of its package, so that one stays open.

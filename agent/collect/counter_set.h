@@ -12,6 +12,13 @@
 
 namespace pmuagent {
 
+// kernel.perf_event_max_sample_rate, which the kernel lowers when PMU interrupts are slow.
+struct SampleRateLimit {
+  uint64_t at_start = 0;
+  uint64_t now = 0;
+  uint64_t drops = 0;
+};
+
 // Every group on each of its CPUs, through rotation and hotplug.
 class CounterSet {
  public:
@@ -30,7 +37,13 @@ class CounterSet {
 
   bool rotates() const { return rotates_; }
   void Rotate();
-  void Pace();
+  void PaceSoftware();
+  // When PaceHardware is next due: at short intervals first, since periods start from a guess.
+  uint64_t next_hardware_pacing_ns() const { return next_hardware_pacing_ns_; }
+  void PaceHardware();
+  // Lengthens the periods of the counters that BPF has found to overflow far too often.
+  void EndFloods();
+  const SampleRateLimit& sample_rate_limit() const { return sample_rate_limit_; }
 
   // Closes what CPUs that went offline have left behind, and opens on those that have come.
   absl::Status FollowHotplug();
@@ -50,6 +63,8 @@ class CounterSet {
   void RotateOn(int cpu);
   void CloseOn(int cpu, uint64_t until_ns);
   bool TakesTurns(uint32_t index) const;
+  bool SamplesHardware() const;
+  void ReadSampleRateLimit();
   void SettleMember(uint32_t index, size_t member, const std::map<int, CpuGroup::Window>& windows,
                     Event& event, Settlement& settlement);
 
@@ -61,7 +76,11 @@ class CounterSet {
   std::map<Key, CpuGroup> open_;
   RotationQueue queue_;
   bool rotates_ = false;
-  uint64_t paced_ns_ = 0;
+  uint64_t started_ns_ = 0;
+  uint64_t software_paced_ns_ = 0;
+  uint64_t hardware_paced_ns_ = 0;
+  uint64_t next_hardware_pacing_ns_ = UINT64_MAX;
+  SampleRateLimit sample_rate_limit_;
   uint64_t looked_ns_ = 0;  // For CPUs that came or went.
 };
 

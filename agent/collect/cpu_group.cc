@@ -23,10 +23,8 @@ absl::Status CpuGroup::Open() {
   std::vector<Fd> events;
   std::vector<Fd> links;
   for (const Evsel& member : group_.members) {
-    perf_event_attr attr = AttrOf(group_, member, sampling_);
-    // The kernel lowers this limit by itself, so it may have dropped since the run began.
-    if (attr.freq != 0) attr.sample_freq = std::min<uint64_t>(attr.sample_freq, MaxSampleRate());
-    Fd event = OpenPerfEvent(attr, cpu_, events.empty() ? -1 : events.front().get());
+    Fd event = OpenPerfEvent(AttrOf(group_, member, sampling_), cpu_,
+                             events.empty() ? -1 : events.front().get());
     if (!event.valid()) {
       if (errno == ENODEV) return absl::OkStatus();
       return SystemFailure(absl::StrCat("open ", member.name, " on CPU ", cpu_), errno);
@@ -43,6 +41,13 @@ absl::Status CpuGroup::Open() {
   events_ = std::move(events);
   links_ = std::move(links);
   pacing_.assign(events_.size(), {});
+  for (size_t index = 0; index < events_.size(); ++index) {
+    const Evsel& member = group_.members[index];
+    if (RoleOf(group_, member) != Role::kSamples || !IsPacedByAgent(member, sampling_)) continue;
+    const PeriodController::Rates rates = RatesOf(index, MaxSampleRate());
+    pacing_[index].hardware.emplace(member, rates);
+    sampler_.LimitOverflows(cpu_, member.id, PeriodController::FloodLimitAt(rates));
+  }
   return absl::OkStatus();
 }
 
@@ -62,9 +67,16 @@ bool CpuGroup::IsPaced(size_t member) const {
 
 void CpuGroup::ReplacePeriodsOfOne(uint64_t period) {
   for (size_t index = 0; index < events_.size(); ++index) {
-    if (IsPaced(index) && pacing_[index].period == 1)
-      ioctl(events_[index].get(), PERF_EVENT_IOC_PERIOD, &period);
+    if (IsPaced(index) && pacing_[index].period == 1) SetPeriod(index, period);
   }
+}
+
+void CpuGroup::SetPeriod(size_t member, uint64_t period) const {
+  ioctl(events_[member].get(), PERF_EVENT_IOC_PERIOD, &period);
+}
+
+PeriodController::Rates CpuGroup::RatesOf(size_t member, uint64_t kernel_limit) const {
+  return {SamplingOf(group_.members[member], sampling_).frequency, kernel_limit};
 }
 
 void CpuGroup::SetArmed(bool armed) {
@@ -100,8 +112,9 @@ CpuGroup::Totals CpuGroup::ReadTotals() const {
     }
     const auto unsampled =
         static_cast<int64_t>(reading.count - counter.last + counter.pending + counter.ownerless);
-    totals.members[index].books += {reading.count,    counter.attributed, counter.idle,
-                                    counter.filtered, counter.lost,       unsampled};
+    totals.members[index].books +=
+        {reading.count, counter.attributed, counter.idle,   counter.filtered,
+         counter.lost,  unsampled,          counter.dropped};
     totals.members[index].exact_lost += counter.exact_lost;
   }
   return totals;
@@ -141,16 +154,38 @@ CpuGroup::Window CpuGroup::TakeWindow() {
 void CpuGroup::Resample() {
   for (size_t index = 0; index < events_.size(); ++index) {
     const Evsel& member = group_.members[index];
-    if (RoleOf(group_, member) != Role::kSamples || member.hook != Hook::kNone || IsPaced(index))
-      continue;
-    const Sampling sampling = SamplingOf(member, sampling_);
-    uint64_t rate =
-        sampling.period != 0 ? sampling.period : std::min(sampling.frequency, MaxSampleRate());
-    ioctl(events_[index].get(), PERF_EVENT_IOC_PERIOD, &rate);
+    const uint64_t period = SamplingOf(member, sampling_).period;
+    if (RoleOf(group_, member) == Role::kSamples && member.hook == Hook::kNone && period != 0)
+      SetPeriod(index, period);
   }
 }
 
-void CpuGroup::Pace(uint64_t elapsed_ns) {
+void CpuGroup::PaceHardware(uint64_t elapsed_ns, uint64_t kernel_limit) {
+  for (size_t index = 0; index < events_.size(); ++index) {
+    Pacing& pacing = pacing_[index];
+    if (!pacing.hardware) continue;
+    const EvselId id = group_.members[index].id;
+    // A read interrupts the counter's CPU, so BPF's reading serves if it is recent.
+    uint64_t count = sampler_.ReadCounter(cpu_, id).last;
+    if (count < pacing.count + 8 * pacing.hardware->period())
+      count = std::max(pacing.count, ReadPerfEvent(events_[index]).value_or(Reading{}).count);
+    const PeriodController::Rates rates = RatesOf(index, kernel_limit);
+    if (pacing.hardware->Observe(count - std::exchange(pacing.count, count), elapsed_ns, rates))
+      SetPeriod(index, pacing.hardware->period());
+    sampler_.LimitOverflows(cpu_, id, PeriodController::FloodLimitAt(rates));
+  }
+}
+
+void CpuGroup::EndFloods(uint64_t kernel_limit) {
+  for (size_t index = 0; index < events_.size(); ++index) {
+    std::optional<PeriodController>& controller = pacing_[index].hardware;
+    const uint64_t rate = controller ? sampler_.TakeFloodRate(cpu_, group_.members[index].id) : 0;
+    if (rate != 0 && controller && controller->ObserveFlood(rate, RatesOf(index, kernel_limit)))
+      SetPeriod(index, controller->period());
+  }
+}
+
+void CpuGroup::PaceSoftware(uint64_t elapsed_ns) {
   for (size_t index = 0; index < events_.size(); ++index) {
     const Evsel& member = group_.members[index];
     if (!IsPaced(index)) continue;
@@ -164,9 +199,9 @@ void CpuGroup::Pace(uint64_t elapsed_ns) {
                                 std::min<uint64_t>(frequency * elapsed_ns / kNsPerSecond, 100) /
                                 100);
     // Odd, so that it does not keep step with a workload's powers of two.
-    uint64_t period = pacing.rate / OverflowsPerSecond(frequency) | 1;
+    const uint64_t period = pacing.rate / OverflowsPerSecond(frequency) | 1;
     if (period * 2 > pacing.period && period < pacing.period * 2) continue;
-    ioctl(events_[index].get(), PERF_EVENT_IOC_PERIOD, &period);
+    SetPeriod(index, period);
     pacing.period = period;
   }
 }

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "agent/base/fd.h"
 #include "agent/base/status.h"
+#include "agent/collect/period_controller.h"
 #include "agent/collect/sampler.h"
 #include "agent/events/evsel.h"
 #include "agent/profile/profile.h"
@@ -55,8 +57,11 @@ class CpuGroup {
   // Its own clocks miss the time in which it waits for its turn.
   void NoteGap() { has_gaps_ = true; }
 
-  // Sets the kernel's period of each paced member from its recent rate.
-  void Pace(uint64_t elapsed_ns);
+  // These set the periods of the members that sample at a frequency. The first two go by what each
+  // has counted since the last call, and the third by what BPF has said of a flood.
+  void PaceSoftware(uint64_t elapsed_ns);
+  void PaceHardware(uint64_t elapsed_ns, uint64_t kernel_limit);
+  void EndFloods(uint64_t kernel_limit);
 
   void Resample();
 
@@ -68,12 +73,15 @@ class CpuGroup {
     uint64_t count = 0;
     uint64_t period = 1;
     uint64_t rate = 0;  // A second, at its recent peak.
+    std::optional<PeriodController> hardware;
   };
 
   Totals ReadTotals() const;
   void SetArmed(bool armed);
   bool IsPaced(size_t member) const;
   void ReplacePeriodsOfOne(uint64_t period);
+  void SetPeriod(size_t member, uint64_t period) const;
+  PeriodController::Rates RatesOf(size_t member, uint64_t kernel_limit) const;
 
   const Group& group_;
   const int cpu_;

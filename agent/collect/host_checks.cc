@@ -86,6 +86,8 @@ uint64_t MaxSampleRate() {
              : 100'000;
 }
 
+bool NmiWatchdogIsOn() { return ReadValue("/proc/sys/kernel/nmi_watchdog") == "1"; }
+
 absl::Status RaiseDescriptorLimit(uint64_t needed) {
   constexpr rlim_t kForBinaries = 8192;
   rlimit limit{};

@@ -24,6 +24,9 @@ bool UserReadsCanLockUp(StringView release, StringView version);
 
 uint64_t MaxSampleRate();
 
+// It then holds one counter on each CPU.
+bool NmiWatchdogIsOn();
+
 // Raises the limit as far as allowed, and fails if that is less than `needed`.
 absl::Status RaiseDescriptorLimit(uint64_t needed);
 

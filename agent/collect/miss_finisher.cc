@@ -117,25 +117,25 @@ std::optional<FrameRule> MissFinisher::FindRule(Process& process, uint64_t addre
   return RuleIn(binaries_.Resolve(process, *mapped), mapped->OffsetOf(address), address);
 }
 
-std::optional<FrameRule> MissFinisher::FindRuleByKey(const pa_sample& sample) {
+std::optional<FrameRule> MissFinisher::FindRuleByKey(const pa_sample& sample, uint64_t address) {
   const auto known = by_key_.find(std::bit_cast<FileKey>(sample.missed_file));
   if (known == by_key_.end()) return std::nullopt;
   const KnownFile& file = known->second;
   if (file.is_withdrawn) Publish(sample.missed_file, {file.binary, file.published});
-  return RuleIn(file.binary, sample.missed_offset, pa_frame_address(&sample.registers));
+  return RuleIn(file.binary, sample.missed_offset, address);
 }
 
 // For this one frame the kernel has said which file it is, and that outranks our records.
-std::optional<FrameRule> MissFinisher::FindMissedRule(Process& process, const pa_sample& sample) {
-  const uint64_t address = pa_frame_address(&sample.registers);
+std::optional<FrameRule> MissFinisher::FindMissedRule(Process& process, const pa_sample& sample,
+                                                      uint64_t address) {
   if (sample.missed_file.inode == 0) return FindRule(process, address, sample.time_ns);
-  if (auto found = FindRuleByKey(sample)) return found;
+  if (auto found = FindRuleByKey(sample, address)) return found;
 
   // Opening the file announces it. If that gives another key, then our records are stale (mremap
   // leaves none) or the file has changed, and /proc gets a try.
   MappedFile* mapped = FindMapping(process, address, sample.time_ns);
   if (mapped != nullptr) binaries_.Resolve(process, *mapped);
-  if (auto found = FindRuleByKey(sample)) return found;
+  if (auto found = FindRuleByKey(sample, address)) return found;
   for (const MappedRange& range : processes_.ReadMappings(process)) {
     MappedFile current{range};
     if (address < range.start || address >= range.end ||
@@ -145,7 +145,7 @@ std::optional<FrameRule> MissFinisher::FindMissedRule(Process& process, const pa
     }
     const Binary* binary = binaries_.Resolve(process, current);
     if (binary != nullptr && binary->elf() != nullptr) Announce(*binary);
-    if (auto found = FindRuleByKey(sample)) return found;
+    if (auto found = FindRuleByKey(sample, address)) return found;
     if (binary != nullptr && binary->elf() != nullptr) return std::nullopt;
     // It is there and cannot be read, or is a JIT's memory. BPF need not ask again.
     if (proc_.LiveFolder(process.pid)) {
@@ -168,10 +168,15 @@ FinishedStack MissFinisher::Finish(const pa_sample& sample, const StackCopy& cop
   if (sample.registers.pc == 0) return {std::move(stack.frames), sample.kernel_stack_cut == 0};
   bool first = true;
   const RuleFinder find_rule = [&](uint64_t address) {
-    return std::exchange(first, false) ? FindMissedRule(process, sample)
+    return std::exchange(first, false) ? FindMissedRule(process, sample, address)
                                        : FindRule(process, address, sample.time_ns);
   };
+  uint64_t precise_frame = sample.precise_frame;
+  if (const uint64_t address = sample.precise_address; address != 0)
+    precise_frame = find_rule(address).value_or(FrameRule{PA_FRAME_ANONYMOUS | address}).frame;
   stack.complete = UnwindCopy(sample, copy, find_rule, stack.frames);
+  if (precise_frame != 0)
+    stack.frames.insert(stack.frames.end(), {PA_FRAME_PRECISE_FOLLOWS, precise_frame});
   return stack;
 }
 

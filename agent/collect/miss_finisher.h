@@ -53,8 +53,9 @@ class MissFinisher {
   void ReadOlderMappings(Process& process);
   MappedFile* FindMapping(Process& process, uint64_t address, uint64_t time_ns);
   std::optional<FrameRule> FindRule(Process& process, uint64_t address, uint64_t time_ns);
-  std::optional<FrameRule> FindMissedRule(Process& process, const pa_sample& sample);
-  std::optional<FrameRule> FindRuleByKey(const pa_sample& sample);
+  std::optional<FrameRule> FindMissedRule(Process& process, const pa_sample& sample,
+                                          uint64_t address);
+  std::optional<FrameRule> FindRuleByKey(const pa_sample& sample, uint64_t address);
   FrameRule RuleIn(const Binary* binary, uint64_t offset, uint64_t address);
 
   const ProcFs& proc_;

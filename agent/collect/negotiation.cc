@@ -4,13 +4,14 @@
 #include <cerrno>
 #include <map>
 
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
 
 #include "agent/base/text.h"
 #include "agent/collect/hook_choice.h"
 #include "agent/collect/host_checks.h"
 #include "agent/collect/perf_event.h"
+#include "agent/events/generic_descriptions.h"
+#include "agent/events/grouping.h"
 #include "agent/events/planner.h"
 #include "agent/events/terms.h"
 
@@ -35,7 +36,9 @@ Event Describe(const Evsel& evsel, uint32_t group) {
           .unit = evsel.unit,
           .scale = evsel.scale,
           .meaning = evsel.meaning,
-          .precise_ip = evsel.precise_ip};
+          .description = DescribeGenericEvent(*evsel.pmu, evsel.type, evsel.config[0]),
+          .excludes_guests = evsel.exclude_guest || evsel.excludes_guests_by_default,
+          .precise_ip = IgnoresPrecision(*evsel.pmu) ? 0 : evsel.precise_ip};
 }
 
 class Negotiator {
@@ -98,23 +101,24 @@ class Negotiator {
   }
 
  private:
-  int Try(Group group, const Evsel& candidate) const {
-    group.members.push_back(candidate);
-    return probe_(group, *candidate.cpus.begin());
-  }
-
   // Top-down metrics open only under their leader; anything else is first tried alone.
   int TryAlone(const Group& group, Evsel& member) const {
-    if (!member.can_sample && member.pmu->kind == PmuKind::kCore) return Try(group, member);
-    if (member.highest_precision) {
-      // AMD reports 0 and yet forwards precise events to IBS, so 0 limits nothing.
-      int limit = 0;
-      const bool limited =
-          absl::SimpleAtoi(member.pmu->capabilities.Find("max_precise").value_or(""), &limit);
-      member.precise_ip = limited && limit > 0 ? std::min(limit, 3) : 3;
-      while (member.precise_ip > 0 && Try({}, member) != 0) --member.precise_ip;
-    }
-    return Try({}, member);
+    const bool needs_leader = !member.can_sample && member.pmu->kind == PmuKind::kCore;
+    const int error = FitAsMember(probe_, needs_leader ? group : Group{}, member);
+    return needs_leader && error != 0 && !IsTopdownMetric(member) ? FitAsMember(probe_, {}, member)
+                                                                  : error;
+  }
+
+  std::string WhyItDoesNotFit(const Group& group, const Evsel& member, int error) const {
+    Group imprecise = group;
+    imprecise.members.push_back(member);
+    for (Evsel& other : imprecise.members) other.precise_ip = 0;
+    if (probe_(imprecise, *member.cpus.begin()) == 0)
+      return "its group does not open at this precision: use :P, or split it";
+    return absl::StrCat("its group has too many members for the PMU: split it, or add :W",
+                        error == ENOSPC && NmiWatchdogIsOn()
+                            ? ", or free a counter with 0 in /proc/sys/kernel/nmi_watchdog"
+                            : "");
   }
 
   absl::Status Admit(Group& group, Evsel member, uint32_t number) {
@@ -128,9 +132,9 @@ class Negotiator {
     std::string reason;
     if (error != 0) {
       reason = Explain(member, error);
-    } else if (Try(group, member) != 0) {
+    } else if (const int clash = TryAsMember(probe_, group, member); clash != 0) {
       must_split_ |= group.weak;
-      if (!group.weak) reason = "its group has too many members for the PMU: split it, or add :W";
+      if (!group.weak) reason = WhyItDoesNotFit(group, member, clash);
     }
     if (reason.empty()) {
       group.members.push_back(std::move(member));
@@ -145,7 +149,7 @@ class Negotiator {
     if (Substitute(member, error) == 0) return 0;
     Evsel counting = member;
     counting.can_sample = false;
-    if (error != EOPNOTSUPP || Try({}, counting) != 0) return error;
+    if (error != EOPNOTSUPP || FitAsMember(probe_, {}, counting) != 0) return error;
     member = counting;
     changes_.push_back(member.name + " cannot sample here, so it is only counted");
     return 0;
@@ -161,9 +165,9 @@ class Negotiator {
     clock.meaning = Meaning::kClock;
     clock.unit = "ns";
     clock.precise_ip = 0;
-    clock.highest_precision = false;
+    clock.highest_precision = clock.excludes_guests_by_default = false;
     clock.name = NameWithModifiers("cpu-clock", clock);  // Even the user's name= was for cycles.
-    if (Try({}, clock) != 0) return error;
+    if (TryAsMember(probe_, {}, clock) != 0) return error;
     substituted_[member.id] = member.name;
     member = std::move(clock);
     return 0;
@@ -183,6 +187,7 @@ class Negotiator {
 
   void Keep(Group group, uint32_t number) {
     if (group.members.empty()) return;
+    RaisePrecision(probe_, group);
     agreement_.groups.push_back(std::move(group));
     numbers_.push_back(number);
   }
@@ -203,6 +208,11 @@ class Negotiator {
           changes_.push_back(member.name +
                              " is only counted, for the whole host: for stacks, name it as "
                              "SYSTEM:EVENT, without :u");
+        }
+        if (member.precise_ip > 0 && IgnoresPrecision(*member.pmu)) {
+          agreement_.warnings.push_back(
+              absl::StrCat(member.name, " is not precise, because ", member.pmu->name,
+                           " has no precise sampling; a sample may land a few instructions late"));
         }
         event.has_exact = options_.exact && BelongsToTasks(member);
         if (options_.exact && member.IsClock() && !event.has_exact) {
@@ -266,22 +276,6 @@ class Negotiator {
 };
 
 }  // namespace
-
-GroupProbe KernelProbe(const Sampling& sampling) {
-  return [sampling](const Group& group, int cpu) {
-    std::vector<Fd> events;
-    for (const Evsel& member : group.members) {
-      Fd event = OpenPerfEvent(AttrOf(group, member, sampling), cpu,
-                               events.empty() ? -1 : events.front().get());
-      if (!event.valid()) return errno;
-#ifndef PERF_ATTR_SIZE_VER8
-      if (member.config[3] != 0) return E2BIG;  // These kernel headers have no place for it.
-#endif
-      events.push_back(std::move(event));
-    }
-    return 0;
-  };
-}
 
 absl::StatusOr<Agreement> Negotiate(const Machine& machine, const Plan& plan,
                                     const RecordOptions& options, const GroupProbe& probe) {

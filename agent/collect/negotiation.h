@@ -1,10 +1,10 @@
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
 #include "agent/base/status.h"
+#include "agent/collect/group_probe.h"
 #include "agent/collect/options.h"
 #include "agent/events/machine.h"
 #include "agent/profile/profile.h"
@@ -17,10 +17,6 @@ struct Agreement {
   std::vector<Event> events;  // Everything that the user asked for, with nothing counted yet.
   std::vector<std::string> warnings;
 };
-
-// Opens a group on a CPU and closes it again. Returns 0, or the errno of the member that failed.
-using GroupProbe = std::function<int(const Group& group, int cpu)>;
-GroupProbe KernelProbe(const Sampling& sampling);
 
 // Substitutes, drops and splits until every group opens; or with `strict`, says why it cannot.
 absl::StatusOr<Agreement> Negotiate(const Machine& machine, const Plan& plan,

@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstring>
 
+#include "agent/collect/host_checks.h"
+#include "agent/collect/period_controller.h"
 #include "pmuagent/counters.h"
 
 namespace pmuagent {
@@ -13,29 +15,19 @@ namespace {
 
 constexpr uint64_t kShortestClockPeriodNs = 10'000;  // The kernel's floor.
 
-// The instruction, stack and frame pointers in PERF_SAMPLE_REGS_INTR's numbering.
-#ifdef PA_X86_64
-constexpr uint64_t kUnwindRegisters = 0x1c0;
-#else
-constexpr uint64_t kUnwindRegisters = 0x1e0000000;
-#endif
-
 void SetSampling(const Evsel& evsel, const Sampling& usual, perf_event_attr& attr) {
   const Sampling sampling = SamplingOf(evsel, usual);
   if (IsPacedInBpf(evsel, usual)) {
     attr.sample_period = 1;
-  } else if (sampling.period != 0) {
-    attr.sample_period = sampling.period;
+  } else if (IsPacedByAgent(evsel, usual)) {
+    attr.sample_period = PeriodController(evsel, {sampling.frequency, MaxSampleRate()}).period();
   } else {
-    attr.freq = 1;
-    attr.sample_freq = sampling.frequency;
+    attr.sample_period = sampling.period;
   }
   attr.precise_ip = evsel.precise_ip;
-  if (evsel.precise_ip > 0) {
-    // Without a callchain the kernel refuses our program, and batches PEBS records past it.
-    attr.sample_type = PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_INTR;
-    attr.sample_regs_intr = kUnwindRegisters;
-  }
+  // Without a callchain the kernel refuses our program, and batches PEBS records past it. We ask
+  // for no registers, so that the driver leaves those of the interrupt in place.
+  if (evsel.precise_ip > 0) attr.sample_type = PERF_SAMPLE_CALLCHAIN;
 }
 
 }  // namespace
@@ -83,8 +75,9 @@ Sampling SamplingAsAsked(const Evsel& evsel, const Sampling& usual) {
         std::max(kShortestClockPeriodNs,
                  sampling.period != 0 ? sampling.period : kNsPerSecond / sampling.frequency);
   }
-  if (sampling.period != 0) sampling.frequency = 0;
-  return sampling;
+  if (sampling.period == 0) return sampling;
+  const uint64_t step = PeriodStepOf(evsel);
+  return {0, std::max(sampling.period / step, uint64_t{1}) * step};
 }
 
 }  // namespace
@@ -99,6 +92,10 @@ Sampling SamplingOf(const Evsel& evsel, const Sampling& usual) {
 bool IsPacedInBpf(const Evsel& evsel, const Sampling& usual) {
   return evsel.hook == Hook::kNone && evsel.pmu->kind == PmuKind::kSoftware &&
          SamplingOf(evsel, usual).period == 0;
+}
+
+bool IsPacedByAgent(const Evsel& evsel, const Sampling& usual) {
+  return evsel.IsHardware() && SamplingOf(evsel, usual).period == 0;
 }
 
 perf_event_attr BaseAttr(uint32_t type, uint64_t config) {
@@ -128,7 +125,7 @@ perf_event_attr AttrOf(const Group& group, const Evsel& member, const Sampling& 
     attr.exclude_hv = member.exclude_hv;
     attr.exclude_idle = member.exclude_idle;
     attr.exclude_host = member.exclude_host;
-    attr.exclude_guest = member.exclude_guest;
+    attr.exclude_guest = member.exclude_guest || member.excludes_guests_by_default;
   }
   if (&member == &group.members.front()) {
     attr.disabled = 1;

@@ -30,6 +30,9 @@ Sampling SamplingOf(const Evsel& evsel, const Sampling& usual);
 // Software events overflow often and BPF keeps to the frequency; see is_stack_due.
 bool IsPacedInBpf(const Evsel& evsel, const Sampling& usual);
 
+// Hardware events get their period from a PeriodController, unless the user has set one.
+bool IsPacedByAgent(const Evsel& evsel, const Sampling& usual);
+
 // The first member is opened disabled and the others enabled, so that they all start together.
 perf_event_attr AttrOf(const Group& group, const Evsel& member, const Sampling& usual);
 

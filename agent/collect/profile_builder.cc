@@ -5,6 +5,7 @@
 #include "agent/base/files.h"
 #include "agent/base/text.h"
 #include "agent/profile/names.h"
+#include "agent/profile/precise_leaf.h"
 #include "agent/unwind/cfi_table.h"
 
 namespace pmuagent {
@@ -32,7 +33,8 @@ class LocationNamer {
         }
       } else if (source == PA_FRAME_PYTHON) {
         for (const uint64_t frame : run)
-          Add({"[python]"}, frame & PA_PYTHON_INSTRUCTION_MASK, sources_.python.NameOf(frame));
+          Add({kInterpretedModule}, frame & PA_PYTHON_INSTRUCTION_MASK,
+              sources_.python.NameOf(frame));
       } else {
         NameFileFrames(*sources_.binaries.Find(source), run);
       }
@@ -92,21 +94,27 @@ class LocationNamer {
 };
 
 // A kernel caller's address is that of the return, which may already be the next function's.
-uint64_t FrameToName(const std::vector<uint64_t>& frames, size_t depth) {
+uint64_t FrameToName(std::span<const uint64_t> frames, size_t depth) {
   return frames[depth] - (depth > 0 && (frames[depth] & PA_FRAME_KERNEL) != 0 ? 1 : 0);
 }
 
 void AddStacks(const RawProfile& raw, const NameSources& sources, Profile& profile) {
   // Frames are numbered as they come, and again once they are sorted.
   absl::flat_hash_map<uint64_t, uint32_t> numbers;
+  const auto number_of = [&](uint64_t frame) {
+    return numbers.try_emplace(frame, numbers.size()).first->second;
+  };
+  std::vector<std::pair<uint32_t, uint32_t>> precise_leaves;  // A stack and a frame's number.
   for (uint32_t index = 0; index < raw.stacks.size(); ++index) {
-    const auto& [frames, complete] = raw.stacks[index];
-    Stack& stack =
-        profile.stacks.emplace_back(Stack{std::vector<uint32_t>(frames.size()), complete});
-    for (size_t depth = 0; depth < frames.size(); ++depth) {
-      stack.locations[frames.size() - 1 - depth] =
-          numbers.try_emplace(FrameToName(frames, depth), numbers.size()).first->second;
+    std::span<const uint64_t> frames = raw.stacks[index].first;
+    if (frames.size() >= 2 && frames[frames.size() - 2] == PA_FRAME_PRECISE_FOLLOWS) {
+      precise_leaves.emplace_back(index, number_of(frames.back()));
+      frames = frames.first(frames.size() - 2);
     }
+    Stack& stack = profile.stacks.emplace_back(
+        Stack{std::vector<uint32_t>(frames.size()), raw.stacks[index].second});
+    for (size_t depth = 0; depth < frames.size(); ++depth)
+      stack.locations[frames.size() - 1 - depth] = number_of(FrameToName(frames, depth));
   }
   std::vector<std::pair<uint64_t, uint32_t>> sorted(numbers.begin(), numbers.end());
   std::sort(sorted.begin(), sorted.end());
@@ -120,6 +128,8 @@ void AddStacks(const RawProfile& raw, const NameSources& sources, Profile& profi
     for (uint32_t& location : stack.locations) location = ranks[location];
   }
   LocationNamer(sources, profile).NameAll(distinct);
+  for (const auto& [stack, number] : precise_leaves)
+    PlacePreciseLeaf(profile, ranks[number], profile.stacks[stack]);
 }
 
 }  // namespace

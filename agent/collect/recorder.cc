@@ -78,7 +78,7 @@ absl::Status Recorder::LoadAndOpen() {
 
 void Recorder::ExpectCommand(uint32_t pid, const std::string& program) {
   sampler_->ListAtItsExec(pid);
-  finisher_->Preload(program);
+  Preload(program);
 }
 
 std::vector<uint32_t> Recorder::LiveProcesses() const {
@@ -108,15 +108,20 @@ absl::Status Recorder::Run(uint64_t until_ns, const std::vector<int>& fds) {
       next_rotation_ns_ =
           std::max(next_rotation_ns_ + options_.rotate_ns, now + options_.rotate_ns / 2);
     }
-    if (now >= next_housekeeping_ns_) {
+    const bool keeps_house = now >= next_housekeeping_ns_;
+    // When both are nearly due, one wake-up serves.
+    if (now + (keeps_house ? kHousekeepingNs : 0) >= counters_->next_hardware_pacing_ns())
+      counters_->PaceHardware();
+    if (keeps_house) {
       RETURN_IF_ERROR(KeepHouse());
       // Waking up is much of what a daemon costs. A JIT's names go stale, though.
       next_housekeeping_ns_ =
           now + (options_.window_ns != 0 && !jit_.tracks_any() ? kNsPerSecond : kHousekeepingNs);
     }
-    const uint64_t wait_ns = std::min({until_ns, next_housekeeping_ns_,
-                                       counters_->rotates() ? next_rotation_ns_ : until_ns}) -
-                             now;
+    const uint64_t wait_ns =
+        std::min({until_ns, next_housekeeping_ns_, counters_->next_hardware_pacing_ns(),
+                  counters_->rotates() ? next_rotation_ns_ : until_ns}) -
+        now;
     std::vector<pollfd> watched;
     for (const std::vector<int>& some : {fds, side_band_.fds(), {sampler_->message_fd()}}) {
       for (const int fd : some) watched.push_back({fd, POLLIN, 0});
@@ -127,6 +132,7 @@ absl::Status Recorder::Run(uint64_t until_ns, const std::vector<int>& fds) {
     for (size_t index = 0; index < fds.size(); ++index) {
       if (watched[index].revents != 0) return absl::OkStatus();
     }
+    counters_->EndFloods();
     side_band_.CatchUp();
     RETURN_IF_ERROR(ReadMessages());
   }
@@ -159,6 +165,7 @@ absl::Status Recorder::ReadMessages() {
       {[&](const pa_sample& sample, const StackCopy& copy) { FinishSample(sample, copy); },
        [&](const pa_task& task) { jit_.Track(task); },
        [&](const pa_python_code& code) { python_.Add(code); }});
+  counters_->EndFloods();
   return sampler_->wants_drain() ? Drain() : absl::OkStatus();
 }
 
@@ -194,7 +201,7 @@ void Recorder::FollowTargetCgroup() {
 absl::Status Recorder::KeepHouse() {
   FollowTargetCgroup();
   RETURN_IF_ERROR(counters_->FollowHotplug());
-  counters_->Pace();
+  counters_->PaceSoftware();
   // BPF's request is lost if the ring was full; and a JIT may soon use its addresses for other
   // code.
   if (sampler_->wants_drain() || jit_.tracks_any()) RETURN_IF_ERROR(Drain());
@@ -259,6 +266,7 @@ AgentCounts Recorder::TakeAgentCounts() {
   counts.samples_finished_in_agent = misses_;
   counts.rule_chunks_loaded = finisher_->chunks_loaded();
   counts.side_band_losses = side_band_.losses();
+  counts.sample_rate_limit_drops = counters_->sample_rate_limit().drops;
   const AgentCounts before = std::exchange(reported_counts_, counts);
   for (const auto& [name, count] : kAgentCounts) counts.*count -= before.*count;
   return counts;
@@ -309,6 +317,7 @@ Profile Recorder::Finish() {
                          .exact_processes = raw_.exact.contains(RawProfile::kOtherProcesses),
                          .cgroup_namespace = cgroups_.met_one_outside_the_mount(),
                          .target_cgroup_was_gone = target_cgroup_was_gone_,
+                         .sample_rate_limit_at_start = counters_->sample_rate_limit().at_start,
                          .is_one_of_many = options_.window_ns != 0};
   for (std::string& caveat : FindCaveats(profile, limits))
     profile.warnings.push_back(std::move(caveat));

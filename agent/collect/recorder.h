@@ -30,6 +30,8 @@ class Recorder {
 
   // The process becomes the target at its exec of `program`.
   void ExpectCommand(uint32_t pid, const std::string& program);
+  // Loads a file's unwind rules ahead of its first sample.
+  void Preload(const std::string& path) { finisher_->Preload(path); }
   // The target's processes that have not ended, if it is given by pid or as a command.
   std::vector<uint32_t> LiveProcesses() const;
 

@@ -97,8 +97,9 @@ absl::Status Sampler::Configure(const RecordOptions& options, const SamplerNeeds
   bpf_program__set_autoload(bpf_->progs.follow_fork, settings.only_listed_processes != 0 ||
                                                          settings.only_listed_threads != 0);
   bpf_program__set_autoload(bpf_->progs.follow_exec, options.target.command);
-  for (const std::string& name : needs.programs) {
-    bpf_program* program = bpf_object__find_program_by_name(bpf_->obj, name.c_str());
+  bpf_program* program = nullptr;
+  bpf_object__for_each_program(program, bpf_->obj) {
+    if (!needs.every_program && !needs.programs.contains(bpf_program__name(program))) continue;
     bpf_program__set_autoload(program, true);
     bpf_program__set_autoattach(program, false);
   }
@@ -265,6 +266,14 @@ pa_counter Sampler::ReadCounter(int cpu, EvselId id) const {
   }
 }
 
+bool Sampler::TakeFloodAlarm() {
+  return __atomic_exchange_n(&bpf_->bss->state.is_flooded, 0, __ATOMIC_SEQ_CST) != 0;
+}
+
+uint64_t Sampler::TakeFloodRate(int cpu, EvselId id) {
+  return __atomic_exchange_n(&CounterOf(cpu, id).flood_rate, 0, __ATOMIC_SEQ_CST) * 1000;
+}
+
 uint64_t Sampler::BusyNs() const {
   uint64_t sum = 0;
   for (const pa_worker& worker : workers_.As<pa_worker>()) sum += worker.busy_ns;
@@ -347,7 +356,8 @@ int Sampler::OnMessage(void* self, void* data, size_t size) {
     sampler.listener_->on_python_code(*static_cast<const pa_python_code*>(data));
   }
   // An error stops libbpf after this message, which it has consumed.
-  return MonotonicNs() < sampler.reading_until_ns_ ? 0 : -EINTR;
+  const bool is_flooded = sampler.bpf_->bss->state.is_flooded != 0;
+  return MonotonicNs() < sampler.reading_until_ns_ && !is_flooded ? 0 : -EINTR;
 }
 
 void Sampler::ReadMessages(const Listener& listener) {
@@ -389,10 +399,13 @@ absl::Status Sampler::Drain(const SumHandler& on_sum) {
 }
 
 AgentCounts Sampler::Counts() const {
-  AgentCounts counts{.context_switches_missed = bpf_->bss->state.missed_switches};
+  AgentCounts counts{.samples_lost_to_busy_map = bpf_->bss->state.busy_maps,
+                     .context_switches_missed = bpf_->bss->state.missed_switches};
   for (const pa_worker& worker : workers_.As<pa_worker>()) {
     counts.samples_finished_in_kernel += worker.finished_in_kernel;
     counts.samples_cut_for_lack_of_room += worker.cut_for_lack_of_room;
+    counts.samples_cut_for_busy_ring += worker.cut_for_busy_ring;
+    counts.samples_cut_in_kernel_entry += worker.cut_in_kernel_entry;
   }
   return counts;
 }

@@ -11,6 +11,7 @@
 #include "agent/base/fd.h"
 #include "agent/base/shared_memory.h"
 #include "agent/base/status.h"
+#include "agent/collect/period_controller.h"
 #include "agent/collect/sampler_settings.h"
 #include "agent/events/evsel.h"
 #include "agent/profile/profile.h"
@@ -62,6 +63,15 @@ class Sampler {
   // As it is between two programs.
   pa_counter ReadCounter(int cpu, EvselId id) const;
   void ClearCounter(int cpu, EvselId id) { CounterOf(cpu, id) = {}; }
+  // Overflows beyond the limit take no stack, and raise the alarm.
+  void LimitOverflows(int cpu, EvselId id, const FloodLimit& limit) {
+    CounterOf(cpu, id).flood_allowance = limit.at_once;
+    CounterOf(cpu, id).flood_interval_ns = kNsPerSecond / limit.per_second;
+  }
+  bool TakeFloodAlarm();
+  // In counts a second; 0 if the counter has not flooded since the last call.
+  uint64_t TakeFloodRate(int cpu, EvselId id);
+
   // Waits and calls.
   absl::StatusOr<Fd> IterateWaitingThreads();
   bool StillWaits(const pa_sample& open_wait) const;

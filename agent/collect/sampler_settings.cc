@@ -51,7 +51,8 @@ absl::StatusOr<pa_settings> SettingsFor(const RecordOptions& options, const Samp
   settings.only_listed_processes = target.command || !target.pids.empty();
   settings.only_listed_threads = !target.tids.empty();
   settings.only_one_cgroup = !target.cgroup.empty();
-  settings.workers_per_cpu = needs.programs.empty() ? 1 : PA_MAX_WORKERS_PER_CPU;
+  settings.workers_per_cpu =
+      needs.programs.empty() && !needs.every_program ? 1 : PA_MAX_WORKERS_PER_CPU;
   settings.measures_itself = options.window_ns != 0;
   settings.keep_tid = options.keep_tid;
   settings.frame_pointers_only = options.frame_pointers_only;

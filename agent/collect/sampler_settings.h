@@ -16,6 +16,7 @@ struct SamplerNeeds {
   uint64_t samples_per_second = 0;
   uint32_t cpu_count = 0;          // 0 for all that this host can have.
   std::set<std::string> programs;  // Of those that are loaded only on demand.
+  bool every_program = false;
 };
 
 // Before the cgroup and the hooks have added theirs.

@@ -56,6 +56,7 @@ struct Evsel {
   bool exclude_idle = false;
   bool exclude_host = false;
   bool exclude_guest = false;
+  bool excludes_guests_by_default = false;  // With neither :G nor :H, if the PMU agrees.
   int precise_ip = 0;
   bool highest_precision = false;
 
@@ -75,6 +76,7 @@ struct Evsel {
     if (IsWait()) return "scheduler";
     return hook == Hook::kKprobe ? "kprobe" : hook > Hook::kKprobe ? "uprobe" : pmu->name;
   }
+  bool IsHardware() const { return pmu->kind != PmuKind::kSoftware; }
   bool IsSoftware() const { return type == PERF_TYPE_SOFTWARE && pmu->kind == PmuKind::kSoftware; }
   bool IsClock() const {
     return IsSoftware() &&

@@ -62,6 +62,7 @@ void PutSlotsFirst(std::vector<Evsel>& group) {
     added.exclude_user = group.front().exclude_user;
     added.exclude_kernel = group.front().exclude_kernel;
     added.exclude_hv = group.front().exclude_hv;
+    added.excludes_guests_by_default = group.front().excludes_guests_by_default;
     group.insert(group.begin(), std::move(added));
   }
   for (Evsel& member : group) member.can_sample = false;

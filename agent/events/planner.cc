@@ -26,6 +26,8 @@ absl::Status ApplyModifiers(const Modifiers& own, const Modifiers& of_group, Evs
   if (all.Has('G') || all.Has('H')) {
     evsel.exclude_guest = !all.Has('G');
     evsel.exclude_host = !all.Has('H');
+  } else {
+    evsel.excludes_guests_by_default = evsel.pmu->kind == PmuKind::kCore;
   }
   evsel.exclude_idle = all.Has('I');
   evsel.highest_precision = all.Has('P');

@@ -46,6 +46,8 @@ struct Metrics::Families {
   Counters& books = Counter("pmuagent_books_total", "An event's books, in raw counts.");
   Gauges& unsampled =
       Gauge("pmuagent_books_unsampled", "The entry of the books that can also fall.");
+  Counters& dropped = Counter("pmuagent_books_dropped_total",
+                              "The part of unsampled whose overflows the kernel dropped.");
   Counters& samples =
       Counter("pmuagent_samples_total", "Samples, by whether their stack is complete.");
   Counters& windows = Counter("pmuagent_windows_total", "Windows closed.");
@@ -113,6 +115,7 @@ void Metrics::AddBooks(const Event& event) {
         .Increment(static_cast<double>(count));
   }
   families_->unsampled.Add({{"event", event.name}}).Increment(static_cast<double>(books.unsampled));
+  families_->dropped.Add({{"event", event.name}}).Increment(static_cast<double>(books.dropped));
 }
 
 void Metrics::AddHeldBack() {

@@ -39,6 +39,8 @@ void Fields(Event& event, auto& field) {
   field("has_books", event.has_books);
   field("has_exact", event.has_exact);
   field("read_by_leader", event.read_by_leader);
+  field("description", event.description);
+  field("exclude_guest", event.excludes_guests);
   field("precise_ip", event.precise_ip);
   field("duration_ns", event.duration_ns);
   field("samples", event.samples);
@@ -50,6 +52,7 @@ void Fields(Event& event, auto& field) {
   field("filtered", event.books.filtered);
   field("lost", event.books.lost);
   field("unsampled", event.books.unsampled);
+  field("dropped", event.books.dropped);
   field("scaled_total", event.scaled_total);
 }
 

@@ -23,6 +23,7 @@ Json EventJson(const Event& event) {
                {"status", std::string(kStatusNames[static_cast<size_t>(event.status)])},
                {"has_stacks", event.has_stacks},
                {"precise_ip", event.precise_ip},
+               {"exclude_guest", event.excludes_guests},
                {"samples", event.samples},
                {"throttles", event.throttles},
                {"coverage", event.coverage},
@@ -32,9 +33,27 @@ Json EventJson(const Event& event) {
                {"filtered", event.books.filtered},
                {"lost", event.books.lost},
                {"unsampled", event.books.unsampled},
+               {"dropped", event.books.dropped},
                {"scaled_total", event.scaled_total}};
   if (!event.reason.empty()) json["reason"] = event.reason;
+  if (!event.description.empty()) json["description"] = event.description;
   return json;
+}
+
+void AddHostsJson(const std::vector<Host>& hosts, Json& json) {
+  for (const Host& host : hosts) {
+    json["hosts"].push_back({{"name", host.name},
+                             {"kernel", host.kernel},
+                             {"architecture", host.architecture},
+                             {"cpu_model", host.cpu_model},
+                             {"cpus", host.cpus}});
+    for (const HostPmu& pmu : host.pmus) {
+      json["pmus"].push_back({{"name", pmu.name},
+                              {"host", host.name},
+                              {"cpus", pmu.cpus},
+                              {"capabilities", pmu.capabilities.all()}});
+    }
+  }
 }
 
 namespace {
@@ -106,19 +125,7 @@ std::string FormatProfileJson(const Profile& profile, const View& view) {
     head["start"] = FormatTimeNs(profile.start_ns);
     head["end"] = FormatTimeNs(profile.end_ns);
   }
-  for (const Host& host : profile.hosts) {
-    head["hosts"].push_back({{"name", host.name},
-                             {"kernel", host.kernel},
-                             {"architecture", host.architecture},
-                             {"cpu_model", host.cpu_model},
-                             {"cpus", host.cpus}});
-    for (const HostPmu& pmu : host.pmus) {
-      head["pmus"].push_back({{"name", pmu.name},
-                              {"host", host.name},
-                              {"cpus", pmu.cpus},
-                              {"capabilities", pmu.capabilities.all()}});
-    }
-  }
+  AddHostsJson(profile.hosts, head);
   if (profile.exact) head["exact"] = ExactJson(profile);
   if (view.base != nullptr) head["comparison"] = ComparisonJson(profile, view);
   // The stacks go inside the closing brace, a line each: a tree of them all would be huge.

@@ -32,9 +32,12 @@ std::string BooksLine(const Event& event) {
     absl::StrAppend(&text, " (in place of ", event.requested, ")");
   absl::StrAppendFormat(
       &text,
-      ": total %s = attributed %s + idle %s + filtered %s + lost %s + unsampled %s; %d samples",
+      ": total %s = attributed %s + idle %s + filtered %s + lost %s + unsampled %s%s; %d samples",
       Amount(books.total, event), Amount(books.attributed, event), Amount(books.idle, event),
       Amount(books.filtered, event), Amount(books.lost, event), Amount(books.unsampled, event),
+      books.dropped != 0
+          ? absl::StrCat(" (", Amount(books.dropped, event), " at dropped overflows)")
+          : "",
       event.samples);
   if (event.read_by_leader) text += ", read at the leader's";
   if (event.coverage < 1)
@@ -73,6 +76,15 @@ std::string CapabilitiesInUse(const Profile& profile) {
   return text;
 }
 
+std::string WhatEventsCount(const Profile& profile) {
+  std::string text;
+  for (const Event& event : profile.events) {
+    if (event.Counted() && !event.description.empty())
+      absl::StrAppend(&text, event.name, " counts ", event.description, "\n");
+  }
+  return text;
+}
+
 std::string BooksLines(const Profile& profile) {
   std::string text;
   for (const Event& event : profile.events) text += BooksLine(event);
@@ -100,7 +112,7 @@ std::string FormatHeader(const Profile& profile) {
   }
   for (const auto& [group, names] : groups)
     absl::StrAppend(&text, "group ", group, ": {", absl::StrJoin(names, ","), "}\n");
-  return text + BooksLines(profile);
+  return text + WhatEventsCount(profile) + BooksLines(profile);
 }
 
 }  // namespace pmuagent

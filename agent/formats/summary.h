@@ -16,4 +16,7 @@ std::string BooksLines(const Profile& profile);
 // When and where it was taken, with every PMU of each host, the groups and the books.
 std::string FormatHeader(const Profile& profile);
 
+// A line for each generic event: what it means on the CPU that counted it.
+std::string WhatEventsCount(const Profile& profile);
+
 }  // namespace pmuagent

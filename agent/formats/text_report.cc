@@ -166,8 +166,8 @@ class HistogramTable {
 }  // namespace
 
 std::string FormatTextReport(const Profile& profile, const View& view) {
-  return absl::StrCat(Headline(profile), "\n", CapabilitiesInUse(profile), "\n",
-                      BooksLines(profile)) +
+  return absl::StrCat(Headline(profile), "\n", CapabilitiesInUse(profile), WhatEventsCount(profile),
+                      "\n", BooksLines(profile)) +
          CountedTotals(profile) + HistogramTable(profile, view).Render() +
          (profile.exact ? FormatExactTotals(profile, view) : "");
 }

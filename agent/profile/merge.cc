@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <optional>
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
 
 namespace pmuagent {
 namespace {
 
 constexpr size_t kMaxWarnings = 20;
+constexpr size_t kMaxDescriptionBytes = 400;
 
 // Gives an index into one part's table the index of the same thing in the result, on first use.
 class Renumbering {
@@ -30,6 +32,8 @@ void AddCounts(const Event& part, Event& sum) {
   if (!sum.Counted()) {
     sum.status = part.status;
     sum.reason.clear();
+    sum.description = part.description;
+    sum.excludes_guests = part.excludes_guests;
     sum.has_exact = part.has_exact;
     sum.coverage = part.coverage;
   } else if (sum.coverage != part.coverage) {
@@ -39,6 +43,13 @@ void AddCounts(const Event& part, Event& sum) {
     sum.coverage =
         (sum.coverage * weight(sum) + part.coverage * weight(part)) / (weight(sum) + weight(part));
   }
+  // The same name can be a different cache on another CPU.
+  if (!absl::StrContains(sum.description, part.description) &&
+      sum.description.size() < kMaxDescriptionBytes) {
+    absl::StrAppend(&sum.description, sum.description.empty() ? "" : "; but on some hosts ",
+                    part.description);
+  }
+  sum.excludes_guests &= part.excludes_guests;
   sum.has_stacks |= part.has_stacks;
   sum.has_books &= part.has_books;
   sum.has_exact &= part.has_exact;

@@ -22,10 +22,13 @@ struct Books {
   uint64_t filtered = 0;
   uint64_t lost = 0;
   int64_t unsampled = 0;  // In one window of a longer run, what it changed by.
+  uint64_t dropped = 0;   // The part of `unsampled` whose overflows the kernel did not show us.
 
   bool Balance() const { return total == attributed + idle + filtered + lost + unsampled; }
 
-  Books operator-() const { return {-total, -attributed, -idle, -filtered, -lost, -unsampled}; }
+  Books operator-() const {
+    return {-total, -attributed, -idle, -filtered, -lost, -unsampled, -dropped};
+  }
 
   Books& operator+=(const Books& other) {
     total += other.total;
@@ -33,6 +36,7 @@ struct Books {
     idle += other.idle;
     filtered += other.filtered;
     lost += other.lost;
+    dropped += other.dropped;
     unsampled = static_cast<int64_t>(static_cast<uint64_t>(unsampled) + other.unsampled);
     return *this;
   }
@@ -54,11 +58,13 @@ struct Event {
   double scale = 1;  // From a count to the unit.
   Meaning meaning = Meaning::kOther;
   EventStatus status = EventStatus::kOk;
-  std::string reason;  // Why it did not count.
+  std::string reason;       // Why it did not count.
+  std::string description;  // What a generic event counts on this CPU.
   bool has_stacks = false;
   bool read_by_leader = false;
   bool has_books = true;  // Another tool's event has only its stacks.
   bool has_exact = false;
+  bool excludes_guests = false;
   int precise_ip = 0;
 
   uint64_t duration_ns = 0;  // Of those merged profiles that counted it; 0 if it is not known.
@@ -81,6 +87,8 @@ struct Module {
 
   PMUAGENT_KEY(Module, path, build_id)
 };
+
+inline constexpr char kInterpretedModule[] = "[python]";
 
 struct Call {
   std::string function;  // Empty if it is not known.

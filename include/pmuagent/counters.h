@@ -10,12 +10,14 @@ enum pa_evsel_flags {
   PA_EVSEL_CLOCK = 1,
   PA_EVSEL_EXCLUDE_USER = 2,
   PA_EVSEL_EXCLUDE_KERNEL = 4,
-  PA_EVSEL_READ_AT_TICKS = 8,  // Of a clock, itself or its leader.
+  PA_EVSEL_READ_AT_TICKS = 8,  // At the regular overflows of a clock or a hardware counter.
   PA_EVSEL_PACED = 16,
   PA_EVSEL_HITS = 32,            // Its program runs once for each count.
   PA_EVSEL_COUNTED_BY_BPF = 64,  // It has no perf counter.
   PA_EVSEL_EXACT = 128,          // Added up for each process at every context switch.
   PA_EVSEL_CARRIED = 256,        // Kept for a thread's own next sample at every context switch.
+  PA_EVSEL_HARDWARE = 512,       // A PMU interrupts once in each period.
+  PA_EVSEL_PRECISE = 1024,
 };
 
 // Keyed by evsel id.
@@ -36,6 +38,7 @@ struct pa_counter {
   __u64 lost;
   __u64 pending;    // The target's, and waiting for the next stack.
   __u64 ownerless;  // Gained while no sample was taken, so that its owner is not known.
+  __u64 dropped;    // The part of `ownerless` at whose overflows the kernel ran no program.
 
   __u64 previous_task;  // Clocks: who ran at the last tick.
   __u64 sampled_ns;     // Paced events: when the last stack was taken,
@@ -46,7 +49,14 @@ struct pa_counter {
   __u64 armed;          // which it does while this is set.
   __u64 exact_last;     // The reading at the last context switch.
   __u64 exact_lost;
-  __u64 padding[8];  // Whole cache lines, so that CPUs share none.
+
+  __u64 period;             // Hardware events: the period that ended at the last overflow.
+  __u64 flood_interval_ns;  // Overflows that keep coming sooner are a flood. 0 for no limit.
+  __u64 flood_allowance;    // How many of them make one.
+  __u64 burst_began_ns;     // When they last came later than that,
+  __u64 burst_began_at;     // and the reading then.
+  __u64 flood_rate;         // Counts in a millisecond. BPF sets it, and the agent takes it.
+  __u64 padding[1];         // Whole cache lines, so that CPUs share none.
 };
 
 PA_INLINE __u32 pa_counter_slot(__u32 cpu, __u32 evsel, __u32 evsel_count) {
@@ -58,6 +68,8 @@ struct pa_worker {
   __u64 sequence;  // Odd while a program has it, so that the agent can wait for it to leave.
   __u64 finished_in_kernel;
   __u64 cut_for_lack_of_room;  // Samples that missed and could not be handed over with a stack.
+  __u64 cut_for_busy_ring;     // Likewise, though the ring had room: its lock was held.
+  __u64 cut_in_kernel_entry;   // The thread's user registers were in no known place.
   __u64 busy_ns;
-  __u64 padding[4];
+  __u64 padding[2];
 };

@@ -16,6 +16,9 @@
 #define PA_FRAME_OFFSET_MASK ((1ULL << PA_FRAME_OFFSET_BITS) - 1)
 #define PA_MAX_FILE_ID 0xffffffU
 
+// No file has id 0. After a stack's root come this word and the frame that a precise event blames.
+#define PA_FRAME_PRECISE_FOLLOWS 1
+
 #define PA_FILE_VDSO 1
 #define PA_FIRST_FILE_ID 2
 

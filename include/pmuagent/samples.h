@@ -48,9 +48,9 @@ struct pa_buffer_use {
 };
 
 enum pa_message_kind {
-  PA_MESSAGE_DRAIN,  // Just this word: the buffer is half full.
-  PA_MESSAGE_MISS,   // A pa_sample up to its last frame, and then its copy of the stack.
-  PA_MESSAGE_JIT,    // A pa_task follows: it runs code in anonymous memory.
+  PA_MESSAGE_WAKE,  // Just this word: the buffer is half full, or a counter floods its CPU.
+  PA_MESSAGE_MISS,  // A pa_sample up to its last frame, and then its copy of the stack.
+  PA_MESSAGE_JIT,   // A pa_task follows: it runs code in anonymous memory.
   PA_MESSAGE_PYTHON_CODE,
 };
 
@@ -82,6 +82,10 @@ struct pa_sample {
   __u64 missed_offset;
   __u32 leaf_only;  // The agent names that frame and goes no further.
   __u32 kernel_stack_cut;
+  // The instruction that a precise event blames, unless it is the interrupted one. It is an address
+  // until its file is known, and `missed_file` is about it for that long.
+  __u64 precise_address;
+  __u64 precise_frame;
 
   __u64 copy_address;
   __u64 copy_end;

@@ -75,5 +75,7 @@ struct pa_state {
   __u64 traces_calls;
   __u64 waits_without_room;
   __u64 missed_switches;
+  __u64 busy_maps;        // How often a sample found a map's lock held.
+  __u64 is_flooded;       // Some counter has a `flood_rate` for the agent.
   char kernel_name[600];  // The longest symbol and the longest module.
 };

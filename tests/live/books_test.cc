@@ -49,6 +49,20 @@ TEST(Books, AClockKeepsToItsPrivilegeLevel) {
   EXPECT_GT(run.ShareWith("cpu-clock:k", ";read_zero_[k];"), 0.7);
 }
 
+TEST(Books, APreciseEventsStacksHaveNoMarkerOfItsCallChain) {
+  for (const std::string walk : {"", "--frame-pointers "}) {
+    const Recording run = Record(Rate() + walk + "-e cpu-clock:p -- workload user_and_kernel 300");
+    const auto share = [&](const char* pattern) {
+      return run.Sum("cpu-clock:p", [&](const json&, const std::string& folded) {
+        return testing::Value(folded, testing::ContainsRegex(pattern));
+      }) / run.Book("cpu-clock:p", "attributed");
+    };
+    EXPECT_EQ(share("0xfffffffffffff"), 0) << walk;
+    EXPECT_GT(share(";read_zero_"), 0.3) << walk;
+    EXPECT_GT(share(";spin;$"), 0.3) << walk;
+  }
+}
+
 TEST(Books, AFullMapLosesStacksButNoCounts) {
   // Once it has loaded the rules the agent is stopped, so that it cannot drain.
   const Recording run = Record(

@@ -42,11 +42,36 @@ TEST_F(EmulatedPmu, MultiplexedGroupsAreScaled) {
   }
 }
 
-TEST_F(EmulatedPmu, AGroupTooBigToRunIsNotCounted) {
-  const Recording run =
-      Record("-e '{r03,cycles,r03,r03,r03,r03,r03,r03},cpu-clock' -- workload plain 100");
-  EXPECT_EQ(run.Event("cycles")["status"], "not-counted");
-  EXPECT_THAT(run.result.err, HasSubstr("too many counters"));
+// The driver lets a group of eight open on its seven counters, since it overlooks a disabled
+// leader.
+TEST_F(EmulatedPmu, AGroupTooBigToRunLosesOnlyItsLastMember) {
+  const std::string group = "{r03,cycles,r03,r03,r03,r03,r03,instructions}";
+  const Recording run = Record("-e '" + group + "' -- workload plain 100");
+  EXPECT_GT(run.ShareWith("cycles", ";spin;"), 0.8);
+  EXPECT_THAT(run.Event("instructions")["reason"], HasSubstr("too many members"));
+  const Recording weak = Record("-e '" + group + ":W' -- workload plain 200");
+  EXPECT_GT(weak.ShareWith("instructions", ";spin;"), 0.8);
+}
+
+TEST_F(EmulatedPmu, LeavingOutIdleTimeKeepsTheEvent) {
+  const Recording run = Record("--strict -e '{cycles,instructions}:I' -- workload doze 100");
+  EXPECT_EQ(run.Event("cycles:I")["pmu"], "armv8_pmuv3");
+  EXPECT_NEAR(run.Book("cycles:I", "attributed") / run.Truth(), 1, 0.2);
+}
+
+TEST_F(EmulatedPmu, NoPrecisionIsClaimed) {
+  const Recording run = Record("-e cycles:P,instructions:pp -- workload plain 100");
+  EXPECT_EQ(run.Book("cycles:P", "precise_ip"), 0);
+  EXPECT_EQ(run.Book("instructions:pp", "precise_ip"), 0);
+  EXPECT_THAT(run.result.err, HasSubstr("instructions:pp is not precise"));
+  EXPECT_GT(run.ShareWith("instructions:pp", ";main;plain;spin;"), 0.8);
+}
+
+TEST_F(EmulatedPmu, SelftestPasses) {
+  for (const auto& [name, status] : StatusesOfChecks(Shell("pmuagent selftest --format json"))) {
+    const bool is_absent = name.ends_with("-misses") || name.starts_with("precise");
+    EXPECT_EQ(status, is_absent ? "skipped" : "pass") << name;
+  }
 }
 
 TEST_F(EmulatedPmu, AWeakGroupThatDoesNotFitCountsApart) {

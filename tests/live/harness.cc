@@ -84,4 +84,21 @@ double Recording::Truth() const {
   throw std::runtime_error("the workload printed no number: " + result.err);
 }
 
+std::map<std::string, std::string> StatusesOfChecks(const Result& result) {
+  if (result.out.empty()) throw std::runtime_error("selftest printed nothing: " + result.err);
+  const json report = json::parse(result.out);
+  std::map<std::string, std::string> statuses;
+  bool any_failed = false;
+  for (const json& check : report.at("checks")) {
+    std::cout << check << "\n";
+    statuses[check.at("name")] = check.at("status");
+    any_failed |= check["status"] == "fail";
+    EXPECT_TRUE(check["status"] != "skipped" || check.at("reason") != "") << check;
+  }
+  EXPECT_EQ(result.status, any_failed ? 1 : 0) << result.err;
+  EXPECT_EQ(report.at("hosts").size(), 1);
+  EXPECT_FALSE(report.at("pmus").empty());
+  return statuses;
+}
+
 }  // namespace pmuagent::live

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <functional>
+#include <map>
 #include <string>
 
 #include <gmock/gmock.h>
@@ -49,6 +50,9 @@ class Recording {
  private:
   json profile_;
 };
+
+// By name, from the JSON of `pmuagent selftest`, whose exit status must agree with them.
+std::map<std::string, std::string> StatusesOfChecks(const Result& result);
 
 // `pmuagent --format json ARGUMENTS`
 inline Recording Record(const std::string& arguments) {

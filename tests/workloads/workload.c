@@ -81,6 +81,21 @@ KEEP void user_and_kernel(void) {
   }
 }
 
+KEEP void by_page_fault(volatile char* page) { sink = *page; }
+KEEP void by_system_call(void* page) { madvise(page, 1, MADV_DONTNEED); }
+
+// Enters the kernel in two ways by turns.
+KEEP void enter_kernel(void) {
+  char* page = mmap(0, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  for (const long end = now(CLOCK_THREAD_CPUTIME_ID) + amount * MS;
+       now(CLOCK_THREAD_CPUTIME_ID) < end;) {
+    for (int i = 0; i < 10000; i++) {
+      by_page_fault(page);
+      by_system_call(page);
+    }
+  }
+}
+
 KEEP void recurse(long depth, long ns) {
   depth > 1 ? recurse(depth - 1, ns) : spin(ns);
   sink = depth;
@@ -188,10 +203,10 @@ int main(int argc, char** argv) {
   static const struct {
     const char* name;
     void (*run)(void);
-  } modes[] = {MODE(plain),       MODE(socket_filter),   MODE(bursts),       MODE(alternate),
-               MODE(doze),        MODE(user_and_kernel), MODE(deep),         MODE(too_deep),
-               MODE(many_stacks), MODE(threads),         MODE(children),     MODE(signalled),
-               MODE(large_frame), MODE(assembly),        MODE(known_lengths)};
+  } modes[] = {MODE(plain),       MODE(socket_filter),   MODE(bursts),        MODE(alternate),
+               MODE(doze),        MODE(user_and_kernel), MODE(deep),          MODE(too_deep),
+               MODE(many_stacks), MODE(threads),         MODE(children),      MODE(signalled),
+               MODE(large_frame), MODE(assembly),        MODE(known_lengths), MODE(enter_kernel)};
   for (size_t i = 0; argc == 3 && i < sizeof(modes) / sizeof(modes[0]); i++) {
     if (strcmp(argv[1], modes[i].name) != 0) continue;
     amount = strtol(argv[2], NULL, 10);

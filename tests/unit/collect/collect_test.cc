@@ -6,10 +6,7 @@
 
 #include "agent/collect/comm_glob.h"
 #include "agent/collect/host_checks.h"
-#include "agent/collect/negotiation.h"
 #include "agent/collect/rotation.h"
-#include "agent/events/planner.h"
-#include "tests/unit/events/described_machines.h"
 
 namespace pmuagent {
 namespace {
@@ -50,20 +47,6 @@ TEST(CommGlob, AgreesWithFnmatch) {
         << glob << " " << name;
   }
   EXPECT_FALSE(CompileCommGlob("sixteen-letters!").ok());
-}
-
-TEST(Negotiation, TheNextMemberLeadsAtTheHighestPrecisionThatOpens) {
-  const DescribedMachine machine("skylake-client");
-  const auto probe = [](const Group& group, int) {
-    const Evsel& last = group.members.back();
-    return last.name == "bus-cycles" ? ENOENT : last.precise_ip > 2 ? EINVAL : 0;
-  };
-  const Agreement agreed =
-      *Negotiate(*machine, *PlanEvents(*machine, {"{bus-cycles,cycles:P}:D"}, false), {}, probe);
-  EXPECT_EQ(agreed.events[0].status, EventStatus::kUnsupported);
-  EXPECT_TRUE(agreed.groups[0].pinned);
-  EXPECT_EQ(agreed.groups[0].members[0].id, 1);
-  EXPECT_EQ(agreed.groups[0].members[0].precise_ip, 2);
 }
 
 TEST(HostChecks, KnowsTheKernelsThatLockUp) {

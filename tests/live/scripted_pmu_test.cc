@@ -1,0 +1,311 @@
+// The scripted PMU of tests/guest/pmu: overflows are NMIs, and the workloads know their own counts.
+#include <filesystem>
+#include <fstream>
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
+#include "tests/live/harness.h"
+
+namespace pmuagent::live {
+namespace {
+
+using testing::AllOf;
+using testing::ContainsRegex;
+using testing::Ge;
+using testing::Le;
+using testing::Not;
+
+constexpr char kParameters[] = "/sys/module/scripted_pmu/parameters/";
+
+void Set(const std::string& parameter, int value) {
+  std::ofstream file(kParameters + parameter);
+  ASSERT_TRUE(file << value << std::flush) << parameter;
+}
+
+class ScriptedPmu : public testing::Test {
+  void SetUp() override {
+    if (!std::filesystem::exists(kParameters))
+      GTEST_SKIP() << "needs the scripted PMU's guest: scripts/test guests";
+    for (const char* parameter :
+         {"ibs", "wants_exclude_guest", "reserved_counters", "miscount_percent", "free_running",
+          "hot_code", "busy_ring", "busy_map_percent", "hide_switches"})
+      Set(parameter, 0);
+  }
+};
+
+double TruthOf(const std::string& function, const Result& result) {
+  const std::string label = "truth " + function + " ";
+  const size_t place = result.err.find(label);
+  if (place == std::string::npos) throw std::runtime_error("no " + label + "in " + result.err);
+  return std::stod(result.err.substr(place + label.size()));
+}
+
+double EndingIn(const Recording& run, const std::string& event, const std::string& leaves) {
+  return run.Sum(event, [&](const json&, const std::string& folded) {
+    return absl::EndsWith(folded, leaves);
+  });
+}
+
+// The other tests believe the PMU, so perf checks it first.
+TEST_F(ScriptedPmu, PerfSeesItsCountsSkidAndDataAddresses) {
+  const Result result = Shell(R"(perf stat -x ' ' -e cache-misses:u scripted bursts 1
+    perf record -q -d -c 10007 -e cache-misses:pp -o precise scripted skid 50
+    perf script -i precise -F addr,ip,sym | sort | uniq -c
+    perf record -q -c 10007 -e cache-misses -o late scripted skid 50 2>/dev/null
+    perf script -i late -F ip,sym | sort | uniq -c | sed 's/$/ late/')");
+  const auto misses = static_cast<uint64_t>(TruthOf("missing", result) + TruthOf("clean", result));
+  EXPECT_THAT(result.err, HasSubstr(absl::StrCat("\n", misses, "  cache-misses")));
+  const auto table = static_cast<uint64_t>(TruthOf("table", result));
+  EXPECT_THAT(result.out, ContainsRegex(absl::StrCat(" (49|50) +", absl::Hex(table),
+                                                     " +[0-9a-f]+ calls_first\n")));
+  EXPECT_THAT(result.out, ContainsRegex(" (49|50) +[0-9a-f]+ interrupted late\n"));
+}
+
+TEST_F(ScriptedPmu, TheMainCommandNamesTheRightFunctionForEachEvent) {
+  const Result result =
+      Shell("scripted bursts 40 & pmuagent --duration 30 --events '<cycles,cache-misses>'");
+  EXPECT_EQ(result.status, 0);
+  EXPECT_THAT(result.err, Not(HasSubstr("warning")));
+  EXPECT_THAT(result.out, HasSubstr("cache-misses counts misses in the L2 cache"));
+  // A row is the share of cycles, three more columns, and the share of misses.
+  const std::string between = "\\.[0-9]+% +[^ ]+ +[^ ]+ +";
+  EXPECT_THAT(result.out, ContainsRegex("\n *(8[89]|9[01])" + between + "[6-9]\\.[^\n]* clean\n"));
+  EXPECT_THAT(result.out, ContainsRegex("\n *(8|9|10|11)" + between + "9[0-3]\\.[^\n]* missing\n"));
+}
+
+TEST_F(ScriptedPmu, ABurstyEventGetsItsSharesAndItsSamples) {
+  for (const auto& [frequency, cycle_ms] :
+       {std::pair{19, 1000}, {99, 1000}, {19, 6000}, {99, 6000}, {19, 50}}) {
+    SCOPED_TRACE(absl::StrCat(frequency, " Hz, a burst every ", cycle_ms, " ms"));
+    const Recording run = Record(absl::StrCat(
+        "-F ", frequency, " -e '<cycles,cache-misses>' -- scripted bursts 60 ", cycle_ms));
+    const double all = TruthOf("missing", run.result) + TruthOf("clean", run.result);
+    const double share = run.ShareWith("cache-misses", ";main;bursts;clean;");
+    const double unsampled = run.Book("cache-misses", "unsampled") / all;
+    const double samples = run.Book("cache-misses", "samples") / (60 * frequency);
+    std::cout << frequency << " Hz, " << cycle_ms << " ms: clean has " << share << ", unsampled "
+              << unsampled << ", samples " << samples << " of nominal\n";
+    EXPECT_EQ(run.Book("cache-misses", "total"), all);
+    EXPECT_NEAR(share, TruthOf("clean", run.result) / all, 0.04);
+    EXPECT_NEAR(run.ShareWith("cache-misses", ";main;bursts;missing;"),
+                TruthOf("missing", run.result) / all, 0.04);
+    EXPECT_LE(unsampled, 0.03);
+    EXPECT_THAT(samples, AllOf(Ge(0.5), Le(2)));
+    EXPECT_NEAR(run.ShareWith("cycles", ";clean;"), 0.9, 0.04);
+    EXPECT_NEAR(run.Book("cycles", "samples") / (60 * frequency), 1, 0.15);
+  }
+}
+
+TEST_F(ScriptedPmu, ALeapOfTheRateDoesNotFloodTheCpu) {
+  const Recording run = Record("-F 99 -e cache-misses -- scripted leap 3");
+  // At the period of the quiet part there would be half a million.
+  EXPECT_LT(run.Book("cache-misses", "samples"), 6000);
+  EXPECT_NEAR(run.WholeWith("cache-misses", ";storm;") / TruthOf("storm", run.result), 1, 0.03);
+}
+
+TEST_F(ScriptedPmu, TheWindowsOfADaemonAddUpAcrossChangesOfPeriod) {
+  const Recording run(R"(pmuagent daemon -e cache-misses --interval 2 --max-overhead 100 \
+      --spool spool -- scripted bursts 12 3000 && pmuagent report spool --format json)");
+  const double all = TruthOf("missing", run.result) + TruthOf("clean", run.result);
+  EXPECT_EQ(run.Book("cache-misses", "total"), all);
+  EXPECT_NEAR(run.ShareWith("cache-misses", ";missing;"), TruthOf("missing", run.result) / all,
+              0.04);
+}
+
+TEST_F(ScriptedPmu, MultiplexedGroupsAreScaled) {
+  const std::string group = " -e '{cache-misses,r1,r2,r3}'";
+  const Recording run = Record("-F 499" + group + group + group + " -- scripted bursts 5 730");
+  for (const char* name : {"cache-misses", "cache-misses#2", "cache-misses#3"}) {
+    EXPECT_NEAR(run.Book(name, "coverage"), 1.0 / 3, 0.03);
+    EXPECT_NEAR(run.WholeWith(name, ";missing;") / TruthOf("missing", run.result), 1, 0.1);
+  }
+}
+
+TEST_F(ScriptedPmu, APreciseLeafJoinsTheInterruptedStack) {
+  const Recording run = Record("-c 10007 -e cache-misses:pp -- scripted skid 200");
+  const double each = TruthOf("each", run.result);
+  for (const char* function :
+       {"returns_first;miss", "calls_first;miss", "enters_kernel_first;miss"}) {
+    const std::string leaves = absl::StrCat(";main;skid;", function, ";");
+    EXPECT_NEAR(EndingIn(run, "cache-misses:pp", leaves) / each, 1, 0.02) << function;
+    EXPECT_NEAR(run.WholeWith("cache-misses:pp", leaves) / each, 1, 0.02) << function;
+  }
+  // The kernel's own stack is gone by then, so this one is not whole.
+  EXPECT_NEAR(EndingIn(run, "cache-misses:pp",
+                       ";main;skid;leaves_kernel_first;scripted_pmu_interrupt_[k];") /
+                  each,
+              1, 0.02);
+}
+
+TEST_F(ScriptedPmu, AUserEventThatSkidsIntoTheKernelStaysInUserCode) {
+  const Recording run = Record("-c 10007 -e cache-misses:u -- scripted skid 100");
+  EXPECT_EQ(run.ShareWith("cache-misses:u", "_[k];"), 0);
+  EXPECT_NEAR(run.ShareWith("cache-misses:u", ";enters_kernel_first;"), 0.25, 0.02);
+}
+
+TEST_F(ScriptedPmu, AGroupTakesThePrecisionAtWhichAllOfItOpens) {
+  const std::string command = " -- scripted bursts 1";
+  const Recording pebs = Record("-e '{cycles,cache-references,cache-misses}:P'" + command);
+  EXPECT_EQ(pebs.Book("cycles:P", "precise_ip"), 2);
+  EXPECT_EQ(pebs.Book("cache-references:P", "precise_ip"), 0);
+  EXPECT_EQ(pebs.Book("cache-misses:P", "precise_ip"), 2);
+  EXPECT_NEAR(pebs.ShareWith("cache-misses:P", ";missing;"), 0.917, 0.04);
+  EXPECT_EQ(pebs.Book("cycles:P", "dropped"), 0);
+
+  Set("ibs", 1);
+  const Recording ibs =
+      Record("-e '{cycles,cache-misses}:P,cycles:P,cycles/period=1000003/pp'" + command);
+  EXPECT_EQ(ibs.Book("cycles:P", "precise_ip"), 0);
+  EXPECT_EQ(ibs.Event("cache-misses:P")["status"], "ok");
+  EXPECT_EQ(ibs.Book("cycles:P#2", "precise_ip"), 2);
+  EXPECT_NEAR(ibs.Book("cycles/period=1000003/pp", "samples"), 1000, 2);
+}
+
+TEST_F(ScriptedPmu, AnIbsPeriodFollowsTheRate) {
+  Set("ibs", 1);
+  // Only one of two processes counts, so there are half as many cycles as the first guess has.
+  const Recording run =
+      Record("-F 199 -e cycles:pp -- sh -c 'workload plain 100000 & scripted bursts 5; kill $!'");
+  EXPECT_NEAR(run.Book("cycles:pp", "samples") / run["duration_s"].get<double>() / 199, 1, 0.2);
+}
+
+TEST_F(ScriptedPmu, AGuestsCountsAreLeftOutUnlessAskedFor) {
+  const Recording run =
+      Record("-e cache-misses,cache-misses/name=both/GH -- scripted hypervisor 500");
+  const double host = TruthOf("clean", run.result);
+  EXPECT_EQ(run.Book("cache-misses", "total"), host);
+  EXPECT_EQ(run.WholeWith("cache-misses", ";run_guest;"), 0);
+  EXPECT_EQ(run.Book("both", "total"), host + TruthOf("run_guest", run.result));
+  for (const int wants : {1, -1}) {
+    Set("wants_exclude_guest", wants);
+    const Recording picky =
+        Record("--strict -e '{cycles,cache-misses}' -- scripted hypervisor 100");
+    EXPECT_EQ(picky.Event("cycles")["exclude_guest"], wants == 1);
+  }
+}
+
+TEST_F(ScriptedPmu, AGroupThatTheWatchdogLeavesNoRoomForIsMendedAtTheStart) {
+  Set("reserved_counters", 1);
+  const Recording run = Record("-e '{cycles,r1,r2,r3,r4,cache-misses}' -- scripted bursts 1");
+  EXPECT_GT(run.ShareWith("cycles", ";clean;"), 0.85);
+  EXPECT_THAT(run.Event("cache-misses")["reason"], HasSubstr("too many members"));
+  const Recording weak = Record("-e '{cycles,r1,r2,r3,r4,cache-misses}:W' -- scripted bursts 1");
+  EXPECT_GT(weak.ShareWith("cache-misses", ";missing;"), 0.8);
+}
+
+TEST_F(ScriptedPmu, TheCountsOfDroppedOverflowsGoToNoOtherStack) {
+  const Recording run = Record("-c 5003 -e '{cache-misses,instructions}:S' -- scripted dropped 20");
+  EXPECT_NEAR(run.WholeWith("cache-misses", ";clean;") / TruthOf("clean", run.result), 1, 0.03);
+  EXPECT_NEAR(run.Book("cache-misses", "dropped") / TruthOf("missing", run.result), 1, 0.07);
+  EXPECT_THAT(run.result.err, HasSubstr("dropped over 2% of the overflows"));
+}
+
+// One function only takes page faults and the other only makes system calls, so the registers of
+// the entry before are always the wrong function's.
+TEST_F(ScriptedPmu, AnNmiInEntryCodeFindsTheRightUserRegisters) {
+  Set("free_running", 1);
+  const Recording run = Record("-c 100003 -e cycles -- workload enter_kernel 3000");
+  const auto sum = [&](const char* entry, const char* function) {
+    return run.Sum("cycles", [&](const json&, const std::string& folded) {
+      return absl::StrContains(folded, function) && absl::StrContains(folded, entry) &&
+             !absl::StrContains(folded, "do_syscall_64") &&
+             !absl::StrContains(folded, ";exc_page_fault") && !absl::StrContains(folded, "sysvec");
+    }) / 100003;
+  };
+  EXPECT_GT(sum(";entry_SYSCALL_64", ";main;enter_kernel;by_system_call;"), 100);
+  EXPECT_GT(sum(";asm_exc_page_fault", ";main;enter_kernel;by_page_fault;"), 10);
+  EXPECT_EQ(sum(";entry_SYSCALL_64", ";by_page_fault;"), 0);
+  EXPECT_EQ(sum(";asm_exc_page_fault", ";by_system_call;"), 0);
+  const double cut = run.Sum("cycles", [](const json& stack, const std::string& folded) {
+    return stack["complete"] == false && !absl::StrContains(folded, "enter_kernel");
+  }) / 100003;
+  EXPECT_NEAR(cut, run["agent"]["samples_cut_in_kernel_entry"].get<double>(), 10);
+  EXPECT_LT(cut, run.Book("cycles", "samples") / 100);
+}
+
+TEST_F(ScriptedPmu, ABusyRingCutsStacksUnderItsOwnReason) {
+  Set("busy_ring", 1);
+  // The agent has not heard of the program that the shell runs, and now cannot be told.
+  const Recording run = Record("-F 199 -e cycles -- sh -c 'scripted bursts 1; true'");
+  EXPECT_NEAR(run.Book("cycles", "attributed") / 1e9, 1, 0.05);
+  EXPECT_EQ(run["agent"]["samples_cut_for_busy_ring"], run.Event("cycles")["samples"]);
+  EXPECT_EQ(run["agent"]["samples_cut_for_lack_of_room"], 0);
+  EXPECT_THAT(run.result.err, AllOf(HasSubstr("was locked"), Not(HasSubstr("--ring-kib"))));
+}
+
+TEST_F(ScriptedPmu, ABusyMapLosesSamplesUnderItsOwnReason) {
+  Set("busy_map_percent", 100);
+  const Recording run = Record("-F 199 -e cycles -- scripted bursts 1");
+  EXPECT_NEAR(run.Book("cycles", "lost") / 1e9, 1, 0.05);
+  EXPECT_THAT(run["agent"]["samples_lost_to_busy_map"].get<int>(), AllOf(Ge(100), Le(400)));
+  EXPECT_THAT(run.result.err, HasSubstr("locked"));
+}
+
+TEST_F(ScriptedPmu, ALimitThatSlowNmisHaveLoweredIsReportedAndKeptTo) {
+  Set("free_running", 1);
+  const Recording run(R"(cd /proc/sys/kernel; echo 25 >perf_cpu_time_max_percent
+    pmuagent --format json -F 9999 -e cycles -- workload plain 3000; cat perf_event_max_sample_rate >&2
+    echo 100000 >perf_event_max_sample_rate; echo 0 >perf_cpu_time_max_percent)");
+  const double limit = run.Truth();
+  EXPECT_LT(limit, 9999);
+  EXPECT_GT(run["agent"]["sample_rate_limit_drops"], 0);
+  EXPECT_THAT(run.result.err, HasSubstr("kernel.perf_event_max_sample_rate=100000"));
+  EXPECT_LT(run.Book("cycles", "samples") / run["duration_s"].get<double>(), 0.8 * limit);
+  EXPECT_LT(run.Book("cycles", "throttles"), 50);
+}
+
+TEST_F(ScriptedPmu, CallsAcrossAnUnseenSwitchAreReportedAsUnknown) {
+  Set("hide_switches", 1);
+  const Result result =
+      Shell(R"sh(cp "$(command -v workload)" unseen; ./unseen alternate 1000000000 &
+    pmuagent trace --format json traced:request -e faults -- traced requests 100)sh");
+  const json function = json::parse(result.out)["functions"][0];
+  EXPECT_EQ(function["calls"], 100);
+  EXPECT_THAT(function["without_counts"].get<int>(), AllOf(Ge(10), Le(12)));
+  // The calls that sleep are the only ones that fault.
+  EXPECT_EQ(function["summary"]["faults"]["p100"], 0);
+  EXPECT_TRUE(function["histograms"]["latency"].back()["means"]["faults"].is_null());
+}
+
+TEST_F(ScriptedPmu, CountsBeforeAnUnseenSwitchGoToNoOtherProcess) {
+  Set("hide_switches", 1);
+  const Recording run(R"sh(cp "$(command -v workload)" unseen; ./unseen alternate 1000000000 &
+    pmuagent --format json --exact -F 499 -e '{cpu-clock,faults}:S' -- traced compete 500)sh");
+  EXPECT_GT(run["agent"]["context_switches_missed"], 10);
+  EXPECT_LT(run.WholeWith("faults", ";compete;"), 100);
+  for (const json& process : run["exact"]["processes"]) {
+    if (process["comm"] != "traced") continue;
+    EXPECT_LT(process["values"].value("faults", 0), 200);
+  }
+}
+
+// The script gives the module the places in selftest's workloads where each event is to count.
+std::map<std::string, std::string> SelftestWithMissesIn(const std::string& function,
+                                                        const std::string& checks) {
+  Set("free_running", 1);
+  const Result result = Shell(absl::StrCat(
+      R"sh(symbols=$(nm -DS "$(command -v pmuagent)")
+    at() { echo "$symbols" | awk "\$NF == \"selftest_$1\" { print \"0x\" \$${2:-1} }"; }
+    hot() { echo "$1,$(at $2),$(($(at $2) + $(at $2 2))),${3:-0}"; }
+    echo "$(hot 3 )sh",
+      function, R"sh(),$(hot 5 unpredictable),$(hot 4 long_loop $(at branch_start))" >)sh",
+      kParameters, "hot_code; pmuagent selftest --format json ", checks));
+  return StatusesOfChecks(result);
+}
+
+TEST_F(ScriptedPmu, SelftestPassesEveryCheck) {
+  const auto statuses = SelftestWithMissesIn("missing", "");
+  EXPECT_GE(statuses.size(), 17);
+  EXPECT_THAT(statuses, testing::Each(testing::Pair(testing::_, "pass")));
+}
+
+TEST_F(ScriptedPmu, SelftestFailsOnAPmuThatMiscounts) {
+  Set("miscount_percent", 1);
+  EXPECT_THAT(SelftestWithMissesIn("hitting", "instruction-count cache-misses"),
+              testing::ElementsAre(testing::Pair("cache-misses", "fail"),
+                                   testing::Pair("instruction-count", "fail")));
+}
+
+}  // namespace
+}  // namespace pmuagent::live
