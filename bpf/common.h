@@ -11,8 +11,10 @@
 #include "pmuagent/settings.h"
 #include "vmlinux/kernel_types.h"
 
-// The verifier checks a global function once, on its own, instead of once for each way to it.
-#define VERIFIED_ALONE __attribute__((noinline))
+// The verifier checks a global function once, on its own, instead of once for each way to it. So it
+// knows nothing of the result. `weak` keeps the compiler as ignorant, or it would drop the checks
+// of that result which the verifier needs, and the arguments which the function does not use.
+#define VERIFIED_ALONE __attribute__((noinline, weak))
 
 // The agent sets the sizes that are left at 1 here.
 #define DEFINE_MAP(name, map_type, key_type, value_type, entries, flags) \
@@ -90,13 +92,6 @@ PA_INLINE void add_to(__u64* sum, __u64 value) { __sync_fetch_and_add(sum, value
 
 PA_INLINE void loop(__u32 times, long (*step)(__u32, struct scratch**), struct scratch* scratch) {
   bpf_loop(times, step, &scratch, 0);
-}
-
-// What a step of a loop returns. The verifier wants to see that it is 0 or 1, and a compiler that
-// knows as much from the called function would leave the comparison out.
-PA_INLINE long stop_unless(__u64 goes_on) {
-  PA_OPAQUE(goes_on);
-  return goes_on == 0;
 }
 
 // 0 if it cannot be read.

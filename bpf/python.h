@@ -104,7 +104,7 @@ VERIFIED_ALONE int read_python_frame(struct scratch* scratch) {
 }
 
 static long read_python_frames(__u32 index, struct scratch** context) {
-  return stop_unless(read_python_frame(*context));
+  return !read_python_frame(*context);
 }
 
 // pthread_self() is the thread pointer on x86-64, and a little below it on arm64.

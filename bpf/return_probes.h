@@ -58,8 +58,6 @@ PA_INLINE void leave_trampoline(struct pa_sample* sample, __u64 offset) {
 }
 
 VERIFIED_ALONE int undo_probe_of_leaf(struct scratch* scratch, int in_kernel) {
-  PA_OPAQUE(
-      in_kernel);  // Where it is unused, the compiler would not pass it, and the verifier asks.
   if (!scratch) return 0;
   struct pa_sample* sample = &scratch->sample;
   struct uprobe_task* probed = current_task()->utask;

@@ -180,6 +180,7 @@ struct task_struct {
 };
 
 typedef struct {
+  long opaque;
 } local64_t;
 
 struct perf_event {
