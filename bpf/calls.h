@@ -60,26 +60,30 @@ VERIFIED_ALONE int move_offsets(__u64 address_of_task, int leaves_cpu) {
   return 0;
 }
 
-// A uprobe's program can be preempted between a reading and its offset, and then tries again.
-VERIFIED_ALONE int read_own_counts(struct call_counts* counts) {
+// Returns false if the thread was preempted between a reading and its offset.
+VERIFIED_ALONE int try_to_read_own_counts(struct call_counts* counts) {
   volatile struct calling_thread* thread = calling_thread(bpf_get_current_pid_tgid());
-  if (!thread || !counts) return 0;
+  if (!thread || !counts) return false;
+  const __u64 followed = thread->transitions;
+  const __u64 transitions = transitions_of(current_task());
+  if (followed != transitions) {
+    if (__sync_val_compare_and_swap(&thread->transitions, followed, transitions) != followed)
+      return false;
+    thread->missed_switches++;
+  }
+  counts->missed_switches = thread->missed_switches;
+  for (__u32 i = 0; i < PA_MAX_CALL_MEMBERS && i < settings.call_member_count; i++) {
+    counts->members[i] = reading_of(settings.call_members[i]) + thread->offsets[i];
+  }
+  return transitions == transitions_of(current_task());
+}
+
+PA_INLINE void read_own_counts(struct call_counts* counts) {
+#pragma unroll
   for (int attempt = 0; attempt < 4; attempt++) {
-    const __u64 followed = thread->transitions;
-    const __u64 transitions = transitions_of(current_task());
-    if (followed != transitions) {
-      if (__sync_val_compare_and_swap(&thread->transitions, followed, transitions) != followed)
-        continue;
-      thread->missed_switches++;
-    }
-    counts->missed_switches = thread->missed_switches;
-    for (__u32 i = 0; i < PA_MAX_CALL_MEMBERS && i < settings.call_member_count; i++) {
-      counts->members[i] = reading_of(settings.call_members[i]) + thread->offsets[i];
-    }
-    if (transitions == transitions_of(current_task())) return 0;
+    if (try_to_read_own_counts(counts)) return;
   }
   counts->missed_switches = COUNTS_NOT_READ;
-  return 0;
 }
 
 static long drop_call_below(__u32 index, const __u64* sp) {

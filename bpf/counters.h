@@ -71,29 +71,21 @@ PA_INLINE __u64 set_aside_missed_ticks(struct scratch* scratch, const struct pa_
   return kept;
 }
 
-// A counter runs on by about this much until its interrupt arrives.
-#define LONGEST_SKID 512
+// With a period this short, an interrupt is often late by a whole number of periods.
+#define PERIOD_OF_MOSTLY_SKID 512
 
-// A hardware overflow stands for one period. If the counter has gained much more, the rest was
-// counted under an earlier period, or the kernel has dropped the overflows that it belonged to.
-PA_INLINE __u64 take_period(struct scratch* scratch, const struct pa_evsel* evsel,
-                            struct pa_counter* counter) {
+// A hardware overflow stands for one period, and usually that is just what the counter has gained.
+// Several whole periods mean that the kernel has dropped the overflows between. Any other excess is
+// an interrupt that came so late that the driver began the period anew, and was counted here.
+PA_INLINE __u64 take_period(struct scratch* scratch, struct pa_counter* counter) {
   const __u64 period = scratch->overflow_period;
-  const bool is_same_period = period == counter->period || counter->period == 0;
-  const __s64 counted = scratch->overflow_reading - counter->last;
-  __u64 gain = counted > 0 ? counted : 0;
-  // Intel's driver adds a PEBS period to the count only after this program, from Linux 6.13 on.
-  if ((evsel->flags & PA_EVSEL_PRECISE) && is_same_period && gain < period) gain = period;
-  __u64 kept = gain < period ? gain : period;
-  if (gain - kept <= LONGEST_SKID && period <= 2 * LONGEST_SKID) {
-    kept = gain;  // So short a period is mostly skid, and the skid happened here.
-  } else if (is_same_period && gain - kept <= period / 2) {
-    gain = kept;  // The skid is the start of the next period.
-  }
+  const __u64 gain = take_gain(&counter->last, scratch->overflow_reading, -1ULL);
+  // A change abandons the period in progress, whose counts belong to no sample.
+  const bool has_changed = period != counter->period;
   counter->period = period;
-  counter->last += gain;
+  scratch->rest_was_dropped = !has_changed && period > PERIOD_OF_MOSTLY_SKID && gain % period == 0;
+  const __u64 kept = gain > period && (has_changed || scratch->rest_was_dropped) ? period : gain;
   scratch->sampled_share = kept == gain ? WHOLE_SHARE : WHOLE_SHARE * kept / gain;
-  scratch->rest_was_dropped = is_same_period;
   set_aside(scratch, counter, gain - kept);
   return kept;
 }
@@ -106,7 +98,7 @@ VERIFIED_ALONE int read_counter(struct scratch* scratch, __u32 evsel_id, int tas
   if (!scratch || !evsel || !counter) return false;
   // A hit takes one count and no more: any others are those of hits that we were not shown.
   __u64 delta = evsel->flags & PA_EVSEL_HARDWARE
-                    ? take_period(scratch, evsel, counter)
+                    ? take_period(scratch, counter)
                     : take_gain(&counter->last, reading_of(evsel_id),
                                 evsel->flags & PA_EVSEL_HITS ? 1 : -1ULL);
   if (evsel->flags & PA_EVSEL_READ_AT_TICKS)

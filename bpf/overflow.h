@@ -4,11 +4,19 @@
 
 #include "bpf/sample.h"
 
-// The driver has just read the counter. Reading it again would cost a virtual machine an exit, and
-// would have Intel's driver drain the PEBS buffer from inside that very drain.
+// Finds the count at which the period ended, which leaves the skid to the next one. The driver has
+// just read the counter and reloaded it. Reading it again would cost a virtual machine an exit, and
+// would have Intel's driver drain the PEBS buffer from inside that very drain. From Linux 6.13 on,
+// that driver updates a precise event only after this program, so the result is then one period
+// behind.
 PA_INLINE void read_overflowed_counter(struct overflow* overflow, struct scratch* scratch) {
   struct perf_event* event = BPF_CORE_READ((struct bpf_perf_event_data_kern*)overflow, event);
-  bpf_core_read(&scratch->overflow_reading, sizeof(scratch->overflow_reading), &event->count);
+  __s64 count = 0;
+  __s64 left = 0;
+  bpf_core_read(&count, sizeof(count), &event->count);
+  bpf_core_read(&left, sizeof(left), &event->hw.period_left);
+  const __s64 reading = count + left - overflow->period;
+  scratch->overflow_reading = reading > 0 ? reading : 0;
   scratch->overflow_period = overflow->period;
 }
 

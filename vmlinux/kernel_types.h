@@ -183,8 +183,13 @@ typedef struct {
   long opaque;
 } local64_t;
 
+struct hw_perf_event {
+  local64_t period_left;
+};
+
 struct perf_event {
   local64_t count;
+  struct hw_perf_event hw;
 };
 
 struct bpf_perf_event_data_kern {

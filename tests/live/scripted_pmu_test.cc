@@ -83,7 +83,8 @@ TEST_F(ScriptedPmu, ABurstyEventGetsItsSharesAndItsSamples) {
     const double all = TruthOf("missing", run.result) + TruthOf("clean", run.result);
     const double share = run.ShareWith("cache-misses", ";main;bursts;clean;");
     const double unsampled = run.Book("cache-misses", "unsampled") / all;
-    const double samples = run.Book("cache-misses", "samples") / (60 * frequency);
+    const double nominal = run["duration_s"].get<double>() * frequency;
+    const double samples = run.Book("cache-misses", "samples") / nominal;
     std::cout << frequency << " Hz, " << cycle_ms << " ms: clean has " << share << ", unsampled "
               << unsampled << ", samples " << samples << " of nominal\n";
     EXPECT_EQ(run.Book("cache-misses", "total"), all);
@@ -93,7 +94,7 @@ TEST_F(ScriptedPmu, ABurstyEventGetsItsSharesAndItsSamples) {
     EXPECT_LE(unsampled, 0.03);
     EXPECT_THAT(samples, AllOf(Ge(0.5), Le(2)));
     EXPECT_NEAR(run.ShareWith("cycles", ";clean;"), 0.9, 0.04);
-    EXPECT_NEAR(run.Book("cycles", "samples") / (60 * frequency), 1, 0.15);
+    EXPECT_NEAR(run.Book("cycles", "samples") / nominal, 1, 0.15);
   }
 }
 
