@@ -181,7 +181,7 @@ Result BurstShares(const Place& place) {
   RETURN_IF_ERROR(trial.status());
   const Event& event = trial->events().front();
   const auto& turns = trial->truth().turns;
-  const double calm = trial->In(event, "selftest_shorter");
+  const double calm = trial->In(event, "selftest_calm");
   return ShareNear(Quotient(calm, calm + trial->In(event, "selftest_longer")),
                    Quotient(turns[0], turns[0] + turns[1]), 4,
                    "in the function that runs between bursts");

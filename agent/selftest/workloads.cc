@@ -99,6 +99,12 @@ NAMED_IN_PROFILES void selftest_shorter(uint64_t turns) {
 NAMED_IN_PROFILES void selftest_longer(uint64_t turns) {
   asm volatile("1: " END_OF_TURN : "+r"(turns) : : "cc");
 }
+// The sleep is inside it, so that an interrupt which comes late still finds it on the stack.
+NAMED_IN_PROFILES void selftest_calm(uint64_t turns, useconds_t sleep_us) {
+  asm volatile("1: " END_OF_TURN : "+r"(turns) : : "cc");
+  usleep(sleep_us);
+  asm volatile("");  // This keeps the call from becoming a jump.
+}
 NAMED_IN_PROFILES void selftest_long_loop(uint64_t turns) {
   asm volatile(
       "1: .rept 62; nop; .endr; .globl selftest_branch_start, selftest_branch_end;"
@@ -135,8 +141,7 @@ void Bursts(Truth& truth) {
     RunFor(50, selftest_longer, kTurnsBetweenLooks, 1, truth);
     const uint64_t turns = (truth.turns[1] - before) / 1000 + 1;
     for (int pause = 0; pause < 100; ++pause) {
-      usleep(3500 + random() % 2000);
-      selftest_shorter(turns);
+      selftest_calm(turns, 3500 + random() % 2000);
       truth.turns[0] += turns;
     }
   }

@@ -54,7 +54,8 @@ TEST_F(EmulatedPmu, AGroupTooBigToRunLosesOnlyItsLastMember) {
 }
 
 TEST_F(EmulatedPmu, LeavingOutIdleTimeKeepsTheEvent) {
-  const Recording run = Record("--strict -e '{cycles,instructions}:I' -- workload doze 100");
+  // Arm's driver stops the counters for each interrupt, so a high rate would leave out CPU time.
+  const Recording run = Record("--strict -F 499 -e '{cycles,instructions}:I' -- workload doze 600");
   EXPECT_EQ(run.Event("cycles:I")["pmu"], "armv8_pmuv3");
   EXPECT_NEAR(run.Book("cycles:I", "attributed") / run.Truth(), 1, 0.2);
 }
