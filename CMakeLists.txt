@@ -27,10 +27,12 @@ foreach(package libbpf>=1.1 libdw libelf liblzma zlib)
   string(REGEX REPLACE ">=.*" "" name ${package})
   pkg_check_modules(${name} REQUIRED IMPORTED_TARGET ${package})
 endforeach()
-foreach(library capstone civetweb curl deflate iberty pfm prometheus-cpp-core re2 unistring)
+foreach(library capstone civetweb curl deflate iberty pfm prometheus-cpp-core re2 seccomp
+                unistring)
   find_library(${library}_LIBRARY ${library} REQUIRED)
 endforeach()
 find_path(protozero_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
+find_path(toml_INCLUDE_DIR toml++/toml.h REQUIRED)
 
 add_library(pmuagent_options INTERFACE)
 target_include_directories(pmuagent_options INTERFACE ${PROJECT_SOURCE_DIR}
@@ -40,7 +42,12 @@ target_compile_options(
   pmuagent_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers -fstack-protector-strong
                              -ffile-prefix-map=${PROJECT_SOURCE_DIR}=.
                              $<$<BOOL:${PMUAGENT_WERROR}>:-Werror>)
-if(PMUAGENT_SANITIZERS)
+target_link_options(pmuagent_options INTERFACE LINKER:-z,relro,-z,now)
+if(NOT PMUAGENT_SANITIZERS)
+  # FORTIFY needs an optimiser, and it would hide calls from the sanitizers.
+  target_compile_options(pmuagent_options INTERFACE -U_FORTIFY_SOURCE
+                                                    $<$<CONFIG:Release>:-D_FORTIFY_SOURCE=3>)
+else()
   target_compile_options(pmuagent_options INTERFACE -fsanitize=${PMUAGENT_SANITIZERS}
                                                     -fno-sanitize-recover=all)
   target_link_options(pmuagent_options INTERFACE -fsanitize=${PMUAGENT_SANITIZERS})

@@ -2,11 +2,16 @@
 # that it is linked with, directly or not.
 function(pmuagent_folder name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES")
-  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cc)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
   list(TRANSFORM arg_USES PREPEND pmuagent_)
-  add_library(pmuagent_${name} STATIC ${sources})
-  target_link_libraries(pmuagent_${name} PUBLIC pmuagent_options ${arg_USES} ${arg_LIBRARIES})
+  if(sources)
+    add_library(pmuagent_${name} STATIC ${sources})
+    target_link_libraries(pmuagent_${name} PUBLIC pmuagent_options ${arg_USES} ${arg_LIBRARIES})
+  else()
+    add_library(pmuagent_${name} INTERFACE)
+    target_link_libraries(pmuagent_${name} INTERFACE ${arg_USES})
+  endif()
 endfunction()
 
 pmuagent_folder(base
@@ -17,27 +22,47 @@ pmuagent_folder(events USES base
   LIBRARIES ${pfm_LIBRARY})
 pmuagent_folder(elf USES base
   LIBRARIES PkgConfig::libelf PkgConfig::libdw PkgConfig::liblzma ${CMAKE_DL_LIBS})
-pmuagent_folder(process USES elf)
-pmuagent_folder(unwind USES elf process)
-pmuagent_folder(symbols USES elf process
+pmuagent_folder(sandbox USES base
+  LIBRARIES ${seccomp_LIBRARY})
+pmuagent_folder(process USES elf sandbox)
+pmuagent_folder(unwind USES elf)
+pmuagent_folder(symbols USES elf
   LIBRARIES ${iberty_LIBRARY} ${re2_LIBRARY})
-pmuagent_folder(profile USES events
+pmuagent_folder(metrics USES events)
+pmuagent_folder(profile USES metrics
   LIBRARIES ${re2_LIBRARY})
-pmuagent_folder(collect USES events profile symbols unwind
+
+# Collecting: from the counters to a window of addresses.
+pmuagent_folder(perf USES process profile)
+pmuagent_syscalls(pmuagent_perf)
+pmuagent_folder(kernel USES perf
   LIBRARIES sampler PkgConfig::libbpf)
-pmuagent_syscalls(pmuagent_collect)
-set_source_files_properties(collect/sampler.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-pmuagent_folder(formats USES profile
+set_source_files_properties(kernel/bpf_object.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+pmuagent_folder(tracing USES kernel symbols unwind)
+pmuagent_folder(runtimes USES process symbols
+  LIBRARIES sampler PkgConfig::libbpf)
+pmuagent_folder(window USES profile runtimes)
+pmuagent_folder(record USES tracing window
   LIBRARIES nlohmann_json::nlohmann_json)
-pmuagent_page(pmuagent_formats ${CMAKE_CURRENT_SOURCE_DIR}/formats/page)
-pmuagent_folder(report USES formats symbols unwind
+
+# Naming: from that window to a profile.
+pmuagent_folder(symbolize USES unwind window)
+
+# Writing and reading profiles.
+pmuagent_folder(codecs USES process profile
+  LIBRARIES nlohmann_json::nlohmann_json)
+pmuagent_folder(render USES codecs)
+pmuagent_page(pmuagent_render ${CMAKE_CURRENT_SOURCE_DIR}/render/page)
+pmuagent_folder(report USES render symbols unwind
   LIBRARIES ${capstone_LIBRARY})
-pmuagent_folder(fleet USES formats
+pmuagent_folder(fleet USES codecs
   LIBRARIES ${curl_LIBRARY} ${prometheus-cpp-core_LIBRARY} ${civetweb_LIBRARY})
-pmuagent_folder(selftest USES collect)
+
+# The commands.
+pmuagent_folder(selftest USES record symbolize)
 # A stripped agent must still be able to name its own workloads.
 target_link_options(pmuagent_selftest INTERFACE LINKER:--export-dynamic-symbol=selftest_*)
-pmuagent_folder(cli USES collect fleet report selftest
+pmuagent_folder(cli USES fleet report selftest
   LIBRARIES CLI11::CLI11)
 
 set_source_files_properties(cli/command_line.cc PROPERTIES COMPILE_DEFINITIONS

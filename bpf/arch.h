@@ -79,6 +79,7 @@ PA_INLINE void load_user_registers(struct task_struct* task, struct scratch* scr
   registers->sp_is_a_guess = 0;
   registers->initial_sp = task->mm->start_stack;
   scratch->sample.leaf_only = is_32_bit(words[WORD_MODE]);
+  scratch->sample.why_no_copy = scratch->sample.leaf_only ? PA_CUT_32_BIT : 0;
   scratch->sample.return_probes.count = 0;
   if (task->utask) read_return_probes(scratch, address_of(task));
 }

@@ -45,10 +45,10 @@ struct mapping {
 
 // The working space of one run of a program.
 struct scratch {
-  __u64 worker;
+  __u64 index;
   __u64 taken_ns;
   __u64 mm;
-  __u64 outcome;
+  __u64 outcome;           // A walk_outcome.
   __u64 overflow_reading;  // Of a hardware counter, and the period that has just ended.
   __u64 overflow_period;
   __u64 sampled_share;  // Of what the members have gained, in parts of WHOLE_SHARE.
@@ -68,10 +68,9 @@ struct scratch {
   __u64 frame_pointer_stack[128];
   __u64 stack_hash;
 
-  __u64 python_was_read;
-  __u64 python_cursor;
-  __u64 python_cframe;
-  struct pa_python_layout python_layout;
+  __u64 interpreter_was_read;
+  struct pa_runtime_layout runtime_layout;
+  __u64 runtime_state[4];  // For the runtime whose frames are being read.
   // The copy of the stack begins after the sample's last frame, and goes on here.
   struct pa_sample sample;
   __u8 room_for_copy[PA_COPY_PAGES * PA_COPY_PAGE_BYTES];
@@ -79,12 +78,19 @@ struct scratch {
 
 // Too large for a per-CPU array.
 DEFINE_MAP(scratches, BPF_MAP_TYPE_ARRAY, __u32, struct scratch, 1, 0);
-DEFINE_MAP(workers, BPF_MAP_TYPE_ARRAY, __u32, struct pa_worker, 1, BPF_F_MMAPABLE);
+DEFINE_MAP(scratch_statuses, BPF_MAP_TYPE_ARRAY, __u32, struct pa_scratch_status, 1,
+           BPF_F_MMAPABLE);
 
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
   __uint(max_entries, 4096);
 } messages SEC(".maps");
+
+// Only for waking the collecting thread. Another thread reads the messages, and may be held up.
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, 4096);
+} alarms SEC(".maps");
 
 PA_INLINE void* array_entry(void* map, __u32 index) { return bpf_map_lookup_elem(map, &index); }
 
@@ -101,46 +107,47 @@ PA_INLINE __u64 user_word(__u64 address) {
   return word;
 }
 
-// The first of a CPU's workers that a kind of program may take. Overflows never nest, and nor does
-// the scheduler; but a probe's program can be preempted, and then keeps its worker.
-enum first_worker { WORKER_OF_OVERFLOWS, WORKER_OF_SCHEDULER, WORKER_OF_HOOKS };
+// Each program claims a per-CPU scratch buffer, because an NMI can interrupt a program that is
+// using one. This is the first buffer that a kind of program may claim. Overflows never nest, and
+// nor does the scheduler; but a probe's program can be preempted, and then keeps its buffer.
+enum first_scratch { SCRATCH_OF_OVERFLOWS, SCRATCH_OF_SCHEDULER, SCRATCH_OF_HOOKS };
 
 // The exchange is a full barrier: the agent either sees us at work, or we see its change of buffer.
-VERIFIED_ALONE int take_worker(__u32 first) {
-  for (__u32 i = 0; i < PA_MAX_WORKERS_PER_CPU && first + i < settings.workers_per_cpu; i++) {
-    const __u32 index = bpf_get_smp_processor_id() * settings.workers_per_cpu + first + i;
-    struct pa_worker* worker = array_entry(&workers, index);
-    if (!worker) break;
-    const __u64 free = worker->sequence & ~1ULL;
-    if (__sync_val_compare_and_swap(&worker->sequence, free, free + 1) == free) return index;
+VERIFIED_ALONE int claim_scratch(__u32 first) {
+  for (__u32 i = 0; i < PA_MAX_SCRATCHES_PER_CPU && first + i < settings.scratches_per_cpu; i++) {
+    const __u32 index = bpf_get_smp_processor_id() * settings.scratches_per_cpu + first + i;
+    struct pa_scratch_status* status = array_entry(&scratch_statuses, index);
+    if (!status) break;
+    const __u64 free = status->sequence & ~1ULL;
+    if (__sync_val_compare_and_swap(&status->sequence, free, free + 1) == free) return index;
   }
   return -1;
 }
 
-PA_INLINE struct scratch* take_scratch(enum first_worker first) {
-  const __u32 index = take_worker(first);
+PA_INLINE struct scratch* take_scratch(enum first_scratch first) {
+  const __u32 index = claim_scratch(first);
   struct scratch* scratch = array_entry(&scratches, index);
   if (!scratch) return NULL;
-  scratch->worker = index;
+  scratch->index = index;
   if (settings.measures_itself) scratch->taken_ns = bpf_ktime_get_ns();
   return scratch;
 }
 
-PA_INLINE struct pa_worker* worker_of(const struct scratch* scratch) {
-  return array_entry(&workers, scratch->worker);
+PA_INLINE struct pa_scratch_status* status_of(const struct scratch* scratch) {
+  return array_entry(&scratch_statuses, scratch->index);
 }
 
 PA_INLINE void release_scratch(const struct scratch* scratch) {
-  struct pa_worker* worker = worker_of(scratch);
-  if (!worker) return;
-  if (settings.measures_itself) worker->busy_ns += bpf_ktime_get_ns() - scratch->taken_ns;
-  __sync_lock_test_and_set(&worker->sequence, worker->sequence + 1);
+  struct pa_scratch_status* status = status_of(scratch);
+  if (!status) return;
+  if (settings.measures_itself) status->busy_ns += bpf_ktime_get_ns() - scratch->taken_ns;
+  __sync_lock_test_and_set(&status->sequence, status->sequence + 1);
 }
 
 // Returns whether the message was sent. The agent also looks for itself, a few times a second.
 PA_INLINE bool wake_agent(void) {
-  __u64 message = PA_MESSAGE_WAKE;
-  return bpf_ringbuf_output(&messages, &message, sizeof(message), 0) == 0;
+  __u64 alarm = 0;
+  return bpf_ringbuf_output(&alarms, &alarm, sizeof(alarm), 0) == 0;
 }
 
 // As a plain number, which is all that the verifier lets a global function take.
@@ -156,6 +163,11 @@ DEFINE_MAP(announcements, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1 << ANNOUNCEMENT_BI
 
 PA_INLINE __u64* announcement_slot(__u64 id) {
   return array_entry(&announcements, pa_mix(0, id) >> (64 - ANNOUNCEMENT_BITS));
+}
+
+// The first reason stands.
+PA_INLINE void cut_stack(struct pa_sample* sample, enum pa_cut_reason reason) {
+  if (sample->stack.cut == PA_WHOLE) sample->stack.cut = reason;
 }
 
 PA_INLINE struct task_struct* current_task(void) { return bpf_get_current_task_btf(); }

@@ -49,7 +49,7 @@ PA_INLINE __u64* entry_for(struct pa_counter* counter, int task_class) {
 // Enters the part of a gain that this sample cannot stand for.
 PA_INLINE void set_aside(const struct scratch* scratch, struct pa_counter* counter, __u64 count) {
   if (count == 0) return;
-  add_to(&counter->ownerless, count);
+  add_to(&counter->unsampled, count);
   if (scratch->rest_was_dropped) add_to(&counter->dropped, count);
 }
 
@@ -104,7 +104,7 @@ VERIFIED_ALONE int read_counter(struct scratch* scratch, __u32 evsel_id, int tas
   if (evsel->flags & PA_EVSEL_READ_AT_TICKS)
     delta = set_aside_missed_ticks(scratch, evsel, counter, delta);
   if (settings.carries_counts && (evsel->flags & PA_EVSEL_CARRIED) && is_task_unexpected()) {
-    add_to(&counter->ownerless, delta);
+    add_to(&counter->unsampled, delta);
     return false;
   }
   if (evsel->flags & PA_EVSEL_CLOCK) {
@@ -137,7 +137,7 @@ VERIFIED_ALONE int claim_pending(struct scratch* scratch, __u32 evsel_id) {
     const __u64 key = carry_key(evsel_id);
     __u64* earlier = bpf_map_lookup_elem(&carried, &key);
     const __u64 brought = earlier ? __sync_lock_test_and_set(earlier, 0) : 0;
-    add_to(&counter->ownerless, -brought);
+    add_to(&counter->unsampled, -brought);
     value += brought;
   }
   add_to_sample(&scratch->sample, evsel_id, value);
@@ -162,7 +162,7 @@ VERIFIED_ALONE int collect_deltas(struct scratch* scratch, __u32 evsel_id, int i
   return scratch->sample.delta_count != 0;
 }
 
-PA_INLINE void settle(const struct pa_delta* delta, bool has_stack) {
+PA_INLINE void enter_in_books(const struct pa_delta* delta, bool has_stack) {
   struct pa_counter* counter = counter_here(delta->evsel);
   if (!counter) return;
   add_to(has_stack ? &counter->attributed : &counter->lost, delta->value);

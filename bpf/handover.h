@@ -56,46 +56,52 @@ PA_INLINE void copy_stack(struct scratch* scratch) {
 
 // An NMI does not wait for the ring's lock. Another CPU holds it only for a moment, so a few tries
 // get it, unless the holder is the very program that the NMI has interrupted.
-PA_INLINE bool send_sample(struct pa_sample* sample, __u64 bytes, struct pa_worker* worker,
+PA_INLINE bool send_sample(struct pa_sample* sample, __u64 bytes, struct pa_scratch_status* status,
                            bool is_crowded) {
   for (int attempt = 0; attempt < 8; attempt++) {
     if (bpf_ringbuf_output(&messages, sample, bytes, 0) == 0) {
-      worker->cut_for_lack_of_room += is_crowded;
+      status->cut_for_lack_of_room += is_crowded;
       return true;
     }
     if (bpf_ringbuf_query(&messages, BPF_RB_AVAIL_DATA) + bytes + 16 >= settings.ring_bytes) {
-      worker->cut_for_lack_of_room++;
+      status->cut_for_lack_of_room++;
+      cut_stack(sample, PA_CUT_AGENT_BEHIND);
       return false;
     }
   }
-  worker->cut_for_busy_ring++;
+  status->cut_for_busy_ring++;
+  cut_stack(sample, PA_CUT_BUSY_RING);
   return false;
 }
 
 // Returns whether the agent has the sample now.
 VERIFIED_ALONE int hand_over_sample(struct scratch* scratch) {
-  struct pa_worker* worker = scratch ? worker_of(scratch) : NULL;
-  if (!worker) return false;
+  struct pa_scratch_status* status = scratch ? status_of(scratch) : NULL;
+  if (!status) return false;
   struct pa_sample* sample = &scratch->sample;
-  sample->kind = PA_MESSAGE_MISS;
+  sample->kind = PA_MESSAGE_SAMPLE;
   sample->copy_bytes = 0;
   sample->readable_pages = 0;
-  if (settings.frame_pointers_only) sample->leaf_only = true;
+  if (settings.frame_pointers_only) {
+    sample->leaf_only = true;
+    sample->why_no_copy = PA_CUT_FRAME_POINTERS;
+  }
   // In a burst the last quarter of the ring is kept for samples without a copy: each still tells
   // the agent which rules to load.
   const bool crowded =
       bpf_ringbuf_query(&messages, BPF_RB_AVAIL_DATA) > settings.ring_bytes / 4 * 3;
-  if (!sample->leaf_only && !crowded) copy_stack(scratch);
+  if (crowded && !sample->leaf_only) sample->why_no_copy = PA_CUT_AGENT_BEHIND;
+  if (sample->why_no_copy == 0) copy_stack(scratch);
 
   __u64 copy_bytes = sample->copy_bytes;
   PA_OPAQUE(copy_bytes);
   const __u64 head_bytes =
       offsetof(struct pa_sample, frames) + sample->stack.frame_count % PA_MAX_FRAMES * 8;
   if (copy_bytes > sizeof(scratch->room_for_copy) ||
-      !send_sample(sample, head_bytes + copy_bytes, worker, crowded))
+      !send_sample(sample, head_bytes + copy_bytes, status, crowded))
     return false;
   for (__u32 i = 0; i < PA_MAX_MEMBERS && i < sample->delta_count; i++) {
-    settle(&sample->deltas[i], true);
+    enter_in_books(&sample->deltas[i], true);
   }
   return true;
 }

@@ -8,7 +8,7 @@ DEFINE_MAP(syscall_evsels, BPF_MAP_TYPE_ARRAY, __u32, __u32, 2 * PA_MAX_SYSCALLS
 
 // A raw tracepoint's program runs after the perf counter has moved, and takes that count.
 PA_INLINE int on_hit(void* context, __u32 evsel_id, enum sample_source source) {
-  struct scratch* scratch = take_scratch(WORKER_OF_HOOKS);
+  struct scratch* scratch = take_scratch(SCRATCH_OF_HOOKS);
   if (!scratch) return 0;
   if (collect_deltas(scratch, evsel_id, false)) take_sample(context, scratch, source);
   release_scratch(scratch);

@@ -46,7 +46,7 @@ PA_INLINE void sample_overflow(struct overflow* overflow, struct scratch* scratc
   // A user instruction caused it, though the interrupt may have skidded into the kernel.
   if (is_in_user_mode || (flags & PA_EVSEL_EXCLUDE_KERNEL)) {
     scratch->stack_hash = settings.hash_seed;
-    scratch->sample.stack.frame_count = scratch->sample.kernel_stack_cut = 0;
+    scratch->sample.stack = (struct pa_stack_header){};
   }
   read_frame_pointers(overflow, scratch);
   finish_sample(scratch, source);
@@ -56,7 +56,7 @@ SEC("perf_event")
 int on_overflow(struct overflow* overflow) {
   const __u32 evsel_id = bpf_get_attach_cookie(overflow);
   const struct pa_evsel* evsel = array_entry(&evsels, evsel_id);
-  struct scratch* scratch = evsel ? take_scratch(WORKER_OF_OVERFLOWS) : NULL;
+  struct scratch* scratch = evsel ? take_scratch(SCRATCH_OF_OVERFLOWS) : NULL;
   if (!scratch) return 0;
   const bool is_in_user_mode = is_user_mode(overflow->registers[WORD_MODE]);
   if (evsel->flags & PA_EVSEL_HARDWARE) read_overflowed_counter(overflow, scratch);

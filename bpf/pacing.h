@@ -41,7 +41,7 @@ VERIFIED_ALONE int is_stack_due(__u32 evsel_id) {
   if (after_silence) {
     // What a burst left so long ago is not this stack's.
     if (counter->stride > 1 && counter->pending > 1)
-      add_to(&counter->ownerless, __sync_lock_test_and_set(&counter->pending, 1) - 1);
+      add_to(&counter->unsampled, __sync_lock_test_and_set(&counter->pending, 1) - 1);
     counter->stride = 1;
   } else {
     // No stride can be finer than the kernel's period, so there is no need to grow through those.

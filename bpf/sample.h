@@ -26,7 +26,7 @@ VERIFIED_ALONE int mark_kernel_frames(struct scratch* scratch, long bytes) {
     const __u64 address = sample->frames[i];
     if (i != 0 || !is_context_marker(address)) push_frame(scratch, address | PA_FRAME_KERNEL);
   }
-  sample->kernel_stack_cut = bytes <= 0 || bytes == PA_MAX_KERNEL_FRAMES * 8;
+  if (bytes <= 0 || bytes == PA_MAX_KERNEL_FRAMES * 8) cut_stack(sample, PA_CUT_KERNEL_STACK);
   return 0;
 }
 
@@ -37,9 +37,9 @@ PA_INLINE void begin_sample(struct scratch* scratch, __u64 now) {
   sample->cpu = bpf_get_smp_processor_id();
   sample->stack.frame_count = 0;
   sample->user_frame_count = 0;
-  sample->kernel_stack_cut = false;
+  sample->stack.cut = PA_WHOLE;
   sample->precise_address = sample->precise_frame = 0;
-  __builtin_memset(&sample->python, 0, offsetof(struct pa_python_stack, anchors));
+  __builtin_memset(&sample->interpreted, 0, offsetof(struct pa_interpreted_stack, anchors));
 }
 
 PA_INLINE void read_kernel_stack(void* context, struct scratch* scratch) {
@@ -62,8 +62,9 @@ PA_INLINE bool take_user_registers(struct task_struct* task, struct scratch* scr
     place = find_user_registers(scratch);
     // The kernel has followed the frame pointers from the stale registers.
     if (place == REGISTERS_UNKNOWN || (place != REGISTERS_SAVED && settings.frame_pointers_only)) {
-      struct pa_worker* worker = worker_of(scratch);
-      if (worker) worker->cut_in_kernel_entry++;
+      struct pa_scratch_status* status = status_of(scratch);
+      if (status) status->cut_in_kernel_entry++;
+      cut_stack(&scratch->sample, PA_CUT_KERNEL_ENTRY);
       return false;
     }
   }
@@ -78,21 +79,15 @@ VERIFIED_ALONE int finish_sample(struct scratch* scratch, int source) {
   struct pa_sample* sample = &scratch->sample;
   struct task_struct* task = current_task();
   describe_task(task, &sample->task);
-  int outcome = WALK_COMPLETE;
-  if (has_user_stack(task)) {
-    if (!take_user_registers(task, scratch, source)) {
-      outcome = WALK_CUT;
-    } else if (sample->registers.pc != 0) {  // Some workers never enter user mode.
-      outcome = walk_user_stack(scratch);
-    }
-  }
-  if (outcome == WALK_MISSED && hand_over_sample(scratch)) return 0;
+  // Some kernel workers have a process's memory and never enter user mode, so their pc is 0.
+  if (has_user_stack(task) && take_user_registers(task, scratch, source) &&
+      sample->registers.pc != 0 && walk_user_stack(scratch) == WALK_MISSED &&
+      hand_over_sample(scratch))
+    return 0;
   if (sample->precise_frame) {
     push_frame(scratch, PA_FRAME_PRECISE_FOLLOWS);
     push_frame(scratch, sample->precise_frame);
   }
-  sample->stack.complete =
-      outcome == WALK_COMPLETE && !sample->kernel_stack_cut && !sample->python.cut;
   add_sample(scratch);
   return 0;
 }

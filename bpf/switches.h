@@ -52,7 +52,7 @@ PA_INLINE void carry_count(const struct time_slice* slice, __u32 evsel_id,
     return;
   }
   gain += __sync_lock_test_and_set(&counter->pending, 0);
-  add_to(&counter->ownerless, gain);
+  add_to(&counter->unsampled, gain);
   if (gain == 0 || slice->is_dead || slice->has_several_tasks) return;
   __u64* earlier = bpf_map_lookup_elem(&carried, &key);
   if (earlier) {
@@ -90,7 +90,7 @@ PA_INLINE void describe_current_process(struct time_slice* slice) {
   read_comm(task->group_leader, &slice->process);
 }
 
-// The caller holds a worker, so that the agent does not drain the buffer under us.
+// The caller holds a scratch buffer, so that the agent does not drain the buffer under us.
 PA_INLINE void end_slice(struct time_slice* slice, __u64 next_task) {
   describe_current_process(slice);
   if (!settings.counts_exactly && !settings.carries_counts) return;
@@ -108,7 +108,7 @@ int on_switch(struct bpf_raw_tracepoint_args* context) {
   const __u32 tid = bpf_get_current_pid_tgid();
   struct time_slice slice = {.leaves_cpu = true,
                              .is_dead = !was_preempted && (task_state & TASK_DEAD)};
-  const struct scratch* scratch = take_scratch(WORKER_OF_SCHEDULER);
+  const struct scratch* scratch = take_scratch(SCRATCH_OF_SCHEDULER);
   if (!scratch) return 0;
   end_slice(&slice, next);
   if (settings.follows_waits) {
@@ -150,7 +150,7 @@ SEC("?raw_tp")
 int on_exit(void* context) {
   struct time_slice slice = {};
   struct exiting_task* exiting = array_entry(&exiting_tasks, 0);
-  const struct scratch* scratch = exiting ? take_scratch(WORKER_OF_SCHEDULER) : NULL;
+  const struct scratch* scratch = exiting ? take_scratch(SCRATCH_OF_SCHEDULER) : NULL;
   if (!scratch) return 0;
   exiting->kernel_id = 0;
   end_slice(&slice, CURRENT_TASK);
@@ -163,7 +163,7 @@ int on_exit(void* context) {
 SEC("?raw_tp")
 int end_slice_now(void* context) {
   struct time_slice slice = {};
-  const struct scratch* scratch = take_scratch(WORKER_OF_SCHEDULER);
+  const struct scratch* scratch = take_scratch(SCRATCH_OF_SCHEDULER);
   if (!scratch) return 0;
   end_slice(&slice, CURRENT_TASK);
   release_scratch(scratch);

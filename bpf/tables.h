@@ -25,7 +25,7 @@ PA_INLINE bool insert(void* map, const void* key, const void* value) {
 VERIFIED_ALONE int store_stack(struct scratch* scratch, __u32 buffer) {
   if (!scratch) return false;
   const struct pa_stack_header* stack = &scratch->sample.stack;
-  scratch->stack_hash = pa_mix(scratch->stack_hash, stack->complete);
+  scratch->stack_hash = pa_mix(scratch->stack_hash, stack->cut);
   if (scratch->stack_hash == PA_EXACT_STACK_ID) scratch->stack_hash++;
   const __u64 id = scratch->stack_hash;
   void* stacks = buffer ? (void*)&stacks_1 : (void*)&stacks_0;
@@ -62,7 +62,7 @@ VERIFIED_ALONE int add_delta(struct scratch* scratch, __u32 buffer, __u32 index,
   const struct pa_sample* sample = &scratch->sample;
   const struct pa_delta* delta = &sample->deltas[index % PA_MAX_MEMBERS];
   const struct pa_sum_key key = {sample->cpu, delta->evsel, sample->task, scratch->stack_hash};
-  settle(delta, has_stack && add_to_sum(buffer, &key, delta->value));
+  enter_in_books(delta, has_stack && add_to_sum(buffer, &key, delta->value));
   return 0;
 }
 
@@ -79,7 +79,7 @@ PA_INLINE void add_sample(struct scratch* scratch) {
   for (__u32 i = 0; i < PA_MAX_MEMBERS && i < sample->delta_count; i++) {
     add_delta(scratch, buffer, i, has_stack);
   }
-  struct pa_worker* worker = worker_of(scratch);
-  if (worker) worker->finished_in_kernel++;
+  struct pa_scratch_status* status = status_of(scratch);
+  if (status) status->finished_in_kernel++;
   request_drain_if_half_full(buffer);
 }

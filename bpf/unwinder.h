@@ -4,7 +4,7 @@
 #include "bpf/arch.h"
 #include "bpf/common.h"
 #include "bpf/mappings.h"
-#include "bpf/python.h"
+#include "bpf/runtimes/dispatch.h"
 #include "pmuagent/rule_search.h"
 #include "pmuagent/unwind_step.h"
 
@@ -17,10 +17,12 @@ struct cached_rule {
 DEFINE_MAP(chunks, BPF_MAP_TYPE_HASH, __u64, struct pa_chunk, 1, 0);
 // One value, whose size the agent sets.
 DEFINE_MAP(rule_arena, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
-// Each worker has a stretch of its own.
+// Each scratch buffer has a stretch of its own.
 DEFINE_MAP(rule_caches, BPF_MAP_TYPE_ARRAY, __u32, struct cached_rule, 1, 0);
 
-enum walk_outcome { WALK_CUT, WALK_COMPLETE, WALK_MISSED, WALK_MET_PYTHON };
+// A walk that has ended has said in the sample whether the stack is cut. A miss is code whose file
+// or rules are not loaded, so that the agent has to go on from there.
+enum walk_outcome { WALK_ENDED, WALK_MISSED, WALK_MET_INTERPRETER };
 
 PA_INLINE __u64 pa_arena_word(const struct pa_arena* arena, __u32 index) {
   __u64 word = index;
@@ -70,7 +72,7 @@ VERIFIED_ALONE int cache_rule(struct cached_rule* cached, __u64 frame) {
 PA_INLINE bool load_rule(struct scratch* scratch, __u64 frame) {
   const __u32 bits = settings.rule_cache_bits;
   struct cached_rule* cached =
-      array_entry(&rule_caches, scratch->worker << bits | pa_mix(0, frame) >> (64 - bits));
+      array_entry(&rule_caches, scratch->index << bits | pa_mix(0, frame) >> (64 - bits));
   if (!cached) return false;
   if (cached->frame != frame && !cache_rule(cached, frame)) return false;
   __builtin_memcpy(&scratch->rule, __builtin_assume_aligned(&cached->rule, 8),
@@ -98,26 +100,14 @@ PA_INLINE void push_frame(struct scratch* scratch, __u64 frame) {
 }
 
 // The frames that an interpreter runs go below the native frame that runs them.
-VERIFIED_ALONE int place_python_frames(struct scratch* scratch) {
+VERIFIED_ALONE int place_interpreted_frames(struct scratch* scratch) {
   if (!scratch) return 0;
-  struct pa_python_stack* python = &scratch->sample.python;
-  const __u32 end = pa_take_python_run(python, scratch->sample.registers.values[PA_REG_SP]);
-  for (int i = 0; i < PA_MAX_PYTHON_FRAMES && python->frames_placed < end; i++) {
-    push_frame(scratch, python->frames[python->frames_placed++ % PA_MAX_PYTHON_FRAMES]);
+  struct pa_interpreted_stack* stack = &scratch->sample.interpreted;
+  const __u32 end = pa_take_interpreted_run(stack, scratch->sample.registers.values[PA_REG_SP]);
+  for (int i = 0; i < PA_MAX_INTERPRETED_FRAMES && stack->frames_placed < end; i++) {
+    push_frame(scratch, stack->frames[stack->frames_placed++ % PA_MAX_INTERPRETED_FRAMES]);
   }
   return 0;
-}
-
-// The agent must find the process's perf map while the process still runs.
-PA_INLINE void announce_jit(const struct pa_task* task) {
-  __u64* announced = announcement_slot(task->image);
-  if (!announced || *announced == task->image) return;
-  struct pa_jit_notice* notice = bpf_ringbuf_reserve(&messages, sizeof(*notice), 0);
-  if (!notice) return;
-  notice->kind = PA_MESSAGE_JIT;
-  notice->task = *task;
-  bpf_ringbuf_submit(notice, 0);
-  *announced = task->image;
 }
 
 PA_INLINE const struct mapping* mapping_of_next_frame(struct scratch* scratch) {
@@ -134,18 +124,21 @@ VERIFIED_ALONE int walk_one_frame(struct scratch* scratch) {
   struct pa_sample* sample = &scratch->sample;
   const __u64 address = pa_frame_address(&sample->registers);
   const struct mapping* mapping = mapping_of_next_frame(scratch);
-  if (mapping->file.python_layout && !scratch->python_was_read) {
-    scratch->outcome = WALK_MET_PYTHON;
+  if (mapping->file.runtime_layout && !scratch->interpreter_was_read) {
+    scratch->outcome = WALK_MET_INTERPRETER;
     return false;
   }
   // Such a caller is a wrong guess, but the leaf did run there, and the agent may know what it was.
-  if (mapping->kind == MAPPING_NONE && sample->user_frame_count > 0) return false;
+  if (mapping->kind == MAPPING_NONE && sample->user_frame_count > 0) {
+    cut_stack(sample, PA_CUT_UNMAPPED_CODE);
+    return false;
+  }
 
   const __u64 offset = address - mapping->start + mapping->file_offset;
-  __u64 frame = PA_FRAME_ANONYMOUS | address;
+  __u64 frame = 0;
   scratch->rule.kind = PA_RULE_NONE;
   if (mapping->kind == MAPPING_ANONYMOUS) {
-    announce_jit(&sample->task);
+    frame = step_in_generated_code(scratch, address);
   } else {
     frame = pa_file_frame(mapping->file.id, offset);
     if (mapping->kind != MAPPING_KNOWN_FILE ||
@@ -160,10 +153,16 @@ VERIFIED_ALONE int walk_one_frame(struct scratch* scratch) {
   sample->user_frame_count++;
   const int step = sample->leaf_only ? PA_STEP_CUT : step_to_caller(scratch);
   if (sample->return_probes.count) undo_probe_of_return(scratch);
-  if (sample->python.run_count) place_python_frames(scratch);
+  if (sample->interpreted.run_count) place_interpreted_frames(scratch);
   push_frame(scratch, frame);
-  if (step == PA_STEP_COMPLETE) scratch->outcome = WALK_COMPLETE;
-  return step == PA_STEP_CONTINUE && sample->user_frame_count < PA_MAX_USER_FRAMES;
+  if (step == PA_STEP_CONTINUE && sample->user_frame_count < PA_MAX_USER_FRAMES) return true;
+  if (step != PA_STEP_COMPLETE) {
+    cut_stack(sample, step == PA_STEP_CONTINUE       ? PA_CUT_TOO_DEEP
+                      : sample->leaf_only            ? PA_CUT_32_BIT
+                      : settings.frame_pointers_only ? PA_CUT_FRAME_POINTERS
+                                                     : pa_why_step_failed(&scratch->rule));
+  }
+  return false;
 }
 
 // Where the CPU's returns are hardened, a call costs as much as a frame's work.
@@ -187,8 +186,7 @@ VERIFIED_ALONE int find_precise_frame(struct scratch* scratch) {
     if (mapping->kind == MAPPING_KNOWN_FILE) {
       sample->precise_frame = pa_file_frame(mapping->file.id, offset);
     } else if (mapping->kind == MAPPING_ANONYMOUS) {
-      announce_jit(&sample->task);
-      sample->precise_frame = PA_FRAME_ANONYMOUS | address;
+      sample->precise_frame = step_in_generated_code(scratch, address);
     } else {
       sample->missed_file = mapping->key;
       sample->missed_offset = offset;
@@ -204,16 +202,16 @@ PA_INLINE enum walk_outcome walk_user_stack(struct scratch* scratch) {
   begin_finding_mappings(scratch);
   if (scratch->sample.precise_address && !find_precise_frame(scratch)) return WALK_MISSED;
   scratch->block_bytes = 0;
-  scratch->outcome = WALK_CUT;
+  scratch->outcome = WALK_ENDED;
 
-  scratch->python_was_read = settings.frame_pointers_only;
+  scratch->interpreter_was_read = settings.frame_pointers_only;
   loop(PA_MAX_USER_FRAMES, walk_frames, scratch);
-  if (scratch->outcome == WALK_MET_PYTHON) {
+  if (scratch->outcome == WALK_MET_INTERPRETER) {
     const struct mapping* interpreter = mapping_of_next_frame(scratch);
-    read_python_stack(scratch, interpreter->file.python_layout,
-                      interpreter->start - interpreter->file_offset);
-    scratch->python_was_read = true;
-    scratch->outcome = WALK_CUT;
+    read_interpreted_frames(scratch, interpreter->file.runtime_layout,
+                            interpreter->start - interpreter->file_offset);
+    scratch->interpreter_was_read = true;
+    scratch->outcome = WALK_ENDED;
     loop(PA_MAX_USER_FRAMES, walk_frames, scratch);
   }
   return scratch->outcome;

@@ -90,7 +90,7 @@ PA_INLINE int end_wait(void* context) {
   const __u64 since = wait ? __sync_lock_test_and_set(&wait->since_ns, 0) : 0;
   const __u64 now = bpf_ktime_get_ns();
   if (since == 0 || since >= now) return 0;
-  struct scratch* scratch = take_scratch(WORKER_OF_SCHEDULER);
+  struct scratch* scratch = take_scratch(SCRATCH_OF_SCHEDULER);
   if (!scratch) return 0;
   const __u64 asleep = time_asleep(wait, since, now);
   const __u64 runnable = now - since - asleep;
@@ -136,7 +136,7 @@ PA_INLINE void report_open_wait(struct bpf_iter__task* context, struct task_stru
   mark_kernel_frames(scratch,
                      bpf_get_task_stack(task, sample->frames, PA_MAX_KERNEL_FRAMES * 8, 0));
   // The helper leaves out the scheduler's frames, which may be all there are.
-  sample->kernel_stack_cut &= sample->stack.frame_count != 0;
+  if (sample->stack.frame_count == 0) sample->stack.cut = PA_WHOLE;
   sample->registers.pc = 0;
   if (has_user_stack(task)) {
     copy_saved_registers(task, scratch);
@@ -153,7 +153,7 @@ SEC("?iter/task")
 int visit_waiting_thread(struct bpf_iter__task* context) {
   struct task_struct* task = context->task;
   if (!task || is_on_cpu(task) || task->exit_state || !waits_matter(task)) return 0;
-  struct scratch* scratch = take_scratch(WORKER_OF_HOOKS);
+  struct scratch* scratch = take_scratch(SCRATCH_OF_HOOKS);
   if (!scratch) return 0;
   const __u64 now = bpf_ktime_get_ns();
   if (classify_task(&scratch->sample.task, address_of(task)) == TASK_TARGET) {

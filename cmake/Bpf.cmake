@@ -11,6 +11,16 @@ else()
   message(FATAL_ERROR "pmuagent runs on x86-64 and arm64, not on ${CMAKE_SYSTEM_PROCESSOR}")
 endif()
 
+# The runtimes' names, from their one list. The preprocessor cannot include a header for each.
+set(list_of_runtimes ${PROJECT_SOURCE_DIR}/include/pmuagent/runtimes.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${list_of_runtimes})
+file(READ ${list_of_runtimes} text)
+string(REGEX MATCHALL "(INTERPRETER|JIT)\\([a-z0-9_]+" PMUAGENT_RUNTIMES "${text}")
+list(TRANSFORM PMUAGENT_RUNTIMES REPLACE ".*\\(" "")
+list(TRANSFORM PMUAGENT_RUNTIMES REPLACE ".+" "#include \"bpf/runtimes/\\0.h\"\n" OUTPUT_VARIABLE lines)
+list(JOIN lines "" includes)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/runtime_programs.h CONTENT "@includes@" @ONLY)
+
 function(pmuagent_bpf_skeleton target compiler folder)
   set(name sampler)
   set(source ${PROJECT_SOURCE_DIR}/bpf/${name}.bpf.c)
@@ -23,7 +33,8 @@ function(pmuagent_bpf_skeleton target compiler folder)
     OUTPUT ${folder}/${name}.skel.h
     COMMAND ${compiler} -target bpf -mcpu=v3 -std=gnu17 -O2 -g -Wall -Werror
             -D__TARGET_ARCH_${PMUAGENT_BPF_ARCH} -I${PROJECT_SOURCE_DIR}
-            -I${PROJECT_SOURCE_DIR}/include ${headers} -ffile-prefix-map=${PROJECT_SOURCE_DIR}=.
+            -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_BINARY_DIR}/generated ${headers}
+            -ffile-prefix-map=${PROJECT_SOURCE_DIR}=.
             -MD -MF ${object}.d -MT ${folder}/${name}.skel.h -c ${source} -o ${object}
     # Linking drops the DWARF and keeps the BTF.
     COMMAND ${PMUAGENT_BPFTOOL} gen object ${folder}/${name}.o ${object}

@@ -23,13 +23,14 @@ endforeach()
 
 file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS unit/*.cc)
 add_executable(unit_tests ${unit_sources} fuzz/parsers.cc)
-target_link_libraries(unit_tests PRIVATE test_support pmuagent_collect pmuagent_fleet pmuagent_report)
+target_link_libraries(unit_tests PRIVATE test_support pmuagent_fleet pmuagent_record pmuagent_report
+                                         pmuagent_symbolize)
 
 if(PMUAGENT_SANITIZERS MATCHES fuzzer)
   # Unoptimised, its loops over each byte of a chunk would take all of the fuzzer's time.
   target_compile_options(pmuagent_unwind PRIVATE -O2)
   add_executable(fuzz_parsers fuzz/parsers.cc)
-  target_link_libraries(fuzz_parsers PRIVATE pmuagent_collect pmuagent_report)
+  target_link_libraries(fuzz_parsers PRIVATE pmuagent_record pmuagent_report)
   target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
 endif()
 
@@ -44,7 +45,7 @@ file(GLOB compilers CONFIGURE_DEPENDS /usr/bin/clang-[0-9][0-9])
 foreach(compiler ${compilers})
   get_filename_component(name ${compiler} NAME)
   pmuagent_bpf_skeleton(sampler_${name} ${compiler} ${PROJECT_BINARY_DIR}/generated/${name})
-  add_library(loader_${name} OBJECT EXCLUDE_FROM_ALL ../agent/collect/sampler.cc)
+  add_library(loader_${name} OBJECT EXCLUDE_FROM_ALL ../agent/kernel/bpf_object.cc)
   set_target_properties(loader_${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   target_link_libraries(loader_${name} PRIVATE sampler_${name} pmuagent_base PkgConfig::libbpf)
   add_executable(pmuagent-${name} EXCLUDE_FROM_ALL $<TARGET_OBJECTS:pmuagent_main>)
@@ -52,7 +53,7 @@ foreach(compiler ${compilers})
 endforeach()
 
 add_executable(drain_bench EXCLUDE_FROM_ALL bench/drain_bench.cc)
-target_link_libraries(drain_bench PRIVATE pmuagent_collect)
+target_link_libraries(drain_bench PRIVATE pmuagent_record)
 
 include(GoogleTest)
 foreach(kind unit live)

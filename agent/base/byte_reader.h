@@ -1,3 +1,5 @@
+// Reads numbers and strings from a range of bytes, and never past its end. The parsers of ELF, CFI
+// and perf records use it, each with a reader of its own.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Reads the clocks, in nanoseconds. Any thread may call these.
 #pragma once
 
 #include <cstdint>

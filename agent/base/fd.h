@@ -1,3 +1,4 @@
+// A file descriptor that closes itself. Every folder uses it, and each has one owner.
 #pragma once
 
 #include <unistd.h>
@@ -7,7 +8,6 @@
 
 namespace pmuagent {
 
-// Owns a file descriptor.
 class Fd {
  public:
   Fd() = default;

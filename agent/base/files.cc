@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/mount.h>
 #include <linux/openat2.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -14,6 +15,8 @@
 #include <filesystem>
 
 #include <absl/strings/ascii.h>
+
+#include "agent/base/clock.h"
 
 namespace pmuagent {
 namespace {
@@ -96,6 +99,18 @@ bool WriteAll(int fd, StringView content) {
     content.remove_prefix(count);
   }
   return true;
+}
+
+size_t WaitUntilReadable(const std::vector<int>& fds, uint64_t most_ns) {
+  std::vector<pollfd> watched;
+  watched.reserve(fds.size());
+  for (const int fd : fds) watched.push_back({fd, POLLIN, 0});
+  const timespec timeout{static_cast<time_t>(most_ns / kNsPerSecond),
+                         static_cast<long>(most_ns % kNsPerSecond)};
+  ppoll(watched.data(), watched.size(), &timeout, nullptr);
+  return std::find_if(watched.begin(), watched.end(),
+                      [](const pollfd& one) { return one.revents != 0; }) -
+         watched.begin();
 }
 
 Fd MemoryFile(StringView content) {

@@ -1,3 +1,5 @@
+// Reads, opens and lists files. These calls can block, so a target's files are opened only through
+// a TargetReader. Any thread may call them.
 #pragma once
 
 #include <sys/stat.h>
@@ -36,6 +38,10 @@ std::optional<std::string> ReadLink(const std::string& path);
 struct stat StatusOf(const Fd& file);
 
 bool WriteAll(int fd, StringView content);
+
+// Returns the index of the first descriptor that is readable, or their number if the time has
+// passed.
+size_t WaitUntilReadable(const std::vector<int>& fds, uint64_t most_ns);
 
 // A file that exists only in memory.
 Fd MemoryFile(StringView content);

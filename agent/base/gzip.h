@@ -1,3 +1,5 @@
+// Packs and unpacks gzip and zlib data, for stored profiles and compressed ELF sections. It keeps
+// no state, so any thread may call it.
 #pragma once
 
 #include <span>

@@ -1,3 +1,5 @@
+// Numbers distinct values, so that a profile can refer to each by an index. The owner of an
+// Interner uses it from one thread.
 #pragma once
 
 #include <cstdint>

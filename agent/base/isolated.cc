@@ -29,6 +29,8 @@ void Limit(int resource, uint64_t value) {
 
 }  // namespace
 
+void LimitFurtherMemory(uint64_t bytes) { Limit(RLIMIT_DATA, DataBytesInUse() + bytes); }
+
 std::optional<std::string> RunIsolated(const std::function<std::string()>& job, unsigned seconds,
                                        uint64_t memory_bytes) {
   const Fd result = MemoryFile("");
@@ -37,7 +39,7 @@ std::optional<std::string> RunIsolated(const std::function<std::string()>& job, 
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     prctl(PR_SET_DUMPABLE, 0);
     close(STDERR_FILENO);
-    Limit(RLIMIT_DATA, DataBytesInUse() + memory_bytes);
+    LimitFurtherMemory(memory_bytes);
     Limit(RLIMIT_NOFILE, 0);
     signal(SIGALRM, SIG_DFL);
     alarm(seconds);

@@ -1,3 +1,5 @@
+// Runs a job in a short-lived child process. `report` uses it to read DWARF; a recording has the
+// sandbox for that instead.
 #pragma once
 
 #include <cstdint>
@@ -11,5 +13,8 @@ namespace pmuagent {
 // its result; nothing if it crashed or passed a limit. For libraries that parse untrusted data.
 std::optional<std::string> RunIsolated(const std::function<std::string()>& job, unsigned seconds,
                                        uint64_t memory_bytes);
+
+// The calling process can allocate only this much more.
+void LimitFurtherMemory(uint64_t bytes);
 
 }  // namespace pmuagent

@@ -1,3 +1,4 @@
+// Writes warnings, errors and progress to stderr. Any thread may log.
 #pragma once
 
 #include "agent/base/status.h"

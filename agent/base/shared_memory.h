@@ -1,3 +1,4 @@
+// A mapping that unmaps itself. The perf and kernel folders use it for rings and BPF arrays.
 #pragma once
 
 #include <sys/mman.h>

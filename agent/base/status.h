@@ -1,3 +1,5 @@
+// How errors are made and passed up to main, which prints them and chooses the exit status. Every
+// message is one line that gives the cause and then, after a semicolon, the remedy.
 #pragma once
 
 #include <cstring>
@@ -8,7 +10,6 @@
 #include <absl/status/statusor.h>
 #include <absl/strings/str_cat.h>
 
-// Every message is one line that gives the cause and then, after a semicolon, the remedy.
 namespace pmuagent {
 
 // Debian's Abseil has a string_view of its own, which std::string_view does not convert to.

@@ -1,3 +1,5 @@
+// Makes text safe to show, and parses and formats durations, sizes and times. It keeps no state, so
+// any thread may call it.
 #pragma once
 
 #include <cstdint>

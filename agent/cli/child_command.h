@@ -1,3 +1,4 @@
+// Runs the COMMAND after `--`. Session calls it on the main thread, before there are other threads.
 #pragma once
 
 #include <sys/types.h>

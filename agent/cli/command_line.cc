@@ -197,7 +197,7 @@ absl::StatusOr<int> Report(std::vector<std::string> words) {
   line.app()
       .add_option("FILE_OR_DIR", arguments.paths, "Default pmuagent.pb.gz; - is stdin")
       ->type_name("");
-  line.Flag("--header", arguments.header, "Show the hosts, their PMUs, the groups and the books");
+  line.Flag("--header", arguments.header, "Show the hosts, their PMUs, the groups and the totals");
   line.Group("What to read");
   line.Option("--since", arguments.times.since, "TIME",
               "Only profiles that end after this: 10m (ago), or RFC 3339");

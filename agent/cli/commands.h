@@ -1,3 +1,5 @@
+// Each command's arguments, as they were typed, and the function that runs the command and gives
+// its exit status. command_line.cc fills them in and calls one, on the main thread.
 #pragma once
 
 #include <cstdint>
@@ -7,12 +9,11 @@
 
 #include "agent/base/status.h"
 #include "agent/cli/show_options.h"
-#include "agent/collect/options.h"
 #include "agent/events/machine.h"
 #include "agent/fleet/settings.h"
+#include "agent/perf/options.h"
 #include "agent/report/annotation.h"
 
-// Each command's arguments, as typed, and the function that runs it and gives the exit status.
 namespace pmuagent {
 
 struct RecordArguments {

@@ -1,9 +1,8 @@
+// Turns the keys of the daemon's config file into options. CLI11 calls it while it parses the
+// command line.
 #pragma once
 
-#include <re2/re2.h>
-
 #include <set>
-#include <sstream>
 
 #include <CLI/CLI.hpp>
 #include <absl/strings/ascii.h>
@@ -11,7 +10,9 @@
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
+#include "agent/base/log.h"
 #include "agent/base/text.h"
+#include "agent/cli/config_keys.h"
 
 namespace pmuagent {
 
@@ -19,9 +20,8 @@ namespace pmuagent {
 // goes to `labels`, since those of the command line add to it. An unknown key is an error.
 class ConfigFormat : public CLI::ConfigTOML {
  public:
-  ConfigFormat(const CLI::App& app, std::vector<std::string>& labels) : app_(app), labels_(labels) {
-    comment('\0');
-  }
+  ConfigFormat(const CLI::App& app, std::vector<std::string>& labels)
+      : app_(app), labels_(labels) {}
 
   std::vector<CLI::ConfigItem> from_config(std::istream& file) const override {
     constexpr size_t kMaxBytes = 1 << 20;
@@ -31,19 +31,22 @@ class ConfigFormat : public CLI::ConfigTOML {
     if (text.find('\0') != std::string::npos)
       throw CLI::ConfigError("the config file is not text in UTF-8");
     absl::StrReplaceAll({{"\u00a0", " "}}, &text);  // Copied from a web page.
-    std::istringstream lines(OneKeyToALine(absl::StripPrefix(text, "\ufeff")));
+    ConfigKeys keys = ReadConfigKeys(std::string(absl::StripPrefix(text, "\ufeff")));
     std::vector<CLI::ConfigItem> items;
     std::set<const CLI::Option*> seen;
-    for (CLI::ConfigItem& item : CLI::ConfigTOML::from_config(lines)) {
-      if (item.name == "++" || item.name == "--") continue;  // A table's start and end.
+    for (CLI::ConfigItem& item : keys.items) {
       const std::string key =
           absl::StrReplaceAll(absl::AsciiStrToLower(item.fullname()), {{"_", "-"}});
       if (key == "label" || key == "labels") {
-        if (!item.inputs.empty() && item.inputs.front().starts_with('{'))
-          throw CLI::ConfigError("the config file has labels in braces; write a [labels] table");
+        if (keys.line_that_is_not_toml && !item.inputs.empty() &&
+            item.inputs.front().starts_with('{'))
+          throw CLI::ConfigError(absl::StrCat(
+              "line ", keys.line_that_is_not_toml.value(),
+              " of the config file is not valid TOML; correct it, or write a [labels] table"));
         labels_.insert(labels_.end(), item.inputs.begin(), item.inputs.end());
       } else if (key.starts_with("labels.") && item.parents.size() == 1) {
-        if (app_.get_option_no_throw("--" + key.substr(key.find('.') + 1)) != nullptr) {
+        const CLI::Option* option = app_.get_option_no_throw("--" + key.substr(key.find('.') + 1));
+        if (option != nullptr && option->get_configurable()) {
           throw CLI::ConfigError("the config file has the option '" + item.name +
                                  "' in [labels]; move it above that line");
         }
@@ -56,29 +59,16 @@ class ConfigFormat : public CLI::ConfigTOML {
         if (!is_outranked) items.push_back({{}, key, std::move(item.inputs)});
       }
     }
+    if (keys.line_that_is_not_toml) {
+      LogWarning(
+          absl::StrCat("line ", *keys.line_that_is_not_toml,
+                       " of the config file is not valid TOML, so no backslash in the file is "
+                       "read as an escape; put each text in quotes"));
+    }
     return items;
   }
 
  private:
-  // CLI11 reads no array of several lines, and takes a `#` inside quotes for a comment.
-  static std::string OneKeyToALine(StringView text) {
-    const RE2 code(R"(^(?:[^"'#]|"[^"]*"|'[^']*')*)", RE2::Latin1);
-    const RE2 open_array(R"(=\s*\[(?:[^"'\]]|"[^"]*"|'[^']*')*$)", RE2::Latin1);
-    std::string joined;
-    std::string line;
-    for (const StringView part : absl::StrSplit(text, absl::ByAnyChar("\r\n"))) {
-      re2::StringPiece kept;
-      code.Match({part.data(), part.size()}, 0, part.size(), RE2::ANCHOR_START, &kept, 1);
-      const bool has_comment = part.substr(kept.size(), 1) == "#";
-      absl::StrAppend(&line,
-                      absl::StripAsciiWhitespace(has_comment ? part.substr(0, kept.size()) : part));
-      if (line.size() < 65536 && RE2::PartialMatch(line, open_array)) continue;
-      if (line.ends_with(",]")) line.erase(line.size() - 2, 1);
-      joined += std::exchange(line, "") + "\n";
-    }
-    if (!line.empty()) throw CLI::ConfigError("the config file has a [ that is not closed");
-    return joined;
-  }
   const CLI::Option* OptionOf(const std::string& key) const {
     std::vector<std::string> known;
     for (const CLI::Option* option : app_.get_options()) {

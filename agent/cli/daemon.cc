@@ -1,5 +1,3 @@
-#include <malloc.h>
-
 #include <csignal>
 #include <random>
 
@@ -11,6 +9,7 @@
 #include "agent/cli/daemon_options.h"
 #include "agent/cli/record_options.h"
 #include "agent/cli/session.h"
+#include "agent/cli/window_queue.h"
 #include "agent/fleet/governor.h"
 #include "agent/fleet/publisher.h"
 
@@ -18,6 +17,7 @@ namespace pmuagent {
 namespace {
 
 constexpr uint64_t kDaemonFrequency = 19;
+constexpr char kSlowedWarning[] = "sampled less often than asked, to keep within --max-overhead";
 
 absl::Status CheckSeesTheHost(const DaemonArguments& arguments, const Target& target) {
   constexpr ino_t kInitialPidNamespace = 0xeffffffc;
@@ -37,8 +37,9 @@ class Daemon {
   Daemon(const FleetSettings& settings, uint64_t frequency, Session& session, Publisher& publisher)
       : settings_(settings),
         session_(session),
-        recorder_(session.recorder()),
+        source_(session.source()),
         publisher_(publisher),
+        windows_(session, publisher),
         // At the slowest, a frequency still gives a sample a second.
         governor_(settings.most_overhead * static_cast<double>(sysconf(_SC_NPROCESSORS_ONLN)),
                   frequency != 0 ? frequency : 1 << 16) {}
@@ -55,28 +56,24 @@ class Daemon {
     for (;;) {
       ASSIGN_OR_RETURN(const bool has_ended,
                        session_.RunUntil(std::min(window_end_ns, looked_ns_ + kNsPerSecond)));
-      if (has_ended) break;
+      if (has_ended || !session_.sandbox().CheckAlive().ok()) break;
       if (MonotonicNs() >= window_end_ns) {
-        ASSIGN_OR_RETURN(Profile window, recorder_.CutWindow());
-        RETURN_IF_ERROR(Publish(std::move(window)));
-        malloc_trim(0);
+        RETURN_IF_ERROR(windows_.CloseWindow());
+        if (slowdown_ > 1) windows_.Warn(kSlowedWarning);
         while (window_end_ns <= MonotonicNs()) window_end_ns += settings_.interval_ns;
       }
+      RETURN_IF_ERROR(windows_.status());
       RETURN_IF_ERROR(KeepToBudget());
     }
     ASSIGN_OR_RETURN(const int status, session_.Stop());
-    RETURN_IF_ERROR(Publish(recorder_.Finish()));
+    RETURN_IF_ERROR(windows_.Finish());
+    RETURN_IF_ERROR(session_.sandbox().CheckAlive());
     return status;
   }
 
  private:
-  uint64_t SpentNs() const { return ReadClockNs(CLOCK_PROCESS_CPUTIME_ID) + recorder_.bpf_ns(); }
-
-  absl::Status Publish(Profile window) {
-    if (std::exchange(was_slowed_, slowdown_ > 1))
-      window.warnings.emplace_back("sampled less often than asked, to keep within --max-overhead");
-    session_.Describe(window);
-    return publisher_.Publish(std::move(window));
+  uint64_t SpentNs() const {
+    return ReadClockNs(CLOCK_PROCESS_CPUTIME_ID) + session_.sandbox().cpu_ns() + source_.bpf_ns();
   }
 
   absl::Status KeepToBudget() {
@@ -87,9 +84,10 @@ class Daemon {
     const uint32_t before =
         std::exchange(slowdown_, governor_.Update(static_cast<double>(elapsed_ns) / 1e9,
                                                   static_cast<double>(spent_ns) / 1e9));
-    publisher_.NoteAlive(recorder_.bpf_ns(), slowdown_);
+    publisher_.NoteOverhead({source_.bpf_ns(), session_.sandbox().cpu_ns(), slowdown_});
+    if (!windows_.is_stalled()) publisher_.NoteAlive();
     if (slowdown_ == before) return absl::OkStatus();
-    was_slowed_ = true;
+    windows_.Warn(kSlowedWarning);
     const std::string rate =
         slowdown_ == 1 ? "as asked" : absl::StrCat("1/", slowdown_, " of what was asked");
     if (slowdown_ > before) {
@@ -99,16 +97,16 @@ class Daemon {
     } else {
       LogInfo("the overhead has fallen; the sampling frequency is now " + rate);
     }
-    return recorder_.SetSlowdown(slowdown_);
+    return source_.SetSlowdown(slowdown_);
   }
 
   const FleetSettings& settings_;
   Session& session_;
-  Recorder& recorder_;
+  BpfSource& source_;
   Publisher& publisher_;
+  WindowQueue windows_;
   Governor governor_;
   uint32_t slowdown_ = 1;
-  bool was_slowed_ = false;  // In the open window.
   uint64_t looked_ns_ = 0;
   uint64_t spent_ns_ = 0;
 };
@@ -132,9 +130,8 @@ absl::StatusOr<int> RunDaemon(DaemonArguments arguments) {
   RETURN_IF_ERROR(session->Open(false));
   // None of these is a reason to lose the open window.
   for (const int signal : {SIGPIPE, SIGHUP, SIGXFSZ}) std::signal(signal, SIG_IGN);
-  mallopt(M_ARENA_MAX, 1);
   ASSIGN_OR_RETURN(const std::unique_ptr<Publisher> publisher,
-                   Publisher::Start(settings, std::move(spool), session->recorder().events()));
+                   Publisher::Start(settings, std::move(spool), session->source().events()));
   LogInfo(absl::StrFormat("profiling %s, %s; a window every %g s goes to %s",
                           DescribeTarget(record, options), DescribeSampling(options.sampling),
                           static_cast<double>(settings.interval_ns) / 1e9, settings.spool.folder));

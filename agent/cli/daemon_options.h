@@ -1,3 +1,5 @@
+// Checks the daemon's own options and turns them into settings. RunDaemon calls it before anything
+// starts.
 #pragma once
 
 #include "agent/cli/commands.h"

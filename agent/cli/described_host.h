@@ -1,3 +1,5 @@
+// Reads the description of a machine from sysfs and tracefs. Each command that deals with events
+// calls it once, at its start.
 #pragma once
 
 #include <unistd.h>

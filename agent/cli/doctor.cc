@@ -8,10 +8,10 @@
 #include "agent/base/output_file.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/described_host.h"
-#include "agent/collect/host_checks.h"
-#include "agent/collect/recorder.h"
+#include "agent/codecs/json.h"
 #include "agent/events/planner.h"
-#include "agent/formats/json.h"
+#include "agent/perf/host_checks.h"
+#include "agent/record/bpf_source.h"
 
 namespace pmuagent {
 namespace {
@@ -38,7 +38,10 @@ Check Wanted(std::string name, bool ok, std::string if_ok, std::string if_not, s
 // Loads the programs and opens the default events, and takes no sample.
 absl::Status TryRecording(const Machine& machine) {
   ASSIGN_OR_RETURN(const Plan plan, PlanEvents(machine, {kDefaultEvents}, false));
-  return Recorder::Open(machine, plan, {}).status();
+  ASSIGN_OR_RETURN(ProcFs proc, ProcFs::OfThisNamespace());
+  ASSIGN_OR_RETURN(const std::unique_ptr<Sandbox> sandbox, Sandbox::Start());
+  const RecordedHost host{machine, std::move(proc)};
+  return BpfSource::Open(host, plan, {}, *sandbox).status();
 }
 
 std::vector<Check> RunChecks(const Machine& machine) {

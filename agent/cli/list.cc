@@ -8,11 +8,11 @@
 #include "agent/base/text.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/described_host.h"
+#include "agent/codecs/json.h"
 #include "agent/events/generic_descriptions.h"
 #include "agent/events/generic_events.h"
 #include "agent/events/vendor_events.h"
-#include "agent/formats/json.h"
-#include "agent/formats/table.h"
+#include "agent/render/table.h"
 
 namespace pmuagent {
 namespace {

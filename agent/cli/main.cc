@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <csignal>
 
 #include "agent/base/log.h"
@@ -6,6 +8,8 @@
 int main(int argc, char** argv) {
   std::signal(SIGCHLD,
               SIG_DFL);  // If it were inherited as ignored, children would leave no status.
+  // An arena for each thread would keep freed memory that no other thread can use.
+  mallopt(M_ARENA_MAX, 1);
   pmuagent::SetUpLogging();
   const absl::StatusOr<int> status = pmuagent::RunCommandLine({argv + 1, argv + argc});
   if (status.ok()) return *status;

@@ -1,3 +1,4 @@
+// A thin layer over CLI11. Only command_line.cc uses it, because CLI11 is slow to compile.
 #pragma once
 
 #include <algorithm>

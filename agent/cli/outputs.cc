@@ -9,15 +9,15 @@
 
 #include "agent/base/log.h"
 #include "agent/base/output_file.h"
-#include "agent/formats/comparison_report.h"
-#include "agent/formats/flame_page.h"
-#include "agent/formats/flame_svg.h"
-#include "agent/formats/folded.h"
-#include "agent/formats/pprof_writer.h"
-#include "agent/formats/profile_json.h"
-#include "agent/formats/text_report.h"
+#include "agent/codecs/folded.h"
+#include "agent/codecs/pprof_writer.h"
+#include "agent/codecs/profile_json.h"
 #include "agent/profile/comparison.h"
 #include "agent/profile/pmu_sums.h"
+#include "agent/render/comparison_report.h"
+#include "agent/render/flame_page.h"
+#include "agent/render/flame_svg.h"
+#include "agent/render/text_report.h"
 
 namespace pmuagent {
 namespace {

@@ -1,11 +1,13 @@
+// Chooses a format for each output, and writes a profile in it. `record`, `trace` and `report` call
+// it on the main thread.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "agent/base/status.h"
-#include "agent/formats/view.h"
 #include "agent/profile/profile.h"
+#include "agent/profile/view.h"
 
 namespace pmuagent {
 

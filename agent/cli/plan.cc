@@ -3,7 +3,7 @@
 #include "agent/cli/commands.h"
 #include "agent/cli/described_host.h"
 #include "agent/events/planner.h"
-#include "agent/formats/plan_output.h"
+#include "agent/render/plan_output.h"
 
 namespace pmuagent {
 

@@ -5,8 +5,8 @@
 #include <absl/strings/str_split.h>
 
 #include "agent/base/text.h"
-#include "agent/collect/host_checks.h"
-#include "agent/elf/debug_files.h"
+#include "agent/elf/debug_file_access.h"
+#include "agent/perf/host_checks.h"
 #include "pmuagent/settings.h"
 
 namespace pmuagent {

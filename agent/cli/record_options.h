@@ -1,3 +1,5 @@
+// Checks the options of a recording and turns them into RecordOptions. `record`, `trace` and
+// `daemon` call it before anything starts.
 #pragma once
 
 #include <string>

@@ -10,12 +10,13 @@ namespace {
 
 constexpr uint64_t kProgressNs = 500 * kNsPerMs;
 
-void ShowRunning(const Recorder& recorder, std::optional<uint64_t> duration_ns) {
-  const double seconds = static_cast<double>(MonotonicNs() - recorder.started_ns()) / 1e9;
+void ShowRunning(Session& session) {
+  const std::optional<uint64_t> duration_ns = session.duration_ns();
+  const double seconds = static_cast<double>(MonotonicNs() - session.source().started_ns()) / 1e9;
   ShowProgress(absl::StrFormat(
       "recording: %.0f%s s, %d samples; Ctrl-C stops and reports", seconds,
       duration_ns ? absl::StrFormat(" of %g", static_cast<double>(*duration_ns) / 1e9) : "",
-      recorder.samples()));
+      session.source().samples_finished() + session.recorder().samples_finished()));
 }
 
 absl::Status CheckCounted(const Profile& profile, bool strict) {
@@ -37,22 +38,24 @@ absl::StatusOr<Recording> MakeRecording(const RecordArguments& arguments,
   ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Plan(arguments, options));
   RETURN_IF_ERROR(
       session->Open(outputs.front().path.empty() && outputs.front().format != Format::kText));
-  Recorder& recorder = session->recorder();
-  RETURN_IF_ERROR(ChooseValueFor(outputs, recorder.events(), arguments.show.value).status());
+  RETURN_IF_ERROR(
+      ChooseValueFor(outputs, session->source().events(), arguments.show.value).status());
   RETURN_IF_ERROR(session->Start());
   for (;;) {
     ASSIGN_OR_RETURN(const bool has_ended, session->RunUntil(MonotonicNs() + kProgressNs));
     if (has_ended) break;
-    ShowRunning(recorder, session->duration_ns());
+    ShowRunning(*session);
   }
   ShowProgress("finding names");
   Recording recording;
   ASSIGN_OR_RETURN(recording.status, session->Stop());
-  recording.profile = recorder.Finish();
-  if (!options.traced_functions.empty())
-    recording.functions = recorder.ReadCalls(recording.profile);
+  ASSIGN_OR_RETURN(const RawWindow window, session->recorder().Finish());
+  recording.profile = session->Name(window);
+  if (!options.traced_functions.empty()) {
+    recording.functions = session->source().ReadCalls(recording.profile);
+    session->LogNew(recording.profile.warnings);
+  }
   ShowProgress("");
-  session->Describe(recording.profile);
   RETURN_IF_ERROR(CheckCounted(recording.profile, options.strict));
   return recording;
 }

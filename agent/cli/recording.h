@@ -1,3 +1,4 @@
+// One recording from its start to its profile. `record` and `trace` call it on the main thread.
 #pragma once
 
 #include <vector>
@@ -5,7 +6,6 @@
 #include "agent/cli/commands.h"
 #include "agent/profile/calls.h"
 
-// The run that `record` and `trace` share.
 namespace pmuagent {
 
 struct Recording {

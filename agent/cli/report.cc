@@ -3,9 +3,10 @@
 #include "agent/base/output_file.h"
 #include "agent/base/text.h"
 #include "agent/cli/commands.h"
+#include "agent/elf/debug_file_access.h"
 #include "agent/elf/debug_files.h"
-#include "agent/formats/summary.h"
 #include "agent/profile/comparison.h"
+#include "agent/render/summary.h"
 #include "agent/report/loader.h"
 
 namespace pmuagent {

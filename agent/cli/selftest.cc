@@ -8,9 +8,9 @@
 #include "agent/base/text.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/described_host.h"
-#include "agent/collect/host_checks.h"
-#include "agent/collect/host_description.h"
-#include "agent/formats/profile_json.h"
+#include "agent/codecs/profile_json.h"
+#include "agent/perf/host_checks.h"
+#include "agent/perf/host_description.h"
 #include "agent/selftest/checks.h"
 
 namespace pmuagent {

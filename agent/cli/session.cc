@@ -7,9 +7,10 @@
 #include "agent/base/log.h"
 #include "agent/base/text.h"
 #include "agent/cli/record_options.h"
-#include "agent/collect/run_checks.h"
 #include "agent/events/planner.h"
 #include "agent/profile/names.h"
+#include "agent/record/run_checks.h"
+#include "agent/symbolize/profile_builder.h"
 
 namespace pmuagent {
 namespace {
@@ -50,7 +51,9 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Plan(const RecordArguments& ar
     }
   }
   if (arguments.off_cpu) AddWaitEvents(machine, session->plan_);
-  RETURN_IF_ERROR(CheckRun(machine, session->plan_, options));
+  ASSIGN_OR_RETURN(ProcFs proc, ProcFs::OfThisNamespace());
+  session->recorded_.emplace(RecordedHost{machine, std::move(proc)});
+  RETURN_IF_ERROR(CheckRun(*session->recorded_, session->plan_, options));
   return session;
 }
 
@@ -61,13 +64,22 @@ absl::Status Session::Open(bool stdout_is_data) {
     options_.target.command_pid = command_->pid();
   }
   signals_ = CatchStopSignals();
-  ASSIGN_OR_RETURN(recorder_, Recorder::Open(host_.machine, plan_, options_));
-  LogNew(recorder_->warnings());
+  ASSIGN_OR_RETURN(sandbox_, Sandbox::Start());
+  ASSIGN_OR_RETURN(source_, BpfSource::Open(*recorded_, plan_, options_, *sandbox_));
+  recorder_ = std::make_unique<Recorder>(*recorded_, *source_, *sandbox_, options_,
+                                         source_->events().size());
+  namer_.emplace(*sandbox_, options_.naming, options_.window_ns != 0);
+  LogNew(source_->warnings());
   return absl::OkStatus();
 }
 
 absl::Status Session::Start() {
-  if (options_.target.command) recorder_->ExpectCommand(command_->pid(), command_->program());
+  std::vector<std::string> first_files = source_->probed_files();
+  if (options_.target.command) {
+    source_->targets().AddProcessAtItsExec(command_->pid());
+    first_files.push_back(command_->program());
+  }
+  recorder_->Preload(first_files);
   RETURN_IF_ERROR(recorder_->Start());
   return command_ ? command_->Release() : absl::OkStatus();
 }
@@ -75,7 +87,7 @@ absl::Status Session::Start() {
 absl::StatusOr<bool> Session::RunUntil(uint64_t time_ns) {
   std::vector<int> stop_fds = {signals_.get()};
   if (command_) stop_fds.push_back(command_->exit_fd());
-  const uint64_t end_ns = duration_ns_ ? recorder_->started_ns() + *duration_ns_ : UINT64_MAX;
+  const uint64_t end_ns = duration_ns_ ? source_->started_ns() + *duration_ns_ : UINT64_MAX;
   RETURN_IF_ERROR(recorder_->Run(std::min(end_ns, time_ns), stop_fds));
   if (signalfd_siginfo signal{}; read(signals_.get(), &signal, sizeof(signal)) > 0) {
     was_interrupted_by_terminal_ = signal.ssi_code == SI_KERNEL;
@@ -83,7 +95,7 @@ absl::StatusOr<bool> Session::RunUntil(uint64_t time_ns) {
   }
   if (command_ || duration_ns_)
     return MonotonicNs() >= end_ns || (command_ && command_->HasEnded());
-  return !options_.target.pids.empty() && recorder_->LiveProcesses().empty();
+  return !options_.target.pids.empty() && source_->LiveProcesses().empty();
 }
 
 absl::StatusOr<int> Session::Stop() {
@@ -91,7 +103,7 @@ absl::StatusOr<int> Session::Stop() {
   if (!command_) return 0;
   // The terminal sent its Ctrl-C to the command too, which may want a moment to clean up.
   if (was_interrupted_by_terminal_) command_->HasEnded(1000);
-  return command_->End(options_.target.command ? recorder_->LiveProcesses()
+  return command_->End(options_.target.command ? source_->LiveProcesses()
                                                : std::vector<uint32_t>{});
 }
 
@@ -103,14 +115,19 @@ void Session::LogNew(const std::vector<std::string>& warnings) {
   }
 }
 
-void Session::Describe(Profile& profile) {
+Profile Session::Name(const RawWindow& window, const std::vector<std::string>& more_warnings) {
+  Profile profile = BuildProfile(window, *namer_);
+  profile.warnings.insert(profile.warnings.end(), more_warnings.begin(), more_warnings.end());
   profile.target = DescribeTarget(arguments_, options_);
   if (arguments_.period || std::any_of(profile.events.begin(), profile.events.end(), HasAFrequency))
     profile.sampling = DescribeSampling(options_.sampling);
   if (arguments_.show.merge_threads) {
     for (Task& task : profile.tasks) task.comm = WithoutThreadNumber(task.comm);
   }
+  if (const absl::Status alive = sandbox_->CheckAlive(); !alive.ok())
+    profile.warnings.emplace_back(alive.message());
   LogNew(profile.warnings);
+  return profile;
 }
 
 }  // namespace pmuagent

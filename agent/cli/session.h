@@ -1,3 +1,6 @@
+// Sets a recording up for `record`, `trace` and `daemon`: the plan, COMMAND, the sandbox, the
+// source and the recorder. It also knows what ends the run: the duration, COMMAND, the target's
+// last process, or a signal. The main thread calls it, except for Name and LogNew.
 #pragma once
 
 #include <memory>
@@ -8,11 +11,12 @@
 #include "agent/cli/child_command.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/described_host.h"
-#include "agent/collect/recorder.h"
+#include "agent/record/bpf_source.h"
+#include "agent/record/recorder.h"
+#include "agent/symbolize/file_namer.h"
 
 namespace pmuagent {
 
-// A recorder with what ends it: the duration, COMMAND, the target's last process, or a signal.
 class Session {
  public:
   // Needs no privilege. The arguments must outlive the session.
@@ -27,9 +31,13 @@ class Session {
   // Returns COMMAND's status, or 0.
   absl::StatusOr<int> Stop();
 
-  // Says in a profile what it is of, and logs those of its warnings that are new.
-  void Describe(Profile& profile);
+  // Makes a profile of a closed window, and logs those of its warnings that are new. It may wait
+  // for files. Any one thread may call it.
+  Profile Name(const RawWindow& window, const std::vector<std::string>& more_warnings = {});
+  void LogNew(const std::vector<std::string>& warnings);
 
+  BpfSource& source() { return *source_; }
+  const Sandbox& sandbox() const { return *sandbox_; }
   Recorder& recorder() { return *recorder_; }
   // How long it takes until each group has had its turn; 0 if none has to wait.
   uint64_t round_ns() const { return round_ns_; }
@@ -38,18 +46,21 @@ class Session {
  private:
   Session(const RecordArguments& arguments, RecordOptions options, DescribedHost host)
       : arguments_(arguments), options_(std::move(options)), host_(std::move(host)) {}
-  void LogNew(const std::vector<std::string>& warnings);
 
   const RecordArguments& arguments_;
   RecordOptions options_;
   const DescribedHost host_;
+  std::optional<RecordedHost> recorded_;
   pmuagent::Plan plan_;
   std::optional<uint64_t> duration_ns_;
   uint64_t round_ns_ = 0;
   std::unique_ptr<ChildCommand> command_;
   Fd signals_;
   bool was_interrupted_by_terminal_ = false;
+  std::unique_ptr<Sandbox> sandbox_;
+  std::unique_ptr<BpfSource> source_;
   std::unique_ptr<Recorder> recorder_;
+  std::optional<FileNamer> namer_;
   std::set<std::string> logged_;
 };
 

@@ -1,3 +1,5 @@
+// The options that `record` and `report` share: how a profile is shown, and where. Both turn them
+// into a View at their start.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +8,6 @@
 
 #include "agent/cli/outputs.h"
 
-// What `record` and `report` share: how a profile is shown, and where.
 namespace pmuagent {
 
 struct ShowArguments {

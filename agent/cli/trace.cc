@@ -8,7 +8,7 @@
 #include "agent/cli/commands.h"
 #include "agent/cli/record_options.h"
 #include "agent/cli/recording.h"
-#include "agent/formats/call_report.h"
+#include "agent/render/call_report.h"
 
 namespace pmuagent {
 namespace {

@@ -1,38 +1,57 @@
+// A program or library that is being parsed, with the way to its debug files. While recording,
+// these exist only in the sandbox; `report` makes them of the local files that a profile names.
 #pragma once
 
 #include <sys/stat.h>
 
-#include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "agent/base/fd.h"
 #include "agent/elf/elf_file.h"
 
 namespace pmuagent {
 
-// One version of a file that some process has mapped as code. It stays open, so it can be read
-// after the process has ended and the file has been deleted.
+// What a file was like when it was first opened.
+struct FileVersion {
+  struct stat status {};
+  std::string build_id;
+
+  auto Members() { return std::tie(status, build_id); }
+};
+
+struct DebugFileQuery {
+  std::vector<std::string> paths;
+  bool download = false;  // From debuginfod, instead of the paths.
+
+  auto Members() { return std::tie(paths, download); }
+};
+
 class Binary {
  public:
-  // `elf` is null if the file is unreadable or damaged. `root` is the process's root, if known.
-  Binary(uint32_t id, std::string path, std::unique_ptr<ElfFile> elf, std::shared_ptr<Fd> root);
+  using DebugFileOpener = std::function<std::vector<Fd>(const DebugFileQuery&)>;
 
-  uint32_t id() const { return id_; }
+  // `elf` is null if the file is unreadable or damaged. This one opens its debug files itself.
+  Binary(std::string path, std::unique_ptr<ElfFile> elf);
+  Binary(std::string path, std::unique_ptr<ElfFile> elf, FileVersion version,
+         DebugFileOpener opener);
+
   const std::string& path() const { return path_; }
-  const Fd* root() const { return root_.get(); }
-
   const ElfFile* elf() const { return elf_.get(); }
+
+  // Those that exist and may be trusted to be about this binary. The caller checks that they are.
+  std::vector<Fd> OpenDebugFiles(const DebugFileQuery& query) const;
 
   // Whether the file has been rewritten in place, so that it no longer holds the code that ran.
   bool WasOverwritten() const;
 
  private:
-  uint32_t id_;
   std::string path_;
   std::unique_ptr<ElfFile> elf_;
-  std::shared_ptr<Fd> root_;
-  struct stat when_opened_ {};
+  FileVersion version_;
+  DebugFileOpener opener_;
 };
 
 }  // namespace pmuagent

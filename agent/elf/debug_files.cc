@@ -1,28 +1,21 @@
 #include "agent/elf/debug_files.h"
 
-#include <dlfcn.h>
-#include <fcntl.h>
 #include <lzma.h>
-#include <sys/stat.h>
 
-#include <cstdlib>
 #include <functional>
 #include <vector>
 
-#include <absl/cleanup/cleanup.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
-#include <elfutils/debuginfod.h>
 
 #include "agent/base/byte_reader.h"
 #include "agent/base/files.h"
+#include "agent/elf/debug_file_access.h"
 
 namespace pmuagent {
 namespace {
 
-constexpr off_t kMaxDebugFileBytes = 1'000'000'000;
 constexpr size_t kMaxMiniDebugInfoBytes = 32 << 20;
-constexpr char kDebugFolder[] = "/usr/lib/debug";
 
 std::string BuildIdPath(const std::string& build_id) {
   return absl::StrCat(kDebugFolder, "/.build-id/", build_id.substr(0, 2), "/", build_id.substr(2),
@@ -40,35 +33,15 @@ uint32_t Crc32Of(const Fd& file) {
   return crc;
 }
 
-// Only root and the binary's owner may say what its functions are called.
-std::unique_ptr<ElfFile> Search(const Binary& binary, const std::vector<std::string>& paths,
+std::unique_ptr<ElfFile> Search(const Binary& binary, const DebugFileQuery& query,
                                 const std::function<bool(const ElfFile&)>& belongs) {
-  const Fd our_root(open("/", O_PATH | O_CLOEXEC));
-  const struct stat original = StatusOf(binary.elf()->fd());
-  for (const Fd* root : {binary.root(), &our_root}) {
-    if (root == nullptr) continue;
-    for (const std::string& path : paths) {
-      // Outside its root, a process may only lead us to the folder of installed debug files.
-      if (root == &our_root &&
-          (!absl::StartsWith(path, kDebugFolder) || absl::StrContains(path, "/../"))) {
-        continue;
-      }
-      Fd file = OpenRegularFileInRoot(*root, path);
-      const struct stat status = StatusOf(file);
-      if (!file.valid() || (status.st_uid != 0 && status.st_uid != original.st_uid) ||
-          status.st_size >= kMaxDebugFileBytes ||
-          (status.st_dev == original.st_dev && status.st_ino == original.st_ino)) {
-        continue;
-      }
-      std::unique_ptr<ElfFile> candidate = ElfFile::Open(std::move(file));
-      if (candidate && belongs(*candidate)) return candidate;
-    }
+  if (query.paths.empty() && !query.download) return nullptr;
+  for (Fd& file : binary.OpenDebugFiles(query)) {
+    std::unique_ptr<ElfFile> candidate = ElfFile::Open(std::move(file));
+    if (candidate && belongs(*candidate)) return candidate;
   }
   return nullptr;
 }
-
-// Loaded on request, because it brings an HTTP and a TLS library into every run otherwise.
-void* DebuginfodLibrary() { return dlopen(DEBUGINFOD_SONAME, RTLD_NOW); }
 
 }  // namespace
 
@@ -88,7 +61,7 @@ std::unique_ptr<ElfFile> FindDebugFile(const Binary& binary) {
     paths.push_back(absl::StrCat(folder, ".debug/", name));
     paths.push_back(absl::StrCat(kDebugFolder, folder, name));
   }
-  return Search(binary, paths, [&](const ElfFile& candidate) {
+  return Search(binary, {paths}, [&](const ElfFile& candidate) {
     return elf.build_id().empty() ? Crc32Of(candidate.fd()) == crc
                                   : candidate.build_id() == elf.build_id();
   });
@@ -100,7 +73,7 @@ std::unique_ptr<ElfFile> FindSharedDebugFile(const Binary& binary, const ElfFile
   const std::string path(reader.CString());
   if (reader.remaining() < 2) return nullptr;
   const std::string build_id = absl::BytesToHexString(reader.Bytes(reader.remaining()));
-  return Search(binary, {BuildIdPath(build_id), path},
+  return Search(binary, {{BuildIdPath(build_id), path}},
                 [&](const ElfFile& candidate) { return candidate.build_id() == build_id; });
 }
 
@@ -120,28 +93,10 @@ std::unique_ptr<ElfFile> OpenMiniDebugInfo(const ElfFile& elf) {
   return ElfFile::Open(MemoryFile({buffer.get(), written}));
 }
 
-absl::Status CheckDebuginfod() {
-  if (absl::NullSafeStringView(std::getenv(DEBUGINFOD_URLS_ENV_VAR)).empty()) {
-    return UsageError("--debuginfod has no server to ask; set " DEBUGINFOD_URLS_ENV_VAR);
-  }
-  if (DebuginfodLibrary() == nullptr) {
-    return Failure("--debuginfod needs " DEBUGINFOD_SONAME "; install libdebuginfod1");
-  }
-  return absl::OkStatus();
-}
-
-std::unique_ptr<ElfFile> DownloadDebugFile(const ElfFile& elf) {
-  void* library = DebuginfodLibrary();
-  if (library == nullptr || elf.build_id().empty()) return nullptr;
-#define PMUAGENT_IMPORT(name) reinterpret_cast<decltype(&(name))>(dlsym(library, #name))
-  debuginfod_client* client = PMUAGENT_IMPORT(debuginfod_begin)();
-  if (client == nullptr) return nullptr;
-  const absl::Cleanup end = [&] { PMUAGENT_IMPORT(debuginfod_end)(client); };
-  const auto* hexadecimal = reinterpret_cast<const unsigned char*>(elf.build_id().c_str());
-  std::unique_ptr<ElfFile> file = ElfFile::Open(
-      Fd(PMUAGENT_IMPORT(debuginfod_find_debuginfo)(client, hexadecimal, 0, nullptr)));
-#undef PMUAGENT_IMPORT
-  return file && file->build_id() == elf.build_id() ? std::move(file) : nullptr;
+std::unique_ptr<ElfFile> FindDebugFileOnServers(const Binary& binary) {
+  return Search(binary, {.download = true}, [&](const ElfFile& candidate) {
+    return candidate.build_id() == binary.elf()->build_id();
+  });
 }
 
 }  // namespace pmuagent

@@ -1,3 +1,5 @@
+// Finds the separate file that has a binary's symbols and DWARF. BinaryNamer and RuleCompiler call
+// it, which a recording runs in the sandbox.
 #pragma once
 
 #include <memory>
@@ -20,9 +22,6 @@ std::unique_ptr<ElfFile> FindSharedDebugFile(const Binary& binary, const ElfFile
 std::unique_ptr<ElfFile> OpenMiniDebugInfo(const ElfFile& elf);
 
 // Asks the servers in $DEBUGINFOD_URLS.
-std::unique_ptr<ElfFile> DownloadDebugFile(const ElfFile& elf);
-
-// Why DownloadDebugFile cannot work here, if it cannot.
-absl::Status CheckDebuginfod();
+std::unique_ptr<ElfFile> FindDebugFileOnServers(const Binary& binary);
 
 }  // namespace pmuagent

@@ -1,3 +1,5 @@
+// Reads the headers and sections of an ELF file, which is not trusted. A recording does so only in
+// the sandbox.
 #pragma once
 
 #include <elf.h>

@@ -1,3 +1,4 @@
+// Reads Go's table of functions. The rule compiler and the namer use it, in the sandbox.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,5 @@
+// Reads the entries of an ELF symbol table. The symbols folder and the runtimes use it, in the
+// sandbox.
 #pragma once
 
 #include <cstdint>

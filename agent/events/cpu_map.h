@@ -1,3 +1,4 @@
+// A set of CPUs, which perf calls a cpu map. Planning gives one to each event.
 #pragma once
 
 #include <set>

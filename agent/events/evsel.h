@@ -1,3 +1,5 @@
+// What planning yields: evsels (perf's word for one event with its settings) in groups. The main
+// thread makes a Plan before recording starts, and it does not change afterwards.
 #pragma once
 
 #include <linux/perf_event.h>

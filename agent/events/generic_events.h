@@ -1,3 +1,5 @@
+// The names that perf gives to events on every CPU, such as `cycles`. The resolver and `list` look
+// them up here.
 #pragma once
 
 #include <cstdint>

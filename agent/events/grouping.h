@@ -1,3 +1,4 @@
+// Knows which events the kernel lets share a group. The planner calls it.
 #pragma once
 
 #include <vector>

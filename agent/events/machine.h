@@ -1,3 +1,5 @@
+// Describes the PMUs and CPUs of a host, or of a test's fixture. A command reads it once, and then
+// any thread may use it.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,5 @@
+// Turns the text of --events into groups of evsels, and opens no event. Session, `plan` and
+// `selftest` call it on the main thread.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// One PMU as sysfs describes it: its CPUs, formats, aliases and capabilities. Machine holds them.
 #pragma once
 
 #include <cstdint>

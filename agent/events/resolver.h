@@ -1,3 +1,4 @@
+// Looks up the name of one event. The planner calls it for each that was written.
 #pragma once
 
 #include <string>

@@ -1,3 +1,5 @@
+// An event list as it was written, before any name has been looked up. The parser makes it and the
+// planner reads it.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +9,6 @@
 
 #include "agent/base/status.h"
 
-// An event list as it was written, before any name has been looked up.
 namespace pmuagent {
 
 // A piece of the event list, which an error can point at.

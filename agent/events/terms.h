@@ -1,3 +1,4 @@
+// Turns the terms of `pmu/term=1,.../` into the fields of an evsel. The resolver calls it.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +12,6 @@
 #include "agent/events/machine.h"
 #include "agent/events/syntax.h"
 
-// From the terms between slashes to the fields of an evsel.
 namespace pmuagent {
 
 // An evsel on `pmu` with nothing chosen yet.

@@ -1,3 +1,5 @@
+// Looks up the names that CPU vendors give their events, in libpfm4's tables. The resolver and
+// `list` call it on the main thread.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +9,6 @@
 
 #include "agent/events/machine.h"
 
-// The names that CPU vendors give their events, from libpfm4's tables.
 namespace pmuagent {
 
 struct VendorEncoding {

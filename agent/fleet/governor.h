@@ -1,3 +1,4 @@
+// Keeps the daemon within --max-overhead. The main thread asks it once a second.
 #pragma once
 
 #include <cstdint>

@@ -43,14 +43,17 @@ struct Metrics::Families {
                            "The share of the last window in which an event counted.");
   Counters& cgroup_event =
       Counter("pmuagent_cgroup_event_total", "What a cgroup gained of an event, with --exact.");
-  Counters& books = Counter("pmuagent_books_total", "An event's books, in raw counts.");
-  Gauges& unsampled =
-      Gauge("pmuagent_books_unsampled", "The entry of the books that can also fall.");
+  Counters& books = Counter("pmuagent_books_total", "Where an event's raw counts went.");
+  Gauges& unsampled = Gauge("pmuagent_books_unsampled",
+                            "Raw counts that no sample has covered. This can also fall.");
   Counters& dropped = Counter("pmuagent_books_dropped_total",
                               "The part of unsampled whose overflows the kernel dropped.");
   Counters& samples =
       Counter("pmuagent_samples_total", "Samples, by whether their stack is complete.");
   Counters& windows = Counter("pmuagent_windows_total", "Windows closed.");
+  Counters& postponed =
+      Counter("pmuagent_windows_postponed_total",
+              "Times that a window stayed open because those before it were not yet stored.");
   Gauges& last_window = Gauge("pmuagent_last_window_timestamp_seconds",
                               "When the last window ended, or the daemon began.");
   Gauges& interval = Gauge("pmuagent_window_interval_seconds", "The length of a window.");
@@ -58,7 +61,8 @@ struct Metrics::Families {
       Gauge("pmuagent_sampling_slowdown_ratio",
             "How many times less often than asked it samples, to keep to its budget.");
   Counters& bpf = Counter("pmuagent_bpf_seconds_total", "CPU time in the BPF programs.");
-  Counters& cpu = Counter("process_cpu_seconds_total", "CPU time of the agent's process.");
+  Counters& cpu =
+      Counter("process_cpu_seconds_total", "CPU time of the agent and its parser processes.");
   Gauges& memory =
       Gauge("process_resident_memory_bytes", "Resident memory of the agent's process.");
   Gauges& descriptors = Gauge("process_open_fds", "Open file descriptors.");
@@ -94,10 +98,11 @@ Metrics::Metrics(const FleetSettings& settings, const std::vector<Event>& events
   for (const char* result : {"delivered", "refused", "expired", "unreadable"})
     all.pushed.Add({{"result", result}});
   for (const char* stack : {"complete", "truncated"}) all.samples.Add({{"stack", stack}});
-  for (Counters* counter : {&all.windows, &all.pushed_bytes, &all.push_failures}) counter->Add({});
+  for (Counters* counter : {&all.windows, &all.postponed, &all.pushed_bytes, &all.push_failures})
+    counter->Add({});
   all.last_window.Add({}).SetToCurrentTime();
   all.interval.Add({}).Set(static_cast<double>(settings.interval_ns) / 1e9);
-  SetOverhead(0, 1);
+  SetOverhead({});
 }
 
 Metrics::~Metrics() = default;
@@ -172,7 +177,7 @@ void Metrics::AddWindow(const Profile& window, const WorkloadLabeller& labeller)
   std::array<double, 2> samples{};
   for (const Sample& sample : window.samples) {
     if (read_by_leader.contains(sample.evsel)) continue;
-    samples[window.stacks[sample.stack].complete ? 1 : 0] +=
+    samples[window.stacks[sample.stack].complete() ? 1 : 0] +=
         static_cast<double>(sample.weight.samples);
   }
   families_->samples.Add({{"stack", "truncated"}}).Increment(samples[0]);
@@ -182,10 +187,13 @@ void Metrics::AddWindow(const Profile& window, const WorkloadLabeller& labeller)
   families_->last_window.Add({}).Set(static_cast<double>(window.end_ns) / 1e9);
 }
 
-void Metrics::SetOverhead(uint64_t bpf_ns, uint32_t slowdown) {
-  RaiseTo(families_->bpf.Add({}), static_cast<double>(bpf_ns) / 1e9);
-  families_->slowdown.Add({}).Set(slowdown);
+void Metrics::SetOverhead(const Overhead& overhead) {
+  RaiseTo(families_->bpf.Add({}), static_cast<double>(overhead.bpf_ns) / 1e9);
+  families_->slowdown.Add({}).Set(overhead.slowdown);
+  parsers_ns_ = overhead.parsers_ns;
 }
+
+void Metrics::CountPostponedWindow() { families_->postponed.Add({}).Increment(); }
 
 void Metrics::CountPushedWindow(const char* result) {
   families_->pushed.Add({{"result", result}}).Increment();
@@ -198,7 +206,8 @@ void Metrics::CountPushFailure() { families_->push_failures.Add({}).Increment();
 std::string Metrics::Scrape(const Spool::Usage& spool) {
   const std::lock_guard lock(mutex_);
   Families& all = *families_;
-  RaiseTo(all.cpu.Add({}), static_cast<double>(ReadClockNs(CLOCK_PROCESS_CPUTIME_ID)) / 1e9);
+  RaiseTo(all.cpu.Add({}),
+          static_cast<double>(ReadClockNs(CLOCK_PROCESS_CPUTIME_ID) + parsers_ns_) / 1e9);
   all.memory.Add({}).Set(ResidentBytes());
   all.descriptors.Add({}).Set(static_cast<double>(ListDirectory("/proc/self/fd").size()));
   all.spool_bytes.Add({}).Set(static_cast<double>(spool.bytes));

@@ -1,5 +1,7 @@
+// The daemon's metrics for Prometheus, which docs/metrics.md lists. Any thread may call it.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -15,14 +17,20 @@ class Registry;
 
 namespace pmuagent {
 
-// What the daemon tells Prometheus; docs/metrics.md lists it. Any thread may call it.
+struct Overhead {
+  uint64_t bpf_ns = 0;
+  uint64_t parsers_ns = 0;  // The CPU time of the sandbox's processes.
+  uint32_t slowdown = 1;
+};
+
 class Metrics {
  public:
   Metrics(const FleetSettings& settings, const std::vector<Event>& events);
   ~Metrics();
 
   void AddWindow(const Profile& window, const WorkloadLabeller& labeller);
-  void SetOverhead(uint64_t bpf_ns, uint32_t slowdown);
+  void SetOverhead(const Overhead& overhead);
+  void CountPostponedWindow();
 
   void CountPushedWindow(const char* result);
   void CountPushedBytes(size_t bytes);
@@ -43,6 +51,7 @@ class Metrics {
   std::unique_ptr<Families> families_;
   SeriesLimit cgroups_;
   const bool pushes_;
+  std::atomic<uint64_t> parsers_ns_ = 0;
 };
 
 }  // namespace pmuagent

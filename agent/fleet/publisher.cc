@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "agent/base/log.h"
-#include "agent/formats/pprof_writer.h"
+#include "agent/codecs/pprof_writer.h"
 
 namespace pmuagent {
 
@@ -22,11 +22,6 @@ absl::StatusOr<std::unique_ptr<Publisher>> Publisher::Start(const FleetSettings&
   }
   if (!settings.push.url.empty()) self.pusher_.emplace(settings, *self.spool_, self.metrics_);
   return publisher;
-}
-
-void Publisher::NoteAlive(uint64_t bpf_ns, uint32_t slowdown) {
-  alive_ns_ = MonotonicNs();
-  metrics_.SetOverhead(bpf_ns, slowdown);
 }
 
 // The busiest tasks ask first, in case the series run out.

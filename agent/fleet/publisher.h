@@ -1,3 +1,5 @@
+// Takes each named window of the daemon. The symbolizer's thread calls Publish, and the main thread
+// calls the rest.
 #pragma once
 
 #include <atomic>
@@ -22,7 +24,9 @@ class Publisher {
   absl::Status Publish(Profile window);
 
   // /healthz fails if this is not called for a minute.
-  void NoteAlive(uint64_t bpf_ns, uint32_t slowdown);
+  void NoteAlive() { alive_ns_ = MonotonicNs(); }
+  void NoteOverhead(const Overhead& overhead) { metrics_.SetOverhead(overhead); }
+  void NotePostponedWindow() { metrics_.CountPostponedWindow(); }
 
  private:
   Publisher(const FleetSettings& settings, std::unique_ptr<Spool> spool,

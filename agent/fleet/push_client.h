@@ -1,3 +1,4 @@
+// Speaks HTTP to Pyroscope. Only the pusher's thread uses a client.
 #pragma once
 
 #include <functional>

@@ -8,7 +8,7 @@
 #include <absl/strings/str_join.h>
 
 #include "agent/base/gzip.h"
-#include "agent/formats/pprof_writer.h"
+#include "agent/codecs/pprof_writer.h"
 #include "agent/profile/merge.h"
 #include "agent/profile/names.h"
 
@@ -33,14 +33,14 @@ std::map<LabelSet, std::vector<Sample>> TakeSamplesBySeries(Profile& window) {
   for (const Sample& sample : window.samples) {
     const Task& task = window.tasks[sample.task];
     const Stack& stack = window.stacks[sample.stack];
-    Stack rooted{{frame_called(task.comm.empty() ? kUnnamed : task.comm)}, true};
-    if (!stack.complete) rooted.locations.push_back(frame_called(kTruncated));
+    Stack rooted{{frame_called(task.comm.empty() ? kUnnamed : task.comm)}, PA_WHOLE};
+    if (!stack.complete()) rooted.locations.push_back(frame_called(kTruncated));
     rooted.locations.insert(rooted.locations.end(), stack.locations.begin(), stack.locations.end());
     sums[task.labels][{stacks.Intern(std::move(rooted)), sample.evsel}] += sample.weight;
   }
   for (Event& event : window.events) {
     if (event.scaled_lost != 0)
-      sums[{}][{stacks.Intern({{frame_called(kLost)}, true}), event.id}].value =
+      sums[{}][{stacks.Intern({{frame_called(kLost)}, PA_WHOLE}), event.id}].value =
           std::exchange(event.scaled_lost, 0);
   }
   if (sums.empty()) sums[{}];

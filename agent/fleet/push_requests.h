@@ -1,3 +1,4 @@
+// Splits a window into requests for Pyroscope. The pusher calls it on its own thread.
 #pragma once
 
 #include <string>

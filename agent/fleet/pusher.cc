@@ -7,9 +7,9 @@
 
 #include "agent/base/gzip.h"
 #include "agent/base/log.h"
+#include "agent/codecs/pprof_reader.h"
+#include "agent/codecs/window_name.h"
 #include "agent/fleet/push_requests.h"
-#include "agent/formats/pprof_reader.h"
-#include "agent/formats/window_name.h"
 
 namespace pmuagent {
 namespace {
@@ -79,8 +79,8 @@ void Pusher::Run() {
   }
 }
 
-void Pusher::Settle(const std::string& name, const char* result) {
-  spool_.MarkSettled(name);
+void Pusher::ReadBooks(const std::string& name, const char* result) {
+  spool_.MarkDone(name);
   metrics_.CountPushedWindow(result);
   malloc_trim(0);
 }
@@ -94,20 +94,20 @@ std::optional<PushReply> Pusher::Send(const std::string& name) {
                             "Pyroscope takes none of those"));
   }
   if (has_expired) {
-    Settle(name, "expired");
+    ReadBooks(name, "expired");
     return std::nullopt;
   }
   absl::StatusOr<LoadedProfile> window = LoadWindow(spool_.Read(name));
   if (!window.ok()) {
     LogWarning(absl::StrCat("window ", name, " is not pushed: ", window.status().message()));
-    Settle(name, "unreadable");
+    ReadBooks(name, "unreadable");
     return std::nullopt;
   }
   const std::vector<std::string> requests =
       BuildPushRequests(std::move(window->profile), settings_.labels);
   Progress& progress = progress_[name];
-  for (; progress.requests_settled < requests.size(); ++progress.requests_settled) {
-    const std::string& body = requests[progress.requests_settled];
+  for (; progress.requests_answered < requests.size(); ++progress.requests_answered) {
+    const std::string& body = requests[progress.requests_answered];
     PushReply reply = client_.Post(body);
     if (reply.outcome == PushReply::kTryAgain) return reply;
     if (std::exchange(failures_in_a_row_, 0) != 0) LogInfo("Pyroscope answers again");
@@ -119,7 +119,7 @@ std::optional<PushReply> Pusher::Send(const std::string& name) {
       progress.was_refused = true;
     }
   }
-  Settle(name, progress.was_refused ? "refused" : "delivered");
+  ReadBooks(name, progress.was_refused ? "refused" : "delivered");
   return std::nullopt;
 }
 

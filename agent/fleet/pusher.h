@@ -1,3 +1,5 @@
+// Delivers the spool to Pyroscope, and retries what fails. Publisher starts it and tells it of each
+// new window.
 #pragma once
 
 #include <atomic>
@@ -28,7 +30,7 @@ class Pusher {
  private:
   struct Progress {
     uint32_t failures = 0;
-    size_t requests_settled = 0;
+    size_t requests_answered = 0;
     bool was_refused = false;
   };
 
@@ -36,7 +38,7 @@ class Pusher {
   std::string NextWindow();
   // Returns the answer that has left it unsent, if there was one.
   std::optional<PushReply> Send(const std::string& name);
-  void Settle(const std::string& name, const char* result);
+  void ReadBooks(const std::string& name, const char* result);
   void BackOff(const PushReply& reply);
   bool is_stopping() const { return deadline_ns_ != UINT64_MAX; }
 

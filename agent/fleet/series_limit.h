@@ -1,3 +1,5 @@
+// Keeps the number of series on a server bounded. Publisher and Metrics each have one, which the
+// symbolizer's thread uses.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,5 @@
+// The daemon's settings for its spool, its pushes and its labels. They do not change once it runs,
+// so any thread may read them.
 #pragma once
 
 #include <cstdint>

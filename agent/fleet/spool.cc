@@ -5,12 +5,13 @@
 
 #include <filesystem>
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/strip.h>
 
 #include "agent/base/files.h"
 #include "agent/base/log.h"
-#include "agent/formats/reading.h"
-#include "agent/formats/window_name.h"
+#include "agent/codecs/reading.h"
+#include "agent/codecs/window_name.h"
 
 namespace pmuagent {
 namespace {
@@ -49,6 +50,7 @@ absl::StatusOr<std::unique_ptr<Spool>> Spool::Open(const SpoolSettings& settings
   std::unique_ptr<Spool> spool(new Spool(settings, std::move(folder)));
   spool->Survey();
   spool->ShrinkTo(settings.most_bytes);
+  spool->ShowUsage();
   return spool;
 }
 
@@ -66,6 +68,7 @@ absl::Status Spool::ReplaceIfRemoved() {
   usage_.bytes = 0;
   usage_.removed_unsent += std::exchange(usage_.unsent, 0);
   Survey();
+  ShowUsage();
   return absl::OkStatus();
 }
 
@@ -131,6 +134,7 @@ int Spool::Write(const std::string& name, StringView content, bool is_to_be_sent
 absl::Status Spool::Add(uint64_t start_ns, StringView content, bool is_to_be_sent) {
   const std::string name = WindowFileName(start_ns);
   const std::lock_guard lock(mutex_);
+  const absl::Cleanup show = [this] { ShowUsage(); };
   const auto less_this_window = [&](uint64_t bytes) {
     return bytes - std::min<uint64_t>(bytes, content.size());
   };
@@ -164,18 +168,23 @@ std::optional<std::string> Spool::Read(const std::string& name) const {
   return ReadUpTo(OpenRegularFileInRoot(folder_, name, O_NOFOLLOW), kMaxFileBytes);
 }
 
-void Spool::MarkSettled(const std::string& name) {
+void Spool::MarkDone(const std::string& name) {
   const std::lock_guard lock(mutex_);
   Remove(MarkerOf(name));
   const auto window = windows_.find(name);
   if (window != windows_.end() && std::exchange(window->second.unsent, false)) --usage_.unsent;
+  ShowUsage();
+}
+
+void Spool::ShowUsage() {
+  const std::lock_guard lock(shown_mutex_);
+  shown_usage_ = usage_;
+  shown_usage_.windows = windows_.size();
 }
 
 Spool::Usage Spool::usage() const {
-  const std::lock_guard lock(mutex_);
-  Usage usage = usage_;
-  usage.windows = windows_.size();
-  return usage;
+  const std::lock_guard lock(shown_mutex_);
+  return shown_usage_;
 }
 
 }  // namespace pmuagent

@@ -1,3 +1,5 @@
+// Stores the daemon's windows on disk. The symbolizer's thread adds them, and the pusher's thread
+// reads them back.
 #pragma once
 
 #include <cstdint>
@@ -40,7 +42,8 @@ class Spool {
   // By their names, which sort from the oldest.
   std::vector<std::string> Unsent() const;
   std::optional<std::string> Read(const std::string& name) const;
-  void MarkSettled(const std::string& name);
+  void MarkDone(const std::string& name);
+  // It does not wait for the disk, so that /metrics answers while a write is stalled.
   Usage usage() const;
 
  private:
@@ -53,6 +56,7 @@ class Spool {
   Spool(const SpoolSettings& settings, Fd folder)
       : settings_(settings), folder_(std::move(folder)) {}
   void Survey();
+  void ShowUsage();
   // Removes those that are too old, and the oldest until at most so many bytes are left.
   void ShrinkTo(uint64_t bytes, bool spares_unsent = false);
   // Returns 0 or an errno.
@@ -64,6 +68,8 @@ class Spool {
   mutable std::mutex mutex_;
   std::map<std::string, Window> windows_;
   Usage usage_;
+  mutable std::mutex shown_mutex_;
+  Usage shown_usage_;
 };
 
 }  // namespace pmuagent

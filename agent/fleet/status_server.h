@@ -1,3 +1,4 @@
+// The HTTP server of --listen. Publisher starts it.
 #pragma once
 
 #include <functional>

@@ -1,3 +1,5 @@
+// Works out the service, unit, pod and container of a task. Publisher calls it on the symbolizer's
+// thread.
 #pragma once
 
 #include <map>

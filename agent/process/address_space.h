@@ -1,3 +1,5 @@
+// Remembers which file was mapped at which address, and when. Each Process has one, and only the
+// unwinder's thread uses it.
 #pragma once
 
 #include <cstdint>
@@ -5,7 +7,6 @@
 #include <memory>
 #include <vector>
 
-#include "agent/elf/binary.h"
 #include "agent/process/proc_fs.h"
 
 namespace pmuagent {
@@ -14,7 +15,7 @@ namespace pmuagent {
 struct MappedFile {
   MappedRange range;
   uint64_t mapped_ns = 0;  // 0 if it was found in /proc.
-  uint32_t binary = 0;     // Its id, once it has been opened.
+  uint32_t file_id = 0;    // Once it has been opened.
 
   uint64_t OffsetOf(uint64_t address) const { return address - range.start + range.offset; }
 };

@@ -1,3 +1,5 @@
+// Translates between the ids and the paths of cgroups. Once a recording runs, only the unwinder's
+// thread changes it.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +10,6 @@
 
 namespace pmuagent {
 
-// The cgroup v2 hierarchy.
 class Cgroups {
  public:
   Cgroups();

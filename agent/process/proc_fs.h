@@ -1,3 +1,4 @@
+// Reads what /proc says of a process. A ProcFs never changes, so any thread may use it.
 #pragma once
 
 #include <sys/types.h>

@@ -56,12 +56,6 @@ void ProcessTable::OnLoss(uint64_t time_ns) {
   }
 }
 
-std::vector<MappedRange> ProcessTable::ReadMappings(const Process& process) const {
-  std::optional<std::string> folder = proc_.LiveFolder(process.pid);
-  if (!folder || process.superseded) return {};
-  return ParseExecutableRanges(ReadFile(*folder + "/maps").value_or(""));
-}
-
 // Other threads may outlive the main one, and the record of an exit may be lost or already past.
 void ProcessTable::ForgetBefore(uint64_t time_ns) {
   constexpr uint64_t kBetweenLooksNs = 30 * kNsPerSecond;

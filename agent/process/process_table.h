@@ -1,3 +1,5 @@
+// Remembers the processes of a recording through forks and execs. Only the unwinder's thread uses
+// it.
 #pragma once
 
 #include <cstdint>
@@ -37,10 +39,6 @@ class ProcessTable {
   void OnLoss(uint64_t time_ns);
 
   Process& Find(uint32_t pid, uint64_t time_ns);
-
-  // What /proc shows under the pid now. It is this process's unless records that are read
-  // afterwards supersede it.
-  std::vector<MappedRange> ReadMappings(const Process& process) const;
 
   // No sample from before this time is left to ask.
   void ForgetBefore(uint64_t time_ns);

@@ -1,3 +1,4 @@
+// Adds up a function's counts by address. `report --annotate` calls it.
 #pragma once
 
 #include <cstdint>

@@ -29,7 +29,7 @@ class Finder {
       const Stack& stack = profile.stacks[sample.stack];
       Path path = Labels(profile.tasks[sample.task], sample.cpu);
       const auto labels = static_cast<uint32_t>(path.size());
-      if (!stack.complete) path.push_back(names_.Intern(kTruncated));
+      if (!stack.complete()) path.push_back(names_.Intern(kTruncated));
       for (const uint32_t location : stack.locations)
         path.insert(path.end(), of_location[location].begin(), of_location[location].end());
       CallPaths::Weights& weights = paths_[path];

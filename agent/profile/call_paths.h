@@ -1,3 +1,4 @@
+// Prepares a profile for drawing. Both kinds of flame graph call it.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,5 @@
+// The result of `pmuagent trace`: histograms of each function's calls. The tracing folder fills
+// them in, and render/call_report shows them.
 #pragma once
 
 #include <cstdint>

@@ -146,14 +146,25 @@ std::vector<const Event*> SharedColumns(const Profile& base, const Profile& now)
   return columns;
 }
 
-std::optional<Ratio> SharedRatio(const Event& member, const Profile& base, const Profile& now) {
-  std::optional<Ratio> ratio = RatioFor(member, now.events);
+std::optional<DerivedColumn> SharedDerivedColumn(const Event& member, const Profile& base,
+                                                 const Profile& now) {
+  std::optional<DerivedColumn> ratio = DerivedColumnFor(member, now.events);
   if (!ratio) return std::nullopt;
-  const Event* numerator = FindColumn(base, ratio->numerator);
-  const Event* denominator = FindColumn(base, ratio->denominator);
-  if (numerator == nullptr || denominator == nullptr || numerator->group != denominator->group)
-    return std::nullopt;
+  std::set<uint32_t> groups;
+  for (const EvselId id : ratio->expression.Events()) {
+    const Event* event = FindColumn(base, id);
+    if (event == nullptr) return std::nullopt;
+    groups.insert(event->group);
+  }
+  if (groups.size() > 1) return std::nullopt;
   return ratio;
+}
+
+std::vector<SharedMember> SharedMembers(const Profile& base, const Profile& now) {
+  std::vector<SharedMember> members;
+  for (const Event* event : SharedColumns(base, now))
+    members.push_back({event, SharedDerivedColumn(*event, base, now)});
+  return members;
 }
 
 Change Comparer::OfRate(EvselId id, const Columns& base, const Columns& now) const {
@@ -164,11 +175,15 @@ Change Comparer::OfRate(EvselId id, const Columns& base, const Columns& now) con
       Judge({base[id], base_total_[id], exposure.base}, {now[id], now_total_[id], exposure.now})};
 }
 
-Change Comparer::OfRatio(const Ratio& ratio, const Columns& base, const Columns& now) const {
+Change Comparer::OfRatio(const DerivedColumn& ratio, const Columns& base,
+                         const Columns& now) const {
   Change change{ratio.In(base), ratio.In(now), Verdict::kNoise};
+  const std::optional<Quotient> quotient = ratio.expression.AsQuotient();
+  if (!quotient) return {change.base, change.now, Verdict::kUnknown};
   const auto side = [&](const Columns& row, const Columns& total) {
-    return Side{row[ratio.numerator], total[ratio.numerator],
-                static_cast<double>(row[ratio.denominator].value), row[ratio.denominator].samples};
+    return Side{row[quotient->numerator], total[quotient->numerator],
+                static_cast<double>(row[quotient->denominator].value),
+                row[quotient->denominator].samples};
   };
   if (change.base && change.now)
     change.verdict = Judge(side(base, base_total_), side(now, now_total_));

@@ -1,3 +1,5 @@
+// Works out how a profile differs from a base, per second, and tells sampling noise from change.
+// The outputs of `report --base` call it.
 #pragma once
 
 #include <optional>
@@ -5,10 +7,9 @@
 #include <vector>
 
 #include "agent/base/status.h"
+#include "agent/profile/derived_columns.h"
 #include "agent/profile/histogram.h"
-#include "agent/profile/ratios.h"
 
-// How a profile differs from a base: per second, and with sampling noise told from change.
 namespace pmuagent {
 
 inline constexpr double kNoiseDeviations = 3;
@@ -27,7 +28,14 @@ Exposure ExposureOf(const Profile& base, const Profile& now, EvselId id);
 
 // The events, and the ratios between them, that both profiles have.
 std::vector<const Event*> SharedColumns(const Profile& base, const Profile& now);
-std::optional<Ratio> SharedRatio(const Event& member, const Profile& base, const Profile& now);
+std::optional<DerivedColumn> SharedDerivedColumn(const Event& member, const Profile& base,
+                                                 const Profile& now);
+
+struct SharedMember {
+  const Event* event;
+  std::optional<DerivedColumn> ratio;
+};
+std::vector<SharedMember> SharedMembers(const Profile& base, const Profile& now);
 
 enum class Verdict { kChange, kNoise, kUnknown };  // The last, if samples were not counted.
 
@@ -47,7 +55,7 @@ class Comparer {
         now_total_(std::move(now_total)) {}
 
   Change OfRate(EvselId id, const Columns& base, const Columns& now) const;
-  Change OfRatio(const Ratio& ratio, const Columns& base, const Columns& now) const;
+  Change OfRatio(const DerivedColumn& ratio, const Columns& base, const Columns& now) const;
 
  private:
   const Profile& base_;

@@ -74,7 +74,7 @@ std::vector<bool> SampleFilter::StacksInFocus(const Profile& profile) const {
   const bool cut_matches = matches(kTruncated);
   for (size_t index = 0; index < stacks.size(); ++index) {
     const Stack& stack = profile.stacks[index];
-    stacks[index] = (!stack.complete && cut_matches) ||
+    stacks[index] = (!stack.complete() && cut_matches) ||
                     std::any_of(stack.locations.begin(), stack.locations.end(),
                                 [&](uint32_t location) { return locations[location]; });
   }

@@ -1,3 +1,4 @@
+// Applies the filters of `report` to a profile. report/loader calls it for each file.
 #pragma once
 
 #include <cstdint>

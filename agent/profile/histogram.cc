@@ -71,7 +71,7 @@ class Builder {
         break;
       codes.push_back(code_of_location_[location]);
     }
-    if (codes.empty()) codes.push_back(NoCode(stack.complete ? kNoFrames : kTruncated));
+    if (codes.empty()) codes.push_back(NoCode(stack.complete() ? kNoFrames : kTruncated));
     rows_[{context, codes.back()}].self.Add(sample.evsel, sample.weight);
     std::sort(codes.begin(), codes.end());
     codes.erase(std::unique(codes.begin(), codes.end()), codes.end());

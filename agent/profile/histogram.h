@@ -1,3 +1,5 @@
+// Adds up a profile into rows by the keys of --sort, with a column for each event. The text report
+// and the comparison call it.
 #pragma once
 
 #include <map>

@@ -135,13 +135,13 @@ Merger::Ids Merger::AddEvents(const Profile& part) {
     entry->second.first_groups.insert(first);
     if (event.IsColumn()) groups[sum.id] = event.group;
   }
-  // Company 0 is that of events which have had no stacks yet.
-  Interner<std::pair<uint32_t, int64_t>> companies;
-  companies.Intern({0, -1});
+  // History 0 is that of events which have had no stacks yet.
+  Interner<std::pair<uint32_t, int64_t>> group_histories;
+  group_histories.Intern({0, -1});
   for (auto& [identity, merged] : events_) {
     const auto group = groups.find(merged.event.id);
-    merged.company =
-        companies.Intern({merged.company, group == groups.end() ? -1 : int64_t{group->second}});
+    merged.group_history = group_histories.Intern(
+        {merged.group_history, group == groups.end() ? -1 : int64_t{group->second}});
   }
   return ids;
 }
@@ -165,7 +165,9 @@ void Merger::AddSamples(const Profile& part, const Ids& ids) {
     });
     const uint32_t task =
         tasks.Get(sample.task, [&] { return tasks_.Intern(part.tasks[sample.task]); });
-    weights_[{task, stack, sample.cpu, ids.at(sample.evsel)}] += sample.weight;
+    const uint32_t context =
+        sample.context == kNoContext ? kNoContext : contexts_.Intern(part.contexts[sample.context]);
+    weights_[{task, stack, sample.cpu, ids.at(sample.evsel), context}] += sample.weight;
   }
 }
 
@@ -176,7 +178,7 @@ void Merger::NumberGroups() {
   for (auto& [identity, merged] : events_) by_id.push_back(&merged);
   std::sort(by_id.begin(), by_id.end(),
             [](const MergedEvent* a, const MergedEvent* b) { return a->event.id < b->event.id; });
-  std::map<uint32_t, uint32_t> group_of_company;
+  std::map<uint32_t, uint32_t> group_of_history;
   std::map<EvselId, const Event*> numbered;
   std::set<uint32_t> taken;
   std::vector<std::string> parted;
@@ -184,7 +186,7 @@ void Merger::NumberGroups() {
     Event& event = merged->event;
     if (!event.IsColumn()) continue;
     const uint32_t free = taken.contains(event.group) ? *taken.rbegin() + 1 : event.group;
-    event.group = group_of_company.try_emplace(merged->company, free).first->second;
+    event.group = group_of_history.try_emplace(merged->group_history, free).first->second;
     taken.insert(event.group);
     numbered[event.id] = &event;
     if (std::any_of(merged->first_groups.begin(), merged->first_groups.end(), [&](EvselId first) {
@@ -214,10 +216,11 @@ Profile Merger::Finish() && {
   merged_.locations = std::move(locations_).TakeAll();
   merged_.stacks = std::move(stacks_).TakeAll();
   merged_.tasks = std::move(tasks_).TakeAll();
+  merged_.contexts = std::move(contexts_).TakeAll();
   merged_.samples.reserve(weights_.size());
   for (const auto& [key, weight] : weights_) {
-    const auto& [task, stack, cpu, evsel] = key;
-    merged_.samples.push_back({task, stack, cpu, evsel, weight});
+    const auto& [task, stack, cpu, evsel, context] = key;
+    merged_.samples.push_back({task, stack, cpu, evsel, weight, context});
   }
   if (exact_parts_ == merged_.parts) {
     merged_.exact.emplace();

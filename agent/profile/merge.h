@@ -1,3 +1,5 @@
+// Merges profiles by the names of their events and frames. report/loader calls it on the main
+// thread.
 #pragma once
 
 #include <map>
@@ -28,7 +30,7 @@ class Merger {
   struct MergedEvent {
     Event event;
     // Equal for events that were in one group in every part, and so can be divided by each other.
-    uint32_t company = 0;
+    uint32_t group_history = 0;
     std::set<uint32_t> first_groups;  // Those that it has been in, by the id of their first member.
   };
 
@@ -46,9 +48,10 @@ class Merger {
   Interner<Location> locations_;
   Interner<Stack> stacks_;
   Interner<Task> tasks_;
+  Interner<SampleContext> contexts_;
   size_t exact_parts_ = 0;
   absl::flat_hash_map<std::pair<Task, EvselId>, uint64_t> exact_;
-  absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint32_t, EvselId>, Weight> weights_;
+  absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint32_t, EvselId, uint32_t>, Weight> weights_;
 };
 
 }  // namespace pmuagent

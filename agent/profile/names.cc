@@ -5,6 +5,7 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 
+#include "agent/base/clone_suffixes.h"
 #include "agent/base/text.h"
 
 namespace pmuagent {
@@ -36,7 +37,7 @@ std::string SourceLineName(const Profile& profile, const Location& location) {
 
 std::string WithoutCloneSuffix(const Call& call) {
   static const RE2 suffix(
-      R"(( \[clone [^\]]*\]|\.cold(\.\d+)?|\.(constprop|isra|part|lto_priv|llvm|__uniq)\.\d+)+$)");
+      absl::StrCat(R"(( \[clone [^\]]*\]|)", kWholeCopySuffix, "|", kSplitPartSuffix, ")+$"));
   std::string name = call.function;
   if (!call.file.ends_with(".go")) RE2::Replace(&name, suffix, "");
   return name;
@@ -65,7 +66,7 @@ FrameNames::FrameNames(const Profile& profile, bool with_inlined_calls, Namer na
 
 std::vector<StringView> FrameNames::Of(const Stack& stack) const {
   std::vector<StringView> names;
-  if (!stack.complete) names.emplace_back(kTruncated);
+  if (!stack.complete()) names.emplace_back(kTruncated);
   for (const uint32_t location : stack.locations) {
     names.insert(names.end(), by_location_[location].begin(), by_location_[location].end());
   }

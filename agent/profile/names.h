@@ -1,3 +1,4 @@
+// What the parts of a profile are called. Every output uses these, so that they all agree.
 #pragma once
 
 #include <string>
@@ -6,7 +7,6 @@
 #include "agent/base/status.h"
 #include "agent/profile/profile.h"
 
-// What the parts of a profile are called in every output.
 namespace pmuagent {
 
 inline constexpr char kTruncated[] = "[truncated]";

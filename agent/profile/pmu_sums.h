@@ -1,3 +1,5 @@
+// Adds up an event over the kinds of core of a hybrid CPU. cli/outputs calls it before it draws a
+// flame graph.
 #pragma once
 
 #include "agent/profile/profile.h"

@@ -19,7 +19,7 @@ bool IsSameFunction(const Location& a, const Location& b) {
 void PlacePreciseLeaf(Profile& profile, uint32_t precise, Stack& stack) {
   std::vector<uint32_t>& locations = stack.locations;
   const auto is_interpreted = [&](size_t index) {
-    return profile.modules[profile.locations[locations[index]].module].path == kInterpretedModule;
+    return profile.modules[profile.locations[locations[index]].module].is_interpreted;
   };
   size_t calls = 0;
   for (size_t index = locations.size(); index-- > 0 && calls <= kMostCallsInSkid;) {

@@ -1,3 +1,5 @@
+// The one in-memory form of a profile. The symbolizer and the codecs' readers make one, and every
+// report and writer starts from it. Its texts are printable, and values are found by evsel id.
 #pragma once
 
 #include <cstdint>
@@ -10,11 +12,12 @@
 #include "agent/base/interner.h"
 #include "agent/events/evsel.h"
 #include "agent/events/pmu.h"
+#include "pmuagent/cut_reasons.h"
 
-// The one in-memory form of a profile. Its texts are printable, and values are found by evsel id.
 namespace pmuagent {
 
-// In raw counts. `total` is the counters' own, and the rest are each measured apart from it.
+// Where all of an event's counts went, before they are scaled up. `total` is what the counters
+// read. The other entries are measured separately, so that their sum is a check.
 struct Books {
   uint64_t total = 0;
   uint64_t attributed = 0;
@@ -84,11 +87,10 @@ struct Event {
 struct Module {
   std::string path;
   std::string build_id;
+  bool is_interpreted = false;  // Its frames are an interpreter's. This is not stored.
 
   PMUAGENT_KEY(Module, path, build_id)
 };
-
-inline constexpr char kInterpretedModule[] = "[python]";
 
 struct Call {
   std::string function;  // Empty if it is not known.
@@ -110,9 +112,12 @@ struct Location {
 
 struct Stack {
   std::vector<uint32_t> locations;  // From the root to the leaf.
-  bool complete = false;
+  pa_cut_reason cut = PA_CUT_UNKNOWN;
 
-  PMUAGENT_KEY(Stack, locations, complete)
+  // Whether it reaches its thread's first frame.
+  bool complete() const { return cut == PA_WHOLE; }
+
+  PMUAGENT_KEY(Stack, locations, cut)
 };
 
 struct Task {
@@ -139,12 +144,23 @@ struct Weight {
 
 inline constexpr uint32_t kUnknownCpu = UINT32_MAX;
 
+// What a source knows of one sample beyond its task and stack. Samples that are added up have none.
+struct SampleContext {
+  uint64_t time_ns = 0;  // On the wall clock; 0 if it is not known.
+  std::map<std::string, std::string> attributes;
+
+  PMUAGENT_KEY(SampleContext, time_ns, attributes)
+};
+
+inline constexpr uint32_t kNoContext = UINT32_MAX;
+
 struct Sample {
   uint32_t task = 0;
   uint32_t stack = 0;
   uint32_t cpu = 0;
   EvselId evsel = 0;
   Weight weight;
+  uint32_t context = kNoContext;
 };
 
 // All that a process gained of an event while it was in one cgroup.
@@ -165,6 +181,7 @@ struct AgentCounts {
   uint64_t side_band_losses = 0;
   uint64_t context_switches_missed = 0;
   uint64_t sample_rate_limit_drops = 0;
+  uint64_t reads_given_up = 0;
 };
 // Under their names in JSON and in stored profiles.
 inline constexpr std::pair<const char*, uint64_t AgentCounts::*> kAgentCounts[] = {
@@ -177,7 +194,8 @@ inline constexpr std::pair<const char*, uint64_t AgentCounts::*> kAgentCounts[] 
     {"rule_chunks_loaded", &AgentCounts::rule_chunks_loaded},
     {"side_band_losses", &AgentCounts::side_band_losses},
     {"context_switches_missed", &AgentCounts::context_switches_missed},
-    {"sample_rate_limit_drops", &AgentCounts::sample_rate_limit_drops}};
+    {"sample_rate_limit_drops", &AgentCounts::sample_rate_limit_drops},
+    {"reads_given_up", &AgentCounts::reads_given_up}};
 
 struct HostPmu {
   std::string name;
@@ -209,6 +227,7 @@ struct Profile {
   std::vector<Location> locations;
   std::vector<Stack> stacks;
   std::vector<Task> tasks;
+  std::vector<SampleContext> contexts;
   std::vector<Sample> samples;
   std::optional<std::vector<ExactCount>> exact;
 

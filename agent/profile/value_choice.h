@@ -1,3 +1,4 @@
+// Resolves --value against a profile's events. The commands call it before they write an output.
 #pragma once
 
 #include <string>

@@ -7,10 +7,10 @@
 
 #include "agent/base/files.h"
 #include "agent/base/text.h"
-#include "agent/formats/numbers.h"
-#include "agent/formats/table.h"
 #include "agent/profile/address_histogram.h"
-#include "agent/profile/ratios.h"
+#include "agent/profile/derived_columns.h"
+#include "agent/render/numbers.h"
+#include "agent/render/table.h"
 #include "agent/report/disassembler.h"
 #include "agent/report/local_binaries.h"
 #include "agent/report/source_files.h"
@@ -60,7 +60,7 @@ std::vector<Instruction> InstructionsAround(const Binary& binary, const std::set
   for (const uint64_t offset : offsets) {
     const std::optional<uint64_t> address = elf.AddressOfOffset(offset);
     if (!address || *address < covered || ++functions > kMaxFunctions) continue;
-    std::optional<Extent> extent = FunctionAround(binary, *address, naming);
+    std::optional<Extent> extent = BinaryNamer(binary, naming).FunctionAround(*address);
     if (!extent) extent = ExtentFromCfi(elf, *address);
     if (!extent) continue;
     covered = std::min(extent->second, extent->first + kMaxFunctionBytes);
@@ -179,7 +179,7 @@ class Annotator {
       const size_t first = table.column_count();
       table.AddColumn("self", Table::kRight);
       if (!histogram_.in_callees.empty()) table.AddColumn("callees", Table::kRight);
-      if (const auto ratio = RatioFor(*event, profile_.events))
+      if (const auto ratio = DerivedColumnFor(*event, profile_.events))
         table.AddColumn(ratio->name, Table::kRight);
       spans.push_back({event->name, first, table.column_count() - first});
     }
@@ -201,7 +201,7 @@ class Annotator {
       };
       add_share(counts.self);
       if (!histogram_.in_callees.empty()) add_share(counts.in_callees);
-      if (const auto ratio = RatioFor(*event, profile_.events)) {
+      if (const auto ratio = DerivedColumnFor(*event, profile_.events)) {
         const std::optional<double> value = ratio->In(counts.self);
         cells.push_back(!value || *value == 0
                             ? ""

@@ -1,8 +1,9 @@
+// Draws the listing of `report --annotate`, which calls it on the main thread.
 #pragma once
 
 #include <string>
 
-#include "agent/formats/view.h"
+#include "agent/profile/view.h"
 #include "agent/symbols/binary_names.h"
 
 namespace pmuagent {

@@ -1,3 +1,4 @@
+// Disassembles a function with Capstone. The annotation calls it.
 #pragma once
 
 #include <cstdint>

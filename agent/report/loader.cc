@@ -15,12 +15,12 @@
 #include "agent/base/files.h"
 #include "agent/base/gzip.h"
 #include "agent/base/text.h"
-#include "agent/formats/folded_reader.h"
-#include "agent/formats/pprof_reader.h"
-#include "agent/formats/window_name.h"
+#include "agent/codecs/folded_reader.h"
+#include "agent/codecs/gperftools_reader.h"
+#include "agent/codecs/pprof_reader.h"
+#include "agent/codecs/window_name.h"
 #include "agent/profile/merge.h"
 #include "agent/profile/names.h"
-#include "agent/report/gperftools_reader.h"
 #include "agent/report/local_binaries.h"
 
 namespace pmuagent {

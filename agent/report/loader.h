@@ -1,3 +1,4 @@
+// Finds, reads, filters and merges stored profiles. `report` calls it on the main thread.
 #pragma once
 
 #include <sys/types.h>
@@ -6,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/formats/reading.h"
+#include "agent/codecs/reading.h"
 #include "agent/profile/filter.h"
 #include "agent/symbols/binary_names.h"
 

@@ -16,7 +16,7 @@ std::optional<Binary> OpenIfSameBuild(const std::string& path, const Module& mod
   const bool same = module.build_id.empty() ? inode != 0 && StatusOf(elf->fd()).st_ino == inode
                                             : elf->build_id() == module.build_id;
   if (!same) return std::nullopt;
-  return Binary(0, path, std::move(elf), nullptr);
+  return Binary(path, std::move(elf));
 }
 
 std::vector<Call> PrintableCalls(const CodeName& name) {

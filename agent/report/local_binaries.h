@@ -1,14 +1,15 @@
+// Finds the files on this machine that a stored profile was taken of, by their build ids. The
+// loader and the annotation call it.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <string>
 
+#include "agent/codecs/reading.h"
 #include "agent/elf/binary.h"
-#include "agent/formats/reading.h"
 #include "agent/symbols/binary_names.h"
 
-// The files on this machine that a stored profile's modules provably are.
 namespace pmuagent {
 
 // The file at `path`, if it has the module's build id; or, where that is empty, that inode.

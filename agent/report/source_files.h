@@ -1,3 +1,4 @@
+// Finds the source code for a listing. The annotation calls it.
 #pragma once
 
 #include <sys/stat.h>

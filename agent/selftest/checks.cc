@@ -10,8 +10,8 @@
 #include <absl/strings/str_join.h>
 
 #include "agent/base/files.h"
-#include "agent/collect/perf_event.h"
-#include "agent/collect/sampler.h"
+#include "agent/kernel/bpf_object.h"
+#include "agent/perf/perf_event.h"
 #include "agent/process/proc_fs.h"
 
 namespace pmuagent::selftest {
@@ -21,7 +21,7 @@ using Result = absl::StatusOr<Verdict>;
 
 constexpr Sampling kUsualRate{.frequency = 499};
 
-double Quotient(double part, double whole) { return whole == 0 ? 0 : part / whole; }
+double Divide(double part, double whole) { return whole == 0 ? 0 : part / whole; }
 std::string Percent(double share) { return absl::StrFormat("%.1f%%", 100 * share); }
 
 Verdict ShareNear(double got, double expected, double points, StringView of_what) {
@@ -42,14 +42,14 @@ Result ProgramsLoad(const Place& /*place*/) {
     options.frame_pointers_only = !with_everything;
     if (with_everything)
       options.target = {.pids = {1}, .tids = {1}, .comm = "*", .cgroup = "/", .command = true};
-    const SamplerNeeds needs{.settings = {.evsel_count = 2,
-                                          .counts_exactly = on,
-                                          .carries_counts = on,
-                                          .follows_waits = on,
-                                          .traced_function_count = on,
-                                          .call_member_count = on * PA_MAX_CALL_MEMBERS},
-                             .every_program = true};
-    RETURN_IF_ERROR(Sampler::Load(options, needs).status());
+    const BpfNeeds needs{.settings = {.evsel_count = 2,
+                                      .counts_exactly = on,
+                                      .carries_counts = on,
+                                      .follows_waits = on,
+                                      .traced_function_count = on,
+                                      .call_member_count = on * PA_MAX_CALL_MEMBERS},
+                         .every_program = true};
+    RETURN_IF_ERROR(BpfObject::Load(options, needs).status());
   }
   return Verdict{true, "the kernel accepts every BPF program", "it does"};
 }
@@ -57,8 +57,8 @@ Result ProgramsLoad(const Place& /*place*/) {
 Verdict SharesOfTime(const Trial& trial) {
   const Event& event = trial.events().front();
   const auto& cpu_ns = trial.truth().cpu_ns;
-  return ShareNear(Quotient(trial.In(event, "selftest_shorter"), trial.All(event)),
-                   Quotient(cpu_ns[0], cpu_ns[0] + cpu_ns[1]), 5, "in the shorter of two loops");
+  return ShareNear(Divide(trial.In(event, "selftest_shorter"), trial.All(event)),
+                   Divide(cpu_ns[0], cpu_ns[0] + cpu_ns[1]), 5, "in the shorter of two loops");
 }
 
 Result ClockShares(const Place& place) {
@@ -77,20 +77,20 @@ Result PageFaultCount(const Place& place) {
 Result WholeStacks(const Place& place, const std::string& event) {
   ASSIGN_OR_RETURN(const Trial trial, Trial::Run(place, event, kUsualRate, DeepStack));
   const double whole = trial.Sum(trial.events().front(), [&](const Stack& stack) {
-    return stack.complete && trial.FramesOf("selftest_descend", stack) == kDepth;
+    return stack.complete() && trial.FramesOf("selftest_descend", stack) == kDepth;
   });
   // With page table isolation, a few samples come where a system call's caller cannot be known.
   const Event& sampled = trial.events().front();
   const double unknowable =
-      Quotient(trial.profile().agent.samples_cut_in_kernel_entry, sampled.samples);
-  return ShareAtLeast(Quotient(whole, trial.All(sampled)), 0.97 - std::min(unknowable, 0.25),
+      Divide(trial.profile().agent.samples_cut_in_kernel_entry, sampled.samples);
+  return ShareAtLeast(Divide(whole, trial.All(sampled)), 0.97 - std::min(unknowable, 0.25),
                       absl::StrCat("on whole stacks with all ", kDepth, " calls"));
 }
 
 // `truth` is what the workload knows itself to have counted.
 Verdict BooksOf(const Trial& trial, double truth) {
   const Books& books = trial.events().front().books;
-  const double share = Quotient(books.attributed, truth);
+  const double share = Divide(books.attributed, truth);
   const bool adds_up = books.Balance() && trial.All(trial.events().front()) >= books.attributed;
   return {adds_up && books.lost == 0 && std::abs(share - 1) <= 0.1,
           absl::StrFormat("the parts add up to the total, none is lost, and %.4g is attributed, "
@@ -155,8 +155,8 @@ Result InstructionShares(const Place& place) {
                    Trial::Run(place, "{instructions,cycles}:u", kUsualRate, UnequalLoops));
   const Event& event = trial.events().front();
   const auto& turns = trial.truth().turns;
-  return ShareNear(Quotient(trial.In(event, "selftest_shorter"), trial.All(event)),
-                   Quotient(turns[0], turns[0] + turns[1]), 4, "in the shorter of two loops");
+  return ShareNear(Divide(trial.In(event, "selftest_shorter"), trial.All(event)),
+                   Divide(turns[0], turns[0] + turns[1]), 4, "in the shorter of two loops");
 }
 
 Result PmuBooks(const Place& place) {
@@ -169,7 +169,7 @@ Result MissesLandOn(const Place& place, const std::string& event, Workload workl
                     const std::string& function) {
   ASSIGN_OR_RETURN(const Trial trial, Trial::Run(place, event + ":u", kUsualRate, workload));
   const Event& misses = trial.events().front();
-  return ShareAtLeast(Quotient(trial.In(misses, function), trial.All(misses)), 0.9,
+  return ShareAtLeast(Divide(trial.In(misses, function), trial.All(misses)), 0.9,
                       absl::StrCat("in ", function, ", which takes half of the time"));
 }
 
@@ -181,9 +181,8 @@ Result BurstShares(const Place& place) {
   RETURN_IF_ERROR(trial.status());
   const Event& event = trial->events().front();
   const auto& turns = trial->truth().turns;
-  const double calm = trial->In(event, "selftest_calm");
-  return ShareNear(Quotient(calm, calm + trial->In(event, "selftest_longer")),
-                   Quotient(turns[0], turns[0] + turns[1]), 4,
+  return ShareNear(Divide(trial->In(event, "selftest_calm"), trial->All(event)),
+                   Divide(turns[0], turns[0] + turns[1]), 4,
                    "in the function that runs between bursts");
 }
 
@@ -216,7 +215,7 @@ Result PreciseShares(const Place& place) {
   const Event& event = trial.events().front();
   if (event.precise_ip == 0) return absl::UnavailableError("this PMU has no precise sampling");
   Verdict verdict = SharesOfTime(trial);
-  const double whole = Quotient(trial.Sum(event, std::mem_fn(&Stack::complete)), trial.All(event));
+  const double whole = Divide(trial.Sum(event, std::mem_fn(&Stack::complete)), trial.All(event));
   verdict.passed &= whole >= 0.97;
   verdict.expected += ", and 97% on whole stacks";
   absl::StrAppend(&verdict.got, ", and ", Percent(whole), ", at precision ", event.precise_ip);
@@ -244,7 +243,7 @@ Result PreciseLeaf(const Place& place) {
         stack.locations.empty() ? 0 : trial.profile().locations[stack.locations.back()].address;
     return leaf >= start && leaf < end;
   });
-  return ShareAtLeast(Quotient(on_branch, trial.All(event)), 0.9,
+  return ShareAtLeast(Divide(on_branch, trial.All(event)), 0.9,
                       "on the one branch of a loop of 64 instructions");
 }
 
@@ -253,7 +252,7 @@ constexpr Check kChecks[] = {
     {"clock-shares", false, ClockShares},
     {"page-faults", false, PageFaultCount},
     {"stacks", false, [](const Place& place) { return WholeStacks(place, "cpu-clock"); }},
-    {"books", false, ClockBooks},
+    {"totals", false, ClockBooks},
     {"sample-cost", false, [](const Place& place) { return SampleCost(place, "cpu-clock"); }},
     {"instruction-count", true, InstructionCount},
     {"instruction-shares", true, InstructionShares},
@@ -270,7 +269,7 @@ constexpr Check kChecks[] = {
     {"precise-shares", true, PreciseShares},
     {"precise-leaf", true, PreciseLeaf},
     {"nmi-stacks", true, [](const Place& place) { return WholeStacks(place, "cycles"); }},
-    {"pmu-books", true, PmuBooks},
+    {"pmu-totals", true, PmuBooks},
     {"nmi-cost", true, [](const Place& place) { return SampleCost(place, "cycles"); }},
 };
 

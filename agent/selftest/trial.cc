@@ -12,9 +12,11 @@
 
 #include "agent/base/files.h"
 #include "agent/base/shared_memory.h"
-#include "agent/collect/perf_event.h"
-#include "agent/collect/recorder.h"
 #include "agent/events/planner.h"
+#include "agent/perf/perf_event.h"
+#include "agent/record/bpf_source.h"
+#include "agent/record/recorder.h"
+#include "agent/symbolize/profile_builder.h"
 
 namespace pmuagent::selftest {
 namespace {
@@ -42,9 +44,9 @@ absl::Status CheckSampled(const Place& place, const Plan& plan, const RecordOpti
   ASSIGN_OR_RETURN(Plan with_clock, PlanOn(place, "cpu-clock"));
   with_clock.groups[0].members[0].id = kMaxEvsels;
   with_clock.groups.insert(with_clock.groups.begin(), plan.groups.begin(), plan.groups.end());
-  ASSIGN_OR_RETURN(const Agreement agreement,
+  ASSIGN_OR_RETURN(const AcceptedPlan accepted,
                    Negotiate(place.machine, with_clock, options, KernelProbe(options.sampling)));
-  for (const Event& event : agreement.events) {
+  for (const Event& event : accepted.events) {
     if (event.status == EventStatus::kOk && event.has_stacks) continue;
     return absl::UnavailableError(absl::StrCat(event.requested, " cannot be sampled here",
                                                event.reason.empty() ? "" : ": ", event.reason));
@@ -104,18 +106,23 @@ absl::StatusOr<Trial> Trial::Run(const Place& place, const std::string& events,
   };
 
   options.target.pids = {static_cast<uint32_t>(child)};
-  ASSIGN_OR_RETURN(const std::unique_ptr<Recorder> recorder,
-                   Recorder::Open(place.machine, plan, options));
-  recorder->Preload("/proc/self/exe");
-  RETURN_IF_ERROR(recorder->Start());
+  ASSIGN_OR_RETURN(ProcFs proc, ProcFs::OfThisNamespace());
+  RecordedHost host{place.machine, std::move(proc)};
+  ASSIGN_OR_RETURN(const std::unique_ptr<Sandbox> sandbox, Sandbox::Start());
+  ASSIGN_OR_RETURN(const std::unique_ptr<BpfSource> source,
+                   BpfSource::Open(host, plan, options, *sandbox));
+  Recorder recorder(host, *source, *sandbox, options, source->events().size());
+  recorder.Preload({"/proc/self/exe"});
+  RETURN_IF_ERROR(recorder.Start());
   send(channel.get(), "", 1, MSG_NOSIGNAL);
   constexpr uint64_t kLongestRunNs = 60 * kNsPerSecond;
-  RETURN_IF_ERROR(recorder->Run(MonotonicNs() + kLongestRunNs, {channel.get()}));
-  RETURN_IF_ERROR(recorder->Stop());
+  RETURN_IF_ERROR(recorder.Run(MonotonicNs() + kLongestRunNs, {channel.get()}));
+  ASSIGN_OR_RETURN(const RawWindow window, recorder.Finish());
   if (truth.all_cpu_ns == 0)
     return Failure("the workload did not finish; try again when CPU ", place.cpu, " is less busy");
   Trial trial;
-  trial.profile_ = recorder->Finish();
+  FileNamer namer(*sandbox, options.naming, false);
+  trial.profile_ = BuildProfile(window, namer);
   trial.truth_ = std::make_unique<Truth>(truth);
   return trial;
 }

@@ -9,8 +9,8 @@
 
 #include "agent/base/fd.h"
 #include "agent/base/status.h"
-#include "agent/collect/options.h"
 #include "agent/events/machine.h"
+#include "agent/perf/options.h"
 #include "agent/profile/profile.h"
 #include "agent/selftest/workloads.h"
 

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
+#include "agent/base/isolated.h"
+#include "agent/base/wire.h"
 #include "agent/elf/debug_files.h"
 #include "agent/symbols/demangle.h"
 #include "agent/symbols/dwarf_lines.h"
 #include "agent/symbols/go_names.h"
 #include "agent/symbols/plt_names.h"
-#include "agent/symbols/symbol_table.h"
 
 namespace pmuagent {
 namespace {
@@ -16,73 +17,113 @@ bool HasDwarf(const ElfFile* elf) {
   return elf != nullptr && elf->FindSection(".debug_info") != nullptr;
 }
 
-std::unique_ptr<ElfFile> BestDebugFile(const Binary& binary, const NamingOptions& options) {
-  const ElfFile& elf = *binary.elf();
-  std::unique_ptr<ElfFile> debug_file = HasDwarf(&elf) ? nullptr : FindDebugFile(binary);
-  if (!debug_file && !HasDwarf(&elf) && options.debuginfod) debug_file = DownloadDebugFile(elf);
-  return debug_file ? std::move(debug_file) : OpenMiniDebugInfo(elf);
-}
-
-SymbolTable SymbolsOf(const ElfFile& elf, const ElfFile* debug_file) {
-  return SymbolTable(debug_file != nullptr ? std::vector{&elf, debug_file} : std::vector{&elf});
-}
-
-// `addresses` are sorted.
-std::vector<CodeName> NameAddresses(const Binary& binary, const std::vector<uint64_t>& addresses,
-                                    const NamingOptions& options) {
-  const ElfFile& elf = *binary.elf();
-  const std::unique_ptr<ElfFile> debug_file = BestDebugFile(binary, options);
-
-  std::vector<CodeName> names(addresses.size());
-  const ElfFile* dwarf = HasDwarf(&elf) ? &elf : debug_file.get();
-  if (options.source_lines && HasDwarf(dwarf)) {
-    names = ReadDwarfLines(*dwarf, FindSharedDebugFile(binary, *dwarf).get(), addresses);
-  }
-
-  const std::vector<std::string> symbols = SymbolsOf(elf, debug_file.get()).Find(addresses);
-  PltNames stubs(elf);
-  for (size_t index = 0; index < addresses.size(); ++index) {
-    const std::string target = stubs.TargetOf(addresses[index]);
-    std::string function = target.empty() ? symbols[index] : Demangle(target) + "@plt";
-    if (function.empty()) continue;
-    if (names[index].empty()) names[index].emplace_back();
-    names[index].front().function = std::move(function);
-  }
-  if (const auto go = GoTable::Open(elf)) AddGoNames(*go, addresses, names);
-  return names;
-}
-
-}  // namespace
-
-std::vector<CodeName> NameOffsets(const Binary& binary, const std::vector<uint64_t>& offsets,
-                                  const NamingOptions& options) {
+// `name_addresses` gets the offsets' addresses in rising order.
+std::vector<CodeName> NameInOrder(const Binary& binary, const std::vector<uint64_t>& offsets,
+                                  const auto& name_addresses) {
   std::vector<CodeName> names(offsets.size());
-  if (binary.elf() == nullptr || binary.WasOverwritten()) return names;
+  if (binary.WasOverwritten()) return names;
   std::vector<std::pair<uint64_t, size_t>> order;  // Addresses, with their indexes in `offsets`.
   for (size_t index = 0; index < offsets.size(); ++index) {
-    if (const auto address = binary.elf()->AddressOfOffset(offsets[index])) {
+    if (const auto address = binary.elf()->AddressOfOffset(offsets[index]))
       order.emplace_back(*address, index);
-    }
   }
   std::sort(order.begin(), order.end());
   std::vector<uint64_t> addresses;
   addresses.reserve(order.size());
   for (const auto& [address, index] : order) addresses.push_back(address);
-  std::vector<CodeName> found = NameAddresses(binary, addresses, options);
+  std::vector<CodeName> found = name_addresses(addresses);
   if (binary.WasOverwritten()) return names;
   for (size_t rank = 0; rank < order.size(); ++rank)
     names[order[rank].second] = std::move(found[rank]);
   return names;
 }
 
-std::optional<std::pair<uint64_t, uint64_t>> FunctionAround(const Binary& binary, uint64_t address,
-                                                            const NamingOptions& options) {
-  if (const auto go = GoTable::Open(*binary.elf())) {
-    for (const GoTable::Function& function : go->FunctionsIn(address, address + 1)) {
-      return std::pair(function.start, function.end);
-    }
+}  // namespace
+
+BinaryNamer::BinaryNamer(const Binary& binary, const NamingOptions& options)
+    : binary_(binary), go_(GoTable::Open(*binary.elf())) {
+  if (!HasDwarf(binary.elf())) {
+    debug_file_ = FindDebugFile(binary);
+    if (!debug_file_ && options.debuginfod) debug_file_ = FindDebugFileOnServers(binary);
   }
-  return SymbolsOf(*binary.elf(), BestDebugFile(binary, options).get()).ExtentAround(address);
+  if (!debug_file_) debug_file_ = OpenMiniDebugInfo(*binary.elf());
+  if (options.source_lines && has_dwarf())
+    shared_debug_file_ = FindSharedDebugFile(binary, *DwarfFile());
+}
+
+const ElfFile* BinaryNamer::DwarfFile() const {
+  if (HasDwarf(binary_.elf())) return binary_.elf();
+  return HasDwarf(debug_file_.get()) ? debug_file_.get() : nullptr;
+}
+
+const SymbolTable& BinaryNamer::Symbols() {
+  if (symbols_) return *symbols_;
+  std::vector<const ElfFile*> files = {binary_.elf()};
+  if (debug_file_) files.push_back(debug_file_.get());
+  return symbols_.emplace(files);
+}
+
+std::vector<CodeName> BinaryNamer::NameBySymbols(const std::vector<uint64_t>& offsets) {
+  return NameInOrder(binary_, offsets, [&](const std::vector<uint64_t>& addresses) {
+    std::vector<CodeName> names(addresses.size());
+    std::vector<std::string> symbols = Symbols().Find(addresses);
+    PltNames stubs(*binary_.elf());
+    for (size_t index = 0; index < addresses.size(); ++index) {
+      const std::string target = stubs.TargetOf(addresses[index]);
+      std::string function = target.empty() ? std::move(symbols[index]) : Demangle(target) + "@plt";
+      if (!function.empty()) names[index] = {{std::move(function)}};
+    }
+    if (go_) AddGoNames(*go_, addresses, names);
+    return names;
+  });
+}
+
+std::vector<CodeName> BinaryNamer::NameByDwarf(const std::vector<uint64_t>& offsets) const {
+  const ElfFile* dwarf = DwarfFile();
+  if (dwarf == nullptr) return std::vector<CodeName>(offsets.size());
+  return NameInOrder(binary_, offsets, [&](const std::vector<uint64_t>& addresses) {
+    return ReadDwarfLines(*dwarf, shared_debug_file_.get(), addresses);
+  });
+}
+
+std::optional<std::pair<uint64_t, uint64_t>> BinaryNamer::FunctionAround(uint64_t address) {
+  if (go_) {
+    for (const GoTable::Function& function : go_->FunctionsIn(address, address + 1))
+      return std::pair(function.start, function.end);
+  }
+  return Symbols().ExtentAround(address);
+}
+
+size_t BinaryNamer::memory_bytes() const {
+  return sizeof(*this) + (go_ ? go_->memory_bytes() : 0) +
+         (symbols_ ? symbols_->memory_bytes() : 0);
+}
+
+CodeName CombineNames(CodeName by_symbols, CodeName by_dwarf) {
+  if (by_symbols.empty()) return by_dwarf;
+  // Go's table has lines of its own.
+  if (by_dwarf.empty() || (by_dwarf.front().line == 0 && by_symbols.front().line != 0))
+    return by_symbols;
+  by_dwarf.front().function = std::move(by_symbols.front().function);
+  return by_dwarf;
+}
+
+std::vector<CodeName> NameOffsets(const Binary& binary, const std::vector<uint64_t>& offsets,
+                                  const NamingOptions& options) {
+  constexpr unsigned kSecondsPerFile = 20;
+  constexpr uint64_t kMemoryPerFile = uint64_t{2} << 30;
+  if (binary.elf() == nullptr) return std::vector<CodeName>(offsets.size());
+  BinaryNamer namer(binary, options);
+  std::vector<CodeName> names = namer.NameBySymbols(offsets);
+  if (!options.source_lines || !namer.has_dwarf()) return names;
+  std::vector<CodeName> lines;
+  Unpack(
+      RunIsolated([&] { return Pack(namer.NameByDwarf(offsets)); }, kSecondsPerFile, kMemoryPerFile)
+          .value_or(""),
+      lines);
+  for (size_t index = 0; index < std::min(names.size(), lines.size()); ++index)
+    names[index] = CombineNames(std::move(names[index]), std::move(lines[index]));
+  return names;
 }
 
 }  // namespace pmuagent

@@ -1,7 +1,10 @@
+// The result of naming an address. The sandbox and the runtimes make these, and the symbolizer puts
+// them into a profile.
 #pragma once
 
 #include <cstdint>
 #include <string>
+#include <tuple>
 #include <vector>
 
 namespace pmuagent {
@@ -10,6 +13,8 @@ struct NamedCall {
   std::string function;  // Empty if it is not known.
   std::string file;
   uint32_t line = 0;
+
+  auto Members() { return std::tie(function, file, line); }
 };
 
 // What is known of one address: the function that holds it, and then those inlined there, outermost

@@ -1,3 +1,5 @@
+// Turns mangled symbols into the names of the source code. SymbolTable and the DWARF reader call
+// it, in the sandbox.
 #pragma once
 
 #include <string>

@@ -4,19 +4,14 @@
 
 #include <algorithm>
 
-#include <absl/strings/numbers.h>
 #include <elfutils/libdw.h>
 
-#include "agent/base/byte_reader.h"
 #include "agent/base/gzip.h"
-#include "agent/base/isolated.h"
 #include "agent/symbols/demangle.h"
 
 namespace pmuagent {
 namespace {
 
-constexpr unsigned kSecondsPerFile = 20;
-constexpr uint64_t kMemoryPerFile = uint64_t{2} << 30;
 constexpr int kMaxNesting = 256;
 
 std::string Text(const char* text) {
@@ -153,42 +148,14 @@ Dwarf* OpenDwarf(const ElfFile& file) {
   return elf == nullptr ? nullptr : dwarf_begin_elf(elf, DWARF_C_READ, nullptr);
 }
 
-// Each call is three terminated strings, and an empty line number ends an address's calls.
-std::string Encode(const std::vector<CodeName>& names) {
-  const StringView end("", 1);
-  std::string bytes;
-  for (const CodeName& name : names) {
-    for (const NamedCall& call : name) {
-      absl::StrAppend(&bytes, call.line, end, call.function, end, call.file, end);
-    }
-    absl::StrAppend(&bytes, end);
-  }
-  return bytes;
-}
-
-std::vector<CodeName> Decode(StringView bytes, size_t count) {
-  std::vector<CodeName> names(count);
-  ByteReader reader(bytes);
-  for (CodeName& name : names) {
-    for (uint32_t line = 0; absl::SimpleAtoi(reader.CString(), &line);) {
-      name.push_back({std::string(reader.CString()), std::string(reader.CString()), line});
-    }
-  }
-  return names;
-}
-
 }  // namespace
 
 std::vector<CodeName> ReadDwarfLines(const ElfFile& elf, const ElfFile* shared,
                                      const std::vector<uint64_t>& addresses) {
-  // libdw trusts its input, and opens any file that the DWARF names.
-  const auto read = [&]() -> std::string {
-    Dwarf* dwarf = OpenDwarf(elf);
-    if (dwarf == nullptr) return "";
-    if (shared != nullptr) dwarf_setalt(dwarf, OpenDwarf(*shared));
-    return Encode(DwarfReader(addresses).Read(dwarf));
-  };
-  return Decode(RunIsolated(read, kSecondsPerFile, kMemoryPerFile).value_or(""), addresses.size());
+  Dwarf* dwarf = OpenDwarf(elf);
+  if (dwarf == nullptr) return std::vector<CodeName>(addresses.size());
+  if (shared != nullptr) dwarf_setalt(dwarf, OpenDwarf(*shared));
+  return DwarfReader(addresses).Read(dwarf);
 }
 
 }  // namespace pmuagent

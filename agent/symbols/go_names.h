@@ -1,3 +1,4 @@
+// Names addresses in Go programs, also stripped ones. BinaryNamer calls it.
 #pragma once
 
 #include <cstdint>

@@ -42,7 +42,7 @@ KernelName KernelNames::Find(uint64_t address) const {
   if (!programs.empty())
     return {programs.size() == 1 ? std::string(*programs.begin()) : "", "[bpf]"};
 
-  const std::string printed = hidden_ ? "" : print_(address);
+  const std::string printed = hidden_ || !print_ ? "" : print_(address);
   if (printed.starts_with("0x")) return {"", "[kernel]"};
   const auto [function, module] = std::pair<std::string, std::string>(absl::StrSplit(printed, ' '));
   return {Demangle(function), !module.empty()          ? module

@@ -1,3 +1,5 @@
+// Names kernel addresses. A source makes one of these as a window closes, and the symbolizer's
+// thread then uses it.
 #pragma once
 
 #include <cstdint>
@@ -27,6 +29,8 @@ class KernelNames {
   // What the kernel prints for an address with `%ps`: `name`, `name [module]` or the number.
   using Printer = std::function<std::string(uint64_t address)>;
 
+  // It names nothing.
+  KernelNames() = default;
   KernelNames(const std::string& kallsyms, Printer print,
               std::vector<TransientKernelCode> transient)
       : hidden_(AreHidden(kallsyms)), print_(std::move(print)), transient_(std::move(transient)) {}
@@ -37,7 +41,7 @@ class KernelNames {
   KernelName Find(uint64_t address) const;
 
  private:
-  bool hidden_;
+  bool hidden_ = false;
   Printer print_;
   std::vector<TransientKernelCode> transient_;
 };

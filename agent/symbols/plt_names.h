@@ -1,3 +1,4 @@
+// Names the stubs through which a binary calls shared libraries. BinaryNamer calls it.
 #pragma once
 
 #include <cstdint>

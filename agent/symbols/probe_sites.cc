@@ -7,46 +7,19 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_split.h>
 
 #include "agent/base/byte_reader.h"
-#include "agent/base/files.h"
+#include "agent/base/clone_suffixes.h"
 #include "agent/base/text.h"
 #include "agent/elf/debug_files.h"
 #include "agent/elf/go_table.h"
 #include "agent/elf/symbol_reader.h"
 #include "agent/symbols/demangle.h"
-#include "pmuagent/types.h"
 
 namespace pmuagent {
 namespace {
 
 constexpr size_t kMaxSites = 256;
-#ifdef PA_X86_64
-constexpr int kMachine = EM_X86_64;
-constexpr char kMultiarchFolder[] = "/usr/lib/x86_64-linux-gnu";
-#else
-constexpr int kMachine = EM_AARCH64;
-constexpr char kMultiarchFolder[] = "/usr/lib/aarch64-linux-gnu";
-#endif
-
-std::vector<std::string> PlacesOf(const std::string& name) {
-  std::vector<std::string> paths = {name};
-  if (absl::StrContains(name, '/')) return paths;
-  for (const StringView folder :
-       absl::StrSplit(absl::NullSafeStringView(std::getenv("PATH")), ':', absl::SkipEmpty())) {
-    paths.push_back(absl::StrCat(folder, "/", name));
-  }
-  for (const char* folder :
-       {kMultiarchFolder, "/usr/lib64", "/usr/lib", "/usr/local/lib", "/lib"}) {
-    for (const std::string& file : ListDirectory(folder)) {
-      if (file == name || absl::StartsWith(file, name + ".so") ||
-          absl::StartsWith(file, name + "."))
-        paths.push_back(absl::StrCat(folder, "/", file));
-    }
-  }
-  return paths;
-}
 
 // Without its version.
 StringView NameIn(StringView names, const Elf64_Sym& symbol) {
@@ -57,7 +30,7 @@ StringView NameIn(StringView names, const Elf64_Sym& symbol) {
 
 // A compiler's copies of a function, and `f[abi:cxx11]`, go by its plain name too.
 std::string PlainName(std::string name) {
-  static const RE2 addition(R"(\[abi:\w+\]|(\.(constprop|isra|lto_priv|llvm|__uniq)\.\d+)+$)");
+  static const RE2 addition(absl::StrCat(R"(\[abi:\w+\]|()", kWholeCopySuffix, ")+$"));
   RE2::GlobalReplace(&name, addition, "");
   return name;
 }
@@ -119,17 +92,6 @@ absl::StatusOr<std::vector<ProbeSite>> AtMostTheLimit(std::vector<ProbeSite> sit
 }
 
 }  // namespace
-
-absl::StatusOr<Binary> OpenProbedBinary(const std::string& name) {
-  for (const std::string& path : PlacesOf(name)) {
-    std::unique_ptr<ElfFile> elf = ElfFile::Open(OpenRegularFile(path));
-    if (!elf || elf->header().e_machine != kMachine || !elf->is_64_bit()) continue;
-    std::string real_path = ReadLink(elf->fd().Path()).value_or(path);
-    return Binary(0, std::move(real_path), std::move(elf), nullptr);
-  }
-  return UsageError("there is no 64-bit program or library '", name,
-                    "' for this machine; give its path, in a container as /proc/PID/root/...");
-}
 
 absl::StatusOr<std::vector<ProbeSite>> FindFunctionSites(const Binary& binary,
                                                          const std::string& name) {

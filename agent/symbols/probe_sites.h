@@ -1,3 +1,5 @@
+// Finds where in a file to put a probe that the user has named. The tracing folder runs it in the
+// sandbox.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +9,6 @@
 #include "agent/base/status.h"
 #include "agent/elf/binary.h"
 
-// Where in a file to put a probe that the user has named.
 namespace pmuagent {
 
 struct ProbeSite {
@@ -16,9 +17,6 @@ struct ProbeSite {
 
   auto operator<=>(const ProbeSite&) const = default;
 };
-
-// A path, a program on $PATH, or a library such as `libc`.
-absl::StatusOr<Binary> OpenProbedBinary(const std::string& name);
 
 // Every function of that name, mangled or not: overloads, and static ones of several files.
 absl::StatusOr<std::vector<ProbeSite>> FindFunctionSites(const Binary& binary,

@@ -22,6 +22,7 @@ SymbolTable::SymbolTable(const std::vector<const ElfFile*>& files) {
   }
   std::sort(entries_.begin(), entries_.end(),
             [](const Entry& a, const Entry& b) { return a.start < b.start; });
+  entries_.shrink_to_fit();
 }
 
 void SymbolTable::Add(const SymbolReader& reader, bool lists_every_function) {

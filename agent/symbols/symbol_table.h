@@ -1,3 +1,4 @@
+// Finds the function that holds an address. BinaryNamer keeps one for each binary.
 #pragma once
 
 #include <cstdint>
@@ -21,6 +22,8 @@ class SymbolTable {
   std::vector<std::string> Find(const std::vector<uint64_t>& addresses) const;
   // The first address of such a function, and the one after its last.
   std::optional<std::pair<uint64_t, uint64_t>> ExtentAround(uint64_t address) const;
+
+  size_t memory_bytes() const { return entries_.capacity() * sizeof(Entry); }
 
  private:
   struct Entry {

@@ -1,3 +1,4 @@
+// Makes unwind rules for Go code. RuleCompiler calls it.
 #pragma once
 
 #include "agent/elf/go_table.h"

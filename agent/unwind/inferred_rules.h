@@ -1,3 +1,4 @@
+// Makes unwind rules by reading instructions. RuleCompiler calls it where a file has no CFI.
 #pragma once
 
 #include <cstdint>

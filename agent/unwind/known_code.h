@@ -1,3 +1,4 @@
+// Makes unwind rules for code that has no CFI but whose shape is known. RuleCompiler calls it.
 #pragma once
 
 #include <cstdint>
@@ -5,7 +6,6 @@
 #include "agent/elf/elf_file.h"
 #include "agent/unwind/cfi_program.h"
 
-// Rules for code that has no CFI but whose shape is known.
 namespace pmuagent {
 
 // The rule at a function's first instruction.

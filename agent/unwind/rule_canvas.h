@@ -1,8 +1,11 @@
+// Combines rules from several sources into one chunk, which covers 64 KiB of a file. RuleCompiler
+// uses it.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <tuple>
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
@@ -15,6 +18,8 @@ namespace pmuagent {
 struct CompiledChunk {
   uint32_t row_count = 0;
   std::vector<uint64_t> words;
+
+  auto Members() { return std::tie(row_count, words); }
 };
 
 // The rule of each byte of a chunk. What is painted later covers what was painted earlier.

@@ -1,3 +1,4 @@
+// Compiles the unwind rules of a binary. RuleLoader runs it in the sandbox.
 #pragma once
 
 #include <cstdint>

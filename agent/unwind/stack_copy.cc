@@ -20,26 +20,31 @@ PA_INLINE bool pa_read_word(const pa_memory* memory, __u64 address, __u64* word)
 
 namespace pmuagent {
 
-bool UnwindCopy(const pa_sample& sample, const StackCopy& copy, const RuleFinder& find_rule,
-                std::vector<uint64_t>& frames) {
+pa_cut_reason UnwindCopy(const pa_sample& sample, const StackCopy& copy,
+                         const RuleFinder& find_rule, std::vector<uint64_t>& frames) {
   const pa_memory memory{copy};
   pa_registers registers = sample.registers;
-  pa_python_stack python = sample.python;
-  const size_t most_frames =
-      sample.leaf_only != 0 ? 1 : PA_MAX_USER_FRAMES - sample.user_frame_count;
-  for (size_t count = 0; count < most_frames; ++count) {
-    const std::optional<FrameRule> found = find_rule(pa_frame_address(&registers));
-    if (!found) return false;
-    const uint64_t frame = pa_frame_to_record(found->frame, &registers, &found->rule);
-    const pa_step step = pa_unwind_step(&registers, &memory, &found->rule);
+  pa_interpreted_stack interpreted = sample.interpreted;
+  const auto why_no_copy = static_cast<pa_cut_reason>(sample.why_no_copy);
+  for (size_t count = sample.user_frame_count; count < PA_MAX_USER_FRAMES; ++count) {
+    const FrameRule found = find_rule(pa_frame_address(&registers));
+    if (found.frame == 0) return found.is_stalled ? PA_CUT_STALLED_FILE : PA_CUT_UNMAPPED_CODE;
+    if (found.is_stalled) {
+      frames.push_back(found.frame);
+      return PA_CUT_STALLED_FILE;
+    }
+    const uint64_t frame = pa_frame_to_record(found.frame, &registers, &found.rule);
+    const pa_step step = pa_unwind_step(&registers, &memory, &found.rule);
     pa_undo_return_probe(&registers, &sample.return_probes);
-    const uint32_t run_end = pa_take_python_run(&python, registers.values[PA_REG_SP]);
-    while (python.frames_placed < run_end) frames.push_back(python.frames[python.frames_placed++]);
+    const uint32_t run_end = pa_take_interpreted_run(&interpreted, registers.values[PA_REG_SP]);
+    while (interpreted.frames_placed < run_end)
+      frames.push_back(interpreted.frames[interpreted.frames_placed++]);
     frames.push_back(frame);
-    if (step != PA_STEP_CONTINUE)
-      return step == PA_STEP_COMPLETE && sample.kernel_stack_cut == 0 && python.cut == 0;
+    if (step == PA_STEP_COMPLETE) return PA_WHOLE;
+    if (step == PA_STEP_CUT || sample.leaf_only != 0)
+      return why_no_copy != PA_WHOLE ? why_no_copy : pa_why_step_failed(&found.rule);
   }
-  return false;
+  return PA_CUT_TOO_DEEP;
 }
 
 }  // namespace pmuagent

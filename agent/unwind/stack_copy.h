@@ -1,8 +1,9 @@
+// Unwinds a sample from its registers and a copy of its stack, with the same step as BPF takes on
+// live memory. StackFinisher calls it on the unwinder's thread, for samples of every source.
 #pragma once
 
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <vector>
 
 #include "agent/base/status.h"
@@ -18,15 +19,15 @@ struct StackCopy {
 };
 
 struct FrameRule {
-  uint64_t frame = 0;
+  uint64_t frame = 0;  // 0 if no code is known to be at the address.
   pa_rule rule{};
+  bool is_stalled = false;  // The file did not answer, so the rule is not known.
 };
 
-// The frame and rule for an address; nothing if no code is mapped there.
-using RuleFinder = std::function<std::optional<FrameRule>(uint64_t address)>;
+using RuleFinder = std::function<FrameRule(uint64_t address)>;
 
-// Goes on from where BPF stopped, adding to `frames`. Returns whether the stack is whole.
-bool UnwindCopy(const pa_sample& sample, const StackCopy& copy, const RuleFinder& find_rule,
-                std::vector<uint64_t>& frames);
+// Goes on from the sample's registers, and adds to `frames`.
+pa_cut_reason UnwindCopy(const pa_sample& sample, const StackCopy& copy,
+                         const RuleFinder& find_rule, std::vector<uint64_t>& frames);
 
 }  // namespace pmuagent

@@ -1,3 +1,4 @@
+// Decodes as much of an x86-64 instruction as unwinding needs. EmitInferredRules calls it.
 #pragma once
 
 #include <cstdint>

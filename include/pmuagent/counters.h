@@ -37,8 +37,8 @@ struct pa_counter {
   __u64 filtered;
   __u64 lost;
   __u64 pending;    // The target's, and waiting for the next stack.
-  __u64 ownerless;  // Gained while no sample was taken, so that its owner is not known.
-  __u64 dropped;    // The part of `ownerless` at whose overflows the kernel ran no program.
+  __u64 unsampled;  // Known to belong to no sample: nobody can tell which stack gained it.
+  __u64 dropped;    // The part of `unsampled` at whose overflows the kernel ran no program.
 
   __u64 previous_task;  // Clocks: who ran at the last tick.
   __u64 sampled_ns;     // Paced events: when the last stack was taken,
@@ -63,8 +63,9 @@ PA_INLINE __u32 pa_counter_slot(__u32 cpu, __u32 evsel, __u32 evsel_count) {
   return cpu * evsel_count + evsel;
 }
 
-// A CPU has one of these, with its working space, for each program that may run there at once.
-struct pa_worker {
+// There is one of these for each scratch buffer. The agent maps them, to wait for programs and to
+// add up their counts.
+struct pa_scratch_status {
   __u64 sequence;  // Odd while a program has it, so that the agent can wait for it to leave.
   __u64 finished_in_kernel;
   __u64 cut_for_lack_of_room;  // Samples that missed and could not be handed over with a stack.

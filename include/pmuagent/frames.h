@@ -1,18 +1,28 @@
-// A frame is one word that means the same in every process. For a caller it holds the return
-// address less one, which lies inside the call.
+// A frame is one word that means the same in every process: a kernel address, or a kind with a
+// value. BPF and the agent's unwinder both make frames, and the symbolizer names them. A caller's
+// frame holds its return address less one, which lies inside the call.
 #pragma once
 
+#include "pmuagent/runtimes.h"
 #include "pmuagent/types.h"
 
 #define PA_MAX_KERNEL_FRAMES 127
 #define PA_MAX_USER_FRAMES 512
 #define PA_MAX_FRAMES 1024  // A power of two that holds all of a stack's frames.
 
-#define PA_FRAME_KERNEL (1ULL << 63)     // The word is a kernel address.
-#define PA_FRAME_ANONYMOUS (1ULL << 62)  // The rest is an address in memory that has no file.
-#define PA_FRAME_PYTHON (1ULL << 61)     // See python.h.
-// Any other frame is a file id above an offset into that file.
-#define PA_FRAME_OFFSET_BITS 36
+#define PA_KIND_OF_RUNTIME(name) PA_KIND_##name,
+enum pa_frame_kind {
+  PA_KIND_FILE,  // The value is a file id above an offset into that file.
+  PA_FOR_EACH_RUNTIME(PA_KIND_OF_RUNTIME, PA_KIND_OF_RUNTIME)  // Each gives its own meaning.
+  PA_KIND_KERNEL = 16,  // The top bit is set, and the whole word is the address.
+};
+// Code in memory that has no file, and that no other JIT has claimed. The value is its address.
+#define PA_KIND_ANONYMOUS PA_KIND_perf_map
+
+#define PA_FRAME_KERNEL (1ULL << 63)
+#define PA_FRAME_VALUE_BITS 59
+#define PA_FRAME_VALUE_MASK ((1ULL << PA_FRAME_VALUE_BITS) - 1)
+#define PA_FRAME_OFFSET_BITS 35
 #define PA_FRAME_OFFSET_MASK ((1ULL << PA_FRAME_OFFSET_BITS) - 1)
 #define PA_MAX_FILE_ID 0xffffffU
 
@@ -22,19 +32,20 @@
 #define PA_FILE_VDSO 1
 #define PA_FIRST_FILE_ID 2
 
+PA_INLINE __u64 pa_frame(__u64 kind, __u64 value) {
+  return kind << PA_FRAME_VALUE_BITS | (value & PA_FRAME_VALUE_MASK);
+}
+
+PA_INLINE __u32 pa_frame_kind_of(__u64 frame) {
+  return frame & PA_FRAME_KERNEL ? (__u32)PA_KIND_KERNEL : (__u32)(frame >> PA_FRAME_VALUE_BITS);
+}
+
 PA_INLINE __u64 pa_file_frame(__u32 file_id, __u64 offset) {
   return (__u64)file_id << PA_FRAME_OFFSET_BITS | (offset & PA_FRAME_OFFSET_MASK);
 }
 
 PA_INLINE __u32 pa_frame_file(__u64 frame) {
   return (frame >> PA_FRAME_OFFSET_BITS) & PA_MAX_FILE_ID;
-}
-
-// One of the three flags, or else a file id.
-PA_INLINE __u64 pa_frame_source(__u64 frame) {
-  if (frame & PA_FRAME_KERNEL) return PA_FRAME_KERNEL;
-  if (frame & PA_FRAME_ANONYMOUS) return PA_FRAME_ANONYMOUS;
-  return frame & PA_FRAME_PYTHON ? PA_FRAME_PYTHON : pa_frame_file(frame);
 }
 
 // The kernel's identity of a mapped file. It changes when the file is rewritten in place.
@@ -49,5 +60,13 @@ struct pa_file_key {
 struct pa_file {
   __u32 id;  // 0 for a JIT's memory.
   __u16 has_rules;
-  __u16 python_layout;  // 0 unless it is an interpreter.
+  __u16 runtime_layout;  // An index into the table of layouts; 0 unless the file is a runtime's.
+};
+
+#define PA_MAX_RUNTIME_LAYOUTS 256
+
+// Where one binary of a runtime keeps what BPF has to read. Only that runtime knows the words.
+struct pa_runtime_layout {
+  __u64 kind;
+  __u64 words[31];
 };

@@ -1,3 +1,5 @@
+// The registers that unwinding follows from frame to frame. This is C that compiles both for BPF
+// and into the agent.
 #pragma once
 
 #include "pmuagent/unwind_rules.h"

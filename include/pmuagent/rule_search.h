@@ -1,3 +1,5 @@
+// Finds the unwind rule for an address in its chunk. BPF and the agent both run this code, so they
+// agree.
 #pragma once
 
 #include "pmuagent/unwind_rules.h"

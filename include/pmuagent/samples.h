@@ -2,8 +2,9 @@
 #pragma once
 
 #include "pmuagent/counters.h"
+#include "pmuagent/cut_reasons.h"
 #include "pmuagent/frames.h"
-#include "pmuagent/python.h"
+#include "pmuagent/interpreted_stack.h"
 #include "pmuagent/registers.h"
 #include "pmuagent/return_probes.h"
 
@@ -37,7 +38,7 @@ struct pa_sum {
 // A stack is stored once in a buffer's array of words: this header, then its frames, leaf first.
 struct pa_stack_header {
   __u32 frame_count;
-  __u32 complete;
+  __u32 cut;  // A pa_cut_reason.
 };
 
 // How full one of the two buffers is.
@@ -47,17 +48,10 @@ struct pa_buffer_use {
   __u64 drain_requested;
 };
 
-enum pa_message_kind {
-  PA_MESSAGE_WAKE,  // Just this word: the buffer is half full, or a counter floods its CPU.
-  PA_MESSAGE_MISS,  // A pa_sample up to its last frame, and then its copy of the stack.
-  PA_MESSAGE_JIT,   // A pa_task follows: it runs code in anonymous memory.
-  PA_MESSAGE_PYTHON_CODE,
-};
-
-struct pa_jit_notice {
-  __u64 kind;
-  struct pa_task task;
-};
+// A message begins with a word that holds a pa_frame_kind. That of files means a pa_sample up to
+// its last frame, and then its copy of the stack. Any other message is for that runtime's agent
+// half.
+#define PA_MESSAGE_SAMPLE PA_KIND_FILE
 
 #define PA_COPY_PAGE_BYTES 4096U
 #define PA_COPY_PAGES 17U
@@ -80,8 +74,8 @@ struct pa_sample {
   struct pa_registers registers;   // Of the first frame that is not yet in `frames`.
   struct pa_file_key missed_file;  // What the kernel has mapped there; zeroes if no file.
   __u64 missed_offset;
-  __u32 leaf_only;  // The agent names that frame and goes no further.
-  __u32 kernel_stack_cut;
+  __u32 leaf_only;    // The agent names that frame and goes no further.
+  __u32 why_no_copy;  // The pa_cut_reason if the walk stops for lack of a stack, or else 0.
   // The instruction that a precise event blames, unless it is the interrupted one. It is an address
   // until its file is known, and `missed_file` is about it for that long.
   __u64 precise_address;
@@ -92,11 +86,11 @@ struct pa_sample {
   __u32 copy_bytes;
   __u32 readable_pages;  // A bit for each page of the copy.
 
-  struct pa_python_stack python;
+  struct pa_interpreted_stack interpreted;
   struct pa_return_probes return_probes;
   __u32 user_frame_count;
-  __u32 wait_key;  // Of a thread that still waits.
-  struct pa_stack_header stack;
+  __u32 wait_key;                // Of a thread that still waits.
+  struct pa_stack_header stack;  // Its `cut` is what is known so far.
   __u64 frames[PA_MAX_FRAMES];
 };
 

@@ -6,7 +6,7 @@
 
 #define PA_MAX_RAW_TRACEPOINTS 8
 #define PA_MAX_SYSCALLS 1024
-#define PA_MAX_WORKERS_PER_CPU 5
+#define PA_MAX_SCRATCHES_PER_CPU 5
 
 #define PA_PID_LIMIT (4U << 20)  // The kernel's PID_MAX_LIMIT.
 
@@ -30,7 +30,7 @@ struct pa_settings {
   __u32 evsel_count;
   __u32 only_listed_processes;
   __u32 only_listed_threads;
-  __u32 workers_per_cpu;
+  __u32 scratches_per_cpu;
   __u64 only_one_cgroup;
   __u32 keep_tid;
   __u32 frame_pointers_only;

@@ -65,6 +65,8 @@ struct pa_rule {
 #define PA_RULE_WORDS 5
 
 // Rules are loaded by the chunk: 64 KiB of one file. A chunk is keyed by pa_chunk_key.
+#define PA_MAX_CHUNKS 8192
+#define PA_MIN_ARENA_WORDS (1U << 17)  // Twice the largest chunk and its margin.
 #define PA_CHUNK_BITS 16
 #define PA_CHUNK_BYTES (1U << PA_CHUNK_BITS)
 

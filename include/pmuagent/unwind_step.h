@@ -1,6 +1,7 @@
 // One step from a frame to its caller. BPF runs it on live memory, and the agent on a copy.
 #pragma once
 
+#include "pmuagent/cut_reasons.h"
 #include "pmuagent/registers.h"
 #include "pmuagent/unwind_rules.h"
 
@@ -191,6 +192,13 @@ PA_INLINE enum pa_step pa_unwind_step(struct pa_registers* registers,
     default:
       return PA_STEP_CUT;
   }
+}
+
+// Why a step with this rule gave PA_STEP_CUT.
+PA_INLINE enum pa_cut_reason pa_why_step_failed(const struct pa_rule* rule) {
+  return rule->kind == PA_RULE_NONE          ? PA_CUT_NO_UNWIND_INFO
+         : rule->kind == PA_RULE_UNSUPPORTED ? PA_CUT_UNSUPPORTED_RULE
+                                             : PA_CUT_UNREADABLE_STACK;
 }
 
 // A signal trampoline is returned to at its first byte, though nothing called it.

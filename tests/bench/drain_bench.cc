@@ -10,8 +10,8 @@
 #include <bpf/bpf.h>
 
 #include "agent/base/files.h"
-#include "agent/collect/raw_profile.h"
-#include "agent/collect/sampler.h"
+#include "agent/kernel/sum_tables.h"
+#include "agent/window/raw_sums.h"
 
 namespace pmuagent {
 namespace {
@@ -52,7 +52,7 @@ void Fill(const OwnMaps& maps, uint32_t cpus, uint32_t samples) {
   const std::span<uint64_t> words = stacks.As<uint64_t>();
   for (uint32_t sample = 0; sample < samples; ++sample) {
     const uint64_t first = uint64_t{sample} * (kFrames + 1);
-    words[first] = std::bit_cast<uint64_t>(pa_stack_header{kFrames, 1});
+    words[first] = std::bit_cast<uint64_t>(pa_stack_header{kFrames, PA_WHOLE});
     for (uint64_t word = first + 1; word <= first + kFrames; ++word)
       words[word] = pa_file_frame(2, word);
     const pa_sum_key key{
@@ -66,21 +66,20 @@ void Fill(const OwnMaps& maps, uint32_t cpus, uint32_t samples) {
 
 void Measure(uint32_t cpus, uint32_t frequency) {
   const uint32_t samples = cpus * kEvents * frequency;
-  const std::unique_ptr<Sampler> sampler = Sampler::Load({}, {.settings = {.evsel_count = kEvents},
+  const std::unique_ptr<BpfObject> bpf = BpfObject::Load({}, {.settings = {.evsel_count = kEvents},
                                                               .samples_per_second = samples,
                                                               .cpu_count = cpus})
-                                               .value();
+                                             .value();
   const OwnMaps maps = FindOwnMaps();
-  Fill(maps, cpus, std::min(samples, sampler->settings().sum_capacity / 2));
-  RawProfile raw;
+  Fill(maps, cpus, std::min(samples, bpf->settings().sum_capacity / 2));
+  RawSums raw;
   const uint64_t start_ns = MonotonicNs();
-  sampler
-      ->Drain([&](const pa_sum_key& key, const pa_sum& sum, std::span<const uint64_t> frames,
-                  bool complete) {
-        raw.Add(key.task, {{frames.begin(), frames.end()}, complete}, key.cpu, key.evsel,
-                {sum.value, sum.samples});
-      })
-      .IgnoreError();
+  const DrainedSums drained = DrainSumTables(*bpf).value();
+  for (const DrainedSums::Entry& entry : drained.entries) {
+    const std::span<const uint64_t> frames = drained.FramesOf(entry);
+    raw.Add(entry.key.task, {{frames.begin(), frames.end()}, PA_WHOLE}, entry.key.cpu,
+            entry.key.evsel, {entry.sum.value, entry.sum.samples});
+  }
   absl::PrintF("| %d | %d | %.0f | %d | %.1f |\n", cpus, frequency,
                static_cast<double>(maps.bytes) / 1e6, raw.sums.size(),
                static_cast<double>(MonotonicNs() - start_ns) / 1e6);

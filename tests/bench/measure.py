@@ -35,6 +35,27 @@ def bpf_timing():
     os.close(descriptor)
 
 
+def parsers_below(folder):
+    """The /proc folders of the sandbox's processes, which are the descendants that have given up privilege."""
+    for children in folder.glob("task/*/children"):
+        for child in (pathlib.Path("/proc", pid) for pid in children.read_text().split()):
+            if "NoNewPrivs:\t1" in (child / "status").read_text():
+                yield child
+                yield from parsers_below(child)
+
+
+def parsers_usage(folder):
+    """Their CPU seconds, with those of the ones that have ended, and the MB that they share with no one."""
+    seconds = megabytes = 0
+    with contextlib.suppress(OSError):
+        for parser in parsers_below(folder):
+            seconds += int((parser / "schedstat").read_text().split()[0]) / 1e9
+            seconds += sum(map(int, (parser / "stat").read_text().split()[15:17])) / os.sysconf("SC_CLK_TCK")
+            private_kib = re.findall(r"^Private_\w+:\s+(\d+)", (parser / "smaps_rollup").read_text(), re.M)
+            megabytes += sum(map(int, private_kib)) * 1024 / 1e6
+    return seconds, megabytes
+
+
 def look_at(pid):
     """What a running process has used, and holds now. A mapped BPF map counts once."""
     def total(pattern, text):
@@ -53,19 +74,22 @@ def look_at(pid):
     resident_kib = sum(total(r"^Rss:\s+(\d+)", region) for region in regions if "bpf-map" not in region)
     mapped_kib = sum(total(r"^Rss:\s+(\d+)", region) for region in regions if "bpf-map" in region)
     ran_ns = sum(int(path.read_text().split()[0]) for path in folder.glob("task/*/schedstat"))
-    return Usage(time.monotonic(), ran_ns / 1e9, sum(programs.values()) / 1e9,
-                 (resident_kib * 1024 + sum(maps.values())) / 1e6), (sum(maps.values()) - mapped_kib * 1024) / 1e6
+    parser_seconds, parser_mb = parsers_usage(folder)
+    usage = Usage(time.monotonic(), ran_ns / 1e9 + parser_seconds, sum(programs.values()) / 1e9,
+                  (resident_kib * 1024 + sum(maps.values())) / 1e6 + parser_mb)
+    return usage, (sum(maps.values()) - mapped_kib * 1024) / 1e6
 
 
 def run(command, **options):
     """Runs a command to its end. The usage includes the children that it waited for."""
     start = time.monotonic()
     process = subprocess.Popen(command, **{"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options})
-    usage, unmapped_mb, peak_kib = Usage(), 0, 0
+    usage, unmapped_mb, peak_kib, peak_with_parsers_mb = Usage(), 0, 0, 0
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         with contextlib.suppress(OSError):
             now, unmapped_now = look_at(process.pid)
             usage.bpf_seconds = max(usage.bpf_seconds, now.bpf_seconds)
+            peak_with_parsers_mb = max(peak_with_parsers_mb, now.peak_mb)
             unmapped_mb = unmapped_now if unmapped_now > 0 else unmapped_mb
             status = pathlib.Path(f"/proc/{process.pid}/status").read_text()
             peak_kib = max([peak_kib, *map(int, re.findall(r"VmHWM:\s+(\d+)", status))])
@@ -78,7 +102,7 @@ def run(command, **options):
     # A child's own figure begins at its parent's.
     if ended[2].ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
         peak_kib = ended[2].ru_maxrss
-    usage.peak_mb = peak_kib * 1024 / 1e6 + unmapped_mb
+    usage.peak_mb = max(peak_kib * 1024 / 1e6 + unmapped_mb, peak_with_parsers_mb)
     return usage
 
 

@@ -10,6 +10,7 @@ import socket
 import subprocess
 import tempfile
 import time
+import tomllib
 import unittest
 import urllib.parse
 import urllib.request
@@ -83,8 +84,9 @@ class DaemonTest(unittest.TestCase):
         for arguments in ("-e syscalls:sys_enter_getppid,cpu-clock,faults --off-cpu --exact",
                           "-e cpu-clock,faults,cs --max-active-groups 2 --rotate 30ms"):
             shutil.rmtree("spool", ignore_errors=True)
-            daemon = self.daemon(f"{arguments} -F 199 -- sh -c 'for i in 1 2 3 4 5; do traced ask_parent 20000; "
-                                 "workload alternate 20000; sleep 0.2; done >/dev/null'")
+            daemon = self.daemon(f"{arguments} -F 199 -- sh -c 'date +%s%N >began; for i in 1 2 3 4 5; do "
+                                 "traced ask_parent 20000; workload alternate 20000; sleep 0.2; done >/dev/null; "
+                                 "date +%s%N >ended'")
             self.assertEqual(daemon.wait(60), 0, self.log())
             windows = self.windows()
             self.assertGreater(len(windows), 3)
@@ -98,11 +100,13 @@ class DaemonTest(unittest.TestCase):
                     if event["coverage"] == 1:
                         self.assertEqual(window.totals[re.sub(r"\W", "_", name)], books["attributed"] + books["lost"])
                     sums[name].update(books, scaled=event["scaled_total"])
-            cpu_ns = sum(window.duration_ns for window in windows) * os.sysconf("SC_NPROCESSORS_ONLN")
+            began_ns, ended_ns = (int(pathlib.Path(name).read_text()) for name in ("began", "ended"))
+            cpu_ns = (ended_ns - began_ns) * os.sysconf("SC_NPROCESSORS_ONLN")
             self.assertAlmostEqual(sums["cpu-clock"]["scaled"] / cpu_ns, 1, delta=0.03)
             self.assertGreaterEqual(sums["cpu-clock"]["unsampled"], 0)
             if "getppid" in arguments:
                 self.assertEqual(sums["syscalls:sys_enter_getppid"]["attributed"], 100_000 + 1)  # And the shell's.
+                self.assertEqual(sum(window.totals["syscalls_sys_enter_getppid"] for window in windows), 100_000 + 1)
         self.assertEqual({path.stat().st_mode & 0o077 for path in pathlib.Path().glob("spool*/**/*")}, {0})
         self.assertIn(";alternate;", run("pmuagent report spool --since 10m --format folded").stdout)
 
@@ -215,12 +219,16 @@ class DaemonTest(unittest.TestCase):
         self.until(lambda: self.metric("pmuagent_sampling_slowdown_ratio") > 1)
         self.assertIn("lowering the sampling frequency", self.log())
         slowed_at = len(self.windows()) + 1
+        schedstat = pathlib.Path(f"/proc/{busy.pid}/schedstat")
+        began_ns, ran_ns = time.monotonic_ns(), int(schedstat.read_text().split()[0])
         self.until(lambda: len(self.windows()) > slowed_at + 3)
+        cpus_used = (int(schedstat.read_text().split()[0]) - ran_ns) / (time.monotonic_ns() - began_ns)
         self.stop(daemon)
         later = self.windows()[slowed_at:-1]
         seconds = sum(window.duration_ns for window in later) / 1e9
         self.assertLess(sum(window.events["cpu-clock"]["samples"] for window in later) / seconds, 2600)
-        self.assertAlmostEqual(sum(window.totals["cpu_clock"] for window in later) / 1e9 / seconds, 1, delta=0.3)
+        self.assertAlmostEqual(sum(window.totals["cpu_clock"] for window in later) / 1e9 / seconds / cpus_used, 1,
+                               delta=0.3)
 
     def test_prometheus_answers_the_documented_query_for_a_pod(self):
         uid, container = "0f3c1a52-7d1e-4b7a-9c55-1d2e3f4a5b6c", "c0ffee00" * 8
@@ -288,6 +296,107 @@ class DaemonTest(unittest.TestCase):
         self.stop(daemon)
         folded = run("pmuagent report spool --format folded --comm 'w[0-9]*'").stdout
         self.assertGreater(len(set(re.findall(r"^(w\d+);_start;.*;plain;", folded, re.M))), 660)
+
+    def file_system_that_can_hang(self):
+        """Shows the folder `real` at `mounted`. Stopping the process that it returns hangs the mount."""
+        if not os.access("/dev/fuse", os.W_OK):
+            self.skipTest("this host has no FUSE")
+        os.mkdir("real")
+        os.mkdir("mounted")
+        server = self.start("bindfs -f real mounted")
+        self.until(lambda: os.path.ismount("mounted"))
+        self.addCleanup(lambda: (server.kill(), run("umount --lazy --no-canonicalize $PWD/mounted")))
+        return server
+
+    def assert_windows_meet_and_add_up(self, windows):
+        for window, following in zip(windows, windows[1:]):
+            self.assertEqual(window.start_ns + window.duration_ns, following.start_ns)
+        for event in (event for window in windows for event in window.events.values()):
+            self.assertEqual(sum(event[entry] for entry in ("attributed", "idle", "filtered", "lost", "unsampled")),
+                             event["total"])
+
+    def test_samples_keep_arriving_while_a_targets_file_system_hangs(self):
+        server = self.file_system_that_can_hang()
+        shutil.copy(shutil.which("workload"), "real/stranded")
+        stranded = self.start("mounted/stranded plain 100000")
+        self.until(lambda: int(pathlib.Path(f"/proc/{stranded.pid}/stat").read_text().split()[13]) > 10)
+        server.send_signal(signal.SIGSTOP)
+        self.start("workload plain 100000")
+        daemon = self.daemon("-e cpu-clock -F 199")
+        self.until(lambda: len(self.windows()) >= 10)
+        self.stop(daemon)
+        self.assertIn("did not answer", self.log())
+        self.assert_windows_meet_and_add_up(self.windows())
+        profile = json.loads(run("pmuagent report spool --format json").stdout)
+        self.assertEqual(profile["events"][0]["lost"], 0)
+        weights = collections.Counter()
+        for stack in profile["stacks"]:
+            weights[stack["comm"], stack.get("cut_reason"), "plain" in stack["frames"]] += stack["values"]["cpu-clock"]
+        # Both ran all the time, so each has about half of the samples.
+        self.assertGreater(weights["workload", None, True] / weights.total(), 0.3, weights)
+        self.assertGreater(weights["stranded", "stalled-file", False] / weights.total(), 0.3, weights)
+
+    def test_samples_keep_arriving_while_the_spool_is_stalled(self):
+        server = self.file_system_that_can_hang()
+        os.symlink("mounted", "spool")
+        daemon = self.daemon("-e syscalls:sys_enter_getppid --comm traced")
+        self.until(self.windows)
+        server.send_signal(signal.SIGSTOP)
+        for _ in range(5):
+            before = self.metric("pmuagent_windows_postponed_total")
+            run("traced ask_parent 1000", check=True)
+            self.until(lambda: self.metric("pmuagent_windows_postponed_total") > before)
+        server.send_signal(signal.SIGCONT)
+        self.stop(daemon)
+        self.assertIn("the open one is kept open", self.log())
+        self.assert_windows_meet_and_add_up(self.windows())
+        self.assertEqual(sum(window.totals["syscalls_sys_enter_getppid"] for window in self.windows()), 5000)
+
+    def test_it_stores_its_window_and_fails_if_its_sandbox_is_killed(self):
+        daemon = self.daemon()
+        self.until(self.windows)
+        stored = len(self.windows())
+        os.kill(int(pathlib.Path(f"/proc/{daemon.pid}/task/{daemon.pid}/children").read_text()), signal.SIGKILL)
+        self.assertEqual(daemon.wait(30), 1)
+        self.assertIn("was killed", self.log())
+        self.assertGreater(len(self.windows()), stored)
+
+    def labels_from(self, config):
+        shutil.rmtree("spool", ignore_errors=True)
+        self.assertEqual(self.daemon(f"--config {config} -F 499 -- workload plain 100").wait(60), 0, self.log())
+        labels = {}
+        for window in self.windows():
+            labels |= {name: text for name, texts in window.labels.items() for text in texts}
+        return labels
+
+    def test_toml_means_what_its_specification_says(self):
+        forms = ('[ labels ]\nversion = "v1"\nsite = "Z\\u00fcrich \\" # x"\nrelease = 1.10 # y\npath = \'a\\b\'\n',
+                 'max-series = 1_000\nlabels = {site = "Zürich", release = 1.10, day = 2026-01-31}\n')
+        for text in forms:
+            pathlib.Path("c.toml").write_text(text)
+            expected = tomllib.loads(text, parse_float=str)["labels"]
+            labels = self.labels_from("c.toml")
+            self.assertEqual({name: labels.get(name) for name in expected},
+                             {name: str(value) for name, value in expected.items()})
+        self.assertNotIn("TOML", self.log())
+
+    def test_the_config_and_the_spool_of_the_last_release_still_work(self):
+        release = ROOT / "tests/fixtures/release-81048dc"
+        for config in ("daemon.toml", "loose.toml"):
+            labels = self.labels_from(release / config)
+            for name, text in json.loads((release / f"{config}.labels.json").read_text()).items():
+                self.assertEqual(labels.get(name), text, config)
+        self.assertEqual(self.log().count("is not valid TOML"), 1)
+        shutil.rmtree("spool")
+        shutil.copytree(release / "spool", "spool", copy_function=shutil.copy)  # With new times, lest they age out.
+        stored, unsent = self.windows(), list(pathlib.Path("spool").glob(".unsent-*"))
+        self.assertEqual(len(unsent), len(stored))
+        receiver = self.receiver()
+        daemon = self.daemon(f"--pyroscope http://127.0.0.1:{receiver.port}")
+        self.until(lambda: not any(marker.exists() for marker in unsent))
+        self.assertEqual(self.metric('pmuagent_push_windows_total{result="unreadable"}'), 0)
+        self.stop(daemon)
+        self.assertEqual([window.totals for window in self.windows()[:len(stored)]], [w.totals for w in stored])
 
     def test_a_config_file(self):
         def check(text, arguments=""):

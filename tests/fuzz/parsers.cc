@@ -1,23 +1,23 @@
 // Gives one input to every parser of ours that reads what an untrusted process controls.
 #include "agent/base/files.h"
-#include "agent/collect/side_band_records.h"
+#include "agent/codecs/pprof_writer.h"
 #include "agent/events/parser.h"
-#include "agent/formats/flame_svg.h"
-#include "agent/formats/pprof_writer.h"
-#include "agent/formats/text_report.h"
+#include "agent/perf/side_band_records.h"
 #include "agent/profile/merge.h"
+#include "agent/render/flame_svg.h"
+#include "agent/render/text_report.h"
 #include "agent/report/loader.h"
+#include "agent/runtimes/cpython/code_objects.h"
+#include "agent/runtimes/cpython/layouts.h"
+#include "agent/runtimes/perf_map/map_file.h"
 #include "agent/symbols/binary_names.h"
 #include "agent/symbols/demangle.h"
-#include "agent/symbols/perf_map.h"
-#include "agent/symbols/python_codes.h"
-#include "agent/unwind/python_layouts.h"
 #include "agent/unwind/rule_compiler.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace pmuagent;
   const StringView input(reinterpret_cast<const char*>(data), size);
-  const Binary binary(2, "/python", ElfFile::Open(MemoryFile(input)), nullptr);
+  const Binary binary("/python", ElfFile::Open(MemoryFile(input)));
   if (binary.elf() != nullptr) {
     RuleCompiler(binary).Compile(0);
     NameOffsets(binary, {0x210, 0x2040, 0x2400, 0x3000}, {});
@@ -25,7 +25,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     return 0;
   }
   RunCfiProgram({.data_alignment = -8}, input, 0, {0, 64}, [](AddressRange, const pa_rule&) {});
-  JitSymbols().Parse(input, 1);
+  JitSymbols symbols;
+  for (PerfMapLine& line : ParsePerfMap(input)) symbols.Add(std::move(line), 1);
   PythonLineOf(input, 1, 100);
   ParseExecutableRanges(input);
   ParseSideBandRecord(input);

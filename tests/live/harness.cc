@@ -93,7 +93,8 @@ std::map<std::string, std::string> StatusesOfChecks(const Result& result) {
     std::cout << check << "\n";
     statuses[check.at("name")] = check.at("status");
     any_failed |= check["status"] == "fail";
-    EXPECT_TRUE(check["status"] != "skipped" || check.at("reason") != "") << check;
+    EXPECT_TRUE(check["status"] != "skipped" || !check.at("reason").get<std::string>().empty())
+        << check;
   }
   EXPECT_EQ(result.status, any_failed ? 1 : 0) << result.err;
   EXPECT_EQ(report.at("hosts").size(), 1);

@@ -11,7 +11,7 @@ using testing::Pair;
 TEST(Selftest, PassesWhatThisHostCanCheckAlsoWhenStripped) {
   const auto statuses = StatusesOfChecks(Shell(
       R"sh(strip -o stripped "$(command -v pmuagent)"; ./stripped selftest --format json)sh"));
-  for (const char* name : {"programs", "clock-shares", "page-faults", "stacks", "books"})
+  for (const char* name : {"programs", "clock-shares", "page-faults", "stacks", "totals"})
     EXPECT_EQ(statuses.at(name), "pass") << name;
   if (Shell("perf stat -e instructions:u true 2>&1 | grep -q 'not supported'").status == 0) {
     EXPECT_EQ(statuses.at("instruction-count"), "skipped");

@@ -81,7 +81,7 @@ KEEP void user_and_kernel(void) {
   }
 }
 
-KEEP void by_page_fault(volatile char* page) { sink = *page; }
+KEEP void by_page_fault(volatile char* page) { sink = (unsigned char)*page; }
 KEEP void by_system_call(void* page) { madvise(page, 1, MADV_DONTNEED); }
 
 // Enters the kernel in two ways by turns.

@@ -4,8 +4,8 @@
 
 #include <gmock/gmock.h>
 
-#include "agent/formats/json.h"
-#include "agent/formats/plan_output.h"
+#include "agent/codecs/json.h"
+#include "agent/render/plan_output.h"
 #include "tests/unit/events/described_machines.h"
 
 namespace pmuagent {

@@ -4,13 +4,13 @@
 
 #include <gmock/gmock.h>
 
-#include "agent/collect/retirement.h"
 #include "agent/fleet/governor.h"
 #include "agent/fleet/push_requests.h"
 #include "agent/fleet/series_limit.h"
 #include "agent/fleet/spool.h"
 #include "agent/fleet/status_server.h"
 #include "agent/fleet/workload_labels.h"
+#include "agent/record/idle_files.h"
 #include "agent/report/loader.h"
 #include "tests/unit/report/made_up_profiles.h"
 
@@ -127,7 +127,7 @@ TEST(Spool, KeepsToItsLimitsAndRemembersWhatIsUnsent) {
     EXPECT_FALSE(Spool::Open(settings).ok());
     for (uint64_t second = 1; second <= 4; ++second)
       ASSERT_TRUE(spool->Add(second * kNsPerSecond, std::string(1000, 'x'), true).ok());
-    spool->MarkSettled("19700101T000003.000000Z.pb.gz");
+    spool->MarkDone("19700101T000003.000000Z.pb.gz");
     EXPECT_EQ(spool->usage().removed_unsent, 1);
   }
   std::filesystem::last_write_time(
@@ -146,8 +146,8 @@ TEST(ListenAddress, ABarePortIsOnLoopback) {
     EXPECT_FALSE(ParseListenAddress(text).ok()) << text;
 }
 
-TEST(Retirement, WithdrawsAWindowBeforeItDrops) {
-  Retirement retirement;
+TEST(IdleFiles, WithdrawsAWindowBeforeItDrops) {
+  IdleFiles retirement;
   const uint64_t later = 1000 * kNsPerSecond;
   EXPECT_THAT(retirement.Judge({2, 3, 4, 5}, {}, 0).withdrawn, ElementsAre());
   EXPECT_THAT(retirement.Judge({2, 3, 4, 5}, {2}, later).withdrawn,

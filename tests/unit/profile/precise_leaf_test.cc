@@ -11,7 +11,7 @@ using testing::ElementsAre;
 std::vector<uint64_t> Placed(const std::vector<uint64_t>& interrupted, uint64_t precise,
                              bool has_names = true) {
   constexpr uint64_t kScript = 0x900;
-  Profile profile{.modules = {{"app"}, {kInterpretedModule}}};
+  Profile profile{.modules = {{"app"}, {.path = "[script]", .is_interpreted = true}}};
   const auto add = [&](uint64_t address) {
     profile.locations.push_back({.module = address == kScript ? 1U : 0U,
                                  .address = address,

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/formats/folded.h"
+#include "agent/codecs/folded.h"
 #include "agent/profile/merge.h"
 
 namespace pmuagent {
@@ -41,7 +41,7 @@ inline Profile ProfileOf(const std::vector<Count>& counts, uint64_t seconds = 1)
     event.scaled_total = event.books.total = event.books.attributed += count.value;
     profile.samples.push_back(
         {0, static_cast<uint32_t>(profile.stacks.size()), 0, id, {count.value, count.samples}});
-    profile.stacks.push_back({{0, static_cast<uint32_t>(profile.locations.size())}, true});
+    profile.stacks.push_back({{0, static_cast<uint32_t>(profile.locations.size())}, PA_WHOLE});
     profile.locations.push_back({.calls = {{count.function}}});
   }
   return profile;

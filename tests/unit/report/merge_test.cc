@@ -2,13 +2,14 @@
 
 #include <gmock/gmock.h>
 
-#include "agent/formats/comparison_report.h"
-#include "agent/formats/flame_colours.h"
-#include "agent/formats/text_report.h"
+#include "agent/codecs/comparison_json.h"
 #include "agent/profile/address_histogram.h"
+#include "agent/profile/derived_columns.h"
 #include "agent/profile/filter.h"
 #include "agent/profile/pmu_sums.h"
-#include "agent/profile/ratios.h"
+#include "agent/render/comparison_report.h"
+#include "agent/render/flame_colours.h"
+#include "agent/render/text_report.h"
 #include "tests/unit/report/made_up_profiles.h"
 
 namespace pmuagent {
@@ -131,7 +132,7 @@ TEST(FlameColours, LowIpcIsWorstAndFewSamplesAreGrey) {
     both.Add(1, instructions);
     return both;
   };
-  const Ratio ipc{"IPC", 1, 0, 1, true};
+  const DerivedColumn ipc{"IPC", Expression::CountOf(1) / Expression::CountOf(0), true};
   const Columns whole = columns({10000, 10000}, {20000, 10000});
   EXPECT_EQ(ShadeOfRatio(ipc, columns({100, 100}, {200, 100}), whole), 3);
   EXPECT_EQ(ShadeOfRatio(ipc, columns({200, 200}, {200, 100}), whole), 5);
@@ -155,7 +156,7 @@ TEST(PmuSums, AddUpBothKindsOfCoreAndHaveTheirOwnRatio) {
   AddSumsOverPmus(profile, nullptr, view.value);
   ASSERT_EQ(view.value.ids.size(), 1);
   EXPECT_EQ(FormatFolded(profile, view), "app;main;f 100\napp;main;g 300\n");
-  EXPECT_EQ(RatioFor(profile.events.back(), profile.events)
+  EXPECT_EQ(DerivedColumnFor(profile.events.back(), profile.events)
                 .value()
                 .In(BuildHistogram(profile, view.sort, view.value.ids).total),
             1.5);

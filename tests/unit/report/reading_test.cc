@@ -1,14 +1,16 @@
 #include <random>
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 #include <gmock/gmock.h>
 
 #include "agent/base/files.h"
 #include "agent/base/gzip.h"
 #include "agent/base/text.h"
-#include "agent/formats/pprof_writer.h"
-#include "agent/formats/profile_json.h"
-#include "agent/formats/summary.h"
+#include "agent/codecs/pprof_writer.h"
+#include "agent/codecs/profile_json.h"
+#include "agent/render/summary.h"
 #include "agent/report/loader.h"
 #include "tests/unit/report/made_up_profiles.h"
 
@@ -29,9 +31,41 @@ TEST(Pprof, Version1OpensWhole) {
   const Profile profile = LoadProfiles({FIXTURES "/profiles/version-1.pb.gz"}, {}).value().profile;
   EXPECT_EQ(FoldedBy(profile, "cpu-clock"), Fixture("version-1.cpu-clock.folded"));
   EXPECT_EQ(FoldedBy(profile, "page-faults"), Fixture("version-1.page-faults.folded"));
-  EXPECT_THAT(Fixture("version-1.txt"), HasSubstr(BooksLines(profile)));
+  // That release did not add up the reasons for cut stacks.
+  for (const StringView line : absl::StrSplit(BooksLines(profile), '\n')) {
+    if (absl::StrContains(line, "cut short")) continue;
+    EXPECT_THAT(Fixture("version-1.txt"), HasSubstr(std::string(line)));
+  }
   EXPECT_THAT(FormatHeader(profile), HasSubstr("host: example\n"));
   EXPECT_THAT(FormatHeader(profile), HasSubstr("group 0: {cpu-clock,page-faults}\n"));
+}
+
+TEST(Pprof, TheProfileAndTheSpoolOfTheLastReleaseOpenWhole) {
+  for (const std::string name : {"profile.pb.gz", "spool"}) {
+    const std::string path = FIXTURES "/release-81048dc/" + name;
+    const Profile profile = LoadProfiles({path}, {}).value().profile;
+    for (const char* event : {"cpu-clock", "page-faults"})
+      EXPECT_EQ(FoldedBy(profile, event), ReadFile(absl::StrCat(path, ".", event, ".folded")));
+    for (const Event& event : profile.events) EXPECT_TRUE(event.has_books && event.books.Balance());
+  }
+}
+
+TEST(Pprof, KeepsTimesAttributesAndTheReasonsForCutsThroughAMerge) {
+  Profile profile = ProfileOf({{"cycles", "f", 5}, {"cycles", "f", 7}, {"cycles", "g", 28}});
+  profile.contexts = {{.time_ns = 123, .attributes = {{"level", "L3"}}}};
+  profile.samples[1].context = 0;
+  profile.stacks[2].cut = PA_CUT_TOO_DEEP;
+  Merger merger;
+  ASSERT_TRUE(merger.Add(ReadProfile(FormatPprof(profile, {})).value().profile).ok());
+  const Profile read = std::move(merger).Finish();
+  ASSERT_EQ(read.samples.size(), 3);
+  EXPECT_TRUE(read.contexts == profile.contexts);
+  for (const Sample& sample : read.samples)
+    EXPECT_EQ(sample.context, sample.weight.value == 7 ? 0 : kNoContext);
+  EXPECT_TRUE(read.tasks.at(0).labels.empty());
+  EXPECT_THAT(BooksLines(read), HasSubstr("cut short: 70.00% too-deep (deeper than the limit)\n"));
+  EXPECT_EQ(Json::parse(FormatProfileJson(read, {}))["cuts"],
+            Json::parse(R"([{"reason": "too-deep", "values": {"cycles": 28}}])"));
 }
 
 TEST(Pprof, KeepsEverythingThatAReportShows) {
@@ -49,7 +83,7 @@ TEST(Pprof, KeepsEverythingThatAReportShows) {
   profile.locations[4] = {1, 0xffffffff81000000, 0, true, {{"k"}}};
   profile.locations[5] = {1, 0, 0, true, {Call{}}};
   profile.stacks[1].locations = {2};
-  profile.stacks[2].complete = false;
+  profile.stacks[2].cut = PA_CUT_TOO_DEEP;
   profile.events[1].scaled_lost = 11;
   profile.events[1].books.unsampled = -4;
   profile.events.push_back(

@@ -3,9 +3,9 @@
 #include <gtest/gtest.h>
 
 #include "agent/base/files.h"
+#include "agent/runtimes/perf_map/map_file.h"
 #include "agent/symbols/demangle.h"
 #include "agent/symbols/kernel_names.h"
-#include "agent/symbols/perf_map.h"
 
 namespace pmuagent {
 namespace {
@@ -19,15 +19,18 @@ TEST(Demangle, CxxAndBothRustManglings) {
 
 TEST(PerfMap, FollowsAFileThatIsRewrittenAndKeepsToItsBudget) {
   const std::string path = absl::StrCat("/tmp/perf-", getpid(), ".map");
-  PerfMap map(ProcFs("/proc"), getpid());
+  const std::unique_ptr<Sandbox> sandbox = Sandbox::Start().value();
+  TargetReader reader(*sandbox);
+  const ProcFs proc("/proc");
+  PerfMap map(proc, reader, getpid());
   std::ofstream(path) << "100 10 first\n200 10 same\n";
   map.Update(1, 1000);
   EXPECT_EQ(map.symbols().Find(0x10f)->name, "first");
   std::ofstream(path) << "100 10 second\n200 10 same\n300 10 unfinished";
   map.Update(2, 1000);
   EXPECT_EQ(map.symbols().Find(0x100)->name, "second");
-  EXPECT_EQ(map.symbols().Find(0x100)->changed_in, 2);
-  EXPECT_EQ(map.symbols().Find(0x200)->changed_in, 0);
+  EXPECT_EQ(map.symbols().Find(0x100)->replaced_other_ns, 2);
+  EXPECT_EQ(map.symbols().Find(0x200)->replaced_other_ns, 0);
   EXPECT_EQ(map.symbols().Find(0x300), nullptr);
   std::ofstream(path, std::ios::app) << "\n";
   map.Update(3, 100);

@@ -14,6 +14,7 @@
 #include "agent/symbols/binary_names.h"
 #include "agent/unwind/inferred_rules.h"
 #include "agent/unwind/known_code.h"
+#include "agent/unwind/rule_compiler.h"
 #include "agent/unwind/rule_store.h"
 
 namespace pmuagent {
@@ -55,12 +56,27 @@ bool Agrees(Dwarf_Frame* frame, const pa_rule& rule) {
 }
 
 // The arena is as small as may be, so that it wraps many times.
+class RulesOf {
+ public:
+  explicit RulesOf(const Binary& binary) : compiler_(binary) {}
+
+  pa_rule At(uint64_t offset) {
+    const uint64_t frame = pa_file_frame(2, offset);
+    if (!store_.Has(frame)) store_.Add(frame, compiler_.Compile(offset - offset % PA_CHUNK_BYTES));
+    return store_.RuleAt(frame);
+  }
+
+ private:
+  RuleCompiler compiler_;
+  std::vector<uint64_t> arena_ = std::vector<uint64_t>(PA_MIN_ARENA_WORDS);
+  RuleStore store_{arena_, [](uint64_t, const pa_chunk*) {}};
+};
+
 void ExpectEveryRowToAgree(const std::string& path) {
-  const Binary binary(2, path, ElfFile::Open(OpenRegularFile(path)), nullptr);
+  const Binary binary(path, ElfFile::Open(OpenRegularFile(path)));
   const ElfHandle elf(elf_begin(binary.elf()->fd().get(), ELF_C_READ_MMAP, nullptr));
   Dwarf_CFI* cfi = dwarf_getcfi_elf(elf.get());
-  std::vector<uint64_t> arena(RuleStore::kMinArenaWords);
-  RuleStore store(arena, [](uint64_t, const pa_chunk*) {});
+  RulesOf rules(binary);
   const Elf64_Shdr text = binary.elf()->FindSection(".text")->header;
   int rows = 0;
   int wrong = 0;
@@ -70,7 +86,7 @@ void ExpectEveryRowToAgree(const std::string& path) {
     if (dwarf_cfi_addrframe(cfi, pc, &frame) != 0) continue;
     dwarf_frame_info(frame, nullptr, &end, nullptr);
     for (const uint64_t address : {pc, end - 1}) {
-      if (Agrees(frame, store.RuleAt(binary, *binary.elf()->OffsetOfAddress(address)))) continue;
+      if (Agrees(frame, rules.At(*binary.elf()->OffsetOfAddress(address)))) continue;
       ADD_FAILURE() << path << " at 0x" << std::hex << address;
       ++wrong;
     }
@@ -104,15 +120,14 @@ TEST(Rules, AgreeWithLibdwOnLibLlvm) {
 // The compiler's CFI is the truth, where it is based on the stack pointer.
 TEST(Rules, InferredFromInstructionsAgreeWithCfi) {
   const std::string path = "/usr/bin/sqlite3";
-  const Binary binary(2, path, ElfFile::Open(OpenRegularFile(path)), nullptr);
+  const Binary binary(path, ElfFile::Open(OpenRegularFile(path)));
   const Section* text = binary.elf()->FindSection(".text");
-  std::vector<uint64_t> arena(RuleStore::kMinArenaWords);
-  RuleStore store(arena, [](uint64_t, const pa_chunk*) {});
+  RulesOf rules(binary);
   double bytes = 0;
   double wrong = 0;
   EmitInferredRules(binary.elf()->ReadSection(text), text->header.sh_offset,
                     [&](AddressRange range, const pa_rule& inferred) {
-                      const pa_rule truth = store.RuleAt(binary, range.start);
+                      const pa_rule truth = rules.At(range.start);
                       if (truth.kind != PA_RULE_DIRECT || truth.cfa_base != PA_REG_SP) return;
                       const bool same_fp = inferred.saved[0] == truth.saved[0] ||
                                            pa_place_operand(truth.saved[0]) < -truth.cfa_offset;
@@ -136,7 +151,7 @@ TEST(Rules, PltStubsOfEachLinkerHaveObjdumpsNamesAndNoFrame) {
                      " '" FIXTURES "/../workloads/lives.c' && objdump -d ", path, " >", path, ".s");
     ASSERT_EQ(std::system(command.c_str()), 0);
     const std::string listing = *ReadFile(path + ".s");
-    const Binary binary(2, path, ElfFile::Open(OpenRegularFile(path)), nullptr);
+    const Binary binary(path, ElfFile::Open(OpenRegularFile(path)));
     unlink(path.c_str());
     unlink((path + ".s").c_str());
     std::smatch stub;
@@ -145,8 +160,7 @@ TEST(Rules, PltStubsOfEachLinkerHaveObjdumpsNamesAndNoFrame) {
     const uint64_t offset =
         binary.elf()->OffsetOfAddress(std::stoull(stub[1], nullptr, 16)).value();
     EXPECT_EQ(NameOffsets(binary, {offset}, {}).at(0).at(0).function, "qsort@plt") << linker;
-    std::vector<uint64_t> arena(RuleStore::kMinArenaWords);
-    const pa_rule rule = RuleStore(arena, [](uint64_t, const pa_chunk*) {}).RuleAt(binary, offset);
+    const pa_rule rule = RulesOf(binary).At(offset);
     EXPECT_EQ(rule.kind, PA_RULE_DIRECT) << linker;
     EXPECT_EQ(rule.cfa_offset, EntryRule().cfa_offset) << linker;
   }
@@ -159,7 +173,7 @@ TEST(Rules, DamagedFilesCostOnlyTheirNamesAndRules) {
     std::string bytes = original;
     for (int edit = 0; edit < 200; ++edit)
       bytes[random() % bytes.size()] = static_cast<char>(random());
-    const Binary binary(2, "/damaged", ElfFile::Open(MemoryFile(bytes)), nullptr);
+    const Binary binary("/damaged", ElfFile::Open(MemoryFile(bytes)));
     if (binary.elf() != nullptr && round % 3 == 0) {
       ASSERT_EQ(ftruncate(binary.elf()->fd().get(), random() % bytes.size()), 0);
     }

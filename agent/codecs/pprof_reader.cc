@@ -1,0 +1,442 @@
+#include "agent/codecs/pprof_reader.h"
+
+#include <algorithm>
+#include <array>
+#include <protozero/pbf_reader.hpp>
+#include <set>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/strip.h>
+
+#include "agent/base/text.h"
+#include "agent/codecs/pprof_comments.h"
+#include "agent/codecs/pprof_schema.h"
+#include "agent/events/planner.h"
+#include "agent/profile/cuts.h"
+#include "agent/profile/names.h"
+
+namespace pmuagent {
+namespace pprof {
+namespace {
+
+// The messages nest deeply and any word may be wrong, so inside this file a refusal is thrown.
+struct Refusal {
+  absl::Status cause;
+};
+
+void Check(absl::Status status) {
+  if (!status.ok()) throw Refusal{std::move(status)};
+}
+
+// The fields of one message. Protobuf lets a repeated number be packed or not.
+template <typename Field>
+class Message {
+ public:
+  explicit Message(StringView bytes) : bytes_(bytes) {}
+
+  uint64_t Number(Field field) const {
+    uint64_t last = 0;
+    ForEachNumber(field, [&](uint64_t number) { last = number; });
+    return last;
+  }
+
+  void ForEachNumber(Field field, const auto& visit) const {
+    for (protozero::pbf_reader reader(bytes_.data(), bytes_.size());
+         reader.next(static_cast<uint32_t>(field));) {
+      if (reader.wire_type() == protozero::pbf_wire_type::varint) {
+        visit(reader.get_uint64());
+        continue;
+      }
+      ExpectBytes(reader);
+      for (const uint64_t number : reader.get_packed_uint64()) visit(number);
+    }
+  }
+
+  void ForEach(Field field, const auto& visit) const {
+    for (protozero::pbf_reader reader(bytes_.data(), bytes_.size());
+         reader.next(static_cast<uint32_t>(field));) {
+      ExpectBytes(reader);
+      const protozero::data_view view = reader.get_view();
+      visit(StringView(view.data(), view.size()));
+    }
+  }
+
+ private:
+  static void ExpectBytes(const protozero::pbf_reader& reader) {
+    if (reader.wire_type() != protozero::pbf_wire_type::length_delimited)
+      throw protozero::unknown_pbf_wire_type_exception();
+  }
+
+  StringView bytes_;
+};
+
+template <typename Map>
+const auto& Referenced(const Map& map, uint64_t id, const char* kind) {
+  const auto entry = map.find(id);
+  if (entry == map.end())
+    throw Refusal{UsageError("it refers to a ", kind, " that it does not have")};
+  return entry->second;
+}
+
+class Reader {
+ public:
+  explicit Reader(StringView bytes) : file_(bytes) {}
+
+  LoadedProfile Read() && {
+    file_.ForEach(ProfileField::kString, [&](StringView text) {
+      Check(budget_.Spend(sizeof(text) * 4));
+      strings_.push_back(text);
+    });
+    if (strings_.empty() || !strings_.front().empty())
+      throw Refusal{UsageError("it is not a profile, or is cut short")};
+    ReadDescription();
+    file_.ForEach(ProfileField::kSampleType,
+                  [&](StringView bytes) { ReadSampleType(Message<ValueTypeField>(bytes)); });
+    file_.ForEach(ProfileField::kMapping,
+                  [&](StringView bytes) { ReadMapping(Message<MappingField>(bytes)); });
+    file_.ForEach(ProfileField::kFunction,
+                  [&](StringView bytes) { ReadFunction(Message<FunctionField>(bytes)); });
+    if (!description_ && !profile_.modules.empty())
+      program_ = std::string(BaseName(profile_.modules.front().path));
+    file_.ForEach(ProfileField::kLocation,
+                  [&](StringView bytes) { ReadLocation(Message<LocationField>(bytes)); });
+    file_.ForEach(ProfileField::kSample,
+                  [&](StringView bytes) { ReadSample(Message<SampleField>(bytes)); });
+    profile_.stacks = std::move(stacks_).TakeAll();
+    profile_.tasks = std::move(tasks_).TakeAll();
+    profile_.contexts = std::move(contexts_).TakeAll();
+    DescribeAsForeign();
+    if (description_) ApplyDescription();
+    LoadedProfile loaded{std::move(profile_)};
+    for (const uint32_t module : unnamed_) loaded.unnamed.push_back({module});
+    return loaded;
+  }
+
+ private:
+  struct Mapping {
+    uint32_t module;
+    uint64_t bias;
+    bool in_kernel;
+  };
+
+  StringView Raw(uint64_t index) const {
+    if (index >= strings_.size())
+      throw Refusal{UsageError("it refers to a string that it does not have")};
+    return strings_[index];
+  }
+
+  std::string Text(uint64_t index) {
+    Check(budget_.Spend(Raw(index).size() + sizeof(std::string)));
+    return Printable(Raw(index));
+  }
+
+  void ReadDescription() {
+    std::vector<StringView> comments;
+    file_.ForEachNumber(ProfileField::kComment, [&](uint64_t index) {
+      Check(budget_.Spend(16 * Raw(index).size() + 64));
+      comments.push_back(Raw(index));
+    });
+    auto description = ReadComments(comments);
+    Check(description.status());
+    description_ = *std::move(description);
+  }
+
+  void ReadSampleType(const Message<ValueTypeField>& type) {
+    if (types_.size() == kMaxEvsels)
+      throw Refusal{absl::OutOfRangeError(
+          absl::StrCat("it has more than the limit of ", kMaxEvsels, " sample types"))};
+    const std::string type_name = Text(type.Number(ValueTypeField::kType));
+    std::string unit = Text(type.Number(ValueTypeField::kUnit));
+    if (unit == "count") unit = "";
+    if (unit == "nanoseconds") unit = "ns";
+    const EvselId id = types_.size();
+    if (type_name == "samples" && unit.empty() && !description_) samples_column_ = id;
+    std::string name = type_name;
+    for (int copy = 2; !column_of_type_.try_emplace(name, id).second; ++copy)
+      name = absl::StrCat(type_name, "#", copy);
+    profile_.events.push_back(ForeignEvent(id, name, unit));
+    types_.push_back(type_name);
+  }
+
+  void ReadMapping(const Message<MappingField>& mapping) {
+    const uint64_t start = mapping.Number(MappingField::kStart);
+    mappings_[mapping.Number(MappingField::kId)] = {static_cast<uint32_t>(profile_.modules.size()),
+                                                    start - mapping.Number(MappingField::kOffset),
+                                                    start >= kKernelStart};
+    profile_.modules.push_back(
+        {Text(mapping.Number(MappingField::kFile)), Text(mapping.Number(MappingField::kBuildId))});
+    Check(budget_.Spend(sizeof(Module)));
+  }
+
+  void ReadFunction(const Message<FunctionField>& function) {
+    const uint64_t name = function.Number(FunctionField::kName);
+    functions_[function.Number(FunctionField::kId)] = {
+        name != 0 ? name : function.Number(FunctionField::kSystemName),
+        function.Number(FunctionField::kFile)};
+    Check(budget_.Spend(64));
+  }
+
+  // We store `[file+0xSTART]` as the name of code that has none.
+  void TakeBackMadeUpName(Location& location) const {
+    const std::string name = std::exchange(location.calls.front().function, "");
+    uint64_t start = 0;
+    if (name.ends_with(']') &&
+        absl::SimpleHexAtoi(StringView(name).substr(0, name.size() - 1).substr(name.rfind('+') + 1),
+                            &start) &&
+        start <= location.address) {
+      location.offset_in_function = location.address - start;
+    }
+    if (FunctionName(profile_, location) == name) return;
+    location.offset_in_function = 0;
+    location.calls.front().function = name;
+  }
+
+  uint32_t ModuleOfUnmapped() {
+    if (!unmapped_) {
+      unmapped_ = profile_.modules.size();
+      profile_.modules.push_back({"[unknown]"});
+    }
+    return *unmapped_;
+  }
+
+  void ReadLocation(const Message<LocationField>& message) {
+    Check(budget_.Spend(2 * sizeof(Location) + sizeof(Call)));
+    Location location{.address = message.Number(LocationField::kAddress)};
+    message.ForEach(LocationField::kLine, [&](StringView bytes) {
+      const Message<LineField> line(bytes);
+      const auto [name, file] =
+          Referenced(functions_, line.Number(LineField::kFunction), "function");
+      location.calls.push_back(
+          {Text(name), Text(file), static_cast<uint32_t>(line.Number(LineField::kLine))});
+    });
+    std::reverse(location.calls.begin(), location.calls.end());
+    const bool has_name = !location.calls.empty();
+    if (!has_name) location.calls.emplace_back();
+    if (const uint64_t id = message.Number(LocationField::kMapping); id != 0) {
+      const Mapping& mapping = Referenced(mappings_, id, "mapping");
+      location.module = mapping.module;
+      location.address -= mapping.bias;
+      location.in_kernel = mapping.in_kernel;
+      if (!has_name) unnamed_.insert(mapping.module);
+    } else {
+      location.module = ModuleOfUnmapped();
+    }
+    if (description_) TakeBackMadeUpName(location);
+    if (!locations_.try_emplace(message.Number(LocationField::kId), profile_.locations.size())
+             .second) {
+      throw Refusal{UsageError("two of its locations have the same id")};
+    }
+    size_t name_bytes = has_name ? 0 : profile_.modules[location.module].path.size();
+    for (const Call& call : location.calls) name_bytes += call.function.size() + 8;
+    Check(budget_.Spend(name_bytes + profile_.modules[location.module].path.size()));
+    name_bytes_.push_back(name_bytes);
+    profile_.locations.push_back(std::move(location));
+  }
+
+  // Removes a stack's root if it is that marker.
+  bool TakeMarker(Stack& stack, const char* marker) const {
+    if (!description_ || stack.locations.empty()) return false;
+    const Location& root = profile_.locations[stack.locations.back()];
+    if (root.module != unmapped_ || root.calls.front().function != marker) return false;
+    stack.locations.pop_back();
+    return true;
+  }
+
+  // Returns whether the label gives a cut's reason, a time or an attribute.
+  bool ReadOwnLabel(const Message<LabelField>& label, Stack& stack, SampleContext& context) {
+    const uint64_t key = label.Number(LabelField::kKey);
+    if (Raw(key) == kCutLabel) {
+      if (!stack.complete()) stack.cut = CutNamed(Raw(label.Number(LabelField::kText)));
+    } else if (Raw(key) == kTimeLabel) {
+      context.time_ns = label.Number(LabelField::kNumber);
+      Check(budget_.Spend(2 * sizeof(SampleContext)));
+    } else if (absl::StartsWith(Raw(key), kAttributeLabel)) {
+      context.attributes[Text(key).substr(kAttributeLabel.size())] =
+          Text(label.Number(LabelField::kText));
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  void ReadLabel(const Message<LabelField>& label, Task& task, uint32_t& cpu,
+                 std::vector<Weight>& weights) {
+    StringView key = Raw(label.Number(LabelField::kKey));
+    const uint64_t text = label.Number(LabelField::kText);
+    uint64_t number = label.Number(LabelField::kNumber);
+    if (key == "comm") task.comm = Text(text);
+    if (key == "cgroup") task.cgroup = Text(text);
+    if (text != 0 && description_ && key != "comm" && key != "cgroup") {
+      task.labels[Text(label.Number(LabelField::kKey))] = Text(text);
+      return;
+    }
+    if (text != 0 && !absl::SimpleAtoi(Raw(text).substr(0, 20), &number)) return;
+    if (key == "pid") task.pid = number;
+    if (key == "tid") task.tid = number;
+    if (key == "cpu") cpu = number;
+    if (!absl::ConsumePrefix(&key, kSamplesLabel)) return;
+    Check(budget_.Spend(key.size()));
+    const auto column = column_of_type_.find(key);
+    if (column != column_of_type_.end()) weights[column->second].samples = number;
+  }
+
+  void ReadSample(const Message<SampleField>& sample) {
+    std::vector<Weight> weights;
+    Stack stack;
+    sample.ForEachNumber(SampleField::kValue, [&](uint64_t value) {
+      if (value > INT64_MAX)
+        throw Refusal{
+            absl::UnimplementedError("it has negative values, as a difference does; give the two "
+                                     "profiles, one of them as --base")};
+      if (weights.size() <= types_.size()) weights.push_back({value});
+    });
+    if (weights.size() != types_.size())
+      throw Refusal{UsageError("a sample has not one value for each type")};
+    size_t depth = 0;
+    size_t name_bytes = 0;
+    sample.ForEachNumber(SampleField::kLocation, [&](uint64_t id) {
+      const uint32_t location =
+          stack.locations.emplace_back(Referenced(locations_, id, "location"));
+      depth += profile_.locations[location].calls.size();
+      if (depth > kMaxStackDepth)
+        throw Refusal{absl::OutOfRangeError(
+            absl::StrCat("a stack is deeper than the limit of ", kMaxStackDepth, " frames"))};
+      name_bytes += name_bytes_[location];
+    });
+    Check(budget_.Spend(depth * sizeof(uint32_t) + weights.size() * sizeof(Sample) + 64));
+    if (TakeMarker(stack, kLost)) {
+      for (Event& event : profile_.events)
+        event.scaled_lost =
+            std::min<uint64_t>(event.scaled_lost + weights[event.id].value, uint64_t{1} << 63);
+      return;
+    }
+    stack.cut = TakeMarker(stack, kTruncated) ? PA_CUT_UNKNOWN : PA_WHOLE;
+    TakeMarker(stack, kNoFrames);
+    std::reverse(stack.locations.begin(), stack.locations.end());
+
+    Task task{.comm = program_};
+    uint32_t cpu = kUnknownCpu;
+    if (samples_column_) {
+      for (Weight& weight : weights) weight.samples = weights[*samples_column_].value;
+    }
+    SampleContext context;
+    sample.ForEach(SampleField::kLabel, [&](StringView bytes) {
+      const Message<LabelField> label(bytes);
+      if (!ReadOwnLabel(label, stack, context)) ReadLabel(label, task, cpu, weights);
+    });
+    const uint32_t context_index = context.time_ns == 0 && context.attributes.empty()
+                                       ? kNoContext
+                                       : contexts_.Intern(std::move(context));
+    Check(budget_.Spend(program_.size()));
+    const uint32_t task_index = tasks_.Intern(std::move(task));
+    const uint32_t stack_index = stacks_.Intern(std::move(stack));
+    // Folded stacks and JSON spell each frame out, once for all CPUs.
+    if (spelt_out_.emplace(task_index, stack_index).second) Check(budget_.Spend(name_bytes));
+    for (EvselId id = 0; id < weights.size(); ++id) {
+      if (weights[id].value != 0)
+        profile_.samples.push_back({task_index, stack_index, cpu, id, weights[id], context_index});
+    }
+  }
+
+  void DescribeAsForeign() {
+    if (types_.empty() && !description_) throw Refusal{UsageError("it has no sample types")};
+    profile_.start_ns = file_.Number(ProfileField::kTime);
+    profile_.duration_ns = file_.Number(ProfileField::kDuration);
+    profile_.end_ns = profile_.start_ns + profile_.duration_ns;
+    profile_.target = program_.empty() ? "an unnamed program" : program_;
+    const auto preferred =
+        column_of_type_.find(Text(file_.Number(ProfileField::kDefaultSampleType)));
+    if (preferred != column_of_type_.end()) {
+      profile_.preferred_event = preferred->first;
+    } else if (!types_.empty()) {
+      profile_.preferred_event = profile_.events.back().name;
+    }
+    Check(TotalForeignEvents(profile_));
+  }
+
+  void RestoreName(Event& event) {
+    for (const Column& column : description_->columns) {
+      if (column.type != event.name) continue;
+      for (const Event& ours : description_->profile.events) {
+        const auto is_taken = [&](const Event& other) { return other.name == ours.name; };
+        if (ours.id != column.id ||
+            std::any_of(profile_.events.begin(), profile_.events.end(), is_taken))
+          continue;
+        if (profile_.preferred_event == event.name) profile_.preferred_event = ours.name;
+        std::tie(event.name, event.unit, event.scale) = ours.Identity();
+      }
+      return;
+    }
+  }
+
+  // The books are only believed while the samples are those that they were written with.
+  void ApplyDescription() {
+    const std::vector<Column>& columns = description_->columns;
+    const auto describes = [](const Column& column, const Event& event) {
+      return column.type == event.name && column.sum == event.books.total;
+    };
+    if (description_->runs != 1 ||
+        !std::equal(columns.begin(), columns.end(), profile_.events.begin(), profile_.events.end(),
+                    describes)) {
+      profile_.hosts = std::move(description_->profile.hosts);
+      for (Event& event : profile_.events) RestoreName(event);
+      profile_.warnings.emplace_back(
+          "another tool has changed the samples of a file, so its groups and totals are not used");
+      return;
+    }
+    Profile ours = std::move(description_->profile);
+    for (Event& event : ours.events) {
+      for (size_t index = 0; index < columns.size(); ++index) {
+        if (columns[index].id != event.id) continue;
+        event.scaled_lost = profile_.events[index].scaled_lost;
+        if (types_[index] == profile_.preferred_event) ours.preferred_event = event.name;
+      }
+    }
+    for (Sample& sample : profile_.samples) sample.evsel = columns[sample.evsel].id;
+    ours.modules = std::move(profile_.modules);
+    ours.locations = std::move(profile_.locations);
+    ours.stacks = std::move(profile_.stacks);
+    ours.tasks = std::move(profile_.tasks);
+    ours.contexts = std::move(profile_.contexts);
+    ours.samples = std::move(profile_.samples);
+    profile_ = std::move(ours);
+  }
+
+  const Message<ProfileField> file_;
+  LoadBudget budget_;
+  std::vector<StringView> strings_;
+  std::optional<Description> description_;
+  std::vector<std::string> types_;
+  absl::flat_hash_map<std::string, EvselId> column_of_type_;
+  std::optional<EvselId> samples_column_;
+  absl::flat_hash_map<uint64_t, Mapping> mappings_;
+  absl::flat_hash_map<uint64_t, std::pair<uint64_t, uint64_t>> functions_;  // A name and a file.
+  absl::flat_hash_map<uint64_t, uint32_t> locations_;
+  std::vector<size_t> name_bytes_;                                // Of each location.
+  absl::flat_hash_set<std::pair<uint32_t, uint32_t>> spelt_out_;  // A task and a stack.
+  std::optional<uint32_t> unmapped_;
+  std::set<uint32_t> unnamed_;
+  std::string program_;  // Stands in for a comm.
+  Interner<Stack> stacks_;
+  Interner<Task> tasks_;
+  Interner<SampleContext> contexts_;
+  Profile profile_;
+};
+
+}  // namespace
+}  // namespace pprof
+
+absl::StatusOr<LoadedProfile> ReadPprof(StringView bytes) {
+  try {
+    return pprof::Reader(bytes).Read();
+  } catch (const pprof::Refusal& refusal) {
+    return refusal.cause;
+  } catch (const protozero::exception&) {
+    return UsageError("it is damaged or cut short, or is not a profile");
+  }
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,282 @@
+#include "agent/codecs/pprof_writer.h"
+
+#include <map>
+#include <protozero/pbf_builder.hpp>
+#include <set>
+
+#include <absl/container/inlined_vector.h>
+#include <absl/strings/ascii.h>
+
+#include "agent/base/gzip.h"
+#include "agent/codecs/pprof_comments.h"
+#include "agent/codecs/pprof_schema.h"
+#include "agent/profile/cuts.h"
+#include "agent/profile/names.h"
+
+namespace pmuagent {
+namespace pprof {
+namespace {
+
+using protozero::pbf_builder;
+
+// Pyroscope takes nothing but letters, digits and `_`.
+std::string TypeName(StringView event) {
+  std::string name;
+  for (const char letter : event) {
+    if (absl::ascii_isalnum(letter) || letter == '_') {
+      name += letter;
+    } else if (!name.empty() && name.back() != '_') {
+      name += '_';
+    }
+  }
+  if (name.ends_with('_')) name.pop_back();
+  return name.empty() ? "event" : name;
+}
+
+std::string UnitName(const Event& event) {
+  if (event.unit.empty() || event.scale != 1) return "count";
+  return event.unit == "ns" ? "nanoseconds" : TypeName(event.unit);
+}
+
+uint32_t CommonestRootModule(const Profile& profile) {
+  std::vector<size_t> roots(profile.modules.size());
+  for (const Stack& stack : profile.stacks) {
+    if (stack.complete() && !stack.locations.empty())
+      ++roots[profile.locations[stack.locations.front()].module];
+  }
+  return std::max_element(roots.begin(), roots.end()) - roots.begin();
+}
+
+class Writer {
+ public:
+  explicit Writer(const Profile& profile)
+      : profile_(profile), program_(CommonestRootModule(profile)), out_(bytes_) {
+    strings_.Intern("");
+  }
+
+  std::string Write(const ValueChoice& value, bool is_bare) && {
+    WriteSampleTypes(value);
+    // pprof merges, and a server lists together, only files whose period types agree.
+    WriteValueType(ProfileField::kPeriodType, "events", {});
+    WriteSamples();
+    WriteMappings();
+    for (uint32_t index = 0; index < profile_.locations.size(); ++index) WriteLocation(index);
+    for (const auto& [name, id] : markers_) WriteMarker(name, id);
+    for (uint32_t index = 0; index < functions_.size(); ++index) {
+      pbf_builder<FunctionField> function(out_, ProfileField::kFunction);
+      function.add_uint64(FunctionField::kId, index + 1);
+      // With no system name, pprof leaves the name as it is.
+      function.add_uint64(FunctionField::kName, functions_[index].first);
+      function.add_uint64(FunctionField::kFile, functions_[index].second);
+    }
+    out_.add_uint64(ProfileField::kTime, profile_.start_ns);
+    out_.add_uint64(ProfileField::kDuration, profile_.duration_ns);
+    for (std::string& comment :
+         is_bare ? std::vector<std::string>() : WriteComments(profile_, columns_))
+      out_.add_uint64(ProfileField::kComment, strings_.Intern(std::move(comment)));
+    for (uint32_t index = 0; index < strings_.size(); ++index)
+      out_.add_string(ProfileField::kString, strings_[index]);
+    return std::move(bytes_);
+  }
+
+ private:
+  void WriteValueType(ProfileField field, const std::string& type, const Event& event) {
+    pbf_builder<ValueTypeField> message(out_, field);
+    message.add_uint64(ValueTypeField::kType, strings_.Intern(type));
+    message.add_uint64(ValueTypeField::kUnit, strings_.Intern(UnitName(event)));
+  }
+
+  void WriteSampleTypes(const ValueChoice& value) {
+    std::set<std::string> used;
+    for (const Event& event : profile_.events) {
+      if (!event.IsColumn()) continue;
+      std::string type = TypeName(event.name);
+      for (int copy = 2; !used.insert(type).second; ++copy)
+        type = absl::StrCat(TypeName(event.name), "_", copy);
+      WriteValueType(ProfileField::kSampleType, type, event);
+
+      if (value.ids.empty() ? columns_.empty() : value.ids.front() == event.id) {
+        out_.add_uint64(ProfileField::kDefaultSampleType, strings_.Intern(type));
+      }
+      columns_.push_back({event.id, type});
+    }
+    out_.add_uint64(ProfileField::kPeriod, 1);  // Values are whole counts, not numbers of periods.
+  }
+
+  // The location of a frame that is not code. These follow the profile's own.
+  uint64_t Marker(const char* name) {
+    return markers_.try_emplace(name, profile_.locations.size() + markers_.size() + 1)
+        .first->second;
+  }
+
+  void WriteSamples() {
+    const auto row_of = [](const Sample& sample) {
+      return std::tie(sample.task, sample.stack, sample.cpu, sample.context);
+    };
+    std::vector<Sample> sorted = profile_.samples;
+    std::sort(sorted.begin(), sorted.end(),
+              [&](const Sample& a, const Sample& b) { return row_of(a) < row_of(b); });
+    std::vector<uint64_t> locations;
+    std::string task_labels;
+    for (auto sample = sorted.begin(); sample != sorted.end();) {
+      const Sample& first = *sample;
+      if (sample == sorted.begin() || sample[-1].task != first.task)
+        task_labels = LabelsOf(profile_.tasks[first.task]);
+      Columns weights;
+      for (; sample != sorted.end() && row_of(*sample) == row_of(first); ++sample)
+        weights.Add(sample->evsel, sample->weight);
+      const Stack& stack = profile_.stacks[first.stack];
+      locations.clear();
+      for (size_t depth = stack.locations.size(); depth-- > 0;)
+        locations.push_back(stack.locations[depth] + 1);
+      if (!stack.complete()) locations.push_back(Marker(kTruncated));
+      if (locations.empty()) locations.push_back(Marker(kNoFrames));
+      WriteSample(locations, weights, task_labels + LabelsOf(stack.cut, first.context), first.cpu);
+    }
+    Columns lost;
+    for (const Event& event : profile_.events) {
+      if (event.scaled_lost != 0) lost.Add(event.id, {event.scaled_lost, 0});
+    }
+    if (!lost.empty()) WriteSample({Marker(kLost)}, lost, {}, kUnknownCpu);
+  }
+
+  void AddLabel(pbf_builder<SampleField>& sample, const std::string& key, LabelField field,
+                uint64_t value) {
+    pbf_builder<LabelField> label(sample, SampleField::kLabel);
+    label.add_uint64(LabelField::kKey, strings_.Intern(key));
+    label.add_uint64(field, value);
+    // pprof drops a 0 that has no unit.
+    if (key == "cpu") label.add_uint64(LabelField::kUnit, strings_.Intern(key));
+  }
+
+  // The fields with which each of a task's samples begins.
+  std::string LabelsOf(const Task& task) {
+    std::string bytes;
+    pbf_builder<SampleField> sample(bytes);
+    if (!task.comm.empty()) AddLabel(sample, "comm", LabelField::kText, strings_.Intern(task.comm));
+    if (!task.cgroup.empty())
+      AddLabel(sample, "cgroup", LabelField::kText, strings_.Intern(task.cgroup));
+    for (const auto& [name, text] : task.labels)
+      AddLabel(sample, name, LabelField::kText, strings_.Intern(text));
+    if (task.pid != 0) AddLabel(sample, "pid", LabelField::kNumber, task.pid);
+    if (task.tid != 0) AddLabel(sample, "tid", LabelField::kNumber, task.tid);
+    return bytes;
+  }
+
+  std::string LabelsOf(pa_cut_reason cut, uint32_t context) {
+    std::string bytes;
+    pbf_builder<SampleField> sample(bytes);
+    if (cut != PA_WHOLE && cut != PA_CUT_UNKNOWN)
+      AddLabel(sample, kCutLabel, LabelField::kText, strings_.Intern(std::string(CutName(cut))));
+    if (context == kNoContext) return bytes;
+    const auto& [time_ns, attributes] = profile_.contexts[context];
+    if (time_ns != 0) AddLabel(sample, kTimeLabel, LabelField::kNumber, time_ns);
+    for (const auto& [name, text] : attributes)
+      AddLabel(sample, absl::StrCat(kAttributeLabel, name), LabelField::kText,
+               strings_.Intern(text));
+    return bytes;
+  }
+
+  void WriteSample(const std::vector<uint64_t>& locations, const Columns& weights,
+                   const std::string& task_labels, uint32_t cpu) {
+    sample_ = task_labels;
+    pbf_builder<SampleField> sample(sample_);
+    if (cpu != kUnknownCpu) AddLabel(sample, "cpu", LabelField::kNumber, cpu);
+    absl::InlinedVector<uint64_t, 8> values;
+    for (Column& column : columns_) {
+      const Weight weight = weights[column.id];
+      column.sum += values.emplace_back(weight.value);
+      if (weight.samples != 0)
+        AddLabel(sample, absl::StrCat(kSamplesLabel, column.type), LabelField::kNumber,
+                 weight.samples);
+    }
+    sample.add_packed_uint64(SampleField::kLocation, locations.begin(), locations.end());
+    sample.add_packed_uint64(SampleField::kValue, values.begin(), values.end());
+    out_.add_message(ProfileField::kSample, sample_);
+  }
+
+  // pprof takes the first mapping for the program, so that and module 0 change places.
+  uint32_t MappingIndex(uint32_t module) const {
+    return module == program_ ? 0 : module == 0 ? program_ : module;
+  }
+
+  // A location stands for every process that ran the file, so each file gets a place of its own.
+  void WriteMappings() {
+    std::vector<uint64_t> last_offsets(profile_.modules.size());
+    std::vector<bool> in_kernel(profile_.modules.size());
+    for (const Location& location : profile_.locations) {
+      last_offsets[location.module] = std::max(last_offsets[location.module], location.address);
+      in_kernel[location.module] = location.in_kernel;
+    }
+    biases_.resize(profile_.modules.size());
+    for (uint32_t place = 0; place < profile_.modules.size(); ++place) {
+      const uint32_t index = MappingIndex(place);
+      const Module& module = profile_.modules[index];
+      const bool is_file = module.path.starts_with('/') && !in_kernel[index];
+      const uint64_t bias = biases_[index] = is_file ? (place + uint64_t{1}) << 40 : 0;
+      const uint64_t first_offset = in_kernel[index] ? kKernelStart : 0;
+      pbf_builder<MappingField> mapping(out_, ProfileField::kMapping);
+      mapping.add_uint64(MappingField::kId, place + 1);
+      mapping.add_uint64(MappingField::kStart, bias + first_offset);
+      mapping.add_uint64(MappingField::kLimit,
+                         in_kernel[index] ? UINT64_MAX : bias + last_offsets[index] + 1);
+      mapping.add_uint64(MappingField::kOffset, first_offset);
+      mapping.add_uint64(MappingField::kFile, strings_.Intern(module.path));
+      mapping.add_uint64(MappingField::kBuildId, strings_.Intern(module.build_id));
+      // So that no reader looks for names in whatever file has this path on its machine.
+      for (const auto flag : {MappingField::kHasFunctions, MappingField::kHasFiles,
+                              MappingField::kHasLines, MappingField::kHasInlinedCalls})
+        mapping.add_bool(flag, true);
+    }
+  }
+
+  void WriteLine(pbf_builder<LocationField>& location, const std::string& function,
+                 const Call& call) {
+    pbf_builder<LineField> line(location, LocationField::kLine);
+    line.add_uint64(LineField::kFunction,
+                    functions_.Intern({strings_.Intern(function), strings_.Intern(call.file)}) + 1);
+    if (call.line != 0) line.add_uint64(LineField::kLine, call.line);
+  }
+
+  void WriteLocation(uint32_t index) {
+    const Location& location = profile_.locations[index];
+    pbf_builder<LocationField> message(out_, ProfileField::kLocation);
+    message.add_uint64(LocationField::kId, index + 1);
+    message.add_uint64(LocationField::kMapping, MappingIndex(location.module) + 1);
+    message.add_uint64(LocationField::kAddress, biases_[location.module] + location.address);
+    for (size_t depth = location.calls.size(); depth-- > 0;) {
+      const Call& call = location.calls[depth];
+      WriteLine(message, depth == 0 ? FunctionName(profile_, location) : call.function, call);
+    }
+  }
+
+  void WriteMarker(const std::string& name, uint64_t id) {
+    pbf_builder<LocationField> message(out_, ProfileField::kLocation);
+    message.add_uint64(LocationField::kId, id);
+    WriteLine(message, name, {});
+  }
+
+  const Profile& profile_;
+  const uint32_t program_;
+  std::string bytes_;
+  std::string sample_;
+  pbf_builder<ProfileField> out_;
+  Interner<std::string> strings_;
+  Interner<std::pair<uint32_t, uint32_t>> functions_;  // A name and a file.
+  std::vector<Column> columns_;
+  std::vector<uint64_t> biases_;  // From a module's offsets to addresses.
+  std::map<std::string, uint64_t> markers_;
+};
+
+}  // namespace
+}  // namespace pprof
+
+std::string FormatPprof(const Profile& profile, const View& view) {
+  return Gzip(pprof::Writer(profile).Write(view.value, false));
+}
+
+std::string EncodeBarePprof(const Profile& profile) {
+  return pprof::Writer(profile).Write({}, true);
+}
+
+}  // namespace pmuagent

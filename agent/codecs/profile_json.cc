@@ -1,0 +1,177 @@
+#include "agent/codecs/profile_json.h"
+
+#include <array>
+#include <map>
+
+#include <absl/strings/str_join.h>
+
+#include "agent/base/text.h"
+#include "agent/codecs/comparison_json.h"
+#include "agent/profile/cuts.h"
+#include "agent/profile/exact_totals.h"
+#include "agent/profile/names.h"
+
+namespace pmuagent {
+Json EventJson(const Event& event) {
+  Json json = {{"id", event.id},
+               {"group", event.group},
+               {"name", event.name},
+               {"requested", event.requested},
+               {"pmu", event.pmu},
+               {"cpus", event.cpus},
+               {"unit", event.unit.empty() ? "count" : event.unit},
+               {"scale", event.scale},
+               {"status", std::string(kStatusNames[static_cast<size_t>(event.status)])},
+               {"has_stacks", event.has_stacks},
+               {"precise_ip", event.precise_ip},
+               {"exclude_guest", event.excludes_guests},
+               {"samples", event.samples},
+               {"throttles", event.throttles},
+               {"coverage", event.coverage},
+               {"total", event.books.total},
+               {"attributed", event.books.attributed},
+               {"idle", event.books.idle},
+               {"filtered", event.books.filtered},
+               {"lost", event.books.lost},
+               {"unsampled", event.books.unsampled},
+               {"dropped", event.books.dropped},
+               {"scaled_total", event.scaled_total}};
+  if (!event.reason.empty()) json["reason"] = event.reason;
+  if (!event.description.empty()) json["description"] = event.description;
+  return json;
+}
+
+void AddHostsJson(const std::vector<Host>& hosts, Json& json) {
+  for (const Host& host : hosts) {
+    json["hosts"].push_back({{"name", host.name},
+                             {"kernel", host.kernel},
+                             {"architecture", host.architecture},
+                             {"cpu_model", host.cpu_model},
+                             {"cpus", host.cpus}});
+    for (const HostPmu& pmu : host.pmus) {
+      json["pmus"].push_back({{"name", pmu.name},
+                              {"host", host.name},
+                              {"cpus", pmu.cpus},
+                              {"capabilities", pmu.capabilities.all()}});
+    }
+  }
+}
+
+namespace {
+
+Json ExactValuesJson(const Profile& profile, const Columns& columns) {
+  Json values = Json::object();
+  for (const Event& event : profile.events) {
+    if (event.has_exact) values[event.name] = columns[event.id].value;
+  }
+  return values;
+}
+
+Json ExactJson(const Profile& profile) {
+  const ExactTotals totals = AddUpExactCounts(profile);
+  Json json = {{"processes", Json::array()}, {"cgroups", Json::array()}};
+  for (const auto& [key, columns] : totals.processes)
+    json["processes"].push_back(
+        {{"pid", key.first}, {"comm", key.second}, {"values", ExactValuesJson(profile, columns)}});
+  for (const auto& [path, columns] : totals.cgroups)
+    json["cgroups"].push_back({{"path", path}, {"values", ExactValuesJson(profile, columns)}});
+  return json;
+}
+
+Json ValuesJson(const Profile& profile, const Columns& columns) {
+  Json values = Json::object();
+  for (const Event& event : profile.events) {
+    if (columns[event.id].value != 0) values[event.name] = columns[event.id].value;
+  }
+  return values;
+}
+
+Json CutsJson(const Profile& profile) {
+  Json cuts = Json::array();
+  for (const auto& [reason, columns] : AddUpCuts(profile)) {
+    if (reason != PA_WHOLE)
+      cuts.push_back(
+          {{"reason", std::string(CutName(reason))}, {"values", ValuesJson(profile, columns)}});
+  }
+  return cuts;
+}
+
+struct StackKey {
+  StringView comm;
+  uint32_t pid = 0;
+  uint32_t tid = 0;
+  uint32_t cpu = 0;
+  StringView cgroup;
+  std::vector<StringView> frames;
+  pa_cut_reason cut = PA_WHOLE;
+
+  bool operator<(const StackKey& other) const {
+    return std::tie(comm, pid, tid, cpu, cgroup, frames, cut) <
+           std::tie(other.comm, other.pid, other.tid, other.cpu, other.cgroup, other.frames,
+                    other.cut);
+  }
+};
+
+std::string StackJson(const StackKey& key, const Columns& columns, const Profile& profile,
+                      const View& view) {
+  Json json = {{"comm", std::string(key.comm)}, {"pid", key.pid}};
+  if (view.SortsBy(SortKey::kTid)) json["tid"] = key.tid;
+  if (view.SortsBy(SortKey::kCpu) && key.cpu != kUnknownCpu) json["cpu"] = key.cpu;
+  if (view.SortsBy(SortKey::kCgroup)) json["cgroup"] = std::string(key.cgroup);
+  json["frames"] = std::vector<std::string>(key.frames.begin(), key.frames.end());
+  json["complete"] = key.cut == PA_WHOLE;
+  if (key.cut != PA_WHOLE) json["cut_reason"] = std::string(CutName(key.cut));
+  json["values"] = ValuesJson(profile, columns);
+  return Dump(json, -1);
+}
+
+void AppendStacks(const Profile& profile, const View& view, std::string& text) {
+  const FrameNames names(profile, view.inlined_calls);
+  std::map<StackKey, Columns> stacks;
+  for (const Sample& sample : profile.samples) {
+    const Task& task = profile.tasks[sample.task];
+    const Stack& stack = profile.stacks[sample.stack];
+    stacks[{task.comm, task.pid, view.SortsBy(SortKey::kTid) ? task.tid : 0,
+            view.SortsBy(SortKey::kCpu) ? sample.cpu : 0,
+            view.SortsBy(SortKey::kCgroup) ? StringView(task.cgroup) : "", names.Of(stack),
+            stack.cut}]
+        .Add(sample.evsel, sample.weight);
+  }
+  StringView separator = "\n    ";
+  for (const auto& [key, columns] : stacks) {
+    absl::StrAppend(&text, std::exchange(separator, ",\n    "),
+                    StackJson(key, columns, profile, view));
+  }
+}
+
+}  // namespace
+
+std::string FormatProfileJson(const Profile& profile, const View& view) {
+  Json head = {{"schema", 1},
+               {"duration_s", static_cast<double>(profile.duration_ns) / 1e9},
+               {"target", profile.target},
+               {"events", Json::array()},
+               {"hosts", Json::array()},
+               {"pmus", Json::array()},
+               {"agent", Json::object()},
+               {"warnings", profile.warnings}};
+  for (const auto& [name, count] : kAgentCounts) head["agent"][name] = profile.agent.*count;
+  for (const Event& event : profile.events) head["events"].push_back(EventJson(event));
+  if (profile.start_ns != 0) {
+    head["start"] = FormatTimeNs(profile.start_ns);
+    head["end"] = FormatTimeNs(profile.end_ns);
+  }
+  AddHostsJson(profile.hosts, head);
+  head["cuts"] = CutsJson(profile);
+  if (profile.exact) head["exact"] = ExactJson(profile);
+  if (view.base != nullptr) head["comparison"] = ComparisonJson(profile, view);
+  // The stacks go inside the closing brace, a line each: a tree of them all would be huge.
+  std::string text = Dump(head, 2);
+  text.resize(text.size() - std::strlen("\n}"));
+  text += ",\n  \"stacks\": [";
+  AppendStacks(profile, view, text);
+  text += "\n  ]\n}\n";
+  return text;
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,83 @@
+#include "agent/kernel/bpf_settings.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <random>
+
+#include "agent/kernel/comm_glob.h"
+#include "agent/perf/perf_event.h"
+
+namespace pmuagent {
+namespace {
+
+constexpr uint32_t kWordsPerStack = 32;  // On average.
+
+// Bits above those of the highest user address hold a pointer authentication code.
+uint64_t AddressMask() {
+#ifdef PA_ARM64
+  return std::bit_ceil(reinterpret_cast<uint64_t>(__builtin_frame_address(0))) - 1;
+#else
+  return UINT64_MAX;
+#endif
+}
+
+}  // namespace
+
+BpfNeeds NeedsOf(const std::vector<Group>& groups, const Sampling& usual) {
+  constexpr uint64_t kRateOfAPeriod = 4000;  // A guess, for sizing only.
+  BpfNeeds needs;
+  for (const Group& group : groups) {
+    for (const Evsel& member : group.members) {
+      needs.settings.evsel_count = std::max(needs.settings.evsel_count, member.id + 1);
+      if (RoleOf(group, member) == Role::kCountsOnly) continue;
+      const Sampling sampling = SamplingOf(member, usual);
+      const uint64_t rate = member.IsClock()       ? kNsPerSecond / sampling.period
+                            : sampling.period != 0 ? kRateOfAPeriod
+                                                   : sampling.frequency;
+      needs.samples_per_second += rate * member.cpus.size();
+    }
+  }
+  return needs;
+}
+
+absl::StatusOr<pa_settings> SettingsFor(const RecordOptions& options, const BpfNeeds& needs,
+                                        uint32_t cpu_count) {
+  const Target& target = options.target;
+  const Capacities& sizes = options.capacities;
+  pa_settings settings = needs.settings;
+  settings.only_listed_processes = target.command || !target.pids.empty();
+  settings.only_listed_threads = !target.tids.empty();
+  settings.only_one_cgroup = !target.cgroup.empty();
+  settings.scratches_per_cpu =
+      needs.programs.empty() && !needs.every_program ? 1 : PA_MAX_SCRATCHES_PER_CPU;
+  settings.measures_itself = options.window_ns != 0;
+  settings.keep_tid = options.keep_tid;
+  settings.frame_pointers_only = options.frame_pointers_only;
+  settings.hash_seed = std::random_device()();
+  settings.address_mask = AddressMask();
+  if (!target.comm.empty()) {
+    ASSIGN_OR_RETURN(settings.comm, CompileCommGlob(target.comm));
+  }
+  // Within limits, a second of samples fits in a buffer even if every one is different, and a
+  // twentieth of a second in the ring even if every one misses. Faults come in bursts, which the
+  // least size is for.
+  settings.sum_capacity = sizes.map_entries != 0
+                              ? sizes.map_entries
+                              : std::clamp<uint64_t>(needs.samples_per_second, 4096, 32768);
+  settings.stack_word_capacity = settings.sum_capacity * kWordsPerStack;
+  settings.ring_bytes =
+      std::bit_ceil(sizes.ring_kib != 0
+                        ? std::max<uint64_t>(uint64_t{sizes.ring_kib} << 10, getpagesize())
+                        : std::clamp<uint64_t>(needs.samples_per_second * 2048, 4 << 20, 16 << 20));
+
+  settings.rule_arena_words =
+      std::bit_ceil(std::max<uint64_t>(uint64_t{sizes.rules_kib} * 128, PA_MIN_ARENA_WORDS));
+  // The caches take about 1.5 MiB together, until there are so many that each has 1,024 rules.
+  settings.rule_cache_bits = std::clamp<int>(
+      15 - static_cast<int>(std::bit_width(cpu_count * settings.scratches_per_cpu - 1)), 10, 13);
+  return settings;
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,46 @@
+#include "agent/kernel/unwind_tables.h"
+
+#include <bpf/bpf.h>
+
+namespace pmuagent {
+
+std::optional<pa_file_key> UnwindTables::KeyOf(const Fd& file) const {
+  // Private, as code is mapped: overlayfs and FUSE treat shared mappings differently.
+  void* page = mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE, file.get(), 0);
+  if (page == MAP_FAILED) return std::nullopt;
+  // The program gives up while another of our threads changes our mappings.
+  int error = bpf_.Run("identify_file", reinterpret_cast<uint64_t>(page));
+  for (int attempt = 0; attempt < 100 && error == -EBUSY; ++attempt) {
+    usleep(100);
+    error = bpf_.Run("identify_file", reinterpret_cast<uint64_t>(page));
+  }
+  munmap(page, 1);
+  return error == 0 ? std::optional(bpf_.state().identified_file) : std::nullopt;
+}
+
+void UnwindTables::PublishFile(const pa_file_key& key, const pa_file& file) const {
+  bpf_map_update_elem(bpf_.MapFd("files"), &key, &file, BPF_ANY);
+}
+
+void UnwindTables::WithdrawFile(const pa_file_key& key) const {
+  bpf_map_delete_elem(bpf_.MapFd("files"), &key);
+  ++bpf_.state().files_withdrawn;
+}
+
+void UnwindTables::PublishLayout(uint32_t index, const pa_runtime_layout& layout) const {
+  bpf_map_update_elem(bpf_.MapFd("runtime_layouts"), &index, &layout, BPF_ANY);
+}
+
+void UnwindTables::PublishChunk(uint64_t key, const pa_chunk* chunk) const {
+  if (chunk != nullptr) {
+    bpf_map_update_elem(bpf_.MapFd("chunks"), &key, chunk, BPF_ANY);
+  } else {
+    bpf_map_delete_elem(bpf_.MapFd("chunks"), &key);
+  }
+}
+
+void UnwindTables::ForgetAnnouncements() const {
+  for (uint64_t& slot : bpf_.Array<uint64_t>("announcements")) slot = 0;
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,300 @@
+#include "agent/perf/counter_set.h"
+
+#include <cmath>
+
+#include "agent/base/files.h"
+#include "agent/base/log.h"
+#include "agent/perf/host_checks.h"
+#include "agent/perf/perf_event.h"
+
+namespace pmuagent {
+namespace {
+
+constexpr uint64_t kFirstPacingNs = 2 * kNsPerMs;
+
+template <typename Map, typename Visitor>
+void ForEachOn(Map& groups, int cpu, const Visitor& visit) {
+  for (auto entry = groups.lower_bound({cpu, 0});
+       entry != groups.end() && entry->first.first == cpu; ++entry) {
+    visit(entry->first.second, entry->second);
+  }
+}
+
+void DescribeHook(const Evsel& member, const Sampling& usual, pa_evsel& evsel) {
+  if (member.IsCountedByBpf()) evsel.flags |= PA_EVSEL_COUNTED_BY_BPF;
+  if (member.IsWait()) {
+    evsel.interval_ns =
+        kNsPerSecond / std::clamp<uint64_t>(10 * usual.frequency, 100, 4000) * usual.slowdown;
+    return;
+  }
+  // These add a length of time to their counter at each hit.
+  const bool is_weighed =
+      member.hook == Hook::kRawTracepoint && member.hook_name.starts_with("sched:sched_stat_");
+  if (!is_weighed) evsel.flags |= PA_EVSEL_HITS;
+  const Sampling sampling = SamplingOf(member, usual);
+  if (sampling.period == 0) {
+    evsel.flags |= PA_EVSEL_PACED;
+    evsel.interval_ns = kNsPerSecond / sampling.frequency;
+  } else if (!is_weighed) {
+    evsel.hits_per_sample = sampling.period;
+  }
+}
+
+pa_evsel ToBpf(const Group& group, const Evsel& member, const RecordOptions& options) {
+  pa_evsel evsel{.member_count = 1, .members = {static_cast<uint16_t>(member.id)}};
+  if (options.exact && BelongsToTasks(member)) evsel.flags |= PA_EVSEL_EXACT;
+  const Role role = RoleOf(group, member);
+  if (role == Role::kCountsOnly) return evsel;
+  if (member.IsClock()) {
+    evsel.flags |= PA_EVSEL_CLOCK | (member.exclude_user ? PA_EVSEL_EXCLUDE_USER : 0) |
+                   (member.exclude_kernel ? PA_EVSEL_EXCLUDE_KERNEL : 0);
+  }
+  if (role == Role::kSamples && member.hook == Hook::kNone) {
+    if (member.precise_ip > 0) evsel.flags |= PA_EVSEL_PRECISE;
+    if (member.IsHardware())
+      evsel.flags |= PA_EVSEL_HARDWARE | (member.exclude_kernel ? PA_EVSEL_EXCLUDE_KERNEL : 0);
+  }
+  const Evsel& trigger = role == Role::kSamples ? member : *SamplingLeader(group);
+  const Sampling sampling = SamplingOf(trigger, options.sampling);
+  if (member.hook != Hook::kNone) {
+    DescribeHook(member, options.sampling, evsel);
+  } else if (IsCarried(group, member)) {
+    evsel.flags |= PA_EVSEL_CARRIED;
+  } else if (trigger.IsClock() || (trigger.IsHardware() && role == Role::kReadByLeader)) {
+    evsel.flags |= PA_EVSEL_READ_AT_TICKS;
+    evsel.interval_ns = role == Role::kSamples ? sampling.period : 0;
+  } else if (role == Role::kSamples && IsPacedInBpf(member, options.sampling)) {
+    evsel.flags |= PA_EVSEL_PACED;
+    evsel.interval_ns = kNsPerSecond / sampling.frequency;
+  }
+  for (const Evsel& other : group.members) {
+    if (&member == SamplingLeader(group) && RoleOf(group, other) == Role::kReadByLeader) {
+      evsel.members[evsel.member_count++] = other.id;
+    }
+  }
+  return evsel;
+}
+
+std::string WhyItNeverRan(const Group& group, bool takes_turns) {
+  if (takes_turns)
+    return "its group never ran: lengthen the run, shorten --rotate, or use fewer counters";
+  std::string reason =
+      group.pinned
+          ? "its pinned group found no room beside the other pinned ones"
+          : "its group opened but never ran, most likely because it needs too many counters";
+  reason += NmiWatchdogIsOn() ? "; split it, or free one with 0 in /proc/sys/kernel/nmi_watchdog"
+                              : "; split it (the NMI watchdog is not holding one)";
+  return reason;
+}
+
+}  // namespace
+
+absl::Status CounterSet::DescribeToBpf(const Group& group) {
+  for (const Evsel& member : group.members)
+    RETURN_IF_ERROR(handler_.DescribeEvsel(member.id, ToBpf(group, member, options_)));
+  return absl::OkStatus();
+}
+
+absl::Status CounterSet::Open() {
+  for (uint32_t index = 0; index < groups_.size(); ++index) {
+    RETURN_IF_ERROR(DescribeToBpf(groups_[index]));
+    for (const int cpu : groups_[index].members.front().cpus) {
+      if (side_band_.Watches(cpu)) RETURN_IF_ERROR(OpenOn(cpu, index));
+    }
+  }
+  return absl::OkStatus();
+}
+
+bool CounterSet::TakesTurns(uint32_t index) const {
+  return options_.max_active_groups != 0 && !groups_[index].pinned;
+}
+
+absl::Status CounterSet::OpenOn(int cpu, uint32_t index) {
+  const Group& group = groups_[index];
+  CpuGroup& opened =
+      open_.try_emplace({cpu, index}, group, cpu, options_.sampling, handler_).first->second;
+  RETURN_IF_ERROR(opened.Open());
+
+  for (size_t member = 0; member < opened.events().size(); ++member) {
+    if (RoleOf(group, group.members[member]) == Role::kSamples) {
+      side_band_.WatchForThrottling(cpu, group.members[member].id, opened.events()[member]);
+    }
+  }
+  if (opened.is_open() && TakesTurns(index)) queue_.Add(cpu, index);
+  return absl::OkStatus();
+}
+
+void CounterSet::Start() {
+  for (const int cpu : side_band_.cpus()) StartOn(cpu, 0);
+  started_ns_ = software_paced_ns_ = hardware_paced_ns_ = looked_ns_ = MonotonicNs();
+  sample_rate_limit_.at_start = sample_rate_limit_.now = MaxSampleRate();
+  if (SamplesHardware()) next_hardware_pacing_ns_ = started_ns_ + kFirstPacingNs;
+}
+
+bool CounterSet::SamplesHardware() const {
+  return std::any_of(groups_.begin(), groups_.end(), [](const Group& group) {
+    return std::any_of(group.members.begin(), group.members.end(), [&](const Evsel& member) {
+      return member.IsHardware() && RoleOf(group, member) == Role::kSamples;
+    });
+  });
+}
+
+void CounterSet::StartOn(int cpu, uint64_t missed_ns) {
+  ForEachOn(open_, cpu, [&](uint32_t index, CpuGroup& group) {
+    if (!group.is_open()) return;
+    group.Begin(missed_ns);
+    if (!TakesTurns(index)) group.SetEnabled(true);
+  });
+  RotateOn(cpu);
+}
+
+void CounterSet::Rotate() {
+  for (const int cpu : side_band_.cpus()) RotateOn(cpu);
+}
+
+void CounterSet::RotateOn(int cpu) {
+  const std::set<uint32_t> turn = queue_.TakeTurn(cpu, options_.max_active_groups);
+  ForEachOn(open_, cpu, [&](uint32_t index, CpuGroup& group) {
+    if (!TakesTurns(index) || turn.contains(index)) return;
+    group.SetEnabled(false);
+    group.NoteGap();
+    rotates_ = true;
+  });
+  for (const uint32_t index : turn) open_.at({cpu, index}).SetEnabled(true);
+}
+
+void CounterSet::PaceSoftware() {
+  const uint64_t now = MonotonicNs();
+  for (auto& [key, group] : open_) group.PaceSoftware(now - software_paced_ns_);
+  software_paced_ns_ = now;
+}
+
+void CounterSet::ReadSampleRateLimit() {
+  const uint64_t before = std::exchange(sample_rate_limit_.now, MaxSampleRate());
+  if (sample_rate_limit_.now < before) ++sample_rate_limit_.drops;
+}
+
+void CounterSet::PaceHardware() {
+  ReadSampleRateLimit();
+  const uint64_t now = MonotonicNs();
+  for (auto& [key, group] : open_)
+    group.PaceHardware(now - hardware_paced_ns_, sample_rate_limit_.now);
+  hardware_paced_ns_ = now;
+  next_hardware_pacing_ns_ =
+      now + std::clamp((now - started_ns_) / 2, kFirstPacingNs, kNsPerSecond);
+}
+
+void CounterSet::EndFloods() {
+  if (!handler_.TakeFloodAlarm()) return;
+  for (auto& [key, group] : open_) group.EndFloods(sample_rate_limit_.now);
+}
+
+void CounterSet::Stop() {
+  for (auto& [key, group] : open_) group.End(MonotonicNs());
+  handler_.EndTimeSlices(side_band_.cpus());
+  for (auto& [key, group] : open_) group.Close();
+  if (SamplesHardware()) ReadSampleRateLimit();
+}
+
+// The kernel moves an uncore group to another CPU of its package, so that one stays open.
+void CounterSet::CloseOn(int cpu, uint64_t until_ns) {
+  ForEachOn(open_, cpu, [&](uint32_t index, CpuGroup& group) {
+    if (groups_[index].HostPmu().kind == PmuKind::kUncore) return;
+    group.End(until_ns);
+    group.Close();
+    queue_.Remove(cpu, index);
+  });
+}
+
+absl::Status CounterSet::FollowHotplug() {
+  // Counts are not scaled up for a CPU's time offline. It went after the last look, and one that
+  // has come did so on average halfway since.
+  const uint64_t last_look = std::exchange(looked_ns_, MonotonicNs());
+  // A CPU may have gone and come back since the last look, with nothing to show but frozen clocks.
+  for (const int cpu : side_band_.FindStalledCpus()) {
+    LogDebug(absl::StrCat("CPU ", cpu, " went offline"));
+    CloseOn(cpu, last_look);
+    side_band_.Unwatch(cpu);
+  }
+  ASSIGN_OR_RETURN(const CpuMap fresh, side_band_.WatchNewCpus());
+  if (fresh.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const CpuMap online, machine_.ReadOnlineCpus());
+  for (uint32_t index = 0; index < groups_.size(); ++index) {
+    const Group& group = groups_[index];
+    if (group.HostPmu().kind == PmuKind::kUncore) continue;
+    // A software group that stands in for part of a hybrid CPU keeps to that part.
+    const CpuMap& planned = group.members.front().cpus;
+    for (const int cpu : Intersect(fresh, machine_.ReadPmuCpus(group.HostPmu().name, online))) {
+      if (options_.cpus && !options_.cpus->contains(cpu)) continue;
+      if (planned.contains(cpu) || !machine_.online().contains(cpu))
+        RETURN_IF_ERROR(OpenOn(cpu, index));
+    }
+  }
+  for (const int cpu : fresh) StartOn(cpu, MonotonicNs() - (last_look + looked_ns_) / 2);
+  return absl::OkStatus();
+}
+
+absl::Status CounterSet::Resample() {
+  for (const Group& group : groups_) RETURN_IF_ERROR(DescribeToBpf(group));
+  for (auto& [key, group] : open_) group.Resample();
+  return absl::OkStatus();
+}
+
+CounterSet::Corrections CounterSet::ReadBooks(std::vector<Event>& events) {
+  std::vector<std::map<int, CpuGroup::Window>> windows(groups_.size());
+  for (auto& [key, group] : open_) windows[key.second][key.first] = group.TakeWindow();
+  std::map<EvselId, Event*> by_id;
+  std::map<EvselId, uint64_t> throttles = side_band_.TakeThrottles();
+  for (Event& event : events) {
+    by_id[event.id] = &event;
+    event.throttles = throttles[event.id];
+  }
+  Corrections corrections;
+  for (uint32_t index = 0; index < groups_.size(); ++index) {
+    for (size_t member = 0; member < groups_[index].members.size(); ++member) {
+      const auto event = by_id.find(groups_[index].members[member].id);
+      if (event != by_id.end())
+        ReadBooksOfMember(index, member, windows[index], *event->second, corrections);
+    }
+  }
+  return corrections;
+}
+
+void CounterSet::ReadBooksOfMember(uint32_t index, size_t member,
+                                   const std::map<int, CpuGroup::Window>& windows, Event& event,
+                                   Corrections& corrections) {
+  const Evsel& evsel = groups_[index].members[member];
+  uint64_t running_ns = 0;
+  uint64_t expected_ns = 0;
+  for (const auto& [cpu, window] : windows) {
+    running_ns += window.running_ns;
+    expected_ns += window.expected_ns;
+    const bool scales = window.running_ns != 0 && window.running_ns < window.expected_ns &&
+                        !evsel.snapshot && !evsel.IsCountedByBpf();
+    const double factor =
+        scales ? static_cast<double>(window.expected_ns) / static_cast<double>(window.running_ns)
+               : 1;
+    if (scales) corrections.scaling.Set(cpu, event.id, factor);
+    const Books& books = window.members[member].books;
+    event.books += books;
+    event.scaled_total += ScaleUp(books.total, factor);
+    event.scaled_lost += ScaleUp(books.lost, factor);
+    corrections.exact_lost[event.id] += window.members[member].exact_lost;
+  }
+  // A clock below the limit is only throttled on an idle CPU whose tick has stopped.
+  const bool near_limit =
+      !evsel.IsClock() ||
+      kNsPerSecond / SamplingOf(evsel, options_.sampling).period > MaxSampleRate() / 2;
+  if (!near_limit) event.throttles = 0;
+  if (evsel.IsCountedByBpf()) {
+    event.coverage = 1;  // Its hook does not take turns with its group.
+  } else if (running_ns != 0) {
+    event.coverage =
+        std::min(1.0, static_cast<double>(running_ns) / static_cast<double>(expected_ns));
+  } else {
+    event.status = EventStatus::kNotCounted;
+    event.reason = WhyItNeverRan(groups_[index], rotates_ && TakesTurns(index));
+  }
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,93 @@
+// Owns all of a recording's perf events. BpfSource calls it on the collecting thread.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "agent/events/machine.h"
+#include "agent/perf/cpu_group.h"
+#include "agent/perf/rotation.h"
+#include "agent/perf/side_band.h"
+#include "agent/profile/scaling.h"
+
+namespace pmuagent {
+
+// kernel.perf_event_max_sample_rate, which the kernel lowers when PMU interrupts are slow.
+struct SampleRateLimit {
+  uint64_t at_start = 0;
+  uint64_t now = 0;
+  uint64_t drops = 0;
+};
+
+// Every group on each of its CPUs, through rotation and hotplug.
+class CounterSet {
+ public:
+  CounterSet(const Machine& machine, const std::vector<Group>& groups, const RecordOptions& options,
+             OverflowHandler& handler, SideBand& side_band)
+      : machine_(machine),
+        groups_(groups),
+        options_(options),
+        handler_(handler),
+        side_band_(side_band) {}
+
+  absl::Status Open();
+  void Start();
+  // Also ends the time slices that are running.
+  void Stop();
+
+  bool rotates() const { return rotates_; }
+  void Rotate();
+  void PaceSoftware();
+  // When PaceHardware is next due: at short intervals first, since periods start from a guess.
+  uint64_t next_hardware_pacing_ns() const { return next_hardware_pacing_ns_; }
+  void PaceHardware();
+  // Lengthens the periods of the counters that BPF has found to overflow far too often.
+  void EndFloods();
+  const SampleRateLimit& sample_rate_limit() const { return sample_rate_limit_; }
+
+  // Closes what CPUs that went offline have left behind, and opens on those that have come.
+  absl::Status FollowHotplug();
+
+  // Follows a change of the options' sampling.
+  absl::Status Resample();
+
+  // Fills in the events' books, coverage and status, for the time since the last call.
+  struct Corrections {
+    Scaling scaling;
+    std::map<EvselId, uint64_t> exact_lost;  // With --exact, what went to no process.
+  };
+  Corrections ReadBooks(std::vector<Event>& events);
+
+ private:
+  using Key = std::pair<int, uint32_t>;  // A CPU and an index into `groups_`.
+
+  absl::Status DescribeToBpf(const Group& group);
+  absl::Status OpenOn(int cpu, uint32_t index);
+  void StartOn(int cpu, uint64_t missed_ns);
+  void RotateOn(int cpu);
+  void CloseOn(int cpu, uint64_t until_ns);
+  bool TakesTurns(uint32_t index) const;
+  bool SamplesHardware() const;
+  void ReadSampleRateLimit();
+  void ReadBooksOfMember(uint32_t index, size_t member,
+                         const std::map<int, CpuGroup::Window>& windows, Event& event,
+                         Corrections& corrections);
+
+  const Machine& machine_;
+  const std::vector<Group>& groups_;
+  const RecordOptions& options_;
+  OverflowHandler& handler_;
+  SideBand& side_band_;
+  std::map<Key, CpuGroup> open_;
+  RotationQueue queue_;
+  bool rotates_ = false;
+  uint64_t started_ns_ = 0;
+  uint64_t software_paced_ns_ = 0;
+  uint64_t hardware_paced_ns_ = 0;
+  uint64_t next_hardware_pacing_ns_ = UINT64_MAX;
+  SampleRateLimit sample_rate_limit_;
+  uint64_t looked_ns_ = 0;  // For CPUs that came or went.
+};
+
+}  // namespace pmuagent

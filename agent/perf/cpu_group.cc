@@ -1,0 +1,208 @@
+#include "agent/perf/cpu_group.h"
+
+#include <sys/ioctl.h>
+
+#include <algorithm>
+
+#include "agent/perf/host_checks.h"
+#include "agent/perf/perf_event.h"
+
+namespace pmuagent {
+namespace {
+
+// How often a paced event should enter BPF. More often sorts its counts between tasks more exactly,
+// and costs more.
+uint64_t OverflowsPerSecond(uint64_t frequency) {
+  return std::clamp<uint64_t>(8000, 4 * frequency,
+                              frequency * std::clamp<uint64_t>(frequency * frequency / 200, 4, 64));
+}
+
+}  // namespace
+
+absl::Status CpuGroup::Open() {
+  std::vector<Fd> events;
+  std::vector<Fd> links;
+  for (const Evsel& member : group_.members) {
+    Fd event = OpenPerfEvent(AttrOf(group_, member, sampling_), cpu_,
+                             events.empty() ? -1 : events.front().get());
+    if (!event.valid()) {
+      if (errno == ENODEV) return absl::OkStatus();
+      return SystemFailure(absl::StrCat("open ", member.name, " on CPU ", cpu_), errno);
+    }
+    const Role role = RoleOf(group_, member);
+    if (role != Role::kCountsOnly || BelongsToTasks(member))
+      RETURN_IF_ERROR(handler_.ShareCounter(cpu_, member.id, event));
+    if (role == Role::kSamples && member.hook == Hook::kNone) {
+      ASSIGN_OR_RETURN(links.emplace_back(), handler_.Attach(member.id, event));
+    }
+    events.push_back(std::move(event));
+  }
+  events_ = std::move(events);
+  links_ = std::move(links);
+  pacing_.assign(events_.size(), {});
+  for (size_t index = 0; index < events_.size(); ++index) {
+    const Evsel& member = group_.members[index];
+    if (RoleOf(group_, member) != Role::kSamples || !IsPacedByAgent(member, sampling_)) continue;
+    const PeriodController::Rates rates = RatesOf(index, MaxSampleRate());
+    pacing_[index].hardware.emplace(member, rates);
+    handler_.LimitOverflows(cpu_, member.id, PeriodController::FloodLimitAt(rates));
+  }
+  return absl::OkStatus();
+}
+
+void CpuGroup::SetEnabled(bool enabled) {
+  if (!is_open() || std::exchange(enabled_, enabled) == enabled) return;
+  // An event that began with a period of 1 overflows twice at once when Pace raises it. Newer
+  // kernels then throttle the group until the next tick, and its counts are lost.
+  if (enabled) ReplacePeriodsOfOne(2);
+  ioctl(events_.front().get(), enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+  if (enabled) ReplacePeriodsOfOne(1);
+}
+
+bool CpuGroup::IsPaced(size_t member) const {
+  return RoleOf(group_, group_.members[member]) == Role::kSamples &&
+         IsPacedInBpf(group_.members[member], sampling_);
+}
+
+void CpuGroup::ReplacePeriodsOfOne(uint64_t period) {
+  for (size_t index = 0; index < events_.size(); ++index) {
+    if (IsPaced(index) && pacing_[index].period == 1) SetPeriod(index, period);
+  }
+}
+
+void CpuGroup::SetPeriod(size_t member, uint64_t period) const {
+  ioctl(events_[member].get(), PERF_EVENT_IOC_PERIOD, &period);
+}
+
+PeriodController::Rates CpuGroup::RatesOf(size_t member, uint64_t kernel_limit) const {
+  return {SamplingOf(group_.members[member], sampling_).frequency, kernel_limit};
+}
+
+void CpuGroup::SetArmed(bool armed) {
+  for (const Evsel& member : group_.members) {
+    if (member.IsCountedByBpf()) handler_.Arm(cpu_, member.id, armed);
+  }
+}
+
+void CpuGroup::Begin(uint64_t missed_ns) {
+  SetArmed(true);
+  began_ns_ = MonotonicNs();
+  of_closed_events_.missed_ns += missed_ns;
+}
+
+void CpuGroup::End(uint64_t now_ns) {
+  SetArmed(false);
+  SetEnabled(false);
+  if (began_ns_ != 0) of_closed_events_.wall_ns += std::max(now_ns, began_ns_) - began_ns_;
+  began_ns_ = 0;
+}
+
+CpuGroup::Totals CpuGroup::ReadTotals() const {
+  Totals totals = of_closed_events_;
+  if (began_ns_ != 0) totals.wall_ns += MonotonicNs() - began_ns_;
+  for (size_t index = 0; index < events_.size(); ++index) {
+    const Evsel& member = group_.members[index];
+    const pa_counter counter = handler_.ReadCounter(cpu_, member.id);
+    Reading reading = ReadPerfEvent(events_[index]).value_or(Reading{.count = counter.last});
+    if (member.IsCountedByBpf()) reading.count = counter.own_count;
+    if (index == 0) {
+      totals.enabled_ns += reading.enabled_ns;
+      totals.running_ns += reading.running_ns;
+    }
+    const auto unsampled =
+        static_cast<int64_t>(reading.count - counter.last + counter.pending + counter.unsampled);
+    totals.members[index].books +=
+        {reading.count, counter.attributed, counter.idle,   counter.filtered,
+         counter.lost,  unsampled,          counter.dropped};
+    totals.members[index].exact_lost += counter.exact_lost;
+  }
+  return totals;
+}
+
+void CpuGroup::Close() {
+  handler_.WaitUntilIdle();
+  of_closed_events_ = ReadTotals();
+  for (const Evsel& member : group_.members) handler_.ClearCounter(cpu_, member.id);
+  links_.clear();
+  // Siblings go first: without their leader they would start to count on their own.
+  while (!events_.empty()) events_.pop_back();
+}
+
+CpuGroup::Window CpuGroup::TakeWindow() {
+  const Totals before = std::exchange(reported_, ReadTotals());
+  // A pinned group that has lost its place cannot be read, so its times may seem to fall.
+  const auto gain = [&](uint64_t Totals::*time) {
+    return (reported_.*time = std::max(reported_.*time, before.*time)) - before.*time;
+  };
+  const uint64_t enabled_ns = gain(&Totals::enabled_ns);
+  Window window{reported_.members, gain(&Totals::running_ns),
+                gain(&Totals::missed_ns) + (has_gaps_ || enabled_ns == 0
+                                                ? std::max(gain(&Totals::wall_ns), enabled_ns)
+                                                : enabled_ns)};
+  for (size_t index = 0; index < window.members.size(); ++index) {
+    Books& books = reported_.members[index].books;
+    const uint64_t fallen = std::max(before.members[index].books.total, books.total) - books.total;
+    books += {.total = fallen, .unsampled = static_cast<int64_t>(fallen)};
+    window.members[index].books = books;
+    window.members[index].books += -before.members[index].books;
+    window.members[index].exact_lost -= before.members[index].exact_lost;
+  }
+  return window;
+}
+
+void CpuGroup::Resample() {
+  for (size_t index = 0; index < events_.size(); ++index) {
+    const Evsel& member = group_.members[index];
+    const uint64_t period = SamplingOf(member, sampling_).period;
+    if (RoleOf(group_, member) == Role::kSamples && member.hook == Hook::kNone && period != 0)
+      SetPeriod(index, period);
+  }
+}
+
+void CpuGroup::PaceHardware(uint64_t elapsed_ns, uint64_t kernel_limit) {
+  for (size_t index = 0; index < events_.size(); ++index) {
+    Pacing& pacing = pacing_[index];
+    if (!pacing.hardware) continue;
+    const EvselId id = group_.members[index].id;
+    // A read interrupts the counter's CPU, so BPF's reading serves if it is recent.
+    uint64_t count = handler_.ReadCounter(cpu_, id).last;
+    if (count < pacing.count + 8 * pacing.hardware->period())
+      count = std::max(pacing.count, ReadPerfEvent(events_[index]).value_or(Reading{}).count);
+    const PeriodController::Rates rates = RatesOf(index, kernel_limit);
+    if (pacing.hardware->Observe(count - std::exchange(pacing.count, count), elapsed_ns, rates))
+      SetPeriod(index, pacing.hardware->period());
+    handler_.LimitOverflows(cpu_, id, PeriodController::FloodLimitAt(rates));
+  }
+}
+
+void CpuGroup::EndFloods(uint64_t kernel_limit) {
+  for (size_t index = 0; index < events_.size(); ++index) {
+    std::optional<PeriodController>& controller = pacing_[index].hardware;
+    const uint64_t rate = controller ? handler_.TakeFloodRate(cpu_, group_.members[index].id) : 0;
+    if (rate != 0 && controller && controller->ObserveFlood(rate, RatesOf(index, kernel_limit)))
+      SetPeriod(index, controller->period());
+  }
+}
+
+void CpuGroup::PaceSoftware(uint64_t elapsed_ns) {
+  for (size_t index = 0; index < events_.size(); ++index) {
+    const Evsel& member = group_.members[index];
+    if (!IsPaced(index)) continue;
+    Pacing& pacing = pacing_[index];
+    const uint64_t count = ReadPerfEvent(events_[index]).value_or(Reading{pacing.count}).count;
+    const uint64_t rate = (count - std::exchange(pacing.count, count)) * kNsPerSecond / elapsed_ns;
+    // A burst at a short period is dear, so at a low frequency a peak is remembered for seconds.
+    const uint64_t frequency = SamplingOf(member, sampling_).frequency;
+    pacing.rate = std::max(
+        rate, pacing.rate - pacing.rate *
+                                std::min<uint64_t>(frequency * elapsed_ns / kNsPerSecond, 100) /
+                                100);
+    // Odd, so that it does not keep step with a workload's powers of two.
+    const uint64_t period = pacing.rate / OverflowsPerSecond(frequency) | 1;
+    if (period * 2 > pacing.period && period < pacing.period * 2) continue;
+    SetPeriod(index, period);
+    pacing.period = period;
+  }
+}
+
+}  // namespace pmuagent

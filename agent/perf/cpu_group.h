@@ -1,0 +1,104 @@
+// Opens, reads and closes the perf events of one group on one CPU. CounterSet calls it on the
+// collecting thread.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "agent/base/fd.h"
+#include "agent/base/status.h"
+#include "agent/events/evsel.h"
+#include "agent/perf/options.h"
+#include "agent/perf/overflow_handler.h"
+#include "agent/perf/period_controller.h"
+#include "agent/profile/profile.h"
+
+namespace pmuagent {
+
+// One group on one CPU. It can be opened and closed several times, and keeps its books throughout.
+class CpuGroup {
+ public:
+  struct MemberTotals {
+    Books books;
+    uint64_t exact_lost = 0;
+  };
+
+  struct Totals {
+    std::vector<MemberTotals> members;
+    uint64_t missed_ns = 0;
+    uint64_t wall_ns = 0;
+    uint64_t enabled_ns = 0;
+    uint64_t running_ns = 0;
+  };
+
+  struct Window {
+    std::vector<MemberTotals> members;
+    uint64_t running_ns = 0;
+    uint64_t expected_ns = 0;
+  };
+
+  // `sampling` may change, and is then followed by Resample.
+  CpuGroup(const Group& group, int cpu, const Sampling& sampling, OverflowHandler& handler)
+      : group_(group),
+        cpu_(cpu),
+        sampling_(sampling),
+        handler_(handler),
+        of_closed_events_{std::vector<MemberTotals>(group.members.size())},
+        reported_(of_closed_events_) {}
+
+  // Opens it disabled. It stays closed, with no error, if the CPU is not there.
+  absl::Status Open();
+  void Close();
+  bool is_open() const { return !events_.empty(); }
+  const std::vector<Fd>& events() const { return events_; }
+
+  // Its counts are meant to stand for the time from Begin to End, and for `missed_ns` before that.
+  void Begin(uint64_t missed_ns);
+  void End(uint64_t now_ns);
+  void SetEnabled(bool enabled);
+  // Its own clocks miss the time in which it waits for its turn.
+  void NoteGap() { has_gaps_ = true; }
+
+  // These set the periods of the members that sample at a frequency. The first two go by what each
+  // has counted since the last call, and the third by what BPF has said of a flood.
+  void PaceSoftware(uint64_t elapsed_ns);
+  void PaceHardware(uint64_t elapsed_ns, uint64_t kernel_limit);
+  void EndFloods(uint64_t kernel_limit);
+
+  void Resample();
+
+  // What has been added since the last call.
+  Window TakeWindow();
+
+ private:
+  struct Pacing {
+    uint64_t count = 0;
+    uint64_t period = 1;
+    uint64_t rate = 0;  // A second, at its recent peak.
+    std::optional<PeriodController> hardware;
+  };
+
+  Totals ReadTotals() const;
+  void SetArmed(bool armed);
+  bool IsPaced(size_t member) const;
+  void ReplacePeriodsOfOne(uint64_t period);
+  void SetPeriod(size_t member, uint64_t period) const;
+  PeriodController::Rates RatesOf(size_t member, uint64_t kernel_limit) const;
+
+  const Group& group_;
+  const int cpu_;
+  const Sampling& sampling_;
+  OverflowHandler& handler_;
+  std::vector<Fd> events_;
+  std::vector<Fd> links_;
+  std::vector<Pacing> pacing_;
+  bool enabled_ = false;
+
+  Totals of_closed_events_;  // Without what the open events have counted.
+  Totals reported_;
+  bool has_gaps_ = false;
+  uint64_t began_ns_ = 0;
+};
+
+}  // namespace pmuagent

@@ -1,0 +1,142 @@
+#include "agent/perf/group_probe.h"
+
+#include <sys/ioctl.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include <absl/strings/numbers.h>
+
+#include "agent/perf/perf_event.h"
+
+namespace pmuagent {
+namespace {
+
+constexpr int kHighestPrecision = 3;
+
+// The event as it was asked for, and then with less and less of what a driver may refuse.
+std::vector<Evsel> FormsOf(const Evsel& evsel) {
+  std::vector<Evsel> forms = {evsel};
+  const auto add_forms = [&](const auto& change) {
+    for (size_t index = 0, count = forms.size(); index < count; ++index)
+      change(forms.emplace_back(Evsel(forms[index])));
+  };
+  // Before Linux 6.6, Arm's drivers take no PMU type in a generic event. The CPU chooses the PMU.
+  const bool is_generic = evsel.type == PERF_TYPE_HARDWARE || evsel.type == PERF_TYPE_HW_CACHE;
+  if (is_generic && evsel.config[0] > PERF_HW_EVENT_MASK)
+    add_forms([](Evsel& form) { form.config[0] &= PERF_HW_EVENT_MASK; });
+  // x86 ignores this and Arm refuses it. Either way BPF keeps the idle task's counts off the
+  // stacks.
+  if (evsel.exclude_idle && evsel.pmu->kind == PmuKind::kCore)
+    add_forms([](Evsel& form) { form.exclude_idle = false; });
+  if (evsel.excludes_guests_by_default)
+    add_forms([](Evsel& form) { form.excludes_guests_by_default = false; });
+  return forms;
+}
+
+int FitAtItsPrecision(const GroupProbe& probe, const Group& group, Evsel& candidate) {
+  int first_error = 0;
+  for (Evsel& form : FormsOf(candidate)) {
+    const int error = TryAsMember(probe, group, form);
+    if (error == 0) {
+      candidate = std::move(form);
+      return 0;
+    }
+    // The events that a wrong PMU type hides say more about the cause.
+    if (first_error == 0 || first_error == ENOENT) first_error = error;
+  }
+  return first_error;
+}
+
+int HighestPrecisionOf(const Pmu& pmu) {
+  if (IgnoresPrecision(pmu)) return 0;
+  // AMD reports 0 and yet forwards precise events to IBS, so 0 limits nothing.
+  int limit = 0;
+  return absl::SimpleAtoi(pmu.capabilities.Find("max_precise").value_or(""), &limit) && limit > 0
+             ? std::min(limit, kHighestPrecision)
+             : kHighestPrecision;
+}
+
+// The member at the highest precision up to `limit` at which it opens alone, or else as it is.
+Evsel MostPreciseAlone(const GroupProbe& probe, const Evsel& member, int limit) {
+  for (int level = std::min(limit, HighestPrecisionOf(*member.pmu)); level > member.precise_ip;
+       --level) {
+    Evsel raised = member;
+    raised.precise_ip = level;
+    if (FitAtItsPrecision(probe, {}, raised) == 0) return raised;
+  }
+  return member;
+}
+
+}  // namespace
+
+// A driver checks a group against an empty PMU, so it overlooks the NMI watchdog's counter, and
+// Arm's also overlooks a disabled leader. A pinned group that does not fit cannot be read, which
+// tells.
+GroupProbe KernelProbe(const Sampling& sampling) {
+  return [sampling](const Group& group, int cpu) {
+    const bool needs_trial_run =
+        std::count_if(group.members.begin(), group.members.end(),
+                      [](const Evsel& member) { return member.pmu->kind == PmuKind::kCore; }) > 1;
+    std::vector<Fd> events;
+    for (const Evsel& member : group.members) {
+      perf_event_attr attr = AttrOf(group, member, sampling);
+      if (needs_trial_run && events.empty()) attr.pinned = 1;
+      Fd event = OpenPerfEvent(attr, cpu, events.empty() ? -1 : events.front().get());
+      if (!event.valid()) return errno;
+#ifndef PERF_ATTR_SIZE_VER8
+      if (member.config[3] != 0) return E2BIG;  // These kernel headers have no place for it.
+#endif
+      events.push_back(std::move(event));
+    }
+    if (!needs_trial_run) return 0;
+    ioctl(events.front().get(), PERF_EVENT_IOC_ENABLE, 0);
+    const bool runs = ReadPerfEvent(events.front()).has_value();
+    ioctl(events.front().get(), PERF_EVENT_IOC_DISABLE, 0);
+    return runs ? 0 : ENOSPC;
+  };
+}
+
+int TryAsMember(const GroupProbe& probe, Group group, const Evsel& candidate) {
+  group.members.push_back(candidate);
+  return probe(group, *candidate.cpus.begin());
+}
+
+int FitAsMember(const GroupProbe& probe, const Group& group, Evsel& candidate) {
+  if (!candidate.highest_precision) return FitAtItsPrecision(probe, group, candidate);
+  candidate.precise_ip = 0;
+  const int error = FitAtItsPrecision(probe, group, candidate);
+  // Some events, such as Intel's mem-loads, exist only as precise ones.
+  for (Evsel raised = candidate;
+       error != 0 && ++raised.precise_ip <= HighestPrecisionOf(*candidate.pmu);) {
+    if (FitAtItsPrecision(probe, group, raised) != 0) continue;
+    candidate = std::move(raised);
+    return 0;
+  }
+  return error;
+}
+
+// Members that each open alone may still clash: Sapphire Rapids has one counter for the highest
+// precision, and on AMD a precise event moves to another PMU than the rest of its group.
+void RaisePrecision(const GroupProbe& probe, Group& group) {
+  for (int limit = kHighestPrecision; limit > 0; --limit) {
+    Group raised = group;
+    bool has_changed = false;
+    for (Evsel& member : raised.members) {
+      if (!member.highest_precision || RoleOf(raised, member) != Role::kSamples) continue;
+      const int before = member.precise_ip;
+      member = MostPreciseAlone(probe, member, limit);
+      has_changed |= member.precise_ip != before;
+    }
+    if (!has_changed) return;
+    if (probe(raised, *raised.members.front().cpus.begin()) != 0) continue;
+    group = std::move(raised);
+    return;
+  }
+}
+
+bool IgnoresPrecision(const Pmu& pmu) {
+  return pmu.kind == PmuKind::kCore && !pmu.capabilities.Find("max_precise");
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,30 @@
+// Finds out by trial how the kernel wants a group to be asked for. Negotiate calls this before a
+// run. The probe is a function, so that tests can stand in for the drivers of other machines.
+#pragma once
+
+#include <functional>
+
+#include "agent/events/evsel.h"
+#include "agent/perf/options.h"
+
+namespace pmuagent {
+
+// Opens a group on a CPU and closes it again. Returns 0; or the errno of the member that failed; or
+// ENOSPC if the group opens and the PMU has too few free counters to run it.
+using GroupProbe = std::function<int(const Group& group, int cpu)>;
+GroupProbe KernelProbe(const Sampling& sampling);
+
+// Probes `group` with `candidate` as one more member.
+int TryAsMember(const GroupProbe& probe, Group group, const Evsel& candidate);
+
+// Likewise, and if that fails, asks for the same event in the other ways that some drivers need.
+// The first that opens is left in `candidate`. With :P that is at the lowest precision.
+int FitAsMember(const GroupProbe& probe, const Group& group, Evsel& candidate);
+
+// Gives the members with :P the highest precision at which the whole group still opens.
+void RaisePrecision(const GroupProbe& probe, Group& group);
+
+// Arm's core PMUs accept any precision and have none.
+bool IgnoresPrecision(const Pmu& pmu);
+
+}  // namespace pmuagent

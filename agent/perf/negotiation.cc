@@ -1,0 +1,289 @@
+#include "agent/perf/negotiation.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <map>
+
+#include <absl/strings/str_join.h>
+
+#include "agent/base/text.h"
+#include "agent/events/generic_descriptions.h"
+#include "agent/events/grouping.h"
+#include "agent/events/planner.h"
+#include "agent/events/terms.h"
+#include "agent/perf/hook_choice.h"
+#include "agent/perf/host_checks.h"
+#include "agent/perf/perf_event.h"
+
+namespace pmuagent {
+namespace {
+
+struct Refusal {
+  Evsel evsel;
+  uint32_t group;
+  EventStatus status;
+  std::string reason;
+};
+
+Event Describe(const Evsel& evsel, uint32_t group) {
+  return {.id = evsel.id,
+          .group = group,
+          .origin = evsel.origin,
+          .name = evsel.name,
+          .requested = Printable(evsel.requested),
+          .pmu = evsel.PmuName(),
+          .cpus = FormatCpuMap(evsel.cpus),
+          .unit = evsel.unit,
+          .scale = evsel.scale,
+          .meaning = evsel.meaning,
+          .description = DescribeGenericEvent(*evsel.pmu, evsel.type, evsel.config[0]),
+          .excludes_guests = evsel.exclude_guest || evsel.excludes_guests_by_default,
+          .precise_ip = IgnoresPrecision(*evsel.pmu) ? 0 : evsel.precise_ip};
+}
+
+class Negotiator {
+ public:
+  Negotiator(const Machine& machine, const RecordOptions& options, const GroupProbe& probe)
+      : machine_(machine), options_(options), probe_(probe) {}
+
+  absl::Status Add(const Group& planned, uint32_t number) {
+    Group group = planned;
+    group.members.clear();
+    for (Evsel member : planned.members) {
+      if (options_.cpus && member.pmu->kind != PmuKind::kUncore) {
+        member.cpus = Intersect(member.cpus, *options_.cpus);
+      }
+      if (!options_.takes_stacks && member.hook <= Hook::kTracepoint) member.can_sample = false;
+      if (member.hook == Hook::kKprobe && machine_.FindPmu("kprobe") == nullptr) {
+        refusals_.push_back(
+            {member, number, EventStatus::kUnsupported, "this kernel has no kprobes"});
+      } else if (member.cpus.empty()) {
+        refusals_.push_back(
+            {member, number, EventStatus::kNotCounted, "none of its CPUs is in use"});
+      } else {
+        RETURN_IF_ERROR(Admit(group, member, number));
+      }
+    }
+    if (!std::exchange(must_split_, false)) {
+      Keep(group, number);
+      return absl::OkStatus();
+    }
+    changes_.push_back(absl::StrCat("the weak group of ", group.members.front().name,
+                                    " does not fit on the PMU, so its members count apart"));
+    for (const Evsel& member : group.members) {
+      Keep({.members = {member}, .pinned = group.pinned},
+           &member == &group.members.front() ? number : next_number_++);
+    }
+    return absl::OkStatus();
+  }
+
+  void set_next_number(uint32_t number) { next_number_ = number; }
+
+  absl::StatusOr<AcceptedPlan> Finish() && {
+    std::vector<Evsel*> all;
+    for (Group& group : accepted_.groups) {
+      for (Evsel& member : group.members) all.push_back(&member);
+    }
+    for (Refusal& refusal : refusals_) all.push_back(&refusal.evsel);
+    MakeNamesUnique(all);
+    ChooseTracepointHooks(accepted_.groups);
+    ListEvents();
+    const std::string changes = DescribeChanges();
+    if (accepted_.groups.empty()) {
+      return Failure("no event can be counted: ", changes,
+                     "; try -e cpu-clock, or see `pmuagent list`");
+    }
+    if (changes.empty()) return std::move(accepted_);
+    if (options_.strict)
+      return Failure("--strict refuses to go on: ", changes, "; choose other events");
+    accepted_.warnings.insert(accepted_.warnings.begin(), changes);
+    return std::move(accepted_);
+  }
+
+ private:
+  // Top-down metrics open only under their leader; anything else is first tried alone.
+  int TryAlone(const Group& group, Evsel& member) const {
+    const bool needs_leader = !member.can_sample && member.pmu->kind == PmuKind::kCore;
+    const int error = FitAsMember(probe_, needs_leader ? group : Group{}, member);
+    return needs_leader && error != 0 && !IsTopdownMetric(member) ? FitAsMember(probe_, {}, member)
+                                                                  : error;
+  }
+
+  std::string WhyItDoesNotFit(const Group& group, const Evsel& member, int error) const {
+    Group imprecise = group;
+    imprecise.members.push_back(member);
+    for (Evsel& other : imprecise.members) other.precise_ip = 0;
+    if (probe_(imprecise, *member.cpus.begin()) == 0)
+      return "its group does not open at this precision: use :P, or split it";
+    return absl::StrCat("its group has too many members for the PMU: split it, or add :W",
+                        error == ENOSPC && NmiWatchdogIsOn()
+                            ? ", or free a counter with 0 in /proc/sys/kernel/nmi_watchdog"
+                            : "");
+  }
+
+  absl::Status Admit(Group& group, Evsel member, uint32_t number) {
+    int error = TryAlone(group, member);
+    if (error == EACCES || error == EPERM) return PermissionFailure("open " + member.name);
+    if (error == EMFILE || error == ENFILE || error == ENOMEM)
+      return SystemFailure("open " + member.name, error);
+    if (error != 0 && member.precise_ip == 0) error = FallBack(member, error);
+    if (error != 0 && !machine_.has_core_pmu()) error = Substitute(member, error);
+
+    std::string reason;
+    if (error != 0) {
+      reason = Explain(member, error);
+    } else if (const int clash = TryAsMember(probe_, group, member); clash != 0) {
+      must_split_ |= group.weak;
+      if (!group.weak) reason = WhyItDoesNotFit(group, member, clash);
+    }
+    if (reason.empty()) {
+      group.members.push_back(std::move(member));
+    } else {
+      refusals_.push_back({std::move(member), number, EventStatus::kUnsupported, reason});
+    }
+    return absl::OkStatus();
+  }
+
+  // Some virtual PMUs count but raise no interrupt.
+  int FallBack(Evsel& member, int error) {
+    if (Substitute(member, error) == 0) return 0;
+    Evsel counting = member;
+    counting.can_sample = false;
+    if (error != EOPNOTSUPP || FitAsMember(probe_, {}, counting) != 0) return error;
+    member = counting;
+    changes_.push_back(member.name + " cannot sample here, so it is only counted");
+    return 0;
+  }
+
+  int Substitute(Evsel& member, int error) {
+    if (member.meaning != Meaning::kCycles || member.type != PERF_TYPE_HARDWARE || error == EINVAL)
+      return error;
+    Evsel clock = member;
+    clock.pmu = machine_.FindPmu("software");
+    clock.type = PERF_TYPE_SOFTWARE;
+    clock.config = {PERF_COUNT_SW_CPU_CLOCK};
+    clock.meaning = Meaning::kClock;
+    clock.unit = "ns";
+    clock.precise_ip = 0;
+    clock.highest_precision = clock.excludes_guests_by_default = false;
+    clock.name = NameWithModifiers("cpu-clock", clock);  // Even the user's name= was for cycles.
+    if (TryAsMember(probe_, {}, clock) != 0) return error;
+    substituted_[member.id] = member.name;
+    member = std::move(clock);
+    return 0;
+  }
+
+  std::string Explain(const Evsel& member, int error) const {
+    if (member.pmu->kind == PmuKind::kCore && !machine_.has_core_pmu()) return "no hardware PMU";
+    if (error == ENOENT) return "its PMU has no such event";
+    if (error == ENOSPC || error == EBUSY) return "all the registers for it are taken";
+    if (member.precise_ip > 0) return "its PMU refuses this precision: try :P";
+    if (!member.can_sample &&
+        (member.exclude_user || member.exclude_kernel || member.exclude_guest)) {
+      return "its PMU takes no modifiers such as :u";
+    }
+    return absl::StrCat("the kernel refuses it: ", std::strerror(error));
+  }
+
+  void Keep(Group group, uint32_t number) {
+    if (group.members.empty()) return;
+    RaisePrecision(probe_, group);
+    accepted_.groups.push_back(std::move(group));
+    numbers_.push_back(number);
+  }
+
+  void ListEvents() {
+    for (const Group& group : accepted_.groups) {
+      for (const Evsel& member : group.members) {
+        if (member.implicit) continue;
+        Event event = Describe(member, numbers_[&group - accepted_.groups.data()]);
+        if (substituted_.contains(member.id)) event.status = EventStatus::kSubstituted;
+        event.has_stacks = RoleOf(group, member) != Role::kCountsOnly;
+        event.read_by_leader = RoleOf(group, member) == Role::kReadByLeader;
+        if (!event.has_stacks && !member.snapshot && SamplingLeader(group) != nullptr) {
+          changes_.push_back(member.name +
+                             " is only counted, since its leader cannot read so many members");
+        } else if (!event.has_stacks && member.type == PERF_TYPE_TRACEPOINT &&
+                   options_.takes_stacks) {
+          changes_.push_back(member.name +
+                             " is only counted, for the whole host: for stacks, name it as "
+                             "SYSTEM:EVENT, without :u");
+        }
+        if (member.precise_ip > 0 && IgnoresPrecision(*member.pmu)) {
+          accepted_.warnings.push_back(
+              absl::StrCat(member.name, " is not precise, because ", member.pmu->name,
+                           " has no precise sampling; a sample may land a few instructions late"));
+        }
+        event.has_exact = options_.exact && BelongsToTasks(member);
+        if (options_.exact && member.IsClock() && !event.has_exact) {
+          accepted_.warnings.push_back(
+              member.name +
+              " has no exact totals: only its samples tell user time from the kernel's");
+        }
+        const bool runs_with_time = member.IsClock() || member.pmu->name == "msr";
+        if (event.read_by_leader && runs_with_time && !IsCarried(group, member) &&
+            !SamplingLeader(group)->IsClock()) {
+          accepted_.warnings.push_back(absl::StrCat(
+              member.name, " is read at the overflows of ", SamplingLeader(group)->name,
+              ", so it includes the idle time and other tasks between them; let cpu-clock lead"));
+        }
+        accepted_.events.push_back(std::move(event));
+      }
+    }
+    for (const Refusal& refusal : refusals_) {
+      if (refusal.evsel.implicit) continue;
+      Event& event = accepted_.events.emplace_back(Describe(refusal.evsel, refusal.group));
+      event.status = refusal.status;
+      event.reason = refusal.reason;
+    }
+    std::sort(accepted_.events.begin(), accepted_.events.end(),
+              [](const Event& a, const Event& b) { return a.id < b.id; });
+  }
+
+  // One sentence for everything, so that a machine without a PMU is told so once.
+  std::string DescribeChanges() const {
+    std::vector<std::string> parts;
+    std::map<std::string, std::vector<std::string>> dropped;
+    for (const Event& event : accepted_.events) {
+      if (event.status == EventStatus::kSubstituted) {
+        parts.push_back(absl::StrCat(substituted_.at(event.id), " is replaced by ", event.name));
+      } else if (event.status == EventStatus::kUnsupported) {
+        dropped[event.reason].push_back(event.name);
+      }
+    }
+    const bool no_pmu =
+        !machine_.has_core_pmu() && (!parts.empty() || dropped.contains("no hardware PMU"));
+    for (const auto& [reason, names] : dropped) {
+      parts.push_back(absl::StrCat(absl::StrJoin(names, ", "), names.size() == 1 ? " is" : " are",
+                                   " not supported",
+                                   reason == "no hardware PMU" ? "" : " (" + reason + ")"));
+    }
+    parts.insert(parts.end(), changes_.begin(), changes_.end());
+    return absl::StrCat(no_pmu ? "this machine has no hardware PMU, so " : "",
+                        absl::StrJoin(parts, ", and "));
+  }
+
+  const Machine& machine_;
+  const RecordOptions& options_;
+  const GroupProbe& probe_;
+  AcceptedPlan accepted_;
+  std::vector<uint32_t> numbers_;  // Of the accepted groups.
+  std::vector<Refusal> refusals_;
+  std::map<EvselId, std::string> substituted_;
+  std::vector<std::string> changes_;
+  uint32_t next_number_ = 0;
+  bool must_split_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<AcceptedPlan> Negotiate(const Machine& machine, const Plan& plan,
+                                       const RecordOptions& options, const GroupProbe& probe) {
+  Negotiator negotiator(machine, options, probe);
+  negotiator.set_next_number(plan.groups.size());
+  for (const Group& group : plan.groups)
+    RETURN_IF_ERROR(negotiator.Add(group, &group - plan.groups.data()));
+  return std::move(negotiator).Finish();
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,27 @@
+// Finds out which of the planned events this kernel accepts, by trying to open them. BpfSource
+// calls it once, before it loads BPF.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/base/status.h"
+#include "agent/events/machine.h"
+#include "agent/perf/group_probe.h"
+#include "agent/perf/options.h"
+#include "agent/profile/profile.h"
+
+namespace pmuagent {
+
+// A plan as this kernel accepts it.
+struct AcceptedPlan {
+  std::vector<Group> groups;  // With only the members that open, under their planned ids.
+  std::vector<Event> events;  // Everything that the user asked for, with nothing counted yet.
+  std::vector<std::string> warnings;
+};
+
+// Substitutes, drops and splits until every group opens; or with `strict`, says why it cannot.
+absl::StatusOr<AcceptedPlan> Negotiate(const Machine& machine, const Plan& plan,
+                                       const RecordOptions& options, const GroupProbe& probe);
+
+}  // namespace pmuagent

@@ -1,0 +1,41 @@
+// What the perf events' side needs of whoever takes their overflows. CounterSet and CpuGroup call
+// it on the collecting thread, and kernel/CounterTable implements it with BPF.
+#pragma once
+
+#include <cstdint>
+
+#include "agent/base/fd.h"
+#include "agent/base/status.h"
+#include "agent/events/evsel.h"
+#include "agent/perf/period_controller.h"
+#include "pmuagent/counters.h"
+
+namespace pmuagent {
+
+class OverflowHandler {
+ public:
+  virtual ~OverflowHandler() = default;
+
+  virtual absl::Status DescribeEvsel(EvselId id, const pa_evsel& evsel) = 0;
+  // Lets it read the counter.
+  virtual absl::Status ShareCounter(int cpu, EvselId id, const Fd& event) = 0;
+  // It takes the event's overflows for as long as the returned descriptor is open.
+  virtual absl::StatusOr<Fd> Attach(EvselId id, const Fd& event) = 0;
+  // Starts or stops an event that it counts itself, such as a uprobe.
+  virtual void Arm(int cpu, EvselId id, bool armed) = 0;
+
+  // Where the counts have gone so far, as it stands between two overflows.
+  virtual pa_counter ReadCounter(int cpu, EvselId id) const = 0;
+  virtual void ClearCounter(int cpu, EvselId id) = 0;
+  virtual void WaitUntilIdle() const = 0;
+  // For --exact: gives the running tasks what they have gained so far.
+  virtual void EndTimeSlices(const CpuMap& cpus) = 0;
+
+  // Overflows beyond the limit take no stack, and raise the alarm.
+  virtual void LimitOverflows(int cpu, EvselId id, const FloodLimit& limit) = 0;
+  virtual bool TakeFloodAlarm() = 0;
+  // In counts a second; 0 if the counter has not flooded since the last call.
+  virtual uint64_t TakeFloodRate(int cpu, EvselId id) = 0;
+};
+
+}  // namespace pmuagent

@@ -1,0 +1,57 @@
+// Collects perf's side-band records: forks, execs and mmaps, from a `dummy` event on every online
+// CPU. That event's clock also tells when its CPU has been offline. The unwinder's thread takes the
+// records, and the collecting thread calls all else.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "agent/base/fd.h"
+#include "agent/base/shared_memory.h"
+#include "agent/events/evsel.h"
+#include "agent/perf/side_band_records.h"
+
+namespace pmuagent {
+
+class SideBand {
+ public:
+  explicit SideBand(uint32_t ring_kib);
+
+  // Returns the online CPUs that were not being watched and now are.
+  absl::StatusOr<CpuMap> WatchNewCpus();
+  void Unwatch(int cpu);
+  bool Watches(int cpu) const { return rings_.contains(cpu); }
+  CpuMap cpus() const;
+  CpuMap FindStalledCpus() const;
+
+  // Becomes readable when a ring is a quarter full.
+  int fd() const { return any_ring_.get(); }
+
+  // Every record that was written before this call, in the order of their times.
+  std::vector<SideBandRecord> TakeRecords();
+
+  void WatchForThrottling(int cpu, EvselId id, const Fd& event);
+  // How often each event has been throttled since the last call.
+  std::map<EvselId, uint64_t> TakeThrottles();
+
+ private:
+  struct Ring {
+    Fd event;
+    SharedMemory memory;
+    uint64_t latest_ns = 0;
+  };
+
+  void ReadRing(Ring& ring);
+
+  const size_t ring_bytes_;
+  Fd any_ring_;
+  std::mutex mutex_;  // The collecting thread alone changes `rings_`, so it reads that without.
+  std::map<int, Ring> rings_;
+  std::vector<SideBandRecord> pending_;
+  std::map<uint64_t, EvselId> evsels_by_kernel_id_;
+  std::map<EvselId, uint64_t> throttles_;
+};
+
+}  // namespace pmuagent

@@ -1,0 +1,78 @@
+#include "agent/perf/side_band_records.h"
+
+#include <linux/perf_event.h>
+#include <sys/sysmacros.h>
+
+#include "agent/base/byte_reader.h"
+
+namespace pmuagent {
+namespace {
+
+void ReadMmap(ByteReader& reader, SideBandRecord& record) {
+  record.pid = reader.Read<uint32_t>();
+  reader.Read<uint32_t>();  // The tid.
+  record.range.start = reader.Read<uint64_t>();
+  record.range.end = record.range.start + reader.Read<uint64_t>();
+  record.range.offset = reader.Read<uint64_t>();
+  const auto major = reader.Read<uint32_t>();
+  record.range.device = makedev(major, reader.Read<uint32_t>());
+  record.range.inode = reader.Read<uint64_t>();
+  reader.Bytes(16);  // The inode's generation, the protection and the flags.
+  record.range.path = std::string(reader.CString());
+}
+
+// Returns whether the record is about a process rather than one more thread.
+bool ReadTask(ByteReader& reader, SideBandRecord& record) {
+  record.pid = reader.Read<uint32_t>();
+  record.parent = reader.Read<uint32_t>();
+  return reader.Read<uint32_t>() == record.pid;
+}
+
+}  // namespace
+
+std::optional<SideBandRecord> ParseSideBandRecord(StringView bytes) {
+  ByteReader reader(bytes);
+  const auto header = reader.Read<perf_event_header>();
+  SideBandRecord record{.time_ns = ByteReader(bytes, bytes.size() - 8).Read<uint64_t>()};
+  bool useful = true;
+  switch (header.type) {
+    case PERF_RECORD_MMAP2:
+      record.kind = SideBandRecord::kMmap;
+      ReadMmap(reader, record);
+      useful = record.pid != 0;
+      break;
+    case PERF_RECORD_COMM:
+      record.kind = SideBandRecord::kExec;
+      record.pid = reader.Read<uint32_t>();
+      useful = record.pid != 0 && (header.misc & PERF_RECORD_MISC_COMM_EXEC) != 0;
+      break;
+    case PERF_RECORD_FORK:
+    case PERF_RECORD_EXIT:
+      record.kind =
+          header.type == PERF_RECORD_FORK ? SideBandRecord::kFork : SideBandRecord::kMainThreadExit;
+      useful = ReadTask(reader, record) && record.pid != 0;
+      break;
+    case PERF_RECORD_THROTTLE:
+      record.kind = SideBandRecord::kThrottle;
+      record.time_ns = reader.Read<uint64_t>();  // It comes from a sampling event, with no trailer.
+      record.id = reader.Read<uint64_t>();
+      break;
+    case PERF_RECORD_KSYMBOL:
+      record.kind = SideBandRecord::kKernelCode;
+      record.range.start = reader.Read<uint64_t>();
+      record.range.end = record.range.start + reader.Read<uint32_t>();
+      reader.Bytes(4);  // The type and the flags.
+      record.range.path = std::string(reader.CString());
+      break;
+    case PERF_RECORD_CGROUP:
+      record.kind = SideBandRecord::kCgroup;
+      record.id = reader.Read<uint64_t>();
+      record.range.path = std::string(reader.CString());
+      break;
+    default:
+      useful = false;
+  }
+  return useful && reader.ok() ? std::optional(std::move(record)) : std::nullopt;
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,235 @@
+#include "agent/record/bpf_source.h"
+
+#include <sys/utsname.h>
+
+#include <algorithm>
+
+#include "agent/base/files.h"
+#include "agent/perf/hook_choice.h"
+#include "agent/perf/host_checks.h"
+#include "agent/perf/host_description.h"
+#include "agent/record/run_checks.h"
+#include "agent/tracing/call_histograms.h"
+#include "agent/tracing/open_waits.h"
+
+namespace pmuagent {
+namespace {
+
+constexpr uint64_t kPeriodicWorkNs = 250 * kNsPerMs;
+
+}  // namespace
+
+BpfSource::BpfSource(const RecordedHost& host, const RecordOptions& options)
+    : host_(host), options_(options), side_band_(options.capacities.side_band_kib) {}
+
+absl::StatusOr<std::unique_ptr<BpfSource>> BpfSource::Open(const RecordedHost& host,
+                                                           const Plan& plan,
+                                                           const RecordOptions& options,
+                                                           Sandbox& sandbox) {
+  RETURN_IF_ERROR(RaiseDescriptorLimit(DescriptorsFor(plan, host.machine.online().size())));
+  std::unique_ptr<BpfSource> source(new BpfSource(host, options));
+  RETURN_IF_ERROR(source->Accept(plan));
+  RETURN_IF_ERROR(source->LoadAndOpen(sandbox));
+  return source;
+}
+
+absl::Status BpfSource::Accept(const Plan& plan) {
+  utsname system{};
+  uname(&system);
+  RETURN_IF_ERROR(CheckKernelVersion(system.release));
+  RETURN_IF_ERROR(CheckPrivilege());
+  RETURN_IF_ERROR(CheckBtf());
+  ASSIGN_OR_RETURN(accepted_,
+                   Negotiate(host_.machine, plan, options_, KernelProbe(options_.sampling)));
+  std::vector<std::string>& warnings = accepted_.warnings;
+  warnings.insert(warnings.begin(), plan.warnings.begin(), plan.warnings.end());
+  if (UserReadsCanLockUp(system.release, system.version) &&
+      !std::exchange(options_.frame_pointers_only, true)) {
+    warnings.push_back(absl::StrCat(
+        "stacks use frame pointers only, because reading user memory from BPF can lock up Linux ",
+        system.release, "; update it to 6.1.36, 6.3.10 or later"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status BpfSource::LoadAndOpen(Sandbox& sandbox) {
+  BpfNeeds needs = NeedsOf(accepted_.groups, options_.sampling);
+  TargetReader reader(sandbox);
+  RETURN_IF_ERROR(hooks_.Prepare(reader, needs));
+  accepted_.warnings.insert(accepted_.warnings.end(), hooks_.warnings().begin(),
+                            hooks_.warnings().end());
+  ASSIGN_OR_RETURN(bpf_, BpfObject::Load(options_, needs));
+  ASSIGN_OR_RETURN(messages_, MessageRing::Open(*bpf_, "messages"));
+  ASSIGN_OR_RETURN(alarms_, MessageRing::Open(*bpf_, "alarms"));
+  unwind_tables_ = std::make_unique<UnwindTables>(*bpf_);
+  for (const uint32_t pid : options_.target.pids) targets().AddProcess(pid);
+  for (const uint32_t tid : options_.target.tids) targets().AddThread(tid);
+  FollowTargetCgroup();
+  RETURN_IF_ERROR(side_band_.WatchNewCpus().status());
+  counter_table_ = std::make_unique<CounterTable>(*bpf_);
+  counters_ = std::make_unique<CounterSet>(host_.machine, accepted_.groups, options_,
+                                           *counter_table_, side_band_);
+  RETURN_IF_ERROR(counters_->Open());
+  return hooks_.Attach(*bpf_);
+}
+
+std::vector<uint32_t> BpfSource::LiveProcesses() const {
+  std::vector<uint32_t> pids = targets().Processes();
+  std::erase_if(pids, [&](uint32_t pid) { return !host_.proc.LiveFolder(pid); });
+  return pids;
+}
+
+absl::Status BpfSource::SetSlowdown(uint32_t slowdown) {
+  options_.sampling.slowdown = slowdown;
+  return counters_->Resample();
+}
+
+std::vector<TracedFunction> BpfSource::ReadCalls(Profile& finished) const {
+  return ReadCallHistograms(*bpf_, options_.traced_functions, finished);
+}
+
+absl::Status BpfSource::Start() {
+  RETURN_IF_ERROR(BeginOpenWaits(*bpf_));
+  description_ = DescribeHost(host_.machine);
+  window_start_ns_ = started_ns_ = MonotonicNs();
+  counters_->Start();
+  next_rotation_ns_ = started_ns_ + options_.rotate_ns;
+  next_periodic_work_ns_ = started_ns_ + kPeriodicWorkNs;
+  bpf_->state().traces_calls = 1;
+  return absl::OkStatus();
+}
+
+absl::Status BpfSource::Run(uint64_t until_ns, const std::vector<int>& stop_fds, SumSink& sink) {
+  std::vector<int> fds = stop_fds;
+  fds.push_back(alarms_->fd());
+  for (uint64_t now = MonotonicNs(); now < until_ns; now = MonotonicNs()) {
+    if (counters_->rotates() && now >= next_rotation_ns_) {
+      counters_->Rotate();
+      next_rotation_ns_ =
+          std::max(next_rotation_ns_ + options_.rotate_ns, now + options_.rotate_ns / 2);
+    }
+    const bool work_is_due = now >= next_periodic_work_ns_;
+    // When both are nearly due, one wake-up serves.
+    if (now + (work_is_due ? kPeriodicWorkNs : 0) >= counters_->next_hardware_pacing_ns())
+      counters_->PaceHardware();
+    if (work_is_due) {
+      RETURN_IF_ERROR(DoPeriodicWork(sink));
+      // Waking up is much of what a daemon costs.
+      const bool can_wait = options_.window_ns != 0 && !sink.wants_sums_soon();
+      next_periodic_work_ns_ = now + (can_wait ? kNsPerSecond : kPeriodicWorkNs);
+    }
+    const uint64_t wake_ns =
+        std::min({until_ns, next_periodic_work_ns_, counters_->next_hardware_pacing_ns(),
+                  counters_->rotates() ? next_rotation_ns_ : until_ns});
+    if (WaitUntilReadable(fds, wake_ns - now) < stop_fds.size()) break;
+    alarms_->Read([](StringView) { return true; });
+    counters_->EndFloods();
+    if (SumTablesAreHalfFull(*bpf_)) RETURN_IF_ERROR(Drain(sink));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status BpfSource::DoPeriodicWork(SumSink& sink) {
+  FollowTargetCgroup();
+  RETURN_IF_ERROR(counters_->FollowHotplug());
+  counters_->PaceSoftware();
+  return sink.wants_sums_soon() ? Drain(sink) : absl::OkStatus();
+}
+
+absl::Status BpfSource::Drain(SumSink& sink) {
+  ASSIGN_OR_RETURN(DrainedSums sums, DrainSumTables(*bpf_));
+  sink.AddSums(std::move(sums));
+  return absl::OkStatus();
+}
+
+void BpfSource::FollowTargetCgroup() {
+  if (options_.target.cgroup.empty()) return;
+  const absl::StatusOr<uint64_t> id = host_.cgroups.IdOf(options_.target.cgroup);
+  if (id.ok()) targets().SetCgroup(*id);
+  target_cgroup_was_gone_ |= !id.ok();
+}
+
+void BpfSource::Stop() {
+  bpf_->state().traces_calls = 0;
+  stopped_ns_ = MonotonicNs();
+  counters_->Stop();
+  hooks_.Detach();
+}
+
+uint64_t BpfSource::SumOverCpus(__u64 pa_scratch_status::*count) const {
+  uint64_t sum = 0;
+  for (const pa_scratch_status& status : bpf_->scratch_statuses()) sum += status.*count;
+  return sum;
+}
+
+AgentCounts BpfSource::TakeAgentCounts() {
+  const AgentCounts so_far{
+      .samples_finished_in_kernel = samples_finished(),
+      .samples_cut_for_lack_of_room = SumOverCpus(&pa_scratch_status::cut_for_lack_of_room),
+      .samples_cut_for_busy_ring = SumOverCpus(&pa_scratch_status::cut_for_busy_ring),
+      .samples_cut_in_kernel_entry = SumOverCpus(&pa_scratch_status::cut_in_kernel_entry),
+      .samples_lost_to_busy_map = bpf_->state().busy_maps,
+      .context_switches_missed = bpf_->state().missed_switches,
+      .sample_rate_limit_drops = counters_->sample_rate_limit().drops};
+  AgentCounts counts = so_far;
+  for (const auto& [name, count] : kAgentCounts) counts.*count -= reported_counts_.*count;
+  reported_counts_ = so_far;
+  return counts;
+}
+
+// The counters are read before the drain, so that a slow drain does not add to this window's
+// totals.
+absl::StatusOr<WindowCounts> BpfSource::CloseWindow(SumSink& sink) {
+  if (stopped_ns_ == 0) counter_table_->EndTimeSlices(side_band_.cpus());
+  const uint64_t end_ns = stopped_ns_ != 0 ? stopped_ns_ : MonotonicNs();
+  // Windows meet exactly, unless the wall clock has been set.
+  const uint64_t offset_ns = ReadClockNs(CLOCK_REALTIME) - MonotonicNs();
+  if (std::abs(static_cast<int64_t>(offset_ns - wall_offset_ns_)) >
+      static_cast<int64_t>(100 * kNsPerMs))
+    wall_offset_ns_ = offset_ns;
+  const uint64_t start_ns = std::exchange(window_start_ns_, end_ns);
+  WindowCounts counts{.run = {.start_ns = start_ns + wall_offset_ns_,
+                              .end_ns = end_ns + wall_offset_ns_,
+                              .duration_ns = end_ns - start_ns,
+                              .events = accepted_.events,
+                              .hosts = {description_},
+                              .warnings = accepted_.warnings},
+                      .end_ns = stopped_ns_ != 0 ? UINT64_MAX : end_ns,
+                      .events_with_hooks = EventsWithHooks(accepted_.groups)};
+  CounterSet::Corrections corrections = counters_->ReadBooks(counts.run.events);
+  RETURN_IF_ERROR(Drain(sink));
+  counts.run.agent = TakeAgentCounts();
+  counts.scaling = std::move(corrections.scaling);
+  if (options_.exact) counts.exact_lost = std::move(corrections.exact_lost);
+  const uint64_t waits = bpf_->state().waits_without_room;
+  counts.limits = {.waits = waits - std::exchange(reported_waits_without_room_, waits),
+                   .target_cgroup_was_gone = std::exchange(target_cgroup_was_gone_, false),
+                   .sample_rate_limit_at_start = counters_->sample_rate_limit().at_start};
+  return counts;
+}
+
+bool BpfSource::ReadSamples(SampleSink& sink, uint64_t until_ns) {
+  constexpr uint64_t kLongestReadNs = 20 * kNsPerMs;
+  const uint64_t deadline_ns = MonotonicNs() + kLongestReadNs;
+  uint64_t latest_ns = 0;
+  const bool stopped_early = messages_->Read([&](StringView message) {
+    latest_ns = DeliverMessage(message, sink);
+    return latest_ns <= until_ns && MonotonicNs() < deadline_ns;
+  });
+  return stopped_early && latest_ns <= until_ns;
+}
+
+absl::Status BpfSource::ReadOpenWaits(SampleSink& sink, TargetReader& reader) {
+  return VisitOpenWaits(
+      *bpf_, host_.proc, reader,
+      [&](const pa_sample& sample, const StackCopy& copy) { sink.AddOpenWait(sample, copy); });
+}
+
+KernelNames BpfSource::NamesOfKernel(const std::vector<TransientKernelCode>& transient) const {
+  const auto print = [&bpf = *bpf_](uint64_t address) -> std::string {
+    return bpf.Run("name_kernel_address", address) == 0 ? bpf.state().kernel_name : "";
+  };
+  return {host_.proc.root() + "/kallsyms", print, transient};
+}
+
+}  // namespace pmuagent

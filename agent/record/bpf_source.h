@@ -1,0 +1,91 @@
+// The usual source of samples: perf events on this host, with BPF programs that unwind and add up
+// in the kernel. Its Run is the collecting thread's loop, which paces and rotates the counters,
+// follows CPU hotplug, and drains the sums. It never opens a target's file once it has started.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "agent/kernel/counter_table.h"
+#include "agent/kernel/message_ring.h"
+#include "agent/kernel/target_list.h"
+#include "agent/perf/counter_set.h"
+#include "agent/perf/negotiation.h"
+#include "agent/profile/calls.h"
+#include "agent/record/host.h"
+#include "agent/record/sample_source.h"
+#include "agent/tracing/hooks.h"
+
+namespace pmuagent {
+
+class BpfSource : public SampleSource {
+ public:
+  // Loads the programs and opens the events, disabled. The run has passed CheckRun.
+  static absl::StatusOr<std::unique_ptr<BpfSource>> Open(const RecordedHost& host, const Plan& plan,
+                                                         const RecordOptions& options,
+                                                         Sandbox& sandbox);
+
+  // What will count, and what had to change for that.
+  const std::vector<Event>& events() const { return accepted_.events; }
+  const std::vector<std::string>& warnings() const { return accepted_.warnings; }
+  std::vector<std::string> probed_files() const { return hooks_.probed_files(); }
+
+  TargetList targets() const { return TargetList(*bpf_); }
+  // The target's processes that have not ended, if it is given by pid or as a command.
+  std::vector<uint32_t> LiveProcesses() const;
+  // Samples that many times less often than was asked.
+  absl::Status SetSlowdown(uint32_t slowdown);
+  std::vector<TracedFunction> ReadCalls(Profile& finished) const;
+
+  uint64_t started_ns() const { return started_ns_; }
+  uint64_t bpf_ns() const { return SumOverCpus(&pa_scratch_status::busy_ns); }
+  uint64_t samples_finished() const { return SumOverCpus(&pa_scratch_status::finished_in_kernel); }
+
+  absl::Status Start() override;
+  absl::Status Run(uint64_t until_ns, const std::vector<int>& stop_fds, SumSink& sink) override;
+  void Stop() override;
+  bool follows_waits() const override { return bpf_->settings().follows_waits != 0; }
+  absl::StatusOr<WindowCounts> CloseWindow(SumSink& sink) override;
+
+  std::vector<int> fds() const override { return {messages_->fd(), side_band_.fd()}; }
+  bool ReadSamples(SampleSink& sink, uint64_t until_ns) override;
+  absl::Status ReadOpenWaits(SampleSink& sink, TargetReader& reader) override;
+  std::vector<SideBandRecord> TakeRecords() override { return side_band_.TakeRecords(); }
+  const UnwindTables* unwind_tables() const override { return unwind_tables_.get(); }
+  KernelNames NamesOfKernel(const std::vector<TransientKernelCode>& transient) const override;
+
+ private:
+  BpfSource(const RecordedHost& host, const RecordOptions& options);
+  absl::Status Accept(const Plan& plan);
+  absl::Status LoadAndOpen(Sandbox& sandbox);
+  absl::Status DoPeriodicWork(SumSink& sink);
+  absl::Status Drain(SumSink& sink);
+  void FollowTargetCgroup();
+  uint64_t SumOverCpus(__u64 pa_scratch_status::*count) const;
+  AgentCounts TakeAgentCounts();
+
+  const RecordedHost& host_;
+  RecordOptions options_;
+  AcceptedPlan accepted_;
+  SideBand side_band_;
+  std::unique_ptr<BpfObject> bpf_;
+  std::unique_ptr<MessageRing> messages_;
+  std::unique_ptr<MessageRing> alarms_;
+  std::unique_ptr<UnwindTables> unwind_tables_;
+  std::unique_ptr<CounterTable> counter_table_;
+  std::unique_ptr<CounterSet> counters_;
+  Hooks hooks_{host_.machine, host_.proc, accepted_.groups, options_};
+
+  Host description_;
+  uint64_t started_ns_ = 0;
+  uint64_t stopped_ns_ = 0;
+  uint64_t window_start_ns_ = 0;
+  uint64_t wall_offset_ns_ = 0;
+  uint64_t next_rotation_ns_ = 0;
+  uint64_t next_periodic_work_ns_ = 0;
+  bool target_cgroup_was_gone_ = false;  // In this window.
+  AgentCounts reported_counts_;
+  uint64_t reported_waits_without_room_ = 0;
+};
+
+}  // namespace pmuagent

@@ -1,0 +1,28 @@
+// Words the warnings of a window: what was lost or cut, and which option helps. WindowBuilder calls
+// it on the unwinder's thread.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/profile/profile.h"
+
+namespace pmuagent {
+
+// The agent's limits that a run has met.
+struct LimitsMet {
+  bool binaries = false;
+  uint64_t waits = 0;
+  bool stacks = false;
+  bool unwinder_behind = false;  // So far that sums were dropped on their way to it.
+  bool exact_processes = false;
+  bool cgroup_namespace = false;
+  bool target_cgroup_was_gone = false;
+  uint64_t sample_rate_limit_at_start = 0;
+  bool is_one_of_many = false;  // A window, whose few samples will be merged with others.
+};
+
+// What a reader must know before trusting a finished profile's numbers.
+std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& limits = {});
+
+}  // namespace pmuagent

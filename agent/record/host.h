@@ -1,0 +1,17 @@
+// The machine that is being recorded, as the agent sees it. A command makes one of these, and the
+// checks, the source and the recorder share it.
+#pragma once
+
+#include "agent/events/machine.h"
+#include "agent/process/cgroups.h"
+#include "agent/process/proc_fs.h"
+
+namespace pmuagent {
+
+struct RecordedHost {
+  const Machine& machine;
+  ProcFs proc;
+  Cgroups cgroups;  // Once the recording runs, only the unwinder's thread changes this.
+};
+
+}  // namespace pmuagent

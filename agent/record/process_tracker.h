@@ -1,0 +1,42 @@
+// Applies a source's side-band records to the table of processes, so that a sample can be matched
+// with what was mapped at its time. Only the unwinder's thread uses it.
+#pragma once
+
+#include "agent/process/cgroups.h"
+#include "agent/process/process_table.h"
+#include "agent/record/sample_source.h"
+
+namespace pmuagent {
+
+class ProcessTracker {
+ public:
+  ProcessTracker(const ProcFs& proc, Cgroups& cgroups, SampleSource& source, TargetReader& reader)
+      : proc_(proc), cgroups_(cgroups), source_(source), reader_(reader), processes_(proc) {}
+
+  // Applies every record that was written before this call.
+  void CatchUp();
+  ProcessTable& processes() { return processes_; }
+
+  // Null if nothing is known to have been there. It asks /proc about mappings older than the
+  // records.
+  MappedFile* FindMapping(Process& process, uint64_t address, uint64_t time_ns);
+  // What /proc shows of the process now, if it still runs the same program.
+  std::vector<MappedRange> CurrentMappings(const Process& process);
+
+  uint64_t TakeLosses() { return std::exchange(losses_, 0); }
+  std::vector<TransientKernelCode> TakeKernelCode() { return std::exchange(kernel_code_, {}); }
+
+ private:
+  void Apply(const SideBandRecord& record);
+  void ReadOlderMappings(Process& process);
+
+  const ProcFs& proc_;
+  Cgroups& cgroups_;
+  SampleSource& source_;
+  TargetReader& reader_;
+  ProcessTable processes_;
+  std::vector<TransientKernelCode> kernel_code_;
+  uint64_t losses_ = 0;
+};
+
+}  // namespace pmuagent

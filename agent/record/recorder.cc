@@ -1,0 +1,70 @@
+#include "agent/record/recorder.h"
+
+namespace pmuagent {
+
+Recorder::Recorder(RecordedHost& host, SampleSource& source, Sandbox& sandbox,
+                   const RecordOptions& options, size_t event_count)
+    : source_(source),
+      builder_(host, source, sandbox, options, event_count),
+      unwinder_("pmuagent-unwind", source.fds(), [this] { return builder_.ReadSamples(); }) {}
+
+void Recorder::Preload(const std::vector<std::string>& paths) {
+  unwinder_.PostAndWait([&] {
+    builder_.loader().PreloadCommonLibraries();
+    for (const std::string& path : paths) builder_.loader().Preload(path);
+  });
+}
+
+void Recorder::AddSums(DrainedSums sums) {
+  if (waiting_bytes_ > builder_.most_bytes()) {
+    for (const auto& [key, sum, first_word] : sums.entries) {
+      if (key.stack_id == PA_EXACT_STACK_ID) {
+        dropped_exact_[key.evsel] += sum.value;
+      } else {
+        dropped_[{key.cpu, key.evsel}] += {sum.value, sum.samples};
+      }
+    }
+    return;
+  }
+  waiting_bytes_ += sums.memory_bytes();
+  unwinder_.Post([this, sums = std::move(sums)] {
+    builder_.AddSums(sums);
+    waiting_bytes_ -= sums.memory_bytes();
+  });
+}
+
+absl::Status Recorder::CloseWindow(WindowHandler on_closed) {
+  ASSIGN_OR_RETURN(WindowCounts counts, source_.CloseWindow(*this));
+  for (const auto& [evsel, value] : std::exchange(dropped_exact_, {})) {
+    if (counts.exact_lost) (*counts.exact_lost)[evsel] += value;
+  }
+  unwinder_.Post([this, counts = std::move(counts), dropped = std::exchange(dropped_, {}),
+                  has_stopped = has_stopped_, on_closed = std::move(on_closed)] {
+    const absl::Status waits = has_stopped ? absl::OkStatus() : builder_.AddOpenWaits();
+    on_closed(waits.ok() ? builder_.Close(counts, dropped) : waits);
+  });
+  return absl::OkStatus();
+}
+
+// Only while the hooks are attached can it be told whether a thread has woken since it was found.
+absl::Status Recorder::Stop() {
+  if (std::exchange(has_stopped_, true)) return absl::OkStatus();
+  absl::Status waits;
+  if (source_.follows_waits()) unwinder_.PostAndWait([&] { waits = builder_.AddOpenWaits(); });
+  source_.Stop();
+  // The caller may end the target next, and then its files could no longer be opened.
+  unwinder_.PostAndWait([&] {
+    while (builder_.ReadSamples() == 0) continue;
+  });
+  return waits;
+}
+
+absl::StatusOr<RawWindow> Recorder::Finish() {
+  RETURN_IF_ERROR(Stop());
+  absl::StatusOr<RawWindow> last;
+  RETURN_IF_ERROR(CloseWindow([&](absl::StatusOr<RawWindow> closed) { last = std::move(closed); }));
+  unwinder_.PostAndWait([] {});
+  return last;
+}
+
+}  // namespace pmuagent

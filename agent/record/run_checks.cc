@@ -1,0 +1,64 @@
+#include "agent/record/run_checks.h"
+
+#include "agent/perf/host_checks.h"
+
+namespace pmuagent {
+namespace {
+
+absl::Status CheckTarget(const RecordedHost& host, const RecordOptions& options) {
+  const auto& [machine, proc, cgroups] = host;
+  if (!options.target.cgroup.empty()) RETURN_IF_ERROR(cgroups.IdOf(options.target.cgroup).status());
+  for (const uint32_t pid : options.target.pids) {
+    const std::vector<std::string> process = proc.StatusField(pid, "Tgid");
+    if (process.empty()) return UsageError("there is no process ", pid, "; check --pid with ps");
+    if (process.front() != absl::StrCat(pid)) {
+      return UsageError(pid, " is a thread of process ", process.front(), "; use --tid ", pid,
+                        " or --pid ", process.front());
+    }
+  }
+  for (const uint32_t tid : options.target.tids) {
+    if (proc.StatusField(tid, "Tgid").empty())
+      return UsageError("there is no thread ", tid, "; check --tid with ps -L");
+  }
+  if (!options.cpus) return absl::OkStatus();
+  for (const int cpu : *options.cpus) {
+    if (machine.online().contains(cpu)) continue;
+    return UsageError("CPU ", cpu, " is not online; give --cpu some of ",
+                      FormatCpuMap(machine.online()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckRates(const Plan& plan, const Sampling& usual) {
+  const uint64_t limit = MaxSampleRate();
+  for (const Group& group : plan.groups) {
+    for (const Evsel& member : group.members) {
+      const uint64_t frequency = member.sample_freq != 0 ? member.sample_freq : usual.frequency;
+      if (frequency > limit && (member.sample_freq != 0 || usual.period == 0)) {
+        return UsageError(frequency, " Hz is above the kernel's limit of ", limit,
+                          "; sample less often, or raise kernel.perf_event_max_sample_rate");
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckRun(const RecordedHost& host, const Plan& plan, const RecordOptions& options) {
+  RETURN_IF_ERROR(CheckTarget(host, options));
+  return CheckRates(plan, options.sampling);
+}
+
+// Each counter may have a BPF link, and each CPU has a side-band event.
+uint64_t DescriptorsFor(const Plan& plan, size_t cpus) {
+  constexpr uint64_t kOwnDescriptors = 96;
+  uint64_t count = kOwnDescriptors + cpus;
+  for (const Group& group : plan.groups) {
+    for (const Evsel& member : group.members)
+      count += member.cpus.size() * (member.can_sample ? 2 : 1);
+  }
+  return count;
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,15 @@
+// Checks a recording's options against this host. Session calls it before anything is opened, and
+// so does --check-config.
+#pragma once
+
+#include "agent/events/evsel.h"
+#include "agent/perf/options.h"
+#include "agent/record/host.h"
+
+namespace pmuagent {
+
+// Whether the target exists and the kernel allows the rates. It opens no event.
+absl::Status CheckRun(const RecordedHost& host, const Plan& plan, const RecordOptions& options);
+uint64_t DescriptorsFor(const Plan& plan, size_t cpus);
+
+}  // namespace pmuagent

@@ -1,0 +1,29 @@
+// Finishes the stack of a sample that its source did not: for BPF, one that met a file or a chunk
+// of rules that was not loaded, which is called a miss. It finds what was mapped at each address,
+// and so loads what BPF lacked. Only the unwinder's thread uses it.
+#pragma once
+
+#include "agent/record/process_tracker.h"
+#include "agent/record/rule_loader.h"
+#include "agent/window/raw_sums.h"
+
+namespace pmuagent {
+
+class StackFinisher {
+ public:
+  StackFinisher(const ProcFs& proc, ProcessTracker& tracker, RuleLoader& loader)
+      : proc_(proc), tracker_(tracker), loader_(loader) {}
+
+  RawSums::RawStack Finish(const pa_sample& sample, const StackCopy& copy);
+
+ private:
+  FrameRule RuleIn(const FileTable::Found& found, uint64_t offset, uint64_t address);
+  FrameRule FindRule(Process& process, uint64_t address, uint64_t time_ns);
+  FrameRule FindMissedRule(Process& process, const pa_sample& sample, uint64_t address);
+
+  const ProcFs& proc_;
+  ProcessTracker& tracker_;
+  RuleLoader& loader_;
+};
+
+}  // namespace pmuagent

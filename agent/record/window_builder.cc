@@ -1,0 +1,209 @@
+#include "agent/record/window_builder.h"
+
+#include <algorithm>
+
+#include <absl/container/flat_hash_set.h>
+
+#include "agent/record/memory_limit.h"
+
+namespace pmuagent {
+namespace {
+
+// Naming and writing the stacks takes a few times their memory.
+uint64_t BytesForStacks(const RecordOptions& options, size_t cpus) {
+  constexpr uint64_t kMib = 1 << 20;
+  if (options.capacities.stack_mib != 0) return options.capacities.stack_mib * kMib;
+  return std::min((options.window_ns != 0 ? 16 + cpus / 2 : 256) * kMib, MemoryLimit() / 8);
+}
+
+// Enters in the books what only the agent knows: open waits, and counts that it had no room for.
+void CompleteBooks(RawWindow& window, bool is_one_of_many) {
+  const RawSums& sums = window.sums;
+  std::map<EvselId, Weight> received;
+  for (const auto& [key, weight] : sums.sums) received[std::get<3>(key)] += weight;
+  for (Event& event : window.run.events) {
+    const uint64_t open_waits = sums.open_waits[event.id].value;
+    event.books += {.total = open_waits, .attributed = open_waits};
+    event.scaled_total += open_waits;
+    event.samples = received[event.id].samples;
+    for (const auto& [key, weight] : sums.without_room) {
+      if (key.second != event.id) continue;
+      event.books += {.attributed = -weight.value, .lost = weight.value};
+      event.scaled_lost += window.scaling.Apply(weight.value, key.first, event.id);
+    }
+    event.duration_ns = event.Counted() ? window.run.duration_ns : 0;
+    event.has_exact &= event.Counted();
+    // A group whose turn came just as the window closed may have a sample and no time in it.
+    if (event.samples != 0 && !event.Counted()) event.status = EventStatus::kOk;
+    if (!is_one_of_many) continue;
+    // The counters and the samples are not read at the same instant. A sample from between is in
+    // the window that has its stack, and the other window makes up for it.
+    const uint64_t elsewhere = event.books.attributed - received[event.id].value;
+    event.books += {.attributed = -elsewhere, .unsampled = static_cast<int64_t>(elsewhere)};
+  }
+}
+
+}  // namespace
+
+WindowBuilder::WindowBuilder(RecordedHost& host, SampleSource& source, Sandbox& sandbox,
+                             const RecordOptions& options, size_t event_count)
+    : host_(host),
+      source_(source),
+      sandbox_(sandbox),
+      has_many_windows_(options.window_ns != 0),
+      keeps_cgroups_(options.keep_cgroup),
+      event_count_(event_count),
+      most_bytes_(BytesForStacks(options, host.machine.online().size())),
+      reader_(sandbox),
+      tracker_(host.proc, host.cgroups, source, reader_),
+      loader_(host.proc, tracker_.processes(), reader_, source.unwind_tables()),
+      finisher_(host.proc, tracker_, loader_),
+      runtimes_(host.proc, reader_),
+      sums_(NewSums()) {
+  if (keeps_cgroups_) host_.cgroups.Scan();
+}
+
+RawSums WindowBuilder::NewSums() const {
+  constexpr uint64_t kBytesPerExactTotal = 2048;
+  return {.most_bytes = most_bytes_,
+          .most_exact_processes = most_bytes_ / kBytesPerExactTotal / event_count_};
+}
+
+void WindowBuilder::AddSums(const DrainedSums& drained) {
+  runtimes_.Refresh();
+  for (const DrainedSums::Entry& entry : drained.entries) {
+    const auto& [key, sum, first_word] = entry;
+    if (key.stack_id == PA_EXACT_STACK_ID) {
+      sums_.AddExact(key, sum);
+      continue;
+    }
+    const std::span<const uint64_t> frames = drained.FramesOf(entry);
+    RawSums::RawStack stack{{frames.begin(), frames.end()},
+                            static_cast<pa_cut_reason>(drained.HeaderOf(entry).cut)};
+    runtimes_.MakeLasting(stack.first, key.task, sum.first_ns);
+    sums_.Add(key.task, std::move(stack), key.cpu, key.evsel, {sum.value, sum.samples});
+  }
+}
+
+void WindowBuilder::AddSample(const pa_sample& sample, const StackCopy& copy) {
+  RawSums::RawStack stack = finisher_.Finish(sample, copy);
+  runtimes_.MakeLasting(stack.first, sample.task, sample.time_ns);
+  for (const pa_delta& delta : std::span(sample.deltas, sample.delta_count))
+    sums_.Add(sample.task, stack, sample.cpu, delta.evsel, {delta.value, 1});
+  ++samples_finished_;
+}
+
+void WindowBuilder::AddOpenWait(const pa_sample& sample, const StackCopy& copy) {
+  AddSample(sample, copy);
+  for (const pa_delta& delta : std::span(sample.deltas, sample.delta_count))
+    sums_.open_waits.Add(delta.evsel, {delta.value, 1});
+}
+
+void WindowBuilder::AddRuntimeMessage(uint64_t kind, StringView message) {
+  if (Runtime* runtime = runtimes_.Of(kind)) runtime->OnMessage(message);
+}
+
+uint64_t WindowBuilder::ReadSamples() {
+  constexpr uint64_t kCleanupNs = 250 * kNsPerMs;
+  const uint64_t now = MonotonicNs();
+  tracker_.CatchUp();
+  const bool has_more = source_.ReadSamples(*this, UINT64_MAX);
+  wants_sums_soon_ = runtimes_.needs_refreshing();
+  if (has_more) return 0;
+  // Every sample from before `now` has been finished, so none can ask for older mappings.
+  if (now >= next_cleanup_ns_) {
+    tracker_.processes().ForgetBefore(now - kCleanupNs);
+    next_cleanup_ns_ = now + (has_many_windows_ ? kNsPerSecond : kCleanupNs);
+  }
+  return has_many_windows_ ? 5 * kNsPerSecond : kCleanupNs;
+}
+
+void WindowBuilder::AddWhatFramesReferTo(RawWindow& window) {
+  absl::flat_hash_set<uint32_t> file_ids;
+  for (uint32_t stack = 0; stack < window.sums.stacks.size(); ++stack) {
+    for (const uint64_t frame : window.sums.stacks[stack].first) {
+      const uint32_t kind = pa_frame_kind_of(frame);
+      if (kind == PA_KIND_FILE) file_ids.insert(pa_frame_file(frame));
+      const Runtime* runtime = runtimes_.Of(kind);
+      if (runtime != nullptr && !window.runtime_frames.contains(frame))
+        window.runtime_frames[frame] = runtime->NameOf(frame);
+    }
+  }
+  for (const uint32_t id : file_ids) {
+    if (auto file = loader_.files().Share(id)) window.files[id] = std::move(file);
+  }
+  window.kernel = source_.NamesOfKernel(tracker_.TakeKernelCode());
+}
+
+void WindowBuilder::AddCgroupPaths(RawWindow& window) {
+  const auto add = [&](uint64_t id) {
+    if (!window.cgroup_paths.contains(id)) window.cgroup_paths[id] = host_.cgroups.PathOf(id);
+  };
+  for (uint32_t task = 0; task < window.sums.tasks.size(); ++task)
+    add(std::get<3>(window.sums.tasks[task]));
+  for (const auto& [id, process] : window.sums.exact) {
+    for (const auto& [key, value] : process.counts) add(std::get<0>(key));
+  }
+}
+
+void WindowBuilder::PrepareNextWindow(RawWindow& closed, uint64_t end_ns) {
+  // When this thread is late, the next window already has samples of what would be let go of here.
+  constexpr uint64_t kLateNs = 100 * kNsPerMs;
+  constexpr int kMostLateClosesInARow = 4;
+  if (has_many_windows_ && MonotonicNs() > end_ns + kLateNs &&
+      ++late_closes_ <= kMostLateClosesInARow)
+    return;
+  late_closes_ = 0;
+  for (const auto& runtime : runtimes_.all()) {
+    Runtime::WindowEnd end = runtime->EndWindow();
+    if (!end.warning.empty()) closed.run.warnings.push_back(std::move(end.warning));
+    if (end.wants_messages_again && source_.unwind_tables() != nullptr)
+      source_.unwind_tables()->ForgetAnnouncements();
+  }
+  if (!has_many_windows_) return;
+  std::set<uint32_t> used;
+  for (const auto& [id, file] : closed.files) used.insert(id);
+  loader_.CloseIdleFiles(used);
+  host_.cgroups.ForgetRemoved();
+}
+
+absl::StatusOr<RawWindow> WindowBuilder::Close(WindowCounts counts, const DroppedSums& dropped) {
+  if (loader_.files().next_id() > PA_MAX_FILE_ID / 16 * 15) {
+    return Failure(
+        "more than 15 million binaries have run, and there are no ids for more; start "
+        "the daemon again");
+  }
+  while (source_.ReadSamples(*this, counts.end_ns)) {
+  }
+  tracker_.CatchUp();
+  runtimes_.Refresh();
+  RawWindow window{std::move(counts.run), std::exchange(sums_, NewSums()),
+                   std::move(counts.scaling), std::move(counts.exact_lost),
+                   std::move(counts.events_with_hooks)};
+  LimitsMet& limits = counts.limits;
+  limits.stacks = !window.sums.without_room.empty();
+  limits.unwinder_behind = !dropped.empty();
+  for (const auto& [key, weight] : dropped) window.sums.without_room[key] += weight;
+  CompleteBooks(window, has_many_windows_);
+  AddWhatFramesReferTo(window);
+  if (keeps_cgroups_) AddCgroupPaths(window);
+
+  AgentCounts& agent = window.run.agent;
+  agent.samples_finished_in_agent =
+      samples_finished_ - std::exchange(reported_samples_, samples_finished_);
+  agent.rule_chunks_loaded = loader_.TakeChunksLoaded();
+  agent.side_band_losses = tracker_.TakeLosses();
+  const uint64_t stalls = sandbox_.stalls().failed_calls();
+  agent.reads_given_up = stalls - std::exchange(reported_stalls_, stalls);
+  limits.binaries = loader_.files().is_full();
+  limits.exact_processes = window.sums.exact.contains(RawSums::kOtherProcesses);
+  limits.cgroup_namespace = host_.cgroups.met_one_outside_the_mount();
+  limits.is_one_of_many = has_many_windows_;
+  std::vector<std::string>& warnings = window.run.warnings;
+  warnings.insert(warnings.end(), loader_.warnings().begin(), loader_.warnings().end());
+  for (std::string& caveat : FindCaveats(window.run, limits)) warnings.push_back(std::move(caveat));
+  PrepareNextWindow(window, counts.end_ns);
+  return window;
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,71 @@
+// Gathers a source's sums and samples into the open window, and closes it into a RawWindow. This is
+// the work of the unwinder's thread, which alone calls it. That thread reads targets' files, so it
+// can be held up for the seconds that it takes to give up on one; the collecting thread never waits
+// for it.
+#pragma once
+
+#include <atomic>
+
+#include "agent/perf/options.h"
+#include "agent/record/host.h"
+#include "agent/record/stack_finisher.h"
+#include "agent/runtimes/runtime_set.h"
+#include "agent/window/raw_window.h"
+
+namespace pmuagent {
+
+// By CPU and evsel id.
+using DroppedSums = std::map<std::pair<uint32_t, EvselId>, Weight>;
+
+class WindowBuilder : private SampleSink {
+ public:
+  WindowBuilder(RecordedHost& host, SampleSource& source, Sandbox& sandbox,
+                const RecordOptions& options, size_t event_count);
+
+  RuleLoader& loader() { return loader_; }
+
+  void AddSums(const DrainedSums& drained);
+  // Finishes some of the samples that wait. Returns how many nanoseconds the thread may sleep.
+  uint64_t ReadSamples();
+  absl::Status AddOpenWaits() { return source_.ReadOpenWaits(*this, reader_); }
+
+  // `dropped` are the sums that never reached this thread.
+  absl::StatusOr<RawWindow> Close(WindowCounts counts, const DroppedSums& dropped);
+
+  // Any thread may call these.
+  bool wants_sums_soon() const { return wants_sums_soon_; }
+  uint64_t samples_finished() const { return samples_finished_; }
+  uint64_t most_bytes() const { return most_bytes_; }
+
+ private:
+  void AddSample(const pa_sample& sample, const StackCopy& copy) override;
+  void AddOpenWait(const pa_sample& sample, const StackCopy& copy) override;
+  void AddRuntimeMessage(uint64_t kind, StringView message) override;
+
+  RawSums NewSums() const;
+  void AddWhatFramesReferTo(RawWindow& window);
+  void AddCgroupPaths(RawWindow& window);
+  void PrepareNextWindow(RawWindow& closed, uint64_t end_ns);
+
+  RecordedHost& host_;
+  SampleSource& source_;
+  Sandbox& sandbox_;
+  const bool has_many_windows_;
+  const bool keeps_cgroups_;
+  const size_t event_count_;
+  const uint64_t most_bytes_;
+  TargetReader reader_;
+  ProcessTracker tracker_;
+  RuleLoader loader_;
+  StackFinisher finisher_;
+  RuntimeSet runtimes_;
+  RawSums sums_;
+  uint64_t next_cleanup_ns_ = 0;
+  int late_closes_ = 0;
+  uint64_t reported_samples_ = 0;
+  uint64_t reported_stalls_ = 0;
+  std::atomic<bool> wants_sums_soon_ = false;
+  std::atomic<uint64_t> samples_finished_ = 0;
+};
+
+}  // namespace pmuagent

@@ -1,0 +1,139 @@
+#include "agent/render/call_report.h"
+
+#include <array>
+
+#include <absl/strings/str_format.h>
+
+#include "agent/codecs/json.h"
+#include "agent/codecs/profile_json.h"
+#include "agent/render/numbers.h"
+#include "agent/render/table.h"
+
+namespace pmuagent {
+namespace {
+
+constexpr size_t kBarWidth = 32;
+constexpr std::array<std::pair<const char*, double>, 5> kPercentiles = {
+    {{"p50", 0.5}, {"p90", 0.9}, {"p99", 0.99}, {"p99.9", 0.999}, {"p100", 1}}};
+
+using Events = std::vector<const Event*>;
+
+Events EventsOf(const TracedFunction& function, const Profile& profile) {
+  Events events;
+  for (const Event& event : profile.events) {
+    if (function.events.contains(event.id)) events.push_back(&event);
+  }
+  return events;
+}
+
+// Nothing if the counts of none of the bucket's calls are known.
+std::optional<double> MeanIn(const Distribution::Bucket& bucket, const Event& event) {
+  const Weight known = bucket.members[event.id];
+  return known.samples != 0 ? std::optional(Share(known.value, known.samples)) : std::nullopt;
+}
+
+// `members` get a column each, with their mean in the bucket's calls.
+std::string Bars(const Distribution& distribution, const Event& quantity, const Events& members) {
+  if (distribution.count() == 0) return "";
+  std::string text =
+      absl::StrCat("\n", quantity.name, ": mean ", Amount(distribution.Mean(), quantity));
+  for (const auto& [name, share] : kPercentiles)
+    absl::StrAppend(&text, ", ", name, " ", Amount(distribution.Percentile(share), quantity));
+  Table table;
+  for (const char* heading : {"from", "below", "calls", "share"})
+    table.AddColumn(heading, Table::kRight);
+  table.AddColumn("", Table::kLeft);
+  for (const Event* member : members) table.AddColumn("mean " + member->name, Table::kRight);
+  const std::vector<Distribution::Bucket> buckets = distribution.ByDoubling();
+  uint64_t most = 0;
+  for (const Distribution::Bucket& bucket : buckets) most = std::max(most, bucket.count);
+  uint64_t expected = buckets.front().low;
+  for (const Distribution::Bucket& bucket : buckets) {
+    if (std::exchange(expected, bucket.high) != bucket.low) table.AddRow({"..."});
+    std::vector<std::string> cells = {
+        Amount(bucket.low, quantity), Amount(bucket.high, quantity), absl::StrCat(bucket.count),
+        Percent(Share(bucket.count, distribution.count())),
+        std::string((bucket.count * kBarWidth + most - 1) / most, '#')};
+    for (const Event* member : members) {
+      const std::optional<double> mean = MeanIn(bucket, *member);
+      cells.push_back(mean ? Amount(*mean, *member) : "-");
+    }
+    table.AddRow(std::move(cells));
+  }
+  return absl::StrCat(text, "\n", table.Render());
+}
+
+void AddDistribution(const std::string& name, const Distribution& distribution,
+                     const Events& members, Json& function) {
+  Json& buckets = function["histograms"][name] = Json::array();
+  for (const Distribution::Bucket& bucket : distribution.ByDoubling()) {
+    buckets.push_back({{"low", bucket.low},
+                       {"high", bucket.high},
+                       {"count", bucket.count},
+                       {"mean", Share(bucket.sum, bucket.count)}});
+    for (const Event* member : members) {
+      const std::optional<double> mean = MeanIn(bucket, *member);
+      buckets.back()["means"][member->name] = mean ? Json(*mean) : Json();
+    }
+  }
+  if (distribution.count() == 0) return;
+  function["summary"][name]["mean"] = distribution.Mean();
+  for (const auto& [percentile, share] : kPercentiles)
+    function["summary"][name][percentile] = distribution.Percentile(share);
+}
+
+}  // namespace
+
+std::string FormatCallsText(const std::vector<TracedFunction>& functions, const Profile& profile) {
+  std::string text =
+      absl::StrFormat("%.2f s of %s. Each call's figures include a part of its two probes.\n",
+                      static_cast<double>(profile.duration_ns) / 1e9, profile.target);
+  for (const TracedFunction& function : functions) {
+    absl::StrAppend(&text, "\n", function.binary, ":", function.name, ": ",
+                    function.latency.count(), " calls");
+    for (const auto& [count, fate] : {std::pair{function.unfinished, "were not seen to return"},
+                                      {function.too_deep, "were nested too deeply to be measured"},
+                                      {function.without_room, "found no room"}}) {
+      if (count != 0) absl::StrAppend(&text, "; ", count, " more ", fate);
+    }
+    text += "\n";
+    if (function.latency.count() == 0) continue;
+    const Events events = EventsOf(function, profile);
+    if (function.without_counts != 0 && !events.empty()) {
+      absl::StrAppend(&text, "The counts of ", function.without_counts,
+                      " of them are not known, because the kernel did not report a context "
+                      "switch. Only their latency is shown.\n");
+    }
+    text += Bars(function.latency, {.name = "latency", .unit = "ns"}, events);
+    for (const Event* event : events) text += Bars(function.events.at(event->id), *event, {});
+  }
+  return text;
+}
+
+std::string FormatCallsJson(const std::vector<TracedFunction>& functions, const Profile& profile) {
+  Json json = {{"schema", 1},
+               {"duration_s", static_cast<double>(profile.duration_ns) / 1e9},
+               {"target", profile.target},
+               {"events", Json::array()},
+               {"functions", Json::array()},
+               {"warnings", profile.warnings}};
+  for (const Event& event : profile.events) json["events"].push_back(EventJson(event));
+  for (const TracedFunction& function : functions) {
+    Json entry = {{"name", function.name},
+                  {"binary", function.binary},
+                  {"calls", function.latency.count()},
+                  {"unfinished", function.unfinished},
+                  {"too_deep", function.too_deep},
+                  {"without_room", function.without_room},
+                  {"without_counts", function.without_counts},
+                  {"summary", Json::object()}};
+    const Events events = EventsOf(function, profile);
+    AddDistribution("latency", function.latency, events, entry);
+    for (const Event* event : events)
+      AddDistribution(event->name, function.events.at(event->id), {}, entry);
+    json["functions"].push_back(std::move(entry));
+  }
+  return Dump(json, 2) + "\n";
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,16 @@
+// Shows the histograms of `pmuagent trace`, which calls it. The profile describes the run and its
+// events.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/profile/calls.h"
+#include "agent/profile/profile.h"
+
+namespace pmuagent {
+
+std::string FormatCallsText(const std::vector<TracedFunction>& functions, const Profile& profile);
+std::string FormatCallsJson(const std::vector<TracedFunction>& functions, const Profile& profile);
+
+}  // namespace pmuagent

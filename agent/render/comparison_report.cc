@@ -1,0 +1,107 @@
+#include "agent/render/comparison_report.h"
+
+#include <array>
+#include <set>
+
+#include <absl/strings/str_format.h>
+
+#include "agent/profile/comparison.h"
+#include "agent/render/numbers.h"
+#include "agent/render/summary.h"
+#include "agent/render/table.h"
+
+namespace pmuagent {
+namespace {
+
+class ComparisonTable {
+ public:
+  ComparisonTable(const Profile& now, const View& view)
+      : view_(view),
+        members_(SharedMembers(*view.base, now)),
+        comparison_(Compare(*view.base, now, view.sort, view.value.ids)) {
+    std::vector<Table::Span> spans;
+    for (const SharedMember& member : members_) {
+      const bool per_second = ExposureOf(*view.base, now, member.event->id).in_seconds;
+      AddColumns(member.event->name + (per_second ? " per second" : ""), spans);
+      table_.AddColumn("+callees", Table::kRight);
+      ++spans.back().column_count;
+      if (member.ratio) AddColumns(TitleOf(*member.ratio, *member.event), spans);
+    }
+    for (const SortKey key : view.sort)
+      table_.AddColumn(std::string(SortKeyName(key)), Table::kLeft);
+    table_.AddSpans(std::move(spans));
+  }
+
+  std::string Render() {
+    AddRow(comparison_.total, {"[total]"});
+    const size_t shown =
+        view_.rows == 0 ? comparison_.rows.size() : std::min(view_.rows, comparison_.rows.size());
+    for (size_t index = 0; index < shown; ++index)
+      AddRow(comparison_.rows[index], comparison_.rows[index].now.labels);
+    std::string text = table_.Render();
+    if (shown < comparison_.rows.size())
+      absl::StrAppend(&text, comparison_.rows.size() - shown, " more rows; --rows 0 shows all.\n");
+    if (verdicts_.contains(Verdict::kNoise)) {
+      absl::StrAppend(&text, "~ marks noise: the change is within ", kNoiseDeviations,
+                      " standard errors of the sampling.\n");
+    }
+    if (verdicts_.contains(Verdict::kUnknown))
+      text += "? marks a change that may be noise: a profile does not count its samples.\n";
+    return text;
+  }
+
+ private:
+  void AddColumns(const std::string& title, std::vector<Table::Span>& spans) {
+    spans.push_back({title, table_.column_count(), 3});
+    for (const char* heading : {"base", "now", "change"}) table_.AddColumn(heading, Table::kRight);
+  }
+
+  std::string ChangeCell(const Change& change) {
+    std::string text = ChangeText(change);
+    if (text != "-") verdicts_.insert(change.verdict);
+    return text;
+  }
+
+  void AddRow(const ComparedRow& row, const std::vector<std::string>& labels) {
+    const Comparer& comparer = comparison_.comparer;
+    std::vector<std::string> cells;
+    for (const auto& [event, ratio] : members_) {
+      const Change rate = comparer.OfRate(event->id, row.base.self, row.now.self);
+      cells.insert(
+          cells.end(),
+          {Amount(*rate.base, *event), Amount(*rate.now, *event), ChangeCell(rate),
+           ChangeCell(comparer.OfRate(event->id, row.base.with_callees, row.now.with_callees))});
+      if (!ratio) continue;
+      const Change change = comparer.OfRatio(*ratio, row.base.self, row.now.self);
+      for (const auto& value : {change.base, change.now})
+        cells.push_back(value ? ThreeDigits(*value) : "-");
+      cells.push_back(ChangeCell(change));
+    }
+    cells.insert(cells.end(), labels.begin(), labels.end());
+    table_.AddRow(std::move(cells));
+  }
+
+  const View& view_;
+  const std::vector<SharedMember> members_;
+  const Comparison comparison_;
+  Table table_;
+  std::set<Verdict> verdicts_;
+};
+
+}  // namespace
+
+std::string ChangeText(const Change& change) {
+  if (!change.base || !change.now || (*change.base == 0 && *change.now == 0)) return "-";
+  constexpr std::array kMarks = {"", "~", "?"};
+  const std::string size = *change.base == 0
+                               ? "new"
+                               : absl::StrFormat("%+.1f%%", 100 * (*change.now / *change.base - 1));
+  return kMarks[static_cast<size_t>(change.verdict)] + size;
+}
+
+std::string FormatComparison(const Profile& profile, const View& view) {
+  return absl::StrCat("base: ", Headline(*view.base), "\nnow:  ", Headline(profile), "\n\n",
+                      ComparisonTable(profile, view).Render());
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,114 @@
+#include "agent/render/flame_page.h"
+
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+
+#include "agent/codecs/json.h"
+#include "agent/profile/call_paths.h"
+#include "agent/render/flame_colours.h"
+#include "agent/render/summary.h"
+
+namespace pmuagent {
+namespace {
+
+constexpr char kPage[] =
+#include "page.inc"
+    ;
+
+// page/profile.js describes what is written here.
+class PageData {
+ public:
+  PageData(const Profile& profile, const View& view) : profile_(profile), view_(view) {
+    for (const Event* event :
+         view.base != nullptr ? SharedColumns(*view.base, profile) : ColumnsOf(profile)) {
+      column_of_[event->id] = columns_.size();
+      columns_.push_back(event);
+    }
+  }
+
+  Json Build() const {
+    std::vector<std::string> lines = absl::StrSplit(FormatHeader(profile_), '\n');
+    Json data = {{"title", Headline(profile_)},
+                 {"baseTitle", view_.base != nullptr ? Json(Headline(*view_.base)) : Json()},
+                 {"header", lines},
+                 {"warnings", profile_.warnings},
+                 {"events", Json::array()},
+                 {"ratios", Json::array()},
+                 {"width", column_of_.at(view_.value.ids.front())},
+                 {"scale",
+                  {{"palette", kPalette},
+                   {"grey", kGrey},
+                   {"ratioStep", kRatioStep},
+                   {"changeStep", kChangeStep},
+                   {"enoughSamples", kSamplesForCertainty},
+                   {"noiseDeviations", kNoiseDeviations}}}};
+    for (const Event* event : columns_) AddEvent(*event, data);
+    AddPaths(data);
+    return data;
+  }
+
+ private:
+  void AddEvent(const Event& event, Json& data) const {
+    const Exposure exposure =
+        view_.base != nullptr ? ExposureOf(*view_.base, profile_, event.id) : Exposure{};
+    data["events"].push_back({{"name", event.name},
+                              {"unit", event.unit},
+                              {"scale", event.scale},
+                              {"isWait", event.meaning == Meaning::kWait},
+                              {"exposure", exposure.now},
+                              {"baseExposure", exposure.base},
+                              {"perSecond", exposure.in_seconds}});
+    const std::optional<DerivedColumn> ratio =
+        view_.base != nullptr ? SharedDerivedColumn(event, *view_.base, profile_)
+                              : DerivedColumnFor(event, profile_.events);
+    const std::optional<Quotient> quotient = ratio ? ratio->expression.AsQuotient() : std::nullopt;
+    if (!ratio || !quotient) return;
+    data["ratios"].push_back({{"name", TitleOf(*ratio, event)},
+                              {"numerator", column_of_.at(quotient->numerator)},
+                              {"denominator", column_of_.at(quotient->denominator)},
+                              {"factor", quotient->factor},
+                              {"higherIsBetter", ratio->higher_is_better}});
+  }
+
+  void AddPaths(Json& data) const {
+    const CallPaths paths = FindCallPaths(profile_, view_.base, view_.sort, view_.inlined_calls);
+    std::vector<uint32_t> frames;
+    std::vector<uint64_t> weights;
+    const std::vector<uint32_t> nothing;
+    const std::vector<uint32_t>* previous = &nothing;
+    for (const auto& [path, sides] : paths.paths) {
+      const auto own =
+          std::mismatch(path.begin(), path.end(), previous->begin(), previous->end()).first;
+      frames.insert(frames.end(), {sides.labels, static_cast<uint32_t>(own - path.begin()),
+                                   static_cast<uint32_t>(path.end() - own)});
+      frames.insert(frames.end(), own, path.end());
+      previous = &path;
+      for (const Event* event : columns_) {
+        weights.insert(weights.end(), {sides.now[event->id].value, sides.now[event->id].samples});
+        if (view_.base != nullptr)
+          weights.insert(weights.end(),
+                         {sides.base[event->id].value, sides.base[event->id].samples});
+      }
+    }
+    data["names"] = paths.names;
+    data["pathCount"] = paths.paths.size();
+    data["frames"] = frames;
+    data["weights"] = weights;
+  }
+
+  const Profile& profile_;
+  const View& view_;
+  std::vector<const Event*> columns_;
+  std::map<EvselId, size_t> column_of_;
+};
+
+}  // namespace
+
+std::string FormatFlamePage(const Profile& profile, const View& view) {
+  // With no `<`, no name can end the element that holds the data.
+  const std::string data =
+      absl::StrReplaceAll(Dump(PageData(profile, view).Build(), -1), {{"<", "\\u003c"}});
+  return absl::StrReplaceAll(kPage, {{"PROFILE_DATA", data}});
+}
+
+}  // namespace pmuagent

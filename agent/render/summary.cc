@@ -1,0 +1,136 @@
+#include "agent/render/summary.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+
+#include "agent/base/text.h"
+#include "agent/profile/cuts.h"
+#include "agent/render/numbers.h"
+
+namespace pmuagent {
+namespace {
+
+std::string BooksLine(const Event& event) {
+  if (!event.Counted()) {
+    return absl::StrCat(
+        event.name, event.status == EventStatus::kUnsupported ? ": not supported" : ": not counted",
+        event.reason.empty() ? "" : " (" + event.reason + ")", "\n");
+  }
+  if (!event.has_stacks) return "";
+  const Books& books = event.books;
+  std::string text = event.name;
+  if (!event.has_books) {
+    absl::StrAppend(&text, ": total ", Amount(books.total, event));
+    if (books.filtered != 0)
+      absl::StrAppend(&text, ", of which the filters leave out ", Amount(books.filtered, event));
+    return text + "\n";
+  }
+  if (event.status == EventStatus::kSubstituted)
+    absl::StrAppend(&text, " (in place of ", event.requested, ")");
+  absl::StrAppendFormat(
+      &text,
+      ": total %s = attributed %s + idle %s + filtered %s + lost %s + unsampled %s%s; %d samples",
+      Amount(books.total, event), Amount(books.attributed, event), Amount(books.idle, event),
+      Amount(books.filtered, event), Amount(books.lost, event), Amount(books.unsampled, event),
+      books.dropped != 0
+          ? absl::StrCat(" (", Amount(books.dropped, event), " at dropped overflows)")
+          : "",
+      event.samples);
+  if (event.read_by_leader) text += ", read at the leader's";
+  if (event.coverage < 1)
+    absl::StrAppend(&text, "; coverage ", Percent(event.coverage), ", scaled up below");
+  return text + "\n";
+}
+
+std::string CutsLine(const Event& event, const std::map<pa_cut_reason, Columns>& cuts) {
+  double all = 0;
+  std::multimap<double, pa_cut_reason, std::greater<>> largest_first;
+  for (const auto& [reason, columns] : cuts) {
+    const auto value = static_cast<double>(columns[event.id].value);
+    all += value;
+    if (reason != PA_WHOLE && value != 0) largest_first.emplace(value, reason);
+  }
+  std::vector<std::string> parts;
+  for (const auto& [value, reason] : largest_first)
+    parts.push_back(absl::StrCat(Percent(value / all), " ", CutName(reason), " (",
+                                 CutExplanation(reason), ")"));
+  if (parts.empty()) return "";
+  return absl::StrCat("  in stacks that are cut short: ", absl::StrJoin(parts, ", "), "\n");
+}
+
+}  // namespace
+
+std::string Headline(const Profile& profile) {
+  std::string text = profile.target;
+  if (profile.duration_ns != 0)
+    text = absl::StrFormat("%.2f s of %s", static_cast<double>(profile.duration_ns) / 1e9, text);
+  if (!profile.sampling.empty()) absl::StrAppend(&text, ", ", profile.sampling);
+  if (profile.parts == 1) return text;
+  absl::StrAppend(&text, "; ", profile.parts, " profiles");
+  if (profile.hosts.size() > 1) absl::StrAppend(&text, " of ", profile.hosts.size(), " hosts");
+  if (profile.start_ns != 0)
+    absl::StrAppend(&text, " from ", FormatTimeNs(profile.start_ns), " to ",
+                    FormatTimeNs(profile.end_ns));
+  return text;
+}
+
+std::string CapabilitiesInUse(const Profile& profile) {
+  std::string text;
+  std::set<std::string> lines;
+  for (const Event& event : profile.events) {
+    for (const Host& host : profile.hosts) {
+      for (const HostPmu& pmu : host.pmus) {
+        if (!event.Counted() || pmu.name != event.pmu) continue;
+        const std::string line = pmu.capabilities.Describe(pmu.name) + "\n";
+        if (lines.insert(line).second) text += line;
+      }
+    }
+  }
+  return text;
+}
+
+std::string WhatEventsCount(const Profile& profile) {
+  std::string text;
+  for (const Event& event : profile.events) {
+    if (event.Counted() && !event.description.empty())
+      absl::StrAppend(&text, event.name, " counts ", event.description, "\n");
+  }
+  return text;
+}
+
+std::string BooksLines(const Profile& profile) {
+  std::string text;
+  const std::map<pa_cut_reason, Columns> cuts = AddUpCuts(profile);
+  for (const Event& event : profile.events) text += BooksLine(event) + CutsLine(event, cuts);
+  return text;
+}
+
+std::string FormatHeader(const Profile& profile) {
+  std::string text = Headline(profile) + "\n";
+  if (profile.start_ns != 0)
+    absl::StrAppend(&text, "from ", FormatTimeNs(profile.start_ns), " to ",
+                    FormatTimeNs(profile.end_ns), "\n");
+  if (profile.hosts.empty()) text += "\nhost: not recorded\n";
+  for (const Host& host : profile.hosts) {
+    absl::StrAppendFormat(&text,
+                          "\nhost: %s\nkernel: Linux %s on %s\ncpu model: %s\nonline cpus: %s\n",
+                          host.name, host.kernel, host.architecture, host.cpu_model, host.cpus);
+    for (const HostPmu& pmu : host.pmus)
+      absl::StrAppend(&text, pmu.name, " pmu cpus: ", pmu.cpus, "\n",
+                      pmu.capabilities.Describe(pmu.name), "\n");
+  }
+  text += "\n";
+  std::map<uint32_t, std::vector<std::string>> groups;
+  for (const Event& event : profile.events) {
+    if (event.Counted() && event.has_books) groups[event.group].push_back(event.name);
+  }
+  for (const auto& [group, names] : groups)
+    absl::StrAppend(&text, "group ", group, ": {", absl::StrJoin(names, ","), "}\n");
+  return text + WhatEventsCount(profile) + BooksLines(profile);
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,23 @@
+// The lines that say what a profile is of and where its counts went. Reports and pictures begin
+// with them.
+#pragma once
+
+#include <string>
+
+#include "agent/profile/profile.h"
+
+namespace pmuagent {
+
+// `3.00 s of the host, sampled at 99 Hz`
+std::string Headline(const Profile& profile);
+
+std::string CapabilitiesInUse(const Profile& profile);
+std::string BooksLines(const Profile& profile);
+
+// When and where it was taken, with every PMU of each host, the groups and the books.
+std::string FormatHeader(const Profile& profile);
+
+// A line for each generic event: what it means on the CPU that counted it.
+std::string WhatEventsCount(const Profile& profile);
+
+}  // namespace pmuagent

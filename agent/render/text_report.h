@@ -1,0 +1,14 @@
+// Draws the report that `record` and `report` print by default. cli/outputs calls it.
+#pragma once
+
+#include <string>
+
+#include "agent/profile/profile.h"
+#include "agent/profile/view.h"
+
+namespace pmuagent {
+
+// The books, the totals of events that have no stacks, and the histogram.
+std::string FormatTextReport(const Profile& profile, const View& view);
+
+}  // namespace pmuagent

@@ -1,0 +1,47 @@
+// CPython 3.11 to 3.13. The binary's version tells its layout (layouts.h); BPF walks the thread's
+// frames and describes each code object once (bpf/runtimes/cpython.h); and those descriptions name
+// the frames (code_objects.h).
+#include "agent/runtimes/runtime.h"
+
+#include "agent/runtimes/cpython/code_objects.h"
+#include "agent/runtimes/cpython/layouts.h"
+
+namespace pmuagent {
+namespace {
+
+class CPython : public Runtime {
+ public:
+  void OnMessage(StringView message) override {
+    if (message.size() == sizeof(pa_python_code))
+      codes_.Add(*reinterpret_cast<const pa_python_code*>(message.data()));
+  }
+
+  RuntimeFrame NameOf(uint64_t frame) const override {
+    return {"[python]", true, frame & PA_PYTHON_INSTRUCTION_MASK, codes_.NameOf(frame)};
+  }
+
+  WindowEnd EndWindow() override { return {.wants_messages_again = codes_.Age()}; }
+
+ private:
+  PythonCodes codes_;
+};
+
+std::optional<absl::StatusOr<pa_runtime_layout>> RecognizeCPython(const Binary& binary) {
+  const auto found = FindPythonLayout(binary);
+  if (!found) return std::nullopt;
+  if (!found->ok()) return found->status();
+  pa_runtime_layout layout{PA_KIND_cpython};
+  static_assert(sizeof(pa_python_layout) <= sizeof(layout.words));
+  std::memcpy(layout.words, &**found, sizeof(pa_python_layout));
+  return layout;
+}
+
+}  // namespace
+
+RuntimeKind cpython_runtime() {
+  return {RecognizeCPython, [](const ProcFs&, TargetReader&) -> std::unique_ptr<Runtime> {
+            return std::make_unique<CPython>();
+          }};
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,65 @@
+// What the agent asks of a runtime: a language whose frames are not those of a native file. Each
+// has a folder here and a header in bpf/runtimes, and pmuagent/runtimes.h lists them. All calls but
+// `recognize` come on the unwinder's thread.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/elf/binary.h"
+#include "agent/process/proc_fs.h"
+#include "agent/sandbox/target_reader.h"
+#include "agent/symbols/code_name.h"
+#include "pmuagent/samples.h"
+
+namespace pmuagent {
+
+struct RuntimeFrame {
+  const char* module = "";  // Such as `[anon]`.
+  bool is_interpreted = false;
+  uint64_t address = 0;  // Shown if there is no name.
+  CodeName name;
+};
+
+class Runtime {
+ public:
+  virtual ~Runtime() = default;
+
+  // A message from the runtime's BPF half, from its first word on.
+  virtual void OnMessage(StringView message) = 0;
+
+  // A runtime whose frames mean something only in one process at one time turns each into one that
+  // lasts. While it has such processes, it is refreshed and the sums are drained four times a
+  // second.
+  virtual uint64_t MakeLasting(uint64_t frame, const pa_task& /*task*/, uint64_t /*sampled_ns*/) {
+    return frame;
+  }
+  virtual bool needs_refreshing() const { return false; }
+  virtual void Refresh() {}
+
+  // Called for each distinct frame as a window closes.
+  virtual RuntimeFrame NameOf(uint64_t frame) const = 0;
+
+  struct WindowEnd {
+    std::string warning;                // Empty if there is none.
+    bool wants_messages_again = false;  // It has forgotten what BPF told it.
+  };
+  virtual WindowEnd EndWindow() = 0;
+};
+
+struct RuntimeKind {
+  // Runs in the sandbox for each new binary. Gives nothing if it is not this runtime's; an error,
+  // which the user is shown, if it is a version that we cannot read; or else what BPF needs to read
+  // it.
+  std::optional<absl::StatusOr<pa_runtime_layout>> (*recognize)(const Binary& binary);
+  std::unique_ptr<Runtime> (*start)(const ProcFs& proc, TargetReader& reader);
+};
+
+// Each folder defines one of these.
+#define PMUAGENT_DECLARE_RUNTIME(name) RuntimeKind name##_runtime();
+PA_FOR_EACH_RUNTIME(PMUAGENT_DECLARE_RUNTIME, PMUAGENT_DECLARE_RUNTIME)
+
+}  // namespace pmuagent

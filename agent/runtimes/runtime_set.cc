@@ -1,0 +1,43 @@
+#include "agent/runtimes/runtime_set.h"
+
+#include <algorithm>
+
+namespace pmuagent {
+namespace {
+
+std::vector<RuntimeKind> RuntimeKinds() {
+#define PMUAGENT_RUNTIME_KIND(name) name##_runtime(),
+  return {PA_FOR_EACH_RUNTIME(PMUAGENT_RUNTIME_KIND, PMUAGENT_RUNTIME_KIND)};
+}
+
+}  // namespace
+
+std::optional<absl::StatusOr<pa_runtime_layout>> RecognizeRuntime(const Binary& binary) {
+  for (const RuntimeKind& kind : RuntimeKinds()) {
+    if (kind.recognize == nullptr) continue;
+    if (auto layout = kind.recognize(binary)) return layout;
+  }
+  return std::nullopt;
+}
+
+RuntimeSet::RuntimeSet(const ProcFs& proc, TargetReader& reader) {
+  for (const RuntimeKind& kind : RuntimeKinds()) runtimes_.push_back(kind.start(proc, reader));
+}
+
+void RuntimeSet::MakeLasting(std::span<uint64_t> frames, const pa_task& task,
+                             uint64_t sampled_ns) const {
+  for (uint64_t& frame : frames) {
+    if (Runtime* runtime = Of(pa_frame_kind_of(frame)))
+      frame = runtime->MakeLasting(frame, task, sampled_ns);
+  }
+}
+
+bool RuntimeSet::needs_refreshing() const {
+  return std::any_of(runtimes_.begin(), runtimes_.end(), std::mem_fn(&Runtime::needs_refreshing));
+}
+
+void RuntimeSet::Refresh() const {
+  for (const auto& runtime : runtimes_) runtime->Refresh();
+}
+
+}  // namespace pmuagent

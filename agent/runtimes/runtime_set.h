@@ -1,0 +1,32 @@
+// All the runtimes of one recording, found by the kind of a frame or a message. The unwinder's
+// thread owns it.
+#pragma once
+
+#include <span>
+
+#include "agent/runtimes/runtime.h"
+
+namespace pmuagent {
+
+// In the sandbox: asks each runtime whether the binary is its own.
+std::optional<absl::StatusOr<pa_runtime_layout>> RecognizeRuntime(const Binary& binary);
+
+class RuntimeSet {
+ public:
+  RuntimeSet(const ProcFs& proc, TargetReader& reader);
+
+  // Null for the frames of files and of the kernel.
+  Runtime* Of(uint64_t kind) const {
+    return kind - 1 < runtimes_.size() ? runtimes_[kind - 1].get() : nullptr;
+  }
+  const std::vector<std::unique_ptr<Runtime>>& all() const { return runtimes_; }
+
+  void MakeLasting(std::span<uint64_t> frames, const pa_task& task, uint64_t sampled_ns) const;
+  bool needs_refreshing() const;
+  void Refresh() const;
+
+ private:
+  std::vector<std::unique_ptr<Runtime>> runtimes_;  // In the order of their kinds.
+};
+
+}  // namespace pmuagent

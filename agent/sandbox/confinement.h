@@ -1,0 +1,14 @@
+// Takes away a process's privileges for good. The sandbox's processes call these on themselves,
+// before they read anything of a target's.
+#pragma once
+
+namespace pmuagent {
+
+// Closes every descriptor but `kept`, blocks signals, and drops all capabilities.
+bool DropPrivileges(int kept);
+
+// Leaves the process only memory, and the descriptors that it has or is sent. Any other system call
+// fails with EPERM.
+bool RestrictSystemCalls();
+
+}  // namespace pmuagent

@@ -1,0 +1,217 @@
+#include "agent/symbolize/profile_builder.h"
+
+#include <algorithm>
+#include <span>
+
+#include "agent/base/text.h"
+#include "agent/profile/names.h"
+#include "agent/profile/precise_leaf.h"
+
+namespace pmuagent {
+namespace {
+
+class LocationNamer {
+ public:
+  LocationNamer(const RawWindow& window, FileNamer& namer, Profile& profile)
+      : window_(window), namer_(namer), profile_(profile) {}
+
+  // `frames` are sorted, so those of one file stand together. Each becomes the next location.
+  void NameAll(std::span<const uint64_t> frames) {
+    while (!frames.empty()) {
+      const uint32_t kind = pa_frame_kind_of(frames.front());
+      const uint32_t file = pa_frame_file(frames.front());
+      const auto end = std::find_if(frames.begin(), frames.end(), [&](uint64_t frame) {
+        return pa_frame_kind_of(frame) != kind ||
+               (kind == PA_KIND_FILE && pa_frame_file(frame) != file);
+      });
+      const std::span<const uint64_t> run(frames.begin(), end);
+      if (kind == PA_KIND_KERNEL) {
+        NameKernelFrames(run);
+      } else if (kind == PA_KIND_FILE) {
+        NameFileFrames(file, run);
+      } else {
+        NameRuntimeFrames(run);
+      }
+      frames = frames.subspan(run.size());
+    }
+    if (!stalled_path_.empty()) {
+      profile_.warnings.push_back(
+          Printable(absl::StrCat("some frames have no names, because files such as ", stalled_path_,
+                                 " did not answer; check their file system")));
+    }
+  }
+
+ private:
+  Location& Add(const Module& module, uint64_t address, const CodeName& name) {
+    const uint32_t index = modules_.Intern({module.path, module.build_id});
+    if (index == profile_.modules.size())
+      profile_.modules.push_back({Printable(module.path), module.build_id, module.is_interpreted});
+    Location& location =
+        profile_.locations.emplace_back(Location{.module = index, .address = address});
+    for (const NamedCall& call : name)
+      location.calls.push_back({Printable(call.function), Printable(call.file), call.line});
+    if (location.calls.empty()) location.calls.emplace_back();
+    return location;
+  }
+
+  void NameFileFrames(uint32_t id, std::span<const uint64_t> frames) {
+    const TargetFile unknown{.path = "unknown"};
+    const TargetFile& file = window_.files.contains(id) ? *window_.files.at(id) : unknown;
+    std::vector<uint64_t> offsets;
+    for (const uint64_t frame : frames) offsets.push_back(frame & PA_FRAME_OFFSET_MASK);
+    absl::StatusOr<std::vector<NamedOffset>> named = namer_.Name(file, offsets);
+    if (!named.ok()) {
+      stalled_path_ = file.path;
+      named = std::vector<NamedOffset>(offsets.size());
+    }
+    const Module module{file.path, file.version.build_id};
+    for (size_t index = 0; index < offsets.size(); ++index) {
+      const auto& [name, offset_in_function] = (*named)[index];
+      Add(module, offsets[index], name).offset_in_function = offset_in_function;
+    }
+  }
+
+  void NameRuntimeFrames(std::span<const uint64_t> frames) {
+    for (const uint64_t frame : frames) {
+      const RuntimeFrame& named = window_.runtime_frames.at(frame);
+      Add({named.module, "", named.is_interpreted}, named.address, named.name);
+    }
+  }
+
+  void NameKernelFrames(std::span<const uint64_t> frames) {
+    const KernelNames& symbols = window_.kernel;
+    if (symbols.hidden()) {
+      profile_.warnings.emplace_back(
+          "kernel frames have no names, because /proc/kallsyms hides its addresses; grant "
+          "CAP_SYSLOG and set kernel.kptr_restrict to at most 1");
+    }
+    for (const uint64_t address : frames) {
+      const KernelName name = symbols.Find(address);
+      // What the kernel hides, a profile must not give away.
+      Add({name.module}, symbols.hidden() ? 0 : address, {{name.function}}).in_kernel = true;
+    }
+  }
+
+  const RawWindow& window_;
+  FileNamer& namer_;
+  Profile& profile_;
+  Interner<std::pair<std::string, std::string>> modules_;
+  std::string stalled_path_;
+};
+
+// A kernel caller's address is that of the return, which may already be the next function's.
+uint64_t FrameToName(std::span<const uint64_t> frames, size_t depth) {
+  return frames[depth] - (depth > 0 && (frames[depth] & PA_FRAME_KERNEL) != 0 ? 1 : 0);
+}
+
+void AddStacks(const RawWindow& window, FileNamer& namer, Profile& profile) {
+  const RawSums& raw = window.sums;
+  // Frames are numbered as they come, and again once they are sorted.
+  absl::flat_hash_map<uint64_t, uint32_t> numbers;
+  const auto number_of = [&](uint64_t frame) {
+    return numbers.try_emplace(frame, numbers.size()).first->second;
+  };
+  std::vector<std::pair<uint32_t, uint32_t>> precise_leaves;  // A stack and a frame's number.
+  for (uint32_t index = 0; index < raw.stacks.size(); ++index) {
+    std::span<const uint64_t> frames = raw.stacks[index].first;
+    if (frames.size() >= 2 && frames[frames.size() - 2] == PA_FRAME_PRECISE_FOLLOWS) {
+      precise_leaves.emplace_back(index, number_of(frames.back()));
+      frames = frames.first(frames.size() - 2);
+    }
+    Stack& stack = profile.stacks.emplace_back(
+        Stack{std::vector<uint32_t>(frames.size()), raw.stacks[index].second});
+    for (size_t depth = 0; depth < frames.size(); ++depth)
+      stack.locations[frames.size() - 1 - depth] = number_of(FrameToName(frames, depth));
+  }
+  std::vector<std::pair<uint64_t, uint32_t>> sorted(numbers.begin(), numbers.end());
+  std::sort(sorted.begin(), sorted.end());
+  std::vector<uint64_t> distinct;
+  std::vector<uint32_t> ranks(sorted.size());
+  for (const auto& [frame, number] : sorted) {
+    ranks[number] = distinct.size();
+    distinct.push_back(frame);
+  }
+  for (Stack& stack : profile.stacks) {
+    for (uint32_t& location : stack.locations) location = ranks[location];
+  }
+  LocationNamer(window, namer, profile).NameAll(distinct);
+  for (const auto& [stack, number] : precise_leaves)
+    PlacePreciseLeaf(profile, ranks[number], profile.stacks[stack]);
+}
+
+std::string CgroupPath(const RawWindow& window, uint64_t id) {
+  const auto path = window.cgroup_paths.find(id);
+  return path == window.cgroup_paths.end() ? "" : Printable(path->second);
+}
+
+std::vector<ExactCount> ExactCountsOf(const RawWindow& window,
+                                      const std::map<EvselId, uint64_t>& lost) {
+  absl::flat_hash_map<std::pair<Task, EvselId>, uint64_t> sums;
+  for (const auto& [id, process] : window.sums.exact) {
+    const std::string comm = id == RawSums::kOtherProcesses ? "[other]" : Printable(process.comm);
+    for (const auto& [key, value] : process.counts) {
+      const auto& [cgroup, cpu, evsel] = key;
+      sums[{{id.first, 0, comm, CgroupPath(window, cgroup)}, evsel}] +=
+          window.scaling.Apply(value, cpu, evsel);
+    }
+  }
+  for (const auto& [evsel, value] : lost) {
+    if (value != 0) sums[{{0, 0, kLost, kLost}, evsel}] = value;
+  }
+  std::vector<ExactCount> counts;
+  counts.reserve(sums.size());
+  for (const auto& [key, value] : sums) counts.push_back({key.first, key.second, value});
+  return counts;
+}
+
+// Takes the frames of the tracing machinery off the leaves of these events' stacks.
+void TrimHookFrames(const std::set<EvselId>& events, Profile& profile) {
+  constexpr size_t kMostFrames = 8;
+  const auto is_machinery = [&](uint32_t index) {
+    const Location& location = profile.locations[index];
+    const std::string& name = location.calls.front().function;
+    return location.in_kernel &&
+           (name.starts_with("bpf_trace_run") || name.starts_with("__bpf_trace_") ||
+            name.starts_with("__traceiter_") || name.starts_with("perf_trace_"));
+  };
+  absl::flat_hash_map<uint32_t, uint32_t> trimmed;
+  for (Sample& sample : profile.samples) {
+    if (!events.contains(sample.evsel)) continue;
+    const auto [entry, added] = trimmed.try_emplace(sample.stack, profile.stacks.size());
+    if (added) {
+      Stack stack = profile.stacks[sample.stack];
+      std::vector<uint32_t>& locations = stack.locations;
+      const auto leaves =
+          locations.end() - static_cast<ptrdiff_t>(std::min(locations.size(), kMostFrames));
+      locations.erase(std::find_if(leaves, locations.end(), is_machinery), locations.end());
+      profile.stacks.push_back(std::move(stack));
+    }
+    sample.stack = entry->second;
+  }
+}
+
+}  // namespace
+
+Profile BuildProfile(const RawWindow& window, FileNamer& namer) {
+  Profile profile = window.run;
+  AddStacks(window, namer, profile);
+  namer.EndWindow();
+  for (uint32_t index = 0; index < window.sums.tasks.size(); ++index) {
+    const auto& [pid, tid, comm, cgroup] = window.sums.tasks[index];
+    profile.tasks.push_back({pid, tid, Printable(comm), CgroupPath(window, cgroup)});
+  }
+  profile.samples.reserve(window.sums.sums.size());
+  for (const auto& [key, weight] : window.sums.sums) {
+    const auto& [task, stack, cpu, evsel] = key;
+    profile.samples.push_back({task,
+                               stack,
+                               cpu,
+                               evsel,
+                               {window.scaling.Apply(weight.value, cpu, evsel), weight.samples}});
+  }
+  TrimHookFrames(window.events_with_hooks, profile);
+  if (window.exact_lost) profile.exact = ExactCountsOf(window, *window.exact_lost);
+  return profile;
+}
+
+}  // namespace pmuagent

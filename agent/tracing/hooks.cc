@@ -1,0 +1,257 @@
+#include "agent/tracing/hooks.h"
+
+#include <algorithm>
+
+#include <bpf/bpf.h>
+
+#include "agent/base/files.h"
+#include "agent/perf/hook_choice.h"
+#include "agent/perf/perf_event.h"
+
+namespace pmuagent {
+namespace {
+
+constexpr char kResumeTracepoint[] = "sched_exit_tp";
+
+// The compiler may have given it a suffix.
+std::string ResumeFunction() {
+  const std::string symbols = ReadFile("/proc/kallsyms").value_or("");
+  const size_t start = symbols.find(" finish_task_switch");
+  return start == std::string::npos
+             ? ""
+             : symbols.substr(start + 1, symbols.find('\n', start) - start - 1);
+}
+
+absl::Status AssignSyscall(const BpfObject& bpf, uint32_t number, bool at_exit, EvselId id) {
+  const uint32_t key = 2 * number + (at_exit ? 1 : 0);
+  const uint32_t value = id + 1;
+  const int error = bpf_map_update_elem(bpf.MapFd("syscall_evsels"), &key, &value, BPF_ANY);
+  return error != 0 ? BpfFailure("describe an event", -error) : absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<const TargetFile*> Hooks::OpenFile(TargetReader& reader, const std::string& name) {
+  if (machine_.FindPmu("uprobe") == nullptr)
+    return Failure("this kernel has no uprobes; boot one built with CONFIG_UPROBE_EVENTS");
+  ASSIGN_OR_RETURN(const TargetFile file, OpenProbedFile(reader, name));
+  const struct stat& status = file.version.status;
+  return &files_.try_emplace(absl::StrCat(status.st_dev, ":", status.st_ino), file).first->second;
+}
+
+std::vector<std::string> Hooks::probed_files() const {
+  std::vector<std::string> paths;
+  paths.reserve(files_.size());
+  for (const auto& [key, file] : files_) paths.push_back(file.file->Path());
+  return paths;
+}
+
+void Hooks::AddRawHook(const std::string& program, const std::string& tracepoint) {
+  if (std::none_of(raw_hooks_.begin(), raw_hooks_.end(),
+                   [&](const RawHook& hook) { return hook.program == program; }))
+    raw_hooks_.push_back({program, tracepoint});
+}
+
+absl::Status Hooks::PrepareEvsel(TargetReader& reader, const Evsel& evsel, BpfNeeds& needs) {
+  pa_settings& settings = needs.settings;
+  switch (evsel.hook) {
+    case Hook::kNone:
+      break;
+    case Hook::kRawTracepoint: {
+      const auto number =
+          std::count_if(raw_hooks_.begin(), raw_hooks_.end(),
+                        [](const RawHook& hook) { return hook.program.starts_with("on_raw"); });
+      settings.raw_tracepoint_evsels[number] = evsel.id;
+      AddRawHook(absl::StrCat("on_raw_tracepoint_", number), RawTracepointName(evsel));
+      break;
+    }
+    case Hook::kSyscallEnter:
+      AddRawHook("on_syscall_enter", "sys_enter");
+      break;
+    case Hook::kSyscallExit:
+      AddRawHook("on_syscall_exit", "sys_exit");
+      break;
+    case Hook::kTracepoint:
+      needs.programs.insert("on_tracepoint");
+      break;
+    case Hook::kKprobe:
+      needs.programs.insert("on_kprobe");
+      break;
+    case Hook::kUprobe:
+    case Hook::kUsdt: {
+      ASSIGN_OR_RETURN(const TargetFile* file, OpenFile(reader, evsel.hook_binary));
+      const ProbeKind kind = evsel.hook == Hook::kUsdt ? ProbeKind::kUsdt : ProbeKind::kEntry;
+      ASSIGN_OR_RETURN(const ProbePlaces places,
+                       FindProbePlaces(reader, *file, kind, evsel.hook_name));
+      if (places.is_go_program)
+        warnings_.insert(
+            "Go begins a call again after it has grown the stack, and a uprobe counts that as one "
+            "more hit");
+      for (const ProbeSite& site : places.sites)
+        user_probes_.push_back({"on_uprobe", evsel.id, file, site});
+      break;
+    }
+    case Hook::kSleep:
+      settings.sleep_evsel = evsel.id;
+      return PrepareWaits(needs);
+    case Hook::kRunQueue:
+      settings.run_queue_evsel = evsel.id;
+      break;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Hooks::PrepareWaits(BpfNeeds& needs) {
+  needs.settings.follows_waits = 1;
+  needs.programs.insert("visit_waiting_thread");
+  AddRawHook("on_wakeup", "sched_wakeup");
+  AddRawHook("on_new_task", "sched_wakeup_new");
+  if (HasRawTracepoint(kResumeTracepoint)) return absl::OkStatus();
+  resume_function_ = machine_.FindPmu("kprobe") != nullptr ? ResumeFunction() : "";
+  if (resume_function_.empty())
+    return Failure(
+        "--off-cpu needs kprobes before Linux 6.16; boot a kernel built with CONFIG_KPROBE_EVENTS");
+  needs.programs.insert("on_resume_by_kprobe");
+  return absl::OkStatus();
+}
+
+// A probe is in every process that maps the file, or else in one process and not in its children.
+std::set<int> Hooks::ProcessesToProbe(const TargetFile& file, const ProbePlaces& places) {
+  const Target& target = options_.target;
+  std::set<int> pids;
+  for (const uint32_t tid : target.tids) {
+    for (const std::string& process : proc_.StatusField(tid, "Tgid"))
+      pids.insert(std::stoi(process));
+  }
+  if (places.leaves_calls_abruptly) {
+    if (pids.empty()) pids.insert(target.pids.begin(), target.pids.end());
+    if (target.command) pids.insert(static_cast<int>(target.command_pid));
+    warnings_.insert(absl::StrCat(
+        "code in or below ", file.path,
+        " throws exceptions or switches stacks, and a process that does so through a traced call "
+        "dies; ",
+        pids.empty() ? "every process that runs the file is probed, so prefer --pid"
+                     : "only the processes named are probed, and not their children"));
+  }
+  return pids.empty() ? std::set{-1} : pids;
+}
+
+absl::Status Hooks::PrepareTracedFunction(TargetReader& reader, uint32_t number) {
+  const ProbedFunction& function = options_.traced_functions[number];
+  ASSIGN_OR_RETURN(const TargetFile* file, OpenFile(reader, function.binary));
+  ASSIGN_OR_RETURN(const ProbePlaces places,
+                   FindProbePlaces(reader, *file, ProbeKind::kEntryAndReturn, function.name));
+  const std::set<int> pids = ProcessesToProbe(*file, places);
+  for (const ProbeSite& site : places.sites) {
+    for (const UserProbe& other : user_probes_) {
+      if (!other.at_return || other.file != file || other.site != site) continue;
+      return UsageError(function.name, " and ", options_.traced_functions[other.cookie].name,
+                        " are the same code; name it once");
+    }
+    // The return comes first, so that no call is entered that cannot be left.
+    for (const int pid : pids) {
+      user_probes_.push_back({"on_return", number, file, site, true, pid});
+      user_probes_.push_back({"on_call", number, file, site, false, pid});
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Hooks::Prepare(TargetReader& reader, BpfNeeds& needs) {
+  pa_settings& settings = needs.settings;
+  for (const Group& group : groups_) {
+    for (const Evsel& member : group.members) {
+      RETURN_IF_ERROR(PrepareEvsel(reader, member, needs));
+      settings.carries_counts |= IsCarried(group, member) ? 1 : 0;
+      if (options_.traced_functions.empty() || !BelongsToTasks(member)) continue;
+      if (settings.call_member_count == PA_MAX_CALL_MEMBERS)
+        return UsageError("a call can be measured in at most ", PA_MAX_CALL_MEMBERS,
+                          " events; name fewer");
+      settings.call_members[settings.call_member_count++] = member.id;
+    }
+  }
+  settings.traced_function_count = options_.traced_functions.size();
+  for (uint32_t number = 0; number < settings.traced_function_count; ++number)
+    RETURN_IF_ERROR(PrepareTracedFunction(reader, number));
+  settings.counts_exactly = options_.exact;
+  if (options_.exact) {
+    AddRawHook("on_exit", "sched_process_exit");
+    needs.programs.insert("end_slice_now");
+  }
+  if (options_.exact ||
+      (settings.carries_counts | settings.follows_waits | settings.traced_function_count) != 0) {
+    if (resume_function_.empty() && HasRawTracepoint(kResumeTracepoint))
+      AddRawHook("on_resume", kResumeTracepoint);
+    AddRawHook("on_switch", "sched_switch");
+  }
+  for (const RawHook& hook : raw_hooks_) needs.programs.insert(hook.program);
+  for (const UserProbe& probe : user_probes_) needs.programs.insert(probe.program);
+  return absl::OkStatus();
+}
+
+// The program runs on every CPU, whichever one the event is on, and though it is never enabled.
+absl::Status Hooks::AttachToEvent(const BpfObject& bpf, const perf_event_attr& attr,
+                                  const std::string& program, uint64_t cookie,
+                                  const std::string& what, int pid) {
+  perf_event_attr disabled = attr;
+  disabled.disabled = 1;
+  Fd event = OpenPerfEvent(disabled, pid < 0 ? *machine_.online().begin() : -1, -1, pid);
+  if (!event.valid()) {
+    if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
+      return SystemFailure("probe " + what, errno);
+    if (errno == EACCES || errno == EPERM)
+      return Failure("not permitted to probe ", what, "; run as root, or with CAP_SYS_ADMIN");
+    if (errno == ENOENT) return UsageError("the kernel has no ", what, "; see /proc/kallsyms");
+    return Failure("the kernel refuses to probe ", what, ": ", std::strerror(errno),
+                   "; try a function that calls it, or that it calls");
+  }
+  ASSIGN_OR_RETURN(attachments_.emplace_back(), bpf.AttachToEvent(program, cookie, event));
+  return absl::OkStatus();
+}
+
+absl::Status Hooks::AttachKprobe(const BpfObject& bpf, const std::string& function,
+                                 const std::string& program, uint64_t cookie) {
+  perf_event_attr attr = BaseAttr(machine_.FindPmu("kprobe")->type, 0);
+  attr.kprobe_func = reinterpret_cast<uint64_t>(function.c_str());
+  return AttachToEvent(bpf, attr, program, cookie, "function " + function);
+}
+
+absl::Status Hooks::AttachUserProbe(const BpfObject& bpf, const UserProbe& probe) {
+  perf_event_attr attr = BaseAttr(machine_.FindPmu("uprobe")->type,
+                                  probe.site.semaphore_offset << 32 | (probe.at_return ? 1 : 0));
+  const std::string path = probe.file->file->Path();
+  attr.uprobe_path = reinterpret_cast<uint64_t>(path.c_str());
+  attr.probe_offset = probe.site.offset;
+  return AttachToEvent(bpf, attr, probe.program, probe.cookie,
+                       absl::StrCat(probe.file->path, "+0x", absl::Hex(probe.site.offset)),
+                       probe.pid);
+}
+
+absl::Status Hooks::Attach(const BpfObject& bpf) {
+  for (const Group& group : groups_) {
+    for (const Evsel& member : group.members) {
+      if (member.hook == Hook::kSyscallEnter || member.hook == Hook::kSyscallExit) {
+        RETURN_IF_ERROR(AssignSyscall(bpf, SyscallNumber(member), member.hook == Hook::kSyscallExit,
+                                      member.id));
+      } else if (member.hook == Hook::kTracepoint) {
+        RETURN_IF_ERROR(AttachToEvent(bpf, BaseAttr(member.type, member.config[0]), "on_tracepoint",
+                                      member.id, member.hook_name));
+      } else if (member.hook == Hook::kKprobe) {
+        RETURN_IF_ERROR(AttachKprobe(bpf, member.hook_name, "on_kprobe", member.id));
+      }
+    }
+  }
+  // Before on_switch, which is the last of the raw hooks, so that no wait's end is missed.
+  if (!resume_function_.empty())
+    RETURN_IF_ERROR(AttachKprobe(bpf, resume_function_, "on_resume_by_kprobe", 0));
+  for (const RawHook& hook : raw_hooks_) {
+    ASSIGN_OR_RETURN(attachments_.emplace_back(),
+                     bpf.AttachToRawTracepoint(hook.program, hook.tracepoint));
+  }
+  for (const UserProbe& probe : user_probes_) RETURN_IF_ERROR(AttachUserProbe(bpf, probe));
+  return absl::OkStatus();
+}
+
+void Hooks::Detach() { attachments_.clear(); }
+
+}  // namespace pmuagent

@@ -1,0 +1,74 @@
+// Attaches BPF to tracepoints, probes and context switches. BpfSource calls it on the collecting
+// thread.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "agent/events/machine.h"
+#include "agent/kernel/bpf_object.h"
+#include "agent/process/proc_fs.h"
+#include "agent/tracing/probed_files.h"
+
+namespace pmuagent {
+
+// The programs that run at anything but an overflow: at tracepoints, probes and context switches.
+// Each is attached once, for all CPUs and processes, and filters for itself.
+class Hooks {
+ public:
+  Hooks(const Machine& machine, const ProcFs& proc, const std::vector<Group>& groups,
+        const RecordOptions& options)
+      : machine_(machine), proc_(proc), groups_(groups), options_(options) {}
+
+  // Finds the probes' places, and says what has to be loaded for them.
+  absl::Status Prepare(TargetReader& reader, BpfNeeds& needs);
+
+  // Once the counters are open: at a tracepoint, whatever came first runs first.
+  absl::Status Attach(const BpfObject& bpf);
+  void Detach();
+
+  std::vector<std::string> probed_files() const;
+  const std::set<std::string>& warnings() const { return warnings_; }
+
+ private:
+  struct RawHook {
+    std::string program;
+    std::string tracepoint;
+  };
+  struct UserProbe {
+    std::string program;
+    uint64_t cookie;
+    const TargetFile* file;
+    ProbeSite site;
+    bool at_return = false;
+    int pid = -1;
+  };
+
+  absl::Status PrepareEvsel(TargetReader& reader, const Evsel& evsel, BpfNeeds& needs);
+  absl::Status PrepareTracedFunction(TargetReader& reader, uint32_t number);
+  absl::Status PrepareWaits(BpfNeeds& needs);
+  absl::StatusOr<const TargetFile*> OpenFile(TargetReader& reader, const std::string& name);
+  void AddRawHook(const std::string& program, const std::string& tracepoint);
+  absl::Status AttachToEvent(const BpfObject& bpf, const perf_event_attr& attr,
+                             const std::string& program, uint64_t cookie, const std::string& what,
+                             int pid = -1);
+  std::set<int> ProcessesToProbe(const TargetFile& file, const ProbePlaces& places);
+  absl::Status AttachKprobe(const BpfObject& bpf, const std::string& function,
+                            const std::string& program, uint64_t cookie);
+  absl::Status AttachUserProbe(const BpfObject& bpf, const UserProbe& probe);
+
+  const Machine& machine_;
+  const ProcFs& proc_;
+  const std::vector<Group>& groups_;
+  const RecordOptions& options_;
+  std::map<std::string, TargetFile> files_;
+  std::vector<RawHook> raw_hooks_;
+  std::vector<UserProbe> user_probes_;
+  std::string resume_function_;  // Where the kernel has no tracepoint for it.
+  std::vector<Fd> attachments_;
+  std::set<std::string> warnings_;
+};
+
+}  // namespace pmuagent

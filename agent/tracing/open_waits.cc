@@ -1,0 +1,82 @@
+#include "agent/tracing/open_waits.h"
+
+#include <fcntl.h>
+
+#include <memory>
+
+#include <bpf/bpf.h>
+
+#include "agent/base/files.h"
+#include "agent/profile/profile.h"
+
+namespace pmuagent {
+namespace {
+
+struct CopiedStack {
+  std::string bytes;
+  uint32_t readable_pages = 0;
+};
+
+// A page that cannot be read is a hole, as in a copy that BPF makes.
+CopiedStack CopyStack(const ProcFs& proc, uint32_t pid, uint64_t start, uint64_t end) {
+  const Fd memory(
+      open((proc.LiveFolder(pid).value_or("/nonexistent") + "/mem").c_str(), O_RDONLY | O_CLOEXEC));
+  CopiedStack copy;
+  for (uint32_t page = 0; page < PA_COPY_PAGES; ++page) {
+    const uint64_t address = start + page * PA_COPY_PAGE_BYTES;
+    if (address >= end) break;
+    copy.bytes += ReadAt(memory, address, PA_COPY_PAGE_BYTES);
+    if (copy.bytes.size() == (page + 1) * PA_COPY_PAGE_BYTES) copy.readable_pages |= 1U << page;
+    copy.bytes.resize((page + 1) * PA_COPY_PAGE_BYTES);
+  }
+  return copy;
+}
+
+// The iterator starts each wait anew as it reports it.
+absl::Status ForEachOpenWait(const BpfObject& bpf, const std::function<void(pa_sample&)>& visit) {
+  if (bpf.settings().follows_waits == 0) return absl::OkStatus();
+  const Fd link(bpf_link_create(bpf.ProgramFd("visit_waiting_thread"), 0, BPF_TRACE_ITER, nullptr));
+  const Fd threads(link.valid() ? bpf_iter_create(link.get()) : -1);
+  if (!threads.valid()) return BpfFailure("look for waiting threads", errno);
+  const auto sample = std::make_unique<pa_sample>();
+  for (;;) {
+    // Asked for one record, the kernel makes one, so it never has to make one twice.
+    const ssize_t size = read(threads.get(), sample.get(), PA_OPEN_WAIT_BYTES);
+    if (size < 0 && errno == EAGAIN) continue;
+    if (size < 0) return SystemFailure("look for waiting threads", errno);
+    if (size != PA_OPEN_WAIT_BYTES) return absl::OkStatus();
+    visit(*sample);
+  }
+}
+
+bool StillWaits(const BpfObject& bpf, const pa_sample& open_wait) {
+  pa_wait wait{};
+  bpf_map_lookup_elem(bpf.MapFd("waits"), &open_wait.wait_key, &wait);
+  return wait.since_ns == open_wait.time_ns;
+}
+
+}  // namespace
+
+absl::Status BeginOpenWaits(const BpfObject& bpf) {
+  return ForEachOpenWait(bpf, [](pa_sample&) {});
+}
+
+absl::Status VisitOpenWaits(const BpfObject& bpf, const ProcFs& proc, TargetReader& reader,
+                            const std::function<void(const pa_sample&, const StackCopy&)>& visit) {
+  return ForEachOpenWait(bpf, [&](pa_sample& sample) {
+    CopiedStack copy;
+    if (sample.registers.pc != 0) {
+      const auto copy_stack = [proc, pid = sample.task.pid, start = sample.copy_address,
+                               end = sample.copy_end] { return CopyStack(proc, pid, start, end); };
+      copy = reader.Open({Blocker::kProcess, sample.task.pid}, copy_stack).value_or(CopiedStack{});
+    }
+    if (!StillWaits(bpf, sample)) {
+      sample.leaf_only = 1;
+      sample.why_no_copy = PA_CUT_THREAD_WOKE;
+    }
+    sample.cpu = kUnknownCpu;
+    visit(sample, {sample.copy_address, copy.bytes, copy.readable_pages});
+  });
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,88 @@
+#include "agent/tracing/probed_files.h"
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_split.h>
+
+#include "agent/base/files.h"
+#include "agent/process/mapped_files.h"
+#include "pmuagent/types.h"
+
+namespace pmuagent {
+namespace {
+
+#ifdef PA_X86_64
+constexpr int kMachine = EM_X86_64;
+constexpr char kMultiarchFolder[] = "/usr/lib/x86_64-linux-gnu";
+#else
+constexpr int kMachine = EM_AARCH64;
+constexpr char kMultiarchFolder[] = "/usr/lib/aarch64-linux-gnu";
+#endif
+
+std::vector<std::string> PlacesOf(const std::string& name) {
+  std::vector<std::string> paths = {name};
+  if (absl::StrContains(name, '/')) return paths;
+  for (const StringView folder :
+       absl::StrSplit(absl::NullSafeStringView(std::getenv("PATH")), ':', absl::SkipEmpty())) {
+    paths.push_back(absl::StrCat(folder, "/", name));
+  }
+  for (const char* folder :
+       {kMultiarchFolder, "/usr/lib64", "/usr/lib", "/usr/local/lib", "/lib"}) {
+    for (const std::string& file : ListDirectory(folder)) {
+      if (file == name || absl::StartsWith(file, name + ".so") ||
+          absl::StartsWith(file, name + "."))
+        paths.push_back(absl::StrCat(folder, "/", file));
+    }
+  }
+  return paths;
+}
+
+struct ProbeQuery {
+  ProbeKind kind = ProbeKind::kEntry;
+  std::string name;
+
+  auto Members() { return std::tie(kind, name); }
+};
+
+// These two run in the sandbox.
+bool IsForThisMachine(ParserContext& context, const FileJob<bool>& /*job*/) {
+  const std::unique_ptr<ElfFile> elf = ElfFile::Open(context.TakeFile());
+  return elf && elf->header().e_machine == kMachine && elf->is_64_bit();
+}
+
+ProbePlaces SearchFile(ParserContext& context, const FileJob<ProbeQuery>& job) {
+  const auto& [kind, name] = job.arguments;
+  const Binary binary = OpenBinaryOfJob(context, job.path, job.version);
+  if (binary.elf() == nullptr) return {.refusal = job.path + " has just changed; try again"};
+  const bool returns = kind == ProbeKind::kEntryAndReturn;
+  if (const absl::Status safe = returns ? CheckReturnProbe(binary, name) : absl::OkStatus();
+      !safe.ok())
+    return {.refusal = std::string(safe.message())};
+  const auto sites = (kind == ProbeKind::kUsdt ? FindUsdtSites : FindFunctionSites)(binary, name);
+  if (!sites.ok()) return {.refusal = std::string(sites.status().message())};
+  return {*sites, IsGoProgram(binary), returns && LeavesCallsAbruptly(binary, name)};
+}
+
+}  // namespace
+
+absl::StatusOr<TargetFile> OpenProbedFile(TargetReader& reader, const std::string& name) {
+  for (const std::string& path : PlacesOf(name)) {
+    const OpenedFile opened = OpenOwnFile(path);
+    TargetFile file{.path = opened.path, .file = opened.file, .version = {opened.status}};
+    if (file.file && ParseFile(reader, file, IsForThisMachine, false).value_or(false)) return file;
+  }
+  return UsageError("there is no 64-bit program or library '", name,
+                    "' for this machine; give its path, in a container as /proc/PID/root/...");
+}
+
+absl::StatusOr<ProbePlaces> FindProbePlaces(TargetReader& reader, const TargetFile& file,
+                                            ProbeKind kind, const std::string& name) {
+  absl::StatusOr<ProbePlaces> places = ParseFile(reader, file, SearchFile, ProbeQuery{kind, name});
+  if (!places.ok()) {
+    return Failure("cannot look for ", name, " in ", file.path, ": ", places.status().message(),
+                   "; check the file");
+  }
+  if (!places->refusal.empty()) return UsageError(places->refusal);
+  return places;
+}
+
+}  // namespace pmuagent

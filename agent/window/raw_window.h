@@ -1,0 +1,37 @@
+// A closed window before it has names: addresses, the identities of files, and values. The
+// unwinder's thread makes it, and nothing changes it afterwards. It holds all that the symbolizer
+// needs, so the recording goes on while that names it on another thread.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "agent/process/target_file.h"
+#include "agent/profile/profile.h"
+#include "agent/profile/scaling.h"
+#include "agent/runtimes/runtime.h"
+#include "agent/symbols/kernel_names.h"
+#include "agent/window/raw_sums.h"
+
+namespace pmuagent {
+
+struct RawWindow {
+  Profile run;  // Its times, hosts, events and warnings. It has no stacks.
+  RawSums sums;
+  Scaling scaling;
+  // With --exact, what went to no process.
+  std::optional<std::map<EvselId, uint64_t>> exact_lost;
+  std::set<EvselId> events_with_hooks;
+
+  // What the frames and tasks refer to.
+  std::map<uint32_t, std::shared_ptr<const TargetFile>> files;
+  absl::flat_hash_map<uint64_t, RuntimeFrame> runtime_frames;
+  KernelNames kernel;
+  std::map<uint64_t, std::string> cgroup_paths;  // Empty if no output shows them.
+};
+
+}  // namespace pmuagent
