@@ -58,6 +58,9 @@ include(cmake/Page.cmake)
 include(cmake/Syscalls.cmake)
 pmuagent_bpf_skeleton(sampler ${PMUAGENT_BPF_CLANG} ${PROJECT_BINARY_DIR}/generated)
 add_subdirectory(agent)
+if(PMUAGENT_SANITIZERS)
+  target_compile_definitions(pmuagent_sandbox PRIVATE PMUAGENT_SANITIZED)
+endif()
 
 include(cmake/Package.cmake)
 

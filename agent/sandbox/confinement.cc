@@ -47,6 +47,10 @@ bool RestrictSystemCalls() {
   allow(SCMP_SYS(newfstatat), scmp_arg_cmp{3, SCMP_CMP_EQ, AT_EMPTY_PATH, 0});
   for (const scmp_datum_t command : {F_GETFD, F_DUPFD_CLOEXEC})
     allow(SCMP_SYS(fcntl), scmp_arg_cmp{1, SCMP_CMP_EQ, command, 0});
+#ifdef PMUAGENT_SANITIZED
+  // UBSan probes memory through a pipe, and ASan asks for the signal stack.
+  for (const int call : {SCMP_SYS(pipe2), SCMP_SYS(sigaltstack)}) allow(call);
+#endif
   return ok && seccomp_load(filter.get()) == 0;
 }
 

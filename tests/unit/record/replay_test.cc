@@ -78,12 +78,13 @@ TEST_F(Replay, AClosedWindowStaysAsItIsWhileTheRecordingGoesOn) {
   std::promise<absl::StatusOr<RawWindow>> first;
   ASSERT_TRUE(recorder_
                   ->CloseWindow(
-                      [&](absl::StatusOr<RawWindow> closed) { first.set_value(std::move(closed)); })
+                      [&](absl::StatusOr<RawWindow> window) { first.set_value(std::move(window)); })
                   .ok());
+  const RawWindow closed = first.get_future().get().value();
   Play();
   Play();
   EXPECT_THAT(FoldedBy(Finish(), "cycles"), testing::HasSubstr(";sized_at_run_time;leaf 20\n"));
-  EXPECT_THAT(FoldedBy(BuildProfile(first.get_future().get().value(), namer_), "cycles"),
+  EXPECT_THAT(FoldedBy(BuildProfile(closed, namer_), "cycles"),
               testing::HasSubstr(";sized_at_run_time;leaf 10\n"));
 }
 
