@@ -49,6 +49,7 @@ TEST(Tracepoints, PerfStillSeesEveryHitAndNoMountIsLeft) {
 
 TEST(Hits, ATracepointInAGroupHasTheKernelsStackAndNoneOfOurs) {
   const Recording run = Record("-e '{cpu-clock,sched:sched_switch}' -- traced naps 30");
+  SCOPED_TRACE(run["cuts"].dump() + run.Event("sched:sched_switch").dump());
   EXPECT_NEAR(run.WholeWith("sched:sched_switch", ";naps;long_nap;"), 33, 3);
   EXPECT_GE(run.WholeWith("sched:sched_switch", ";do_nanosleep_[k];"), 60);
   EXPECT_EQ(run.WholeWith("sched:sched_switch", ";bpf_"), 0);
