@@ -17,11 +17,11 @@ endfunction()
 pmuagent_folder(base
   LIBRARIES absl::cleanup absl::cord absl::flat_hash_map absl::flat_hash_set absl::node_hash_map
             absl::statusor absl::str_format absl::strings absl::time spdlog::spdlog
-            ${deflate_LIBRARY} ${unistring_LIBRARY} PkgConfig::zlib)
+            ${deflate_LIBRARY} ${unistring_LIBRARY} PkgConfig::zlib ${CMAKE_DL_LIBS})
 pmuagent_folder(events USES base
-  LIBRARIES ${pfm_LIBRARY})
+  LIBRARIES ${re2_LIBRARY} nlohmann_json::nlohmann_json)
 pmuagent_folder(elf USES base
-  LIBRARIES PkgConfig::libelf PkgConfig::libdw PkgConfig::liblzma ${CMAKE_DL_LIBS})
+  LIBRARIES PkgConfig::libelf PkgConfig::libdw PkgConfig::liblzma PkgConfig::libzstd)
 pmuagent_folder(sandbox USES base
   LIBRARIES ${seccomp_LIBRARY})
 pmuagent_folder(process USES elf sandbox)
@@ -41,9 +41,14 @@ set_source_files_properties(kernel/bpf_object.cc PROPERTIES SKIP_UNITY_BUILD_INC
 pmuagent_folder(tracing USES kernel symbols unwind)
 pmuagent_folder(runtimes USES process symbols
   LIBRARIES sampler PkgConfig::libbpf)
+target_sources(pmuagent_runtimes PRIVATE ../bpf/runtimes/in_agent.c)
+set_source_files_properties(../bpf/runtimes/in_agent.c PROPERTIES COMPILE_OPTIONS
+                            "-fno-strict-aliasing;-Wno-unused-parameter")
 pmuagent_folder(window USES profile runtimes)
 pmuagent_folder(record USES tracing window
   LIBRARIES nlohmann_json::nlohmann_json)
+
+pmuagent_folder(stat USES record)
 
 # Naming: from that window to a profile.
 pmuagent_folder(symbolize USES unwind window)
@@ -53,16 +58,16 @@ pmuagent_folder(codecs USES process profile
   LIBRARIES nlohmann_json::nlohmann_json)
 pmuagent_folder(render USES codecs)
 pmuagent_page(pmuagent_render ${CMAKE_CURRENT_SOURCE_DIR}/render/page)
-pmuagent_folder(report USES render symbols unwind
-  LIBRARIES ${capstone_LIBRARY})
+pmuagent_folder(perf_data USES codecs perf symbolize)
+pmuagent_folder(report USES perf_data render)
 pmuagent_folder(fleet USES codecs
-  LIBRARIES ${curl_LIBRARY} ${prometheus-cpp-core_LIBRARY} ${civetweb_LIBRARY})
+  LIBRARIES ${prometheus-cpp-core_LIBRARY} ${civetweb_LIBRARY})
 
 # The commands.
 pmuagent_folder(selftest USES record symbolize)
 # A stripped agent must still be able to name its own workloads.
 target_link_options(pmuagent_selftest INTERFACE LINKER:--export-dynamic-symbol=selftest_*)
-pmuagent_folder(cli USES fleet report selftest
+pmuagent_folder(cli USES fleet report selftest stat
   LIBRARIES CLI11::CLI11)
 
 set_source_files_properties(cli/command_line.cc PROPERTIES COMPILE_DEFINITIONS

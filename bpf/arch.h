@@ -24,6 +24,7 @@ struct overflow {
 };
 
 #ifdef PA_X86_64
+#define WORD_OF_PC 16
 PA_INLINE int word_of_register(int number) {
   const int words[PA_GENERAL_REGISTERS] = {10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0};
   return words[number];
@@ -35,6 +36,7 @@ PA_INLINE __u64 return_address_at_entry(const struct overflow* probe) {
   return user_word(probe->registers[word_of_register(PA_REG_SP)]);
 }
 #else
+#define WORD_OF_PC 32
 PA_INLINE int word_of_register(int number) { return number; }
 PA_INLINE bool is_user_mode(__u64 pstate) { return (pstate & 0xf) == 0; }
 PA_INLINE bool is_32_bit(__u64 pstate) { return (pstate & 0x10) != 0; }
@@ -63,7 +65,8 @@ PA_INLINE void copy_saved_registers(struct task_struct* task, struct scratch* sc
   bpf_probe_read_kernel(scratch->raw_registers, REGISTER_WORDS * 8, (void*)bpf_task_pt_regs(task));
 }
 
-// From the words that one of those has copied.
+// Sets the sample's registers from scratch->raw_registers, which one of the two functions above has
+// filled.
 PA_INLINE void load_user_registers(struct task_struct* task, struct scratch* scratch) {
   const __u64* words = scratch->raw_registers;
   struct pa_registers* registers = &scratch->sample.registers;

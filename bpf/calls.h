@@ -1,16 +1,18 @@
-// Measures traced calls, from a uprobe to a return probe.
+// Measures traced calls, from a uprobe at the entry to one at a return instruction.
 #pragma once
 
 #include "bpf/arch.h"
 #include "bpf/counters.h"
 #include "pmuagent/calls.h"
 
-// A thread's own count of a member is the CPU's reading plus an offset, which each switch adjusts.
-// A kernel may run no program at some switches, so the thread's own count of them is checked.
+// Counters are per CPU, so a thread's own count of a group member is the CPU's reading plus an
+// offset, which is adjusted at each context switch. Some kernels do not run the BPF program at
+// every switch, so the task's nvcsw and nivcsw are used to detect missed ones.
 struct calling_thread {
   __u32 depth;
   __u32 missed_switches;
   __u64 transitions;  // The value of transitions_of for which the offsets are right.
+  __u64 jump_sp;      // Not 0 between a jump to a traced entry and the next instruction.
   __u64 offsets[PA_MAX_CALL_MEMBERS];
 };
 
@@ -23,6 +25,7 @@ struct call_counts {
 
 struct open_call {
   __u64 entry_sp;
+  __u64 return_address;
   __u64 function;
   struct call_counts counts;
 };
@@ -97,50 +100,52 @@ static long drop_call_below(__u32 index, const __u64* sp) {
   return 0;
 }
 
-// Those that a longjmp, or the thread's death, has left without a return.
-PA_INLINE void drop_calls_below(__u64 sp) {
-  bpf_loop(PA_MAX_RETURN_PROBES, drop_call_below, &sp, 0);
-}
+// Forgets the open calls whose frames lie below `sp`. An exception, a longjmp or the thread's
+// exit has ended them without a return.
+PA_INLINE void drop_calls_below(__u64 sp) { bpf_loop(PA_MAX_CALL_DEPTH, drop_call_below, &sp, 0); }
 
 PA_INLINE void forget_calling_thread(__u32 tid) {
   drop_calls_below(-1ULL);
   bpf_map_delete_elem(&calling_threads, &tid);
 }
 
-// A function that a probed one has jumped to shares its frame and its return.
-PA_INLINE bool is_tail_call(const struct overflow* registers) {
-  return return_address_at_entry(registers) == trampoline_of(current_task());
-}
-
-PA_INLINE const struct open_call* innermost_if_same(const struct calling_thread* thread,
-                                                    const struct open_call* wanted) {
+// A call that was abandoned leaves its frame to the next, so the return address must agree too.
+// Another tool's return probe may have replaced that.
+PA_INLINE const struct open_call* innermost_if_in_frame(const struct calling_thread* thread,
+                                                        const struct open_call* wanted) {
   const __u64 key = call_key(thread->depth);
   const struct open_call* call = bpf_map_lookup_elem(&open_calls, &key);
-  return call && call->entry_sp == wanted->entry_sp && call->function == wanted->function ? call
-                                                                                          : NULL;
+  if (!call || call->entry_sp != wanted->entry_sp) return NULL;
+  return call->return_address == wanted->return_address ||
+                 wanted->return_address == trampoline_of(current_task())
+             ? call
+             : NULL;
 }
 
-SEC("?kprobe")
-int on_call(struct overflow* registers) {
+VERIFIED_ALONE int begin_call(__u64 sp, __u64 return_address, __u64 number) {
   const __u32 tid = bpf_get_current_pid_tgid();
-  struct open_call call = {registers->registers[word_of_register(PA_REG_SP)],
-                           bpf_get_attach_cookie(registers)};
-  struct pa_traced_function* function = array_entry(&traced_functions, call.function);
+  struct open_call call = {sp, return_address, number};
+  struct pa_traced_function* function = array_entry(&traced_functions, number);
   struct pa_task task = {};
   if (!function || !state.traces_calls || classify_task(&task, CURRENT_TASK) != TASK_TARGET)
     return 0;
-  const bool is_jump = is_tail_call(registers);
-  drop_calls_below(call.entry_sp + !is_jump);
+  drop_calls_below(sp);
   struct calling_thread* thread = calling_thread(tid);
-  if (is_jump && thread && innermost_if_same(thread, &call))
-    return 0;  // A loop that begins at the entry.
+  if (thread) {
+    // A function that another has jumped to shares its frame and its return.
+    const struct open_call* jumper =
+        thread->jump_sp == sp ? innermost_if_in_frame(thread, &call) : NULL;
+    thread->jump_sp = 0;
+    if (jumper && jumper->function == number) return 0;  // A loop that begins at the entry.
+    if (!jumper) drop_calls_below(sp + 1);
+  }
   add_to(&function->entries, 1);
   if (!thread) {
     const struct calling_thread fresh = {};
     bpf_map_update_elem(&calling_threads, &tid, &fresh, BPF_NOEXIST);
     thread = calling_thread(tid);
   }
-  if (thread && thread->depth >= PA_MAX_RETURN_PROBES) {
+  if (thread && thread->depth >= PA_MAX_CALL_DEPTH) {
     add_to(&function->too_deep, 1);
     return 0;
   }
@@ -193,21 +198,52 @@ PA_INLINE void add_call(__u32 number, const struct call_counts* start,
   }
 }
 
-SEC("?kprobe")
-int on_return(struct overflow* registers) {
-  struct open_call end = {
-      registers->registers[word_of_register(PA_REG_SP)] - PA_BYTES_PUSHED_BY_CALL,
-      bpf_get_attach_cookie(registers),
-      {bpf_ktime_get_ns()}};
+static long end_innermost_call(__u32 index, const struct open_call* end) {
+  struct calling_thread* thread = calling_thread(bpf_get_current_pid_tgid());
+  const struct open_call* call = thread ? innermost_if_in_frame(thread, end) : NULL;
+  if (!call) return 1;
+  if (state.traces_calls) add_call(call->function, &call->counts, &end->counts);
+  const __u64 key = call_key(thread->depth--);
+  bpf_map_delete_elem(&open_calls, &key);
+  return 0;
+}
+
+// After tail calls, one return ends several.
+VERIFIED_ALONE int end_calls(__u64 entry_sp, __u64 return_address) {
+  struct open_call end = {entry_sp, return_address, 0, {bpf_ktime_get_ns()}};
+  const struct calling_thread* thread = calling_thread(bpf_get_current_pid_tgid());
+  if (!thread || thread->depth == 0) return 0;
   read_own_counts(&end.counts);
+  drop_calls_below(entry_sp);
+  bpf_loop(PA_MAX_CALL_DEPTH, end_innermost_call, &end, 0);
+  return 0;
+}
+
+PA_INLINE void set_jump_sp(__u64 sp) {
+  struct calling_thread* thread = calling_thread(bpf_get_current_pid_tgid());
+  if (thread) thread->jump_sp = sp;
+}
+
+// If it was called and not jumped to, its return must not end a call that was abandoned here.
+VERIFIED_ALONE int enter_tail_callee(__u64 sp) {
   struct calling_thread* thread = calling_thread(bpf_get_current_pid_tgid());
   if (!thread) return 0;
-  drop_calls_below(end.entry_sp);
-  const __u64 key = call_key(thread->depth);
-  const struct open_call* call = innermost_if_same(thread, &end);
-  if (!call) return 0;
-  if (state.traces_calls) add_call(end.function, &call->counts, &end.counts);
-  bpf_map_delete_elem(&open_calls, &key);
-  thread->depth--;
+  if (thread->jump_sp != sp) drop_calls_below(sp + 1);
+  thread->jump_sp = 0;
+  return 0;
+}
+
+SEC("?kprobe")
+int on_traced_instruction(struct overflow* registers) {
+  const __u64 cookie = bpf_get_attach_cookie(registers);
+  const __u64 sp = registers->registers[word_of_register(PA_REG_SP)];
+  const __u64 pc = registers->registers[WORD_OF_PC];
+  const __u64 return_address = return_address_at_entry(registers);
+  if (cookie & PA_AFTER_CALL) end_calls(sp - PA_BYTES_PUSHED_BY_CALL, pc);
+  if (cookie & PA_AFTER_JUMP) set_jump_sp(0);
+  if (cookie & PA_AT_ENTRY) begin_call(sp, return_address, cookie >> PA_FUNCTION_SHIFT);
+  if (cookie & PA_AT_TAIL_CALLEE) enter_tail_callee(sp);
+  if (cookie & PA_AT_JUMP_TO_ENTRY) set_jump_sp(sp);
+  if (cookie & PA_AT_RETURN) end_calls(sp, return_address);
   return 0;
 }

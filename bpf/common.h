@@ -11,9 +11,10 @@
 #include "pmuagent/settings.h"
 #include "vmlinux/kernel_types.h"
 
-// The verifier checks a global function once, on its own, instead of once for each way to it. So it
-// knows nothing of the result. `weak` keeps the compiler as ignorant, or it would drop the checks
-// of that result which the verifier needs, and the arguments which the function does not use.
+// The verifier checks a global function once, on its own, instead of once for each path that calls
+// it. So it knows nothing about the return value. `weak` hides the function's body from the
+// compiler too, which would otherwise remove unused arguments, and checks of the return value that
+// the verifier needs.
 #define VERIFIED_ALONE __attribute__((noinline, weak))
 
 // The agent sets the sizes that are left at 1 here.
@@ -35,6 +36,7 @@ struct mapping {
   __u64 end;
   __u64 file_offset;
   struct pa_file_key key;
+  __u64 changed_ns;
   struct pa_file file;
   __u64 kind;
 };
@@ -49,11 +51,11 @@ struct scratch {
   __u64 taken_ns;
   __u64 mm;
   __u64 outcome;           // A walk_outcome.
-  __u64 overflow_reading;  // Of a hardware counter, and the period that has just ended.
-  __u64 overflow_period;
-  __u64 sampled_share;  // Of what the members have gained, in parts of WHOLE_SHARE.
-  __u64 rest_was_dropped;
-  __u64 mappings_version;  // Of the process that `mappings` are those of; 0 if it is not known.
+  __u64 overflow_reading;  // The counter's count at the end of the period.
+  __u64 overflow_period;   // The length of that period.
+  __u64 sampled_share;     // How much of each member's delta the sample gets, out of WHOLE_SHARE.
+  __u64 rest_was_dropped;  // The rest of the delta is from overflows that the kernel dropped.
+  __u64 mappings_version;  // version_of_mappings() when `mappings` was filled; 0 forbids reuse.
   __u64 last_mapping;
   __u64 block_start;  // The part of the stack that is in `block`.
   __u64 block_bytes;
@@ -76,7 +78,7 @@ struct scratch {
   __u8 room_for_copy[PA_COPY_PAGES * PA_COPY_PAGE_BYTES];
 };
 
-// Too large for a per-CPU array.
+// A scratch buffer is too large for a per-CPU map, so each CPU has its own range of this array.
 DEFINE_MAP(scratches, BPF_MAP_TYPE_ARRAY, __u32, struct scratch, 1, 0);
 DEFINE_MAP(scratch_statuses, BPF_MAP_TYPE_ARRAY, __u32, struct pa_scratch_status, 1,
            BPF_F_MMAPABLE);
@@ -108,11 +110,14 @@ PA_INLINE __u64 user_word(__u64 address) {
 }
 
 // Each program claims a per-CPU scratch buffer, because an NMI can interrupt a program that is
-// using one. This is the first buffer that a kind of program may claim. Overflows never nest, and
-// nor does the scheduler; but a probe's program can be preempted, and then keeps its buffer.
+// using one. A program tries its CPU's buffers in order, starting at the index for its kind. The
+// kernel never nests two overflow programs or two scheduler programs, so one buffer is enough for
+// each. A probe's program can be preempted while it holds a buffer, so hooks get the rest.
 enum first_scratch { SCRATCH_OF_OVERFLOWS, SCRATCH_OF_SCHEDULER, SCRATCH_OF_HOOKS };
 
-// The exchange is a full barrier: the agent either sees us at work, or we see its change of buffer.
+// Returns the index of the claimed scratch buffer, or -1. The compare-and-swap is a full barrier:
+// when the agent swaps the sum tables, either it sees this claim and waits for the program, or the
+// program sees the new state.active_buffer.
 VERIFIED_ALONE int claim_scratch(__u32 first) {
   for (__u32 i = 0; i < PA_MAX_SCRATCHES_PER_CPU && first + i < settings.scratches_per_cpu; i++) {
     const __u32 index = bpf_get_smp_processor_id() * settings.scratches_per_cpu + first + i;
@@ -150,24 +155,21 @@ PA_INLINE bool wake_agent(void) {
   return bpf_ringbuf_output(&alarms, &alarm, sizeof(alarm), 0) == 0;
 }
 
-// As a plain number, which is all that the verifier lets a global function take.
+// Turns a pointer into an integer, because the verifier does not let a global function take a
+// kernel pointer.
 PA_INLINE __u64 address_of(const void* pointer) {
   __u64 address = 0;
   bpf_probe_read_kernel(&address, sizeof(address), &pointer);
   return address;
 }
 
-// What the agent has been told of. A collision only makes us tell it again.
+// The ids of the code objects and JIT processes that BPF has already reported to the agent.
+// A hash collision only causes a second report.
 #define ANNOUNCEMENT_BITS 15
 DEFINE_MAP(announcements, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1 << ANNOUNCEMENT_BITS, BPF_F_MMAPABLE);
 
 PA_INLINE __u64* announcement_slot(__u64 id) {
   return array_entry(&announcements, pa_mix(0, id) >> (64 - ANNOUNCEMENT_BITS));
-}
-
-// The first reason stands.
-PA_INLINE void cut_stack(struct pa_sample* sample, enum pa_cut_reason reason) {
-  if (sample->stack.cut == PA_WHOLE) sample->stack.cut = reason;
 }
 
 PA_INLINE struct task_struct* current_task(void) { return bpf_get_current_task_btf(); }

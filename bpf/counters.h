@@ -1,5 +1,6 @@
-// Reads counters and keeps their books. One of our programs can interrupt another on the same CPU,
-// so the books change only atomically.
+// Reads counters, and accounts for each count in the counter's books: the totals in struct
+// pa_counter, which docs/counts.md explains. One of our programs can interrupt another on the same
+// CPU, so the totals are updated atomically.
 #pragma once
 
 #include "bpf/common.h"
@@ -8,13 +9,15 @@
 #include "bpf/target.h"
 
 DEFINE_MAP(perf_events, BPF_MAP_TYPE_PERF_EVENT_ARRAY, __u32, __u32, 1, 0);
-// With :S, what a thread gained before it last left a CPU. See carry_key.
+// With :S, what each thread counted between its last sample and leaving a CPU. The thread's next
+// sample takes it. The key is carry_key().
 DEFINE_MAP(carried, BPF_MAP_TYPE_HASH, __u64, __u64, 1, 0);
 
 // The task that the last switch we saw on this CPU went to.
 DEFINE_MAP(expected_tasks, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, __u64, 1, 0);
 
-// A kernel may run no program at some switches.
+// Returns whether a context switch was missed, so that the running task is not the one that the
+// last switch went to. Some kernels do not run the BPF program at every switch.
 PA_INLINE bool is_task_unexpected(void) {
   const __u64* expected = array_entry(&expected_tasks, 0);
   return expected && *expected != 0 && *expected != CURRENT_TASK;
@@ -22,7 +25,8 @@ PA_INLINE bool is_task_unexpected(void) {
 
 PA_INLINE __u64 carry_key(__u32 evsel_id) { return bpf_get_current_pid_tgid() << 32 | evsel_id; }
 
-// 0 if it cannot be read here. This helper gives no times, but no kernel refuses it.
+// Returns the event's count on this CPU, or 0 if it cannot be read. bpf_perf_event_read gives no
+// enabled or running time, but every kernel allows it.
 VERIFIED_ALONE __u64 reading_of(__u32 evsel_id) {
   const struct pa_evsel* evsel = array_entry(&evsels, evsel_id);
   const struct pa_counter* counter = counter_here(evsel_id);
@@ -46,16 +50,17 @@ PA_INLINE __u64* entry_for(struct pa_counter* counter, int task_class) {
                                        : &counter->pending;
 }
 
-// Enters the part of a gain that this sample cannot stand for.
+// Records as unsampled the part of a delta that does not belong to this sample's stack.
 PA_INLINE void set_aside(const struct scratch* scratch, struct pa_counter* counter, __u64 count) {
   if (count == 0) return;
   add_to(&counter->unsampled, count);
   if (scratch->rest_was_dropped) add_to(&counter->dropped, count);
 }
 
-// The kernel drops ticks without a word: while another BPF program runs, or on a throttled CPU.
-// What was gained in the gap is only known to be this task's if it ran before the gap too. The
-// leader is read first, and judges for the members that it reads.
+// Returns the part of a delta that this sample keeps. The kernel silently drops a clock's ticks
+// while another BPF program runs, or on a throttled CPU. If another task ran at the tick before
+// such a gap, the sample keeps one period and the rest is unsampled. The leader is read first, and
+// the members that it reads keep the same share of their deltas.
 PA_INLINE __u64 set_aside_missed_ticks(struct scratch* scratch, const struct pa_evsel* evsel,
                                        struct pa_counter* counter, __u64 delta) {
   if (evsel->interval_ns) {
@@ -71,34 +76,41 @@ PA_INLINE __u64 set_aside_missed_ticks(struct scratch* scratch, const struct pa_
   return kept;
 }
 
-// With a period this short, an interrupt is often late by a whole number of periods.
+// With a period this short, skid alone often makes a delta a multiple of the period, so that is no
+// sign of dropped overflows.
 #define PERIOD_OF_MOSTLY_SKID 512
 
-// A hardware overflow stands for one period, and usually that is just what the counter has gained.
-// Several whole periods mean that the kernel has dropped the overflows between. Any other excess is
-// an interrupt that came so late that the driver began the period anew, and was counted here.
-PA_INLINE __u64 take_period(struct scratch* scratch, struct pa_counter* counter) {
+// Returns the count that an overflow's sample gets, which is usually one period. If the
+// delta is several whole periods, the kernel has dropped overflows, and the extra periods are
+// unsampled. Any other excess comes from an interrupt so late that the driver restarted the period,
+// and the sample keeps it. A software event has no interrupt, so its excess is always unsampled.
+PA_INLINE __u64 take_period(struct scratch* scratch, const struct pa_evsel* evsel,
+                            struct pa_counter* counter) {
   const __u64 period = scratch->overflow_period;
   const __u64 gain = take_gain(&counter->last, scratch->overflow_reading, -1ULL);
   // A change abandons the period in progress, whose counts belong to no sample.
   const bool has_changed = period != counter->period;
   counter->period = period;
-  scratch->rest_was_dropped = !has_changed && period > PERIOD_OF_MOSTLY_SKID && gain % period == 0;
+  const bool may_be_late =
+      (evsel->flags & PA_EVSEL_HARDWARE) && (period <= PERIOD_OF_MOSTLY_SKID || gain % period != 0);
+  scratch->rest_was_dropped = !has_changed && !may_be_late;
   const __u64 kept = gain > period && (has_changed || scratch->rest_was_dropped) ? period : gain;
   scratch->sampled_share = kept == gain ? WHOLE_SHARE : WHOLE_SHARE * kept / gain;
   set_aside(scratch, counter, gain - kept);
   return kept;
 }
 
-// Enters what a counter has gained in its books. Returns whether it is owed a stack here.
+// Reads a counter, and adds its delta to `idle`, `filtered` or `pending`. Returns whether the delta
+// is the target's, and so needs a stack.
 VERIFIED_ALONE int read_counter(struct scratch* scratch, __u32 evsel_id, int task_class,
                                 int in_user_mode) {
   const struct pa_evsel* evsel = array_entry(&evsels, evsel_id);
   struct pa_counter* counter = counter_here(evsel_id);
   if (!scratch || !evsel || !counter) return false;
-  // A hit takes one count and no more: any others are those of hits that we were not shown.
-  __u64 delta = evsel->flags & PA_EVSEL_HARDWARE
-                    ? take_period(scratch, counter)
+  // A tracepoint's or a probe's hit takes one count at most. Any more are from hits at which the
+  // kernel did not run this program.
+  __u64 delta = has_flag(evsel, PA_EVSEL_HARDWARE) || (evsel->flags & PA_EVSEL_SOFTWARE)
+                    ? take_period(scratch, evsel, counter)
                     : take_gain(&counter->last, reading_of(evsel_id),
                                 evsel->flags & PA_EVSEL_HITS ? 1 : -1ULL);
   if (evsel->flags & PA_EVSEL_READ_AT_TICKS)
@@ -154,7 +166,8 @@ VERIFIED_ALONE int collect_deltas(struct scratch* scratch, __u32 evsel_id, int i
   for (__u32 i = 1; i < PA_MAX_MEMBERS && i < evsel->member_count; i++) {
     owed |= read_counter(scratch, evsel->members[i], task_class, in_user_mode);
   }
-  if (is_in_flood(evsel_id) || !owed || !is_stack_due(evsel_id)) return false;
+  if (has_flag(evsel, PA_EVSEL_HARDWARE) && is_in_flood(evsel_id)) return false;
+  if (!owed || !is_stack_due(evsel_id)) return false;
   scratch->sample.delta_count = 0;
   for (__u32 i = 0; i < PA_MAX_MEMBERS && i < evsel->member_count; i++) {
     claim_pending(scratch, evsel->members[i]);

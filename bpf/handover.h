@@ -24,7 +24,8 @@ static long copy_page(__u32 page, struct scratch** context) {
   return 0;
 }
 
-// Registers were saved in the frames already walked, which the copy leaves out.
+// Reads a register's value from the stack slot in which it was saved. That slot is in a frame that
+// BPF has already walked, so the agent's copy of the stack does not include it.
 static long fetch_spilled_register(__u32 number, struct scratch** context) {
   struct scratch* scratch = *context;
   if (!scratch) return 1;
@@ -44,6 +45,7 @@ PA_INLINE void plan_copy(struct scratch* scratch, __u64 thread_pointer) {
   __u64 end = -1ULL;
   if (sample->registers.initial_sp >= sp) end = sample->registers.initial_sp + 1;
   if (thread_pointer > sp && thread_pointer < end) end = thread_pointer;
+  sample->thread_pointer = thread_pointer;
   sample->copy_end = end;
   sample->copy_address = (sp - PA_RED_ZONE_BYTES) & ~(PA_COPY_PAGE_BYTES - 1ULL);
 }

@@ -48,13 +48,14 @@ int on_syscall_exit(struct bpf_raw_tracepoint_args* context) {
   return on_syscall(context, number, true);
 }
 
-// These run before any perf counter would move, so they count for themselves.
+// The programs of classic tracepoints, kprobes and uprobes run before a perf counter would count
+// the hit, so BPF counts these hits itself.
 PA_INLINE void count_hit(void* context, enum sample_source source) {
   const __u32 evsel_id = bpf_get_attach_cookie(context);
   struct pa_counter* counter = counter_here(evsel_id);
   if (!counter || !counter->armed) return;
   add_to(&counter->own_count, 1);
-  on_hit(context, evsel_id, source);
+  if (!settings.keeps_only_totals) on_hit(context, evsel_id, source);
 }
 
 SEC("?tracepoint")

@@ -41,7 +41,8 @@ VERIFIED_ALONE int find_user_registers(struct scratch* scratch) {
   __u64 frame = address_of((void*)bpf_task_pt_regs(current_task()));
   if (is_in_cpu_entry_area(sp)) {
     const __u64 top = ((sp - 1) | 4095) + 1;
-    // The CPU pushes a whole frame at once, so less than one is the way out.
+    // On entry the CPU pushes a whole interrupt frame at once. With less than that on the stack,
+    // the thread is returning to user mode, and its saved registers are still valid.
     if (top - sp < INTERRUPT_FRAME_BYTES) return REGISTERS_SAVED;
     frame = top - REGISTER_WORDS * 8;
   } else if (sp <= frame || sp > frame + REGISTER_WORDS * 8) {

@@ -1,10 +1,11 @@
-// What is mapped at an address, asked of the kernel's own tree. What was found is kept for the next
-// sample only where the kernel can vouch that nothing has changed, so it is never stale.
+// Finds what is mapped at a user address, by walking the process's maple tree of VMAs. A later
+// sample reuses the result only if mm_lock_seq shows that the mappings have not changed.
 #pragma once
 
 #include "bpf/common.h"
 
-DEFINE_MAP(files, BPF_MAP_TYPE_HASH, struct pa_file_key, struct pa_file, 8192, 0);
+DEFINE_MAP(files, BPF_MAP_TYPE_HASH, struct pa_file_key, struct pa_file,
+           PA_MAX_FILES_WITH_RULES + PA_MAX_OTHER_FILES, 0);
 
 enum mapping_kind {
   MAPPING_NONE,  // Nothing executable is there.
@@ -60,6 +61,23 @@ PA_INLINE __u64 modified_ns(void* inode) {
   return BPF_CORE_READ(plain, i_mtime.tv_sec) * 1000000000 + BPF_CORE_READ(plain, i_mtime.tv_nsec);
 }
 
+PA_INLINE __u64 changed_ns(struct file* file) {
+  void* inode = BPF_CORE_READ(file, f_inode);
+  struct inode___since_6_11* split = inode;
+  struct inode___ctime_until_6_10* hidden = inode;
+  struct inode___ctime_until_6_5* plain = inode;
+  if (bpf_core_field_exists(split->i_ctime_sec)) {
+    // The top bit only says that somebody has asked for the time.
+    return BPF_CORE_READ(split, i_ctime_sec) * 1000000000 +
+           (BPF_CORE_READ(split, i_ctime_nsec) & 0x7fffffff);
+  }
+  if (bpf_core_field_exists(hidden->__i_ctime)) {
+    return BPF_CORE_READ(hidden, __i_ctime.tv_sec) * 1000000000 +
+           BPF_CORE_READ(hidden, __i_ctime.tv_nsec);
+  }
+  return BPF_CORE_READ(plain, i_ctime.tv_sec) * 1000000000 + BPF_CORE_READ(plain, i_ctime.tv_nsec);
+}
+
 PA_INLINE void read_file_key(struct file* file, struct pa_file_key* key) {
   struct inode* inode = BPF_CORE_READ(file, f_inode);
   key->inode = BPF_CORE_READ(inode, i_ino);
@@ -96,9 +114,37 @@ PA_INLINE enum mapping_kind read_mapping(struct scratch* scratch, __u64 address,
   struct pa_file_key key;  // Linux 6.1 takes no key from memory that a function was given.
   read_file_key(file, &key);
   mapping->key = key;
+  mapping->changed_ns = changed_ns(file);
+  const struct pa_file* known = bpf_map_lookup_elem(&files, &key);
+  if (!known || (known->has_rules && known->changed_ns != mapping->changed_ns))
+    return MAPPING_NEW_FILE;
+  mapping->file = *known;
+  return known->id ? MAPPING_KNOWN_FILE : MAPPING_ANONYMOUS;
+}
+
+// To get huge pages, a program may put a copy of a file's code in the place of that code. The copy
+// then lies where the executable was loaded, or just before a later part of a library. Only the
+// agent can tell whether memory in such a place is a copy. Returns the mapping's kind.
+VERIFIED_ALONE int look_for_copied_code(struct scratch* scratch, __u32 index, int kind) {
+  if (!scratch) return kind;
+  struct mapping* mapping = &scratch->mappings[index % RECENT_MAPPINGS];
+  struct mm_struct* mm = (void*)scratch->mm;
+  struct vm_area_struct* next = walk_to_vma(scratch, mapping->end);
+  const __u64 next_inode = BPF_CORE_READ(next, vm_file, f_inode, i_ino);
+  if (next_inode != 0 && next_inode == mapping->key.inode) return kind;
+  if ((next_inode == 0 || BPF_CORE_READ(next, vm_pgoff) == 0) &&
+      (mapping->start >= BPF_CORE_READ(mm, end_code) ||
+       mapping->end <= BPF_CORE_READ(mm, start_code)))
+    return kind;
+  const struct pa_file_key key = {.inode = scratch->sample.task.image,
+                                  .size = mapping->start,
+                                  .modified_ns = mapping->end,
+                                  .device = PA_DEVICE_OF_COPIED_CODE};
+  mapping->key = key;
   const struct pa_file* known = bpf_map_lookup_elem(&files, &key);
   if (!known) return MAPPING_NEW_FILE;
   mapping->file = *known;
+  mapping->file_offset = mapping->start + known->offset_minus_address;
   return known->id ? MAPPING_KNOWN_FILE : MAPPING_ANONYMOUS;
 }
 
@@ -135,6 +181,9 @@ VERIFIED_ALONE int find_mapping(struct scratch* scratch, __u64 address) {
   const __u32 index = scratch->mapping_count++ % RECENT_MAPPINGS;
   struct mapping* mapping = &scratch->mappings[index];
   mapping->kind = read_mapping(scratch, address, mapping);
+  if (mapping->kind == MAPPING_ANONYMOUS ||
+      (mapping->kind == MAPPING_KNOWN_FILE && !mapping->file.has_rules))
+    mapping->kind = look_for_copied_code(scratch, index, mapping->kind);
   if (mapping->kind != MAPPING_KNOWN_FILE && mapping->kind != MAPPING_ANONYMOUS)
     scratch->mappings_version = 0;
   return index;
@@ -144,6 +193,7 @@ VERIFIED_ALONE int find_mapping(struct scratch* scratch, __u64 address) {
 // the file. Its own stat() gives other numbers on overlayfs and btrfs.
 static long identify_vma(struct task_struct* task, struct vm_area_struct* vma, void* unused) {
   read_file_key(BPF_CORE_READ(vma, vm_file), &state.identified_file);
+  state.identified_changed_ns = changed_ns(BPF_CORE_READ(vma, vm_file));
   return 0;
 }
 

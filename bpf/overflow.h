@@ -2,13 +2,14 @@
 // and adds what they gained to the current stack. On x86-64 a hardware overflow is an NMI.
 #pragma once
 
+#include "bpf/data_address.h"
 #include "bpf/sample.h"
 
-// Finds the count at which the period ended, which leaves the skid to the next one. The driver has
-// just read the counter and reloaded it. Reading it again would cost a virtual machine an exit, and
-// would have Intel's driver drain the PEBS buffer from inside that very drain. From Linux 6.13 on,
-// that driver updates a precise event only after this program, so the result is then one period
-// behind.
+// Finds the count at which the period ended, so that what was counted during the skid goes to the
+// next period. It uses the count that the driver has just read. Reading the counter again would
+// cause a VM exit in a guest, and would make Intel's driver drain the PEBS buffer while it is
+// already draining it. From Linux 6.13 on, that driver updates a precise event's count only after
+// this program has run, so the result is then one period behind.
 PA_INLINE void read_overflowed_counter(struct overflow* overflow, struct scratch* scratch) {
   struct perf_event* event = BPF_CORE_READ((struct bpf_perf_event_data_kern*)overflow, event);
   __s64 count = 0;
@@ -17,11 +18,12 @@ PA_INLINE void read_overflowed_counter(struct overflow* overflow, struct scratch
   bpf_core_read(&left, sizeof(left), &event->hw.period_left);
   const __s64 reading = count + left - overflow->period;
   scratch->overflow_reading = reading > 0 ? reading : 0;
-  scratch->overflow_period = overflow->period;
 }
 
-// With PEBS and IBS the registers are the interrupt's, but the pc and the mode are those of an
-// earlier instruction. Only the call chain tells where the interrupt came, and so whose they are.
+// Records the instruction that a precise event blames, and returns where the interrupt came. With
+// PEBS and IBS, the pc and the privilege level are those of that instruction, but the other
+// registers are the interrupt's. Only the kernel's call chain tells whether they are user or kernel
+// registers.
 PA_INLINE enum sample_source take_precise_leaf(struct scratch* scratch, bool is_in_user_mode) {
   struct pa_sample* sample = &scratch->sample;
   const __u64 address = scratch->raw_registers[WORD_PC];
@@ -43,13 +45,29 @@ PA_INLINE void sample_overflow(struct overflow* overflow, struct scratch* scratc
                                                           : FROM_KERNEL;
   if (!is_in_user_mode || (flags & PA_EVSEL_PRECISE)) read_kernel_stack(overflow, scratch);
   if (flags & PA_EVSEL_PRECISE) source = take_precise_leaf(scratch, is_in_user_mode);
-  // A user instruction caused it, though the interrupt may have skidded into the kernel.
+  // Drop the kernel frames: a user instruction caused the event, even if the interrupt skidded into
+  // the kernel.
   if (is_in_user_mode || (flags & PA_EVSEL_EXCLUDE_KERNEL)) {
     scratch->stack_hash = settings.hash_seed;
     scratch->sample.stack = (struct pa_stack_header){};
   }
+  if (flags & PA_EVSEL_DATA)
+    take_data_address(overflow, &scratch->sample,
+                      scratch->raw_registers[word_of_register(PA_REG_SP)]);
   read_frame_pointers(overflow, scratch);
   finish_sample(scratch, source);
+}
+
+// The kernel throttles an event after so many overflows with no scheduler tick between them. An
+// idle CPU has no ticks, so even a slow clock gets there. It then stays stopped, from Linux 6.16 on
+// with its whole group, and the next task to wake there would not be counted.
+PA_INLINE void report_throttled_clock(struct overflow* overflow, __u32 evsel_id) {
+  struct perf_event* event = BPF_CORE_READ((struct bpf_perf_event_data_kern*)overflow, event);
+  struct pa_counter* counter = counter_here(evsel_id);
+  if (!counter || BPF_CORE_READ(event, hw.interrupts) != -1ULL) return;
+  counter->is_throttled = true;
+  state.needs_periods = true;
+  wake_agent();
 }
 
 SEC("perf_event")
@@ -59,9 +77,12 @@ int on_overflow(struct overflow* overflow) {
   struct scratch* scratch = evsel ? take_scratch(SCRATCH_OF_OVERFLOWS) : NULL;
   if (!scratch) return 0;
   const bool is_in_user_mode = is_user_mode(overflow->registers[WORD_MODE]);
-  if (evsel->flags & PA_EVSEL_HARDWARE) read_overflowed_counter(overflow, scratch);
+  scratch->overflow_period = overflow->period;
+  if (has_flag(evsel, PA_EVSEL_HARDWARE)) read_overflowed_counter(overflow, scratch);
+  if (evsel->flags & PA_EVSEL_SOFTWARE) scratch->overflow_reading = reading_of(evsel_id);
   if (collect_deltas(scratch, evsel_id, is_in_user_mode))
-    sample_overflow(overflow, scratch, evsel->flags, is_in_user_mode);
+    sample_overflow(overflow, scratch, evsel->flags & ~settings.unused_flags, is_in_user_mode);
+  if (evsel->flags & PA_EVSEL_CLOCK) report_throttled_clock(overflow, evsel_id);
   release_scratch(scratch);
   return 0;  // The kernel writes no sample record.
 }

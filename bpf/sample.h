@@ -1,4 +1,6 @@
-// Gives the deltas in the scratch the current stack, whatever kind of program has collected them.
+// Takes the current stack for the counter deltas in the scratch buffer. Then it adds the sample to
+// the sum tables, or sends it to the agent if unwind rules are missing. Overflows, tracepoints,
+// probes and waits all end here.
 #pragma once
 
 #include "bpf/handover.h"
@@ -16,7 +18,8 @@ enum sample_source {
 // A precise event's call chain comes with perf's markers, such as PERF_CONTEXT_KERNEL.
 PA_INLINE bool is_context_marker(__u64 word) { return word >= -4095ULL; }
 
-// `bytes` is what a helper returned for the start of the sample's frames.
+// Tags the addresses that a stack helper has written to sample->frames as kernel frames, and hashes
+// them. `bytes` is that helper's return value.
 VERIFIED_ALONE int mark_kernel_frames(struct scratch* scratch, long bytes) {
   if (!scratch) return 0;
   struct pa_sample* sample = &scratch->sample;
@@ -38,6 +41,7 @@ PA_INLINE void begin_sample(struct scratch* scratch, __u64 now) {
   sample->stack.frame_count = 0;
   sample->user_frame_count = 0;
   sample->stack.cut = PA_WHOLE;
+  sample->data = sample->data_offsets = 0;
   sample->precise_address = sample->precise_frame = 0;
   __builtin_memset(&sample->interpreted, 0, offsetof(struct pa_interpreted_stack, anchors));
 }
@@ -58,7 +62,7 @@ PA_INLINE void read_frame_pointers(void* context, struct scratch* scratch) {
 // Returns whether the sample has the thread's user registers now.
 PA_INLINE bool take_user_registers(struct task_struct* task, struct scratch* scratch, int source) {
   int place = source == FROM_USER_OVERFLOW ? REGISTERS_REBUILT : REGISTERS_SAVED;
-  if (source == FROM_KERNEL_NMI) {
+  if (source == FROM_KERNEL_NMI && !(settings.unused_flags & PA_EVSEL_HARDWARE)) {
     place = find_user_registers(scratch);
     // The kernel has followed the frame pointers from the stale registers.
     if (place == REGISTERS_UNKNOWN || (place != REGISTERS_SAVED && settings.frame_pointers_only)) {
@@ -81,9 +85,11 @@ VERIFIED_ALONE int finish_sample(struct scratch* scratch, int source) {
   describe_task(task, &sample->task);
   // Some kernel workers have a process's memory and never enter user mode, so their pc is 0.
   if (has_user_stack(task) && take_user_registers(task, scratch, source) &&
-      sample->registers.pc != 0 && walk_user_stack(scratch) == WALK_MISSED &&
-      hand_over_sample(scratch))
-    return 0;
+      sample->registers.pc != 0) {
+    const enum walk_outcome outcome = walk_user_stack(scratch);
+    if (outcome == WALK_MISSED && hand_over_sample(scratch)) return 0;
+    if (outcome != WALK_COMPLETE) place_interpreted_frames(scratch, true);
+  }
   if (sample->precise_frame) {
     push_frame(scratch, PA_FRAME_PRECISE_FOLLOWS);
     push_frame(scratch, sample->precise_frame);

@@ -1,4 +1,6 @@
-// Ends one task's counts where the next one's begin.
+// Runs at context switches. It reads the counters, so that the counts of a time slice go to the
+// task that ran in it (--exact and :S). It also starts the timing of waits, and keeps the counts of
+// traced calls per thread.
 #pragma once
 
 #include "bpf/calls.h"
@@ -31,17 +33,30 @@ PA_INLINE bool expect_task(__u64 next) {
   return missed;
 }
 
+// `stat` takes no samples, so whole time slices make up its books.
+PA_INLINE void enter_in_totals(const struct time_slice* slice, struct pa_counter* counter,
+                               __u64 gain) {
+  add_to(&counter->last, gain);
+  if (slice->task_class == TASK_TARGET) {
+    add_to(slice->has_several_tasks ? &counter->lost : &counter->attributed, gain);
+  } else {
+    add_to(entry_for(counter, slice->task_class), gain);
+  }
+}
+
 PA_INLINE void add_exact_count(const struct time_slice* slice, __u32 evsel_id,
                                struct pa_counter* counter, __u64 reading) {
   const __u64 gain = take_gain(&counter->exact_last, reading, -1ULL);
+  if (settings.keeps_only_totals) return enter_in_totals(slice, counter, gain);
   if (gain == 0 || slice->task_class != TASK_TARGET) return;
   const struct pa_sum_key key = {bpf_get_smp_processor_id(), evsel_id, slice->process,
                                  PA_EXACT_STACK_ID};
-  if (slice->has_several_tasks || !add_to_sum(active_buffer(), &key, gain))
+  if (slice->has_several_tasks || !add_to_sum(active_buffer(), &key, gain, 0))
     add_to(&counter->exact_lost, gain);
 }
 
-// Until its own next sample claims it, the count is nobody's in the books.
+// Saves what a thread has counted since its last sample, for its next sample on any CPU. Until then
+// the count is recorded as unsampled.
 PA_INLINE void carry_count(const struct time_slice* slice, __u32 evsel_id,
                            struct pa_counter* counter, __u64 reading) {
   const __u64 key = carry_key(evsel_id);
@@ -90,7 +105,8 @@ PA_INLINE void describe_current_process(struct time_slice* slice) {
   read_comm(task->group_leader, &slice->process);
 }
 
-// The caller holds a scratch buffer, so that the agent does not drain the buffer under us.
+// The caller must hold a scratch buffer: the agent waits for those to be released before it drains
+// the sum tables.
 PA_INLINE void end_slice(struct time_slice* slice, __u64 next_task) {
   describe_current_process(slice);
   if (!settings.counts_exactly && !settings.carries_counts) return;
@@ -132,8 +148,8 @@ PA_INLINE bool is_every_task_a_target(void) {
          !settings.only_one_cgroup && !settings.comm.final_state;
 }
 
-// Runs in the task that comes, from Linux 6.16 on. If the switch to it was missed, its counts can
-// still begin here.
+// Runs in the task that was switched in, from Linux 6.16 on. If on_switch missed that switch, this
+// starts the task's time slice instead.
 SEC("?raw_tp")
 int on_resume(void* context) {
   if (settings.traced_function_count) move_offsets(CURRENT_TASK, false);
@@ -159,13 +175,28 @@ int on_exit(void* context) {
   return 0;
 }
 
+PA_INLINE void end_current_slice(void) {
+  struct time_slice slice = {};
+  const struct scratch* scratch = take_scratch(SCRATCH_OF_SCHEDULER);
+  if (!scratch) return;
+  end_slice(&slice, CURRENT_TASK);
+  release_scratch(scratch);
+}
+
+// COMMAND becomes a target at its exec. What it has counted until then is the agent's doing.
+SEC("raw_tp/sched_process_exec")
+int follow_exec(void* context) {
+  const __u32 pid = visible_pid(current_task());
+  if (pid == 0 || pid != state.pid_awaiting_exec) return 0;
+  if (settings.counts_exactly) end_current_slice();
+  set_listed(&listed_processes, pid, true);
+  state.pid_awaiting_exec = 0;
+  return 0;
+}
+
 // The agent runs this on each CPU, for the task that has not left it yet.
 SEC("?raw_tp")
 int end_slice_now(void* context) {
-  struct time_slice slice = {};
-  const struct scratch* scratch = take_scratch(SCRATCH_OF_SCHEDULER);
-  if (!scratch) return 0;
-  end_slice(&slice, CURRENT_TASK);
-  release_scratch(scratch);
+  end_current_slice();
   return 0;
 }

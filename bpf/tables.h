@@ -1,5 +1,5 @@
-// Adds finished samples up. There are two sets of tables: BPF fills one while the agent empties
-// the other.
+// Adds up finished samples by CPU, event, task and stack. There are two sets of tables, and
+// `buffer` (0 or 1) selects one: BPF fills one set while the agent empties the other.
 #pragma once
 
 #include "bpf/common.h"
@@ -43,7 +43,8 @@ VERIFIED_ALONE int store_stack(struct scratch* scratch, __u32 buffer) {
 PA_INLINE __u32 active_buffer(void) { return *(volatile __u32*)&state.active_buffer & 1; }
 
 // Returns whether there was room. `key` is on the stack.
-PA_INLINE bool add_to_sum(__u32 buffer, const struct pa_sum_key* key, __u64 value) {
+PA_INLINE bool add_to_sum(__u32 buffer, const struct pa_sum_key* key, __u64 value,
+                          __u64 data_offsets) {
   void* sums = buffer ? (void*)&sums_1 : (void*)&sums_0;
   struct pa_sum* sum = bpf_map_lookup_elem(sums, key);
   if (!sum) {
@@ -55,14 +56,17 @@ PA_INLINE bool add_to_sum(__u32 buffer, const struct pa_sum_key* key, __u64 valu
   }
   add_to(&sum->value, value);
   add_to(&sum->samples, 1);
+  if (data_offsets) __sync_fetch_and_or(&sum->data_offsets, data_offsets);
   return true;
 }
 VERIFIED_ALONE int add_delta(struct scratch* scratch, __u32 buffer, __u32 index, int has_stack) {
   if (!scratch) return 0;
   const struct pa_sample* sample = &scratch->sample;
   const struct pa_delta* delta = &sample->deltas[index % PA_MAX_MEMBERS];
-  const struct pa_sum_key key = {sample->cpu, delta->evsel, sample->task, scratch->stack_hash};
-  enter_in_books(delta, has_stack && add_to_sum(buffer, &key, delta->value));
+  const struct pa_sum_key key = {sample->cpu, delta->evsel, sample->task, scratch->stack_hash,
+                                 index == 0 ? sample->data : 0};
+  enter_in_books(delta, has_stack && add_to_sum(buffer, &key, delta->value,
+                                                key.data ? sample->data_offsets : 0));
   return 0;
 }
 

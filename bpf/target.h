@@ -3,7 +3,8 @@
 
 #include "bpf/common.h"
 
-// A bit for each pid: it cannot fill up, and a fork keeps it right when a pid is used again.
+// The targets, as bitmaps with a bit for each pid, so they cannot fill up. follow_fork sets or
+// clears the bit of each new task, so a reused pid does not inherit it.
 DEFINE_MAP(listed_processes, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
 DEFINE_MAP(listed_threads, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
 
@@ -56,7 +57,7 @@ VERIFIED_ALONE int is_under_target_cgroup(__u64 thread) {
   return false;
 }
 
-// Whatever follows a name's end would make it another key.
+// The comm is part of a map key, so the bytes after its NUL must be zero.
 PA_INLINE void read_comm(struct task_struct* thread, struct pa_task* task) {
   __builtin_memset(task->comm, 0, sizeof(task->comm));
   bpf_core_read_str(task->comm, sizeof(task->comm), &thread->comm);
@@ -74,7 +75,8 @@ PA_INLINE void identify_task(struct task_struct* thread, struct pa_task* task) {
 
 #define CURRENT_TASK bpf_get_current_task()
 
-// Identifies a target too.
+// Returns the task_class of the task_struct at `address`. For a target, it also fills in the ids
+// and the comm of `task`.
 VERIFIED_ALONE int classify_task(struct pa_task* task, __u64 address) {
   struct task_struct* thread = (void*)address;
   if (!task) return TASK_FILTERED;
@@ -122,16 +124,6 @@ int follow_fork(struct bpf_raw_tracepoint_args* context) {
     const bool is_process = BPF_CORE_READ(child, pid) == BPF_CORE_READ(child, tgid);
     set_listed(&listed_processes, id,
                is_process && is_listed(&listed_processes, visible_pid(parent)));
-  }
-  return 0;
-}
-
-SEC("raw_tp/sched_process_exec")
-int follow_exec(void* context) {
-  const __u32 pid = visible_pid(current_task());
-  if (pid != 0 && pid == state.pid_awaiting_exec) {
-    set_listed(&listed_processes, pid, true);
-    state.pid_awaiting_exec = 0;
   }
   return 0;
 }

@@ -20,9 +20,14 @@ DEFINE_MAP(rule_arena, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
 // Each scratch buffer has a stretch of its own.
 DEFINE_MAP(rule_caches, BPF_MAP_TYPE_ARRAY, __u32, struct cached_rule, 1, 0);
 
-// A walk that has ended has said in the sample whether the stack is cut. A miss is code whose file
-// or rules are not loaded, so that the agent has to go on from there.
-enum walk_outcome { WALK_ENDED, WALK_MISSED, WALK_MET_INTERPRETER };
+DEFINE_MAP(runtime_layouts, BPF_MAP_TYPE_ARRAY, __u32, struct pa_runtime_layout,
+           PA_MAX_RUNTIME_LAYOUTS, 0);
+// BPF fills a slot when it meets an interpreter, and the agent when it finds one.
+DEFINE_MAP(interpreters, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1 << PA_INTERPRETER_SLOT_BITS, 0);
+
+// A walk that is cut has said why in the sample. A miss is code whose file or rules are not loaded,
+// so that the agent has to go on from there.
+enum walk_outcome { WALK_COMPLETE, WALK_CUT, WALK_MISSED, WALK_MET_INTERPRETER };
 
 PA_INLINE __u64 pa_arena_word(const struct pa_arena* arena, __u32 index) {
   __u64 word = index;
@@ -43,7 +48,8 @@ VERIFIED_ALONE int read_stack_block(struct scratch* scratch, __u64 address) {
   return was_read;
 }
 
-// The memory is the scratch. A call of the helper costs more than copying a block does.
+// In BPF, `memory` is the scratch buffer. It caches a block of the stack, because a call of
+// bpf_probe_read_user costs more than copying the block does.
 PA_INLINE bool pa_read_word(const struct pa_memory* memory, __u64 address, __u64* word) {
   struct scratch* scratch = (void*)memory;
   const __u64 offset = address - scratch->block_start;
@@ -99,15 +105,24 @@ PA_INLINE void push_frame(struct scratch* scratch, __u64 frame) {
   sample->frames[sample->stack.frame_count++ % PA_MAX_FRAMES] = frame;
 }
 
-// The frames that an interpreter runs go below the native frame that runs them.
-VERIFIED_ALONE int place_interpreted_frames(struct scratch* scratch) {
+// Pushes the interpreted frames that the current native frame executes, so that they appear as its
+// callees. With `is_last` it pushes all that are left, as callers of a stack that was cut.
+VERIFIED_ALONE int place_interpreted_frames(struct scratch* scratch, int is_last) {
   if (!scratch) return 0;
   struct pa_interpreted_stack* stack = &scratch->sample.interpreted;
-  const __u32 end = pa_take_interpreted_run(stack, scratch->sample.registers.values[PA_REG_SP]);
+  const __u32 end =
+      is_last ? stack->frame_count
+              : pa_take_interpreted_run(stack, scratch->sample.registers.values[PA_REG_SP]);
   for (int i = 0; i < PA_MAX_INTERPRETED_FRAMES && stack->frames_placed < end; i++) {
     push_frame(scratch, stack->frames[stack->frames_placed++ % PA_MAX_INTERPRETED_FRAMES]);
   }
   return 0;
+}
+
+PA_INLINE void note_miss(struct pa_sample* sample, const struct mapping* mapping, __u64 offset) {
+  sample->missed_file = mapping->key;
+  sample->missed_changed_ns = mapping->changed_ns;
+  sample->missed_offset = offset;
 }
 
 PA_INLINE const struct mapping* mapping_of_next_frame(struct scratch* scratch) {
@@ -128,7 +143,8 @@ VERIFIED_ALONE int walk_one_frame(struct scratch* scratch) {
     scratch->outcome = WALK_MET_INTERPRETER;
     return false;
   }
-  // Such a caller is a wrong guess, but the leaf did run there, and the agent may know what it was.
+  // A return address in unmapped memory means that the walk went wrong. An unmapped leaf did run
+  // there, so it goes to the agent, which may know what was mapped at the time.
   if (mapping->kind == MAPPING_NONE && sample->user_frame_count > 0) {
     cut_stack(sample, PA_CUT_UNMAPPED_CODE);
     return false;
@@ -143,8 +159,7 @@ VERIFIED_ALONE int walk_one_frame(struct scratch* scratch) {
     frame = pa_file_frame(mapping->file.id, offset);
     if (mapping->kind != MAPPING_KNOWN_FILE ||
         (mapping->file.has_rules && !load_rule(scratch, frame))) {
-      sample->missed_file = mapping->key;
-      sample->missed_offset = offset;
+      note_miss(sample, mapping, offset);
       scratch->outcome = WALK_MISSED;
       return false;
     }
@@ -153,10 +168,12 @@ VERIFIED_ALONE int walk_one_frame(struct scratch* scratch) {
   sample->user_frame_count++;
   const int step = sample->leaf_only ? PA_STEP_CUT : step_to_caller(scratch);
   if (sample->return_probes.count) undo_probe_of_return(scratch);
-  if (sample->interpreted.run_count) place_interpreted_frames(scratch);
+  if (sample->interpreted.run_count) place_interpreted_frames(scratch, false);
   push_frame(scratch, frame);
   if (step == PA_STEP_CONTINUE && sample->user_frame_count < PA_MAX_USER_FRAMES) return true;
-  if (step != PA_STEP_COMPLETE) {
+  if (step == PA_STEP_COMPLETE) {
+    scratch->outcome = WALK_COMPLETE;
+  } else {
     cut_stack(sample, step == PA_STEP_CONTINUE       ? PA_CUT_TOO_DEEP
                       : sample->leaf_only            ? PA_CUT_32_BIT
                       : settings.frame_pointers_only ? PA_CUT_FRAME_POINTERS
@@ -165,7 +182,8 @@ VERIFIED_ALONE int walk_one_frame(struct scratch* scratch) {
   return false;
 }
 
-// Where the CPU's returns are hardened, a call costs as much as a frame's work.
+// Walks eight frames for each bpf_loop callback. With the kernel's mitigations for return
+// speculation, a callback costs as much as walking a frame.
 static long walk_frames(__u32 index, struct scratch** context) {
   struct scratch* scratch = *context;
   for (int i = 0; i < 8; i++) {
@@ -188,8 +206,7 @@ VERIFIED_ALONE int find_precise_frame(struct scratch* scratch) {
     } else if (mapping->kind == MAPPING_ANONYMOUS) {
       sample->precise_frame = step_in_generated_code(scratch, address);
     } else {
-      sample->missed_file = mapping->key;
-      sample->missed_offset = offset;
+      note_miss(sample, mapping, offset);
       return false;
     }
   }
@@ -197,22 +214,58 @@ VERIFIED_ALONE int find_precise_frame(struct scratch* scratch) {
   return true;
 }
 
+// Reads the thread's interpreted frames, if there is code of an interpreter at the address.
+VERIFIED_ALONE int read_interpreter_at(struct scratch* scratch, __u64 address) {
+  if (!scratch || address == 0) return false;
+  const struct mapping* mapping =
+      &scratch->mappings[(__u32)find_mapping(scratch, address) % RECENT_MAPPINGS];
+  const struct pa_runtime_layout* layout =
+      array_entry(&runtime_layouts, mapping->file.runtime_layout);
+  if (!mapping->file.runtime_layout || !layout) return false;
+  scratch->runtime_layout = *layout;
+  call_interpreter(scratch, mapping->start - mapping->file_offset);
+  return true;
+}
+
+// A process may have an interpreter that no walk ever reaches. So its first stack that is cut goes
+// to the agent, with nothing left to unwind, and the agent looks for one.
+PA_INLINE bool is_first_cut(struct pa_sample* sample) {
+  const __u64 id = ~sample->task.image;
+  __u64* announced = announcement_slot(id);
+  if (!announced || *announced == id) return false;
+  *announced = id;
+  sample->registers.pc = 0;
+  sample->why_no_copy = sample->stack.cut;
+  return true;
+}
+
 // Goes on from the sample's registers.
 PA_INLINE enum walk_outcome walk_user_stack(struct scratch* scratch) {
+  struct pa_sample* sample = &scratch->sample;
+  __u64* interpreter = array_entry(&interpreters, pa_interpreter_slot(sample->task.image));
+  if (!interpreter) return WALK_CUT;
   begin_finding_mappings(scratch);
-  if (scratch->sample.precise_address && !find_precise_frame(scratch)) return WALK_MISSED;
   scratch->block_bytes = 0;
-  scratch->outcome = WALK_ENDED;
-
+  scratch->outcome = WALK_CUT;
   scratch->interpreter_was_read = settings.frame_pointers_only;
-  loop(PA_MAX_USER_FRAMES, walk_frames, scratch);
-  if (scratch->outcome == WALK_MET_INTERPRETER) {
-    const struct mapping* interpreter = mapping_of_next_frame(scratch);
-    read_interpreted_frames(scratch, interpreter->file.runtime_layout,
-                            interpreter->start - interpreter->file_offset);
-    scratch->interpreter_was_read = true;
-    scratch->outcome = WALK_ENDED;
+  if (!(settings.unused_flags & PA_EVSEL_PRECISE) && sample->precise_address &&
+      !find_precise_frame(scratch)) {
+    scratch->outcome = WALK_MISSED;
+  } else {
     loop(PA_MAX_USER_FRAMES, walk_frames, scratch);
+  }
+  if (scratch->outcome == WALK_MET_INTERPRETER) {
+    const __u64 address = pa_frame_address(&sample->registers);
+    // Writing at each sample would pass the cache line from CPU to CPU.
+    if ((*interpreter ^ address) >> 23) *interpreter = address;
+    read_interpreter_at(scratch, address);
+    scratch->interpreter_was_read = true;
+    scratch->outcome = WALK_CUT;
+    loop(PA_MAX_USER_FRAMES, walk_frames, scratch);
+  } else if (scratch->outcome != WALK_COMPLETE && !settings.frame_pointers_only &&
+             !read_interpreter_at(scratch, *interpreter) && scratch->outcome == WALK_CUT &&
+             is_first_cut(sample)) {
+    return WALK_MISSED;
   }
   return scratch->outcome;
 }

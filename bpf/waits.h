@@ -49,9 +49,11 @@ int on_new_task(struct bpf_raw_tracepoint_args* context) {
   return 0;
 }
 
-// A wait of at least `stride` keeps its own length. Shorter ones add up, and the one that reaches
-// the threshold gets that much, so each is chosen in proportion to its length. The stride grows
-// while stacks are taken faster than the budget allows.
+// Decides whether a wait is sampled, and with what value. A wait of at least `stride` ns is always
+// sampled, with its own length. Shorter waits are summed, and the one that takes the sum past a
+// random threshold gets the threshold's worth, so each is chosen in proportion to its length.
+// `has_stack` means that a stack will be taken anyway, so a short wait keeps its own length too.
+// The stride grows while stacks are taken more often than once in `interval_ns`.
 VERIFIED_ALONE int weigh_wait(struct scratch* scratch, __u32 evsel_id, __u64 length,
                               int has_stack) {
   const struct pa_evsel* evsel = array_entry(&evsels, evsel_id);
@@ -147,8 +149,8 @@ PA_INLINE void report_open_wait(struct bpf_iter__task* context, struct task_stru
   bpf_seq_write(context->meta->seq, sample, PA_OPEN_WAIT_BYTES);
 }
 
-// The agent runs this over all threads: at the start for those that already wait, and at the end
-// for those that still do.
+// The agent runs this over all threads. At the start of a run it finds those that are already
+// waiting. At the end of each window it reports those that are still waiting.
 SEC("?iter/task")
 int visit_waiting_thread(struct bpf_iter__task* context) {
   struct task_struct* task = context->task;

@@ -2,6 +2,8 @@
 include(GNUInstallDirs)
 set(deploy ${PROJECT_SOURCE_DIR}/deploy)
 install(TARGETS pmuagent)
+# The vendors' tables come with their own credits and licence.
+install(DIRECTORY ${PROJECT_BINARY_DIR}/event-tables DESTINATION ${CMAKE_INSTALL_DATADIR}/pmuagent OPTIONAL)
 install(DIRECTORY docs/ TYPE DOC)
 install(FILES ${deploy}/alerts.yml ${deploy}/daemonset.yaml DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
 install(FILES ${deploy}/pmuagent.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
@@ -25,7 +27,9 @@ set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS passwd)
+# The agent loads these libraries only when it needs them, so dpkg-shlibdeps cannot see them.
+string(REGEX MATCH "^[0-9]+" capstone_major ${capstone_VERSION})
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "passwd, libcapstone${capstone_major}, libcurl4, libpfm4")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ca-certificates)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS libdebuginfod1)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)

@@ -18,7 +18,7 @@ spec:
         - operator: Exists
       containers:
         - name: pmuagent
-          image: pmuagent:0.1.0
+          image: pmuagent:0.2.0
           args: [daemon, --exact, "--listen=0.0.0.0:9464", "--pyroscope=http://pyroscope:4040"]
           env:
             - name: NODE_NAME

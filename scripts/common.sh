@@ -43,6 +43,14 @@ install_missing() {
     --no-install-recommends "${missing[@]}" >&2 </dev/null || fail "cannot install ${missing[*]}"
 }
 
+# Tries once for each checkout. Without the tables there are fewer names, and all else works.
+make_event_tables() {
+  [[ -e $root/build/event-tables.tried ]] && return
+  "$root/scripts/event-tables" "$root/build/event-tables" ${PMUAGENT_PMU_EVENTS:+"$PMUAGENT_PMU_EVENTS"} ||
+    echo "Going on without the vendors' tables; scripts/event-tables build/event-tables tries again" >&2
+  touch "$root/build/event-tables.tried"
+}
+
 # build PRESET FOLDER TESTS TARGET: quiet if there is nothing to do. TESTS=ON adds the tests.
 build() {
   local preset=$1 folder=$root/$2 tests=$3 target=$4
@@ -50,6 +58,9 @@ build() {
   (
     flock 9
     cd "$root" || exit
+    # The download overlaps the build.
+    [[ $preset != release ]] || make_event_tables &
+    trap wait EXIT
     if [[ ! -e $folder/build.ninja ]] ||
       { [[ $tests == ON ]] && ! grep -q PMUAGENT_TESTS:BOOL=ON "$folder/CMakeCache.txt"; }; then
       cmake --preset "$preset" --log-level=WARNING "-DPMUAGENT_TESTS=$tests" \

@@ -49,7 +49,17 @@ struct inode___until_6_10 {
 
 struct inode___since_6_11 {
   __s64 i_mtime_sec;
+  __s64 i_ctime_sec;
   __u32 i_mtime_nsec;
+  __u32 i_ctime_nsec;
+};
+
+struct inode___ctime_until_6_5 {
+  struct timespec64 i_ctime;
+};
+
+struct inode___ctime_until_6_10 {
+  struct timespec64 __i_ctime;
 };
 
 struct file {
@@ -130,7 +140,10 @@ struct css_set {
 struct mm_struct {
   struct uprobes_state uprobes_state;
   struct maple_tree mm_mt;
+  unsigned long start_code;
   unsigned long end_code;
+  unsigned long start_brk;
+  unsigned long brk;
   unsigned long start_stack;
   mm_context_t context;
 };
@@ -185,6 +198,7 @@ typedef struct {
 
 struct hw_perf_event {
   local64_t period_left;
+  __u64 interrupts;
 };
 
 struct perf_event {
@@ -192,7 +206,18 @@ struct perf_event {
   struct hw_perf_event hw;
 };
 
+union perf_mem_data_src {
+  __u64 val;
+};
+
+struct perf_sample_data {
+  __u64 sample_flags;
+  __u64 addr;
+  union perf_mem_data_src data_src;
+};
+
 struct bpf_perf_event_data_kern {
+  struct perf_sample_data* data;
   struct perf_event* event;
 };
 

@@ -5,6 +5,7 @@
 #include <linux/openat2.h>
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -42,12 +43,13 @@ std::optional<std::string> ReadFile(const std::string& path) {
 std::optional<std::string> ReadUpTo(const Fd& file, size_t most_bytes) {
   std::string content;
   std::array<char, 16384> block;
-  for (;;) {
+  while (content.size() < most_bytes) {
     const ssize_t count = read(file.get(), block.data(), block.size());
     if (count < 0) return std::nullopt;
-    if (count == 0 || content.size() >= most_bytes) return content;
+    if (count == 0) break;
     content.append(block.data(), count);
   }
+  return content;
 }
 
 std::optional<std::string> ReadValue(const std::string& path) {
@@ -113,9 +115,19 @@ size_t WaitUntilReadable(const std::vector<int>& fds, uint64_t most_ns) {
          watched.begin();
 }
 
+// A new descriptor gets the lowest number that is free.
+bool AreDescriptorsShort() {
+  constexpr rlim_t kKeptDescriptors = 32;
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const Fd next(open("/", O_PATH | O_CLOEXEC));
+  return !next.valid() || next.get() + kKeptDescriptors >= limit.rlim_cur;
+}
+
 Fd MemoryFile(StringView content) {
   Fd file(memfd_create("pmuagent", MFD_CLOEXEC));
-  return WriteAll(file.get(), content) ? std::move(file) : Fd();
+  return WriteAll(file.get(), content) && lseek(file.get(), 0, SEEK_SET) == 0 ? std::move(file)
+                                                                              : Fd();
 }
 
 Fd OpenRegularFile(const std::string& path) {

@@ -43,6 +43,9 @@ bool WriteAll(int fd, StringView content);
 // passed.
 size_t WaitUntilReadable(const std::vector<int>& fds, uint64_t most_ns);
 
+// Whether so few descriptors are left that they should be kept for the agent's own use.
+bool AreDescriptorsShort();
+
 // A file that exists only in memory.
 Fd MemoryFile(StringView content);
 

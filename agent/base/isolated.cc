@@ -27,7 +27,22 @@ void Limit(int resource, uint64_t value) {
   setrlimit(resource, &limit);
 }
 
+bool is_isolated = false;
+
+void LimitDescriptors(rlim_t count) {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = std::min(count, limit.rlim_max);
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 }  // namespace
+
+void WithOpeningAllowed(const std::function<void()>& open_files) {
+  if (is_isolated) LimitDescriptors(RLIM_INFINITY);
+  open_files();
+  if (is_isolated) LimitDescriptors(0);
+}
 
 void LimitFurtherMemory(uint64_t bytes) { Limit(RLIMIT_DATA, DataBytesInUse() + bytes); }
 
@@ -40,7 +55,8 @@ std::optional<std::string> RunIsolated(const std::function<std::string()>& job, 
     prctl(PR_SET_DUMPABLE, 0);
     close(STDERR_FILENO);
     LimitFurtherMemory(memory_bytes);
-    Limit(RLIMIT_NOFILE, 0);
+    is_isolated = true;
+    LimitDescriptors(0);
     signal(SIGALRM, SIG_DFL);
     alarm(seconds);
     // An exception must end the child here, not unwind into the parent's code.

@@ -14,6 +14,9 @@ namespace pmuagent {
 std::optional<std::string> RunIsolated(const std::function<std::string()>& job, unsigned seconds,
                                        uint64_t memory_bytes);
 
+// Lets an isolated job open files of our own choice, while a library still cannot.
+void WithOpeningAllowed(const std::function<void()>& open_files);
+
 // The calling process can allocate only this much more.
 void LimitFurtherMemory(uint64_t bytes);
 

@@ -32,6 +32,16 @@ void SetOwnerAndMode(const Fd& file) {
   }
 }
 
+// On failure errno says why.
+bool WritePieces(int fd, const TextProducer& content) {
+  int error = 0;
+  content([&](StringView piece) {
+    if (error == 0 && !WriteAll(fd, piece)) error = errno;
+  });
+  errno = error;
+  return error == 0;
+}
+
 }  // namespace
 
 absl::Status CheckWritable(const std::string& path) {
@@ -52,12 +62,16 @@ absl::Status CheckWritable(const std::string& path) {
 }
 
 absl::Status WriteWholeFile(const std::string& path, StringView content) {
+  return WriteWholeFile(path, [&](const TextSink& sink) { sink(content); });
+}
+
+absl::Status WriteWholeFile(const std::string& path, const TextProducer& content) {
   std::string temporary = TemporaryNameBeside(path);
   const Fd file(mkostemp(temporary.data(), O_CLOEXEC));
   if (!file.valid()) return SystemFailure("write " + path, errno);
   absl::Cleanup remove_temporary = [&] { unlink(temporary.c_str()); };
   SetOwnerAndMode(file);
-  if (!WriteAll(file.get(), content) || fdatasync(file.get()) != 0 ||
+  if (!WritePieces(file.get(), content) || fdatasync(file.get()) != 0 ||
       rename(temporary.c_str(), path.c_str()) != 0) {
     return SystemFailure("write " + path, errno);
   }
@@ -66,8 +80,12 @@ absl::Status WriteWholeFile(const std::string& path, StringView content) {
 }
 
 absl::Status WriteStdout(StringView content) {
-  return WriteAll(STDOUT_FILENO, content) ? absl::OkStatus()
-                                          : SystemFailure("write to standard output", errno);
+  return WriteStdout([&](const TextSink& sink) { sink(content); });
+}
+
+absl::Status WriteStdout(const TextProducer& content) {
+  return WritePieces(STDOUT_FILENO, content) ? absl::OkStatus()
+                                             : SystemFailure("write to standard output", errno);
 }
 
 }  // namespace pmuagent

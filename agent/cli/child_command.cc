@@ -75,7 +75,8 @@ bool Become(const passwd& user) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ChildCommand>> ChildCommand::Fork(
-    const std::vector<std::string>& arguments, const std::string& user, bool stdout_to_stderr) {
+    const std::vector<std::string>& arguments, const std::string& user, bool stdout_to_stderr,
+    const sigset_t* signal_mask) {
   std::unique_ptr<ChildCommand> child(new ChildCommand);
   ASSIGN_OR_RETURN(child->program_, FindProgram(arguments.front()));
   ASSIGN_OR_RETURN(const passwd* account, FindUser(user));
@@ -87,6 +88,7 @@ absl::StatusOr<std::unique_ptr<ChildCommand>> ChildCommand::Fork(
   child->pid_ = fork();
   if (child->pid_ == 0) {
     close(ends[0]);
+    if (signal_mask != nullptr) sigprocmask(SIG_SETMASK, signal_mask, nullptr);
     if (stdout_to_stderr) dup2(STDERR_FILENO, STDOUT_FILENO);
     RunChild(child_end.get(), child->program_, arguments, account);
   }

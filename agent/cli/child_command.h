@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <csignal>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,8 +18,10 @@ namespace pmuagent {
 // its exec until the counters run.
 class ChildCommand {
  public:
+  // `signal_mask` is for when ours is no longer the one that we were given.
   static absl::StatusOr<std::unique_ptr<ChildCommand>> Fork(
-      const std::vector<std::string>& arguments, const std::string& user, bool stdout_to_stderr);
+      const std::vector<std::string>& arguments, const std::string& user, bool stdout_to_stderr,
+      const sigset_t* signal_mask = nullptr);
   ChildCommand(const ChildCommand&) = delete;
   ChildCommand& operator=(const ChildCommand&) = delete;
   ~ChildCommand();

@@ -9,28 +9,31 @@ namespace {
 
 constexpr char kRecordFooter[] = R"(Other commands, each with its own --help:
   report    Read, merge and compare saved profiles
+  stat      Count events and metrics, with no sampling
   trace     Measure each call of some functions
   daemon    Profile for ever, in windows
   plan      Show the groups that an event list becomes
-  list      Show this host's events and PMUs
+  list      Show this host's events, metrics and PMUs
   doctor    Check what works on this host
   selftest  Check this host's counters against workloads with known answers
 
 Examples:
   pmuagent --duration 30 --events '<cycles,cache-misses>'   The whole host
   pmuagent -- xz -9 big.tar                                 One command
+  pmuagent -M topdown -- ./app                              What limits each function
   pmuagent -p 1234 -d 10 -e '{cpu-clock,page-faults}' --value page-faults
   pmuagent --cgroup system.slice -d 1m -o '{event}.folded' -o profile.json)";
 
 void DefineShowOptions(OptionParser& line, ShowArguments& arguments, NamingOptions& naming) {
   line.Group("What to show");
   line.Option("-o,--output", arguments.outputs, "FILE",
-              ".txt .folded .json .pb.gz .html .svg; {event} writes a file per event");
+              ".txt .folded .json .pb.gz .pgo .html .svg; {event} writes a file per event");
   line.Option("--format", arguments.format, "FORMAT",
               "text, folded or json, on stdout when there is no -o");
-  line.Option("--value", arguments.value, "EVENT", "Sorts the report and weighs folded stacks");
+  line.Option("--value", arguments.value, "EVENT",
+              "Sorts the report and weighs folded stacks; or a metric");
   line.Option("--sort", arguments.sort, "KEYS",
-              "Any of comm,pid,tid,cgroup,cpu,dso,symbol,srcline");
+              "Any of comm,pid,tid,cgroup,cpu,dso,symbol,srcline,data,cacheline");
   line.Number("--rows", arguments.rows, 0, UINT32_MAX, "Rows of the report; 0 for all. Default 30");
   line.Flag("--merge-threads", arguments.merge_threads, "Treat io-1, io-2, ... as one name");
   line.Flag("--no-inline", arguments.no_inline,
@@ -38,30 +41,25 @@ void DefineShowOptions(OptionParser& line, ShowArguments& arguments, NamingOptio
   line.Flag("--debuginfod", naming.debuginfod, "Fetch missing debug files from $DEBUGINFOD_URLS");
 }
 
-void DefineMeasuringOptions(OptionParser& line, RecordArguments& arguments) {
+void DefineCountingOptions(OptionParser& line, RecordArguments& arguments) {
   RecordOptions& options = arguments.options;
   line.Group("What to measure");
   line.Events(arguments.events);
+  line.Metrics(arguments.metrics);
   line.Option("-d,--duration", arguments.duration, "TIME",
               "30, 1.5, 500ms or 2m. Default: until COMMAND ends, or Ctrl-C");
-  line.Option("-F,--frequency", arguments.frequency, "HZ",
-              "Per event and CPU. Default 99; 1999 with a COMMAND; 19 in the daemon");
-  line.Option("-c,--period", arguments.period, "N", "One sample every N events instead");
-  line.Flag("--off-cpu", arguments.off_cpu,
-            "Add columns: nanoseconds blocked, and waiting for a CPU");
-  line.Flag("--exact", options.exact, "Add unsampled totals for each process and cgroup");
   line.Flag("--strict", options.strict, "Fail instead of substituting, dropping or splitting");
   line.Number("--max-active-groups", options.max_active_groups, 1, kMaxEvsels,
               "Flexible groups take turns, N at a time on a CPU");
   line.Option("--rotate", arguments.rotate, "TIME", "The length of a turn. Default 100ms");
-  line.app()
-      .add_flag("-g")
-      ->description("As in perf; stacks are always on")
-      ->group("What to measure");
+}
 
+void DefineTargetOptions(OptionParser& line, RecordArguments& arguments) {
   line.Group("Whom to measure (default: COMMAND, or else the host)");
   line.Option("-p,--pid", arguments.pids, "LIST",
               "These processes, and children forked from now on");
+  line.Flag("--with-children", arguments.with_children,
+            "With --pid, also the children that exist already");
   line.Option("-t,--tid", arguments.tids, "LIST", "Only these threads");
   line.Option("--comm", arguments.comm, "GLOB", "Only threads of this name");
   line.Option("--cgroup", arguments.cgroup, "PATH", "A cgroup v2 and its descendants");
@@ -70,10 +68,27 @@ void DefineMeasuringOptions(OptionParser& line, RecordArguments& arguments) {
   line.Option("--run-as", arguments.run_as, "USER", "Run COMMAND as this user");
 }
 
+void DefineMeasuringOptions(OptionParser& line, RecordArguments& arguments) {
+  DefineCountingOptions(line, arguments);
+  line.Option("-F,--frequency", arguments.frequency, "HZ",
+              "Per event and CPU. Default 99; 1999 with a COMMAND; 19 in the daemon");
+  line.Option("-c,--period", arguments.period, "N", "One sample every N events instead");
+  line.Flag("--off-cpu", arguments.off_cpu,
+            "Add columns: nanoseconds blocked, and waiting for a CPU");
+  line.Flag("--exact", arguments.options.exact, "Add unsampled totals for each process and cgroup");
+  line.Flag("--data", arguments.options.data_addresses,
+            "Keep the address of the data that each sample is about");
+  line.app()
+      .add_flag("-g")
+      ->description("As in perf; stacks are always on")
+      ->group("What to measure");
+  DefineTargetOptions(line, arguments);
+}
+
 void DefineRareOptions(OptionParser& line, RecordArguments& arguments) {
   RecordOptions& options = arguments.options;
   line.Group("Rarely needed");
-  line.Sysfs(arguments.sysfs);
+  line.Machine(arguments.machine, false);
   line.Flag("--frame-pointers", options.frame_pointers_only,
             "Walk frame pointers only, and copy no stack");
   line.Number("--map-entries", options.capacities.map_entries, 1, 1 << 20,
@@ -103,9 +118,7 @@ absl::StatusOr<bool> ParseWithCommand(OptionParser& line, std::vector<std::strin
       return UsageError("nothing follows --; name a command, or remove it");
     words.erase(dashes, words.end());
   }
-  absl::StatusOr<bool> run = line.Parse(std::move(words));
-  if (arguments.events.empty()) arguments.events = {kDefaultEvents};
-  return run;
+  return line.Parse(std::move(words));
 }
 
 absl::StatusOr<int> Record(std::vector<std::string> words) {
@@ -119,6 +132,31 @@ absl::StatusOr<int> Record(std::vector<std::string> words) {
   return run ? RunRecord(arguments) : 0;
 }
 
+absl::StatusOr<int> Stat(std::vector<std::string> words) {
+  StatArguments arguments;
+  RecordArguments& record = arguments.record;
+  OptionParser line("pmuagent stat",
+                    "Counts events and metrics, with no sampling.\nWithout -e it also counts time, "
+                    "page faults and context switches.\n");
+  DefineCountingOptions(line, record);
+  line.Option("-I,--interval", arguments.interval, "TIME",
+              "Also print the counts of each interval, such as 1s or 100ms");
+  line.Number("-r,--repeat", arguments.repeats, 1, 10'000,
+              "Run COMMAND N times, and give the mean and the spread");
+  DefineTargetOptions(line, record);
+  line.Group("What to show");
+  line.Option("-o,--output", record.show.outputs, "FILE", ".txt or .json");
+  line.Option("--format", record.show.format, "FORMAT",
+              "text or json, on stdout when there is no -o");
+  line.Group("Rarely needed");
+  line.Machine(record.machine, false);
+  line.app().footer(
+      "Examples:\n  pmuagent stat -r 5 -- xz -9 -k -f big.tar\n  pmuagent stat -M topdown -I 1s -p "
+      "1234");
+  ASSIGN_OR_RETURN(const bool run, ParseWithCommand(line, std::move(words), record));
+  return run ? RunStat(arguments) : 0;
+}
+
 absl::StatusOr<int> Trace(std::vector<std::string> words) {
   RecordArguments arguments;
   std::vector<std::string> functions;
@@ -126,7 +164,7 @@ absl::StatusOr<int> Trace(std::vector<std::string> words) {
       "pmuagent trace",
       "Measures each call of some functions: its latency, and what each event gained.\n"
       "Text and JSON are the histograms; any other -o also takes a profile.\n"
-      "A C++ exception that passes through a traced call ends its process, target or not.\n");
+      "A call that an exception or a longjmp leaves is counted as unfinished.\n");
   line.app()
       .add_option("BINARY:FUNCTION", functions, "BINARY is a path, a program on $PATH or a library")
       ->type_name("");
@@ -186,6 +224,8 @@ absl::StatusOr<int> DaemonCommand(std::vector<std::string> words) {
       "Example:\n  pmuagent daemon --exact --listen 9464 --pyroscope "
       "https://pyroscope.example.com\n  pmuagent report /var/lib/pmuagent --since 10m");
   ASSIGN_OR_RETURN(const bool run, ParseWithCommand(line, std::move(words), arguments.record));
+  if (run && arguments.check_config && line.app().count("--config") == 0)
+    LogWarning("only the command line is checked; add --config FILE to check a file");
   return run ? RunDaemon(std::move(arguments)) : 0;
 }
 
@@ -193,7 +233,7 @@ absl::StatusOr<int> Report(std::vector<std::string> words) {
   ReportArguments arguments;
   OptionParser line(
       "pmuagent report",
-      "Reads, merges and compares pprof files and folded stacks. Needs no privilege.");
+      "Reads, merges and compares pprof files, perf.data and folded stacks. Needs no privilege.");
   line.app()
       .add_option("FILE_OR_DIR", arguments.paths, "Default pmuagent.pb.gz; - is stdin")
       ->type_name("");
@@ -205,13 +245,16 @@ absl::StatusOr<int> Report(std::vector<std::string> words) {
   line.Option("--comm", arguments.comm, "GLOB", "Only threads of this name");
   line.Option("--cgroup", arguments.cgroup, "PATH", "Only this cgroup and its descendants");
   line.Option("--focus", arguments.focus, "REGEX", "Only stacks with a frame that matches");
+  line.Flag("--strict", arguments.strict, "Fail if a window of a spool is damaged");
   line.Group("What to compare with");
-  line.Option("--base", arguments.base, "FILE_OR_DIR",
-              "Show the change from this, per second. Repeatable");
+  line.Option("--base", arguments.base, "FILE_OR_DIR", "Show the change from this. Repeatable");
+  line.Option("--per", arguments.per, "run|second",
+              "Default: run for runs of a COMMAND, and otherwise second");
   line.Option("--base-since", arguments.base_times.since, "TIME",
               "As --since, for the base; without --base, of the same files");
   line.Option("--base-until", arguments.base_times.until, "TIME", "As --until, for the base");
   DefineShowOptions(line, arguments.show, arguments.annotation.naming);
+  line.Metrics(arguments.metrics);
   line.Group("One function");
   line.Option("--annotate", arguments.annotation.function, "SYMBOL",
               "Show its source lines and instructions");
@@ -232,24 +275,28 @@ absl::StatusOr<int> PlanCommand(std::vector<std::string> words) {
   PlanArguments arguments;
   OptionParser line("pmuagent plan", "Shows the groups that an event list becomes. Opens nothing.");
   line.Events(arguments.events);
-  line.Sysfs(arguments.sysfs);
+  line.Metrics(arguments.metrics);
+  line.Machine(arguments.machine, true);
   line.Flag("--strict", arguments.strict, "Fail instead of splitting a group");
   line.TextOrJson();
-  line.app().footer("Example:\n  pmuagent plan -e '{cycles,imc/cas_count_read/}'");
+  line.app().footer(
+      "Examples:\n  pmuagent plan -e '{cycles,imc/cas_count_read/}'\n  pmuagent plan -M topdown "
+      "--cpu-id GenuineIntel-6-8F-8");
   ASSIGN_OR_RETURN(const bool run, line.Parse(std::move(words)));
-  if (arguments.events.empty()) arguments.events = {kDefaultEvents};
   arguments.json = line.json();
   return run ? RunPlan(arguments) : 0;
 }
 
 absl::StatusOr<int> List(std::vector<std::string> words) {
   ListArguments arguments;
-  OptionParser line("pmuagent list", "Shows events and PMUs, with cpu maps and capabilities.");
+  OptionParser line("pmuagent list",
+                    "Shows events, metrics and PMUs, with cpu maps and capabilities.");
   line.Option("PATTERN", arguments.pattern, "",
-              "Part of a name, a glob, or a kind such as `vendor`");
-  line.Sysfs(arguments.sysfs);
+              "Part of a name or a description, a glob, or a kind: vendor, metrics");
+  line.Machine(arguments.machine, true);
   line.TextOrJson();
-  line.app().footer("Examples:\n  pmuagent list miss\n  pmuagent list 'sched:*'");
+  line.app().footer(
+      "Examples:\n  pmuagent list miss\n  pmuagent list metrics\n  pmuagent list 'sched:*'");
   ASSIGN_OR_RETURN(const bool run, line.Parse(std::move(words)));
   arguments.json = line.json();
   return run ? RunList(arguments) : 0;
@@ -281,6 +328,7 @@ absl::StatusOr<int> RunCommandLine(std::vector<std::string> words) {
   for (const auto& [name, run] : {std::pair{"record", &Record},
                                   {"report", &Report},
                                   {"daemon", &DaemonCommand},
+                                  {"stat", &Stat},
                                   {"trace", &Trace},
                                   {"plan", &PlanCommand},
                                   {"list", &List},

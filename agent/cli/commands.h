@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "agent/base/status.h"
+#include "agent/cli/described_host.h"
 #include "agent/cli/show_options.h"
 #include "agent/events/machine.h"
 #include "agent/fleet/settings.h"
@@ -18,6 +19,7 @@ namespace pmuagent {
 
 struct RecordArguments {
   std::vector<std::string> events;
+  std::vector<std::string> metrics;
   std::optional<std::string> duration;
   std::optional<std::string> frequency;
   std::optional<std::string> period;
@@ -26,6 +28,7 @@ struct RecordArguments {
   std::optional<std::string> comm;
   std::optional<std::string> cgroup;
   std::optional<std::string> cpus;
+  bool with_children = false;
   bool all_processes = false;
   bool off_cpu = false;
   std::vector<std::string> command;
@@ -33,7 +36,7 @@ struct RecordArguments {
 
   ShowArguments show;
 
-  std::string sysfs = kHostSysfs;
+  MachineArguments machine;
   std::optional<std::string> rotate;
   RecordOptions options;  // Those that need no parsing.
 };
@@ -62,24 +65,34 @@ struct ReportArguments {
   std::vector<std::string> base;
   TimeArguments times;
   TimeArguments base_times;
+  std::string per;
+  bool strict = false;
   std::string comm;
   std::string cgroup;
   std::string focus;
+  std::vector<std::string> metrics;
   bool header = false;
   AnnotationOptions annotation;
   ShowArguments show;
 };
 
+struct StatArguments {
+  RecordArguments record;
+  std::optional<std::string> interval;
+  uint32_t repeats = 1;
+};
+
 struct PlanArguments {
   std::vector<std::string> events;
-  std::string sysfs = kHostSysfs;
+  std::vector<std::string> metrics;
+  MachineArguments machine;
   bool json = false;
   bool strict = false;
 };
 
 struct ListArguments {
   std::string pattern;
-  std::string sysfs = kHostSysfs;
+  MachineArguments machine;
   bool json = false;
 };
 
@@ -87,6 +100,7 @@ absl::StatusOr<int> RunRecord(const RecordArguments& arguments);
 absl::StatusOr<int> RunTrace(const std::vector<std::string>& functions,
                              const RecordArguments& arguments);
 absl::StatusOr<int> RunDaemon(DaemonArguments arguments);
+absl::StatusOr<int> RunStat(const StatArguments& arguments);
 absl::StatusOr<int> RunReport(const ReportArguments& arguments);
 absl::StatusOr<int> RunPlan(const PlanArguments& arguments);
 absl::StatusOr<int> RunList(const ListArguments& arguments);

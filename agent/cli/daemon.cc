@@ -57,10 +57,12 @@ class Daemon {
       ASSIGN_OR_RETURN(const bool has_ended,
                        session_.RunUntil(std::min(window_end_ns, looked_ns_ + kNsPerSecond)));
       if (has_ended || !session_.sandbox().CheckAlive().ok()) break;
-      if (MonotonicNs() >= window_end_ns) {
+      if (const uint64_t now_ns = MonotonicNs(); now_ns >= window_end_ns) {
         RETURN_IF_ERROR(windows_.CloseWindow());
         if (slowdown_ > 1) windows_.Warn(kSlowedWarning);
-        while (window_end_ns <= MonotonicNs()) window_end_ns += settings_.interval_ns;
+        // After a late close, what is left of the interval may be too short to measure.
+        const uint64_t earliest_ns = std::max(MonotonicNs(), now_ns + settings_.interval_ns / 4);
+        while (window_end_ns <= earliest_ns) window_end_ns += settings_.interval_ns;
       }
       RETURN_IF_ERROR(windows_.status());
       RETURN_IF_ERROR(KeepToBudget());

@@ -11,7 +11,7 @@
 #include "agent/codecs/json.h"
 #include "agent/events/planner.h"
 #include "agent/perf/host_checks.h"
-#include "agent/record/bpf_source.h"
+#include "agent/record/live_recording.h"
 
 namespace pmuagent {
 namespace {
@@ -38,10 +38,8 @@ Check Wanted(std::string name, bool ok, std::string if_ok, std::string if_not, s
 // Loads the programs and opens the default events, and takes no sample.
 absl::Status TryRecording(const Machine& machine) {
   ASSIGN_OR_RETURN(const Plan plan, PlanEvents(machine, {kDefaultEvents}, false));
-  ASSIGN_OR_RETURN(ProcFs proc, ProcFs::OfThisNamespace());
-  ASSIGN_OR_RETURN(const std::unique_ptr<Sandbox> sandbox, Sandbox::Start());
-  const RecordedHost host{machine, std::move(proc)};
-  return BpfSource::Open(host, plan, {}, *sandbox).status();
+  ASSIGN_OR_RETURN(RecordedHost host, RecordedHost::Of(machine));
+  return LiveRecording::Open(host, plan, {}).status();
 }
 
 std::vector<Check> RunChecks(const Machine& machine) {
@@ -91,7 +89,7 @@ std::vector<Check> RunChecks(const Machine& machine) {
 }  // namespace
 
 absl::StatusOr<int> RunDoctor(bool json) {
-  ASSIGN_OR_RETURN(const DescribedHost host, DescribedHost::Read(kHostSysfs));
+  ASSIGN_OR_RETURN(const DescribedHost host, DescribedHost::Read({}));
   bool can_record = true;
   std::string text;
   Json list = Json::array();

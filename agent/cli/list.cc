@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 
 #include "agent/base/output_file.h"
 #include "agent/base/text.h"
@@ -11,7 +12,9 @@
 #include "agent/codecs/json.h"
 #include "agent/events/generic_descriptions.h"
 #include "agent/events/generic_events.h"
+#include "agent/events/planner.h"
 #include "agent/events/vendor_events.h"
+#include "agent/metrics/catalog.h"
 #include "agent/render/table.h"
 
 namespace pmuagent {
@@ -21,6 +24,8 @@ struct ListedEvent {
   std::string name;
   std::string kind;
   std::string details;
+  std::vector<std::string> groups;  // Of a metric,
+  std::string unsupported;          // and why it cannot be computed here.
 };
 
 std::string DetailsOfHardwareEvent(const Machine& machine, const GenericEvent& event) {
@@ -44,10 +49,13 @@ class Listing {
              software ? "" : DetailsOfHardwareEvent(machine, event)});
     }
     for (const Pmu& pmu : machine.pmus()) AddPmu(pmu);
+    AddMetrics(machine);
     // There are thousands of these, so they are only listed when asked for.
     if (pattern.empty()) return;
-    if (machine.has_core_pmu()) {
-      for (const std::string& name : ListVendorEvents(machine)) Offer({name, "vendor", ""});
+    for (const auto& [name, event] : ListVendorEvents(machine)) {
+      Offer({name, "vendor",
+             absl::StrCat(event.description, event.has_data_address ? " (has a data address)" : "",
+                          machine.has_core_pmu() ? "" : " (not supported: no hardware PMU)")});
     }
     for (const Tracepoint& tracepoint : machine.MatchTracepoints("*", "*"))
       Offer({tracepoint.name, "tracepoint", ""});
@@ -64,10 +72,20 @@ class Listing {
     }
     Table table;
     for (const char* heading : {"event", "kind", "details"}) table.AddColumn(heading, Table::kLeft);
-    for (const ListedEvent& event : events_) table.AddRow({event.name, event.kind, event.details});
+    for (const ListedEvent& event : events_) {
+      table.AddRow(
+          {event.name, event.kind,
+           !event.unsupported.empty()
+               ? "not supported: " + event.unsupported
+               : absl::StrCat(
+                     event.details,
+                     event.groups.empty() ? "" : " [" + absl::StrJoin(event.groups, ", ") + "]")});
+    }
     if (!events_.empty()) absl::StrAppend(&text, text.empty() ? "" : "\n", table.Render());
     if (pattern_.empty())
-      text += "\nA pattern also finds vendor events and tracepoints: pmuagent list 'sched:*'\n";
+      text +=
+          "\nA pattern also finds tracepoints, and the vendor's events and metrics: pmuagent list "
+          "'sched:*'\n";
     return text;
   }
 
@@ -83,6 +101,10 @@ class Listing {
     for (const ListedEvent& event : events_) {
       json["events"].push_back(
           {{"name", event.name}, {"kind", event.kind}, {"details", event.details}});
+      if (event.kind != "metric") continue;
+      json["events"].back().update(
+          {{"groups", event.groups}, {"supported", event.unsupported.empty()}});
+      if (!event.unsupported.empty()) json["events"].back()["reason"] = event.unsupported;
     }
     return Dump(json, 2) + "\n";
   }
@@ -91,11 +113,38 @@ class Listing {
   bool Matches(StringView name) const {
     const std::string pattern = absl::AsciiStrToLower(absl::StripAsciiWhitespace(pattern_));
     const std::string lower = absl::AsciiStrToLower(name);
-    return IsGlob(pattern) ? MatchesGlob(pattern, lower) : absl::StrContains(lower, pattern);
+    if (IsGlob(pattern)) return MatchesGlob(pattern, lower);
+    const std::vector<StringView> words = absl::StrSplit(pattern, ' ');
+    return std::ranges::all_of(words,
+                               [&](StringView word) { return absl::StrContains(lower, word); });
   }
 
   void Offer(ListedEvent event) {
-    if (Matches(event.name) || event.kind == pattern_) events_.push_back(std::move(event));
+    const std::string kind = absl::AsciiStrToLower(absl::StripAsciiWhitespace(pattern_));
+    const bool is_described = (event.kind == "vendor" || event.kind == "metric") &&
+                              !IsGlob(pattern_) && kind != "metrics" && kind != "metric" &&
+                              Matches(event.details);
+    const bool is_in_group = std::ranges::any_of(event.groups, [&](const std::string& group) {
+      return absl::EqualsIgnoreCase(group, kind);
+    });
+    if (Matches(event.name) || is_described || is_in_group ||
+        event.kind == absl::StripSuffix(kind, "s"))
+      events_.push_back(std::move(event));
+  }
+
+  void AddMetrics(const Machine& machine) {
+    for (const MetricCatalog::Entry& entry :
+         MetricCatalog(&machine, MetricUse::kSampling).All(!pattern_.empty())) {
+      const Metric& metric = entry.wanted.metric;
+      std::string reason = metric.reason;
+      for (const std::string& spec :
+           machine.has_core_pmu() ? std::vector<std::string>{} : entry.wanted.events) {
+        if (std::ranges::any_of(ResolveSpec(machine, spec).value_or(std::vector<Evsel>{}),
+                                &Evsel::IsHardware))
+          reason = "no hardware PMU";
+      }
+      Offer({metric.name, "metric", metric.description, entry.groups, reason});
+    }
   }
 
   void AddPmu(const Pmu& pmu) {
@@ -117,10 +166,11 @@ class Listing {
 }  // namespace
 
 absl::StatusOr<int> RunList(const ListArguments& arguments) {
-  ASSIGN_OR_RETURN(const DescribedHost host, DescribedHost::Read(arguments.sysfs));
+  ASSIGN_OR_RETURN(const DescribedHost host, DescribedHost::Read(arguments.machine));
   const Listing listing(host.machine, arguments.pattern);
   if (listing.empty())
-    return Failure("no PMU or event matches '", arguments.pattern, "'; try a shorter pattern");
+    return Failure("no PMU, event or metric matches '", arguments.pattern,
+                   "'; try a shorter pattern");
   RETURN_IF_ERROR(WriteStdout(arguments.json ? listing.AsJson() : listing.AsText()));
   return 0;
 }

@@ -11,6 +11,7 @@
 #include "agent/base/log.h"
 #include "agent/base/text.h"
 #include "agent/cli/config_file.h"
+#include "agent/cli/described_host.h"
 
 namespace pmuagent {
 
@@ -46,9 +47,19 @@ class OptionParser {
     Option("-e,--events,--event", events, "SPEC",
            "perf's syntax; <a,b> means {a,b}. Default {cycles,instructions}");
   }
-  void Sysfs(std::string& sysfs) {
-    Option("--sysfs", sysfs, "DIR", "Read PMUs and CPU lists below DIR instead of /sys");
+  void Metrics(std::vector<std::string>& metrics) {
+    Option("-M,--metrics", metrics, "LIST",
+           "Names such as ipc and topdown, or NAME=EXPRESSION over events");
   }
+  void Machine(MachineArguments& machine, bool may_be_another) {
+    Option("--sysfs", machine.sysfs, "DIR", "Read PMUs and CPU lists below DIR instead of /sys");
+    Option("--event-tables", machine.event_tables, "DIR",
+           "Read the vendors' names from this copy of perf's pmu-events");
+    if (may_be_another)
+      Option("--cpu-id", machine.cpu_id, "ID",
+             "Use this CPU's tables, such as GenuineIntel-6-8F-8");
+  }
+
   void ConfigFile(std::vector<std::string>& labels) {
     app_.set_config("--config", "", "TOML with these options as keys; the command line outranks it")
         ->type_name("FILE");
@@ -81,7 +92,7 @@ class OptionParser {
  private:
   absl::Status Unexpected(const std::string& word) const {
     const bool is_option = absl::StartsWith(word, "-");
-    std::vector<std::string> known = {"record", "report", "trace",  "daemon",
+    std::vector<std::string> known = {"record", "report", "trace",  "daemon",  "stat",
                                       "plan",   "list",   "doctor", "selftest"};
     for (const CLI::Option* option : app_.get_options()) {
       for (const std::string& name : option->get_lnames()) known.push_back("--" + name);

@@ -13,6 +13,7 @@
 #include "agent/codecs/pprof_writer.h"
 #include "agent/codecs/profile_json.h"
 #include "agent/profile/comparison.h"
+#include "agent/profile/output_size.h"
 #include "agent/profile/pmu_sums.h"
 #include "agent/render/comparison_report.h"
 #include "agent/render/flame_page.h"
@@ -27,11 +28,12 @@ constexpr StringView kEventField = "{event}";
 using NamedFormat = std::pair<StringView, Format>;
 constexpr std::array<NamedFormat, 3> kStdoutFormats = {
     {{"text", Format::kText}, {"folded", Format::kFolded}, {"json", Format::kJson}}};
-constexpr std::array<NamedFormat, 7> kEndings = {{{".txt", Format::kText},
+constexpr std::array<NamedFormat, 8> kEndings = {{{".txt", Format::kText},
                                                   {".folded", Format::kFolded},
                                                   {".json", Format::kJson},
                                                   {".pb.gz", Format::kPprof},
                                                   {".pprof", Format::kPprof},
+                                                  {".pgo", Format::kPgo},
                                                   {".html", Format::kHtml},
                                                   {".svg", Format::kSvg}}};
 
@@ -44,28 +46,41 @@ std::string RenderFlameGraph(decltype(&FormatFlamePage) format, const Profile& p
   return format(now, view);
 }
 
-std::string Render(Format format, const Profile& profile, const View& view) {
+void Render(Format format, const Profile& profile, const View& view, const TextSink& sink) {
   const bool compares = view.base != nullptr;
   switch (format) {
     case Format::kText:
-      return compares ? FormatComparison(profile, view) : FormatTextReport(profile, view);
+      return sink(compares ? FormatComparison(profile, view) : FormatTextReport(profile, view));
     case Format::kFolded:
-      return compares ? FormatFoldedComparison(profile, view) : FormatFolded(profile, view);
+      return compares ? sink(FormatFoldedComparison(profile, view))
+                      : WriteFolded(profile, view, sink);
     case Format::kJson:
-      return FormatProfileJson(profile, view);
+      return sink(FormatProfileJson(profile, view));
     case Format::kPprof:
-      return FormatPprof(profile, view);
+      return sink(FormatPprof(profile, view, IsOfGoProgram(profile)));
+    case Format::kPgo:
+      return sink(FormatPprof(profile, view, true));
     case Format::kHtml:
-      return RenderFlameGraph(FormatFlamePage, profile, view);
+      return sink(RenderFlameGraph(FormatFlamePage, profile, view));
     case Format::kSvg:
-      return RenderFlameGraph(FormatFlameSvg, profile, view);
+      return sink(RenderFlameGraph(FormatFlameSvg, profile, view));
   }
-  return "";
+}
+
+absl::Status WriteTo(const std::string& path, const TextProducer& content) {
+  if (path.empty()) return WriteStdout(content);
+  RETURN_IF_ERROR(WriteWholeFile(path, content));
+  LogInfo("wrote " + path);
+  return absl::OkStatus();
 }
 
 absl::Status WriteFile(const std::string& path, Format format, const Profile& profile,
                        const View& view) {
-  return WriteText({format, path}, Render(format, profile, view));
+  if (format == Format::kFolded || format == Format::kJson || format == Format::kSvg) {
+    RETURN_IF_ERROR(CheckSizeSpeltOut(profile));
+    if (view.base != nullptr) RETURN_IF_ERROR(CheckSizeSpeltOut(*view.base));
+  }
+  return WriteTo(path, [&](const TextSink& sink) { Render(format, profile, view, sink); });
 }
 
 absl::Status WritePerEvent(const Output& output, const Profile& profile, View view) {
@@ -103,7 +118,7 @@ absl::StatusOr<std::vector<Output>> PlanOutputs(const std::vector<std::string>& 
         });
     if (entry == kEndings.end()) {
       return UsageError("cannot tell a format from the name ", path,
-                        "; end it in .txt, .folded, .json, .pb.gz, .pprof, .html or .svg");
+                        "; end it in .txt, .folded, .json, .pb.gz, .pprof, .pgo, .html or .svg");
     }
     RETURN_IF_ERROR(CheckWritable(path));
     outputs.push_back({entry->second, path});
@@ -112,20 +127,18 @@ absl::StatusOr<std::vector<Output>> PlanOutputs(const std::vector<std::string>& 
 }
 
 bool Writes(const std::vector<Output>& outputs, Format format) {
-  return std::any_of(outputs.begin(), outputs.end(),
-                     [&](const Output& output) { return output.format == format; });
+  return std::any_of(outputs.begin(), outputs.end(), [&](const Output& output) {
+    return output.format == format || (format == Format::kPprof && output.format == Format::kPgo);
+  });
 }
 
 absl::Status WriteText(const Output& output, StringView text) {
-  if (output.path.empty()) return WriteStdout(text);
-  RETURN_IF_ERROR(WriteWholeFile(output.path, text));
-  LogInfo("wrote " + output.path);
-  return absl::OkStatus();
+  return WriteTo(output.path, [&](const TextSink& sink) { sink(text); });
 }
 
 absl::Status SaveDefaultProfile(const Profile& profile, const View& view) {
   RETURN_IF_ERROR(CheckWritable(kDefaultProfile));
-  const std::string content = FormatPprof(profile, view);
+  const std::string content = FormatPprof(profile, view, IsOfGoProgram(profile));
   if (std::rename(kDefaultProfile, absl::StrCat(kDefaultProfile, ".old").c_str()) != 0 &&
       errno != ENOENT) {
     return SystemFailure(absl::StrCat("keep the last ", kDefaultProfile), errno);

@@ -13,7 +13,7 @@ namespace pmuagent {
 
 inline constexpr char kDefaultProfile[] = "pmuagent.pb.gz";
 
-enum class Format { kText, kFolded, kJson, kPprof, kHtml, kSvg };
+enum class Format { kText, kFolded, kJson, kPprof, kPgo, kHtml, kSvg };
 
 struct Output {
   Format format = Format::kText;
@@ -24,6 +24,7 @@ struct Output {
 absl::StatusOr<std::vector<Output>> PlanOutputs(const std::vector<std::string>& paths,
                                                 StringView stdout_format);
 
+// A .pgo file is pprof too.
 bool Writes(const std::vector<Output>& outputs, Format format);
 
 absl::Status WriteText(const Output& output, StringView text);

@@ -2,16 +2,21 @@
 #include "agent/base/output_file.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/described_host.h"
-#include "agent/events/planner.h"
-#include "agent/render/plan_output.h"
+#include "agent/cli/planned_events.h"
+#include "agent/codecs/plan_json.h"
+#include "agent/render/plan_report.h"
 
 namespace pmuagent {
 
 absl::StatusOr<int> RunPlan(const PlanArguments& arguments) {
-  ASSIGN_OR_RETURN(const DescribedHost host, DescribedHost::Read(arguments.sysfs));
-  ASSIGN_OR_RETURN(const Plan plan, PlanEvents(host.machine, arguments.events, arguments.strict));
+  ASSIGN_OR_RETURN(const DescribedHost host, DescribedHost::Read(arguments.machine));
+  ASSIGN_OR_RETURN(
+      const PlannedEvents planned,
+      PlanRequest(host.machine, {arguments.events, arguments.metrics, arguments.strict}));
+  const auto& [plan, metrics] = planned;
   for (const std::string& warning : plan.warnings) LogWarning(warning);
-  RETURN_IF_ERROR(WriteStdout(arguments.json ? FormatPlanJson(plan) : FormatPlanText(plan)));
+  RETURN_IF_ERROR(
+      WriteStdout(arguments.json ? FormatPlanJson(plan, metrics) : FormatPlanText(plan, metrics)));
   return 0;
 }
 

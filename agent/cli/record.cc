@@ -7,6 +7,7 @@ namespace pmuagent {
 
 absl::StatusOr<int> RunRecord(const RecordArguments& arguments) {
   ASSIGN_OR_RETURN(View view, ToView(arguments.show));
+  if (arguments.options.data_addresses) SortByData(arguments.show, view);
   ASSIGN_OR_RETURN(const std::vector<Output> outputs,
                    PlanOutputs(arguments.show.outputs, arguments.show.format));
   const bool saves_by_default = arguments.show.outputs.empty() && isatty(STDOUT_FILENO) != 0;

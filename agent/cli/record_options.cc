@@ -43,6 +43,9 @@ absl::StatusOr<Target> ToTarget(const RecordArguments& arguments) {
   Target target{.comm = arguments.comm.value_or(""), .cgroup = arguments.cgroup.value_or("")};
   ASSIGN_OR_RETURN(target.pids, ParseIds("--pid", arguments.pids));
   ASSIGN_OR_RETURN(target.tids, ParseIds("--tid", arguments.tids));
+  if (arguments.with_children && target.pids.empty())
+    return UsageError("--with-children does nothing alone; add --pid");
+  target.with_children = arguments.with_children;
   const bool by_id = !target.pids.empty() || !target.tids.empty();
   if (arguments.all_processes && by_id)
     return UsageError("-a contradicts --pid and --tid; use one of them");
@@ -89,7 +92,11 @@ absl::StatusOr<RecordOptions> ToRecordOptions(const RecordArguments& arguments, 
     return UsageError("--run-as has no command to run; add -- COMMAND");
   }
   if (options.naming.debuginfod) RETURN_IF_ERROR(CheckDebuginfod());
-  options.keep_tid = view.SortsBy(SortKey::kTid);
+  if (!options.data_addresses &&
+      (view.SortsBy(SortKey::kData) || view.SortsBy(SortKey::kCacheline)))
+    return UsageError("--sort data and cacheline need the samples' data addresses; add --data");
+  // False sharing is between threads.
+  options.keep_tid = view.SortsBy(SortKey::kTid) || options.data_addresses;
   options.keep_cgroup =
       view.SortsBy(SortKey::kCgroup) || Writes(outputs, Format::kPprof) || options.exact;
   options.naming.source_lines = NeedsSourceLines(view, outputs);
@@ -101,7 +108,9 @@ std::string DescribeTarget(const RecordArguments& arguments, const RecordOptions
   std::vector<std::string> parts;
   if (target.command)
     parts.push_back(absl::StrCat("`", absl::StrJoin(arguments.command, " ").substr(0, 80), "`"));
-  if (!target.pids.empty()) parts.push_back("pid " + absl::StrJoin(target.pids, ","));
+  if (!target.pids.empty())
+    parts.push_back("pid " + absl::StrJoin(target.pids, ",") +
+                    (target.with_children ? " with children" : ""));
   if (!target.tids.empty()) parts.push_back("tid " + absl::StrJoin(target.tids, ","));
   if (!target.cgroup.empty()) parts.push_back("cgroup " + target.cgroup);
   if (!target.comm.empty()) parts.push_back("threads named " + target.comm);

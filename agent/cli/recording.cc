@@ -19,6 +19,8 @@ void ShowRunning(Session& session) {
       session.source().samples_finished() + session.recorder().samples_finished()));
 }
 
+}  // namespace
+
 absl::Status CheckCounted(const Profile& profile, bool strict) {
   if (std::none_of(profile.events.begin(), profile.events.end(), std::mem_fn(&Event::Counted))) {
     return Failure("no event counted, so nothing is written; see the warning above");
@@ -30,8 +32,6 @@ absl::Status CheckCounted(const Profile& profile, bool strict) {
   return absl::OkStatus();
 }
 
-}  // namespace
-
 absl::StatusOr<Recording> MakeRecording(const RecordArguments& arguments,
                                         const RecordOptions& options,
                                         const std::vector<Output>& outputs) {
@@ -39,7 +39,8 @@ absl::StatusOr<Recording> MakeRecording(const RecordArguments& arguments,
   RETURN_IF_ERROR(
       session->Open(outputs.front().path.empty() && outputs.front().format != Format::kText));
   RETURN_IF_ERROR(
-      ChooseValueFor(outputs, session->source().events(), arguments.show.value).status());
+      ChooseValueFor(outputs, session->source().events(), session->metrics(), arguments.show.value)
+          .status());
   RETURN_IF_ERROR(session->Start());
   for (;;) {
     ASSIGN_OR_RETURN(const bool has_ended, session->RunUntil(MonotonicNs() + kProgressNs));

@@ -14,6 +14,9 @@ struct Recording {
   int status = 0;  // COMMAND's.
 };
 
+// Fails if no event has counted, or with `strict` if any has not.
+absl::Status CheckCounted(const Profile& profile, bool strict);
+
 // Runs until the duration, COMMAND or a signal ends it, and logs the warnings. It fails early if
 // the events cannot give what `outputs` need, and late if none of them counted.
 absl::StatusOr<Recording> MakeRecording(const RecordArguments& arguments,

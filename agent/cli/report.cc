@@ -1,3 +1,5 @@
+#include <absl/strings/ascii.h>
+
 #include "agent/base/clock.h"
 #include "agent/base/log.h"
 #include "agent/base/output_file.h"
@@ -6,6 +8,8 @@
 #include "agent/elf/debug_file_access.h"
 #include "agent/elf/debug_files.h"
 #include "agent/profile/comparison.h"
+#include "agent/profile/data_access.h"
+#include "agent/profile/stored_metrics.h"
 #include "agent/render/summary.h"
 #include "agent/report/loader.h"
 
@@ -47,16 +51,28 @@ absl::Status CheckCombination(const ReportArguments& arguments, const std::vecto
   return absl::OkStatus();
 }
 
-// Where the same files are both sides, an end that was left open is that of the other side.
+// Splits one set of files into the two sides of a comparison. If the base has no end or the other
+// side no start, the two ranges are made to meet.
 void PartAtOneTime(TimeRange& base, TimeRange& now) {
   base.by_middle = now.by_middle = true;
   if (now.since_ns == 0 && base.until_ns < now.until_ns) now.since_ns = base.until_ns;
   if (base.until_ns == UINT64_MAX && base.since_ns < now.since_ns) base.until_ns = now.since_ns;
 }
 
+absl::StatusOr<std::optional<bool>> IsPerRun(const std::string& typed, bool compares) {
+  const std::string per = absl::AsciiStrToLower(absl::StripAsciiWhitespace(typed));
+  if (typed.empty()) return std::nullopt;
+  if (!compares) return UsageError("--per does nothing alone; add --base");
+  if (per == "run" || per == "second") return per == "run";
+  return UsageError("--per cannot be '", typed, "'; give run or second");
+}
+
 absl::StatusOr<Profile> LoadBase(const std::vector<std::string>& paths, const LoadOptions& options,
-                                 MergedFiles& now) {
+                                 const std::vector<std::string>& metrics,
+                                 std::optional<bool> per_run, MergedFiles& now) {
   ASSIGN_OR_RETURN(MergedFiles base, LoadProfiles(paths, options));
+  // If the base lacks a metric's events, the comparison says so.
+  AddMetrics(metrics, base.profile).IgnoreError();
   std::vector<std::string>& warnings = now.profile.warnings;
   if (std::any_of(base.files.begin(), base.files.end(),
                   [&](const auto& file) { return now.files.contains(file); })) {
@@ -68,7 +84,7 @@ absl::StatusOr<Profile> LoadBase(const std::vector<std::string>& paths, const Lo
     if (std::count(warnings.begin(), warnings.end(), warning) == 0)
       warnings.push_back("in the base: " + warning);
   }
-  RETURN_IF_ERROR(AlignForComparison(base.profile, now.profile));
+  RETURN_IF_ERROR(AlignForComparison(base.profile, now.profile, per_run));
   return std::move(base.profile);
 }
 
@@ -97,10 +113,12 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
   ASSIGN_OR_RETURN(const std::vector<Output> outputs,
                    PlanOutputs(arguments.show.outputs, arguments.show.format));
   RETURN_IF_ERROR(CheckCombination(arguments, outputs, compares));
+  ASSIGN_OR_RETURN(const std::optional<bool> per_run, IsPerRun(arguments.per, compares));
   const bool debuginfod = arguments.annotation.naming.debuginfod;
   if (debuginfod) RETURN_IF_ERROR(CheckDebuginfod());
   LoadOptions options{.naming = {NeedsSourceLines(view, outputs), debuginfod},
-                      .merge_threads = arguments.show.merge_threads};
+                      .merge_threads = arguments.show.merge_threads,
+                      .strict = arguments.strict};
   ASSIGN_OR_RETURN(options.filter,
                    SampleFilter::Make(arguments.comm, arguments.cgroup, arguments.focus));
 
@@ -114,9 +132,16 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
   if (compares && base_paths == paths) PartAtOneTime(base_options.times, options.times);
   ASSIGN_OR_RETURN(MergedFiles now, LoadProfiles(paths, options));
   Profile& profile = now.profile;
+  RETURN_IF_ERROR(AddMetrics(arguments.metrics, profile));
+  const bool has_data = std::ranges::any_of(profile.samples, [&](const Sample& sample) {
+    return DataAccess::Of(profile, sample).has_value();
+  });
+  if (has_data && !compares) SortByData(arguments.show, view);
+  if (!has_data && (view.SortsBy(SortKey::kData) || view.SortsBy(SortKey::kCacheline)))
+    profile.warnings.emplace_back("the profile has no data addresses; record it with --data");
   Profile base;
   if (compares) {
-    ASSIGN_OR_RETURN(base, LoadBase(base_paths, base_options, now));
+    ASSIGN_OR_RETURN(base, LoadBase(base_paths, base_options, arguments.metrics, per_run, now));
     view.base = &base;
   }
   // After `--base old/*`, the shell has put all but the first on the wrong side.
@@ -133,7 +158,8 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
         outputs.front(),
         (compares ? "base: " + FormatHeader(base) + "\nnow: " : "") + FormatHeader(profile)));
   } else if (!arguments.annotation.function.empty()) {
-    ASSIGN_OR_RETURN(view.value, ChooseValue(profile.events, arguments.show.value));
+    ASSIGN_OR_RETURN(view.value,
+                     ChooseValue(profile.events, arguments.show.value, profile.metrics));
     ASSIGN_OR_RETURN(const std::string text, Annotate(profile, view, arguments.annotation));
     RETURN_IF_ERROR(WriteText(outputs.front(), text));
   } else {

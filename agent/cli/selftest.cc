@@ -94,7 +94,7 @@ std::string OutcomesJson(const std::vector<Outcome>& outcomes, const Machine& ma
 absl::StatusOr<int> RunSelftest(const std::vector<std::string>& names, bool json) {
   ASSIGN_OR_RETURN(const std::vector<const selftest::Check*> checks, ChooseChecks(names));
   RETURN_IF_ERROR(CheckPrivilege());
-  ASSIGN_OR_RETURN(const DescribedHost host, DescribedHost::Read(kHostSysfs));
+  ASSIGN_OR_RETURN(const DescribedHost host, DescribedHost::Read({}));
   const Machine& machine = host.machine;
   std::vector<Outcome> outcomes;
   const auto run = [&](const selftest::Check& check, StringView suffix, const CpuMap& cpus) {

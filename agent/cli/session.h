@@ -11,8 +11,9 @@
 #include "agent/cli/child_command.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/described_host.h"
-#include "agent/record/bpf_source.h"
-#include "agent/record/recorder.h"
+#include "agent/cli/planned_events.h"
+#include "agent/cli/stop_signals.h"
+#include "agent/record/live_recording.h"
 #include "agent/symbolize/file_namer.h"
 
 namespace pmuagent {
@@ -36,9 +37,10 @@ class Session {
   Profile Name(const RawWindow& window, const std::vector<std::string>& more_warnings = {});
   void LogNew(const std::vector<std::string>& warnings);
 
-  BpfSource& source() { return *source_; }
-  const Sandbox& sandbox() const { return *sandbox_; }
-  Recorder& recorder() { return *recorder_; }
+  const std::vector<Metric>& metrics() const { return planned_.metrics; }
+  BpfSource& source() { return *live_.source; }
+  const Sandbox& sandbox() const { return *live_.sandbox; }
+  Recorder& recorder() { return *live_.recorder; }
   // How long it takes until each group has had its turn; 0 if none has to wait.
   uint64_t round_ns() const { return round_ns_; }
   std::optional<uint64_t> duration_ns() const { return duration_ns_; }
@@ -51,15 +53,12 @@ class Session {
   RecordOptions options_;
   const DescribedHost host_;
   std::optional<RecordedHost> recorded_;
-  pmuagent::Plan plan_;
+  PlannedEvents planned_;
   std::optional<uint64_t> duration_ns_;
   uint64_t round_ns_ = 0;
   std::unique_ptr<ChildCommand> command_;
-  Fd signals_;
-  bool was_interrupted_by_terminal_ = false;
-  std::unique_ptr<Sandbox> sandbox_;
-  std::unique_ptr<BpfSource> source_;
-  std::unique_ptr<Recorder> recorder_;
+  StopSignals signals_;
+  LiveRecording live_;
   std::optional<FileNamer> namer_;
   std::set<std::string> logged_;
 };

@@ -13,6 +13,10 @@ absl::StatusOr<View> ToView(const ShowArguments& arguments) {
   return view;
 }
 
+void SortByData(const ShowArguments& arguments, View& view) {
+  if (arguments.sort.empty()) view.sort = {SortKey::kComm, SortKey::kData, SortKey::kSymbol};
+}
+
 bool NeedsSourceLines(const View& view, const std::vector<Output>& outputs) {
   return std::any_of(outputs.begin(), outputs.end(), [&](const Output& output) {
     return output.format == Format::kText ? view.SortsBy(SortKey::kSrcline) : view.inlined_calls;
@@ -20,8 +24,12 @@ bool NeedsSourceLines(const View& view, const std::vector<Output>& outputs) {
 }
 
 absl::StatusOr<ValueChoice> ChooseValueFor(const std::vector<Output>& outputs,
-                                           const std::vector<Event>& events, StringView wanted) {
-  ASSIGN_OR_RETURN(ValueChoice value, ChooseValue(events, wanted));
+                                           const std::vector<Event>& events,
+                                           const std::vector<Metric>& metrics, StringView wanted) {
+  ASSIGN_OR_RETURN(ValueChoice value, ChooseValue(events, wanted, metrics));
+  if (!value.metric.empty() && Writes(outputs, Format::kFolded))
+    return UsageError("folded stacks add up, and the metric ", value.metric,
+                      " does not; give --value an event, or write .html or .svg");
   if (value.ids.empty() && (Writes(outputs, Format::kFolded) || Writes(outputs, Format::kHtml) ||
                             Writes(outputs, Format::kSvg))) {
     return UsageError(
@@ -44,7 +52,7 @@ absl::Status Show(const ShowArguments& arguments, const std::vector<Output>& out
   // What a stored profile prefers goes first.
   std::stable_partition(events.begin(), events.end(),
                         [&](const Event& event) { return event.name == profile.preferred_event; });
-  ASSIGN_OR_RETURN(view.value, ChooseValueFor(outputs, events, arguments.value));
+  ASSIGN_OR_RETURN(view.value, ChooseValueFor(outputs, events, profile.metrics, arguments.value));
   const bool weighs = std::any_of(outputs.begin(), outputs.end(), [](const Output& output) {
     return output.format != Format::kJson && output.format != Format::kPprof;
   });

@@ -22,13 +22,16 @@ struct ShowArguments {
 
 // Its value is chosen later, once the events are known.
 absl::StatusOr<View> ToView(const ShowArguments& arguments);
+// For a profile with data addresses, unless the user has chosen other keys.
+void SortByData(const ShowArguments& arguments, View& view);
 
 // Whether any of the outputs shows source lines or inlined calls.
 bool NeedsSourceLines(const View& view, const std::vector<Output>& outputs);
 
 // Fails if an output needs stacks and no event has any.
 absl::StatusOr<ValueChoice> ChooseValueFor(const std::vector<Output>& outputs,
-                                           const std::vector<Event>& events, StringView wanted);
+                                           const std::vector<Event>& events,
+                                           const std::vector<Metric>& metrics, StringView wanted);
 
 // Chooses the value, says which if the user did not, and writes the outputs.
 absl::Status Show(const ShowArguments& arguments, const std::vector<Output>& outputs, View view,

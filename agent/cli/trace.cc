@@ -1,5 +1,3 @@
-#include <csignal>
-
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
 
@@ -8,6 +6,7 @@
 #include "agent/cli/commands.h"
 #include "agent/cli/record_options.h"
 #include "agent/cli/recording.h"
+#include "agent/codecs/calls_json.h"
 #include "agent/render/call_report.h"
 
 namespace pmuagent {
@@ -61,22 +60,21 @@ absl::StatusOr<int> RunTrace(const std::vector<std::string>& functions,
   }
   std::vector<Output> of_stacks = outputs;
   std::erase_if(of_stacks, ShowsCalls);
-  if (of_stacks.empty() && (arguments.off_cpu || arguments.options.exact)) {
+  if (of_stacks.empty() && (arguments.off_cpu || arguments.options.exact ||
+                            arguments.options.data_addresses || !arguments.metrics.empty())) {
     return UsageError(
-        "--off-cpu and --exact add to a profile, which trace takes only on request; add -o "
+        "--off-cpu, --exact, --data and -M add to a profile, which trace takes only on request; "
+        "add -o "
         "FILE.pb.gz");
   }
   ASSIGN_OR_RETURN(RecordOptions options, ToRecordOptions(arguments, view, of_stacks));
   ASSIGN_OR_RETURN(options.traced_functions, ParseFunctions(functions));
+  if (options.target.pids.empty() && options.target.tids.empty())
+    LogInfo("every process that maps these files is probed; --pid probes only those that it names");
   // A sample's interrupt would lengthen the call that it hits.
   options.takes_stacks = !of_stacks.empty();
 
   ASSIGN_OR_RETURN(const Recording recording, MakeRecording(arguments, options, outputs));
-  if (recording.status == 128 + SIGABRT || recording.status == 128 + SIGILL) {
-    LogWarning(
-        "the command died; if it runs well alone, an exception or a switch of stacks passed "
-        "through a traced call");
-  }
   absl::Status status = of_stacks.empty()
                             ? absl::OkStatus()
                             : Show(arguments.show, of_stacks, view, recording.profile);

@@ -53,16 +53,16 @@ absl::Status WindowQueue::Enqueue() {
 
 void WindowQueue::Publish(const absl::StatusOr<RawWindow>& window,
                           const std::vector<std::string>& warnings) {
-  const absl::Status published =
-      window.ok() ? publisher_.Publish(session_.Name(*window, warnings)) : window.status();
+  if (window.ok()) return publisher_.Publish(session_.Name(*window, warnings));
   const std::lock_guard lock(mutex_);
-  status_.Update(published);
+  status_.Update(window.status());
 }
 
 absl::Status WindowQueue::Finish() {
   RETURN_IF_ERROR(session_.recorder().Stop());
   RETURN_IF_ERROR(Enqueue());
   WaitUntilEmpty();
+  RETURN_IF_ERROR(publisher_.Finish());
   return status();
 }
 

@@ -15,7 +15,11 @@ Json ChangeJson(const Change& change) {
 }
 
 void AddChanges(const ComparedRow& row, const Comparer& comparer,
-                const std::vector<SharedMember>& members, Json& json) {
+                const std::vector<SharedMember>& members, const std::vector<SharedMetric>& metrics,
+                Json& json) {
+  for (const SharedMetric& metric : metrics)
+    json["metrics"][metric.now.metric().name] =
+        ChangeJson(metric.ChangeIn(row.base.self, row.now.self));
   for (const auto& [event, ratio] : members) {
     json["self"][event->name] = ChangeJson(comparer.OfRate(event->id, row.base.self, row.now.self));
     json["with_callees"][event->name] =
@@ -30,16 +34,17 @@ void AddChanges(const ComparedRow& row, const Comparer& comparer,
 
 Json ComparisonJson(const Profile& profile, const View& view) {
   const std::vector<SharedMember> members = SharedMembers(*view.base, profile);
-  const Comparison comparison = Compare(*view.base, profile, view.sort, view.value.ids);
+  const Comparison comparison = Compare(profile, view);
+  const std::vector<SharedMetric> metrics = SharedMetrics(*view.base, MetricColumnsOf(profile));
   Json json = {{"base_duration_s", static_cast<double>(view.base->duration_ns) / 1e9},
                {"per_second", ExposureOf(*view.base, profile, view.value.ids.front()).in_seconds}};
-  AddChanges(comparison.total, comparison.comparer, members, json["total"]);
+  AddChanges(comparison.total, comparison.comparer, members, metrics, json["total"]);
   json["rows"] = Json::array();
   for (const ComparedRow& row : comparison.rows) {
     Json& entry = json["rows"].emplace_back();
     for (size_t key = 0; key < view.sort.size(); ++key)
       entry[std::string(SortKeyName(view.sort[key]))] = row.now.labels[key];
-    AddChanges(row, comparison.comparer, members, entry);
+    AddChanges(row, comparison.comparer, members, metrics, entry);
   }
   return json;
 }

@@ -52,8 +52,6 @@ class FoldedLines {
     Sort();
   }
 
-  size_t most_bytes() const { return most_bytes_; }
-
   // With each distinct stack, which ends in its space, and its value.
   void ForEach(const auto& visit) const {
     std::string text;
@@ -68,7 +66,7 @@ class FoldedLines {
   }
 
  private:
-  // The word after it is the same name at the end of a stack.
+  // Returns the number of the word `name;`. The next number is `name `, which ends a stack.
   uint32_t WordOf(const std::string& name) {
     const auto [entry, added] = word_of_name_.try_emplace(name, words_.size());
     if (added) words_.insert(words_.end(), {name + ";", name + " "});
@@ -78,8 +76,6 @@ class FoldedLines {
   void Add(const std::vector<uint32_t>& words, uint64_t value) {
     if (value == 0) return;
     ++lines_.emplace_back(words, value).first.back();
-    most_bytes_ += sizeof("18446744073709551615");
-    for (const uint32_t word : words) most_bytes_ += words_[word].size();
   }
 
   void Sort() {
@@ -103,19 +99,20 @@ class FoldedLines {
   absl::flat_hash_map<std::string, uint32_t> word_of_name_;
   std::vector<std::string> words_;
   std::vector<std::pair<std::vector<uint32_t>, uint64_t>> lines_;
-  size_t most_bytes_ = 0;
 };
 
 }  // namespace
 
-std::string FormatFolded(const Profile& profile, const View& view) {
-  const FoldedLines lines(profile, view);
-  std::string text;
-  text.reserve(lines.most_bytes());
-  lines.ForEach([&](const std::string& stack, uint64_t value) {
-    absl::StrAppend(&(text += stack), value, "\n");
+void WriteFolded(const Profile& profile, const View& view, const TextSink& sink) {
+  constexpr size_t kPieceBytes = 128 << 10;
+  std::string piece;
+  FoldedLines(profile, view).ForEach([&](const std::string& stack, uint64_t value) {
+    absl::StrAppend(&(piece += stack), value, "\n");
+    if (piece.size() < kPieceBytes) return;
+    sink(piece);
+    piece.clear();
   });
-  return text;
+  sink(piece);
 }
 
 std::string FormatFoldedComparison(const Profile& profile, const View& view) {

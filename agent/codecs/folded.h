@@ -3,13 +3,14 @@
 
 #include <string>
 
+#include "agent/base/output_file.h"
 #include "agent/profile/profile.h"
 #include "agent/profile/view.h"
 
 namespace pmuagent {
 
 // `comm;root;...;leaf VALUE`, a sorted line for each distinct stack.
-std::string FormatFolded(const Profile& profile, const View& view);
+void WriteFolded(const Profile& profile, const View& view, const TextSink& sink);
 
 // `comm;root;...;leaf BASE NOW`, with the base scaled to the length of the profile.
 std::string FormatFoldedComparison(const Profile& profile, const View& view);

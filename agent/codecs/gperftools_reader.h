@@ -5,7 +5,7 @@
 
 namespace pmuagent {
 
-// What gperftools' CPU profiler writes on a 64-bit machine: stacks of addresses, then the maps.
+// What gperftools' CPU profiler writes: stacks of addresses, and then the process's mappings.
 bool IsGperftoolsProfile(StringView bytes);
 absl::StatusOr<LoadedProfile> ReadGperftoolsProfile(StringView bytes);
 

@@ -11,6 +11,7 @@
 #include "agent/base/text.h"
 #include "agent/codecs/json.h"
 #include "agent/events/planner.h"
+#include "agent/metrics/formula.h"
 
 namespace pmuagent::pprof {
 namespace {
@@ -42,6 +43,8 @@ void Fields(Event& event, auto& field) {
   field("description", event.description);
   field("exclude_guest", event.excludes_guests);
   field("precise_ip", event.precise_ip);
+  field("for_metrics", event.for_metrics);
+  field("lost_samples", event.lost_samples);
   field("duration_ns", event.duration_ns);
   field("samples", event.samples);
   field("throttles", event.throttles);
@@ -54,6 +57,17 @@ void Fields(Event& event, auto& field) {
   field("unsampled", event.books.unsampled);
   field("dropped", event.books.dropped);
   field("scaled_total", event.scaled_total);
+}
+
+void Fields(Metric& metric, auto& field) {
+  field("name", metric.name);
+  field("description", metric.description);
+  field("unit", metric.unit);
+  field("formula", metric.expression);
+  field("is_fraction", metric.is_fraction);
+  field("higher_is_better", metric.higher_is_better);
+  field("is_detail", metric.is_detail);
+  field("reason", metric.reason);
 }
 
 void Fields(Column& column, auto& field) {
@@ -107,6 +121,7 @@ struct RecordWriter {
 
   void operator()(const char* key, const auto& value) { json[key] = value; }
   void operator()(const char* key, const Capabilities& value) { json[key] = value.all(); }
+  void operator()(const char* key, const Expression& value) { json[key] = StoredFormula(value); }
   void operator()(const char* key, const std::vector<HostPmu>& pmus) {
     json[key] = Json::array();
     for (const HostPmu& pmu : pmus) json[key].push_back(Encode(pmu));
@@ -134,6 +149,11 @@ struct RecordReader {
   }
   static void Decode(const Json& from, std::string& text) {
     text = Printable(from.get<std::string>());
+  }
+  static void Decode(const Json& from, Expression& expression) {
+    const absl::StatusOr<Expression> parsed = ParseFormula(from.get<std::string>());
+    if (!parsed.ok() || !parsed->Names().empty()) throw std::invalid_argument("not a formula");
+    expression = *parsed;
   }
   static void Decode(const Json& from, Capabilities& capabilities) {
     for (const auto& entry : from.items())
@@ -170,6 +190,8 @@ void ReadRecord(StringView kind, StringView text, Description& description) {
   if (kind == "event" && profile.events.back().has_exact && !profile.exact) profile.exact.emplace();
   if (kind == "exact" && profile.exact) RecordReader::Decode(json, profile.exact->emplace_back());
   if (kind == "column") RecordReader::Decode(json, description.columns.emplace_back());
+  if (kind == "metric" && profile.metrics.size() < kMaxMetrics)
+    RecordReader::Decode(json, profile.metrics.emplace_back());
   if (kind == "host") RecordReader::Decode(json, profile.hosts.emplace_back());
 }
 
@@ -188,6 +210,9 @@ bool IsConsistent(const Description& description) {
   }
   for (const ExactCount& count : description.profile.exact.value_or(std::vector<ExactCount>{})) {
     if (!ids.contains(count.evsel)) return false;
+  }
+  for (const Metric& metric : description.profile.metrics) {
+    if (!std::ranges::includes(ids, metric.expression.Events())) return false;
   }
   return description.runs == 1 && columns.empty() && ids.size() <= kMaxEvsels;
 }
@@ -208,6 +233,7 @@ std::vector<std::string> WriteComments(const Profile& profile, const std::vector
   for (const ExactCount& count : profile.exact.value_or(std::vector<ExactCount>{}))
     add("exact", count);
   for (const Column& column : columns) add("column", column);
+  for (const Metric& metric : profile.metrics) add("metric", metric);
   for (const Host& host : profile.hosts) add("host", host);
   return comments;
 }

@@ -111,7 +111,8 @@ class Reader {
     DescribeAsForeign();
     if (description_) ApplyDescription();
     LoadedProfile loaded{std::move(profile_)};
-    for (const uint32_t module : unnamed_) loaded.unnamed.push_back({module});
+    for (const uint32_t module : unnamed_)
+      loaded.unnamed.push_back({.module = module, .was_searched = description_.has_value()});
     return loaded;
   }
 
@@ -175,7 +176,7 @@ class Reader {
     const uint64_t name = function.Number(FunctionField::kName);
     functions_[function.Number(FunctionField::kId)] = {
         name != 0 ? name : function.Number(FunctionField::kSystemName),
-        function.Number(FunctionField::kFile)};
+        function.Number(FunctionField::kFile), function.Number(FunctionField::kStartLine)};
     Check(budget_.Spend(64));
   }
 
@@ -207,10 +208,11 @@ class Reader {
     Location location{.address = message.Number(LocationField::kAddress)};
     message.ForEach(LocationField::kLine, [&](StringView bytes) {
       const Message<LineField> line(bytes);
-      const auto [name, file] =
+      const auto [name, file, start_line] =
           Referenced(functions_, line.Number(LineField::kFunction), "function");
-      location.calls.push_back(
-          {Text(name), Text(file), static_cast<uint32_t>(line.Number(LineField::kLine))});
+      location.calls.push_back({Text(name), Text(file),
+                                static_cast<uint32_t>(line.Number(LineField::kLine)),
+                                static_cast<uint32_t>(start_line)});
     });
     std::reverse(location.calls.begin(), location.calls.end());
     const bool has_name = !location.calls.empty();
@@ -220,11 +222,11 @@ class Reader {
       location.module = mapping.module;
       location.address -= mapping.bias;
       location.in_kernel = mapping.in_kernel;
-      if (!has_name) unnamed_.insert(mapping.module);
     } else {
       location.module = ModuleOfUnmapped();
     }
     if (description_) TakeBackMadeUpName(location);
+    if (location.calls.front().function.empty()) unnamed_.insert(location.module);
     if (!locations_.try_emplace(message.Number(LocationField::kId), profile_.locations.size())
              .second) {
       throw Refusal{UsageError("two of its locations have the same id")};
@@ -375,6 +377,11 @@ class Reader {
   // The books are only believed while the samples are those that they were written with.
   void ApplyDescription() {
     const std::vector<Column>& columns = description_->columns;
+    if (types_.size() == columns.size() + 1 && types_.back() == kGoSampleType) {
+      std::erase_if(profile_.samples,
+                    [&](const Sample& sample) { return sample.evsel == columns.size(); });
+      profile_.events.pop_back();
+    }
     const auto describes = [](const Column& column, const Event& event) {
       return column.type == event.name && column.sum == event.books.total;
     };
@@ -413,7 +420,8 @@ class Reader {
   absl::flat_hash_map<std::string, EvselId> column_of_type_;
   std::optional<EvselId> samples_column_;
   absl::flat_hash_map<uint64_t, Mapping> mappings_;
-  absl::flat_hash_map<uint64_t, std::pair<uint64_t, uint64_t>> functions_;  // A name and a file.
+  absl::flat_hash_map<uint64_t, std::array<uint64_t, 3>>
+      functions_;  // A name, a file and a first line.
   absl::flat_hash_map<uint64_t, uint32_t> locations_;
   std::vector<size_t> name_bytes_;                                // Of each location.
   absl::flat_hash_set<std::pair<uint32_t, uint32_t>> spelt_out_;  // A task and a stack.

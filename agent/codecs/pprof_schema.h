@@ -39,7 +39,10 @@ enum class MappingField : uint32_t {
 };
 enum class LocationField : uint32_t { kId = 1, kMapping, kAddress, kLine };
 enum class LineField : uint32_t { kFunction = 1, kLine };
-enum class FunctionField : uint32_t { kId = 1, kName, kSystemName, kFile };
+enum class FunctionField : uint32_t { kId = 1, kName, kSystemName, kFile, kStartLine };
+
+// The sample type that Go's compiler looks for. It comes last, and repeats what the labels say.
+inline constexpr char kGoSampleType[] = "samples";
 
 inline constexpr uint64_t kKernelStart = uint64_t{1} << 63;
 

@@ -54,8 +54,9 @@ class Writer {
     strings_.Intern("");
   }
 
-  std::string Write(const ValueChoice& value, bool is_bare) && {
+  std::string Write(const ValueChoice& value, bool is_bare, bool serves_go) && {
     WriteSampleTypes(value);
+    if (serves_go) WriteTypeForGo();
     // pprof merges, and a server lists together, only files whose period types agree.
     WriteValueType(ProfileField::kPeriodType, "events", {});
     WriteSamples();
@@ -63,11 +64,13 @@ class Writer {
     for (uint32_t index = 0; index < profile_.locations.size(); ++index) WriteLocation(index);
     for (const auto& [name, id] : markers_) WriteMarker(name, id);
     for (uint32_t index = 0; index < functions_.size(); ++index) {
+      const auto [name, file, start_line] = functions_[index];
       pbf_builder<FunctionField> function(out_, ProfileField::kFunction);
       function.add_uint64(FunctionField::kId, index + 1);
       // With no system name, pprof leaves the name as it is.
-      function.add_uint64(FunctionField::kName, functions_[index].first);
-      function.add_uint64(FunctionField::kFile, functions_[index].second);
+      function.add_uint64(FunctionField::kName, name);
+      function.add_uint64(FunctionField::kFile, file);
+      if (start_line != 0) function.add_uint64(FunctionField::kStartLine, start_line);
     }
     out_.add_uint64(ProfileField::kTime, profile_.start_ns);
     out_.add_uint64(ProfileField::kDuration, profile_.duration_ns);
@@ -101,6 +104,17 @@ class Writer {
       columns_.push_back({event.id, type});
     }
     out_.add_uint64(ProfileField::kPeriod, 1);  // Values are whole counts, not numbers of periods.
+  }
+
+  // Only samples of time say how hot a call is.
+  void WriteTypeForGo() {
+    if (std::ranges::count(columns_, kGoSampleType, &Column::type) != 0) return;
+    for (const Column& column : columns_) {
+      const Meaning meaning = profile_.FindEvent(column.id)->meaning;
+      if (meaning != Meaning::kClock && meaning != Meaning::kCycles) continue;
+      for_go_ = column.id;
+      return WriteValueType(ProfileField::kSampleType, kGoSampleType, {});
+    }
   }
 
   // The location of a frame that is not code. These follow the profile's own.
@@ -190,6 +204,7 @@ class Writer {
         AddLabel(sample, absl::StrCat(kSamplesLabel, column.type), LabelField::kNumber,
                  weight.samples);
     }
+    if (for_go_) values.push_back(weights[*for_go_].samples);
     sample.add_packed_uint64(SampleField::kLocation, locations.begin(), locations.end());
     sample.add_packed_uint64(SampleField::kValue, values.begin(), values.end());
     out_.add_message(ProfileField::kSample, sample_);
@@ -234,7 +249,9 @@ class Writer {
                  const Call& call) {
     pbf_builder<LineField> line(location, LocationField::kLine);
     line.add_uint64(LineField::kFunction,
-                    functions_.Intern({strings_.Intern(function), strings_.Intern(call.file)}) + 1);
+                    functions_.Intern(
+                        {strings_.Intern(function), strings_.Intern(call.file), call.start_line}) +
+                        1);
     if (call.line != 0) line.add_uint64(LineField::kLine, call.line);
   }
 
@@ -262,7 +279,8 @@ class Writer {
   std::string sample_;
   pbf_builder<ProfileField> out_;
   Interner<std::string> strings_;
-  Interner<std::pair<uint32_t, uint32_t>> functions_;  // A name and a file.
+  Interner<std::array<uint32_t, 3>> functions_;  // A name, a file and a first line.
+  std::optional<EvselId> for_go_;
   std::vector<Column> columns_;
   std::vector<uint64_t> biases_;  // From a module's offsets to addresses.
   std::map<std::string, uint64_t> markers_;
@@ -271,12 +289,25 @@ class Writer {
 }  // namespace
 }  // namespace pprof
 
-std::string FormatPprof(const Profile& profile, const View& view) {
-  return Gzip(pprof::Writer(profile).Write(view.value, false));
+std::string FormatPprof(const Profile& profile, const View& view, bool serves_go) {
+  return Gzip(pprof::Writer(profile).Write(view.value, false, serves_go));
 }
 
 std::string EncodeBarePprof(const Profile& profile) {
-  return pprof::Writer(profile).Write({}, true);
+  return pprof::Writer(profile).Write({}, true, false);
+}
+
+bool IsOfGoProgram(const Profile& profile) {
+  std::vector<bool> is_go(profile.locations.size());
+  for (size_t index = 0; index < is_go.size(); ++index)
+    is_go[index] = profile.locations[index].calls.front().file.ends_with(".go");
+  int64_t lead = 0;
+  for (const Sample& sample : profile.samples) {
+    const bool has_go = std::ranges::any_of(profile.stacks[sample.stack].locations,
+                                            [&](uint32_t location) { return is_go[location]; });
+    lead += has_go ? 1 : -1;
+  }
+  return lead > 0;
 }
 
 }  // namespace pmuagent

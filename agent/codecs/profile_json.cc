@@ -7,6 +7,7 @@
 
 #include "agent/base/text.h"
 #include "agent/codecs/comparison_json.h"
+#include "agent/codecs/rows_json.h"
 #include "agent/profile/cuts.h"
 #include "agent/profile/exact_totals.h"
 #include "agent/profile/names.h"
@@ -36,6 +37,8 @@ Json EventJson(const Event& event) {
                {"unsampled", event.books.unsampled},
                {"dropped", event.books.dropped},
                {"scaled_total", event.scaled_total}};
+  if (event.scaled_attributed) json["scaled_attributed"] = *event.scaled_attributed;
+  if (event.lost_samples != 0) json["lost_samples"] = event.lost_samples;
   if (!event.reason.empty()) json["reason"] = event.reason;
   if (!event.description.empty()) json["description"] = event.description;
   return json;
@@ -146,7 +149,7 @@ void AppendStacks(const Profile& profile, const View& view, std::string& text) {
 
 }  // namespace
 
-std::string FormatProfileJson(const Profile& profile, const View& view) {
+Json ProfileHeadJson(const Profile& profile) {
   Json head = {{"schema", 1},
                {"duration_s", static_cast<double>(profile.duration_ns) / 1e9},
                {"target", profile.target},
@@ -162,13 +165,27 @@ std::string FormatProfileJson(const Profile& profile, const View& view) {
     head["end"] = FormatTimeNs(profile.end_ns);
   }
   AddHostsJson(profile.hosts, head);
+  AddMetricsJson(MetricColumnsOf(profile), nullptr, head);
+  head["metric_definitions"] = MetricDefinitionsJson(
+      profile.metrics, [&](EvselId id) { return profile.FindEvent(id)->name; });
+  return head;
+}
+
+std::string FormatProfileJson(const Profile& profile, const View& view) {
+  Json head = ProfileHeadJson(profile);
   head["cuts"] = CutsJson(profile);
+  if (!profile.contexts.empty()) head["false_sharing"] = FalseSharingJson(profile, view);
   if (profile.exact) head["exact"] = ExactJson(profile);
   if (view.base != nullptr) head["comparison"] = ComparisonJson(profile, view);
-  // The stacks go inside the closing brace, a line each: a tree of them all would be huge.
+  // The rows and stacks go inside the closing brace, a line each: a tree of them all would be huge.
   std::string text = Dump(head, 2);
   text.resize(text.size() - std::strlen("\n}"));
-  text += ",\n  \"stacks\": [";
+  text += ",\n  \"rows\": [";
+  StringView separator = "\n    ";
+  ForEachRowJson(profile, view, [&](const Json& row) {
+    absl::StrAppend(&text, std::exchange(separator, ",\n    "), Dump(row, -1));
+  });
+  text += "\n  ],\n  \"stacks\": [";
   AppendStacks(profile, view, text);
   text += "\n  ]\n}\n";
   return text;

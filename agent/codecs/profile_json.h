@@ -11,6 +11,9 @@ namespace pmuagent {
 
 Json EventJson(const Event& event);
 
+// All but what comes from the samples.
+Json ProfileHeadJson(const Profile& profile);
+
 // Schema 1. Stacks are told apart by tid, cgroup and cpu only if the view sorts by them.
 std::string FormatProfileJson(const Profile& profile, const View& view);
 

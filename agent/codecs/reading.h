@@ -35,6 +35,7 @@ class LoadBudget {
 struct UnnamedModule {
   uint32_t module = 0;
   uint64_t inode = 0;
+  bool was_searched = false;  // The agent has named all that its own host could.
 };
 
 struct LoadedProfile {

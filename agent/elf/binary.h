@@ -18,9 +18,13 @@ namespace pmuagent {
 struct FileVersion {
   struct stat status {};
   std::string build_id;
+  uint32_t checksum = 0;
 
-  auto Members() { return std::tie(status, build_id); }
+  auto Members() { return std::tie(status, build_id, checksum); }
 };
+
+// Tells apart builds that have no build id, by up to 1 MiB of their bytes. 0 for other files.
+uint32_t ChecksumOf(const ElfFile& elf);
 
 struct DebugFileQuery {
   std::vector<std::string> paths;

@@ -1,6 +1,5 @@
 #include "agent/elf/debug_file_access.h"
 
-#include <dlfcn.h>
 #include <elf.h>
 #include <fcntl.h>
 
@@ -10,6 +9,7 @@
 #include <elfutils/debuginfod.h>
 
 #include "agent/base/files.h"
+#include "agent/base/lazy_library.h"
 
 namespace pmuagent {
 namespace {
@@ -60,13 +60,11 @@ std::vector<Fd> DownloadDebugFile(const std::string& build_id) {
   void* library = DebuginfodLibrary();
   std::vector<Fd> files;
   if (library == nullptr || build_id.empty()) return files;
-#define PMUAGENT_IMPORT(name) reinterpret_cast<decltype(&(name))>(dlsym(library, #name))
-  debuginfod_client* client = PMUAGENT_IMPORT(debuginfod_begin)();
+  debuginfod_client* client = FUNCTION_IN(library, debuginfod_begin)();
   if (client == nullptr) return files;
   const auto* hexadecimal = reinterpret_cast<const unsigned char*>(build_id.c_str());
-  Fd file(PMUAGENT_IMPORT(debuginfod_find_debuginfo)(client, hexadecimal, 0, nullptr));
-  PMUAGENT_IMPORT(debuginfod_end)(client);
-#undef PMUAGENT_IMPORT
+  Fd file(FUNCTION_IN(library, debuginfod_find_debuginfo)(client, hexadecimal, 0, nullptr));
+  FUNCTION_IN(library, debuginfod_end)(client);
   if (file.valid()) files.push_back(std::move(file));
   return files;
 }

@@ -10,6 +10,7 @@
 
 #include "agent/base/byte_reader.h"
 #include "agent/base/files.h"
+#include "agent/base/text.h"
 #include "agent/elf/debug_file_access.h"
 
 namespace pmuagent {
@@ -20,6 +21,30 @@ constexpr size_t kMaxMiniDebugInfoBytes = 32 << 20;
 std::string BuildIdPath(const std::string& build_id) {
   return absl::StrCat(kDebugFolder, "/.build-id/", build_id.substr(0, 2), "/", build_id.substr(2),
                       ".debug");
+}
+
+std::string FolderOf(const Binary& binary) {
+  return binary.path().substr(0, binary.path().rfind('/') + 1);
+}
+
+std::string PathFrom(const std::string& folder, const std::string& path) {
+  return path.starts_with('/') ? path : folder + path;
+}
+
+struct SharedFileLink {
+  std::string path;
+  std::string id;  // In hexadecimal.
+};
+
+// DWARF 5 has a section of its own for this, with a version and a flag before the path.
+SharedFileLink ReadSharedFileLink(const ElfFile& file) {
+  const Section* standard = file.FindSection(".debug_sup");
+  const std::string bytes =
+      file.ReadSection(standard != nullptr ? standard : file.FindSection(".gnu_debugaltlink"));
+  ByteReader reader(bytes, standard != nullptr ? 3 : 0);
+  const std::string path(reader.CString());
+  const uint64_t id_bytes = standard != nullptr ? reader.Uleb() : reader.remaining();
+  return {path, absl::BytesToHexString(reader.Bytes(id_bytes))};
 }
 
 uint32_t Crc32Of(const Fd& file) {
@@ -56,7 +81,7 @@ std::unique_ptr<ElfFile> FindDebugFile(const Binary& binary) {
   reader.Bytes(-reader.position() % 4);
   const auto crc = reader.Read<uint32_t>();
   if (reader.ok() && !absl::StrContains(name, '/')) {
-    const std::string folder = binary.path().substr(0, binary.path().rfind('/') + 1);
+    const std::string folder = FolderOf(binary);
     paths.push_back(absl::StrCat(folder, name));
     paths.push_back(absl::StrCat(folder, ".debug/", name));
     paths.push_back(absl::StrCat(kDebugFolder, folder, name));
@@ -68,13 +93,32 @@ std::unique_ptr<ElfFile> FindDebugFile(const Binary& binary) {
 }
 
 std::unique_ptr<ElfFile> FindSharedDebugFile(const Binary& binary, const ElfFile& debug_file) {
-  const std::string link = debug_file.ReadSection(debug_file.FindSection(".gnu_debugaltlink"));
-  ByteReader reader(link);
-  const std::string path(reader.CString());
-  if (reader.remaining() < 2) return nullptr;
-  const std::string build_id = absl::BytesToHexString(reader.Bytes(reader.remaining()));
-  return Search(binary, {{BuildIdPath(build_id), path}},
-                [&](const ElfFile& candidate) { return candidate.build_id() == build_id; });
+  const SharedFileLink link = ReadSharedFileLink(debug_file);
+  if (link.id.size() < 4) return nullptr;
+  std::vector<std::string> paths = {BuildIdPath(link.id), PathFrom(FolderOf(binary), link.path)};
+  // A relative path starts from the debug file's folder, which we may have come to through a link.
+  if (const size_t folder = link.path.find("../.dwz/"); folder != std::string::npos)
+    paths.push_back(kDebugFolder + link.path.substr(folder + 2));
+  return Search(binary, {paths}, [&](const ElfFile& candidate) {
+    return candidate.build_id() == link.id || (candidate.FindSection(".debug_sup") != nullptr &&
+                                               ReadSharedFileLink(candidate).path.empty() &&
+                                               ReadSharedFileLink(candidate).id == link.id);
+  });
+}
+
+std::unique_ptr<ElfFile> FindDwarfPackage(const Binary& binary) {
+  return Search(binary, {{binary.path() + ".dwp", kDebugFolder + binary.path() + ".dwp"}},
+                [](const ElfFile& file) { return file.FindSection(".debug_cu_index") != nullptr; });
+}
+
+std::unique_ptr<ElfFile> FindSplitDwarfFile(const Binary& binary, const std::string& built_in,
+                                            const std::string& name,
+                                            const std::function<bool(const ElfFile&)>& belongs) {
+  const std::string folder = FolderOf(binary);
+  return Search(binary,
+                {{PathFrom(PathFrom(folder, built_in) + "/", name), PathFrom(folder, name),
+                  absl::StrCat(folder, BaseName(name))}},
+                belongs);
 }
 
 std::unique_ptr<ElfFile> OpenMiniDebugInfo(const ElfFile& elf) {

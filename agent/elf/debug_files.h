@@ -2,6 +2,7 @@
 // it, which a recording runs in the sandbox.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -17,6 +18,14 @@ std::unique_ptr<ElfFile> FindDebugFile(const Binary& binary);
 
 // The file in which dwz keeps what several debug files share.
 std::unique_ptr<ElfFile> FindSharedDebugFile(const Binary& binary, const ElfFile& debug_file);
+
+// BINARY.dwp. Each of its units has an id, which the caller checks.
+std::unique_ptr<ElfFile> FindDwarfPackage(const Binary& binary);
+
+// The .dwo file of one unit: in the folder in which it was built, or beside the binary.
+std::unique_ptr<ElfFile> FindSplitDwarfFile(const Binary& binary, const std::string& built_in,
+                                            const std::string& name,
+                                            const std::function<bool(const ElfFile&)>& belongs);
 
 // The compressed symbol table in .gnu_debugdata.
 std::unique_ptr<ElfFile> OpenMiniDebugInfo(const ElfFile& elf);

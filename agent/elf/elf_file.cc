@@ -1,6 +1,8 @@
 #include "agent/elf/elf_file.h"
 
+#include <endian.h>
 #include <gelf.h>
+#include <zstd.h>
 
 #include <algorithm>
 
@@ -8,6 +10,8 @@
 
 #include "agent/base/byte_reader.h"
 #include "agent/base/files.h"
+#include "agent/base/gzip.h"
+#include "agent/elf/dynamic_sections.h"
 
 namespace pmuagent {
 namespace {
@@ -55,8 +59,11 @@ void ElfFile::ReadHeaders(Elf* elf) {
         ReadAt(file_, table.sh_offset, std::min<uint64_t>(table.sh_size, 65536));
     for (Section& section : sections_) {
       section.name = std::string(ByteReader(names, section.header.sh_name).CString().substr(0, 64));
+      section.has_gnu_compression = section.name.starts_with(".zdebug_");
+      if (section.has_gnu_compression) section.name.erase(1, 1);
     }
   }
+  if (sections_.empty()) sections_ = SectionsOfDynamicSegment(*this);
   if (const Section* note = FindSection(".note.gnu.build-id")) {
     FindBuildId(note->header.sh_offset, note->header.sh_size, 4);
   }
@@ -97,29 +104,49 @@ const Elf64_Phdr* ElfFile::FindSegment(uint32_t type) const {
   return nullptr;
 }
 
-std::string ElfFile::ReadSection(const Section* section) const {
-  if (section == nullptr || section->header.sh_size > kMaxSectionBytes) return "";
-  if ((section->header.sh_flags & SHF_COMPRESSED) != 0) return Decompress(*section);
-  return ReadAt(file_, section->header.sh_offset, section->header.sh_size);
-}
-
-std::string ElfFile::Decompress(const Section& section) const {
-  if (!HasSaneSectionCount(file_)) return "";
-  const ElfHandle elf(elf_begin(file_.get(), ELF_C_READ, nullptr));
-  Elf_Scn* stored = elf_getscn(elf.get(), &section - sections_.data());
-  GElf_Chdr compression{};
-  if (gelf_getchdr(stored, &compression) == nullptr || compression.ch_size > kMaxSectionBytes ||
-      compression.ch_addralign > 4096 || elf_compress(stored, 0, 0) < 0) {
-    return "";
+std::string ElfFile::ReadSection(const Section* section, uint64_t most_bytes) const {
+  constexpr uint32_t kZstd = 2;
+  if (section == nullptr || section->header.sh_size > most_bytes) return "";
+  std::string stored = ReadAt(file_, section->header.sh_offset, section->header.sh_size);
+  if (!section->is_compressed()) return stored;
+  ByteReader reader(stored);
+  Elf64_Chdr compression{};
+  if (section->has_gnu_compression) {
+    if (reader.Bytes(4) != "ZLIB") return "";
+    compression = {.ch_type = ELFCOMPRESS_ZLIB, .ch_size = be64toh(reader.Read<uint64_t>())};
+  } else if (is_64_bit()) {
+    compression = reader.Read<Elf64_Chdr>();
+  } else {
+    const auto narrow = reader.Read<Elf32_Chdr>();
+    compression = {.ch_type = narrow.ch_type, .ch_size = narrow.ch_size};
   }
-  const Elf_Data* data = elf_getdata(stored, nullptr);
-  if (data == nullptr || data->d_buf == nullptr) return "";
-  return {static_cast<const char*>(data->d_buf), data->d_size};
+  if (compression.ch_size > most_bytes) return "";
+  const StringView packed = reader.Bytes(reader.remaining());
+  std::string plain(compression.ch_size, '\0');
+  const bool is_whole = compression.ch_type == kZstd
+                            ? ZSTD_decompress(plain.data(), plain.size(), packed.data(),
+                                              packed.size()) == plain.size()
+                            : compression.ch_type == ELFCOMPRESS_ZLIB && InflateInto(packed, plain);
+  if (!is_whole) return "";
+  return plain;
 }
 
 std::string ElfFile::ReadAtAddress(uint64_t address, uint64_t count) const {
   const std::optional<uint64_t> offset = OffsetOfAddress(address);
   return offset && count <= kMaxSectionBytes ? ReadAt(file_, *offset, count) : "";
+}
+
+// Unlike GNU ld, lld leaves a word at 0 if the loader is to fill it in.
+uint64_t ElfFile::ReadPointer(uint64_t address) const {
+  const auto stored = ByteReader(ReadAtAddress(address, sizeof(uint64_t))).Read<uint64_t>();
+  if (stored != 0) return stored;
+  const std::string relocations = ReadSection(FindSection(".rela.dyn"));
+  for (ByteReader reader(relocations); !reader.done();) {
+    const auto relocation = reader.Read<Elf64_Rela>();
+    if (relocation.r_offset == address && ELF64_R_SYM(relocation.r_info) == 0)
+      return relocation.r_addend;
+  }
+  return 0;
 }
 
 std::optional<uint64_t> ElfFile::AddressOfOffset(uint64_t offset) const {

@@ -19,6 +19,11 @@ namespace pmuagent {
 struct Section {
   std::string name;
   Elf64_Shdr header;
+  bool has_gnu_compression = false;  // The file calls it .zdebug_X, and `name` is .debug_X.
+
+  bool is_compressed() const {
+    return has_gnu_compression || (header.sh_flags & SHF_COMPRESSED) != 0;
+  }
 };
 
 struct ElfCloser {
@@ -50,8 +55,10 @@ class ElfFile {
   const Elf64_Phdr* FindSegment(uint32_t type) const;
 
   // Decompressed; empty if the section is missing, damaged or too large.
-  std::string ReadSection(const Section* section) const;
+  std::string ReadSection(const Section* section, uint64_t most_bytes = kMaxSectionBytes) const;
   std::string ReadAtAddress(uint64_t address, uint64_t count) const;
+  // The word at an address once the file is loaded at 0; 0 if that is not known.
+  uint64_t ReadPointer(uint64_t address) const;
 
   std::optional<uint64_t> AddressOfOffset(uint64_t offset) const;
   std::optional<uint64_t> OffsetOfAddress(uint64_t address) const;
@@ -60,7 +67,6 @@ class ElfFile {
   explicit ElfFile(Fd file) : file_(std::move(file)) {}
   void ReadHeaders(Elf* elf);
   void FindBuildId(uint64_t offset, uint64_t size, uint64_t alignment);
-  std::string Decompress(const Section& section) const;
 
   Fd file_;
   Elf64_Ehdr header_{};

@@ -16,25 +16,56 @@ constexpr uint64_t kMaxValueTableBytes = 256 << 10;
 
 // From Go 1.26 only the runtime's moduledata says where the code starts.
 uint64_t TextOfModule(const ElfFile& elf, uint64_t table_address) {
+  constexpr uint64_t kTextOffset = uint64_t{22} * 8;
   const Section* module = elf.FindSection(".go.module");
-  if (module == nullptr) return 0;
-  const std::string bytes = elf.ReadAtAddress(module->header.sh_addr, 23 * 8);
-  const auto words = ByteReader(bytes).Read<std::array<uint64_t, 23>>();
-  return words.front() == table_address ? words.back() : 0;
+  if (module == nullptr || elf.ReadPointer(module->header.sh_addr) != table_address) return 0;
+  return elf.ReadPointer(module->header.sh_addr + kTextOffset);
+}
+
+// The addresses at which the table may begin. In a PIE or a library of Go before 1.26, an external
+// linker merges the table's section into .data.rel.ro, and then only its header tells it.
+std::vector<uint64_t> PlacesOfTable(const ElfFile& elf) {
+  constexpr uint64_t kBlockBytes = 1 << 20;
+  constexpr size_t kMostPlaces = 8;
+  for (const char* name : {".gopclntab", ".data.rel.ro.gopclntab"}) {
+    if (const Section* section = elf.FindSection(name)) return {section->header.sh_addr};
+  }
+  const Section* merged = elf.FindSection(".data.rel.ro");
+  std::vector<uint64_t> places;
+  if (merged == nullptr || elf.FindSection(".go.buildinfo") == nullptr) return places;
+  const uint64_t size = std::min(merged->header.sh_size, ElfFile::kMaxSectionBytes);
+  for (uint64_t done = 0; done < size; done += kBlockBytes) {
+    const uint64_t address = merged->header.sh_addr + done;
+    const std::string block = elf.ReadAtAddress(address, std::min(kBlockBytes, size - done));
+    for (ByteReader reader(block); !reader.done() && places.size() < kMostPlaces;) {
+      const uint64_t place = address + reader.position();
+      const auto [magic, sizes] = reader.Read<std::array<uint32_t, 2>>();
+      if ((magic == kMagic118 || magic == kMagic120) && (sizes & 0xff00ffff) == 8U << 24)
+        places.push_back(place);
+    }
+  }
+  return places;
 }
 
 }  // namespace
 
 std::optional<GoTable> GoTable::Open(const ElfFile& elf) {
-  const Section* section = elf.FindSection(".gopclntab");
-  if (section == nullptr) section = elf.FindSection(".data.rel.ro.gopclntab");
-  if (section == nullptr) return std::nullopt;
+  for (const uint64_t address : PlacesOfTable(elf)) {
+    if (std::optional<GoTable> table = OpenAt(elf, address)) return table;
+  }
+  return std::nullopt;
+}
+
+std::optional<GoTable> GoTable::OpenAt(const ElfFile& elf, uint64_t address) {
+  const std::optional<uint64_t> offset = elf.OffsetOfAddress(address);
+  if (!offset) return std::nullopt;
   GoTable table;
   table.file_ = &elf.fd();
-  table.offset_ = section->header.sh_offset;
+  table.offset_ = *offset;
   Header& header = table.header_;
   header = ByteReader(table.Read(0, sizeof(Header))).Read<Header>();
-  if (header.text == 0) header.text = TextOfModule(elf, section->header.sh_addr);
+  if (header.text == 0) header.text = TextOfModule(elf, address);
+  if (header.text == 0) header.text = elf.ReadPointer(address + offsetof(Header, text));
   if ((header.magic != kMagic118 && header.magic != kMagic120) || header.pointer_bytes != 8 ||
       header.instruction_bytes == 0 || header.text == 0 || header.function_count > kMaxFunctions) {
     return std::nullopt;
@@ -72,6 +103,7 @@ std::vector<GoTable::Function> GoTable::FunctionsIn(uint64_t start, uint64_t end
                          .files = record[5],
                          .lines = record[6],
                          .unit = record[8],
+                         .start_line = header_.magic == kMagic118 ? 0 : record[9],
                          .is_first_frame = (flags & 1) != 0,
                          .moves_stack = (flags & 2) != 0});
   }

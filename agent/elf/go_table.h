@@ -21,6 +21,7 @@ class GoTable {
     uint32_t files = 0;
     uint32_t lines = 0;
     uint32_t unit = 0;
+    uint32_t start_line = 0;  // From Go 1.20 on.
     bool is_first_frame = false;
     bool moves_stack = false;
   };
@@ -56,6 +57,7 @@ class GoTable {
   };
 
   GoTable() = default;
+  static std::optional<GoTable> OpenAt(const ElfFile& elf, uint64_t address);
   std::string Read(uint64_t offset, uint64_t count) const;
 
   const Fd* file_ = nullptr;

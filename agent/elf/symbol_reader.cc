@@ -38,7 +38,7 @@ void SymbolReader::ForEach(const std::function<void(const Elf64_Sym&)>& visit) c
 }
 
 std::optional<Elf64_Sym> SymbolReader::At(uint64_t index) const {
-  if (index >= table_->header.sh_size / entry_bytes()) return std::nullopt;
+  if (index >= size()) return std::nullopt;
   return Decode(
       ReadAt(elf_->fd(), table_->header.sh_offset + index * entry_bytes(), entry_bytes()));
 }

@@ -18,6 +18,7 @@ class SymbolReader {
   static std::optional<SymbolReader> Open(const ElfFile& elf, uint32_t type);
 
   const ElfFile& elf() const { return *elf_; }
+  size_t size() const { return table_->header.sh_size / entry_bytes(); }
   void ForEach(const std::function<void(const Elf64_Sym&)>& visit) const;
   std::optional<Elf64_Sym> At(uint64_t index) const;
   std::string NameAt(uint32_t offset) const;

@@ -42,6 +42,8 @@ struct Evsel {
   std::string requested;
   std::string name;
   bool named_by_user = false;
+  bool for_metrics = false;  // Only a metric has asked for it.
+  bool takes_data_address = false;
   bool implicit = false;  // Added by the planner, not asked for.
   const Pmu* pmu = nullptr;
   CpuMap cpus;
@@ -108,6 +110,15 @@ struct Group {
 struct Plan {
   std::vector<Group> groups;
   std::vector<std::string> warnings;
+
+  std::string NameOf(EvselId id) const {
+    for (const Group& group : groups) {
+      for (const Evsel& member : group.members) {
+        if (member.id == id) return member.name;
+      }
+    }
+    return "";
+  }
 };
 
 }  // namespace pmuagent

@@ -11,8 +11,8 @@ namespace {
 
 enum Family { kIntel, kZen, kAmdBeforeZen, kArm, kUnknownFamily };
 
-// An x86 driver publishes the encoding of each generic event, and this one tells the families
-// apart.
+// An x86 driver publishes the encoding of each generic event in sysfs, and that of cache-misses
+// tells the CPU families apart.
 Family FamilyOf(const Pmu& pmu) {
   if (pmu.name.starts_with("armv8") || pmu.name.starts_with("armv9")) return kArm;
   const Alias* misses = pmu.FindAlias("cache-misses");

@@ -140,8 +140,9 @@ Meaning MeaningOf(uint32_t type, uint64_t config, StringView name) {
     if (number == PERF_COUNT_HW_INSTRUCTIONS) return Meaning::kInstructions;
   }
   const std::string lower = absl::AsciiStrToLower(name);
-  for (const char* cycles : {"cpu-cycles", "cpu_cycles", "cpu_clk_unhalted.thread",
-                             "cpu_clk_unhalted.thread_p", "cycles_not_in_halt"}) {
+  for (const char* cycles :
+       {"cpu-cycles", "cpu_cycles", "cpu_clk_unhalted.thread", "cpu_clk_unhalted.thread_p",
+        "cpu_clk_unhalted.core", "cycles_not_in_halt", "ls_not_halted_cyc"}) {
     if (lower == cycles) return Meaning::kCycles;
   }
   for (const char* instructions : {"instructions", "inst_retired", "inst_retired.any",

@@ -10,7 +10,9 @@
 #include <absl/strings/numbers.h>
 
 #include "agent/base/files.h"
+#include "agent/base/log.h"
 #include "agent/base/text.h"
+#include "agent/events/typical_pmus.h"
 
 namespace pmuagent {
 namespace {
@@ -73,6 +75,11 @@ absl::StatusOr<Machine> Machine::Read(const std::string& sysfs, const std::strin
   machine.absent_core_.push_back(
       {.name = "cpu", .type = PERF_TYPE_RAW, .kind = PmuKind::kCore, .cpus = machine.online_});
 
+  // With the formats of this CPU, a vendor's names still resolve, and are then found unsupported.
+  if (const auto id =
+          machine.has_core_pmu() || !machine.is_host() ? std::nullopt : CpuId::OfHost(sysfs, 0))
+    machine.absent_core_.front().formats = TypicalCorePmus(*id, machine.online_).front().formats;
+  machine.tables_folder_ = BuiltInTablesFolder();
   for (const std::string& root :
        {sysfs + "/kernel/tracing", sysfs + "/kernel/debug/tracing", tracefs}) {
     if (!root.empty() && Exists(root + "/events")) {
@@ -150,6 +157,58 @@ std::vector<const Pmu*> Machine::CorePmus() const {
 }
 
 bool Machine::has_core_pmu() const { return CorePmus().front() != &absent_core_.front(); }
+
+absl::Status Machine::Override(const std::string& cpu_id, const std::string& tables_folder) {
+  if (!tables_folder.empty()) {
+    RETURN_IF_ERROR(CheckTablesFolder(tables_folder));
+    tables_folder_ = tables_folder;
+  }
+  if (!cpu_id.empty()) {
+    ASSIGN_OR_RETURN(const CpuId given, CpuId::Parse(cpu_id));
+    const std::optional<CpuId> own = CpuIdOf(*CorePmus().front());
+    has_other_cpu_ = !own || own->ToString() != given.ToString();
+    given_cpu_id_ = given;
+    // A copy of /sys is believed, since the user has chosen the two together.
+    if (!has_core_pmu() || (is_host() && has_other_cpu_)) {
+      std::erase_if(pmus_, [](const Pmu& pmu) { return pmu.kind == PmuKind::kCore; });
+      for (Pmu& pmu : TypicalCorePmus(given, online_)) pmus_.push_back(std::move(pmu));
+    }
+  }
+  if (tables_folder.empty()) return absl::OkStatus();
+  // A fault in the user's tables is reported now, and not as an unknown event.
+  const absl::StatusOr<VendorTable>& table = TableOf(*CorePmus().front());
+  const std::optional<CpuId> id = CpuIdOf(*CorePmus().front());
+  if (table.ok() && table->events.empty() && table->metrics.empty())
+    LogWarning(absl::StrCat("the mapfile.csv of ", Printable(tables_folder), " has no line for ",
+                            id ? id->ToString() : "this CPU", "; add one, or give --cpu-id"));
+  return table.status();
+}
+
+std::optional<CpuId> Machine::CpuIdOf(const Pmu& core) const {
+  if (given_cpu_id_) return given_cpu_id_;
+  const auto [entry, added] = cpu_ids_.try_emplace(core.name);
+  if (added) {
+    entry->second = is_host() ? CpuId::OfHost(sysfs_, core.cpus.empty() ? 0 : *core.cpus.begin())
+                              : CpuId::OfDescribed(sysfs_, core);
+  }
+  return entry->second;
+}
+
+Core Machine::CoreOf(const Pmu& core) const {
+  const std::optional<CpuId> id = CpuIdOf(core);
+  return id ? id->CoreOn(core.name) : Core::kOther;
+}
+
+const absl::StatusOr<VendorTable>& Machine::TableOf(const Pmu& pmu) const {
+  const std::optional<CpuId> id = CpuIdOf(pmu.kind == PmuKind::kCore ? pmu : *CorePmus().front());
+  const auto [entry, added] = tables_.try_emplace(id ? id->ToString() : "", VendorTable{});
+  if (added && id) entry->second = VendorTable::Read(tables_folder_, *id);
+  return entry->second;
+}
+
+std::optional<std::string> Machine::ReadCpuFile(StringView name) const {
+  return ReadValue(absl::StrCat(sysfs_, "/devices/system/cpu/", name));
+}
 
 std::vector<Tracepoint> Machine::MatchTracepoints(const std::string& system_glob,
                                                   const std::string& event_glob) const {

@@ -9,6 +9,7 @@
 #include "agent/base/status.h"
 #include "agent/events/cpu_map.h"
 #include "agent/events/pmu.h"
+#include "agent/events/vendor_tables.h"
 
 namespace pmuagent {
 
@@ -41,6 +42,20 @@ class Machine {
   bool has_core_pmu() const;
   bool is_hybrid() const { return CorePmus().size() > 1; }
 
+  // Replaces the CPU's id and the folder of the vendors' tables, where these are not empty. If the
+  // machine has no core PMU for that id, it gets those that such a CPU usually has.
+  absl::Status Override(const std::string& cpu_id, const std::string& tables_folder);
+  // Nothing if it is not known. Only on Arm can the PMUs of one machine have different ids.
+  std::optional<CpuId> CpuIdOf(const Pmu& core) const;
+  Core CoreOf(const Pmu& core) const;
+  // The table of a core PMU's CPU, or for any other PMU that of the first. It is read at the first
+  // call, so call this only on the main thread.
+  const absl::StatusOr<VendorTable>& TableOf(const Pmu& pmu) const;
+  const std::string& tables_folder() const { return tables_folder_; }
+  // Whether the CPU is the one that we run on. libpfm4 knows only that one by itself.
+  bool has_our_cpu() const { return is_host() && !has_other_cpu_; }
+  std::optional<std::string> ReadCpuFile(StringView name) const;
+
   bool has_tracepoints() const { return !tracepoints_.empty(); }
   std::vector<Tracepoint> MatchTracepoints(const std::string& system_glob,
                                            const std::string& event_glob) const;
@@ -56,6 +71,11 @@ class Machine {
 
   std::string sysfs_;
   std::string tracepoints_;
+  std::optional<CpuId> given_cpu_id_;
+  bool has_other_cpu_ = false;
+  std::string tables_folder_;
+  mutable std::map<std::string, absl::StatusOr<VendorTable>> tables_;  // By CPU id.
+  mutable std::map<std::string, std::optional<CpuId>> cpu_ids_;        // By PMU.
   CpuMap online_;
   std::vector<Pmu> pmus_;
   std::vector<Pmu> absent_core_;  // In a vector so that its address survives a move.

@@ -102,19 +102,15 @@ class Planner {
     for (std::vector<Evsel>& members : SplitByPmuAndCpus(loose_topdown_)) {
       Append({.modifiers = loose_topdown_modifiers_}, std::move(members), false);
     }
-    std::vector<Evsel*> all;
-    for (Group& group : plan_.groups) {
-      for (Evsel& member : group.members) {
-        member.id = all.size();
-        if (member.implicit) member.origin = next_origin_++;
-        all.push_back(&member);
-      }
+    const std::vector<Evsel*> all = EvselsOf(plan_);
+    for (EvselId id = 0; id < all.size(); ++id) {
+      all[id]->id = id;
+      if (all[id]->implicit) all[id]->origin = next_origin_++;
     }
     MakeNamesUnique(all);
     return std::move(plan_);
   }
 
- private:
   absl::StatusOr<std::vector<Evsel>> ResolveMembers(const GroupSyntax& group) {
     std::vector<Evsel> members;
     for (const EventSyntax& event : group.members) {
@@ -136,6 +132,7 @@ class Planner {
     return members;
   }
 
+ private:
   void AddSingle(const GroupSyntax& written, const Evsel& evsel) {
     // Metrics written one by one still share the one `slots` counter.
     if (IsTopdownMetric(evsel) || IsTopdownSlots(evsel)) {
@@ -196,6 +193,21 @@ absl::StatusOr<Plan> PlanEvents(const Machine& machine, const std::vector<std::s
   Planner planner(machine, strict);
   for (const std::string& spec : specs) RETURN_IF_ERROR(PointAtError(planner.AddList(spec), spec));
   return std::move(planner).Finish();
+}
+
+absl::StatusOr<std::vector<Evsel>> ResolveSpec(const Machine& machine, StringView spec) {
+  ASSIGN_OR_RETURN(const std::vector<GroupSyntax> groups, ParseEventList(spec));
+  if (groups.size() != 1 || groups.front().braced)
+    return UsageError("'", spec, "' is not one event; name each on its own");
+  return Planner(machine, false).ResolveMembers(groups.front());
+}
+
+std::vector<Evsel*> EvselsOf(Plan& plan) {
+  std::vector<Evsel*> all;
+  for (Group& group : plan.groups) {
+    for (Evsel& member : group.members) all.push_back(&member);
+  }
+  return all;
 }
 
 void AddWaitEvents(const Machine& machine, Plan& plan) {

@@ -19,6 +19,11 @@ inline constexpr size_t kMaxEvsels = 4096;
 absl::StatusOr<Plan> PlanEvents(const Machine& machine, const std::vector<std::string>& specs,
                                 bool strict);
 
+// One written event on each PMU that has it, with its modifiers applied and in no group.
+absl::StatusOr<std::vector<Evsel>> ResolveSpec(const Machine& machine, StringView spec);
+
+std::vector<Evsel*> EvselsOf(Plan& plan);
+
 // Adds the columns of --off-cpu, as a group of their own.
 void AddWaitEvents(const Machine& machine, Plan& plan);
 

@@ -130,14 +130,14 @@ class Resolver {
   }
 
   absl::StatusOr<Evsels> Vendor(const std::string& name) {
-    const std::vector<VendorEncoding> encodings = EncodeVendorEvent(machine_, name);
+    const std::vector<const Pmu*> pmus = PmusWithVendorEvent(machine_, name);
     const std::string lower = absl::AsciiStrToLower(name);
     Evsels evsels;
-    for (const VendorEncoding& encoding : encodings) {
+    for (const Pmu* pmu : pmus) {
       std::vector<Term> terms = {{.key = {name, event_.name.position}}};
       terms.insert(terms.end(), terms_.begin(), terms_.end());
-      ASSIGN_OR_RETURN(Evsel evsel, EncodePmuTerms(machine_, *encoding.pmu, terms, warnings_));
-      if (!evsel.named_by_user) evsel.name = NameOn(*encoding.pmu, encodings.size() > 1, lower);
+      ASSIGN_OR_RETURN(Evsel evsel, EncodePmuTerms(machine_, *pmu, terms, warnings_));
+      if (!evsel.named_by_user) evsel.name = NameOn(*pmu, pmus.size() > 1, lower);
       evsels.push_back(std::move(evsel));
     }
     return evsels;
@@ -221,12 +221,17 @@ class Resolver {
   }
 
   absl::Status UnknownName() {
+    if (const std::optional<std::string> pmu = PmuInVendorTable(machine_, name_)) {
+      return ErrorAt(event_.name.position,
+                     absl::StrCat(name_, " needs the PMU ", *pmu,
+                                  ", which this machine lacks; virtual machines seldom have it"));
+    }
     std::vector<std::string> known = GenericSpellings();
     for (const Pmu& pmu : machine_.pmus()) {
       if (event_.terms) known.insert(known.begin(), pmu.name);
       for (const Alias& alias : pmu.aliases) known.push_back(alias.name);
     }
-    for (std::string& name : ListVendorEvents(machine_)) known.push_back(std::move(name));
+    for (const auto& [name, event] : ListVendorEvents(machine_)) known.push_back(name);
     if (event_.terms && name_ == "cpu") {
       std::string remedy = machine_.has_core_pmu() ? "; use" : "; it has no hardware counters";
       for (const Pmu& pmu : machine_.pmus()) {
@@ -245,7 +250,8 @@ class Resolver {
     }
     std::vector<Tracepoint> near = machine_.MatchTracepoints(name_, "*");
     if (near.empty()) near = machine_.MatchTracepoints("*", "*");
-    std::vector<std::string> known = ListVendorEvents(machine_);
+    std::vector<std::string> known;
+    for (const auto& [vendors, event] : ListVendorEvents(machine_)) known.push_back(vendors);
     for (Tracepoint& tracepoint : near) known.push_back(std::move(tracepoint.name));
     return Unknown("tracepoint or event", name, known);
   }

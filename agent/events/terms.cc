@@ -197,19 +197,16 @@ class PmuEncoder {
       evsel_ = GenericEvsel(machine_, pmu_, *generic);
       return absl::OkStatus();
     }
-    for (const VendorEncoding& encoding : EncodeVendorEvent(machine_, name.text)) {
-      if (encoding.pmu != &pmu_) continue;
-      evsel_.config = {encoding.config, encoding.config1};
-      return absl::OkStatus();
-    }
+    if (const std::optional<Alias> vendors = FindVendorEvent(machine_, pmu_, name.text))
+      return ApplyAlias(*vendors, name.position);
     return UnknownTerm(pmu_, name);
   }
 
   absl::Status ApplyAlias(const Alias& alias, size_t position) {
     const auto damaged = [&] {
       return ErrorAt(position,
-                     absl::StrCat("sysfs describes ", pmu_.name, "/", alias.name, "/ as '",
-                                  alias.terms, "', which its formats cannot encode"));
+                     absl::StrCat(pmu_.name, "/", alias.name, "/ is described as '", alias.terms,
+                                  "', which the PMU's formats in sysfs cannot encode"));
     };
     const absl::StatusOr<std::vector<Term>> terms = ParseTerms(alias.terms);
     if (!terms.ok()) return damaged();

@@ -1,134 +1,66 @@
 #include "agent/events/vendor_events.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
-#include <perfmon/pfmlib_perf_event.h>
+
+#include "agent/events/libpfm_events.h"
 
 namespace pmuagent {
 namespace {
 
-bool StartLibpfm() {
-  static const bool started = [] {
-    // Lets a described machine use its own table. The variable must not reach COMMAND.
-    setenv("LIBPFM_ENCODE_INACTIVE", "1", 1);
-    const bool ok = pfm_initialize() == PFM_SUCCESS;
-    unsetenv("LIBPFM_ENCODE_INACTIVE");
-    return ok;
-  }();
-  return started;
-}
-
-// libpfm4 asks the CPU that it runs on, so a machine given by --sysfs is known by its caps alone.
-StringView TableOfDescribedPmu(const Pmu& pmu) {
-  const std::string model = pmu.capabilities.Find("pmu_name").value_or("");
-  if (model == "alderlake_hybrid") return pmu.name == "cpu_atom" ? "adl_grt" : "adl_glc";
-  for (const auto& [name, table] : {std::pair{"sandybridge", "snb"},
-                                    {"ivybridge", "ivb"},
-                                    {"haswell", "hsw"},
-                                    {"broadwell", "bdw"},
-                                    {"skylake", "skl"},
-                                    {"icelake", "icl"},
-                                    {"sapphire_rapids", "spr"}}) {
-    if (model == name) return table;
-  }
-  return "";
-}
-
-struct Table {
-  pfm_pmu_info_t info;
-  const Pmu* described;  // Null on the host.
-};
-
-std::vector<Table> TablesOf(const Machine& machine) {
-  std::vector<Table> tables;
-  if (!StartLibpfm()) return tables;
-  for (int id = PFM_PMU_NONE; id < PFM_PMU_MAX; ++id) {
-    pfm_pmu_info_t info{};
-    info.size = sizeof(info);
-    if (pfm_get_pmu_info(static_cast<pfm_pmu_t>(id), &info) != PFM_SUCCESS ||
-        info.type == PFM_PMU_TYPE_OS_GENERIC) {
-      continue;
-    }
-    if (machine.is_host()) {
-      if (info.is_present != 0) tables.push_back({info, nullptr});
-      continue;
-    }
-    for (const Pmu* core : machine.CorePmus()) {
-      if (TableOfDescribedPmu(*core) == info.name) tables.push_back({info, core});
-    }
-  }
-  return tables;
-}
-
-const Pmu* PmuOf(const Machine& machine, const Table& table, uint32_t type) {
-  if (table.described != nullptr) return table.described;
+std::vector<const Pmu*> HardwarePmus(const Machine& machine) {
+  std::vector<const Pmu*> pmus = machine.CorePmus();
   for (const Pmu& pmu : machine.pmus()) {
-    if (pmu.type == type) return &pmu;
+    if (pmu.kind == PmuKind::kUncore || pmu.kind == PmuKind::kOther) pmus.push_back(&pmu);
   }
-  return type == PERF_TYPE_RAW ? machine.CorePmus().front() : nullptr;
+  return pmus;
 }
 
-void AddNames(const pfm_event_info_t& event, std::vector<std::string>& names) {
-  const size_t before = names.size();
-  for (int index = 0; index < event.nattrs; ++index) {
-    pfm_event_attr_info_t attribute{};
-    attribute.size = sizeof(attribute);
-    if (pfm_get_event_attr_info(event.idx, index, PFM_OS_NONE, &attribute) == PFM_SUCCESS &&
-        attribute.type == PFM_ATTR_UMASK) {
-      names.push_back(absl::AsciiStrToLower(absl::StrCat(event.name, ".", attribute.name)));
-    }
-  }
-  if (names.size() == before) names.push_back(absl::AsciiStrToLower(event.name));
+const VendorEvent* FindInTable(const Machine& machine, const Pmu& pmu, const std::string& name) {
+  const absl::StatusOr<VendorTable>& table = machine.TableOf(pmu);
+  return table.ok() ? table->Find(pmu, name) : nullptr;
 }
 
 }  // namespace
 
-std::vector<VendorEncoding> EncodeVendorEvent(const Machine& machine, const std::string& name) {
-  // Intel names these after its fixed counters, and libpfm4 only by what they equal.
-  for (const auto& [fixed, equal] : {std::pair{"inst_retired.any", "inst_retired.any_p"},
-                                     {"cpu_clk_unhalted.thread", "unhalted_core_cycles"},
-                                     {"cpu_clk_unhalted.ref_tsc", "unhalted_reference_cycles"}}) {
-    if (absl::EqualsIgnoreCase(name, fixed)) return EncodeVendorEvent(machine, equal);
+std::optional<Alias> FindVendorEvent(const Machine& machine, const Pmu& pmu,
+                                     const std::string& name) {
+  if (const VendorEvent* event = FindInTable(machine, pmu, name)) return event->alias;
+  for (const LibpfmEncoding& encoding : EncodeWithLibpfm(machine, name)) {
+    if (encoding.pmu == &pmu)
+      return Alias{name, absl::StrCat("config=", encoding.config, ",config1=", encoding.config1)};
   }
-  std::vector<VendorEncoding> encodings;
-  for (const Table& table : TablesOf(machine)) {
-    const std::string prefix = absl::StrCat(table.info.name, "::");
-    const bool names_table = absl::StrContains(name, "::");
-    if (names_table && !absl::StartsWithIgnoreCase(name, prefix)) continue;
-    perf_event_attr attr{};
-    pfm_perf_encode_arg_t request{};
-    request.attr = &attr;
-    request.size = sizeof(request);
-    if (pfm_get_os_event_encoding((names_table ? name : prefix + name).c_str(), PFM_PLM0 | PFM_PLM3,
-                                  PFM_OS_PERF_EVENT, &request) != PFM_SUCCESS) {
-      continue;
-    }
-    const Pmu* pmu = PmuOf(machine, table, attr.type);
-    // Intel's architectural table repeats some names of the model's own.
-    if (pmu == nullptr || std::any_of(encodings.begin(), encodings.end(),
-                                      [&](const auto& earlier) { return earlier.pmu == pmu; })) {
-      continue;
-    }
-    encodings.push_back({pmu, attr.config, attr.config1});
-  }
-  return encodings;
+  return std::nullopt;
 }
 
-std::vector<std::string> ListVendorEvents(const Machine& machine) {
-  std::vector<std::string> names;
-  for (const Table& table : TablesOf(machine)) {
-    for (int index = table.info.first_event; index >= 0; index = pfm_get_event_next(index)) {
-      pfm_event_info_t event{};
-      event.size = sizeof(event);
-      if (pfm_get_event_info(index, PFM_OS_NONE, &event) == PFM_SUCCESS) AddNames(event, names);
+std::vector<const Pmu*> PmusWithVendorEvent(const Machine& machine, const std::string& name) {
+  std::vector<const Pmu*> pmus = HardwarePmus(machine);
+  std::erase_if(pmus, [&](const Pmu* pmu) { return FindInTable(machine, *pmu, name) == nullptr; });
+  if (!pmus.empty()) return pmus;
+  for (const LibpfmEncoding& encoding : EncodeWithLibpfm(machine, name))
+    pmus.push_back(encoding.pmu);
+  return pmus;
+}
+
+std::optional<std::string> PmuInVendorTable(const Machine& machine, const std::string& name) {
+  const absl::StatusOr<VendorTable>& table = machine.TableOf(*machine.CorePmus().front());
+  if (!table.ok()) return std::nullopt;
+  const auto event = table->events.find(absl::AsciiStrToLower(name));
+  return event == table->events.end() ? std::nullopt : std::optional(event->second.pmu);
+}
+
+std::map<std::string, VendorEvent> ListVendorEvents(const Machine& machine) {
+  std::map<std::string, VendorEvent> events;
+  for (const Pmu* pmu : HardwarePmus(machine)) {
+    const absl::StatusOr<VendorTable>& table = machine.TableOf(*pmu);
+    if (!table.ok()) continue;
+    for (const auto& [name, event] : table->events) {
+      if (!events.contains(name) && IsPmuOfTable(event.pmu, *pmu)) events.emplace(name, event);
     }
   }
-  std::sort(names.begin(), names.end());
-  names.erase(std::unique(names.begin(), names.end()), names.end());
-  return names;
+  for (const std::string& name : ListLibpfmEvents(machine)) events.try_emplace(name);
+  return events;
 }
 
 }  // namespace pmuagent

@@ -1,27 +1,20 @@
-// Looks up the names that CPU vendors give their events, in libpfm4's tables. The resolver and
-// `list` call it on the main thread.
+// Looks up the names that CPU vendors give their events: in the vendors' own tables, and then in
+// libpfm4's. The resolver and `list` call it on the main thread.
 #pragma once
-
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <vector>
 
 #include "agent/events/machine.h"
 
 namespace pmuagent {
 
-struct VendorEncoding {
-  const Pmu* pmu = nullptr;
-  uint64_t config = 0;
-  uint64_t config1 = 0;
-};
+// `mem_load_retired.l3_miss`, or libpfm4's `skl::MEM_LOAD_RETIRED:L3_MISS`, as terms of that PMU.
+std::optional<Alias> FindVendorEvent(const Machine& machine, const Pmu& pmu,
+                                     const std::string& name);
+std::vector<const Pmu*> PmusWithVendorEvent(const Machine& machine, const std::string& name);
 
-// `mem_load_retired.l3_miss`, or libpfm4's `skl::MEM_LOAD_RETIRED:L3_MISS`, on each PMU of the
-// machine that has it. A table for another CPU model is never used.
-std::vector<VendorEncoding> EncodeVendorEvent(const Machine& machine, const std::string& name);
+// The PMU that the vendor's table has this event on, whether or not the machine has that PMU.
+std::optional<std::string> PmuInVendorTable(const Machine& machine, const std::string& name);
 
-// In perf's style: `event.umask`, lower case.
-std::vector<std::string> ListVendorEvents(const Machine& machine);
+// The events of this machine's PMUs, once each, by their names in lower case.
+std::map<std::string, VendorEvent> ListVendorEvents(const Machine& machine);
 
 }  // namespace pmuagent

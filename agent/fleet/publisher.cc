@@ -49,9 +49,8 @@ void Publisher::Label(Profile& window) {
   for (Host& host : window.hosts) host.name = settings_.labels.at("host");
 }
 
-absl::Status Publisher::Publish(Profile window) {
+void Publisher::Publish(Profile window) {
   Label(window);
-  RETURN_IF_ERROR(spool_->ReplaceIfRemoved());
   const absl::Status written =
       spool_->Add(window.start_ns, FormatPprof(window, {}), pusher_.has_value());
   metrics_.AddWindow(window, labeller_);
@@ -59,8 +58,9 @@ absl::Status Publisher::Publish(Profile window) {
     if (std::exchange(failed_writes_in_a_row_, 0) != 0) LogInfo("the spool takes windows again");
     if (pusher_) pusher_->NoteNewWindow();
   } else if (std::has_single_bit(++failed_writes_in_a_row_)) {
-    LogWarning(
-        absl::StrCat(written.message(), " (windows lost in a row: ", failed_writes_in_a_row_, ")"));
+    LogWarning(absl::StrCat(written.message(),
+                            "; windows wait in memory, up to 16 MiB (failures in a row: ",
+                            failed_writes_in_a_row_, ")"));
   }
   const uint64_t removed = spool_->usage().removed_unsent;
   if (removed > 2 * logged_removed_unsent_) {
@@ -68,7 +68,11 @@ absl::Status Publisher::Publish(Profile window) {
     LogWarning(absl::StrCat("windows have been removed before they were pushed (", removed,
                             " so far); check --spool-size and --spool-age"));
   }
-  return absl::OkStatus();
+}
+
+absl::Status Publisher::Finish() {
+  pusher_.reset();
+  return spool_->RescueWaiting();
 }
 
 }  // namespace pmuagent

@@ -20,8 +20,9 @@ class Publisher {
                                                           std::unique_ptr<Spool> spool,
                                                           const std::vector<Event>& events);
 
-  // Fails only if the spool is gone for good.
-  absl::Status Publish(Profile window);
+  void Publish(Profile window);
+  // Call it after the last window. It fails if the spool did not take them all.
+  absl::Status Finish();
 
   // /healthz fails if this is not called for a minute.
   void NoteAlive() { alive_ns_ = MonotonicNs(); }

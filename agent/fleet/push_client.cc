@@ -12,6 +12,7 @@
 #include <absl/strings/strip.h>
 
 #include "agent/base/files.h"
+#include "agent/base/lazy_library.h"
 
 namespace pmuagent {
 namespace {
@@ -19,6 +20,14 @@ namespace {
 constexpr char kPushPath[] = "/push.v1.PusherService/Push";
 constexpr size_t kMaxTokenBytes = 16384;
 constexpr long kTimeoutS = 15;
+
+// Loaded on request, because it brings thirty more libraries with it.
+void* CurlLibrary() {
+  static void* const library = dlopen("libcurl.so.4", RTLD_NOW);
+  return library;
+}
+
+#define LIBCURL(function) FUNCTION_IN(CurlLibrary(), function)
 
 bool FitsInAHeader(StringView text) {
   return std::all_of(text.begin(), text.end(), absl::ascii_isgraph);
@@ -77,10 +86,12 @@ absl::Status CheckPushSettings(const PushSettings& settings) {
         "--pyroscope has a user, a password or a query; give the server's address only, and use "
         "--user and --token-file");
   }
-  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url(curl_url(), curl_url_cleanup);
+  if (CurlLibrary() == nullptr) return UsageError("--pyroscope needs libcurl.so.4; install it");
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url(LIBCURL(curl_url)(),
+                                                                LIBCURL(curl_url_cleanup));
   if ((!absl::StartsWithIgnoreCase(settings.url, "http://") &&
        !absl::StartsWithIgnoreCase(settings.url, "https://")) ||
-      curl_url_set(url.get(), CURLUPART_URL, settings.url.c_str(), 0) != CURLUE_OK) {
+      LIBCURL(curl_url_set)(url.get(), CURLUPART_URL, settings.url.c_str(), 0) != CURLUE_OK) {
     return UsageError(
         "--pyroscope is not an HTTP URL; write it like https://pyroscope.example.com or "
         "http://localhost:4040");
@@ -100,22 +111,23 @@ absl::Status CheckPushSettings(const PushSettings& settings) {
 PushClient::PushClient(const PushSettings& settings, std::function<bool()> must_stop)
     : settings_(settings),
       must_stop_(std::move(must_stop)),
-      curl_(curl_easy_init(), curl_easy_cleanup) {
+      curl_(LIBCURL(curl_easy_init)(), LIBCURL(curl_easy_cleanup)) {
   CURL* curl = curl_.get();
   const std::string url =
       absl::StrCat(absl::StripSuffix(absl::StripSuffix(settings.url, "/"), kPushPath), kPushPath);
-  curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
-  curl_easy_setopt(curl, CURLOPT_USERAGENT, "pmuagent");
-  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(curl, CURLOPT_TIMEOUT, kTimeoutS);
-  curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);  // Or a stop would wait for a slow name server.
-  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, KeepReply);
-  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, AskWhetherToStop);
-  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &must_stop_);
+  LIBCURL(curl_easy_setopt)(curl, CURLOPT_URL, url.c_str());
+  LIBCURL(curl_easy_setopt)(curl, CURLOPT_USERAGENT, "pmuagent");
+  LIBCURL(curl_easy_setopt)(curl, CURLOPT_NOSIGNAL, 1L);
+  LIBCURL(curl_easy_setopt)(curl, CURLOPT_TIMEOUT, kTimeoutS);
+  LIBCURL(curl_easy_setopt)
+  (curl, CURLOPT_QUICK_EXIT, 1L);  // Or a stop would wait for a slow name server.
+  LIBCURL(curl_easy_setopt)(curl, CURLOPT_WRITEFUNCTION, KeepReply);
+  LIBCURL(curl_easy_setopt)(curl, CURLOPT_NOPROGRESS, 0L);
+  LIBCURL(curl_easy_setopt)(curl, CURLOPT_XFERINFOFUNCTION, AskWhetherToStop);
+  LIBCURL(curl_easy_setopt)(curl, CURLOPT_XFERINFODATA, &must_stop_);
   if (settings.ca_file.empty()) return;
-  curl_easy_setopt(curl, CURLOPT_CAINFO, settings.ca_file.c_str());
-  curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
+  LIBCURL(curl_easy_setopt)(curl, CURLOPT_CAINFO, settings.ca_file.c_str());
+  LIBCURL(curl_easy_setopt)(curl, CURLOPT_CAPATH, nullptr);
 }
 
 PushReply PushClient::Post(const std::string& body) {
@@ -124,9 +136,9 @@ PushReply PushClient::Post(const std::string& body) {
   const std::string credentials =
       settings_.user.empty() ? *token : absl::Base64Escape(settings_.user + ":" + *token);
   curl_slist* headers = nullptr;
-  const absl::Cleanup free_headers = [&] { curl_slist_free_all(headers); };
+  const absl::Cleanup free_headers = [&] { LIBCURL(curl_slist_free_all)(headers); };
   const auto add_header = [&](const std::string& line) {
-    headers = curl_slist_append(headers, line.c_str());
+    headers = LIBCURL(curl_slist_append)(headers, line.c_str());
   };
   add_header("Content-Type: application/proto");
   add_header("Expect:");
@@ -137,16 +149,17 @@ PushReply PushClient::Post(const std::string& body) {
 
   CURL* curl = curl_.get();
   std::string text;
-  curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
-  curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body.data());
-  curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(body.size()));
-  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &text);
-  if (const CURLcode error = curl_easy_perform(curl); error != CURLE_OK)
-    return {.cause = curl_easy_strerror(error)};
+  LIBCURL(curl_easy_setopt)(curl, CURLOPT_HTTPHEADER, headers);
+  LIBCURL(curl_easy_setopt)(curl, CURLOPT_POSTFIELDS, body.data());
+  LIBCURL(curl_easy_setopt)
+  (curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(body.size()));
+  LIBCURL(curl_easy_setopt)(curl, CURLOPT_WRITEDATA, &text);
+  if (const CURLcode error = LIBCURL(curl_easy_perform)(curl); error != CURLE_OK)
+    return {.cause = LIBCURL(curl_easy_strerror)(error)};
   long status = 0;
   curl_off_t wait_s = 0;
-  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-  curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &wait_s);
+  LIBCURL(curl_easy_getinfo)(curl, CURLINFO_RESPONSE_CODE, &status);
+  LIBCURL(curl_easy_getinfo)(curl, CURLINFO_RETRY_AFTER, &wait_s);
   // A server may quote what it was sent.
   if (!token->empty()) absl::StrReplaceAll({{credentials, "[token]"}, {*token, "[token]"}}, &text);
   return {OutcomeOf(status),

@@ -24,7 +24,8 @@ struct PushReply {
 // Posts to Pyroscope over one connection that it keeps. It follows no redirect.
 class PushClient {
  public:
-  // A transfer ends within a second of `must_stop` being true.
+  // CheckPushSettings must have accepted the settings. A transfer ends within a second of
+  // `must_stop` being true.
   PushClient(const PushSettings& settings, std::function<bool()> must_stop);
 
   PushReply Post(const std::string& body);

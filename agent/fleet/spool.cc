@@ -55,20 +55,18 @@ absl::StatusOr<std::unique_ptr<Spool>> Spool::Open(const SpoolSettings& settings
 }
 
 absl::Status Spool::ReplaceIfRemoved() {
-  const std::lock_guard lock(mutex_);
   const struct stat held = StatusOf(folder_);
   struct stat named {};
   if (stat(settings_.folder.c_str(), &named) == 0
           ? named.st_ino == held.st_ino && named.st_dev == held.st_dev
-          : errno != ENOENT)
+          : errno != ENOENT && errno != ENOTDIR)
     return absl::OkStatus();
-  LogWarning("the spool " + settings_.folder + " has been removed or moved; beginning a new one");
   ASSIGN_OR_RETURN(folder_, LockFolder(settings_));
+  LogWarning("the spool " + settings_.folder + " has been removed or moved; beginning a new one");
   windows_.clear();
   usage_.bytes = 0;
   usage_.removed_unsent += std::exchange(usage_.unsent, 0);
   Survey();
-  ShowUsage();
   return absl::OkStatus();
 }
 
@@ -131,27 +129,63 @@ int Spool::Write(const std::string& name, StringView content, bool is_to_be_sent
   return 0;
 }
 
-absl::Status Spool::Add(uint64_t start_ns, StringView content, bool is_to_be_sent) {
-  const std::string name = WindowFileName(start_ns);
-  const std::lock_guard lock(mutex_);
-  const absl::Cleanup show = [this] { ShowUsage(); };
+absl::Status Spool::Store(const Waiting& window) {
+  const std::string& content = window.content;
   const auto less_this_window = [&](uint64_t bytes) {
     return bytes - std::min<uint64_t>(bytes, content.size());
   };
   ShrinkTo(less_this_window(settings_.most_bytes));
-  if (const int error = Write(name, content, is_to_be_sent)) {
+  if (const int error = Write(window.name, content, window.is_to_be_sent)) {
     // On a full disk the newest window is worth more than the oldest.
     if (error == ENOSPC || error == EDQUOT) ShrinkTo(less_this_window(usage_.bytes), true);
     ++usage_.failed_writes;
-    if (Write(name, content, is_to_be_sent) != 0) {
-      ++usage_.lost;
+    if (Write(window.name, content, window.is_to_be_sent) != 0)
       return SystemFailure("write a window to " + settings_.folder, error);
-    }
   }
-  windows_[name] = {content.size(), ReadClockNs(CLOCK_REALTIME), is_to_be_sent};
+  windows_[window.name] = {content.size(), ReadClockNs(CLOCK_REALTIME), window.is_to_be_sent};
   usage_.bytes += content.size();
-  usage_.unsent += is_to_be_sent ? 1 : 0;
+  usage_.unsent += window.is_to_be_sent ? 1 : 0;
   return absl::OkStatus();
+}
+
+absl::Status Spool::StoreWaiting() {
+  if (absl::Status replaced = ReplaceIfRemoved(); !replaced.ok()) {
+    ++usage_.failed_writes;
+    return replaced;
+  }
+  for (; !waiting_.empty(); waiting_.pop_front()) {
+    RETURN_IF_ERROR(Store(waiting_.front()));
+    waiting_bytes_ -= waiting_.front().content.size();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Spool::Add(uint64_t start_ns, std::string content, bool is_to_be_sent) {
+  constexpr size_t kMostWaitingBytes = 16 << 20;
+  const std::lock_guard lock(mutex_);
+  const absl::Cleanup show = [this] { ShowUsage(); };
+  waiting_bytes_ += content.size();
+  waiting_.push_back({WindowFileName(start_ns), std::move(content), is_to_be_sent});
+  absl::Status status = StoreWaiting();
+  for (; waiting_bytes_ > kMostWaitingBytes; waiting_.pop_front()) {
+    waiting_bytes_ -= waiting_.front().content.size();
+    ++usage_.lost;
+  }
+  return status;
+}
+
+absl::Status Spool::RescueWaiting() {
+  const std::lock_guard lock(mutex_);
+  const absl::Status status = waiting_.empty() ? absl::OkStatus() : StoreWaiting();
+  if (status.ok()) return absl::OkStatus();
+  std::error_code ignored;
+  std::string folder = std::filesystem::temp_directory_path(ignored) / "pmuagent-spool-XXXXXX";
+  bool is_saved = mkdtemp(folder.data()) != nullptr;
+  if (is_saved) folder_ = Fd(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  for (const Waiting& window : waiting_)
+    is_saved = is_saved && Write(window.name, window.content, window.is_to_be_sent) == 0;
+  return Failure(status.message(), "; the last ", waiting_.size(), " windows are ",
+                 is_saved ? "in " + folder + " instead" : "lost");
 }
 
 std::vector<std::string> Spool::Unsent() const {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -33,11 +34,12 @@ class Spool {
   // Fails if another process has it.
   static absl::StatusOr<std::unique_ptr<Spool>> Open(const SpoolSettings& settings);
 
-  // Makes the folder again if somebody has removed it.
-  absl::Status ReplaceIfRemoved();
+  // Also removes the oldest windows, as the limits ask, and makes the folder again if somebody has
+  // removed it. If it fails, the window waits in memory for the next call.
+  absl::Status Add(uint64_t start_ns, std::string content, bool is_to_be_sent);
 
-  // Also removes the oldest windows, as the limits ask.
-  absl::Status Add(uint64_t start_ns, StringView content, bool is_to_be_sent);
+  // For the end of the run. Fails if windows still wait, and says where it has put them instead.
+  absl::Status RescueWaiting();
 
   // By their names, which sort from the oldest.
   std::vector<std::string> Unsent() const;
@@ -53,8 +55,17 @@ class Spool {
     bool unsent = false;
   };
 
+  struct Waiting {
+    std::string name;
+    std::string content;
+    bool is_to_be_sent;
+  };
+
   Spool(const SpoolSettings& settings, Fd folder)
       : settings_(settings), folder_(std::move(folder)) {}
+  absl::Status ReplaceIfRemoved();
+  absl::Status Store(const Waiting& window);
+  absl::Status StoreWaiting();
   void Survey();
   void ShowUsage();
   // Removes those that are too old, and the oldest until at most so many bytes are left.
@@ -67,6 +78,8 @@ class Spool {
   Fd folder_;  // Holds the lock.
   mutable std::mutex mutex_;
   std::map<std::string, Window> windows_;
+  std::deque<Waiting> waiting_;
+  size_t waiting_bytes_ = 0;
   Usage usage_;
   mutable std::mutex shown_mutex_;
   Usage shown_usage_;

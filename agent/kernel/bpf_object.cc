@@ -1,5 +1,6 @@
 #include "agent/kernel/bpf_object.h"
 
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cstdarg>
@@ -8,7 +9,9 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
+#include "agent/base/files.h"
 #include "agent/base/log.h"
+#include "agent/kernel/relocation_types.h"
 #include "agent/perf/host_checks.h"
 #include "sampler.skel.h"
 
@@ -36,8 +39,15 @@ absl::StatusOr<std::unique_ptr<BpfObject>> BpfObject::Load(const RecordOptions& 
                                                            const BpfNeeds& needs) {
   libbpf_set_print(LogLibbpf);
   std::unique_ptr<BpfObject> object(new BpfObject);
-  object->bpf_ = sampler_bpf__open();
+  const Fd types = MemoryFile("");
+  const std::string types_path = types.Path();
+  bpf_object_open_opts open_options;
+  std::memset(&open_options, 0, sizeof(open_options));
+  open_options.sz = sizeof(open_options);
+  open_options.btf_custom_path = types_path.c_str();
+  object->bpf_ = sampler_bpf__open_opts(&open_options);
   if (object->bpf_ == nullptr) return BpfFailure("open the BPF programs", errno);
+  RETURN_IF_ERROR(WriteRelocationTypes(*bpf_object__btf(object->bpf_->obj), types));
   RETURN_IF_ERROR(object->Configure(options, needs));
   if (const int error = sampler_bpf__load(object->bpf_))
     return BpfFailure("load the BPF programs", -error);
@@ -128,6 +138,28 @@ int BpfObject::MapFd(const char* name) const {
 
 int BpfObject::ProgramFd(const std::string& name) const {
   return bpf_program__fd(bpf_object__find_program_by_name(bpf_->obj, name.c_str()));
+}
+
+std::map<uint64_t, uint64_t> BpfObject::CodeRanges() const {
+  constexpr size_t kMostFunctions = 256;  // The kernel's limit for one program.
+  std::map<uint64_t, uint64_t> ranges;
+  bpf_program* program = nullptr;
+  bpf_object__for_each_program(program, bpf_->obj) {
+    std::array<uint64_t, kMostFunctions> starts{};
+    std::array<uint32_t, kMostFunctions> lengths{};
+    bpf_prog_info info;
+    std::memset(&info, 0, sizeof(info));
+    info.nr_jited_ksyms = info.nr_jited_func_lens = kMostFunctions;
+    info.jited_ksyms = reinterpret_cast<uint64_t>(starts.data());
+    info.jited_func_lens = reinterpret_cast<uint64_t>(lengths.data());
+    uint32_t size = sizeof(info);
+    if (!bpf_program__autoload(program) ||
+        bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) != 0)
+      continue;
+    for (size_t index = 0; index < kMostFunctions && starts[index] != 0; ++index)
+      ranges[starts[index]] = starts[index] + lengths[index];
+  }
+  return ranges;
 }
 
 int BpfObject::Run(const char* program, uint64_t argument) const {

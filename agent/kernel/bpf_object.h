@@ -41,6 +41,8 @@ class BpfObject {
   }
 
   int ProgramFd(const std::string& name) const;
+  // The start and the end of each function's machine code. Empty if the kernel hides addresses.
+  std::map<uint64_t, uint64_t> CodeRanges() const;
   // Runs a program in the calling thread. Returns its result, or a negative errno.
   int Run(const char* program, uint64_t argument) const;
   // A program stays attached for as long as the returned descriptor is open.

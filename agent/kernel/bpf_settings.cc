@@ -28,10 +28,16 @@ uint64_t AddressMask() {
 BpfNeeds NeedsOf(const std::vector<Group>& groups, const Sampling& usual) {
   constexpr uint64_t kRateOfAPeriod = 4000;  // A guess, for sizing only.
   BpfNeeds needs;
+  needs.settings.unused_flags =
+      PA_EVSEL_HARDWARE | PA_EVSEL_PRECISE | PA_EVSEL_PACED | PA_EVSEL_DATA;
   for (const Group& group : groups) {
     for (const Evsel& member : group.members) {
       needs.settings.evsel_count = std::max(needs.settings.evsel_count, member.id + 1);
       if (RoleOf(group, member) == Role::kCountsOnly) continue;
+      needs.settings.unused_flags &= ~((member.IsHardware() ? PA_EVSEL_HARDWARE : 0) |
+                                       (member.precise_ip > 0 ? PA_EVSEL_PRECISE : 0) |
+                                       (member.takes_data_address ? PA_EVSEL_DATA : 0) |
+                                       (member.IsClock() ? 0 : PA_EVSEL_PACED));
       const Sampling sampling = SamplingOf(member, usual);
       const uint64_t rate = member.IsClock()       ? kNsPerSecond / sampling.period
                             : sampling.period != 0 ? kRateOfAPeriod
@@ -53,6 +59,7 @@ absl::StatusOr<pa_settings> SettingsFor(const RecordOptions& options, const BpfN
   settings.scratches_per_cpu =
       needs.programs.empty() && !needs.every_program ? 1 : PA_MAX_SCRATCHES_PER_CPU;
   settings.measures_itself = options.window_ns != 0;
+  settings.keeps_only_totals = options.only_totals;
   settings.keep_tid = options.keep_tid;
   settings.frame_pointers_only = options.frame_pointers_only;
   settings.hash_seed = std::random_device()();

@@ -26,7 +26,8 @@ absl::StatusOr<Fd> CounterTable::Attach(EvselId id, const Fd& event) {
   return bpf_.AttachToEvent("on_overflow", id, event);
 }
 
-// The parts add up only between two programs, so it reads until they do.
+// The totals add up to `last` only while no BPF program is updating them, so the read is repeated
+// until they do.
 pa_counter CounterTable::ReadCounter(int cpu, EvselId id) const {
   for (int attempt = 0;; ++attempt) {
     std::atomic_thread_fence(std::memory_order_seq_cst);
@@ -52,8 +53,12 @@ void CounterTable::LimitOverflows(int cpu, EvselId id, const FloodLimit& limit) 
   CounterOf(cpu, id).flood_interval_ns = kNsPerSecond / limit.per_second;
 }
 
-bool CounterTable::TakeFloodAlarm() {
-  return __atomic_exchange_n(&bpf_.state().is_flooded, 0, __ATOMIC_SEQ_CST) != 0;
+bool CounterTable::TakeAlarm() {
+  return __atomic_exchange_n(&bpf_.state().needs_periods, 0, __ATOMIC_SEQ_CST) != 0;
+}
+
+bool CounterTable::TakeThrottle(int cpu, EvselId id) {
+  return __atomic_exchange_n(&CounterOf(cpu, id).is_throttled, 0, __ATOMIC_SEQ_CST) != 0;
 }
 
 uint64_t CounterTable::TakeFloodRate(int cpu, EvselId id) {

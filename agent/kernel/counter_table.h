@@ -23,7 +23,8 @@ class CounterTable : public OverflowHandler {
   void EndTimeSlices(const CpuMap& cpus) override;
 
   void LimitOverflows(int cpu, EvselId id, const FloodLimit& limit) override;
-  bool TakeFloodAlarm() override;
+  bool TakeAlarm() override;
+  bool TakeThrottle(int cpu, EvselId id) override;
   uint64_t TakeFloodRate(int cpu, EvselId id) override;
 
  private:

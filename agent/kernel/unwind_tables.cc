@@ -4,7 +4,7 @@
 
 namespace pmuagent {
 
-std::optional<pa_file_key> UnwindTables::KeyOf(const Fd& file) const {
+std::optional<UnwindTables::Identity> UnwindTables::Identify(const Fd& file) const {
   // Private, as code is mapped: overlayfs and FUSE treat shared mappings differently.
   void* page = mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE, file.get(), 0);
   if (page == MAP_FAILED) return std::nullopt;
@@ -15,7 +15,8 @@ std::optional<pa_file_key> UnwindTables::KeyOf(const Fd& file) const {
     error = bpf_.Run("identify_file", reinterpret_cast<uint64_t>(page));
   }
   munmap(page, 1);
-  return error == 0 ? std::optional(bpf_.state().identified_file) : std::nullopt;
+  if (error != 0) return std::nullopt;
+  return Identity{bpf_.state().identified_file, bpf_.state().identified_changed_ns};
 }
 
 void UnwindTables::PublishFile(const pa_file_key& key, const pa_file& file) const {
@@ -29,6 +30,11 @@ void UnwindTables::WithdrawFile(const pa_file_key& key) const {
 
 void UnwindTables::PublishLayout(uint32_t index, const pa_runtime_layout& layout) const {
   bpf_map_update_elem(bpf_.MapFd("runtime_layouts"), &index, &layout, BPF_ANY);
+}
+
+void UnwindTables::PublishInterpreter(const pa_task& task, uint64_t address) const {
+  const uint32_t slot = pa_interpreter_slot(task.image);
+  bpf_map_update_elem(bpf_.MapFd("interpreters"), &slot, &address, BPF_ANY);
 }
 
 void UnwindTables::PublishChunk(uint64_t key, const pa_chunk* chunk) const {

@@ -12,13 +12,19 @@ class UnwindTables {
  public:
   explicit UnwindTables(const BpfObject& bpf) : bpf_(bpf) {}
 
-  // The key under which BPF finds the file in a process's mappings.
-  std::optional<pa_file_key> KeyOf(const Fd& file) const;
+  // How BPF sees the file in a process's mappings.
+  struct Identity {
+    pa_file_key key;
+    uint64_t changed_ns;
+  };
+  std::optional<Identity> Identify(const Fd& file) const;
 
   // If a table is full, BPF goes on missing and the agent finishes those samples.
   void PublishFile(const pa_file_key& key, const pa_file& file) const;
   void WithdrawFile(const pa_file_key& key) const;
   void PublishLayout(uint32_t index, const pa_runtime_layout& layout) const;
+  // `address` is that of any code in the process's interpreter.
+  void PublishInterpreter(const pa_task& task, uint64_t address) const;
   // Null withdraws it.
   void PublishChunk(uint64_t key, const pa_chunk* chunk) const;
   std::span<uint64_t> rule_arena() const { return bpf_.Array<uint64_t>("rule_arena"); }

@@ -51,8 +51,12 @@ pa_evsel ToBpf(const Group& group, const Evsel& member, const RecordOptions& opt
   }
   if (role == Role::kSamples && member.hook == Hook::kNone) {
     if (member.precise_ip > 0) evsel.flags |= PA_EVSEL_PRECISE;
-    if (member.IsHardware())
+    if (member.takes_data_address) evsel.flags |= PA_EVSEL_DATA;
+    if (member.IsHardware()) {
       evsel.flags |= PA_EVSEL_HARDWARE | (member.exclude_kernel ? PA_EVSEL_EXCLUDE_KERNEL : 0);
+    } else if (!member.IsClock()) {
+      evsel.flags |= PA_EVSEL_SOFTWARE;
+    }
   }
   const Evsel& trigger = role == Role::kSamples ? member : *SamplingLeader(group);
   const Sampling sampling = SamplingOf(trigger, options.sampling);
@@ -184,9 +188,12 @@ void CounterSet::PaceHardware() {
       now + std::clamp((now - started_ns_) / 2, kFirstPacingNs, kNsPerSecond);
 }
 
-void CounterSet::EndFloods() {
-  if (!handler_.TakeFloodAlarm()) return;
-  for (auto& [key, group] : open_) group.EndFloods(sample_rate_limit_.now);
+void CounterSet::AnswerAlarm() {
+  if (!handler_.TakeAlarm()) return;
+  for (auto& [key, group] : open_) {
+    group.EndFloods(sample_rate_limit_.now);
+    group.RestartThrottledClocks(sample_rate_limit_.now);
+  }
 }
 
 void CounterSet::Stop() {
@@ -207,10 +214,11 @@ void CounterSet::CloseOn(int cpu, uint64_t until_ns) {
 }
 
 absl::Status CounterSet::FollowHotplug() {
-  // Counts are not scaled up for a CPU's time offline. It went after the last look, and one that
-  // has come did so on average halfway since.
+  // Counts are not scaled up for the time that a CPU was offline. A CPU that has gone is taken to
+  // have gone at the previous check, and a new one to have come halfway between the two checks.
   const uint64_t last_look = std::exchange(looked_ns_, MonotonicNs());
-  // A CPU may have gone and come back since the last look, with nothing to show but frozen clocks.
+  // A CPU may have gone offline and come back since the previous check. The only sign is that
+  // time_enabled of its events has stopped.
   for (const int cpu : side_band_.FindStalledCpus()) {
     LogDebug(absl::StrCat("CPU ", cpu, " went offline"));
     CloseOn(cpu, last_look);
@@ -279,13 +287,13 @@ void CounterSet::ReadBooksOfMember(uint32_t index, size_t member,
     event.books += books;
     event.scaled_total += ScaleUp(books.total, factor);
     event.scaled_lost += ScaleUp(books.lost, factor);
+    if (options_.only_totals)
+      event.scaled_attributed =
+          event.scaled_attributed.value_or(0) + ScaleUp(books.attributed, factor);
     corrections.exact_lost[event.id] += window.members[member].exact_lost;
   }
-  // A clock below the limit is only throttled on an idle CPU whose tick has stopped.
-  const bool near_limit =
-      !evsel.IsClock() ||
-      kNsPerSecond / SamplingOf(evsel, options_.sampling).period > MaxSampleRate() / 2;
-  if (!near_limit) event.throttles = 0;
+  // Such a clock was only throttled on an idle CPU; see RestartThrottledClocks.
+  if (IsSlowClock(evsel, options_.sampling, MaxSampleRate())) event.throttles = 0;
   if (evsel.IsCountedByBpf()) {
     event.coverage = 1;  // Its hook does not take turns with its group.
   } else if (running_ns != 0) {

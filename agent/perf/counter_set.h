@@ -42,8 +42,9 @@ class CounterSet {
   // When PaceHardware is next due: at short intervals first, since periods start from a guess.
   uint64_t next_hardware_pacing_ns() const { return next_hardware_pacing_ns_; }
   void PaceHardware();
-  // Lengthens the periods of the counters that BPF has found to overflow far too often.
-  void EndFloods();
+  // Lengthens the periods of the counters that BPF has found to overflow far too often, and
+  // restarts the clocks that the kernel has throttled on an idle CPU.
+  void AnswerAlarm();
   const SampleRateLimit& sample_rate_limit() const { return sample_rate_limit_; }
 
   // Closes what CPUs that went offline have left behind, and opens on those that have come.

@@ -105,6 +105,9 @@ CpuGroup::Totals CpuGroup::ReadTotals() const {
     const pa_counter counter = handler_.ReadCounter(cpu_, member.id);
     Reading reading = ReadPerfEvent(events_[index]).value_or(Reading{.count = counter.last});
     if (member.IsCountedByBpf()) reading.count = counter.own_count;
+    // A throttled clock stands still, but the time that it missed is known, and is unsampled.
+    if (member.IsClock() && RoleOf(group_, member) != Role::kCountsOnly)
+      reading.count = std::max(reading.count, reading.running_ns);
     if (index == 0) {
       totals.enabled_ns += reading.enabled_ns;
       totals.running_ns += reading.running_ns;
@@ -184,6 +187,15 @@ void CpuGroup::EndFloods(uint64_t kernel_limit) {
   }
 }
 
+// Setting a period ends the throttling. A clock that really is too fast is left to the kernel.
+void CpuGroup::RestartThrottledClocks(uint64_t kernel_limit) {
+  for (size_t index = 0; index < events_.size(); ++index) {
+    const Evsel& member = group_.members[index];
+    if (IsSlowClock(member, sampling_, kernel_limit) && handler_.TakeThrottle(cpu_, member.id))
+      SetPeriod(index, SamplingOf(member, sampling_).period);
+  }
+}
+
 void CpuGroup::PaceSoftware(uint64_t elapsed_ns) {
   for (size_t index = 0; index < events_.size(); ++index) {
     const Evsel& member = group_.members[index];
@@ -191,7 +203,8 @@ void CpuGroup::PaceSoftware(uint64_t elapsed_ns) {
     Pacing& pacing = pacing_[index];
     const uint64_t count = ReadPerfEvent(events_[index]).value_or(Reading{pacing.count}).count;
     const uint64_t rate = (count - std::exchange(pacing.count, count)) * kNsPerSecond / elapsed_ns;
-    // A burst at a short period is dear, so at a low frequency a peak is remembered for seconds.
+    // A burst at a short period costs many overflows, so the peak rate decays slowly: over seconds,
+    // at a low frequency.
     const uint64_t frequency = SamplingOf(member, sampling_).frequency;
     pacing.rate = std::max(
         rate, pacing.rate - pacing.rate *

@@ -66,6 +66,7 @@ class CpuGroup {
   void PaceHardware(uint64_t elapsed_ns, uint64_t kernel_limit);
   void EndFloods(uint64_t kernel_limit);
 
+  void RestartThrottledClocks(uint64_t kernel_limit);
   void Resample();
 
   // What has been added since the last call.

@@ -42,7 +42,7 @@ int FitAtItsPrecision(const GroupProbe& probe, const Group& group, Evsel& candid
       candidate = std::move(form);
       return 0;
     }
-    // The events that a wrong PMU type hides say more about the cause.
+    // A form with the wrong PMU type fails with ENOENT, so another form's error says more.
     if (first_error == 0 || first_error == ENOENT) first_error = error;
   }
   return first_error;
@@ -70,11 +70,12 @@ Evsel MostPreciseAlone(const GroupProbe& probe, const Evsel& member, int limit) 
 
 }  // namespace
 
-// A driver checks a group against an empty PMU, so it overlooks the NMI watchdog's counter, and
-// Arm's also overlooks a disabled leader. A pinned group that does not fit cannot be read, which
-// tells.
-GroupProbe KernelProbe(const Sampling& sampling) {
-  return [sampling](const Group& group, int cpu) {
+// A driver validates a group against an empty PMU, so it overlooks the NMI watchdog's counter.
+// Arm's also overlooks a disabled leader. So a group of several core events is pinned and enabled
+// for a moment: if it does not fit, reading it fails.
+GroupProbe KernelProbe(const Sampling& sampling, bool for_tasks) {
+  return [sampling, for_tasks](const Group& group, int cpu) {
+    const int pid = for_tasks && group.HostPmu().kind != PmuKind::kUncore ? 0 : -1;
     const bool needs_trial_run =
         std::count_if(group.members.begin(), group.members.end(),
                       [](const Evsel& member) { return member.pmu->kind == PmuKind::kCore; }) > 1;
@@ -82,7 +83,7 @@ GroupProbe KernelProbe(const Sampling& sampling) {
     for (const Evsel& member : group.members) {
       perf_event_attr attr = AttrOf(group, member, sampling);
       if (needs_trial_run && events.empty()) attr.pinned = 1;
-      Fd event = OpenPerfEvent(attr, cpu, events.empty() ? -1 : events.front().get());
+      Fd event = OpenPerfEvent(attr, cpu, events.empty() ? -1 : events.front().get(), pid);
       if (!event.valid()) return errno;
 #ifndef PERF_ATTR_SIZE_VER8
       if (member.config[3] != 0) return E2BIG;  // These kernel headers have no place for it.

@@ -12,7 +12,8 @@ namespace pmuagent {
 // Opens a group on a CPU and closes it again. Returns 0; or the errno of the member that failed; or
 // ENOSPC if the group opens and the PMU has too few free counters to run it.
 using GroupProbe = std::function<int(const Group& group, int cpu)>;
-GroupProbe KernelProbe(const Sampling& sampling);
+// With `for_tasks` it counts only the calling thread, which needs less privilege.
+GroupProbe KernelProbe(const Sampling& sampling, bool for_tasks = false);
 
 // Probes `group` with `candidate` as one more member.
 int TryAsMember(const GroupProbe& probe, Group group, const Evsel& candidate);

@@ -38,6 +38,7 @@ Event Describe(const Evsel& evsel, uint32_t group) {
           .meaning = evsel.meaning,
           .description = DescribeGenericEvent(*evsel.pmu, evsel.type, evsel.config[0]),
           .excludes_guests = evsel.exclude_guest || evsel.excludes_guests_by_default,
+          .for_metrics = evsel.for_metrics,
           .precise_ip = IgnoresPrecision(*evsel.pmu) ? 0 : evsel.precise_ip};
 }
 
@@ -57,6 +58,9 @@ class Negotiator {
       if (member.hook == Hook::kKprobe && machine_.FindPmu("kprobe") == nullptr) {
         refusals_.push_back(
             {member, number, EventStatus::kUnsupported, "this kernel has no kprobes"});
+      } else if (options_.only_totals && member.IsClock() && !BelongsToTasks(member)) {
+        refusals_.push_back({member, number, EventStatus::kUnsupported,
+                             "only samples tell a clock's user time from the kernel's"});
       } else if (member.cpus.empty()) {
         refusals_.push_back(
             {member, number, EventStatus::kNotCounted, "none of its CPUs is in use"});
@@ -198,9 +202,10 @@ class Negotiator {
         if (member.implicit) continue;
         Event event = Describe(member, numbers_[&group - accepted_.groups.data()]);
         if (substituted_.contains(member.id)) event.status = EventStatus::kSubstituted;
-        event.has_stacks = RoleOf(group, member) != Role::kCountsOnly;
+        event.has_stacks = RoleOf(group, member) != Role::kCountsOnly && !options_.only_totals;
         event.read_by_leader = RoleOf(group, member) == Role::kReadByLeader;
-        if (!event.has_stacks && !member.snapshot && SamplingLeader(group) != nullptr) {
+        if (!event.has_stacks && !options_.only_totals && !member.snapshot &&
+            SamplingLeader(group) != nullptr) {
           changes_.push_back(member.name +
                              " is only counted, since its leader cannot read so many members");
         } else if (!event.has_stacks && member.type == PERF_TYPE_TRACEPOINT &&
@@ -220,6 +225,10 @@ class Negotiator {
               member.name +
               " has no exact totals: only its samples tell user time from the kernel's");
         }
+        if (options_.only_totals && member.pmu->kind == PmuKind::kUncore &&
+            !std::exchange(has_warned_of_uncore_, true))
+          accepted_.warnings.push_back(
+              member.requested + " belongs to no task, so its count is that of the whole host");
         const bool runs_with_time = member.IsClock() || member.pmu->name == "msr";
         if (event.read_by_leader && runs_with_time && !IsCarried(group, member) &&
             !SamplingLeader(group)->IsClock()) {
@@ -273,6 +282,7 @@ class Negotiator {
   std::vector<std::string> changes_;
   uint32_t next_number_ = 0;
   bool must_split_ = false;
+  bool has_warned_of_uncore_ = false;
 };
 
 }  // namespace

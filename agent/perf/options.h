@@ -10,6 +10,7 @@
 #include "agent/base/clock.h"
 #include "agent/elf/naming_options.h"
 #include "agent/events/cpu_map.h"
+#include "agent/process/proc_fs.h"
 
 namespace pmuagent {
 
@@ -21,6 +22,14 @@ struct Target {
   std::string cgroup;
   bool command = false;
   uint32_t command_pid = 0;  // Once it has been forked.
+  bool with_children = false;
+
+  // Those of --pid, and their present descendants if these were asked for.
+  std::vector<uint32_t> Processes(const ProcFs& proc) const {
+    std::vector<uint32_t> all = with_children ? proc.DescendantsOf(pids) : std::vector<uint32_t>{};
+    all.insert(all.end(), pids.begin(), pids.end());
+    return all;
+  }
 };
 
 // For events that set neither `period=` nor `freq=`.
@@ -48,6 +57,9 @@ struct RecordOptions {
   std::vector<ProbedFunction> traced_functions;
   bool takes_stacks = true;
   bool exact = false;
+  bool only_totals =
+      false;  // For `stat`: no sample is taken, and the exact counts make up the books.
+  bool data_addresses = false;
   uint64_t window_ns = 0;  // 0 for one profile.
   Target target;
   std::optional<CpuMap> cpus;

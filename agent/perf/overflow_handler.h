@@ -33,7 +33,10 @@ class OverflowHandler {
 
   // Overflows beyond the limit take no stack, and raise the alarm.
   virtual void LimitOverflows(int cpu, EvselId id, const FloodLimit& limit) = 0;
-  virtual bool TakeFloodAlarm() = 0;
+  // Whether one of the next two has something to say of some counter.
+  virtual bool TakeAlarm() = 0;
+  // Whether the kernel has throttled this clock since the last call.
+  virtual bool TakeThrottle(int cpu, EvselId id) = 0;
   // In counts a second; 0 if the counter has not flooded since the last call.
   virtual uint64_t TakeFloodRate(int cpu, EvselId id) = 0;
 };

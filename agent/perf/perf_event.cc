@@ -28,6 +28,7 @@ void SetSampling(const Evsel& evsel, const Sampling& usual, perf_event_attr& att
   // Without a callchain the kernel refuses our program, and batches PEBS records past it. We ask
   // for no registers, so that the driver leaves those of the interrupt in place.
   if (evsel.precise_ip > 0) attr.sample_type = PERF_SAMPLE_CALLCHAIN;
+  if (evsel.takes_data_address) attr.sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC;
 }
 
 }  // namespace
@@ -87,6 +88,10 @@ Sampling SamplingOf(const Evsel& evsel, const Sampling& usual) {
   if (asked.period == 0) return {std::max<uint64_t>(asked.frequency / usual.slowdown, 1)};
   return {
       0, asked.period <= INT64_MAX / usual.slowdown ? asked.period * usual.slowdown : asked.period};
+}
+
+bool IsSlowClock(const Evsel& evsel, const Sampling& usual, uint64_t kernel_limit) {
+  return evsel.IsClock() && kNsPerSecond / SamplingOf(evsel, usual).period <= kernel_limit / 2;
 }
 
 bool IsPacedInBpf(const Evsel& evsel, const Sampling& usual) {

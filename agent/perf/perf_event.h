@@ -28,6 +28,9 @@ bool IsCarried(const Group& group, const Evsel& member);
 // How often a member that samples does so. Exactly one of the two is set.
 Sampling SamplingOf(const Evsel& evsel, const Sampling& usual);
 
+// Whether it is a clock that ticks far less often than kernel.perf_event_max_sample_rate allows.
+bool IsSlowClock(const Evsel& evsel, const Sampling& usual, uint64_t kernel_limit);
+
 // Software events overflow often and BPF keeps to the frequency; see is_stack_due.
 bool IsPacedInBpf(const Evsel& evsel, const Sampling& usual);
 

@@ -70,7 +70,7 @@ double PeriodController::ShortestPeriod(const Rates& rates) const {
   return std::max({kShortestPeriod, if_busy, peak_rate_ / BurstLimit(rates, kBusyFactor)});
 }
 
-// A prime keeps step with no loop.
+// The period is a prime number of steps, so that samples do not fall into step with a loop.
 bool PeriodController::SetPeriod(double wanted) {
   auto steps = static_cast<uint64_t>(std::ceil(wanted / static_cast<double>(step_)));
   while (!IsPrime(steps)) ++steps;

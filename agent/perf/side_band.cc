@@ -16,11 +16,12 @@ namespace {
 
 constexpr size_t kLargestRecordBytes = 4096 + 128;  // A path and its header.
 
-perf_event_attr DummyAttr(size_t ring_bytes) {
+perf_event_attr DummyAttr(size_t ring_bytes, bool follows_data) {
   perf_event_attr attr = BaseAttr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
   attr.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
   attr.sample_id_all = 1;
   attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = attr.ksymbol = attr.cgroup = 1;
+  attr.mmap_data = follows_data;
   attr.watermark = 1;
   attr.wakeup_watermark = ring_bytes / 4;
   return attr;
@@ -28,8 +29,9 @@ perf_event_attr DummyAttr(size_t ring_bytes) {
 
 }  // namespace
 
-SideBand::SideBand(uint32_t ring_kib)
-    : ring_bytes_(std::bit_ceil(
+SideBand::SideBand(uint32_t ring_kib, bool follows_data)
+    : follows_data_(follows_data),
+      ring_bytes_(std::bit_ceil(
           std::max<size_t>({size_t{ring_kib} << 10, 8192, static_cast<size_t>(getpagesize())}))),
       any_ring_(epoll_create1(EPOLL_CLOEXEC)) {}
 
@@ -41,7 +43,7 @@ absl::StatusOr<CpuMap> SideBand::WatchNewCpus() {
   CpuMap fresh;
   for (const int cpu : online) {
     if (Watches(cpu)) continue;
-    Fd event = OpenPerfEvent(DummyAttr(ring_bytes_), cpu);
+    Fd event = OpenPerfEvent(DummyAttr(ring_bytes_, follows_data_), cpu);
     if (!event.valid()) {
       if (errno == ENODEV) continue;
       return errno == EACCES || errno == EPERM ? PermissionFailure("open a perf event")
@@ -119,15 +121,17 @@ void SideBand::ReadRing(Ring& ring) {
     }
   }
   if (lost) {
-    // Nothing is known from the last record on; from now on /proc can be believed again.
+    // Two losses are recorded. The first marks the mappings as unknown since the last record, and
+    // the second marks the time from which /proc describes them again.
     pending_.push_back({SideBandRecord::kLoss, ring.latest_ns + 1});
     ring.latest_ns = MonotonicNs();
     pending_.push_back({SideBandRecord::kLoss, ring.latest_ns});
   }
 }
 
-// A record on one CPU may follow from one that another CPU wrote after we had read its ring. So the
-// rings are read twice, and what only the second pass could have seen the cause of has to wait.
+// A record may depend on an earlier one that another CPU wrote after its ring was read, as an mmap
+// depends on a fork. So the rings are read twice, and records newer than all those of the first
+// pass wait for the next call.
 std::vector<SideBandRecord> SideBand::TakeRecords() {
   const std::lock_guard lock(mutex_);
   for (auto& [cpu, ring] : rings_) ReadRing(ring);

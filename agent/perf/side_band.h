@@ -17,7 +17,8 @@ namespace pmuagent {
 
 class SideBand {
  public:
-  explicit SideBand(uint32_t ring_kib);
+  // With `follows_data` it also reports mappings that hold no code.
+  explicit SideBand(uint32_t ring_kib, bool follows_data = false);
 
   // Returns the online CPUs that were not being watched and now are.
   absl::StatusOr<CpuMap> WatchNewCpus();
@@ -45,6 +46,7 @@ class SideBand {
 
   void ReadRing(Ring& ring);
 
+  const bool follows_data_;
   const size_t ring_bytes_;
   Fd any_ring_;
   std::mutex mutex_;  // The collecting thread alone changes `rings_`, so it reads that without.

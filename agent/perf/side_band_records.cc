@@ -1,23 +1,38 @@
 #include "agent/perf/side_band_records.h"
 
 #include <linux/perf_event.h>
+#include <sys/mman.h>
 #include <sys/sysmacros.h>
+
+#include <absl/strings/escaping.h>
 
 #include "agent/base/byte_reader.h"
 
 namespace pmuagent {
 namespace {
 
-void ReadMmap(ByteReader& reader, SideBandRecord& record) {
+void ReadMmap(const perf_event_header& header, ByteReader& reader, SideBandRecord& record) {
+  record.range.is_code = (header.misc & PERF_RECORD_MISC_MMAP_DATA) == 0;
   record.pid = reader.Read<uint32_t>();
   reader.Read<uint32_t>();  // The tid.
   record.range.start = reader.Read<uint64_t>();
   record.range.end = record.range.start + reader.Read<uint64_t>();
   record.range.offset = reader.Read<uint64_t>();
-  const auto major = reader.Read<uint32_t>();
-  record.range.device = makedev(major, reader.Read<uint32_t>());
-  record.range.inode = reader.Read<uint64_t>();
-  reader.Bytes(16);  // The inode's generation, the protection and the flags.
+  if (header.type == PERF_RECORD_MMAP2) {
+    // These bytes hold either the file's device, inode and generation, or its build id.
+    ByteReader identity(reader.Bytes(24));
+    if ((header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) != 0) {
+      const auto size = identity.Read<std::array<uint8_t, 4>>().front();
+      record.build_id = absl::BytesToHexString(identity.Bytes(size));
+    } else {
+      const auto major = identity.Read<uint32_t>();
+      record.range.device = makedev(major, identity.Read<uint32_t>());
+      record.range.inode = identity.Read<uint64_t>();
+    }
+    const auto protection = reader.Read<uint32_t>();
+    record.range.is_writable = (protection & PROT_WRITE) != 0;
+    reader.Read<uint32_t>();  // The flags.
+  }
   record.range.path = std::string(reader.CString());
 }
 
@@ -36,9 +51,10 @@ std::optional<SideBandRecord> ParseSideBandRecord(StringView bytes) {
   SideBandRecord record{.time_ns = ByteReader(bytes, bytes.size() - 8).Read<uint64_t>()};
   bool useful = true;
   switch (header.type) {
+    case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2:
       record.kind = SideBandRecord::kMmap;
-      ReadMmap(reader, record);
+      ReadMmap(header, reader, record);
       useful = record.pid != 0;
       break;
     case PERF_RECORD_COMM:

@@ -18,8 +18,9 @@ struct SideBandRecord {
   uint64_t time_ns = 0;
   uint32_t pid = 0;
   uint32_t parent = 0;
-  uint64_t id = 0;    // Of the throttled event, or of the cgroup.
-  MappedRange range;  // Its path is also the name of kernel code or of a cgroup.
+  uint64_t id = 0;       // Of the throttled event, or of the cgroup.
+  MappedRange range;     // Its path is also the name of kernel code or of a cgroup.
+  std::string build_id;  // Of a mapped file, if the record has it in place of the inode.
 };
 
 // Nothing for a record that is of no use to us. `bytes` starts with its header.

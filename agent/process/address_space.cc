@@ -6,18 +6,19 @@ namespace pmuagent {
 
 void AddressSpace::Map(const MappedRange& range, uint64_t time_ns) {
   if (range.start >= range.end) return;
+  const auto mapped = std::make_shared<MappedFile>(MappedFile{range, time_ns});
   for (auto entry = current_.upper_bound(range.start);
        entry != current_.end() && entry->second.start < range.end;
        entry = current_.upper_bound(range.start)) {
     const Piece old = entry->second;
     current_.erase(entry);
+    mapped->replaced_a_file |= old.file->range.inode != 0 || old.file->replaced_a_file;
     if (old.start < range.start) current_[range.start] = {old.start, range.start, old.file};
     if (old.end > range.end) current_[old.end] = {range.end, old.end, old.file};
     replaced_.push_back(
         {std::max(old.start, range.start), std::min(old.end, range.end), old.file, time_ns});
   }
-  current_[range.end] = {range.start, range.end,
-                         std::make_shared<MappedFile>(MappedFile{range, time_ns})};
+  current_[range.end] = {range.start, range.end, mapped};
 }
 
 void AddressSpace::FillGaps(const std::vector<MappedRange>& ranges) {
@@ -45,6 +46,21 @@ MappedFile* AddressSpace::Find(uint64_t address, uint64_t time_ns) const {
     if (holds(*piece)) return piece->file.get();
   }
   return nullptr;
+}
+
+std::vector<MappedFile*> AddressSpace::Around(uint64_t address) const {
+  std::vector<MappedFile*> around;
+  const auto above = current_.upper_bound(address);
+  if (above != current_.begin()) around.push_back(std::prev(above)->second.file.get());
+  if (above != current_.end()) around.push_back(above->second.file.get());
+  return around;
+}
+
+std::vector<MappedFile*> AddressSpace::All() const {
+  std::vector<MappedFile*> all;
+  all.reserve(current_.size());
+  for (const auto& [end, piece] : current_) all.push_back(piece.file.get());
+  return all;
 }
 
 AddressSpace AddressSpace::Inherit() const {

@@ -14,8 +14,9 @@ namespace pmuagent {
 // One call of mmap. A fork shares it with the child.
 struct MappedFile {
   MappedRange range;
-  uint64_t mapped_ns = 0;  // 0 if it was found in /proc.
-  uint32_t file_id = 0;    // Once it has been opened.
+  uint64_t mapped_ns = 0;        // 0 if it was found in /proc.
+  uint32_t file_id = 0;          // Once it has been opened.
+  bool replaced_a_file = false;  // Or took the place of a mapping that had.
 
   uint64_t OffsetOf(uint64_t address) const { return address - range.start + range.offset; }
 };
@@ -30,6 +31,14 @@ class AddressSpace {
   void FillGaps(const std::vector<MappedRange>& ranges);
 
   MappedFile* Find(uint64_t address, uint64_t time_ns) const;
+
+  // The mappings that are now nearest below and above an address, where there are any.
+  std::vector<MappedFile*> Around(uint64_t address) const;
+
+  // Those that are there now, from the lowest address on.
+  std::vector<MappedFile*> All() const;
+
+  size_t size() const { return current_.size(); }
 
   // What a child of fork starts with.
   AddressSpace Inherit() const;

@@ -1,7 +1,5 @@
 #include "agent/process/file_table.h"
 
-#include <sys/auxv.h>
-
 #include <absl/strings/match.h>
 
 #include "agent/base/clock.h"
@@ -12,24 +10,18 @@ namespace pmuagent {
 namespace {
 
 // Each holds a descriptor; later ones have only their paths.
-constexpr size_t kMaxOpenFiles = 8000;
+constexpr size_t kMaxOpenFilesOfAProcess = PA_MAX_FILES_WITH_RULES / 4;
 
-// Every 64-bit process has the same vDSO as we do.
-TargetFile OwnVdso() {
-  TargetFile vdso{.id = PA_FILE_VDSO, .path = "[vdso]"};
-  const auto* header = reinterpret_cast<const Elf64_Ehdr*>(getauxval(AT_SYSINFO_EHDR));
-  if (header == nullptr) return vdso;
-  const size_t bytes = header->e_shoff + size_t{header->e_shnum} * header->e_shentsize;
-  vdso.file = std::make_shared<Fd>(MemoryFile({reinterpret_cast<const char*>(header), bytes}));
-  vdso.version.status = StatusOf(*vdso.file);
-  return vdso;
+// Runs in the sandbox.
+bool IsOverwritten(ParserContext& context, const FileJob<bool>& job) {
+  const Binary binary = OpenBinaryOfJob(context, job.path, job.version);
+  return binary.elf() == nullptr || binary.WasOverwritten();
 }
 
-// Shared anonymous memory is backed by a file in name only.
-bool IsAnonymous(StringView path) {
-  return !absl::StartsWith(path, "/") || absl::StartsWith(path, "//anon") ||
-         absl::StartsWith(path, "/dev/zero") || absl::StartsWith(path, "/anon_hugepage") ||
-         absl::StartsWith(path, "/SYSV");
+TargetFile OwnVdso() {
+  TargetFile vdso{.id = PA_FILE_VDSO, .path = "[vdso]", .file = ShareTargetFd(OpenOwnVdso())};
+  if (vdso.file) vdso.version.status = StatusOf(*vdso.file);
+  return vdso;
 }
 
 }  // namespace
@@ -51,7 +43,16 @@ std::shared_ptr<const TargetFile> FileTable::Share(uint32_t id) const {
   return file == files_.end() ? nullptr : file->second;
 }
 
-bool FileTable::is_full() const { return opened_.size() >= kMaxOpenFiles; }
+const TargetFile* FileTable::Find(uint32_t id) const {
+  const auto file = files_.find(id);
+  return file == files_.end() ? nullptr : file->second.get();
+}
+
+bool FileTable::ForgetIfOverwritten(const TargetFile& file) {
+  if (!ParseFile(reader_, file, IsOverwritten, false).value_or(true)) return false;
+  std::erase_if(opened_, [&](const auto& entry) { return entry.second.file == &file; });
+  return true;
+}
 
 std::vector<uint32_t> FileTable::Ids() const {
   std::vector<uint32_t> ids;
@@ -61,12 +62,16 @@ std::vector<uint32_t> FileTable::Ids() const {
 }
 
 void FileTable::Drop(const std::vector<uint32_t>& ids) {
-  const auto is_dropped = [&](const auto& entry) {
-    return std::binary_search(ids.begin(), ids.end(), entry.second->id);
+  const auto is_dropped = [&](const TargetFile* file) {
+    return std::binary_search(ids.begin(), ids.end(), file->id);
   };
-  std::erase_if(opened_, is_dropped);
-  std::erase_if(paths_only_, is_dropped);
-  for (const uint32_t id : ids) files_.erase(id);
+  std::erase_if(opened_, [&](const auto& entry) { return is_dropped(entry.second.file); });
+  std::erase_if(paths_only_, [&](const auto& entry) { return is_dropped(entry.second); });
+  for (const uint32_t id : ids) {
+    files_.erase(id);
+    const auto opener = openers_.extract(id);
+    if (opener && --shares_[opener.mapped()] == 0) shares_.erase(opener.mapped());
+  }
 }
 
 const TargetFile* FileTable::Add(TargetFile file) {
@@ -95,9 +100,10 @@ FileTable::Found FileTable::Resolve(const Process& process, MappedFile& mapped) 
                    [proc = proc_, lineage = LineageOf(process), is_current = !process.superseded,
                     mapped] { return OpenMappedFile(proc, lineage, is_current, mapped); });
   // This is not remembered: a relative that shares the mapping may yet lead to the file.
-  if (!opened || !opened->file) return {PathOnly(PathOf(mapped.range)), !opened};
-  const Found found = Adopt(*std::move(opened));
-  if (found.is_stalled) return found;
+  if (!opened || !opened->file)
+    return {PathOnly(PathOf(mapped.range), AreDescriptorsShort()), !opened};
+  const Found found = Adopt(*std::move(opened), process.pid);
+  if (found.is_stalled || found.file->found_no_room) return found;
   // A JIT may map its code twice, through such a file.
   if (!found.file->file && absl::StartsWith(found.file->path, "/memfd:")) return {};
   mapped.file_id = found.file->id;
@@ -106,14 +112,23 @@ FileTable::Found FileTable::Resolve(const Process& process, MappedFile& mapped) 
 
 const TargetFile* FileTable::OpenOwn(const std::string& path) {
   OpenedFile opened = OpenOwnFile(path);
-  return opened.file ? Adopt(std::move(opened)).file : nullptr;
+  return opened.file ? Adopt(std::move(opened), 0).file : nullptr;
 }
 
-FileTable::Found FileTable::Adopt(OpenedFile opened) {
+FileTable::Found FileTable::Adopt(OpenedFile opened, uint32_t pid) {
   const struct stat& status = opened.status;
   const Version version{status.st_dev, status.st_ino, status.st_size, ToNs(status.st_mtim)};
-  if (const auto known = opened_.find(version); known != opened_.end()) return {known->second};
-  if (is_full()) return {PathOnly(opened.path)};
+  const uint64_t changed_ns = ToNs(status.st_ctim);
+  if (const auto known = opened_.find(version); known != opened_.end()) {
+    const TargetFile* file = known->second.file;
+    if (std::exchange(known->second.checked_ns, changed_ns) == changed_ns ||
+        !ForgetIfOverwritten(*file))
+      return {file};
+  }
+  const auto share = shares_.find(pid);
+  if (openers_.size() >= PA_MAX_FILES_WITH_RULES || AreDescriptorsShort() ||
+      (share != shares_.end() && share->second >= kMaxOpenFilesOfAProcess))
+    return {PathOnly(opened.path, true)};
   // Many files share one descriptor of their root.
   std::erase_if(roots_, [](const auto& entry) { return entry.second.expired(); });
   SharedFd root = roots_[opened.root_id].lock();
@@ -121,14 +136,18 @@ FileTable::Found FileTable::Adopt(OpenedFile opened) {
   TargetFile file{next_id_, opened.path, std::move(opened.file), std::move(root), {status}};
   const absl::Status inspected = inspect_(file);
   if (!inspected.ok()) return {PathOnly(opened.path), absl::IsUnavailable(inspected)};
-  return {opened_[version] = Add(std::move(file))};
+  const TargetFile* added = Add(std::move(file));
+  opened_[version] = {added, changed_ns};
+  openers_[added->id] = pid;
+  ++shares_[pid];
+  return {added};
 }
 
-const TargetFile* FileTable::PathOnly(const std::string& path) {
+const TargetFile* FileTable::PathOnly(const std::string& path, bool found_no_room) {
   constexpr size_t kMaxPaths = 100'000;
   const std::string name = paths_only_.size() < kMaxPaths ? path : "unknown";
-  const TargetFile*& file = paths_only_[name];
-  if (file == nullptr) file = Add({.path = name});
+  const TargetFile*& file = paths_only_[{name, found_no_room}];
+  if (file == nullptr) file = Add({.path = name, .found_no_room = found_no_room});
   return file;
 }
 

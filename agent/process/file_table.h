@@ -33,9 +33,11 @@ class FileTable {
   // By its path in our own root; null if it cannot be read.
   const TargetFile* OpenOwn(const std::string& path);
 
-  const TargetFile* Find(uint32_t id) const { return Share(id).get(); }
+  const TargetFile* Find(uint32_t id) const;
   std::shared_ptr<const TargetFile> Share(uint32_t id) const;
-  bool is_full() const;
+  // Looks whether the file has been rewritten in place. If so, the next mapping of it gets a new
+  // id.
+  bool ForgetIfOverwritten(const TargetFile& file);
   uint32_t next_id() const { return next_id_; }
 
   // Sorted, and without the vDSO.
@@ -47,8 +49,9 @@ class FileTable {
   using Version = std::tuple<dev_t, ino_t, off_t, uint64_t>;
 
   std::vector<uint32_t> LineageOf(const Process& process);
-  Found Adopt(OpenedFile opened);
-  const TargetFile* PathOnly(const std::string& path);
+  // A new file counts against the share of the process `pid`.
+  Found Adopt(OpenedFile opened, uint32_t pid);
+  const TargetFile* PathOnly(const std::string& path, bool found_no_room = false);
   const TargetFile* Add(TargetFile file);
 
   const ProcFs& proc_;
@@ -57,8 +60,14 @@ class FileTable {
   Inspector inspect_;
   std::map<uint32_t, std::shared_ptr<const TargetFile>> files_;
   uint32_t next_id_;
-  std::map<Version, const TargetFile*> opened_;
-  std::map<std::string, const TargetFile*> paths_only_;
+  struct Opened {
+    const TargetFile* file;
+    uint64_t checked_ns;  // Its ctime when its content was last found to be the same.
+  };
+  std::map<Version, Opened> opened_;
+  std::map<uint32_t, uint32_t> openers_;  // For the id of each open file, a pid.
+  std::map<uint32_t, size_t> shares_;     // For each such pid, how many files it has.
+  std::map<std::pair<std::string, bool>, const TargetFile*> paths_only_;
   std::map<std::pair<uint64_t, uint64_t>, std::weak_ptr<const Fd>> roots_;  // By mount and inode.
 };
 

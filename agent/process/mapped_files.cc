@@ -1,9 +1,12 @@
 #include "agent/process/mapped_files.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <sys/auxv.h>
 #include <sys/vfs.h>
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/strip.h>
 
@@ -22,8 +25,9 @@ bool IsSameInode(const Fd& file, const struct stat& status, const MappedRange& r
          static_cast<uint32_t>(status.st_ino) == static_cast<uint32_t>(range.inode);
 }
 
-// An inode number is soon used again, and a file can be rewritten in place. Either gives it a
-// change time after the mmap. So does unlinking it, which is why a mapped file may show its mtime.
+// A reused inode number and a rewrite in place both give the file a ctime after the mmap. So does
+// unlinking it, which is harmless. So for a file that is still mapped, an mtime before the mmap is
+// enough.
 bool IsWhatWasMapped(const Fd& file, const MappedFile& mapped, bool still_mapped) {
   struct stat status {};
   if (fstat(file.get(), &status) != 0 || !IsSameInode(file, status, mapped.range)) return false;
@@ -57,10 +61,24 @@ OpenedFile Opened(std::string path, Fd file, Fd root) {
 }
 
 std::vector<MappedRange> MappingsIn(const std::optional<std::string>& folder) {
-  return ParseExecutableRanges(folder ? ReadFile(*folder + "/maps").value_or("") : "");
+  return ParseMappedRanges(folder ? ReadFile(*folder + "/maps").value_or("") : "");
 }
 
 }  // namespace
+
+// Shared anonymous memory is backed by a file in name only.
+bool IsAnonymous(StringView path) {
+  return !absl::StartsWith(path, "/") || absl::StartsWith(path, "//anon") ||
+         absl::StartsWith(path, "/dev/zero") || absl::StartsWith(path, "/anon_hugepage") ||
+         absl::StartsWith(path, "/SYSV");
+}
+
+Fd OpenOwnVdso() {
+  const auto* header = reinterpret_cast<const Elf64_Ehdr*>(getauxval(AT_SYSINFO_EHDR));
+  if (header == nullptr) return {};
+  return MemoryFile({reinterpret_cast<const char*>(header),
+                     header->e_shoff + size_t{header->e_shnum} * header->e_shentsize});
+}
 
 std::string PathOf(const MappedRange& range) {
   return std::string(absl::StripSuffix(range.path, " (deleted)"));
@@ -85,7 +103,7 @@ OpenedFile OpenMappedFile(const ProcFs& proc, const std::vector<uint32_t>& linea
   if (!folder || !is_current) return {path};
   // The range may have been split or merged since its record.
   for (const MappedRange& range : MappingsIn(folder)) {
-    if (range.inode != mapped.range.inode) continue;
+    if (!range.is_code || range.inode != mapped.range.inode) continue;
     Fd file = OpenMapped(*folder, range);
     if (IsWhatWasMapped(file, mapped, true)) return Opened(path, std::move(file), RootOf(*folder));
   }

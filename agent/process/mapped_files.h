@@ -28,6 +28,11 @@ OpenedFile OpenMappedFile(const ProcFs& proc, const std::vector<uint32_t>& linea
 // A file that is known by its path in our own root.
 OpenedFile OpenOwnFile(const std::string& path);
 
+bool IsAnonymous(StringView path);
+
+// Every 64-bit process has the same vDSO as we do. Invalid if there is none.
+Fd OpenOwnVdso();
+
 // The mapping's path, without what /proc adds for a deleted file.
 std::string PathOf(const MappedRange& range);
 

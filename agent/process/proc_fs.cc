@@ -4,7 +4,10 @@
 
 #include <cinttypes>
 #include <cstdio>
+#include <map>
+#include <set>
 
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
@@ -12,23 +15,31 @@
 
 namespace pmuagent {
 
-std::vector<MappedRange> ParseExecutableRanges(StringView maps) {
+std::vector<MappedRange> ParseMappedRanges(StringView maps) {
   std::vector<MappedRange> ranges;
   for (const StringView text : absl::StrSplit(maps, '\n')) {
     const std::string line(text);
     MappedRange range;
     unsigned major = 0;
     unsigned minor = 0;
+    std::array<char, 4> access{};
     int path_start = 0;
-    if (std::sscanf(line.c_str(),
-                    "%" SCNx64 "-%" SCNx64 " %*c%*cx%*c %" SCNx64 " %x:%x %" SCNu64 " %n",
-                    &range.start, &range.end, &range.offset, &major, &minor, &range.inode,
-                    &path_start) == 6) {
+    if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %4c %" SCNx64 " %x:%x %" SCNu64 " %n",
+                    &range.start, &range.end, access.data(), &range.offset, &major, &minor,
+                    &range.inode, &path_start) == 7) {
+      range.is_writable = access[1] == 'w';
+      range.is_code = access[2] == 'x';
       range.device = makedev(major, minor);
       range.path = line.substr(path_start);
       ranges.push_back(std::move(range));
     }
   }
+  return ranges;
+}
+
+std::vector<MappedRange> ParseExecutableRanges(StringView maps) {
+  std::vector<MappedRange> ranges = ParseMappedRanges(maps);
+  std::erase_if(ranges, [](const MappedRange& range) { return !range.is_code; });
   return ranges;
 }
 
@@ -59,6 +70,32 @@ std::optional<std::string> ProcFs::LiveFolder(uint32_t pid) const {
     if (runs(folder)) return folder;
   }
   return std::nullopt;
+}
+
+std::vector<uint32_t> ProcFs::DescendantsOf(const std::vector<uint32_t>& pids) const {
+  std::map<uint32_t, uint32_t> parents;
+  std::multimap<uint32_t, uint32_t> children;
+  for (const std::string& name : pids.empty() ? std::vector<std::string>{} : ListDirectory(root_)) {
+    uint32_t pid = 0;
+    if (!absl::SimpleAtoi(name, &pid)) continue;
+    for (const std::string& parent : StatusField(pid, "PPid"))
+      children.emplace(parents[pid] = std::stoi(parent), pid);
+  }
+  // The agent, its helpers and the shells that wait for it are left out.
+  std::set<uint32_t> ancestors;
+  for (uint32_t pid = getpid(); ancestors.insert(pid).second;) pid = parents[pid];
+  std::set<uint32_t> seen(pids.begin(), pids.end());
+  seen.insert(getpid());
+  std::vector<uint32_t> found;
+  for (std::vector<uint32_t> waiting = pids; !waiting.empty();) {
+    const auto [first, last] = children.equal_range(waiting.back());
+    waiting.pop_back();
+    for (auto child = first; child != last; ++child) {
+      if (seen.insert(child->second).second) waiting.push_back(found.emplace_back(child->second));
+    }
+  }
+  std::erase_if(found, [&](uint32_t pid) { return ancestors.contains(pid); });
+  return found;
 }
 
 std::vector<std::string> ProcFs::StatusField(uint32_t pid, StringView name) const {

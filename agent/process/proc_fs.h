@@ -14,7 +14,7 @@
 
 namespace pmuagent {
 
-// A range of code, as /proc/PID/maps or a side-band record describes it.
+// A range of memory, as /proc/PID/maps or a side-band record describes it.
 struct MappedRange {
   uint64_t start = 0;
   uint64_t end = 0;
@@ -22,9 +22,12 @@ struct MappedRange {
   dev_t device = 0;
   uint64_t inode = 0;
   std::string path;
+  bool is_code = true;
+  bool is_writable = true;  // Or not known.
 };
 
-// The executable ranges in the text of /proc/PID/maps.
+// From the text of /proc/PID/maps.
+std::vector<MappedRange> ParseMappedRanges(StringView maps);
 std::vector<MappedRange> ParseExecutableRanges(StringView maps);
 
 // A proc file system whose pids are those of our pid namespace.
@@ -43,6 +46,9 @@ class ProcFs {
 
   // The words after `name:` in a task's status file.
   std::vector<std::string> StatusField(uint32_t pid, StringView name) const;
+
+  // Their children and so on, except for this process, its ancestors and its own children.
+  std::vector<uint32_t> DescendantsOf(const std::vector<uint32_t>& pids) const;
 
  private:
   std::string root_;

@@ -30,6 +30,7 @@ void ProcessTable::OnFork(uint32_t parent, uint32_t child, uint64_t time_ns) {
   born.began_with_fork = true;
   born.has_older_mappings = original.has_older_mappings;
   born.space = original.space.Inherit();
+  born.data_space = original.data_space.Inherit();
 }
 
 void ProcessTable::OnExec(uint32_t pid, uint64_t time_ns) {
@@ -41,7 +42,8 @@ void ProcessTable::OnExec(uint32_t pid, uint64_t time_ns) {
 }
 
 void ProcessTable::OnMmap(uint32_t pid, const MappedRange& range, uint64_t time_ns) {
-  Find(pid, time_ns).space.Map(range, time_ns);
+  Process& process = Find(pid, time_ns);
+  (range.is_code ? process.space : process.data_space).Map(range, time_ns);
 }
 
 void ProcessTable::OnMainThreadExit(uint32_t pid) {
@@ -65,6 +67,7 @@ void ProcessTable::ForgetBefore(uint64_t time_ns) {
       history.pop_front();
     Process& latest = history.back();
     latest.space.ForgetReplacedBefore(time_ns);
+    latest.data_space.ForgetReplacedBefore(time_ns);
     if (latest.found_gone_ns != 0 && latest.found_gone_ns < time_ns) {
       histories_.erase(entry++);
       continue;

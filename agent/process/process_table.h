@@ -22,7 +22,14 @@ struct Process {
   uint64_t look_for_end_ns = 0;  // When /proc is next asked whether it has ended.
   uint64_t found_gone_ns = 0;
   bool has_older_mappings = true;  // That no record has told us of.
-  AddressSpace space;
+  bool interpreter_was_sought = false;
+  uint64_t copied_code_sought_ns = 0;
+  AddressSpace space;       // Its code.
+  AddressSpace data_space;  // Its other mappings, which are followed only for --data.
+
+  void FillGaps(const std::vector<MappedRange>& ranges) {
+    for (const MappedRange& range : ranges) (range.is_code ? space : data_space).FillGaps({range});
+  }
 };
 
 // Which file was mapped where, at any recent moment. Events must come in the order of their times.

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "agent/elf/binary.h"
+#include "agent/process/data_place.h"
 #include "agent/sandbox/target_reader.h"
 
 namespace pmuagent {
@@ -21,6 +22,8 @@ struct TargetFile {
   SharedFd file;  // Null if only the path is known.
   SharedFd root;  // That of a process which has mapped it, if known.
   FileVersion version;
+  std::vector<LoadSegment> segments;
+  bool found_no_room = false;  // That is why only its path is known.
 
   Blocker file_system() const { return {Blocker::kFileSystem, version.status.st_dev}; }
 };
@@ -52,30 +55,34 @@ absl::StatusOr<Reply> ParseFile(TargetReader& reader, const TargetFile& file,
 Binary OpenBinaryOfJob(ParserContext& context, const std::string& path, const FileVersion& version);
 
 // In a parser: keeps a `Reader` of each file from job to job, within a budget.
-template <typename Reader, size_t kBudgetBytes>
+// Files that are read in a cycle would each be dropped just before their turn. So with
+// `kKeepsTheFirst`, those that came first stay.
+template <typename Reader, size_t kBudgetBytes, bool kKeepsTheFirst = false>
 class ReaderCache {
  public:
   // Null if the file is not ELF. A new reader is made from the binary and `extras`.
   template <typename Arguments, typename... Extras>
   Reader* Get(ParserContext& context, const FileJob<Arguments>& job, const Extras&... extras) {
     constexpr size_t kMostFiles = 256;
-    const auto found = std::find_if(entries_.begin(), entries_.end(),
-                                    [&](const Entry& entry) { return entry.id == job.id; });
-    if (found != entries_.end()) {
-      entries_.splice(entries_.begin(), entries_, found);
-    } else {
-      Entry& entry = entries_.emplace_front(
+    auto found = std::ranges::find(entries_, job.id, &Entry::id);
+    if (found == entries_.end()) {
+      found = entries_.insert(
+          entries_.end(),
           Entry{job.id, std::make_unique<Binary>(OpenBinaryOfJob(context, job.path, job.version))});
-      if (entry.binary->elf() != nullptr)
-        entry.reader = std::make_unique<Reader>(*entry.binary, extras...);
+      if (found->binary->elf() != nullptr)
+        found->reader = std::make_unique<Reader>(*found->binary, extras...);
     }
+    if (!kKeepsTheFirst) entries_.splice(entries_.begin(), entries_, found);
     size_t bytes = 0;
     size_t count = 0;
     entries_.remove_if([&](const Entry& entry) {
-      bytes += entry.reader ? entry.reader->memory_bytes() : 0;
-      return ++count > 1 && (bytes > kBudgetBytes || count > kMostFiles);
+      const size_t own = entry.reader ? entry.reader->memory_bytes() : 0;
+      if (entry.id != job.id && (bytes + own > kBudgetBytes || count >= kMostFiles)) return true;
+      bytes += own;
+      ++count;
+      return false;
     });
-    return entries_.front().reader.get();
+    return found->reader.get();
   }
 
  private:
@@ -85,7 +92,7 @@ class ReaderCache {
     std::unique_ptr<Reader> reader;
   };
 
-  std::list<Entry> entries_;  // The most recently used first.
+  std::list<Entry> entries_;  // The first have the best claim to stay.
 };
 
 }  // namespace pmuagent

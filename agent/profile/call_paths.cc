@@ -27,7 +27,7 @@ class Finder {
     }
     for (const Sample& sample : profile.samples) {
       const Stack& stack = profile.stacks[sample.stack];
-      Path path = Labels(profile.tasks[sample.task], sample.cpu);
+      Path path = Labels(profile, sample);
       const auto labels = static_cast<uint32_t>(path.size());
       if (!stack.complete()) path.push_back(names_.Intern(kTruncated));
       for (const uint32_t location : stack.locations)
@@ -62,12 +62,13 @@ class Finder {
   }
 
  private:
-  Path Labels(const Task& task, uint32_t cpu) {
+  Path Labels(const Profile& profile, const Sample& sample) {
     Path labels;
     for (const SortKey key : keys_) {
-      const std::string label = TaskLabel(key, task, cpu);
+      const std::string label = SampleLabel(key, profile, sample);
       if (label.empty() || label == "-") continue;
-      const bool is_number = key != SortKey::kComm && key != SortKey::kCgroup;
+      const bool is_number =
+          key != SortKey::kComm && key != SortKey::kCgroup && key != SortKey::kData;
       labels.push_back(
           names_.Intern(is_number ? absl::StrCat(SortKeyName(key), " ", label) : label));
     }

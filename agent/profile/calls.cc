@@ -4,6 +4,20 @@
 
 namespace pmuagent {
 
+std::optional<double> Distribution::Bucket::MeanOf(EvselId member) const {
+  const Weight known = members[member];
+  if (known.samples == 0) return std::nullopt;
+  return static_cast<double>(known.value) / static_cast<double>(known.samples);
+}
+
+std::vector<const Event*> TracedFunction::EventsIn(const Profile& profile) const {
+  std::vector<const Event*> described;
+  for (const Event& event : profile.events) {
+    if (events.contains(event.id)) described.push_back(&event);
+  }
+  return described;
+}
+
 uint64_t Distribution::count() const {
   uint64_t count = 0;
   for (const Bucket& bucket : buckets_) count += bucket.count;
@@ -21,8 +35,7 @@ double Distribution::Percentile(double share) const {
   uint64_t seen = 0;
   for (const Bucket& bucket : buckets_) {
     seen += bucket.count;
-    if (static_cast<double>(seen) >= rank)
-      return static_cast<double>(bucket.sum) / static_cast<double>(bucket.count);
+    if (static_cast<double>(seen) >= rank) return bucket.Mean();
   }
   return 0;
 }

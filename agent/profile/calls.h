@@ -11,6 +11,10 @@
 
 namespace pmuagent {
 
+// Those that reports give, by name.
+inline constexpr std::pair<const char*, double> kPercentiles[] = {
+    {"p50", 0.5}, {"p90", 0.9}, {"p99", 0.99}, {"p99.9", 0.999}, {"p100", 1}};
+
 // How one quantity is spread over a function's calls.
 class Distribution {
  public:
@@ -20,6 +24,10 @@ class Distribution {
     uint64_t count = 0;
     uint64_t sum = 0;
     Columns members;  // For latencies: what these calls gained of each event, and in how many.
+
+    double Mean() const { return static_cast<double>(sum) / static_cast<double>(count); }
+    // Nothing if the counts of none of these calls are known.
+    std::optional<double> MeanOf(EvselId member) const;
   };
 
   // A narrow bucket, which must lie within one doubling. They come in rising order.
@@ -46,6 +54,9 @@ struct TracedFunction {
   uint64_t without_counts = 0;  // Of those with a latency: a context switch in them was missed.
   Distribution latency;
   std::map<EvselId, Distribution> events;
+
+  // The descriptions of those events, in the profile's order.
+  std::vector<const Event*> EventsIn(const Profile& profile) const;
 };
 
 }  // namespace pmuagent

@@ -7,6 +7,7 @@
 
 #include <absl/strings/str_join.h>
 
+#include "agent/metrics/formula.h"
 #include "agent/profile/names.h"
 
 namespace pmuagent {
@@ -30,6 +31,8 @@ void AlignEvents(Profile& base, const Profile& now) {
     EvselId& id = ids[event.id];
     event.id = id = same != now.events.end() ? same->id : unused++;
   }
+  for (Metric& metric : base.metrics)
+    metric.expression = metric.expression.Renumbered([&](EvselId id) { return ids[id]; });
   base.exact.reset();
   for (Sample& sample : base.samples) sample.evsel = ids[sample.evsel];
 }
@@ -60,6 +63,13 @@ void WarnOfDifferences(const Profile& base, Profile& now) {
         "the CPU models differ, so the same code may count differently: ", CpuModels(base),
         " in the base, ", CpuModels(now), " now"));
   }
+  for (const Metric& metric : now.metrics) {
+    const auto other = std::ranges::find(base.metrics, metric.name, &Metric::name);
+    if (other != base.metrics.end() &&
+        StoredFormula(other->expression) != StoredFormula(metric.expression))
+      now.warnings.push_back(absl::StrCat(metric.name, " has another formula in the base; -M '",
+                                          metric.name, "=EXPRESSION' gives both sides the same"));
+  }
   std::vector<std::string> alone;
   for (const auto& [one, other] :
        {std::pair<const Profile*, const Profile*>{&base, &now}, {&now, &base}}) {
@@ -71,11 +81,17 @@ void WarnOfDifferences(const Profile& base, Profile& now) {
     now.warnings.push_back(absl::StrJoin(alone, ", ") +
                            ": counted on one side only, so not compared");
   for (const Event* event : SharedColumns(base, now)) {
-    if (ExposureOf(base, now, event->id).in_seconds) continue;
+    if (now.is_compared_per_run || ExposureOf(base, now, event->id).in_seconds) continue;
     now.warnings.emplace_back(
         "a profile does not say how long it ran, so totals are compared and not rates");
     break;
   }
+}
+
+// A command that has more work takes longer, which rates would hide. Only a daemon gives labels.
+bool IsOfCommandRuns(const Profile& profile) {
+  return NamesCommands(profile.target) &&
+         std::ranges::all_of(profile.tasks, [](const Task& task) { return task.labels.empty(); });
 }
 
 // A count of one side, and what it is divided by.
@@ -113,7 +129,8 @@ Verdict Judge(const Side& base, const Side& now) {
 
 }  // namespace
 
-absl::Status AlignForComparison(Profile& base, Profile& now) {
+absl::Status AlignForComparison(Profile& base, Profile& now, std::optional<bool> per_run) {
+  now.is_compared_per_run = per_run.value_or(IsOfCommandRuns(base) && IsOfCommandRuns(now));
   AlignEvents(base, now);
   if (SharedColumns(base, now).empty()) {
     const auto names = [](const Profile& profile) {
@@ -131,6 +148,8 @@ absl::Status AlignForComparison(Profile& base, Profile& now) {
 }
 
 Exposure ExposureOf(const Profile& base, const Profile& now, EvselId id) {
+  if (now.is_compared_per_run)
+    return {static_cast<double>(base.parts), static_cast<double>(now.parts)};
   const Event* before = FindColumn(base, id);
   const Event* after = FindColumn(now, id);
   if (before == nullptr || after == nullptr || before->duration_ns == 0 || after->duration_ns == 0)
@@ -167,6 +186,27 @@ std::vector<SharedMember> SharedMembers(const Profile& base, const Profile& now)
   return members;
 }
 
+std::vector<SharedMetric> SharedMetrics(const Profile& base, const std::vector<MetricColumn>& now) {
+  std::vector<SharedMetric> shared;
+  if (now.empty()) return shared;
+  const Columns target = TargetCounts(base);
+  for (const MetricColumn& column : now) {
+    // On another CPU the same metric has another formula. A base without it may have its events.
+    const auto own = std::ranges::find(base.metrics, column.metric().name, &Metric::name);
+    shared.push_back({{base, own != base.metrics.end() ? *own : column.metric(), target}, column});
+  }
+  return shared;
+}
+
+Change SharedMetric::ChangeIn(const Columns& in_base, const Columns& in_now) const {
+  const MetricValue before = base.In(in_base);
+  const MetricValue after = now.In(in_now);
+  if (!before.value || !after.value) return {before.value, after.value, Verdict::kNoise};
+  const double deviation = std::hypot(before.margin, after.margin) / kDeviationsInMargin;
+  const bool is_change = std::abs(*after.value - *before.value) > kNoiseDeviations * deviation;
+  return {before.value, after.value, is_change ? Verdict::kChange : Verdict::kNoise};
+}
+
 Change Comparer::OfRate(EvselId id, const Columns& base, const Columns& now) const {
   const Exposure exposure = ExposureOf(base_, now_, id);
   return {
@@ -190,8 +230,11 @@ Change Comparer::OfRatio(const DerivedColumn& ratio, const Columns& base,
   return change;
 }
 
-Comparison Compare(const Profile& base, const Profile& now, const std::vector<SortKey>& keys,
-                   const std::vector<EvselId>& order_by) {
+Comparison Compare(const Profile& now, const View& view) {
+  const Profile& base = *view.base;
+  const std::vector<SortKey>& keys = view.sort;
+  const std::vector<EvselId>& order_by = view.value.ids;
+  const std::vector<SharedMetric> metrics = SharedMetrics(base, MetricColumnsOf(now));
   Histogram before = BuildHistogram(base, keys, order_by);
   Histogram after = BuildHistogram(now, keys, order_by);
   Comparison comparison{{base, now, before.total, after.total},
@@ -213,6 +256,12 @@ Comparison Compare(const Profile& base, const Profile& now, const std::vector<So
           comparison.comparer.OfRate(event->id, row.base.with_callees, row.now.with_callees);
       self += *own.now - *own.base;
       with_callees += *all.now - *all.base;
+    }
+    for (const SharedMetric& metric : metrics) {
+      if (metric.now.metric().name != view.value.metric) continue;
+      const Change own = metric.ChangeIn(row.base.self, row.now.self);
+      changed = own.verdict == Verdict::kChange;
+      self = own.base && own.now ? *own.now - *own.base : 0;
     }
     ranked.emplace(std::tuple(changed, std::abs(self), std::abs(with_callees)), &row);
   }

@@ -1,5 +1,5 @@
-// Works out how a profile differs from a base, per second, and tells sampling noise from change.
-// The outputs of `report --base` call it.
+// Works out how a profile differs from a base, per second or per run, and tells sampling noise from
+// change. The outputs of `report --base` call it.
 #pragma once
 
 #include <optional>
@@ -9,6 +9,7 @@
 #include "agent/base/status.h"
 #include "agent/profile/derived_columns.h"
 #include "agent/profile/histogram.h"
+#include "agent/profile/metric_columns.h"
 
 namespace pmuagent {
 
@@ -16,9 +17,11 @@ inline constexpr double kNoiseDeviations = 3;
 
 // Gives the base's events the ids of the same events in `now`, and both profiles' functions names
 // that hold across builds. Warnings go to `now`. Fails if no event is in both.
-absl::Status AlignForComparison(Profile& base, Profile& now);
+// By default, runs of a command are compared per run, and all else per second.
+absl::Status AlignForComparison(Profile& base, Profile& now, std::optional<bool> per_run = {});
 
-// What an event's counts are divided by: seconds, or 1 if either side does not say how long it ran.
+// What an event's counts are divided by: seconds, runs, or 1 if a side does not say how long it
+// ran.
 struct Exposure {
   double base = 1;
   double now = 1;
@@ -44,6 +47,15 @@ struct Change {
   std::optional<double> now;
   Verdict verdict = Verdict::kUnknown;
 };
+
+// One metric on both sides.
+struct SharedMetric {
+  Change ChangeIn(const Columns& in_base, const Columns& in_now) const;
+
+  MetricColumn base;
+  MetricColumn now;
+};
+std::vector<SharedMetric> SharedMetrics(const Profile& base, const std::vector<MetricColumn>& now);
 
 class Comparer {
  public:
@@ -75,7 +87,7 @@ struct Comparison {
   std::vector<ComparedRow> rows;  // Changes before noise, and the largest first.
 };
 
-Comparison Compare(const Profile& base, const Profile& now, const std::vector<SortKey>& keys,
-                   const std::vector<EvselId>& order_by);
+// The view must have a base.
+Comparison Compare(const Profile& now, const View& view);
 
 }  // namespace pmuagent

@@ -11,17 +11,19 @@
 #include <absl/strings/str_split.h>
 
 #include "agent/base/interner.h"
+#include "agent/profile/data_access.h"
 #include "agent/profile/names.h"
 
 namespace pmuagent {
 namespace {
 
-constexpr std::array<StringView, 8> kKeyNames = {"comm", "pid", "tid",    "cgroup",
-                                                 "cpu",  "dso", "symbol", "srcline"};
+constexpr std::array<StringView, 10> kKeyNames = {"comm", "pid",       "tid", "cgroup", "cpu",
+                                                  "data", "cacheline", "dso", "symbol", "srcline"};
 
 }  // namespace
 
-std::string TaskLabel(SortKey key, const Task& task, uint32_t cpu) {
+std::string SampleLabel(SortKey key, const Profile& profile, const Sample& sample) {
+  const Task& task = profile.tasks[sample.task];
   switch (key) {
     case SortKey::kComm:
       return task.comm;
@@ -32,7 +34,13 @@ std::string TaskLabel(SortKey key, const Task& task, uint32_t cpu) {
     case SortKey::kCgroup:
       return task.cgroup;
     case SortKey::kCpu:
-      return cpu == kUnknownCpu ? "-" : absl::StrCat(cpu);
+      return sample.cpu == kUnknownCpu ? "-" : absl::StrCat(sample.cpu);
+    case SortKey::kData:
+    case SortKey::kCacheline: {
+      const std::optional<DataAccess> access = DataAccess::Of(profile, sample);
+      if (!access) return kNoAddress;
+      return key == SortKey::kData ? access->name : CacheLineName(access->line);
+    }
     default:
       return "";
   }
@@ -105,11 +113,10 @@ class Builder {
   }
 
   uint32_t Context(const Sample& sample) {
-    const auto [entry, added] = contexts_.try_emplace({sample.task, sample.cpu});
+    const auto [entry, added] = contexts_.try_emplace({sample.task, sample.cpu, sample.context});
     if (added) {
       Labels labels;
-      for (const SortKey key : keys_)
-        labels.push_back(TaskLabel(key, profile_.tasks[sample.task], sample.cpu));
+      for (const SortKey key : keys_) labels.push_back(SampleLabel(key, profile_, sample));
       entry->second = labels_.Intern(std::move(labels));
     }
     return entry->second;
@@ -120,7 +127,7 @@ class Builder {
   std::set<EvselId> waits_;
   Interner<Labels> labels_;
   std::vector<uint32_t> code_of_location_;
-  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> contexts_;
+  absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint32_t>, uint32_t> contexts_;
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, HistogramRow> rows_;
 };
 

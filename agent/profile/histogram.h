@@ -11,14 +11,14 @@
 
 namespace pmuagent {
 
-enum class SortKey { kComm, kPid, kTid, kCgroup, kCpu, kDso, kSymbol, kSrcline };
+enum class SortKey { kComm, kPid, kTid, kCgroup, kCpu, kData, kCacheline, kDso, kSymbol, kSrcline };
 
 absl::StatusOr<std::vector<SortKey>> ParseSortKeys(StringView list);
 StringView SortKeyName(SortKey key);
 bool DependsOnCode(SortKey key);
 
 // Empty for a key that depends on code.
-std::string TaskLabel(SortKey key, const Task& task, uint32_t cpu);
+std::string SampleLabel(SortKey key, const Profile& profile, const Sample& sample);
 
 // The events that have stacks, group by group.
 std::vector<const Event*> ColumnsOf(const Profile& profile);

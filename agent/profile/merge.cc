@@ -6,6 +6,9 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
 
+#include "agent/metrics/formula.h"
+#include "agent/profile/names.h"
+
 namespace pmuagent {
 namespace {
 
@@ -57,6 +60,8 @@ void AddCounts(const Event& part, Event& sum) {
   sum.duration_ns += part.duration_ns;
   sum.samples += part.samples;
   sum.throttles += part.throttles;
+  sum.lost_samples += part.lost_samples;
+  sum.for_metrics &= part.for_metrics;
   sum.books += part.books;
   sum.scaled_total += part.scaled_total;
   sum.scaled_lost += part.scaled_lost;
@@ -79,6 +84,7 @@ absl::Status Merger::Add(const Profile& part) {
   AddDescription(part);
   const Ids ids = AddEvents(part);
   AddSamples(part, ids);
+  AddMetrics(part, ids);
   if (!part.exact) return absl::OkStatus();
   exact_parts_ += part.parts;
   for (const ExactCount& count : *part.exact)
@@ -92,7 +98,8 @@ void Merger::AddDescription(const Profile& part) {
     merged_.sampling = part.sampling;
     merged_.preferred_event = part.preferred_event;
   }
-  KeepIfSame(part.target, "several targets", merged_.target);
+  const bool are_commands = NamesCommands(part.target) && NamesCommands(merged_.target);
+  KeepIfSame(part.target, are_commands ? kSeveralCommands : "several targets", merged_.target);
   KeepIfSame(part.sampling, "sampled in several ways", merged_.sampling);
   merged_.parts += part.parts;
   merged_.duration_ns += part.duration_ns;
@@ -118,6 +125,7 @@ Merger::Ids Merger::AddEvents(const Profile& part) {
   Ids ids;
   std::map<uint32_t, uint32_t> origins;
   std::map<uint32_t, EvselId> first_of_group;
+  std::set<EvselId> counted;
   absl::flat_hash_map<EvselId, uint32_t> groups;  // Of the events that have stacks in this part.
   for (const Event& event : part.events) {
     const auto [entry, added] = events_.try_emplace(event.Identity(), MergedEvent{event});
@@ -134,14 +142,20 @@ Merger::Ids Merger::AddEvents(const Profile& part) {
     const EvselId first = first_of_group.try_emplace(event.group, sum.id).first->second;
     entry->second.first_groups.insert(first);
     if (event.IsColumn()) groups[sum.id] = event.group;
+    if (event.Counted()) counted.insert(sum.id);
   }
+  // An event's history numbers the sequence of groups that it has been in, over the parts so far.
   // History 0 is that of events which have had no stacks yet.
   Interner<std::pair<uint32_t, int64_t>> group_histories;
   group_histories.Intern({0, -1});
+  Interner<std::pair<uint32_t, bool>> counting_histories;
+  counting_histories.Intern({0, false});
   for (auto& [identity, merged] : events_) {
     const auto group = groups.find(merged.event.id);
     merged.group_history = group_histories.Intern(
         {merged.group_history, group == groups.end() ? -1 : int64_t{group->second}});
+    merged.counting_history =
+        counting_histories.Intern({merged.counting_history, counted.contains(merged.event.id)});
   }
   return ids;
 }
@@ -168,6 +182,34 @@ void Merger::AddSamples(const Profile& part, const Ids& ids) {
     const uint32_t context =
         sample.context == kNoContext ? kNoContext : contexts_.Intern(part.contexts[sample.context]);
     weights_[{task, stack, sample.cpu, ids.at(sample.evsel), context}] += sample.weight;
+  }
+}
+
+void Merger::AddMetrics(const Profile& part, const Ids& ids) {
+  for (Metric metric : part.metrics) {
+    metric.expression = metric.expression.Renumbered([&](EvselId id) { return ids.at(id); });
+    const auto known = std::ranges::find(merged_.metrics, metric.name, &Metric::name);
+    if (known == merged_.metrics.end()) {
+      if (merged_.metrics.size() < kMaxMetrics) merged_.metrics.push_back(std::move(metric));
+    } else if (StoredFormula(known->expression) != StoredFormula(metric.expression)) {
+      known->reason =
+          "its formula is not the same in every profile; report those of one kind of CPU";
+    }
+  }
+}
+
+// A metric of the sums is right only if they are sums over the same profiles.
+void Merger::CheckMetrics() {
+  std::map<EvselId, uint32_t> histories;
+  for (const auto& [identity, merged] : events_)
+    histories[merged.event.id] = merged.counting_history;
+  for (Metric& metric : merged_.metrics) {
+    std::set<uint32_t> distinct;
+    for (const EvselId id : metric.expression.Events()) distinct.insert(histories[id]);
+    // An event that never counted has the history 0, and a reason of its own.
+    if (distinct.size() > 1 && !distinct.contains(0) && metric.reason.empty())
+      metric.reason =
+          "some of the profiles have only a part of its events; report those that have all";
   }
 }
 
@@ -211,9 +253,11 @@ void Merger::NumberGroups() {
 }
 
 Profile Merger::Finish() && {
+  CheckMetrics();
   NumberGroups();
   merged_.modules = std::move(modules_).TakeAll();
   merged_.locations = std::move(locations_).TakeAll();
+  TellFilesApart(merged_.locations);
   merged_.stacks = std::move(stacks_).TakeAll();
   merged_.tasks = std::move(tasks_).TakeAll();
   merged_.contexts = std::move(contexts_).TakeAll();

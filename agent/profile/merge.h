@@ -31,12 +31,16 @@ class Merger {
     Event event;
     // Equal for events that were in one group in every part, and so can be divided by each other.
     uint32_t group_history = 0;
+    // Equal for events that counted in the same parts, and so can be in one metric.
+    uint32_t counting_history = 0;
     std::set<uint32_t> first_groups;  // Those that it has been in, by the id of their first member.
   };
 
   void AddDescription(const Profile& part);
   Ids AddEvents(const Profile& part);
   void AddSamples(const Profile& part, const Ids& ids);
+  void AddMetrics(const Profile& part, const Ids& ids);
+  void CheckMetrics();
   void NumberGroups();
 
   Profile merged_{.parts = 0};

@@ -2,6 +2,9 @@
 
 #include <re2/re2.h>
 
+#include <set>
+
+#include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 
@@ -9,6 +12,27 @@
 #include "agent/base/text.h"
 
 namespace pmuagent {
+namespace {
+
+// The name up to its bracket, if that holds the end of the file's path.
+std::optional<std::string> NameBeforeFile(const Call& call) {
+  const size_t bracket = call.function.find(" (");
+  if (bracket == std::string::npos || !call.function.ends_with(')')) return std::nullopt;
+  const StringView shown =
+      StringView(call.function).substr(bracket + 2, call.function.size() - bracket - 3);
+  if (shown.empty() || !absl::EndsWith(call.file, shown)) return std::nullopt;
+  return call.function.substr(0, bracket);
+}
+
+StringView LastParts(StringView path, size_t count) {
+  size_t slash = path.size();
+  while (count-- > 0) {
+    if (slash == 0 || (slash = path.rfind('/', slash - 1)) == StringView::npos) return path;
+  }
+  return path.substr(slash + 1);
+}
+
+}  // namespace
 
 std::string ModuleName(const Profile& profile, const Location& location) {
   return std::string(BaseName(profile.modules[location.module].path));
@@ -41,6 +65,29 @@ std::string WithoutCloneSuffix(const Call& call) {
   std::string name = call.function;
   if (!call.file.ends_with(".go")) RE2::Replace(&name, suffix, "");
   return name;
+}
+
+void TellFilesApart(std::vector<Location>& locations) {
+  using CallsByFile = std::map<StringView, std::vector<Call*>>;
+  std::map<std::pair<std::string, StringView>, CallsByFile> namesakes;
+  for (Location& location : locations) {
+    for (Call& call : location.calls) {
+      if (auto name = NameBeforeFile(call))
+        namesakes[{*std::move(name), BaseName(call.file)}][call.file].push_back(&call);
+    }
+  }
+  for (const auto& [key, files] : namesakes) {
+    size_t parts = 0;
+    for (std::set<StringView> ends; ends.size() < files.size();) {
+      ends.clear();
+      ++parts;
+      for (const auto& [file, calls] : files) ends.insert(LastParts(file, parts));
+    }
+    for (const auto& [file, calls] : files) {
+      for (Call* call : parts > 1 ? calls : std::vector<Call*>{})
+        call->function = absl::StrCat(key.first, " (", LastParts(file, parts), ")");
+    }
+  }
 }
 
 std::string WithoutThreadNumber(StringView comm) {

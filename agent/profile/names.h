@@ -11,10 +11,18 @@ namespace pmuagent {
 
 inline constexpr char kTruncated[] = "[truncated]";
 inline constexpr char kLost[] = "[lost]";
+// The comm of what our BPF programs spent while they ran in another task.
+inline constexpr char kProfiler[] = "[pmuagent]";
 
 inline constexpr char kNoFrames[] = "[no frames]";
 inline constexpr char kUnnamed[] = "[unnamed]";
 inline constexpr StringView kKernelSuffix = "_[k]";
+
+// A profile's target begins with a command in backquotes if the profile covers just its run.
+inline constexpr char kSeveralCommands[] = "several commands";
+inline bool NamesCommands(const std::string& target) {
+  return target.starts_with('`') || target == kSeveralCommands;
+}
 
 std::string ModuleName(const Profile& profile, const Location& location);
 
@@ -29,6 +37,10 @@ std::string SourceLineName(const Profile& profile, const Location& location);
 
 // Without what a compiler adds to its copies of a function: `.isra.0`, `.cold`.
 std::string WithoutCloneSuffix(const Call& call);
+
+// An interpreter's function is called `work (util.py)`. Where several files give the same name,
+// each gets as much of its path as tells them apart.
+void TellFilesApart(std::vector<Location>& locations);
 
 // `io-1` and `io-2` become `io`.
 std::string WithoutThreadNumber(StringView comm);

@@ -32,8 +32,8 @@ void PlacePreciseLeaf(Profile& profile, uint32_t precise, Stack& stack) {
     locations.resize(index + 1);
     return;
   }
-  // Its function has returned since, so the interrupted one is taken for its caller. What was
-  // inlined where the interrupt came is not.
+  // The precise instruction's function is not on the stack, so it returned before the interrupt.
+  // The interrupted function is taken as its caller, without the calls inlined at the interrupt.
   if (!locations.empty() && profile.locations[locations.back()].calls.size() > 1) {
     Location caller = profile.locations[locations.back()];
     caller.calls.resize(1);

@@ -2,6 +2,7 @@
 // report and writer starts from it. Its texts are printable, and values are found by evsel id.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -12,6 +13,7 @@
 #include "agent/base/interner.h"
 #include "agent/events/evsel.h"
 #include "agent/events/pmu.h"
+#include "agent/metrics/metric.h"
 #include "pmuagent/cut_reasons.h"
 
 namespace pmuagent {
@@ -68,6 +70,7 @@ struct Event {
   bool has_books = true;  // Another tool's event has only its stacks.
   bool has_exact = false;
   bool excludes_guests = false;
+  bool for_metrics = false;  // Only a metric has asked for it.
   int precise_ip = 0;
 
   uint64_t duration_ns = 0;  // Of those merged profiles that counted it; 0 if it is not known.
@@ -77,6 +80,8 @@ struct Event {
   Books books;
   uint64_t scaled_total = 0;  // Scaled up per CPU, as the values are.
   uint64_t scaled_lost = 0;
+  std::optional<uint64_t> scaled_attributed;  // Only from `stat`, which has no stacks to add up.
+  uint64_t lost_samples = 0;  // In perf.data, which does not say what they stood for.
 
   bool Counted() const { return status == EventStatus::kOk || status == EventStatus::kSubstituted; }
   bool IsColumn() const { return Counted() && has_stacks; }
@@ -96,8 +101,9 @@ struct Call {
   std::string function;  // Empty if it is not known.
   std::string file;
   uint32_t line = 0;
+  uint32_t start_line = 0;  // Where the function is declared; 0 if it is not known.
 
-  PMUAGENT_KEY(Call, function, file, line)
+  PMUAGENT_KEY(Call, function, file, line, start_line)
 };
 
 struct Location {
@@ -144,7 +150,7 @@ struct Weight {
 
 inline constexpr uint32_t kUnknownCpu = UINT32_MAX;
 
-// What a source knows of one sample beyond its task and stack. Samples that are added up have none.
+// What a source knows of a sample beyond its task and stack, such as the data that it touched.
 struct SampleContext {
   uint64_t time_ns = 0;  // On the wall clock; 0 if it is not known.
   std::map<std::string, std::string> attributes;
@@ -215,12 +221,14 @@ struct Host {
 struct Profile {
   uint64_t start_ns = 0;  // On the wall clock; 0 if it is not known.
   uint64_t end_ns = 0;
-  uint64_t duration_ns = 0;     // Merging adds these up.
-  uint32_t parts = 1;           // How many were merged.
-  std::string preferred_event;  // Another tool's default column.
+  uint64_t duration_ns = 0;          // Merging adds these up.
+  uint32_t parts = 1;                // How many were merged.
+  bool is_compared_per_run = false;  // Only in a comparison. This is not stored.
+  std::string preferred_event;       // Another tool's default column.
   std::string target;
   std::string sampling;
   std::vector<Event> events;
+  std::vector<Metric> metrics;
   std::vector<Host> hosts;
 
   std::vector<Module> modules;
@@ -233,6 +241,12 @@ struct Profile {
 
   AgentCounts agent;
   std::vector<std::string> warnings;
+
+  // Null if there is none with that id.
+  const Event* FindEvent(EvselId id) const {
+    const auto event = std::ranges::find(events, id, &Event::id);
+    return event == events.end() ? nullptr : &*event;
+  }
 };
 
 }  // namespace pmuagent

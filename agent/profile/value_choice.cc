@@ -30,12 +30,14 @@ StringView WithoutModifiers(StringView name) { return name.substr(0, name.rfind(
 
 }  // namespace
 
-absl::StatusOr<ValueChoice> ChooseValue(const std::vector<Event>& events, StringView wanted) {
+absl::StatusOr<ValueChoice> ChooseValue(const std::vector<Event>& events, StringView wanted,
+                                        const std::vector<Metric>& metrics) {
   wanted = absl::StripAsciiWhitespace(wanted);
   if (wanted.empty()) return FirstUsable(events);
   std::vector<std::string> usable;
   std::vector<const Event*> near;  // As typed, or without its modifiers.
-  std::string cause = "it is not one of the events";
+  std::string cause =
+      metrics.empty() ? "it is not one of the events" : "it is not one of the events or metrics";
   for (const Event& event : events) {
     const bool named = absl::EqualsIgnoreCase(event.name, wanted);
     const bool typed = absl::EqualsIgnoreCase(event.requested, wanted);
@@ -51,6 +53,13 @@ absl::StatusOr<ValueChoice> ChooseValue(const std::vector<Event>& events, String
     } else {
       near.push_back(&event);
     }
+  }
+  for (const Metric& metric : metrics) {
+    usable.push_back(metric.name);
+    if (!absl::EqualsIgnoreCase(metric.name, wanted)) continue;
+    ValueChoice choice = FirstUsable(events);
+    choice.metric = metric.name;
+    return choice;
   }
   if (!near.empty()) {
     if (near.front()->origin == near.back()->origin) return WithItsOtherPmus(*near.front(), events);

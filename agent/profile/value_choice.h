@@ -14,6 +14,9 @@ namespace pmuagent {
 struct ValueChoice {
   std::string name;
   std::vector<EvselId> ids;  // Empty if no event has stacks.
+  // If --value names a metric, that sorts a report and colours a flame graph. A ratio does not add
+  // up, so the widths of frames are still those of the event.
+  std::string metric;
 
   void Add(const Event& event) {
     absl::StrAppend(&name, ids.empty() ? "" : " + ", event.name);
@@ -22,6 +25,7 @@ struct ValueChoice {
 };
 
 // An empty `wanted` chooses the first event that counted something on a stack.
-absl::StatusOr<ValueChoice> ChooseValue(const std::vector<Event>& events, StringView wanted);
+absl::StatusOr<ValueChoice> ChooseValue(const std::vector<Event>& events, StringView wanted,
+                                        const std::vector<Metric>& metrics = {});
 
 }  // namespace pmuagent

@@ -20,7 +20,9 @@ constexpr uint64_t kPeriodicWorkNs = 250 * kNsPerMs;
 }  // namespace
 
 BpfSource::BpfSource(const RecordedHost& host, const RecordOptions& options)
-    : host_(host), options_(options), side_band_(options.capacities.side_band_kib) {}
+    : host_(host),
+      options_(options),
+      side_band_(options.capacities.side_band_kib, options.data_addresses) {}
 
 absl::StatusOr<std::unique_ptr<BpfSource>> BpfSource::Open(const RecordedHost& host,
                                                            const Plan& plan,
@@ -62,7 +64,7 @@ absl::Status BpfSource::LoadAndOpen(Sandbox& sandbox) {
   ASSIGN_OR_RETURN(messages_, MessageRing::Open(*bpf_, "messages"));
   ASSIGN_OR_RETURN(alarms_, MessageRing::Open(*bpf_, "alarms"));
   unwind_tables_ = std::make_unique<UnwindTables>(*bpf_);
-  for (const uint32_t pid : options_.target.pids) targets().AddProcess(pid);
+  for (const uint32_t pid : options_.target.Processes(host_.proc)) targets().AddProcess(pid);
   for (const uint32_t tid : options_.target.tids) targets().AddThread(tid);
   FollowTargetCgroup();
   RETURN_IF_ERROR(side_band_.WatchNewCpus().status());
@@ -123,7 +125,7 @@ absl::Status BpfSource::Run(uint64_t until_ns, const std::vector<int>& stop_fds,
                   counters_->rotates() ? next_rotation_ns_ : until_ns});
     if (WaitUntilReadable(fds, wake_ns - now) < stop_fds.size()) break;
     alarms_->Read([](StringView) { return true; });
-    counters_->EndFloods();
+    counters_->AnswerAlarm();
     if (SumTablesAreHalfFull(*bpf_)) RETURN_IF_ERROR(Drain(sink));
   }
   return absl::OkStatus();
@@ -195,7 +197,8 @@ absl::StatusOr<WindowCounts> BpfSource::CloseWindow(SumSink& sink) {
                               .hosts = {description_},
                               .warnings = accepted_.warnings},
                       .end_ns = stopped_ns_ != 0 ? UINT64_MAX : end_ns,
-                      .events_with_hooks = EventsWithHooks(accepted_.groups)};
+                      .events_with_hooks = EventsWithHooks(accepted_.groups),
+                      .own_kernel_code = bpf_->CodeRanges()};
   CounterSet::Corrections corrections = counters_->ReadBooks(counts.run.events);
   RETURN_IF_ERROR(Drain(sink));
   counts.run.agent = TakeAgentCounts();
@@ -221,7 +224,7 @@ bool BpfSource::ReadSamples(SampleSink& sink, uint64_t until_ns) {
 
 absl::Status BpfSource::ReadOpenWaits(SampleSink& sink, TargetReader& reader) {
   return VisitOpenWaits(
-      *bpf_, host_.proc, reader,
+      *bpf_, host_.proc, reader, [&](pa_sample& sample) { sink.AddInterpretedFrames(sample); },
       [&](const pa_sample& sample, const StackCopy& copy) { sink.AddOpenWait(sample, copy); });
 }
 

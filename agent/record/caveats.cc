@@ -35,13 +35,13 @@ std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& li
     }
     if (event.throttles != 0) {
       note(
-          "throttled by the kernel, so totals are too low and ratios within the group may be "
-          "skewed; "
-          "sample less often, or raise kernel.perf_event_max_sample_rate");
+          "throttled by the kernel, so samples are missing and ratios within the group may be "
+          "skewed; sample less often, or raise kernel.perf_event_max_sample_rate");
     }
     if (event.has_exact && event.coverage < 1)
       note("not counting all the time, so its exact totals are scaled estimates");
-    // Where each hit has its own stack, few are as true as many.
+    // An event with a stack for every count has no sampling error, so it needs no warning about too
+    // few samples. Nor do waits.
     const bool is_sampled = event.meaning != Meaning::kWait &&
                             (event.samples == 0 || event.samples != event.books.attributed);
     any_stacks |= event.has_stacks && is_sampled;
@@ -81,7 +81,8 @@ std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& li
   }
   if (limits.binaries)
     caveats.emplace_back(
-        "too many binaries ran, so the last ones have no names or whole stacks; shorten the run");
+        "some binaries have no names or whole stacks, because too many ran or descriptors ran out; "
+        "shorten the run, or raise `ulimit -n`");
   if (limits.exact_processes)
     caveats.emplace_back(
         "too many processes ran, so the exact totals of the later ones are added up as [other] "

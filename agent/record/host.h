@@ -9,6 +9,11 @@
 namespace pmuagent {
 
 struct RecordedHost {
+  static absl::StatusOr<RecordedHost> Of(const Machine& machine) {
+    ASSIGN_OR_RETURN(ProcFs proc, ProcFs::OfThisNamespace());
+    return RecordedHost{machine, std::move(proc)};
+  }
+
   const Machine& machine;
   ProcFs proc;
   Cgroups cgroups;  // Once the recording runs, only the unwinder's thread changes this.

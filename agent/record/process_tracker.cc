@@ -35,26 +35,29 @@ void ProcessTracker::Apply(const SideBandRecord& record) {
 }
 
 std::vector<MappedRange> ProcessTracker::CurrentMappings(const Process& process) {
-  return process.superseded ? std::vector<MappedRange>{}
-                            : ReadMappings(reader_, proc_, process.pid);
+  if (process.superseded) return {};
+  std::vector<MappedRange> ranges = ReadMappings(reader_, proc_, process.pid);
+  std::erase_if(ranges, [&](const MappedRange& range) { return !range.is_code && !follows_data_; });
+  return ranges;
 }
 
-// A child of fork that has gone had the older mappings of its parent.
-void ProcessTracker::ReadOlderMappings(Process& process) {
+// Reads from /proc the mappings for which there are no mmap records. If a forked process has
+// already exited or called exec, its parent's mappings are used, since it inherited them.
+void ProcessTracker::LearnOlderMappings(Process& process) {
   constexpr int kMostGenerations = 8;
-  process.has_older_mappings = false;
+  if (!std::exchange(process.has_older_mappings, false)) return;
   const Process* source = &process;
   for (int generation = 0; generation < kMostGenerations; ++generation) {
     const std::vector<MappedRange> ranges = CurrentMappings(*source);
     CatchUp();  // An exec during the read would make them another program's.
-    if (!ranges.empty() && !source->superseded) return process.space.FillGaps(ranges);
+    if (!ranges.empty() && !source->superseded) return process.FillGaps(ranges);
     if (!source->began_with_fork) return;
     source = &processes_.Find(source->parent, source->began_ns);
   }
 }
 
 MappedFile* ProcessTracker::FindMapping(Process& process, uint64_t address, uint64_t time_ns) {
-  if (process.has_older_mappings) ReadOlderMappings(process);
+  LearnOlderMappings(process);
   return process.space.Find(address, time_ns);
 }
 

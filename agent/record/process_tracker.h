@@ -10,8 +10,14 @@ namespace pmuagent {
 
 class ProcessTracker {
  public:
-  ProcessTracker(const ProcFs& proc, Cgroups& cgroups, SampleSource& source, TargetReader& reader)
-      : proc_(proc), cgroups_(cgroups), source_(source), reader_(reader), processes_(proc) {}
+  ProcessTracker(const ProcFs& proc, Cgroups& cgroups, SampleSource& source, TargetReader& reader,
+                 bool follows_data)
+      : follows_data_(follows_data),
+        proc_(proc),
+        cgroups_(cgroups),
+        source_(source),
+        reader_(reader),
+        processes_(proc) {}
 
   // Applies every record that was written before this call.
   void CatchUp();
@@ -20,6 +26,7 @@ class ProcessTracker {
   // Null if nothing is known to have been there. It asks /proc about mappings older than the
   // records.
   MappedFile* FindMapping(Process& process, uint64_t address, uint64_t time_ns);
+  void LearnOlderMappings(Process& process);
   // What /proc shows of the process now, if it still runs the same program.
   std::vector<MappedRange> CurrentMappings(const Process& process);
 
@@ -28,8 +35,8 @@ class ProcessTracker {
 
  private:
   void Apply(const SideBandRecord& record);
-  void ReadOlderMappings(Process& process);
 
+  const bool follows_data_;
   const ProcFs& proc_;
   Cgroups& cgroups_;
   SampleSource& source_;

@@ -46,7 +46,8 @@ absl::Status Recorder::CloseWindow(WindowHandler on_closed) {
   return absl::OkStatus();
 }
 
-// Only while the hooks are attached can it be told whether a thread has woken since it was found.
+// Open waits are read before the source stops, because only the attached hooks can tell whether a
+// thread woke while its stack was being copied.
 absl::Status Recorder::Stop() {
   if (std::exchange(has_stopped_, true)) return absl::OkStatus();
   absl::Status waits;
@@ -63,7 +64,8 @@ absl::StatusOr<RawWindow> Recorder::Finish() {
   RETURN_IF_ERROR(Stop());
   absl::StatusOr<RawWindow> last;
   RETURN_IF_ERROR(CloseWindow([&](absl::StatusOr<RawWindow> closed) { last = std::move(closed); }));
-  unwinder_.PostAndWait([] {});
+  // Naming comes next, and needs memory.
+  unwinder_.PostAndWait([&] { builder_.EndParser(); });
   return last;
 }
 

@@ -15,17 +15,22 @@ namespace {
 struct Inspection {
   bool is_elf = false;
   std::string build_id;
+  uint32_t checksum = 0;
   pa_runtime_layout layout{};  // Its kind is 0 unless the file is a runtime's.
   std::string warning;
+  std::vector<LoadSegment> segments;
 
-  auto Members() { return std::tie(is_elf, build_id, layout, warning); }
+  auto Members() { return std::tie(is_elf, build_id, checksum, layout, warning, segments); }
 };
 
 // The next three run in the sandbox.
 Inspection InspectFile(ParserContext& context, const FileJob<bool>& job) {
   const Binary binary = OpenBinaryOfJob(context, job.path, job.version);
   if (binary.elf() == nullptr) return {};
-  Inspection found{true, binary.elf()->build_id()};
+  Inspection found{.is_elf = true,
+                   .build_id = binary.elf()->build_id(),
+                   .checksum = ChecksumOf(*binary.elf()),
+                   .segments = LoadSegmentsOf(*binary.elf())};
   if (const auto layout = RecognizeRuntime(binary)) {
     found.layout = layout->value_or(pa_runtime_layout{});
     found.warning = std::string(layout->status().message());
@@ -50,7 +55,7 @@ std::vector<uint64_t> FindFirstChunks(ParserContext& context, const FileJob<uint
 std::vector<CompiledChunk> CompileChunks(ParserContext& context,
                                          const FileJob<std::vector<uint64_t>>& job) {
   const RuleCompiler* compiler =
-      context.Kept<ReaderCache<RuleCompiler, 8 << 20>>().Get(context, job);
+      context.Kept<ReaderCache<RuleCompiler, 4 << 20>>().Get(context, job);
   std::vector<CompiledChunk> chunks;
   for (const uint64_t offset : job.arguments) {
     if (compiler != nullptr) chunks.push_back(compiler->Compile(offset - offset % PA_CHUNK_BYTES));
@@ -75,6 +80,8 @@ absl::Status RuleLoader::Inspect(TargetFile& file) {
   ASSIGN_OR_RETURN(const Inspection found, ParseFile(reader_, file, InspectFile, false));
   if (!found.is_elf) return absl::DataLossError("it is not ELF");
   file.version.build_id = Printable(found.build_id.substr(0, 128));
+  file.version.checksum = found.checksum;
+  file.segments = found.segments;
   if (!found.warning.empty() && warnings_.empty()) warnings_.push_back(Printable(found.warning));
   if (found.layout.kind != 0) PublishLayout(file.id, found.layout);
   if (file.id != PA_FILE_VDSO) Publish(file);  // BPF knows the vDSO by its address.
@@ -83,29 +90,72 @@ absl::Status RuleLoader::Inspect(TargetFile& file) {
 
 void RuleLoader::PublishLayout(uint32_t file_id, const pa_runtime_layout& layout) {
   std::set<uint16_t> taken;
-  for (const auto& [id, index] : layouts_) taken.insert(index);
+  for (const auto& [id, known] : layouts_) taken.insert(known.first);
   uint16_t index = 1;
   while (taken.contains(index)) ++index;
   if (tables_ == nullptr || index == PA_MAX_RUNTIME_LAYOUTS) return;
-  layouts_[file_id] = index;
+  layouts_[file_id] = {index, layout};
   tables_->PublishLayout(index, layout);
 }
 
-void RuleLoader::Publish(const TargetFile& file) {
-  const std::optional<pa_file_key> key =
-      tables_ != nullptr ? tables_->KeyOf(*file.file) : std::nullopt;
-  if (!key) return;
-  // Each overlay mount shows one file as another, and the first of them serves for all.
-  const auto known = published_.find(std::bit_cast<FileKey>(*key));
-  if (known != published_.end() && known->second.entry.has_rules != 0) return;
+const pa_runtime_layout* RuleLoader::LayoutOf(uint32_t file_id) const {
+  const auto layout = layouts_.find(file_id);
+  return layout != layouts_.end() ? &layout->second.second : nullptr;
+}
+
+pa_file RuleLoader::EntryOf(const TargetFile& file) const {
   const auto layout = layouts_.find(file.id);
-  PublishEntry(*key, {.id = file.id,
-                      .has_rules = 1,
-                      .runtime_layout = layout != layouts_.end() ? layout->second : uint16_t{0}});
+  return {.id = file.id,
+          .has_rules = file.file ? uint16_t{1} : uint16_t{0},
+          .runtime_layout = layout != layouts_.end() ? layout->second.first : uint16_t{0}};
+}
+
+void RuleLoader::Publish(const TargetFile& file) {
+  const auto identity = tables_ != nullptr ? tables_->Identify(*file.file) : std::nullopt;
+  if (!identity) return;
+  // One file seen through several overlay mounts has several ids here, but one key in BPF. The
+  // first that was published with rules keeps the key.
+  const auto known = published_.find(std::bit_cast<FileKey>(identity->key));
+  if (known != published_.end() && known->second.entry.has_rules != 0 &&
+      known->second.entry.changed_ns == identity->changed_ns)
+    return;
+  pa_file entry = EntryOf(file);
+  entry.changed_ns = identity->changed_ns;
+  PublishEntry(identity->key, entry);
 }
 
 void RuleLoader::PublishWithoutRules(const pa_file_key& key, const TargetFile* file) {
-  if (tables_ != nullptr) PublishEntry(key, {.id = file != nullptr ? file->id : 0});
+  PublishForAWhile(key, {.id = file != nullptr ? file->id : 0});
+}
+
+void RuleLoader::PublishCopiedCode(const pa_file_key& key, const TargetFile* file,
+                                   uint64_t offset_minus_address) {
+  pa_file entry = file != nullptr ? EntryOf(*file) : pa_file{};
+  entry.offset_minus_address = offset_minus_address;
+  PublishForAWhile(key, entry);
+}
+
+void RuleLoader::PublishForAWhile(const pa_file_key& key, const pa_file& entry) {
+  if (tables_ == nullptr) return;
+  const auto known = published_.find(std::bit_cast<FileKey>(key));
+  if (known == published_.end() || !known->second.is_temporary) {
+    if (temporary_.size() == PA_MAX_OTHER_FILES) WithdrawOldestTemporary();
+    temporary_.push_back(std::bit_cast<FileKey>(key));
+  }
+  PublishEntry(key, entry);
+  published_[std::bit_cast<FileKey>(key)].is_temporary = true;
+}
+
+void RuleLoader::WithdrawOldestTemporary() {
+  const auto oldest = published_.find(temporary_.front());
+  temporary_.pop_front();
+  if (oldest == published_.end() || !oldest->second.is_temporary) return;
+  tables_->WithdrawFile(std::bit_cast<pa_file_key>(oldest->first));
+  published_.erase(oldest);
+}
+
+void RuleLoader::AskAgain() {
+  while (!temporary_.empty()) WithdrawOldestTemporary();
 }
 
 void RuleLoader::PublishEntry(const pa_file_key& key, const pa_file& entry) {
@@ -135,18 +185,27 @@ FrameRule RuleLoader::RuleIn(const TargetFile* file, uint64_t offset, uint64_t a
   if (file == nullptr) return {pa_frame(PA_KIND_ANONYMOUS, address)};
   const uint64_t frame = pa_file_frame(file->id, offset);
   if (!file->file) return {frame};
+  FrameRule& recent = recent_rules_[pa_mix(0, frame) % recent_rules_.size()];
+  if (recent.frame == frame && rules_.Has(frame)) return recent;
   if (!rules_.Has(frame) && !LoadChunks(*file, {frame & PA_FRAME_OFFSET_MASK}))
     return {.frame = frame, .is_stalled = true};
-  return {frame, rules_.RuleAt(frame)};
+  return recent = {frame, rules_.RuleAt(frame)};
 }
 
-std::optional<FrameRule> RuleLoader::RuleByKey(const pa_file_key& key, uint64_t offset,
-                                               uint64_t address) {
-  const auto known = published_.find(std::bit_cast<FileKey>(key));
+std::optional<FrameRule> RuleLoader::RuleByKey(const pa_sample& miss, uint64_t address) {
+  const auto known = published_.find(std::bit_cast<FileKey>(miss.missed_file));
   if (known == published_.end()) return std::nullopt;
-  const pa_file entry = known->second.entry;
-  if (known->second.is_withdrawn) PublishEntry(key, entry);
-  return RuleIn(files_.Find(entry.id), offset, address);
+  pa_file entry = known->second.entry;
+  const TargetFile* file = files_.Find(entry.id);
+  const bool has_changed = entry.has_rules != 0 && entry.changed_ns != miss.missed_changed_ns;
+  if (has_changed && (file == nullptr || files_.ForgetIfOverwritten(*file))) {
+    tables_->WithdrawFile(miss.missed_file);
+    published_.erase(known);
+    return std::nullopt;
+  }
+  entry.changed_ns = miss.missed_changed_ns;
+  if (has_changed || known->second.is_withdrawn) PublishEntry(miss.missed_file, entry);
+  return RuleIn(file, miss.missed_offset, address);
 }
 
 void RuleLoader::Preload(const TargetFile& file) {
@@ -172,13 +231,13 @@ void RuleLoader::PreloadCommonLibraries() {
 }
 
 void RuleLoader::CloseIdleFiles(const std::set<uint32_t>& used) {
+  AskAgain();
   const IdleFiles::Verdict verdict = idle_files_.Judge(files_.Ids(), used, MonotonicNs());
   const std::set<uint32_t> withdrawn(verdict.withdrawn.begin(), verdict.withdrawn.end());
   for (auto& [key, file] : published_) file.is_withdrawn |= withdrawn.contains(file.entry.id);
   std::erase_if(published_, [&](const auto& published) {
     const uint32_t id = published.second.entry.id;
-    const bool is_dropped =
-        id == 0 || std::binary_search(verdict.dropped.begin(), verdict.dropped.end(), id);
+    const bool is_dropped = std::binary_search(verdict.dropped.begin(), verdict.dropped.end(), id);
     if (is_dropped || withdrawn.contains(id))
       tables_->WithdrawFile(std::bit_cast<pa_file_key>(published.first));
     return is_dropped;
@@ -188,8 +247,9 @@ void RuleLoader::CloseIdleFiles(const std::set<uint32_t>& used) {
     damaged_.erase(id);
   }
   files_.Drop(verdict.dropped);
-  // The parser has descriptors of its own, which would keep a deleted file's space.
-  if (!verdict.dropped.empty()) reader_.EndParser();
+  // The parser has descriptors of its own, which would keep a deleted file's space. Its tables are
+  // seldom needed again either, since the hot code has its rules by now.
+  reader_.EndParser();
 }
 
 uint64_t RuleLoader::TakeChunksLoaded() {

@@ -1,5 +1,6 @@
 #include "agent/record/run_checks.h"
 
+#include "agent/base/log.h"
 #include "agent/perf/host_checks.h"
 
 namespace pmuagent {
@@ -16,6 +17,10 @@ absl::Status CheckTarget(const RecordedHost& host, const RecordOptions& options)
                         " or --pid ", process.front());
     }
   }
+  if (const size_t left_out =
+          options.target.with_children ? 0 : proc.DescendantsOf(options.target.pids).size())
+    LogWarning(absl::StrCat("--pid leaves out child processes that exist already (", left_out,
+                            "); --with-children includes them"));
   for (const uint32_t tid : options.target.tids) {
     if (proc.StatusField(tid, "Tgid").empty())
       return UsageError("there is no thread ", tid, "; check --tid with ps -L");

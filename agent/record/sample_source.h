@@ -26,6 +26,7 @@ struct WindowCounts {
   Scaling scaling;
   std::optional<std::map<EvselId, uint64_t>> exact_lost;
   std::set<EvselId> events_with_hooks;
+  std::map<uint64_t, uint64_t> own_kernel_code;
   LimitsMet limits;
 };
 
@@ -46,6 +47,8 @@ class SampleSink {
   virtual void AddSample(const pa_sample& sample, const StackCopy& copy) = 0;
   // Likewise, for time off the CPU that no counter has counted yet.
   virtual void AddOpenWait(const pa_sample& sample, const StackCopy& copy) = 0;
+  // Reads them from the sample's thread, which is blocked.
+  virtual void AddInterpretedFrames(pa_sample& sample) = 0;
   virtual void AddRuntimeMessage(uint64_t kind, StringView message) = 0;
 };
 

@@ -11,17 +11,22 @@ namespace pmuagent {
 
 class StackFinisher {
  public:
-  StackFinisher(const ProcFs& proc, ProcessTracker& tracker, RuleLoader& loader)
-      : proc_(proc), tracker_(tracker), loader_(loader) {}
+  StackFinisher(const ProcFs& proc, TargetReader& reader, ProcessTracker& tracker,
+                RuleLoader& loader)
+      : proc_(proc), reader_(reader), tracker_(tracker), loader_(loader) {}
 
   RawSums::RawStack Finish(const pa_sample& sample, const StackCopy& copy);
 
  private:
   FrameRule RuleIn(const FileTable::Found& found, uint64_t offset, uint64_t address);
+  MappedFile* FindMapping(Process& process, uint64_t address, uint64_t time_ns);
   FrameRule FindRule(Process& process, uint64_t address, uint64_t time_ns);
   FrameRule FindMissedRule(Process& process, const pa_sample& sample, uint64_t address);
+  FrameRule FindRuleInCopiedCode(Process& process, const pa_sample& sample, uint64_t address);
+  CodeReader CodeReaderOf(const Process& process);
 
   const ProcFs& proc_;
+  TargetReader& reader_;
   ProcessTracker& tracker_;
   RuleLoader& loader_;
 };

@@ -36,8 +36,9 @@ void CompleteBooks(RawWindow& window, bool is_one_of_many) {
     // A group whose turn came just as the window closed may have a sample and no time in it.
     if (event.samples != 0 && !event.Counted()) event.status = EventStatus::kOk;
     if (!is_one_of_many) continue;
-    // The counters and the samples are not read at the same instant. A sample from between is in
-    // the window that has its stack, and the other window makes up for it.
+    // The counters and the samples are not read at the same instant. A sample taken in between
+    // counts as attributed in the window that has its stack, and `unsampled` takes up the
+    // difference in both windows.
     const uint64_t elsewhere = event.books.attributed - received[event.id].value;
     event.books += {.attributed = -elsewhere, .unsampled = static_cast<int64_t>(elsewhere)};
   }
@@ -52,14 +53,17 @@ WindowBuilder::WindowBuilder(RecordedHost& host, SampleSource& source, Sandbox& 
       sandbox_(sandbox),
       has_many_windows_(options.window_ns != 0),
       keeps_cgroups_(options.keep_cgroup),
+      keeps_data_(options.data_addresses),
       event_count_(event_count),
       most_bytes_(BytesForStacks(options, host.machine.online().size())),
       reader_(sandbox),
-      tracker_(host.proc, host.cgroups, source, reader_),
+      tracker_(host.proc, host.cgroups, source, reader_, keeps_data_),
       loader_(host.proc, tracker_.processes(), reader_, source.unwind_tables()),
-      finisher_(host.proc, tracker_, loader_),
+      finisher_(host.proc, reader_, tracker_, loader_),
+      interpreters_(host.proc, reader_, tracker_, loader_),
       runtimes_(host.proc, reader_),
-      sums_(NewSums()) {
+      sums_(NewSums()),
+      wants_sums_soon_(keeps_data_) {
   if (keeps_cgroups_) host_.cgroups.Scan();
 }
 
@@ -69,8 +73,25 @@ RawSums WindowBuilder::NewSums() const {
           .most_exact_processes = most_bytes_ / kBytesPerExactTotal / event_count_};
 }
 
+uint32_t WindowBuilder::AddAccess(uint32_t pid, uint64_t data, uint64_t offsets, uint64_t time_ns) {
+  if (data == 0 || offsets == 0) return kNoContext;
+  const uint64_t line = data / PA_CACHE_LINE_BYTES * PA_CACHE_LINE_BYTES;
+  Process& process = tracker_.processes().Find(pid, time_ns);
+  tracker_.LearnOlderMappings(process);
+  DataPlace place =
+      FindDataPlace(process, line + std::countr_zero(offsets), time_ns, [&](MappedFile& code) {
+        const TargetFile* file = loader_.files().Resolve(process, code).file;
+        return file != nullptr ? file->segments : std::vector<LoadSegment>{};
+      });
+  if (place.code == nullptr && (data & PA_DATA_IS_IN_STACK) != 0) place.region = "[stack]";
+  if (place.code == nullptr && (data & PA_DATA_IS_IN_HEAP) != 0) place.region = "[heap]";
+  return sums_.accesses.Add(place, place.code != nullptr ? place.code->file_id : 0, line, offsets,
+                            (data & PA_DATA_IS_LOAD) != 0);
+}
+
 void WindowBuilder::AddSums(const DrainedSums& drained) {
-  runtimes_.Refresh();
+  if (keeps_data_) tracker_.CatchUp();
+  runtimes_.Refresh(MonotonicNs() + 50 * kNsPerMs);  // Misses wait meanwhile.
   for (const DrainedSums::Entry& entry : drained.entries) {
     const auto& [key, sum, first_word] = entry;
     if (key.stack_id == PA_EXACT_STACK_ID) {
@@ -81,15 +102,19 @@ void WindowBuilder::AddSums(const DrainedSums& drained) {
     RawSums::RawStack stack{{frames.begin(), frames.end()},
                             static_cast<pa_cut_reason>(drained.HeaderOf(entry).cut)};
     runtimes_.MakeLasting(stack.first, key.task, sum.first_ns);
-    sums_.Add(key.task, std::move(stack), key.cpu, key.evsel, {sum.value, sum.samples});
+    sums_.Add(key.task, std::move(stack), key.cpu, key.evsel, {sum.value, sum.samples},
+              AddAccess(key.task.pid, key.data, sum.data_offsets, sum.first_ns));
   }
 }
 
 void WindowBuilder::AddSample(const pa_sample& sample, const StackCopy& copy) {
   RawSums::RawStack stack = finisher_.Finish(sample, copy);
+  if (const UnwindTables* tables = source_.unwind_tables()) interpreters_.Publish(sample, *tables);
   runtimes_.MakeLasting(stack.first, sample.task, sample.time_ns);
+  uint32_t access = AddAccess(sample.task.pid, sample.data, sample.data_offsets, sample.time_ns);
   for (const pa_delta& delta : std::span(sample.deltas, sample.delta_count))
-    sums_.Add(sample.task, stack, sample.cpu, delta.evsel, {delta.value, 1});
+    sums_.Add(sample.task, stack, sample.cpu, delta.evsel, {delta.value, 1},
+              std::exchange(access, kNoContext));
   ++samples_finished_;
 }
 
@@ -97,6 +122,10 @@ void WindowBuilder::AddOpenWait(const pa_sample& sample, const StackCopy& copy) 
   AddSample(sample, copy);
   for (const pa_delta& delta : std::span(sample.deltas, sample.delta_count))
     sums_.open_waits.Add(delta.evsel, {delta.value, 1});
+}
+
+void WindowBuilder::AddInterpretedFrames(pa_sample& sample) {
+  interpreters_.ReadBlockedThread(sample, runtimes_);
 }
 
 void WindowBuilder::AddRuntimeMessage(uint64_t kind, StringView message) {
@@ -108,12 +137,18 @@ uint64_t WindowBuilder::ReadSamples() {
   const uint64_t now = MonotonicNs();
   tracker_.CatchUp();
   const bool has_more = source_.ReadSamples(*this, UINT64_MAX);
-  wants_sums_soon_ = runtimes_.needs_refreshing();
+  wants_sums_soon_ = keeps_data_ || runtimes_.needs_refreshing();
   if (has_more) return 0;
   // Every sample from before `now` has been finished, so none can ask for older mappings.
   if (now >= next_cleanup_ns_) {
-    tracker_.processes().ForgetBefore(now - kCleanupNs);
+    // The sums that BPF still holds need the mappings too, if they have data addresses.
+    tracker_.processes().ForgetBefore(now - (keeps_data_ ? 2 * kNsPerSecond : kCleanupNs));
     next_cleanup_ns_ = now + (has_many_windows_ ? kNsPerSecond : kCleanupNs);
+  }
+  // A daemon does so between its windows.
+  if (!has_many_windows_ && now >= next_retry_ns_) {
+    loader_.AskAgain();
+    next_retry_ns_ = now + 5 * kNsPerSecond;
   }
   return has_many_windows_ ? 5 * kNsPerSecond : kCleanupNs;
 }
@@ -129,6 +164,8 @@ void WindowBuilder::AddWhatFramesReferTo(RawWindow& window) {
         window.runtime_frames[frame] = runtime->NameOf(frame);
     }
   }
+  for (uint32_t access = 0; access < window.sums.accesses.size(); ++access)
+    file_ids.insert(window.sums.accesses[access].file);
   for (const uint32_t id : file_ids) {
     if (auto file = loader_.files().Share(id)) window.files[id] = std::move(file);
   }
@@ -146,21 +183,16 @@ void WindowBuilder::AddCgroupPaths(RawWindow& window) {
   }
 }
 
-void WindowBuilder::PrepareNextWindow(RawWindow& closed, uint64_t end_ns) {
-  // When this thread is late, the next window already has samples of what would be let go of here.
-  constexpr uint64_t kLateNs = 100 * kNsPerMs;
-  constexpr int kMostLateClosesInARow = 4;
-  if (has_many_windows_ && MonotonicNs() > end_ns + kLateNs &&
-      ++late_closes_ <= kMostLateClosesInARow)
-    return;
-  late_closes_ = 0;
+// Each thing is let go of in two steps, so that the samples which were on their way at the first
+// can still use it. The second step therefore waits for a window that ended after the first, which
+// is not the next one if this thread is late.
+void WindowBuilder::ForgetUnused(const RawWindow& closed, uint64_t end_ns) {
+  if (end_ns <= forgot_ns_) return;
+  forgot_ns_ = MonotonicNs();
   for (const auto& runtime : runtimes_.all()) {
-    Runtime::WindowEnd end = runtime->EndWindow();
-    if (!end.warning.empty()) closed.run.warnings.push_back(std::move(end.warning));
-    if (end.wants_messages_again && source_.unwind_tables() != nullptr)
+    if (runtime->ForgetUnused() && source_.unwind_tables() != nullptr)
       source_.unwind_tables()->ForgetAnnouncements();
   }
-  if (!has_many_windows_) return;
   std::set<uint32_t> used;
   for (const auto& [id, file] : closed.files) used.insert(id);
   loader_.CloseIdleFiles(used);
@@ -176,10 +208,13 @@ absl::StatusOr<RawWindow> WindowBuilder::Close(WindowCounts counts, const Droppe
   while (source_.ReadSamples(*this, counts.end_ns)) {
   }
   tracker_.CatchUp();
-  runtimes_.Refresh();
-  RawWindow window{std::move(counts.run), std::exchange(sums_, NewSums()),
-                   std::move(counts.scaling), std::move(counts.exact_lost),
-                   std::move(counts.events_with_hooks)};
+  runtimes_.Refresh(UINT64_MAX);
+  RawWindow window{std::move(counts.run),
+                   std::exchange(sums_, NewSums()),
+                   std::move(counts.scaling),
+                   std::move(counts.exact_lost),
+                   std::move(counts.events_with_hooks),
+                   std::move(counts.own_kernel_code)};
   LimitsMet& limits = counts.limits;
   limits.stacks = !window.sums.without_room.empty();
   limits.unwinder_behind = !dropped.empty();
@@ -195,14 +230,16 @@ absl::StatusOr<RawWindow> WindowBuilder::Close(WindowCounts counts, const Droppe
   agent.side_band_losses = tracker_.TakeLosses();
   const uint64_t stalls = sandbox_.stalls().failed_calls();
   agent.reads_given_up = stalls - std::exchange(reported_stalls_, stalls);
-  limits.binaries = loader_.files().is_full();
+  limits.binaries = std::ranges::any_of(
+      window.files, [](const auto& file) { return file.second->found_no_room; });
   limits.exact_processes = window.sums.exact.contains(RawSums::kOtherProcesses);
   limits.cgroup_namespace = host_.cgroups.met_one_outside_the_mount();
   limits.is_one_of_many = has_many_windows_;
   std::vector<std::string>& warnings = window.run.warnings;
   warnings.insert(warnings.end(), loader_.warnings().begin(), loader_.warnings().end());
   for (std::string& caveat : FindCaveats(window.run, limits)) warnings.push_back(std::move(caveat));
-  PrepareNextWindow(window, counts.end_ns);
+  for (const auto& runtime : runtimes_.all()) runtime->EndWindow(warnings);
+  if (has_many_windows_) ForgetUnused(window, counts.end_ns);
   return window;
 }
 

@@ -8,6 +8,7 @@
 
 #include "agent/perf/options.h"
 #include "agent/record/host.h"
+#include "agent/record/interpreters.h"
 #include "agent/record/stack_finisher.h"
 #include "agent/runtimes/runtime_set.h"
 #include "agent/window/raw_window.h"
@@ -32,6 +33,8 @@ class WindowBuilder : private SampleSink {
   // `dropped` are the sums that never reached this thread.
   absl::StatusOr<RawWindow> Close(WindowCounts counts, const DroppedSums& dropped);
 
+  void EndParser() { reader_.EndParser(); }
+
   // Any thread may call these.
   bool wants_sums_soon() const { return wants_sums_soon_; }
   uint64_t samples_finished() const { return samples_finished_; }
@@ -40,31 +43,37 @@ class WindowBuilder : private SampleSink {
  private:
   void AddSample(const pa_sample& sample, const StackCopy& copy) override;
   void AddOpenWait(const pa_sample& sample, const StackCopy& copy) override;
+  void AddInterpretedFrames(pa_sample& sample) override;
   void AddRuntimeMessage(uint64_t kind, StringView message) override;
 
+  // Returns its number in the open window, or kNoContext if the sample has no data address.
+  uint32_t AddAccess(uint32_t pid, uint64_t data, uint64_t offsets, uint64_t time_ns);
   RawSums NewSums() const;
   void AddWhatFramesReferTo(RawWindow& window);
   void AddCgroupPaths(RawWindow& window);
-  void PrepareNextWindow(RawWindow& closed, uint64_t end_ns);
+  void ForgetUnused(const RawWindow& closed, uint64_t end_ns);
 
   RecordedHost& host_;
   SampleSource& source_;
   Sandbox& sandbox_;
   const bool has_many_windows_;
   const bool keeps_cgroups_;
+  const bool keeps_data_;
   const size_t event_count_;
   const uint64_t most_bytes_;
   TargetReader reader_;
   ProcessTracker tracker_;
   RuleLoader loader_;
   StackFinisher finisher_;
+  Interpreters interpreters_;
   RuntimeSet runtimes_;
   RawSums sums_;
   uint64_t next_cleanup_ns_ = 0;
-  int late_closes_ = 0;
+  uint64_t next_retry_ns_ = 0;
+  uint64_t forgot_ns_ = 0;
   uint64_t reported_samples_ = 0;
   uint64_t reported_stalls_ = 0;
-  std::atomic<bool> wants_sums_soon_ = false;
+  std::atomic<bool> wants_sums_soon_;
   std::atomic<uint64_t> samples_finished_ = 0;
 };
 

@@ -1,11 +1,7 @@
 #include "agent/render/call_report.h"
 
-#include <array>
-
 #include <absl/strings/str_format.h>
 
-#include "agent/codecs/json.h"
-#include "agent/codecs/profile_json.h"
 #include "agent/render/numbers.h"
 #include "agent/render/table.h"
 
@@ -13,24 +9,7 @@ namespace pmuagent {
 namespace {
 
 constexpr size_t kBarWidth = 32;
-constexpr std::array<std::pair<const char*, double>, 5> kPercentiles = {
-    {{"p50", 0.5}, {"p90", 0.9}, {"p99", 0.99}, {"p99.9", 0.999}, {"p100", 1}}};
-
 using Events = std::vector<const Event*>;
-
-Events EventsOf(const TracedFunction& function, const Profile& profile) {
-  Events events;
-  for (const Event& event : profile.events) {
-    if (function.events.contains(event.id)) events.push_back(&event);
-  }
-  return events;
-}
-
-// Nothing if the counts of none of the bucket's calls are known.
-std::optional<double> MeanIn(const Distribution::Bucket& bucket, const Event& event) {
-  const Weight known = bucket.members[event.id];
-  return known.samples != 0 ? std::optional(Share(known.value, known.samples)) : std::nullopt;
-}
 
 // `members` get a column each, with their mean in the bucket's calls.
 std::string Bars(const Distribution& distribution, const Event& quantity, const Events& members) {
@@ -55,31 +34,12 @@ std::string Bars(const Distribution& distribution, const Event& quantity, const 
         Percent(Share(bucket.count, distribution.count())),
         std::string((bucket.count * kBarWidth + most - 1) / most, '#')};
     for (const Event* member : members) {
-      const std::optional<double> mean = MeanIn(bucket, *member);
+      const std::optional<double> mean = bucket.MeanOf(member->id);
       cells.push_back(mean ? Amount(*mean, *member) : "-");
     }
     table.AddRow(std::move(cells));
   }
   return absl::StrCat(text, "\n", table.Render());
-}
-
-void AddDistribution(const std::string& name, const Distribution& distribution,
-                     const Events& members, Json& function) {
-  Json& buckets = function["histograms"][name] = Json::array();
-  for (const Distribution::Bucket& bucket : distribution.ByDoubling()) {
-    buckets.push_back({{"low", bucket.low},
-                       {"high", bucket.high},
-                       {"count", bucket.count},
-                       {"mean", Share(bucket.sum, bucket.count)}});
-    for (const Event* member : members) {
-      const std::optional<double> mean = MeanIn(bucket, *member);
-      buckets.back()["means"][member->name] = mean ? Json(*mean) : Json();
-    }
-  }
-  if (distribution.count() == 0) return;
-  function["summary"][name]["mean"] = distribution.Mean();
-  for (const auto& [percentile, share] : kPercentiles)
-    function["summary"][name][percentile] = distribution.Percentile(share);
 }
 
 }  // namespace
@@ -98,7 +58,7 @@ std::string FormatCallsText(const std::vector<TracedFunction>& functions, const 
     }
     text += "\n";
     if (function.latency.count() == 0) continue;
-    const Events events = EventsOf(function, profile);
+    const Events events = function.EventsIn(profile);
     if (function.without_counts != 0 && !events.empty()) {
       absl::StrAppend(&text, "The counts of ", function.without_counts,
                       " of them are not known, because the kernel did not report a context "
@@ -108,32 +68,6 @@ std::string FormatCallsText(const std::vector<TracedFunction>& functions, const 
     for (const Event* event : events) text += Bars(function.events.at(event->id), *event, {});
   }
   return text;
-}
-
-std::string FormatCallsJson(const std::vector<TracedFunction>& functions, const Profile& profile) {
-  Json json = {{"schema", 1},
-               {"duration_s", static_cast<double>(profile.duration_ns) / 1e9},
-               {"target", profile.target},
-               {"events", Json::array()},
-               {"functions", Json::array()},
-               {"warnings", profile.warnings}};
-  for (const Event& event : profile.events) json["events"].push_back(EventJson(event));
-  for (const TracedFunction& function : functions) {
-    Json entry = {{"name", function.name},
-                  {"binary", function.binary},
-                  {"calls", function.latency.count()},
-                  {"unfinished", function.unfinished},
-                  {"too_deep", function.too_deep},
-                  {"without_room", function.without_room},
-                  {"without_counts", function.without_counts},
-                  {"summary", Json::object()}};
-    const Events events = EventsOf(function, profile);
-    AddDistribution("latency", function.latency, events, entry);
-    for (const Event* event : events)
-      AddDistribution(event->name, function.events.at(event->id), {}, entry);
-    json["functions"].push_back(std::move(entry));
-  }
-  return Dump(json, 2) + "\n";
 }
 
 }  // namespace pmuagent

@@ -11,6 +11,5 @@
 namespace pmuagent {
 
 std::string FormatCallsText(const std::vector<TracedFunction>& functions, const Profile& profile);
-std::string FormatCallsJson(const std::vector<TracedFunction>& functions, const Profile& profile);
 
 }  // namespace pmuagent

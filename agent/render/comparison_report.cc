@@ -6,6 +6,7 @@
 #include <absl/strings/str_format.h>
 
 #include "agent/profile/comparison.h"
+#include "agent/render/metric_text.h"
 #include "agent/render/numbers.h"
 #include "agent/render/summary.h"
 #include "agent/render/table.h"
@@ -18,7 +19,12 @@ class ComparisonTable {
   ComparisonTable(const Profile& now, const View& view)
       : view_(view),
         members_(SharedMembers(*view.base, now)),
-        comparison_(Compare(*view.base, now, view.sort, view.value.ids)) {
+        metrics_(SharedMetrics(*view.base, ShownMetricColumns(now, view))),
+        comparison_(Compare(now, view)) {
+    const std::vector<const Event*> shown = ShownEventColumns(now, view);
+    std::erase_if(members_, [&](const SharedMember& member) {
+      return std::ranges::count(shown, member.event) == 0;
+    });
     std::vector<Table::Span> spans;
     for (const SharedMember& member : members_) {
       const bool per_second = ExposureOf(*view.base, now, member.event->id).in_seconds;
@@ -27,6 +33,7 @@ class ComparisonTable {
       ++spans.back().column_count;
       if (member.ratio) AddColumns(TitleOf(*member.ratio, *member.event), spans);
     }
+    for (const SharedMetric& metric : metrics_) AddColumns(metric.now.metric().name, spans);
     for (const SortKey key : view.sort)
       table_.AddColumn(std::string(SortKeyName(key)), Table::kLeft);
     table_.AddSpans(std::move(spans));
@@ -77,12 +84,19 @@ class ComparisonTable {
         cells.push_back(value ? ThreeDigits(*value) : "-");
       cells.push_back(ChangeCell(change));
     }
+    for (const SharedMetric& metric : metrics_) {
+      const Change change = metric.ChangeIn(row.base.self, row.now.self);
+      for (const auto& value : {change.base, change.now})
+        cells.push_back(value ? MetricNumber(metric.now.metric(), *value) : "-");
+      cells.push_back(ChangeCell(change));
+    }
     cells.insert(cells.end(), labels.begin(), labels.end());
     table_.AddRow(std::move(cells));
   }
 
   const View& view_;
-  const std::vector<SharedMember> members_;
+  std::vector<SharedMember> members_;
+  const std::vector<SharedMetric> metrics_;
   const Comparison comparison_;
   Table table_;
   std::set<Verdict> verdicts_;
@@ -100,7 +114,14 @@ std::string ChangeText(const Change& change) {
 }
 
 std::string FormatComparison(const Profile& profile, const View& view) {
-  return absl::StrCat("base: ", Headline(*view.base), "\nnow:  ", Headline(profile), "\n\n",
+  const std::vector<const Event*> columns = SharedColumns(*view.base, profile);
+  const bool has_rates =
+      !columns.empty() && ExposureOf(*view.base, profile, columns.front()->id).in_seconds;
+  return absl::StrCat("base: ", Headline(*view.base), "\nnow:  ", Headline(profile), "\n",
+                      profile.is_compared_per_run
+                          ? "Counts are for one run; --per second compares rates.\n\n"
+                      : has_rates ? "Counts are per second; --per run compares totals.\n\n"
+                                  : "\n",
                       ComparisonTable(profile, view).Render());
 }
 

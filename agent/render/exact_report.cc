@@ -4,6 +4,7 @@
 
 #include "agent/profile/derived_columns.h"
 #include "agent/profile/exact_totals.h"
+#include "agent/render/metric_text.h"
 #include "agent/render/numbers.h"
 #include "agent/render/table.h"
 
@@ -31,6 +32,13 @@ std::string ExactTable(const Profile& profile, const View& view, const Labels& h
     if (const auto ratio = DerivedColumnFor(event, events))
       table.AddColumn(ratio->name, Table::kRight);
   }
+  std::vector<MetricColumn> metrics = ShownMetricColumns(profile, view);
+  std::erase_if(metrics, [&](const MetricColumn& column) {
+    return !column.why_rows_are_empty().empty() ||
+           std::ranges::any_of(column.metric().expression.Events(),
+                               [&](EvselId id) { return !profile.FindEvent(id)->has_exact; });
+  });
+  for (const MetricColumn& column : metrics) table.AddColumn(column.metric().name, Table::kRight);
   for (const std::string& heading : headings) table.AddColumn(heading, Table::kLeft);
   for (const auto& [labels, columns] : rows) {
     Labels cells;
@@ -40,6 +48,8 @@ std::string ExactTable(const Profile& profile, const View& view, const Labels& h
       if (const auto ratio = DerivedColumnFor(event, events))
         cells.push_back(ratio->In(columns) ? ThreeDigits(*ratio->In(columns)) : "-");
     }
+    for (const MetricColumn& column : metrics)
+      cells.push_back(MetricCell(column.metric(), {column.In(columns).value}));
     cells.insert(cells.end(), labels.begin(), labels.end());
     table.AddRow(std::move(cells));
   }

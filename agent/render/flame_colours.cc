@@ -46,8 +46,39 @@ std::optional<int> ShadeOfRatio(const DerivedColumn& ratio, const Columns& frame
   return std::nullopt;
 }
 
+std::optional<size_t> ColouringMetric(const std::vector<MetricColumn>& columns, const View& view) {
+  std::optional<size_t> chosen;
+  for (size_t index = 0; index < columns.size(); ++index) {
+    const std::string& name = columns[index].metric().name;
+    if (name == view.value.metric) return index;
+    if (columns[index].why_rows_are_empty().empty() && (!chosen || name == "backend_bound"))
+      chosen = index;
+  }
+  return chosen;
+}
+
+std::optional<int> ShadeOfMetric(const MetricColumn& column, const Columns& frame) {
+  const MetricValue own = column.In(frame);
+  const double usual = column.of_target().value.value_or(0);
+  if (!own.value || own.is_uncertain || *own.value < 0 ||
+      (usual <= 0 && !column.metric().is_fraction))
+    return std::nullopt;
+  const int shade = column.metric().is_fraction
+                        ? static_cast<int>(std::round(std::min(*own.value, 1.0) * 2 * kMiddleShade))
+                        : Shade(*own.value / usual, kRatioStep);
+  return column.metric().higher_is_better ? 2 * kMiddleShade - shade : shade;
+}
+
+double MetricAtShade(const MetricColumn& column, int shade) {
+  if (column.metric().higher_is_better) shade = 2 * kMiddleShade - shade;
+  if (column.metric().is_fraction) return shade / (2.0 * kMiddleShade);
+  return column.of_target().value.value_or(0) * std::exp2((shade - kMiddleShade) * kRatioStep);
+}
+
 std::optional<int> ShadeOfChange(const Change& change) {
-  if (change.verdict == Verdict::kNoise || *change.now + *change.base == 0) return std::nullopt;
+  if (change.verdict == Verdict::kNoise || *change.now + *change.base <= 0 ||
+      *change.now * *change.base < 0)
+    return std::nullopt;
   return Shade(*change.now / *change.base, kChangeStep);
 }
 

@@ -26,6 +26,15 @@ inline constexpr double kChangeStep = 0.25;
 std::optional<int> ShadeOfRatio(const DerivedColumn& ratio, const Columns& frame,
                                 const Columns& whole);
 
+// The metric that colours a flame graph at first: the view's, or else the first that has a value
+// for frames. Of top-down's that is backend_bound, the commonest limit. Nothing if there is none.
+std::optional<size_t> ColouringMetric(const std::vector<MetricColumn>& columns, const View& view);
+
+// As ShadeOfRatio. The scale of a fraction runs from 0 to 1 instead.
+std::optional<int> ShadeOfMetric(const MetricColumn& column, const Columns& frame);
+// The value in the middle of a shade.
+double MetricAtShade(const MetricColumn& column, int shade);
+
 // Nothing if the change is noise.
 std::optional<int> ShadeOfChange(const Change& change);
 

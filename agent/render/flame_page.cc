@@ -18,7 +18,8 @@ constexpr char kPage[] =
 // page/profile.js describes what is written here.
 class PageData {
  public:
-  PageData(const Profile& profile, const View& view) : profile_(profile), view_(view) {
+  PageData(const Profile& profile, const View& view)
+      : profile_(profile), view_(view), shown_(ShownEventColumns(profile, view)) {
     for (const Event* event :
          view.base != nullptr ? SharedColumns(*view.base, profile) : ColumnsOf(profile)) {
       column_of_[event->id] = columns_.size();
@@ -34,6 +35,8 @@ class PageData {
                  {"warnings", profile_.warnings},
                  {"events", Json::array()},
                  {"ratios", Json::array()},
+                 {"metrics", Json::array()},
+                 {"colouringMetric", nullptr},
                  {"width", column_of_.at(view_.value.ids.front())},
                  {"scale",
                   {{"palette", kPalette},
@@ -41,8 +44,12 @@ class PageData {
                    {"ratioStep", kRatioStep},
                    {"changeStep", kChangeStep},
                    {"enoughSamples", kSamplesForCertainty},
+                   {"deviationsInMargin", kDeviationsInMargin},
+                   {"largestRelativeMargin", kLargestRelativeMargin},
+                   {"largestMarginOfFraction", kLargestMarginOfFraction},
                    {"noiseDeviations", kNoiseDeviations}}}};
     for (const Event* event : columns_) AddEvent(*event, data);
+    AddMetrics(data);
     AddPaths(data);
     return data;
   }
@@ -55,6 +62,7 @@ class PageData {
                               {"unit", event.unit},
                               {"scale", event.scale},
                               {"isWait", event.meaning == Meaning::kWait},
+                              {"isShown", std::ranges::count(shown_, &event) != 0},
                               {"exposure", exposure.now},
                               {"baseExposure", exposure.base},
                               {"perSecond", exposure.in_seconds}});
@@ -68,6 +76,45 @@ class PageData {
                               {"denominator", column_of_.at(quotient->denominator)},
                               {"factor", quotient->factor},
                               {"higherIsBetter", ratio->higher_is_better}});
+  }
+
+  Json FormulaJson(const Expression& expression) const {
+    constexpr std::array kOperations = {"constant", "count", "seconds", "name", "|", "^",
+                                        "&",        "<",     ">",       "+",    "-", "*",
+                                        "/",        "min",   "max",     "if"};
+    Json formula = Json::array({kOperations[static_cast<size_t>(expression.kind())]});
+    if (expression.kind() == Expression::Kind::kConstant) formula.push_back(expression.constant());
+    if (expression.kind() == Expression::Kind::kCount)
+      formula.push_back(column_of_.at(expression.event()));
+    for (const Expression& operand : expression.operands()) formula.push_back(FormulaJson(operand));
+    return formula;
+  }
+
+  void AddMetrics(Json& data) const {
+    std::vector<MetricColumn> metrics = MetricColumnsOf(profile_);
+    std::erase_if(metrics, [&](const MetricColumn& column) {
+      return !column.why_rows_are_empty().empty() ||
+             std::ranges::any_of(column.metric().expression.Events(),
+                                 [&](EvselId id) { return !column_of_.contains(id); });
+    });
+    const std::vector<SharedMetric> shared =
+        SharedMetrics(view_.base != nullptr ? *view_.base : profile_, metrics);
+    for (const auto& [base, now] : shared) {
+      Json events = Json::array();
+      for (const EvselId id : now.metric().expression.Events()) events.push_back(column_of_.at(id));
+      data["metrics"].push_back(
+          {{"name", now.metric().name},
+           {"formula", FormulaJson(now.metric().expression)},
+           {"events", events},
+           {"seconds", now.seconds()},
+           {"baseSeconds", base.seconds()},
+           {"isFraction", now.metric().is_fraction},
+           {"higherIsBetter", now.metric().higher_is_better},
+           {"isDetail", now.metric().is_detail && now.metric().name != view_.value.metric}});
+    }
+    const std::optional<size_t> first = ColouringMetric(metrics, view_);
+    if (first && (view_.base == nullptr || !view_.value.metric.empty()))
+      data["colouringMetric"] = *first;
   }
 
   void AddPaths(Json& data) const {
@@ -98,6 +145,7 @@ class PageData {
 
   const Profile& profile_;
   const View& view_;
+  const std::vector<const Event*> shown_;
   std::vector<const Event*> columns_;
   std::map<EvselId, size_t> column_of_;
 };

@@ -11,6 +11,7 @@
 #include "agent/profile/names.h"
 #include "agent/render/comparison_report.h"
 #include "agent/render/flame_colours.h"
+#include "agent/render/metric_text.h"
 #include "agent/render/numbers.h"
 #include "agent/render/summary.h"
 
@@ -49,10 +50,14 @@ class Picture {
   Picture(const Profile& profile, const View& view)
       : profile_(profile),
         view_(view),
-        columns_(ColumnsOf(profile)),
+        columns_(ShownEventColumns(profile, view)),
+        metrics_(ShownMetricColumns(profile, view)),
         paths_(FindCallPaths(profile, view.base, view.sort, view.inlined_calls)),
         whole_(Sum(paths_.paths.begin(), paths_.paths.end())),
         comparer_(view.base != nullptr ? *view.base : profile, profile, whole_.base, whole_.now) {
+    if (const auto index = ColouringMetric(metrics_, view)) colouring_metric_ = &metrics_[*index];
+    if (view.base != nullptr && !view.value.metric.empty())
+      compared_metric_ = SharedMetrics(*view.base, {*colouring_metric_});
     for (const Event* event : columns_) {
       const std::optional<DerivedColumn> ratio = DerivedColumnFor(*event, profile.events);
       if (!ratio) continue;
@@ -112,6 +117,10 @@ class Picture {
                                                                : shade == 0 ? "≤ "
                                                                             : "≥ ",
                                                                change));
+      } else if (colouring_metric_ != nullptr) {
+        swatches.emplace_back(
+            kPalette[shade],
+            MetricNumber(colouring_metric_->metric(), MetricAtShade(*colouring_metric_, shade)));
       } else if (usual) {
         const int steps = (shade - kMiddleShade) * (colour_->second.higher_is_better ? -1 : 1);
         swatches.emplace_back(kPalette[shade],
@@ -122,13 +131,18 @@ class Picture {
       }
     }
     if (view_.base != nullptr) {
-      title = Shortened("Colour: the change from the base, " + Headline(*view_.base),
+      title = Shortened(absl::StrCat("Colour: the change",
+                                     compared_metric_.empty() ? "" : " in " + view_.value.metric,
+                                     " from the base, ", Headline(*view_.base)),
                         kWidth - 2 * kMargin);
       const bool can_judge =
           comparer_.OfRate(view_.value.ids.front(), whole_.base, whole_.now).verdict !=
           Verdict::kUnknown;
       swatches.emplace_back(
           kGrey, can_judge ? "noise" : "samples were not counted, so any change may be noise");
+    } else if (colouring_metric_ != nullptr) {
+      title = absl::StrCat("Colour: ", colouring_metric_->metric().name, ". Orange is worse.");
+      swatches.emplace_back(kGrey, "too few samples");
     } else if (colour_) {
       title = absl::StrCat("Colour: ", colour_->first,
                            ". The middle is the whole profile's, and orange is worse.");
@@ -149,10 +163,18 @@ class Picture {
     return svg;
   }
 
+  Change ChangeOf(const CallPaths::Weights& weights) const {
+    return compared_metric_.empty()
+               ? comparer_.OfRate(view_.value.ids.front(), weights.base, weights.now)
+               : compared_metric_.front().ChangeIn(weights.base, weights.now);
+  }
+
   const char* ColourOf(StringView name, const CallPaths::Weights& weights) const {
     std::optional<int> shade = kMiddleShade + (absl::EndsWith(name, kKernelSuffix) ? -1 : 1);
     if (view_.base != nullptr) {
-      shade = ShadeOfChange(comparer_.OfRate(view_.value.ids.front(), weights.base, weights.now));
+      shade = ShadeOfChange(ChangeOf(weights));
+    } else if (colouring_metric_ != nullptr) {
+      shade = ShadeOfMetric(*colouring_metric_, weights.now);
     } else if (colour_) {
       shade = ShadeOfRatio(colour_->second, weights.now, whole_.now);
     }
@@ -167,9 +189,11 @@ class Picture {
                       Percent(Share(frame[event->id].value, whole_.now[event->id].value)), ")");
     }
     if (view_.base != nullptr) {
-      absl::StrAppend(&text, "\nchange: ",
-                      ChangeText(comparer_.OfRate(view_.value.ids.front(), weights.base, frame)));
+      absl::StrAppend(&text, "\nchange: ", ChangeText(ChangeOf(weights)));
     }
+    for (const MetricColumn& column : metrics_)
+      absl::StrAppend(&text, "\n", column.metric().name, ": ",
+                      MetricCell(column.metric(), column.In(frame)));
     for (const auto& [title, ratio] : ratios_) {
       if (const auto value = ratio.In(frame))
         absl::StrAppend(&text, "\n", title, ": ", ratio.IsUncertainIn(frame) ? "~" : "",
@@ -212,6 +236,9 @@ class Picture {
   const Profile& profile_;
   const View& view_;
   const std::vector<const Event*> columns_;
+  const std::vector<MetricColumn> metrics_;
+  const MetricColumn* colouring_metric_ = nullptr;
+  std::vector<SharedMetric> compared_metric_;  // The view's, if it has one and a base.
   const CallPaths paths_;
   const CallPaths::Weights whole_;
   const Comparer comparer_;

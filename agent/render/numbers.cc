@@ -16,6 +16,7 @@ std::string InLargestUnit(double value, double step, std::initializer_list<const
 }  // namespace
 
 std::string ThreeDigits(double value) {
+  if (value < 0) return "-" + ThreeDigits(-value);
   if (value != 0 && value < 0.001) return absl::StrFormat("%.1e", value);
   const int decimals = value == 0 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : value >= 0.1 ? 2 : 3;
   return absl::StrFormat("%.*f", decimals, value);

@@ -9,6 +9,8 @@
 
 #include "agent/base/text.h"
 #include "agent/profile/cuts.h"
+#include "agent/profile/metric_columns.h"
+#include "agent/render/metric_text.h"
 #include "agent/render/numbers.h"
 
 namespace pmuagent {
@@ -27,6 +29,9 @@ std::string BooksLine(const Event& event) {
     absl::StrAppend(&text, ": total ", Amount(books.total, event));
     if (books.filtered != 0)
       absl::StrAppend(&text, ", of which the filters leave out ", Amount(books.filtered, event));
+    if (event.samples != 0) absl::StrAppend(&text, "; ", event.samples, " samples");
+    if (event.lost_samples != 0)
+      absl::StrAppend(&text, ", and ", event.lost_samples, " more were lost");
     return text + "\n";
   }
   if (event.status == EventStatus::kSubstituted)
@@ -102,11 +107,38 @@ std::string WhatEventsCount(const Profile& profile) {
   return text;
 }
 
-std::string BooksLines(const Profile& profile) {
+std::string BooksLines(const Profile& profile, const View* view) {
   std::string text;
   const std::map<pa_cut_reason, Columns> cuts = AddUpCuts(profile);
-  for (const Event& event : profile.events) text += BooksLine(event) + CutsLine(event, cuts);
+  const std::vector<const Event*> shown =
+      view != nullptr ? ShownEventColumns(profile, *view) : ColumnsOf(profile);
+  size_t hidden = 0;
+  for (const Event& event : profile.events) {
+    if (event.IsColumn() && std::ranges::count(shown, &event) == 0) {
+      ++hidden;
+    } else {
+      text += BooksLine(event) + CutsLine(event, cuts);
+    }
+  }
+  if (hidden != 0)
+    absl::StrAppend(&text, hidden,
+                    " more events serve the metrics; `pmuagent report --header` lists them\n");
   return text;
+}
+
+std::string TargetLine(const Profile& profile, const View& view) {
+  const Columns sampled = TargetCounts(profile);
+  Columns exact;
+  for (const ExactCount& count : profile.exact.value_or(std::vector<ExactCount>{}))
+    exact.Add(count.evsel, {count.value});
+  std::vector<std::string> figures;
+  for (const Event* event : ShownEventColumns(profile, view)) {
+    const bool is_exact = event->has_exact && profile.exact;
+    figures.push_back(absl::StrCat(Amount((is_exact ? exact : sampled)[event->id].value, *event),
+                                   event->unit.empty() ? " " : " of ", event->name,
+                                   is_exact ? " (exact)" : ""));
+  }
+  return figures.empty() ? "" : absl::StrCat("The target: ", absl::StrJoin(figures, ", "), "\n");
 }
 
 std::string FormatHeader(const Profile& profile) {
@@ -126,10 +158,14 @@ std::string FormatHeader(const Profile& profile) {
   text += "\n";
   std::map<uint32_t, std::vector<std::string>> groups;
   for (const Event& event : profile.events) {
-    if (event.Counted() && event.has_books) groups[event.group].push_back(event.name);
+    if (event.Counted() && !event.pmu.empty()) groups[event.group].push_back(event.name);
   }
   for (const auto& [group, names] : groups)
     absl::StrAppend(&text, "group ", group, ": {", absl::StrJoin(names, ","), "}\n");
+  for (const Metric& metric : profile.metrics)
+    absl::StrAppend(
+        &text, "metric ",
+        DescribeFormula(metric, [&](EvselId id) { return profile.FindEvent(id)->name; }), "\n");
   return text + WhatEventsCount(profile) + BooksLines(profile);
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "agent/profile/profile.h"
+#include "agent/profile/view.h"
 
 namespace pmuagent {
 
@@ -12,7 +13,12 @@ namespace pmuagent {
 std::string Headline(const Profile& profile);
 
 std::string CapabilitiesInUse(const Profile& profile);
-std::string BooksLines(const Profile& profile);
+// With a view, only for the events that its table shows and those that did not count.
+std::string BooksLines(const Profile& profile, const View* view = nullptr);
+
+// `The target: 1.99 s of cpu-clock, 1072 page-faults`. The counters' totals are those of whole
+// CPUs.
+std::string TargetLine(const Profile& profile, const View& view);
 
 // When and where it was taken, with every PMU of each host, the groups and the books.
 std::string FormatHeader(const Profile& profile);

@@ -9,7 +9,9 @@
 
 #include "agent/profile/derived_columns.h"
 #include "agent/render/exact_report.h"
+#include "agent/render/metric_text.h"
 #include "agent/render/numbers.h"
+#include "agent/render/sharing_report.h"
 #include "agent/render/summary.h"
 #include "agent/render/table.h"
 
@@ -48,12 +50,15 @@ std::string CountedTotals(const Profile& profile) {
 
 class HistogramTable {
  public:
-  HistogramTable(const Profile& profile, const View& view)
+  HistogramTable(const Profile& profile, const View& view, const Histogram& histogram)
       : view_(view),
-        histogram_(BuildHistogram(profile, view.sort, view.value.ids)),
+        histogram_(histogram),
+        metrics_(ShownMetricColumns(profile, view)),
         has_callees_(std::any_of(view.sort.begin(), view.sort.end(), DependsOnCode)) {
-    for (const Event* event : ColumnsOf(profile))
+    for (const Event* event : ShownEventColumns(profile, view))
       members_.push_back({event, DerivedColumnFor(*event, profile.events)});
+    std::erase_if(metrics_,
+                  [](const MetricColumn& column) { return !column.why_rows_are_empty().empty(); });
   }
 
   std::string Render() {
@@ -71,6 +76,11 @@ class HistogramTable {
       absl::StrAppend(&text, "~ marks an uncertain ratio: it rests on fewer than ",
                       kSamplesForCertainty, " samples.\n");
     }
+    if (any_uncertain_metric_)
+      text +=
+          "~ marks a metric that rests on few samples, and ± its margin of two standard errors.\n";
+    if (any_empty_metric_)
+      text += "- marks a metric that would divide by zero, for lack of samples in that row.\n";
     return text;
   }
 
@@ -97,6 +107,8 @@ class HistogramTable {
       groups.back().column_count += events.back().column_count;
       previous = member.event;
     }
+    for (const MetricColumn& column : metrics_)
+      table_.AddColumn(column.metric().name, Table::kRight);
     for (const SortKey key : view_.sort)
       table_.AddColumn(std::string(SortKeyName(key)), Table::kLeft);
     if (members_.front().event->has_books) table_.AddSpans(std::move(groups));
@@ -143,6 +155,12 @@ class HistogramTable {
       if (has_callees_) cells.push_back(Percent(Share(row.with_callees[id].value, total)));
       if (member.ratio) cells.push_back(RatioCell(*member.ratio, row.self));
     }
+    for (const MetricColumn& column : metrics_) {
+      const MetricValue value = column.In(row.self);
+      any_uncertain_metric_ |= value.is_uncertain;
+      any_empty_metric_ |= !value.value;
+      cells.push_back(MetricCell(column.metric(), value));
+    }
     cells.insert(cells.end(), row.labels.begin(), row.labels.end());
     table_.AddRow(std::move(cells));
   }
@@ -156,19 +174,26 @@ class HistogramTable {
   }
 
   const View& view_;
-  const Histogram histogram_;
+  const Histogram& histogram_;
+  std::vector<MetricColumn> metrics_;
   const bool has_callees_;
   std::vector<Member> members_;
   Table table_;
   bool any_uncertain_ = false;
+  bool any_uncertain_metric_ = false;
+  bool any_empty_metric_ = false;
 };
 
 }  // namespace
 
 std::string FormatTextReport(const Profile& profile, const View& view) {
-  return absl::StrCat(Headline(profile), "\n", CapabilitiesInUse(profile), WhatEventsCount(profile),
-                      "\n", BooksLines(profile)) +
-         CountedTotals(profile) + HistogramTable(profile, view).Render() +
+  const Histogram histogram = SortedHistogram(profile, view);
+  return absl::StrCat(Headline(profile), "\n", TargetLine(profile, view),
+                      CapabilitiesInUse(profile), WhatEventsCount(profile), "\n",
+                      BooksLines(profile, &view)) +
+         CountedTotals(profile) + TargetMetricsTable(MetricColumnsOf(profile)) +
+         HistogramTable(profile, view, histogram).Render() +
+         TopdownAdvice(profile, view, histogram) + FormatFalseSharing(profile, view) +
          (profile.exact ? FormatExactTotals(profile, view) : "");
 }
 

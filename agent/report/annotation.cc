@@ -9,11 +9,14 @@
 #include "agent/base/text.h"
 #include "agent/profile/address_histogram.h"
 #include "agent/profile/derived_columns.h"
+#include "agent/render/metric_text.h"
 #include "agent/render/numbers.h"
 #include "agent/render/table.h"
 #include "agent/report/disassembler.h"
-#include "agent/report/local_binaries.h"
 #include "agent/report/source_files.h"
+#include "agent/symbolize/local_build.h"
+#include "agent/symbolize/printable_calls.h"
+#include "agent/symbols/binary_names.h"
 #include "agent/unwind/cfi_table.h"
 
 namespace pmuagent {
@@ -38,15 +41,12 @@ struct Row {
 
 using Listing = std::map<uint64_t, Row>;  // By the profile's address.
 
-// For stripped code. No function is in two pieces of CFI, so its end can be found by bisection.
+// For stripped code.
 std::optional<Extent> ExtentFromCfi(const ElfFile& elf, uint64_t address) {
   const std::optional<CfiTable> cfi = CfiTable::OfEhFrame(elf);
-  const std::optional<uint64_t> start = cfi ? cfi->FunctionAt(address) : std::nullopt;
-  if (!start) return std::nullopt;
-  for (uint64_t step = kMaxFunctionBytes; step > 0; step /= 2) {
-    if (cfi->FunctionAt(address + step) == start) address += step;
-  }
-  return Extent(*start, address + 1);
+  const std::optional<AddressRange> range = cfi ? cfi->RangeAt(address) : std::nullopt;
+  if (!range) return std::nullopt;
+  return Extent(range->start, std::min(range->end, address + 2 * kMaxFunctionBytes));
 }
 
 // Static functions may share a name, so each sampled address is asked for the function around it.
@@ -93,12 +93,13 @@ Listing ListCode(const Binary& binary, const std::set<uint64_t>& sampled, Naming
 
 class Annotator {
  public:
-  Annotator(const Profile& profile, const AnnotationOptions& options,
+  Annotator(const Profile& profile, const View& view, const AnnotationOptions& options,
             const AddressHistogram& histogram)
       : profile_(profile),
         options_(options),
         histogram_(histogram),
-        columns_(ColumnsOf(profile)),
+        columns_(ShownEventColumns(profile, view)),
+        metrics_(ShownMetricColumns(profile, view)),
         module_(profile.modules[histogram.module]),
         binary_(FindBinary()),
         sources_(binary_ ? std::optional(StatusOf(binary_->elf()->fd())) : std::nullopt,
@@ -137,10 +138,10 @@ class Annotator {
  private:
   // With no build id to check, only the user can vouch for a file.
   std::optional<Binary> FindBinary() const {
-    if (options_.binary.empty()) return OpenIfSameBuild(module_.path, module_);
-    std::optional<Binary> named = OpenIfSameBuild(
-        options_.binary, module_, StatusOf(OpenRegularFile(options_.binary)).st_ino);
-    return named ? std::move(named) : OpenIfSameBuild(module_.path, module_);
+    if (options_.binary.empty()) return OpenLocalBuild(module_.path, module_.build_id);
+    std::optional<Binary> named = OpenLocalBuild(options_.binary, module_.build_id,
+                                                 StatusOf(OpenRegularFile(options_.binary)).st_ino);
+    return named ? std::move(named) : OpenLocalBuild(module_.path, module_.build_id);
   }
 
   Row* RowAt(uint64_t address) {
@@ -169,6 +170,12 @@ class Annotator {
                             Percent(Share(own.value, all[event->id].value + event->scaled_lost)),
                             own.samples, Amount(total_.in_callees[event->id].value, *event));
     }
+    for (const MetricColumn& column : metrics_) {
+      const MetricValue own = column.In(total_.self);
+      absl::StrAppend(&text, column.metric().name, ": ",
+                      own.value ? MetricCell(column.metric(), own) + " in itself" : own.reason,
+                      "\n");
+    }
     return text;
   }
 
@@ -183,6 +190,8 @@ class Annotator {
         table.AddColumn(ratio->name, Table::kRight);
       spans.push_back({event->name, first, table.column_count() - first});
     }
+    for (const MetricColumn& column : metrics_)
+      table.AddColumn(column.metric().name, Table::kRight);
     table.AddColumn(place, Table::kLeft);
     table.AddColumn(content, Table::kLeft);
     table.AddSpans(std::move(spans));
@@ -208,6 +217,9 @@ class Annotator {
                             : (ratio->IsUncertainIn(counts.self) ? "~" : "") + ThreeDigits(*value));
       }
     }
+    for (const MetricColumn& column : metrics_)
+      cells.push_back(counts.self.empty() ? ""
+                                          : MetricCell(column.metric(), column.In(counts.self)));
     cells.push_back(std::move(place));
     cells.push_back(std::move(content));
     return cells;
@@ -256,6 +268,7 @@ class Annotator {
   const AnnotationOptions& options_;
   const AddressHistogram& histogram_;
   const std::vector<const Event*> columns_;
+  const std::vector<MetricColumn> metrics_;
   const Module& module_;
   const std::optional<Binary> binary_;
   SourceFiles sources_;
@@ -282,7 +295,7 @@ absl::StatusOr<std::string> Annotate(const Profile& profile, const View& view,
   std::string text;
   for (const auto& [weight, histogram] : heaviest_first)
     absl::StrAppend(&text, text.empty() ? "" : "\n",
-                    Annotator(profile, options, *histogram).Render());
+                    Annotator(profile, view, options, *histogram).Render());
   return text;
 }
 

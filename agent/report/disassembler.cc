@@ -4,20 +4,38 @@
 
 #include <absl/strings/numbers.h>
 
+#include "agent/base/lazy_library.h"
+#include "agent/base/log.h"
 #include "agent/unwind/x86_instruction.h"
 
 namespace pmuagent {
+namespace {
+
+// Loaded on request, because its tables would add 3 MB to every recording.
+void* CapstoneLibrary() {
+  static void* const library = [] {
+    const std::string name = absl::StrCat("libcapstone.so.", CS_API_MAJOR);
+    void* loaded = dlopen(name.c_str(), RTLD_NOW);
+    if (loaded == nullptr) LogWarning("there is no disassembly without " + name + "; install it");
+    return loaded;
+  }();
+  return library;
+}
+
+#define CAPSTONE(function) FUNCTION_IN(CapstoneLibrary(), function)
+
+}  // namespace
 
 std::vector<Instruction> Disassemble(const ElfFile& elf, uint64_t start, uint64_t end) {
   const bool is_x86 = elf.header().e_machine == EM_X86_64;
   csh capstone = 0;
-  if ((!is_x86 && elf.header().e_machine != EM_AARCH64) ||
-      cs_open(is_x86 ? CS_ARCH_X86 : CS_ARCH_ARM64, is_x86 ? CS_MODE_64 : CS_MODE_ARM, &capstone) !=
-          CS_ERR_OK) {
+  if (CapstoneLibrary() == nullptr || (!is_x86 && elf.header().e_machine != EM_AARCH64) ||
+      CAPSTONE(cs_open)(is_x86 ? CS_ARCH_X86 : CS_ARCH_ARM64, is_x86 ? CS_MODE_64 : CS_MODE_ARM,
+                        &capstone) != CS_ERR_OK) {
     return {};
   }
-  if (is_x86) cs_option(capstone, CS_OPT_SYNTAX, CS_OPT_SYNTAX_ATT);
-  cs_insn* decoded = cs_malloc(capstone);
+  if (is_x86) CAPSTONE(cs_option)(capstone, CS_OPT_SYNTAX, CS_OPT_SYNTAX_ATT);
+  cs_insn* decoded = CAPSTONE(cs_malloc)(capstone);
   const std::string code = elf.ReadAtAddress(start, end - start);
   std::vector<Instruction> instructions;
   for (size_t done = 0; done < code.size(); done += instructions.back().size) {
@@ -26,7 +44,7 @@ std::vector<Instruction> Disassemble(const ElfFile& elf, uint64_t start, uint64_
     uint64_t address = start + done;
     Instruction& instruction =
         instructions.emplace_back(Instruction{address, is_x86 ? 1U : 4U, "(not decoded)"});
-    if (!cs_disasm_iter(capstone, &bytes, &left, &address, decoded)) {
+    if (!CAPSTONE(cs_disasm_iter)(capstone, &bytes, &left, &address, decoded)) {
       // Capstone lacks some AVX-512, and a wrong length would garble what follows.
       if (is_x86) instruction.size = DecodeX86(StringView(code).substr(done)).length;
       continue;
@@ -38,8 +56,8 @@ std::vector<Instruction> Disassemble(const ElfFile& elf, uint64_t start, uint64_
     if (!is_call || !absl::SimpleHexAtoi(operand, &instruction.call_target))
       instruction.call_target = 0;
   }
-  cs_free(decoded, 1);
-  cs_close(&capstone);
+  CAPSTONE(cs_free)(decoded, 1);
+  CAPSTONE(cs_close)(&capstone);
   return instructions;
 }
 

@@ -18,7 +18,9 @@
 #include "agent/codecs/folded_reader.h"
 #include "agent/codecs/gperftools_reader.h"
 #include "agent/codecs/pprof_reader.h"
+#include "agent/codecs/pprof_text_reader.h"
 #include "agent/codecs/window_name.h"
+#include "agent/perf_data/reader.h"
 #include "agent/profile/merge.h"
 #include "agent/profile/names.h"
 #include "agent/report/local_binaries.h"
@@ -28,10 +30,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array<StringView, 5> kEndings = {".pb", ".pprof", ".prof", ".folded", ".collapsed"};
+constexpr std::array<StringView, 7> kEndings = {".pb",       ".pprof",  ".prof",     ".pgo",
+                                                "perf.data", ".folded", ".collapsed"};
 
-// Every pprof file has a NUL, the length of its first string. One cut before that has other
-// controls.
+// Every pprof file has a NUL, the length of its empty first string. A file that was truncated
+// before the NUL still has other control characters in its first bytes.
 bool IsText(StringView bytes) {
   const StringView head = bytes.substr(0, 8);
   return bytes.find('\0') == StringView::npos &&
@@ -44,10 +47,8 @@ absl::StatusOr<LoadedProfile> ReadUnpacked(StringView bytes) {
   const auto unsupported = [](StringView message) { return absl::UnimplementedError(message); };
   if (bytes.empty()) return UsageError("it is empty");
   if (IsGperftoolsProfile(bytes)) return ReadGperftoolsProfile(bytes);
-  if (absl::StartsWith(bytes, "PERFILE2"))
-    return unsupported("it is perf's own format; fold the output of `perf script` first");
-  if (absl::StartsWith(bytes, "heap profile:"))
-    return unsupported("it is a heap profile in text; convert it with `go tool pprof -proto`");
+  if (IsPerfData(bytes)) return ReadPerfData(MemoryFile(bytes), "");
+  if (IsPprofText(bytes)) return ReadPprofText(bytes);
   if (absl::StartsWith(bytes, "\xff\xfe") || absl::StartsWith(bytes, "\xfe\xff"))
     return unsupported("it is UTF-16 text; save it as UTF-8");
   if (absl::StartsWith(bytes, "{\n  \"schema\""))
@@ -56,21 +57,26 @@ absl::StatusOr<LoadedProfile> ReadUnpacked(StringView bytes) {
 }
 
 absl::Status Refuse(const std::string& path, const absl::Status& cause) {
-  const StringView remedy = absl::IsUnimplemented(cause) ? ""
-                            : absl::IsOutOfRange(cause)
-                                ? "; split it, or leave it out"
-                                : "; get a whole copy of a pprof or folded file, or leave it out";
+  const StringView remedy =
+      absl::IsUnimplemented(cause) ? ""
+      : absl::IsOutOfRange(cause)
+          ? "; split it, or leave it out"
+          : "; get a whole copy of a pprof, perf.data or folded file, or leave it out";
   return UsageError("cannot read ", path, ": ", cause.message(), remedy);
 }
 
-absl::StatusOr<std::string> ReadLimited(const Fd& file) {
+// perf.data is read as it comes, so it may be of any size.
+absl::StatusOr<LoadedProfile> ReadProfileFile(const Fd& file) {
+  constexpr size_t kMagicBytes = 8;
   const absl::Status too_large = absl::OutOfRangeError(
       absl::StrCat("it is larger than the limit of ", kMaxFileBytes >> 20, " MiB"));
+  std::optional<std::string> start = ReadUpTo(file, kMagicBytes);
+  if (start && IsPerfData(*start)) return ReadPerfData(file, *std::move(start));
   if (static_cast<size_t>(StatusOf(file).st_size) > kMaxFileBytes) return too_large;
-  std::optional<std::string> bytes = ReadUpTo(file, kMaxFileBytes + 1);
-  if (!bytes) return UsageError(std::strerror(errno));
-  if (bytes->size() > kMaxFileBytes) return too_large;
-  return *std::move(bytes);
+  std::optional<std::string> bytes = start ? ReadUpTo(file, kMaxFileBytes + 1) : std::nullopt;
+  if (!start || !bytes) return UsageError(std::strerror(errno));
+  if (start->size() + bytes->size() > kMaxFileBytes) return too_large;
+  return ReadProfile(bytes->insert(0, *start));
 }
 
 // Hidden files are those that are still being written.
@@ -112,12 +118,19 @@ class Loader {
 
   absl::StatusOr<MergedFiles> Finish() && {
     if (merged_.empty()) {
+      RETURN_IF_ERROR(first_damage_);
       return UsageError("no profile is from that time; ",
                         latest_ns_ == 0 ? "these do not say when they were taken"
                                         : absl::StrCat("they run from ", FormatTimeNs(earliest_ns_),
                                                        " to ", FormatTimeNs(latest_ns_)));
     }
     Profile profile = std::move(merger_).Finish();
+    if (damaged_windows_ != 0) {
+      const StringView cause = first_damage_.message();
+      profile.warnings.push_back(
+          Printable(absl::StrCat("windows that are damaged and left out: ", damaged_windows_, "; ",
+                                 cause.substr(0, cause.rfind("; ")), "; --strict fails instead")));
+    }
     if (undated_ != 0)
       profile.warnings.push_back(absl::StrCat(
           undated_,
@@ -143,12 +156,18 @@ class Loader {
                                         : "; check its permissions");
     }
     if (was_listed && IsWindowOfAnotherTime(path, file)) return absl::OkStatus();
-    const absl::StatusOr<std::string> bytes = ReadLimited(file);
-    absl::StatusOr<LoadedProfile> loaded = bytes.ok() ? ReadProfile(*bytes) : bytes.status();
-    if (!loaded.ok()) return Refuse(path, loaded.status());
+    absl::StatusOr<LoadedProfile> loaded = ReadProfileFile(file);
+    if (!loaded.ok()) {
+      absl::Status refusal = Refuse(path, loaded.status());
+      if (!was_listed || options_.strict || !StartOfWindowFile(std::string(BaseName(path))))
+        return refusal;
+      ++damaged_windows_;
+      first_damage_.Update(refusal);
+      return absl::OkStatus();
+    }
     Profile& profile = loaded->profile;
     if (!IsInTime(profile)) return absl::OkStatus();
-    NameFromLocalFiles(*loaded, options_.naming);
+    NameFromLocalFiles(*loaded, options_.naming, local_names_);
     options_.filter.Apply(profile);
     if (options_.merge_threads) {
       for (Task& task : profile.tasks) task.comm = WithoutThreadNumber(task.comm);
@@ -189,6 +208,9 @@ class Loader {
   Merger merger_;
   std::set<std::pair<dev_t, ino_t>> merged_;
   size_t undated_ = 0;
+  size_t damaged_windows_ = 0;
+  absl::Status first_damage_;
+  LocalNames local_names_;
   std::set<std::string> untimed_;
   uint64_t earliest_ns_ = UINT64_MAX;
   uint64_t latest_ns_ = 0;

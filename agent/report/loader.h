@@ -18,6 +18,7 @@ struct LoadOptions {
   SampleFilter filter;
   NamingOptions naming;
   bool merge_threads = false;
+  bool strict = false;
 };
 
 // Tells the format from the content, which may be gzipped.
@@ -28,7 +29,8 @@ struct MergedFiles {
   std::set<std::pair<dev_t, ino_t>> files;
 };
 
-// Merges files, and the profiles in and below folders; `-` is stdin. One bad file fails it all.
+// Merges files, and the profiles in and below folders; `-` is stdin. One bad file fails it all,
+// except that a spool's damaged window is left out unless `strict` is set.
 absl::StatusOr<MergedFiles> LoadProfiles(const std::vector<std::string>& paths,
                                          const LoadOptions& options);
 

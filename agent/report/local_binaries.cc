@@ -1,66 +1,83 @@
 #include "agent/report/local_binaries.h"
 
+#include <future>
 #include <map>
+#include <thread>
 
 #include <absl/strings/str_join.h>
 
 #include "agent/base/files.h"
 #include "agent/base/text.h"
+#include "agent/elf/debug_files.h"
+#include "agent/symbolize/local_build.h"
+#include "agent/symbolize/printable_calls.h"
 
 namespace pmuagent {
 
-std::optional<Binary> OpenIfSameBuild(const std::string& path, const Module& module,
-                                      uint64_t inode) {
-  std::unique_ptr<ElfFile> elf = ElfFile::Open(OpenRegularFile(path));
-  if (!elf) return std::nullopt;
-  const bool same = module.build_id.empty() ? inode != 0 && StatusOf(elf->fd()).st_ino == inode
-                                            : elf->build_id() == module.build_id;
-  if (!same) return std::nullopt;
-  return Binary(path, std::move(elf));
+namespace {
+
+// A stored profile must open even if a binary that it names is on a dead NFS or FUSE mount.
+bool Answers(const std::string& path, LocalNames& known) {
+  constexpr size_t kMostStalls = 3;
+  const auto [entry, is_new] = known.answers.try_emplace(path, false);
+  if (!is_new || known.stalls == kMostStalls) return entry->second;
+  std::packaged_task<void()> read([path] { ReadAt(OpenRegularFile(path), 0, 1); });
+  const std::future<void> done = read.get_future();
+  std::thread(std::move(read)).detach();
+  entry->second = done.wait_for(std::chrono::seconds(2)) == std::future_status::ready;
+  known.stalls += entry->second ? 0 : 1;
+  return entry->second;
 }
 
-std::vector<Call> PrintableCalls(const CodeName& name) {
-  std::vector<Call> calls;
-  for (const NamedCall& call : name)
-    calls.push_back({Printable(call.function), Printable(call.file), call.line});
-  if (calls.empty()) calls.emplace_back();
-  return calls;
-}
+}  // namespace
 
-void NameFromLocalFiles(LoadedProfile& loaded, const NamingOptions& options) {
+void NameFromLocalFiles(LoadedProfile& loaded, const NamingOptions& options, LocalNames& known) {
   constexpr size_t kMostNamedInWarning = 3;
   Profile& profile = loaded.profile;
-  // Our own files have had all the names that their host could give.
-  if (options.debuginfod && loaded.unnamed.empty()) {
-    for (uint32_t module = 0; module < profile.modules.size(); ++module)
-      loaded.unnamed.push_back({module});
-  }
   if (loaded.unnamed.empty()) return;
   std::map<uint32_t, std::vector<Location*>> by_module;
   for (Location& location : profile.locations) {
     if (location.calls.front().function.empty()) by_module[location.module].push_back(&location);
   }
   std::vector<std::string> missing;
+  std::string stalled;
   for (const UnnamedModule& unnamed : loaded.unnamed) {
     Module& module = profile.modules[unnamed.module];
     const std::vector<Location*>& locations = by_module[unnamed.module];
-    if (locations.empty() || !module.path.starts_with('/')) continue;
-    const std::optional<Binary> binary = OpenIfSameBuild(module.path, module, unnamed.inode);
+    if (locations.empty() || (!module.path.starts_with('/') && module.path != "[vdso]")) continue;
+    if (!Answers(module.path, known)) {
+      stalled = module.path;
+      continue;
+    }
+    const std::optional<Binary> binary =
+        OpenLocalBuild(module.path, module.build_id, unnamed.inode);
+    // The host that recorded this has looked already, but a debug file may have come since.
+    if (unnamed.was_searched && !options.debuginfod && (!binary || !FindDebugFile(*binary)))
+      continue;
     if (!binary) {
-      if (missing.size() < kMostNamedInWarning) missing.push_back(module.path);
+      if (missing.size() < kMostNamedInWarning && module.path.starts_with('/'))
+        missing.push_back(module.path);
       continue;
     }
     module.build_id = binary->elf()->build_id();
+    std::map<uint64_t, CodeName>& names = known.names[{module.build_id, unnamed.inode}];
     std::vector<uint64_t> offsets;
-    offsets.reserve(locations.size());
-    for (const Location* location : locations) offsets.push_back(location->address);
-    const std::vector<CodeName> names = NameOffsets(*binary, offsets, options);
-    for (size_t index = 0; index < names.size(); ++index) {
-      locations[index]->calls = PrintableCalls(names[index]);
-      if (!locations[index]->calls.front().function.empty())
-        locations[index]->offset_in_function = 0;
+    for (const Location* location : locations) {
+      if (names.try_emplace(location->address).second) offsets.push_back(location->address);
+    }
+    std::vector<CodeName> found =
+        offsets.empty() ? std::vector<CodeName>{} : NameOffsets(*binary, offsets, options);
+    for (size_t index = 0; index < found.size(); ++index)
+      names[offsets[index]] = std::move(found[index]);
+    for (Location* location : locations) {
+      location->calls = PrintableCalls(names[location->address]);
+      if (!location->calls.front().function.empty()) location->offset_in_function = 0;
     }
   }
+  if (!stalled.empty())
+    profile.warnings.push_back(absl::StrCat(
+        "files such as ", stalled,
+        " were not searched for names, because a file system did not answer; check the mounts"));
   if (missing.empty()) return;
   profile.warnings.push_back(
       absl::StrCat("some frames have no names, because the builds that ran are not here: ",

@@ -1,8 +1,8 @@
-// Finds the files on this machine that a stored profile was taken of, by their build ids. The
-// loader and the annotation call it.
+// Names the addresses in a stored profile from the files on this machine. The loader calls it.
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -12,13 +12,15 @@
 
 namespace pmuagent {
 
-// The file at `path`, if it has the module's build id; or, where that is empty, that inode.
-std::optional<Binary> OpenIfSameBuild(const std::string& path, const Module& module,
-                                      uint64_t inode = 0);
+// What has been found out for earlier profiles.
+struct LocalNames {
+  // By build id and inode, and then by offset.
+  std::map<std::pair<std::string, uint64_t>, std::map<uint64_t, CodeName>> names;
+  std::map<std::string, bool> answers;  // By path, whether its file system does.
+  size_t stalls = 0;
+};
 
-// Names the locations that another tool left as addresses, and warns of the modules that it cannot.
-void NameFromLocalFiles(LoadedProfile& loaded, const NamingOptions& options);
-
-std::vector<Call> PrintableCalls(const CodeName& name);
+// Names the locations that were left as addresses. It warns if another tool's modules are not here.
+void NameFromLocalFiles(LoadedProfile& loaded, const NamingOptions& options, LocalNames& known);
 
 }  // namespace pmuagent

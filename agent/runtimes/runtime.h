@@ -38,16 +38,18 @@ class Runtime {
     return frame;
   }
   virtual bool needs_refreshing() const { return false; }
-  virtual void Refresh() {}
+  // It should return at about that time, and go on at the next call.
+  virtual void Refresh(uint64_t /*until_ns*/) {}
 
   // Called for each distinct frame as a window closes.
   virtual RuntimeFrame NameOf(uint64_t frame) const = 0;
 
-  struct WindowEnd {
-    std::string warning;                // Empty if there is none.
-    bool wants_messages_again = false;  // It has forgotten what BPF told it.
-  };
-  virtual WindowEnd EndWindow() = 0;
+  // Called once the window's frames have their names.
+  virtual void EndWindow(std::vector<std::string>& /*warnings*/) {}
+
+  // Called between windows. What it finds unused must last until the next call, because samples
+  // may be on their way. Returns whether BPF is to send again all that it has sent before.
+  virtual bool ForgetUnused() = 0;
 };
 
 struct RuntimeKind {
@@ -56,6 +58,8 @@ struct RuntimeKind {
   // it.
   std::optional<absl::StatusOr<pa_runtime_layout>> (*recognize)(const Binary& binary);
   std::unique_ptr<Runtime> (*start)(const ProcFs& proc, TargetReader& reader);
+  // For an interpreter: whether a file of this name is worth opening before it has been sampled.
+  bool (*is_likely_binary)(StringView name) = nullptr;
 };
 
 // Each folder defines one of these.

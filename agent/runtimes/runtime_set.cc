@@ -20,6 +20,13 @@ std::optional<absl::StatusOr<pa_runtime_layout>> RecognizeRuntime(const Binary& 
   return std::nullopt;
 }
 
+bool IsNamedLikeARuntime(StringView file_name) {
+  static const std::vector<RuntimeKind> kinds = RuntimeKinds();
+  return std::ranges::any_of(kinds, [&](const RuntimeKind& kind) {
+    return kind.is_likely_binary != nullptr && kind.is_likely_binary(file_name);
+  });
+}
+
 RuntimeSet::RuntimeSet(const ProcFs& proc, TargetReader& reader) {
   for (const RuntimeKind& kind : RuntimeKinds()) runtimes_.push_back(kind.start(proc, reader));
 }
@@ -36,8 +43,8 @@ bool RuntimeSet::needs_refreshing() const {
   return std::any_of(runtimes_.begin(), runtimes_.end(), std::mem_fn(&Runtime::needs_refreshing));
 }
 
-void RuntimeSet::Refresh() const {
-  for (const auto& runtime : runtimes_) runtime->Refresh();
+void RuntimeSet::Refresh(uint64_t until_ns) const {
+  for (const auto& runtime : runtimes_) runtime->Refresh(until_ns);
 }
 
 }  // namespace pmuagent

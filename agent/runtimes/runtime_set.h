@@ -11,6 +11,8 @@ namespace pmuagent {
 // In the sandbox: asks each runtime whether the binary is its own.
 std::optional<absl::StatusOr<pa_runtime_layout>> RecognizeRuntime(const Binary& binary);
 
+bool IsNamedLikeARuntime(StringView file_name);
+
 class RuntimeSet {
  public:
   RuntimeSet(const ProcFs& proc, TargetReader& reader);
@@ -23,7 +25,7 @@ class RuntimeSet {
 
   void MakeLasting(std::span<uint64_t> frames, const pa_task& task, uint64_t sampled_ns) const;
   bool needs_refreshing() const;
-  void Refresh() const;
+  void Refresh(uint64_t until_ns) const;
 
  private:
   std::vector<std::unique_ptr<Runtime>> runtimes_;  // In the order of their kinds.

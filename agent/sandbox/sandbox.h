@@ -8,13 +8,13 @@
 
 #include <sys/types.h>
 
-#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <typeindex>
 
 #include "agent/sandbox/channel.h"
+#include "agent/sandbox/cpu_meter.h"
 #include "agent/sandbox/stalls.h"
 
 namespace pmuagent {
@@ -71,19 +71,19 @@ class Sandbox {
   absl::Status CheckAlive() const;
 
   StallList& stalls() { return stalls_; }
-  // What the parsers have used.
-  uint64_t cpu_ns() const { return cpu_ns_; }
-  void AddCpuNs(uint64_t ns) { cpu_ns_ += ns; }
+  // What the parsers and the process that starts them have used.
+  uint64_t cpu_ns() const { return cpu_.Read(); }
 
  private:
   Sandbox() = default;
 
   std::mutex mutex_;
   std::optional<Channel> to_forker_;
+  std::optional<Parser> first_parser_;  // Started to check the sandbox, and not yet in use.
   pid_t forker_ = -1;
   Fd forker_pidfd_;
   StallList stalls_;
-  std::atomic<uint64_t> cpu_ns_ = 0;
+  mutable CpuMeter cpu_;
 };
 
 }  // namespace pmuagent

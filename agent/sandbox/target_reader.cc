@@ -1,6 +1,7 @@
 #include "agent/sandbox/target_reader.h"
 
 #include <linux/magic.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -15,7 +16,8 @@
 
 namespace pmuagent {
 
-// FUSE alone waits for its server when a file that was only read is closed.
+// On FUSE, close() waits for the server even if the file was only read. So such a file is closed on
+// a thread of its own.
 SharedFd ShareTargetFd(Fd file) {
   if (!file.valid()) return nullptr;
   struct statfs file_system {};
@@ -91,22 +93,22 @@ bool TargetReader::RunOnHelper(const Blocker& blocker, std::function<void()> cal
   return false;
 }
 
-void TargetReader::CountParserCpu() {
-  const uint64_t used_ns = std::max(counted_cpu_ns_, ReadClockNs(parser_->cpu_clock));
-  sandbox_.AddCpuNs(used_ns - std::exchange(counted_cpu_ns_, used_ns));
-}
-
 void TargetReader::EndParser() {
   if (!parser_) return;
   syscall(SYS_pidfd_send_signal, parser_->pidfd.get(), SIGKILL, nullptr, 0);
   parser_.reset();
-  counted_cpu_ns_ = 0;
+}
+
+void TargetReader::TrimParser() {
+  if (!parser_) return;
+  const PackedJob trim = [](ParserContext&, StringView) { return Pack(malloc_trim(0)); };
+  RunInParser(trim, "", {}, nullptr, nullptr).IgnoreError();
 }
 
 absl::StatusOr<std::string> TargetReader::RunInParser(PackedJob job, StringView request,
                                                       const Blocker& blocker, const Fd* file,
                                                       const FileServer& serve) {
-  constexpr int kMostRequestsForFiles = 16;
+  constexpr int kMostRequestsForFiles = 10'000;  // Split DWARF has a file for each unit.
   const auto stalled = [] { return absl::UnavailableError("its file system does not answer"); };
   if (sandbox_.stalls().IsStalled(blocker)) return stalled();
   // A parser that has ended since its last job, perhaps for lack of memory, is not this file's
@@ -126,17 +128,13 @@ absl::StatusOr<std::string> TargetReader::RunInParser(PackedJob job, StringView 
   for (int round = 0; is_sent && round < kMostRequestsForFiles; ++round) {
     std::optional<Channel::Message> answer = channel.Receive(patience);
     if (!answer) break;
-    if (answer->tag == kJobResult) {
-      CountParserCpu();
-      return std::move(answer->bytes);
-    }
+    if (answer->tag == kJobResult) return std::move(answer->bytes);
     const std::vector<SharedFd> files = serve ? serve(answer->bytes) : std::vector<SharedFd>{};
     std::vector<int> fds;
     fds.reserve(files.size());
     for (const SharedFd& served : files) fds.push_back(served->get());
     is_sent = channel.Send(0, "", fds, patience);
   }
-  CountParserCpu();
   EndParser();
   if (!watch.has_stalled()) return absl::DataLossError("the parser crashed or passed its limits");
   sandbox_.stalls().NoteStall(blocker);

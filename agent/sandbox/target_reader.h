@@ -60,6 +60,8 @@ class TargetReader {
 
   // Frees the parser process and all that it has kept. The next job starts a new one.
   void EndParser();
+  // Has the parser give back to the kernel the memory that it has freed.
+  void TrimParser();
 
  private:
   class Helper;
@@ -67,12 +69,10 @@ class TargetReader {
   bool RunOnHelper(const Blocker& blocker, std::function<void()> call);
   absl::StatusOr<std::string> RunInParser(PackedJob job, StringView request, const Blocker& blocker,
                                           const Fd* file, const FileServer& serve);
-  void CountParserCpu();
 
   Sandbox& sandbox_;
   std::shared_ptr<Helper> helper_;
   std::optional<Sandbox::Parser> parser_;
-  uint64_t counted_cpu_ns_ = 0;  // Of this parser.
 };
 
 }  // namespace pmuagent

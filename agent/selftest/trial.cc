@@ -14,8 +14,7 @@
 #include "agent/base/shared_memory.h"
 #include "agent/events/planner.h"
 #include "agent/perf/perf_event.h"
-#include "agent/record/bpf_source.h"
-#include "agent/record/recorder.h"
+#include "agent/record/live_recording.h"
 #include "agent/symbolize/profile_builder.h"
 
 namespace pmuagent::selftest {
@@ -106,12 +105,9 @@ absl::StatusOr<Trial> Trial::Run(const Place& place, const std::string& events,
   };
 
   options.target.pids = {static_cast<uint32_t>(child)};
-  ASSIGN_OR_RETURN(ProcFs proc, ProcFs::OfThisNamespace());
-  RecordedHost host{place.machine, std::move(proc)};
-  ASSIGN_OR_RETURN(const std::unique_ptr<Sandbox> sandbox, Sandbox::Start());
-  ASSIGN_OR_RETURN(const std::unique_ptr<BpfSource> source,
-                   BpfSource::Open(host, plan, options, *sandbox));
-  Recorder recorder(host, *source, *sandbox, options, source->events().size());
+  ASSIGN_OR_RETURN(RecordedHost host, RecordedHost::Of(place.machine));
+  ASSIGN_OR_RETURN(const LiveRecording live, LiveRecording::Open(host, plan, options));
+  Recorder& recorder = *live.recorder;
   recorder.Preload({"/proc/self/exe"});
   RETURN_IF_ERROR(recorder.Start());
   send(channel.get(), "", 1, MSG_NOSIGNAL);
@@ -121,7 +117,7 @@ absl::StatusOr<Trial> Trial::Run(const Place& place, const std::string& events,
   if (truth.all_cpu_ns == 0)
     return Failure("the workload did not finish; try again when CPU ", place.cpu, " is less busy");
   Trial trial;
-  FileNamer namer(*sandbox, options.naming, false);
+  FileNamer namer(*live.sandbox, options.naming, false);
   trial.profile_ = BuildProfile(window, namer);
   trial.truth_ = std::make_unique<Truth>(truth);
   return trial;

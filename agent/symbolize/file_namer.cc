@@ -47,7 +47,8 @@ class SymbolTables {
   uint64_t OffsetInFunction(uint64_t offset) {
     if (!std::exchange(has_read_cfi_, true) && elf_.is_64_bit()) cfi_ = CfiTable::OfEhFrame(elf_);
     const uint64_t address = elf_.AddressOfOffset(offset).value_or(0);
-    return cfi_ ? address - cfi_->FunctionAt(address).value_or(address) : 0;
+    const std::optional<AddressRange> function = cfi_ ? cfi_->RangeAt(address) : std::nullopt;
+    return function ? address - function->start : 0;
   }
 
   const ElfFile& elf_;
@@ -56,10 +57,11 @@ class SymbolTables {
   std::optional<CfiTable> cfi_;
 };
 
-// These two run in the sandbox.
+// These three run in the sandbox.
 SymbolNames ReadSymbols(ParserContext& context, const FileJob<NameQuery>& job) {
-  SymbolTables* tables = context.Kept<ReaderCache<SymbolTables, kSymbolTableBudgetBytes>>().Get(
-      context, job, NamingOptions{.debuginfod = job.arguments.options.debuginfod});
+  SymbolTables* tables =
+      context.Kept<ReaderCache<SymbolTables, kSymbolTableBudgetBytes, true>>().Get(
+          context, job, NamingOptions{.debuginfod = job.arguments.options.debuginfod});
   return tables != nullptr ? tables->Name(job.arguments.offsets) : SymbolNames{};
 }
 
@@ -69,7 +71,25 @@ std::vector<CodeName> ReadDwarf(ParserContext& context, const FileJob<NameQuery>
   return BinaryNamer(binary, job.arguments.options).NameByDwarf(job.arguments.offsets);
 }
 
+std::vector<std::string> ReadVariables(ParserContext& context, const FileJob<NameQuery>& job) {
+  const Binary binary = OpenBinaryOfJob(context, job.path, job.version);
+  if (binary.elf() == nullptr) return {};
+  return BinaryNamer(binary, {.debuginfod = job.arguments.options.debuginfod})
+      .NameVariables(job.arguments.offsets);
+}
+
 }  // namespace
+
+std::vector<std::string> FileNamer::NameVariables(const TargetFile& file,
+                                                  const std::vector<uint64_t>& addresses) {
+  std::vector<std::string> names;
+  if (file.file)
+    names = ParseFile(symbols_, file, ReadVariables, NameQuery{addresses, options_},
+                      options_.debuginfod)
+                .value_or(names);
+  names.resize(addresses.size());
+  return names;
+}
 
 absl::StatusOr<std::vector<NamedOffset>> FileNamer::Name(const TargetFile& file,
                                                          const std::vector<uint64_t>& offsets) {
@@ -134,7 +154,7 @@ void FileNamer::EndWindow() {
   constexpr uint64_t kFreshNs = 600 * kNsPerSecond;
   const uint64_t now = MonotonicNs();
   if (fresh_since_ns_ == 0) fresh_since_ns_ = now;
-  if (keeps_names_ && now - fresh_since_ns_ < kFreshNs) return;
+  if (keeps_names_ && now - fresh_since_ns_ < kFreshNs) return symbols_.TrimParser();
   symbols_.EndParser();
   recent_ = older_ = {};
   recent_bytes_ = 0;

@@ -31,6 +31,10 @@ class FileNamer {
   absl::StatusOr<std::vector<NamedOffset>> Name(const TargetFile& file,
                                                 const std::vector<uint64_t>& offsets);
 
+  // Gives one for each address, which is empty if no variable is known there.
+  std::vector<std::string> NameVariables(const TargetFile& file,
+                                         const std::vector<uint64_t>& addresses);
+
   // Call it after each window. Every few minutes it starts afresh, so that debug files which have
   // been installed are found, and deleted files are let go of.
   void EndWindow();

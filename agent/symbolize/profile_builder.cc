@@ -6,6 +6,9 @@
 #include "agent/base/text.h"
 #include "agent/profile/names.h"
 #include "agent/profile/precise_leaf.h"
+#include "agent/symbolize/data_names.h"
+#include "agent/symbolize/own_frames.h"
+#include "agent/symbolize/printable_calls.h"
 
 namespace pmuagent {
 namespace {
@@ -46,12 +49,8 @@ class LocationNamer {
     const uint32_t index = modules_.Intern({module.path, module.build_id});
     if (index == profile_.modules.size())
       profile_.modules.push_back({Printable(module.path), module.build_id, module.is_interpreted});
-    Location& location =
-        profile_.locations.emplace_back(Location{.module = index, .address = address});
-    for (const NamedCall& call : name)
-      location.calls.push_back({Printable(call.function), Printable(call.file), call.line});
-    if (location.calls.empty()) location.calls.emplace_back();
-    return location;
+    return profile_.locations.emplace_back(
+        Location{.module = index, .address = address, .calls = PrintableCalls(name)});
   }
 
   void NameFileFrames(uint32_t id, std::span<const uint64_t> frames) {
@@ -164,37 +163,19 @@ std::vector<ExactCount> ExactCountsOf(const RawWindow& window,
   return counts;
 }
 
-// Takes the frames of the tracing machinery off the leaves of these events' stacks.
-void TrimHookFrames(const std::set<EvselId>& events, Profile& profile) {
-  constexpr size_t kMostFrames = 8;
-  const auto is_machinery = [&](uint32_t index) {
-    const Location& location = profile.locations[index];
-    const std::string& name = location.calls.front().function;
-    return location.in_kernel &&
-           (name.starts_with("bpf_trace_run") || name.starts_with("__bpf_trace_") ||
-            name.starts_with("__traceiter_") || name.starts_with("perf_trace_"));
-  };
-  absl::flat_hash_map<uint32_t, uint32_t> trimmed;
-  for (Sample& sample : profile.samples) {
-    if (!events.contains(sample.evsel)) continue;
-    const auto [entry, added] = trimmed.try_emplace(sample.stack, profile.stacks.size());
-    if (added) {
-      Stack stack = profile.stacks[sample.stack];
-      std::vector<uint32_t>& locations = stack.locations;
-      const auto leaves =
-          locations.end() - static_cast<ptrdiff_t>(std::min(locations.size(), kMostFrames));
-      locations.erase(std::find_if(leaves, locations.end(), is_machinery), locations.end());
-      profile.stacks.push_back(std::move(stack));
-    }
-    sample.stack = entry->second;
-  }
-}
-
 }  // namespace
 
 Profile BuildProfile(const RawWindow& window, FileNamer& namer) {
   Profile profile = window.run;
   AddStacks(window, namer, profile);
+  TellFilesApart(profile.locations);
+  AddDataContexts(
+      window.sums.accesses,
+      [&](uint32_t file, const std::vector<uint64_t>& addresses) {
+        return namer.NameVariables(
+            window.files.contains(file) ? *window.files.at(file) : TargetFile{}, addresses);
+      },
+      profile);
   namer.EndWindow();
   for (uint32_t index = 0; index < window.sums.tasks.size(); ++index) {
     const auto& [pid, tid, comm, cgroup] = window.sums.tasks[index];
@@ -202,14 +183,15 @@ Profile BuildProfile(const RawWindow& window, FileNamer& namer) {
   }
   profile.samples.reserve(window.sums.sums.size());
   for (const auto& [key, weight] : window.sums.sums) {
-    const auto& [task, stack, cpu, evsel] = key;
+    const auto& [task, stack, cpu, evsel, access] = key;
     profile.samples.push_back({task,
                                stack,
                                cpu,
                                evsel,
-                               {window.scaling.Apply(weight.value, cpu, evsel), weight.samples}});
+                               {window.scaling.Apply(weight.value, cpu, evsel), weight.samples},
+                               access});
   }
-  TrimHookFrames(window.events_with_hooks, profile);
+  SeparateProfiler(window, profile);
   if (window.exact_lost) profile.exact = ExactCountsOf(window, *window.exact_lost);
   return profile;
 }

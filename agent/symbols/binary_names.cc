@@ -56,11 +56,20 @@ const ElfFile* BinaryNamer::DwarfFile() const {
   return HasDwarf(debug_file_.get()) ? debug_file_.get() : nullptr;
 }
 
-const SymbolTable& BinaryNamer::Symbols() {
-  if (symbols_) return *symbols_;
+std::vector<const ElfFile*> BinaryNamer::FilesWithSymbols() const {
   std::vector<const ElfFile*> files = {binary_.elf()};
   if (debug_file_) files.push_back(debug_file_.get());
-  return symbols_.emplace(files);
+  return files;
+}
+
+const SymbolTable& BinaryNamer::Symbols() {
+  return symbols_ ? *symbols_ : symbols_.emplace(FilesWithSymbols());
+}
+
+std::vector<std::string> BinaryNamer::NameVariables(const std::vector<uint64_t>& addresses) const {
+  std::vector<std::string> names =
+      SymbolTable(FilesWithSymbols(), SymbolTable::kVariables).Find(addresses);
+  return binary_.WasOverwritten() ? std::vector<std::string>(addresses.size()) : names;
 }
 
 std::vector<CodeName> BinaryNamer::NameBySymbols(const std::vector<uint64_t>& offsets) {
@@ -82,7 +91,7 @@ std::vector<CodeName> BinaryNamer::NameByDwarf(const std::vector<uint64_t>& offs
   const ElfFile* dwarf = DwarfFile();
   if (dwarf == nullptr) return std::vector<CodeName>(offsets.size());
   return NameInOrder(binary_, offsets, [&](const std::vector<uint64_t>& addresses) {
-    return ReadDwarfLines(*dwarf, shared_debug_file_.get(), addresses);
+    return ReadDwarfLines(binary_, *dwarf, shared_debug_file_.get(), addresses);
   });
 }
 
@@ -104,6 +113,8 @@ CodeName CombineNames(CodeName by_symbols, CodeName by_dwarf) {
   // Go's table has lines of its own.
   if (by_dwarf.empty() || (by_dwarf.front().line == 0 && by_symbols.front().line != 0))
     return by_symbols;
+  if (by_symbols.front().start_line != 0)
+    by_dwarf.front().start_line = by_symbols.front().start_line;
   by_dwarf.front().function = std::move(by_symbols.front().function);
   return by_dwarf;
 }

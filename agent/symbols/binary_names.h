@@ -22,6 +22,9 @@ class BinaryNamer {
   // These give a name for each offset. The second has the conditions of ReadDwarfLines.
   std::vector<CodeName> NameBySymbols(const std::vector<uint64_t>& offsets);
   std::vector<CodeName> NameByDwarf(const std::vector<uint64_t>& offsets) const;
+  // These are addresses, not offsets, since a variable need not be in the file. A name may be
+  // empty.
+  std::vector<std::string> NameVariables(const std::vector<uint64_t>& addresses) const;
   bool has_dwarf() const { return DwarfFile() != nullptr; }
 
   // The first address of the named function that holds an address, and the one after its last.
@@ -31,6 +34,7 @@ class BinaryNamer {
 
  private:
   const ElfFile* DwarfFile() const;
+  std::vector<const ElfFile*> FilesWithSymbols() const;
   const SymbolTable& Symbols();
 
   const Binary& binary_;

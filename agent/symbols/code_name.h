@@ -13,8 +13,9 @@ struct NamedCall {
   std::string function;  // Empty if it is not known.
   std::string file;
   uint32_t line = 0;
+  uint32_t start_line = 0;
 
-  auto Members() { return std::tie(function, file, line); }
+  auto Members() { return std::tie(function, file, line, start_line); }
 };
 
 // What is known of one address: the function that holds it, and then those inlined there, outermost

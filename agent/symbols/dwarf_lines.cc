@@ -3,11 +3,10 @@
 #include <dwarf.h>
 
 #include <algorithm>
+#include <cstring>
 
-#include <elfutils/libdw.h>
-
-#include "agent/base/gzip.h"
 #include "agent/symbols/demangle.h"
+#include "agent/symbols/split_dwarf.h"
 
 namespace pmuagent {
 namespace {
@@ -18,22 +17,53 @@ std::string Text(const char* text) {
   return text == nullptr ? "" : std::string(text, strnlen(text, 4096));
 }
 
+uint32_t NumberOf(Dwarf_Attribute* attribute) {
+  Dwarf_Word value = 0;
+  dwarf_formudata(attribute, &value);
+  return value;
+}
+
 uint32_t NumberAttribute(Dwarf_Die& die, unsigned name) {
   Dwarf_Attribute attribute;
-  Dwarf_Word value = 0;
-  dwarf_formudata(dwarf_attr(&die, name, &attribute), &value);
-  return value;
+  return NumberOf(dwarf_attr(&die, name, &attribute));
+}
+
+// Debian 12's libdw looks for the target of a reference to a supplementary file in the wrong file.
+bool FollowReference(Dwarf_Attribute& reference, Dwarf_Die& target) {
+  if (reference.form != DW_FORM_ref_sup4 && reference.form != DW_FORM_ref_sup8)
+    return dwarf_formref_die(&reference, &target) != nullptr;
+  Dwarf_Off offset = 0;
+  std::memcpy(&offset, reference.valp, reference.form == DW_FORM_ref_sup4 ? 4 : 8);
+  return dwarf_offdie(dwarf_getalt(dwarf_cu_getdwarf(reference.cu)), offset, &target) != nullptr;
+}
+
+// The entry's own attribute, or that of the entry of which it is an instance or the definition.
+Dwarf_Attribute* InheritedAttribute(Dwarf_Die die, unsigned name, Dwarf_Attribute& attribute) {
+  constexpr int kMostReferences = 16;
+  for (int count = 0; count < kMostReferences; ++count) {
+    if (dwarf_attr(&die, name, &attribute) != nullptr) return &attribute;
+    if ((dwarf_attr(&die, DW_AT_abstract_origin, &attribute) == nullptr &&
+         dwarf_attr(&die, DW_AT_specification, &attribute) == nullptr) ||
+        !FollowReference(attribute, die))
+      break;
+  }
+  return nullptr;
 }
 
 std::string FunctionName(Dwarf_Die& die) {
   Dwarf_Attribute attribute;
   for (const unsigned name : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name}) {
-    const std::string mangled =
-        Text(dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute)));
+    const std::string mangled = Text(dwarf_formstring(InheritedAttribute(die, name, attribute)));
     // In C it is an assembler alias, such as __GI_memcpy.
     if (std::string plain = Demangle(mangled); plain != mangled) return plain;
   }
-  return Text(dwarf_diename(&die));
+  return Text(dwarf_formstring(InheritedAttribute(die, DW_AT_name, attribute)));
+}
+
+NamedCall CallOf(Dwarf_Die& die) {
+  Dwarf_Attribute attribute;
+  return {.function = FunctionName(die),
+          .start_line = NumberOf(InheritedAttribute(die, DW_AT_decl_line, attribute))};
 }
 
 class DwarfReader {
@@ -41,7 +71,7 @@ class DwarfReader {
   explicit DwarfReader(const std::vector<uint64_t>& addresses)
       : addresses_(addresses), names_(addresses.size()) {}
 
-  std::vector<CodeName> Read(Dwarf* dwarf) && {
+  std::vector<CodeName> Read(Dwarf* dwarf, SplitDwarf& split_dwarf) && {
     Dwarf_Die unit;
     for (Dwarf_CU* current = nullptr;
          dwarf_get_units(dwarf, current, &current, nullptr, nullptr, &unit, nullptr) == 0;) {
@@ -49,19 +79,29 @@ class DwarfReader {
       if (inside.empty()) continue;
       for (const size_t index : inside) names_[index] = {{}};
       if (dwarf_getsrcfiles(&unit, &files_, nullptr) != 0) files_ = nullptr;
-      VisitChildren(unit, 0);
+      split_ = split_dwarf.Open(unit);
+      VisitChildren(split_ ? split_->root : unit, 0);
+      split_.reset();
       for (const size_t index : inside) SetInnermostLine(unit, index);
     }
     return std::move(names_);
   }
 
  private:
-  std::vector<size_t> AddressesIn(Dwarf_Die& die) const {
-    std::vector<size_t> inside;
+  DwarfRanges RangesOf(Dwarf_Die& die) const {
+    if (split_) return split_->RangesOf(die);
+    DwarfRanges ranges;
     Dwarf_Addr base = 0;
     Dwarf_Addr start = 0;
     Dwarf_Addr end = 0;
-    for (ptrdiff_t next = 0; (next = dwarf_ranges(&die, next, &base, &start, &end)) > 0;) {
+    for (ptrdiff_t next = 0; (next = dwarf_ranges(&die, next, &base, &start, &end)) > 0;)
+      ranges.emplace_back(start, end);
+    return ranges;
+  }
+
+  std::vector<size_t> AddressesIn(Dwarf_Die& die) const {
+    std::vector<size_t> inside;
+    for (const auto& [start, end] : RangesOf(die)) {
       if (start <= 1) continue;  // Where the linker leaves what it has discarded.
       for (auto address = std::lower_bound(addresses_.begin(), addresses_.end(), start);
            address != addresses_.end() && *address < end; ++address) {
@@ -77,7 +117,7 @@ class DwarfReader {
     do {
       const int tag = dwarf_tag(&die);
       if (tag == DW_TAG_subprogram) {
-        for (const size_t index : AddressesIn(die)) names_[index] = {{FunctionName(die)}};
+        for (const size_t index : AddressesIn(die)) names_[index] = {CallOf(die)};
       } else if (tag == DW_TAG_inlined_subroutine && !AddInlinedCall(die)) {
         continue;
       }
@@ -93,7 +133,7 @@ class DwarfReader {
       name.back().file =
           Text(dwarf_filesrc(files_, NumberAttribute(die, DW_AT_call_file), nullptr, nullptr));
       name.back().line = NumberAttribute(die, DW_AT_call_line);
-      name.push_back({FunctionName(die)});
+      name.push_back(CallOf(die));
     }
     return !inside.empty();
   }
@@ -109,53 +149,23 @@ class DwarfReader {
   const std::vector<uint64_t>& addresses_;
   std::vector<CodeName> names_;
   Dwarf_Files* files_ = nullptr;
+  std::optional<SplitUnit> split_;  // While the entries of such a unit are being visited.
 };
-
-// libdw would do it with zlib, which takes three times as long.
-bool Inflate(Elf_Scn* section) {
-  GElf_Chdr header{};
-  Elf_Data* data = elf_getdata(section, nullptr);
-  if (gelf_getchdr(section, &header) == nullptr || header.ch_type != ELFCOMPRESS_ZLIB) return false;
-  auto plain = std::make_unique_for_overwrite<char[]>(header.ch_size);
-  if (!InflateInto(StringView(static_cast<char*>(data->d_buf), data->d_size).substr(sizeof(header)),
-                   {plain.get(), header.ch_size}))
-    return false;
-  *data = {.d_buf = plain.release(),
-           .d_type = ELF_T_BYTE,
-           .d_version = EV_CURRENT,
-           .d_size = header.ch_size,
-           .d_align = 1};
-  return true;
-}
-
-// The process ends soon after, so nothing here is freed.
-Dwarf* OpenDwarf(const ElfFile& file) {
-  constexpr std::array<StringView, 4> kUnused = {".debug_loc", ".debug_loclists", ".debug_macro",
-                                                 ".debug_frame"};
-  Elf* elf = elf_begin(file.fd().get(), ELF_C_READ_MMAP_PRIVATE, nullptr);
-  for (const Section& section : file.sections()) {
-    Elf_Scn* stored = elf_getscn(elf, &section - file.sections().data());
-    GElf_Shdr header = section.header;
-    if (std::find(kUnused.begin(), kUnused.end(), section.name) != kUnused.end()) {
-      header.sh_type = SHT_NOBITS;
-    } else if ((header.sh_flags & SHF_COMPRESSED) != 0 && file.is_64_bit() && Inflate(stored)) {
-      header.sh_flags &= ~uint64_t{SHF_COMPRESSED};
-    } else {
-      continue;
-    }
-    gelf_update_shdr(stored, &header);
-  }
-  return elf == nullptr ? nullptr : dwarf_begin_elf(elf, DWARF_C_READ, nullptr);
-}
 
 }  // namespace
 
-std::vector<CodeName> ReadDwarfLines(const ElfFile& elf, const ElfFile* shared,
+std::vector<CodeName> ReadDwarfLines(const Binary& binary, const ElfFile& elf,
+                                     const ElfFile* shared,
                                      const std::vector<uint64_t>& addresses) {
-  Dwarf* dwarf = OpenDwarf(elf);
-  if (dwarf == nullptr) return std::vector<CodeName>(addresses.size());
-  if (shared != nullptr) dwarf_setalt(dwarf, OpenDwarf(*shared));
-  return DwarfReader(addresses).Read(dwarf);
+  std::optional<DwarfSections> shared_sections;
+  const std::shared_ptr<Dwarf> shared_dwarf =
+      shared != nullptr ? shared_sections.emplace(*shared, false).Open() : nullptr;
+  const DwarfSections sections(elf, false);
+  const std::shared_ptr<Dwarf> dwarf = sections.Open();
+  if (!dwarf) return std::vector<CodeName>(addresses.size());
+  if (shared_dwarf) dwarf_setalt(dwarf.get(), shared_dwarf.get());
+  SplitDwarf split_dwarf(binary, sections);
+  return DwarfReader(addresses).Read(dwarf.get(), split_dwarf);
 }
 
 }  // namespace pmuagent

@@ -4,15 +4,15 @@
 #include <cstdint>
 #include <vector>
 
-#include "agent/elf/elf_file.h"
+#include "agent/elf/binary.h"
 #include "agent/symbols/code_name.h"
 
 namespace pmuagent {
 
-// The source lines and inlined calls at each of some sorted addresses. `shared` is the dwz file, if
-// any. libdw trusts its input, opens any file that the DWARF names, and nothing here is freed. So
-// call this only in a confined process that ends afterwards.
-std::vector<CodeName> ReadDwarfLines(const ElfFile& elf, const ElfFile* shared,
-                                     const std::vector<uint64_t>& addresses);
+// The source lines and inlined calls at each of some sorted addresses. `elf` is the binary or its
+// debug file, and `shared` the dwz file, if any. libdw trusts its input, and opens any file that
+// the DWARF names. So call this only in a confined process that ends afterwards.
+std::vector<CodeName> ReadDwarfLines(const Binary& binary, const ElfFile& elf,
+                                     const ElfFile* shared, const std::vector<uint64_t>& addresses);
 
 }  // namespace pmuagent

@@ -20,6 +20,7 @@ void AddGoNames(const GoTable& table, const std::vector<uint64_t>& addresses,
         name = {
             {"", table.FileName(function, value_in(function.files)), static_cast<uint32_t>(line)}};
       }
+      name.front().start_line = function.start_line;
       name.front().function = table.NameOf(function);
     }
   }

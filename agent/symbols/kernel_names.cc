@@ -13,7 +13,8 @@
 namespace pmuagent {
 namespace {
 
-// The kernel gives a program no module, and has functions of its own that begin alike.
+// A BPF program is named bpf_prog_ and a 16-digit tag, with no module. The tag is checked because
+// some of the kernel's own functions also begin with bpf_prog_.
 bool IsBpfProgram(StringView name) {
   constexpr size_t kTagDigits = 16;
   return absl::ConsumePrefix(&name, "bpf_prog_") && name.size() >= kTagDigits &&

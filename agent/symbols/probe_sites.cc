@@ -61,7 +61,8 @@ class FunctionFinder {
 
   void Consider(StringView symbol, uint64_t address, bool is_resolver) {
     if (is_spelt_in_symbol_ && !absl::StrContains(symbol, last_part_)) return;
-    // These are reached from the function itself.
+    // The .cold and .part pieces of a function are reached from the function itself. They stay
+    // mangled, so that they do not match and get no probe.
     const std::string name = symbol == wanted_ || absl::StrContains(symbol, ".cold") ||
                                      absl::StrContains(symbol, ".part.")
                                  ? std::string(symbol)
@@ -154,54 +155,6 @@ bool IsGoProgram(const Binary& binary) {
   const ElfFile& elf = *binary.elf();
   return GoTable::Open(elf) || elf.FindSection(".go.buildinfo") != nullptr ||
          elf.FindSection(".note.go.buildid") != nullptr;
-}
-
-bool LeavesCallsAbruptly(const Binary& binary, const std::string& function) {
-  // These run code of their caller's, which may throw.
-  bool found = RE2::FullMatch(
-      function, "_*(pthread_once|call_once|qsort(_r)?|bsearch|dl_iterate_phdr|n?ftw(64)?)");
-  for (const uint32_t type : {SHT_SYMTAB, SHT_DYNSYM}) {
-    const std::optional<SymbolReader> reader = SymbolReader::Open(*binary.elf(), type);
-    if (!reader) continue;
-    const std::string names = reader->ReadNames();
-    reader->ForEach([&](const Elf64_Sym& symbol) {
-      const StringView name = NameIn(names, symbol);
-      found |=
-          name == "__cxa_throw" || name == "jump_fcontext" ||
-          (symbol.st_shndx == SHN_UNDEF && (name == "_Unwind_Resume" || name == "swapcontext"));
-    });
-  }
-  return found;
-}
-
-absl::Status CheckReturnProbe(const Binary& binary, const std::string& function) {
-  const std::string remedy =
-      absl::StrCat("; count its calls with -e uprobe:", binary.path(), ":", function);
-  if (IsGoProgram(binary)) {
-    return UsageError(binary.path(),
-                      " is a Go program: its runtime moves stacks, and crashes on the return "
-                      "address that a return probe leaves",
-                      remedy);
-  }
-  const StringView bare =
-      StringView(function).substr(std::min(function.find_first_not_of('_'), function.size()));
-  const auto is_one_of = [&](std::initializer_list<StringView> names) {
-    return std::find(names.begin(), names.end(), bare) != names.end();
-  };
-  if (is_one_of({"setjmp", "sigsetjmp", "vfork", "clone", "clone3", "getcontext", "swapcontext"})) {
-    return UsageError(function, " returns twice, or on another stack, which a return probe breaks",
-                      remedy);
-  }
-  if (is_one_of({"dlopen", "dlmopen", "dlsym", "dlvsym", "cxa_throw", "cxa_rethrow"}) ||
-      absl::StartsWith(bare, "Unwind_")) {
-    return UsageError(function, " depends on its return address, which a return probe changes",
-                      remedy);
-  }
-  if (function == "_start" || function == "__restore_rt" || absl::StrContains(function, ".cold")) {
-    return UsageError(function, " is not called, so a return probe would overwrite its data",
-                      remedy);
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace pmuagent

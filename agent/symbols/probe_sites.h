@@ -25,12 +25,6 @@ absl::StatusOr<std::vector<ProbeSite>> FindFunctionSites(const Binary& binary,
 // `name` is PROVIDER:NAME.
 absl::StatusOr<std::vector<ProbeSite>> FindUsdtSites(const Binary& binary, const std::string& name);
 
-// Fails, with the reason, where a changed return address would break the program.
-absl::Status CheckReturnProbe(const Binary& binary, const std::string& function);
-
-// Whether exceptions or switches of stacks are to be expected. Either is fatal inside a traced
-// call.
-bool LeavesCallsAbruptly(const Binary& binary, const std::string& function);
 bool IsGoProgram(const Binary& binary);
 
 }  // namespace pmuagent

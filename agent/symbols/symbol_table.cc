@@ -12,12 +12,31 @@ constexpr size_t kMaxSymbols = 4'000'000;
 // How many symbols before an address are looked at: aliases, and labels inside a function.
 constexpr int kMaxLookBack = 64;
 
+// Where the code that holds the symbol ends; nothing if the symbol is not in code.
+std::optional<uint64_t> EndOfCodeAround(const ElfFile& elf, const Elf64_Sym& symbol) {
+  if (elf.header().e_shnum == 0) {
+    for (const Elf64_Phdr& segment : elf.segments()) {
+      if (symbol.st_shndx != SHN_UNDEF && segment.p_type == PT_LOAD &&
+          (segment.p_flags & PF_X) != 0 && symbol.st_value - segment.p_vaddr < segment.p_memsz)
+        return segment.p_vaddr + segment.p_memsz;
+    }
+  } else if (symbol.st_shndx < elf.sections().size()) {
+    const Elf64_Shdr& section = elf.sections()[symbol.st_shndx].header;
+    if ((section.sh_flags & SHF_EXECINSTR) != 0) return section.sh_addr + section.sh_size;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
-SymbolTable::SymbolTable(const std::vector<const ElfFile*>& files) {
+SymbolTable::SymbolTable(const std::vector<const ElfFile*>& files, Kind kind) {
   for (const ElfFile* file : files) {
     for (const uint32_t type : {SHT_SYMTAB, SHT_DYNSYM}) {
-      if (const auto reader = SymbolReader::Open(*file, type)) Add(*reader, type == SHT_SYMTAB);
+      const std::optional<SymbolReader> reader = SymbolReader::Open(*file, type);
+      if (!reader) continue;
+      entries_.reserve(std::min(entries_.size() + reader->size(), kMaxSymbols));
+      kind == kFunctions ? Add(*reader, type == SHT_SYMTAB) : AddVariables(*reader);
+      readers_.push_back(*reader);
     }
   }
   std::sort(entries_.begin(), entries_.end(),
@@ -26,27 +45,35 @@ SymbolTable::SymbolTable(const std::vector<const ElfFile*>& files) {
 }
 
 void SymbolTable::Add(const SymbolReader& reader, bool lists_every_function) {
-  const std::vector<Section>& sections = reader.elf().sections();
   reader.ForEach([&](const Elf64_Sym& symbol) {
     const int type = ELF64_ST_TYPE(symbol.st_info);
     const bool is_local = ELF64_ST_BIND(symbol.st_info) == STB_LOCAL;
     // Local labels without a type are jump targets, or arm64's `$x`.
     const bool is_code =
         type == STT_FUNC || type == STT_GNU_IFUNC || (type == STT_NOTYPE && !is_local);
-    if (!is_code || symbol.st_shndx >= sections.size() || entries_.size() >= kMaxSymbols) return;
-    const Elf64_Shdr& section = sections[symbol.st_shndx].header;
-    if ((section.sh_flags & SHF_EXECINSTR) == 0) return;
+    const std::optional<uint64_t> end_of_code = EndOfCodeAround(reader.elf(), symbol);
+    if (!is_code || !end_of_code || entries_.size() >= kMaxSymbols) return;
     // Assembly often gives no size. It then runs to the next symbol, if all of them are listed.
     // Not so a local one: the C runtime's frame_dummy comes just before objects that may be
     // stripped.
-    const uint64_t implied =
-        lists_every_function && !is_local ? section.sh_addr + section.sh_size - symbol.st_value : 1;
+    const uint64_t implied = lists_every_function && !is_local ? *end_of_code - symbol.st_value : 1;
     const uint64_t size = symbol.st_size != 0 ? symbol.st_size : implied;
     entries_.push_back({symbol.st_value,
                         static_cast<uint32_t>(std::min<uint64_t>(size, UINT32_MAX)), symbol.st_name,
                         static_cast<uint8_t>(readers_.size()), is_local, symbol.st_size == 0});
   });
-  readers_.push_back(reader);
+}
+
+void SymbolTable::AddVariables(const SymbolReader& reader) {
+  reader.ForEach([&](const Elf64_Sym& symbol) {
+    if (ELF64_ST_TYPE(symbol.st_info) != STT_OBJECT || symbol.st_shndx == SHN_UNDEF ||
+        symbol.st_shndx == SHN_ABS || symbol.st_size == 0 || entries_.size() >= kMaxSymbols)
+      return;
+    entries_.push_back({symbol.st_value,
+                        static_cast<uint32_t>(std::min<uint64_t>(symbol.st_size, UINT32_MAX)),
+                        symbol.st_name, static_cast<uint8_t>(readers_.size()),
+                        ELF64_ST_BIND(symbol.st_info) == STB_LOCAL, false});
+  });
 }
 
 auto SymbolTable::Holder(uint64_t address) const -> std::vector<Entry>::const_iterator {

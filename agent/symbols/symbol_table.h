@@ -15,7 +15,9 @@ namespace pmuagent {
 // The functions in the symbol tables of a binary and of its debug files, which must outlive this.
 class SymbolTable {
  public:
-  explicit SymbolTable(const std::vector<const ElfFile*>& files);
+  // With kVariables, "function" below means a variable instead.
+  enum Kind { kFunctions, kVariables };
+  explicit SymbolTable(const std::vector<const ElfFile*>& files, Kind kind = kFunctions);
 
   // The demangled name of the function that holds each address; empty if no symbol provably does.
   // Neighbours in one function share the work.
@@ -36,6 +38,7 @@ class SymbolTable {
   };
 
   void Add(const SymbolReader& reader, bool lists_every_function);
+  void AddVariables(const SymbolReader& reader);
   std::vector<Entry>::const_iterator Holder(uint64_t address) const;
   using Aliases = absl::InlinedVector<const Entry*, 4>;
   Aliases AliasesAround(uint64_t address) const;

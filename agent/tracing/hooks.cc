@@ -7,11 +7,13 @@
 #include "agent/base/files.h"
 #include "agent/perf/hook_choice.h"
 #include "agent/perf/perf_event.h"
+#include "pmuagent/calls.h"
 
 namespace pmuagent {
 namespace {
 
 constexpr char kResumeTracepoint[] = "sched_exit_tp";
+constexpr char kCallProgram[] = "on_traced_instruction";
 
 // The compiler may have given it a suffix.
 std::string ResumeFunction() {
@@ -115,45 +117,53 @@ absl::Status Hooks::PrepareWaits(BpfNeeds& needs) {
   return absl::OkStatus();
 }
 
-// A probe is in every process that maps the file, or else in one process and not in its children.
-std::set<int> Hooks::ProcessesToProbe(const TargetFile& file, const ProbePlaces& places) {
+// Returns the pids to probe, or -1 for all. A uprobe applies either to every process that maps the
+// file, or to one process without its children. So a COMMAND or a cgroup needs the former.
+std::set<int> Hooks::ProcessesToProbe() const {
   const Target& target = options_.target;
   std::set<int> pids;
   for (const uint32_t tid : target.tids) {
     for (const std::string& process : proc_.StatusField(tid, "Tgid"))
       pids.insert(std::stoi(process));
   }
-  if (places.leaves_calls_abruptly) {
-    if (pids.empty()) pids.insert(target.pids.begin(), target.pids.end());
-    if (target.command) pids.insert(static_cast<int>(target.command_pid));
-    warnings_.insert(absl::StrCat(
-        "code in or below ", file.path,
-        " throws exceptions or switches stacks, and a process that does so through a traced call "
-        "dies; ",
-        pids.empty() ? "every process that runs the file is probed, so prefer --pid"
-                     : "only the processes named are probed, and not their children"));
+  if (pids.empty()) {
+    for (const uint32_t pid : target.Processes(proc_)) pids.insert(static_cast<int>(pid));
   }
-  return pids.empty() ? std::set{-1} : pids;
+  // A main thread that has exited has no mappings, so another thread stands for its process.
+  std::set<int> threads;
+  for (const int pid : pids) {
+    const std::optional<std::string> folder = proc_.LiveFolder(pid);
+    threads.insert(folder ? std::stoi(folder->substr(folder->rfind('/') + 1)) : pid);
+  }
+  return pids.empty() ? std::set{-1} : threads;
 }
 
-absl::Status Hooks::PrepareTracedFunction(TargetReader& reader, uint32_t number) {
-  const ProbedFunction& function = options_.traced_functions[number];
-  ASSIGN_OR_RETURN(const TargetFile* file, OpenFile(reader, function.binary));
-  ASSIGN_OR_RETURN(const ProbePlaces places,
-                   FindProbePlaces(reader, *file, ProbeKind::kEntryAndReturn, function.name));
-  const std::set<int> pids = ProcessesToProbe(*file, places);
-  for (const ProbeSite& site : places.sites) {
-    for (const UserProbe& other : user_probes_) {
-      if (!other.at_return || other.file != file || other.site != site) continue;
-      return UsageError(function.name, " and ", options_.traced_functions[other.cookie].name,
-                        " are the same code; name it once");
-    }
-    // The return comes first, so that no call is entered that cannot be left.
-    for (const int pid : pids) {
-      user_probes_.push_back({"on_return", number, file, site, true, pid});
-      user_probes_.push_back({"on_call", number, file, site, false, pid});
+absl::Status Hooks::PrepareTracedFunctions(TargetReader& reader) {
+  const std::vector<ProbedFunction>& functions = options_.traced_functions;
+  std::map<const TargetFile*, CallProbes> by_file;
+  for (uint32_t number = 0; number < functions.size(); ++number) {
+    const ProbedFunction& function = functions[number];
+    ASSIGN_OR_RETURN(const TargetFile* file, OpenFile(reader, function.binary));
+    ASSIGN_OR_RETURN(ProbePlaces places,
+                     FindProbePlaces(reader, *file, ProbeKind::kEntryAndReturn, function.name));
+    for (const CallPlaces& call : places.calls) {
+      if (const auto other = by_file[file].Add(number, call))
+        return UsageError(function.name, " and ", functions[*other].name,
+                          " are the same code; name it once");
     }
   }
+  const std::set<int> pids = ProcessesToProbe();
+  for (const auto& [file, probes] : by_file) {
+    for (const auto& [offset, cookie] : probes.Cookies()) {
+      for (const int pid : pids)
+        user_probes_.push_back({kCallProgram, cookie, file, {offset}, pid});
+    }
+  }
+  constexpr size_t kManyProbes = 100;
+  if (!functions.empty() && user_probes_.size() > kManyProbes)
+    warnings_.insert(absl::StrCat("this takes ", user_probes_.size(),
+                                  " probes, and the kernel may need a tenth of a second to remove "
+                                  "each; name fewer functions or processes to end sooner"));
   return absl::OkStatus();
 }
 
@@ -171,8 +181,7 @@ absl::Status Hooks::Prepare(TargetReader& reader, BpfNeeds& needs) {
     }
   }
   settings.traced_function_count = options_.traced_functions.size();
-  for (uint32_t number = 0; number < settings.traced_function_count; ++number)
-    RETURN_IF_ERROR(PrepareTracedFunction(reader, number));
+  RETURN_IF_ERROR(PrepareTracedFunctions(reader));
   settings.counts_exactly = options_.exact;
   if (options_.exact) {
     AddRawHook("on_exit", "sched_process_exit");
@@ -197,6 +206,7 @@ absl::Status Hooks::AttachToEvent(const BpfObject& bpf, const perf_event_attr& a
   disabled.disabled = 1;
   Fd event = OpenPerfEvent(disabled, pid < 0 ? *machine_.online().begin() : -1, -1, pid);
   if (!event.valid()) {
+    if (errno == ESRCH) return absl::OkStatus();  // The process has just ended.
     if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
       return SystemFailure("probe " + what, errno);
     if (errno == EACCES || errno == EPERM)
@@ -217,8 +227,8 @@ absl::Status Hooks::AttachKprobe(const BpfObject& bpf, const std::string& functi
 }
 
 absl::Status Hooks::AttachUserProbe(const BpfObject& bpf, const UserProbe& probe) {
-  perf_event_attr attr = BaseAttr(machine_.FindPmu("uprobe")->type,
-                                  probe.site.semaphore_offset << 32 | (probe.at_return ? 1 : 0));
+  perf_event_attr attr =
+      BaseAttr(machine_.FindPmu("uprobe")->type, probe.site.semaphore_offset << 32);
   const std::string path = probe.file->file->Path();
   attr.uprobe_path = reinterpret_cast<uint64_t>(path.c_str());
   attr.probe_offset = probe.site.offset;
@@ -248,7 +258,12 @@ absl::Status Hooks::Attach(const BpfObject& bpf) {
     ASSIGN_OR_RETURN(attachments_.emplace_back(),
                      bpf.AttachToRawTracepoint(hook.program, hook.tracepoint));
   }
-  for (const UserProbe& probe : user_probes_) RETURN_IF_ERROR(AttachUserProbe(bpf, probe));
+  for (const UserProbe& probe : user_probes_) {
+    const absl::Status attached = AttachUserProbe(bpf, probe);
+    // Any instruction may be at the other places, and the kernel refuses some.
+    constexpr uint64_t kNeeded = PA_AT_ENTRY | PA_AT_JUMP_TO_ENTRY | PA_AT_RETURN;
+    if (probe.program != kCallProgram || (probe.cookie & kNeeded) != 0) RETURN_IF_ERROR(attached);
+  }
   return absl::OkStatus();
 }
 

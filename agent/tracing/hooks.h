@@ -42,19 +42,18 @@ class Hooks {
     uint64_t cookie;
     const TargetFile* file;
     ProbeSite site;
-    bool at_return = false;
     int pid = -1;
   };
 
   absl::Status PrepareEvsel(TargetReader& reader, const Evsel& evsel, BpfNeeds& needs);
-  absl::Status PrepareTracedFunction(TargetReader& reader, uint32_t number);
+  absl::Status PrepareTracedFunctions(TargetReader& reader);
   absl::Status PrepareWaits(BpfNeeds& needs);
   absl::StatusOr<const TargetFile*> OpenFile(TargetReader& reader, const std::string& name);
   void AddRawHook(const std::string& program, const std::string& tracepoint);
   absl::Status AttachToEvent(const BpfObject& bpf, const perf_event_attr& attr,
                              const std::string& program, uint64_t cookie, const std::string& what,
                              int pid = -1);
-  std::set<int> ProcessesToProbe(const TargetFile& file, const ProbePlaces& places);
+  std::set<int> ProcessesToProbe() const;
   absl::Status AttachKprobe(const BpfObject& bpf, const std::string& function,
                             const std::string& program, uint64_t cookie);
   absl::Status AttachUserProbe(const BpfObject& bpf, const UserProbe& probe);

@@ -1,12 +1,10 @@
 #include "agent/tracing/open_waits.h"
 
-#include <fcntl.h>
-
 #include <memory>
 
 #include <bpf/bpf.h>
 
-#include "agent/base/files.h"
+#include "agent/process/process_memory.h"
 #include "agent/profile/profile.h"
 
 namespace pmuagent {
@@ -19,13 +17,12 @@ struct CopiedStack {
 
 // A page that cannot be read is a hole, as in a copy that BPF makes.
 CopiedStack CopyStack(const ProcFs& proc, uint32_t pid, uint64_t start, uint64_t end) {
-  const Fd memory(
-      open((proc.LiveFolder(pid).value_or("/nonexistent") + "/mem").c_str(), O_RDONLY | O_CLOEXEC));
+  ProcessMemory memory(proc, pid);
   CopiedStack copy;
   for (uint32_t page = 0; page < PA_COPY_PAGES; ++page) {
     const uint64_t address = start + page * PA_COPY_PAGE_BYTES;
     if (address >= end) break;
-    copy.bytes += ReadAt(memory, address, PA_COPY_PAGE_BYTES);
+    copy.bytes += memory.Read(address, PA_COPY_PAGE_BYTES);
     if (copy.bytes.size() == (page + 1) * PA_COPY_PAGE_BYTES) copy.readable_pages |= 1U << page;
     copy.bytes.resize((page + 1) * PA_COPY_PAGE_BYTES);
   }
@@ -40,7 +37,8 @@ absl::Status ForEachOpenWait(const BpfObject& bpf, const std::function<void(pa_s
   if (!threads.valid()) return BpfFailure("look for waiting threads", errno);
   const auto sample = std::make_unique<pa_sample>();
   for (;;) {
-    // Asked for one record, the kernel makes one, so it never has to make one twice.
+    // Read one record at a time. If a record overflowed the iterator's buffer, the kernel would run
+    // the program again for that thread, whose wait has already been restarted.
     const ssize_t size = read(threads.get(), sample.get(), PA_OPEN_WAIT_BYTES);
     if (size < 0 && errno == EAGAIN) continue;
     if (size < 0) return SystemFailure("look for waiting threads", errno);
@@ -62,6 +60,7 @@ absl::Status BeginOpenWaits(const BpfObject& bpf) {
 }
 
 absl::Status VisitOpenWaits(const BpfObject& bpf, const ProcFs& proc, TargetReader& reader,
+                            const std::function<void(pa_sample&)>& add_interpreted_frames,
                             const std::function<void(const pa_sample&, const StackCopy&)>& visit) {
   return ForEachOpenWait(bpf, [&](pa_sample& sample) {
     CopiedStack copy;
@@ -69,8 +68,10 @@ absl::Status VisitOpenWaits(const BpfObject& bpf, const ProcFs& proc, TargetRead
       const auto copy_stack = [proc, pid = sample.task.pid, start = sample.copy_address,
                                end = sample.copy_end] { return CopyStack(proc, pid, start, end); };
       copy = reader.Open({Blocker::kProcess, sample.task.pid}, copy_stack).value_or(CopiedStack{});
+      add_interpreted_frames(sample);
     }
     if (!StillWaits(bpf, sample)) {
+      sample.interpreted = {};
       sample.leaf_only = 1;
       sample.why_no_copy = PA_CUT_THREAD_WOKE;
     }

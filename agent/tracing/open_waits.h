@@ -17,6 +17,7 @@ absl::Status BeginOpenWaits(const BpfObject& bpf);
 
 // Gives the part of each wait in progress that has passed, with a copy of its stack.
 absl::Status VisitOpenWaits(const BpfObject& bpf, const ProcFs& proc, TargetReader& reader,
+                            const std::function<void(pa_sample&)>& add_interpreted_frames,
                             const std::function<void(const pa_sample&, const StackCopy&)>& visit);
 
 }  // namespace pmuagent

@@ -53,13 +53,31 @@ ProbePlaces SearchFile(ParserContext& context, const FileJob<ProbeQuery>& job) {
   const auto& [kind, name] = job.arguments;
   const Binary binary = OpenBinaryOfJob(context, job.path, job.version);
   if (binary.elf() == nullptr) return {.refusal = job.path + " has just changed; try again"};
-  const bool returns = kind == ProbeKind::kEntryAndReturn;
-  if (const absl::Status safe = returns ? CheckReturnProbe(binary, name) : absl::OkStatus();
-      !safe.ok())
-    return {.refusal = std::string(safe.message())};
   const auto sites = (kind == ProbeKind::kUsdt ? FindUsdtSites : FindFunctionSites)(binary, name);
   if (!sites.ok()) return {.refusal = std::string(sites.status().message())};
-  return {*sites, IsGoProgram(binary), returns && LeavesCallsAbruptly(binary, name)};
+  ProbePlaces places{*sites, IsGoProgram(binary)};
+  const ControlFlow flow(*binary.elf());
+  for (const ProbeSite& site : places.sites) {
+    if (!flow.IsSafeToProbe(binary.elf()->AddressOfOffset(site.offset).value_or(0)))
+      return {.refusal = absl::StrCat(
+                  "cannot probe ", name,
+                  ": it begins with an AVX instruction that some kernels skip under a probe, which "
+                  "would change the program's results; probe a function that calls it")};
+  }
+  if (kind != ProbeKind::kEntryAndReturn) return places;
+  const auto refusal = [&](StringView cause) {
+    return ProbePlaces{.refusal = absl::StrCat("cannot time ", job.arguments.name, ": ", cause,
+                                               "; to count its calls, use -e uprobe:",
+                                               binary.path(), ":", job.arguments.name)};
+  };
+  if (places.is_go_program)
+    return refusal(binary.path() + " is a Go program, whose calls move between threads and stacks");
+  for (const ProbeSite& site : places.sites) {
+    absl::StatusOr<CallPlaces> found = FindCallPlaces(*binary.elf(), flow, site.offset);
+    if (!found.ok()) return refusal(found.status().message());
+    places.calls.push_back(*std::move(found));
+  }
+  return places;
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include "agent/process/target_file.h"
 #include "agent/symbols/probe_sites.h"
+#include "agent/tracing/call_probes.h"
 
 namespace pmuagent {
 
@@ -18,10 +19,10 @@ enum class ProbeKind { kEntry, kEntryAndReturn, kUsdt };
 struct ProbePlaces {
   std::vector<ProbeSite> sites;
   bool is_go_program = false;
-  bool leaves_calls_abruptly = false;
-  std::string refusal;  // Why the probe cannot be set, or empty.
+  std::vector<CallPlaces> calls;  // For kEntryAndReturn, one for each site.
+  std::string refusal;            // Why the probe cannot be set, or empty.
 
-  auto Members() { return std::tie(sites, is_go_program, leaves_calls_abruptly, refusal); }
+  auto Members() { return std::tie(sites, is_go_program, calls, refusal); }
 };
 
 absl::StatusOr<ProbePlaces> FindProbePlaces(TargetReader& reader, const TargetFile& file,

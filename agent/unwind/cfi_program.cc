@@ -29,6 +29,15 @@ int32_t Place(pa_place_kind kind, uint64_t operand) {
                                                     : PA_PLACE_LOST;
 }
 
+constexpr uint64_t kPltStubBytes = 16;
+
+// Linkers give an x86-64 PLT the CFA `rsp + 8 + ((rip & 15) >= N ? 8 : 0)`.
+bool IsExpressionOfPlt(StringView expression) {
+  return expression.size() == 11 &&
+         expression.substr(0, 6) == StringView("\x77\x08\x80\x00\x3f\x1a", 6) &&
+         expression.substr(7) == "\x2a\x33\x24\x22";
+}
+
 int32_t PlaceOfExpression(StringView expression) {
   const auto [form, depends_on_pc] = ReduceExpression(expression, 0, true);
   if (!form || depends_on_pc || form->indirect || form->index != LinearForm::kNone) {
@@ -178,11 +187,28 @@ class Interpreter {
     const uint64_t start = std::max(std::exchange(location_, target), wanted_.start);
     if (start < end && state_.cfa_expression.empty())
       return sink_({start, end}, ToRule(&state_.cfa));
+    if (IsExpressionOfPlt(state_.cfa_expression)) return EmitPlt(start, end);
     for (uint64_t pc = start; pc < end;) {
       const ReducedExpression cfa = ReduceExpression(state_.cfa_expression, pc, false);
       const uint64_t until = cfa.depends_on_pc ? pc + 1 : end;
       sink_({pc, until}, ToRule(cfa.form ? &*cfa.form : nullptr));
       pc = until;
+    }
+  }
+
+  // A large library has thousands of stubs, so the expression is worked out for only one.
+  void EmitPlt(uint64_t start, uint64_t end) {
+    std::array<pa_rule, kPltStubBytes> rules{};
+    for (uint64_t pc = 0; pc < rules.size(); ++pc) {
+      const ReducedExpression cfa = ReduceExpression(state_.cfa_expression, pc, false);
+      rules[pc] = ToRule(cfa.form ? &*cfa.form : nullptr);
+    }
+    for (uint64_t pc = start; pc < end;) {
+      const uint64_t first = pc;
+      const pa_rule& rule = rules[first % kPltStubBytes];
+      while (++pc < end && std::memcmp(&rules[pc % kPltStubBytes], &rule, sizeof(rule)) == 0)
+        continue;
+      sink_({first, pc}, rule);
     }
   }
 

@@ -203,11 +203,11 @@ std::vector<CfiTable::IndexEntry>::const_iterator CfiTable::FirstAfter(uint64_t 
                               [&](const IndexEntry& entry) { return entry.start <= address; });
 }
 
-std::optional<uint64_t> CfiTable::FunctionAt(uint64_t address) const {
+std::optional<AddressRange> CfiTable::RangeAt(uint64_t address) const {
   const auto after = FirstAfter(address);
   const std::optional<Fde> fde = after == index_.begin() ? std::nullopt : ReadFde(after[-1].offset);
   if (!fde || address < fde->range.start || address >= fde->range.end) return std::nullopt;
-  return fde->range.start;
+  return fde->range;
 }
 
 void CfiTable::EmitRules(AddressRange range, const RuleSink& sink) const {

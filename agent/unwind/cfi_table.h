@@ -21,8 +21,8 @@ class CfiTable {
 
   void EmitRules(AddressRange range, const RuleSink& sink) const;
 
-  // The start of the function whose entry covers an address.
-  std::optional<uint64_t> FunctionAt(uint64_t address) const;
+  // The function whose entry covers an address.
+  std::optional<AddressRange> RangeAt(uint64_t address) const;
 
   size_t memory_bytes() const {
     return index_.capacity() * sizeof(IndexEntry) + content_.size() + block_.size();

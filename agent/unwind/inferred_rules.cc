@@ -71,6 +71,9 @@ class FlowGraph {
   const std::vector<Node>& Solve() {
     Spread(-1);
     Spread(1);
+    MarkCallbacks();
+    Spread(1);
+    CoverPaddingAfterCalls();
     return nodes_;
   }
 
@@ -91,14 +94,51 @@ class FlowGraph {
         Link(index, index + 1);
     }
     if (!instruction.has_target) return;
-    const size_t target = nodes_[index].offset + instruction.length + instruction.target;
-    const auto node = std::partition_point(nodes_.begin(), nodes_.end(),
-                                           [&](const Node& some) { return some.offset < target; });
-    if (node == nodes_.end() || node->offset != target) return;
+    const std::optional<size_t> target = NodeAfter(index, instruction.target);
+    if (!target) return;
     if (flow == X86Instruction::kCall) {
-      node->frame = Frame{};
+      nodes_[*target].frame = Frame{};
     } else {
-      Link(index, node - nodes_.begin());
+      Link(index, *target);
+    }
+  }
+
+  // The instruction that starts `distance` bytes after the end of another.
+  std::optional<size_t> NodeAfter(size_t index, int32_t distance) const {
+    const size_t offset = nodes_[index].offset + nodes_[index].instruction.length + distance;
+    const auto node = std::ranges::lower_bound(nodes_, offset, {}, &Node::offset);
+    if (node == nodes_.end() || node->offset != offset) return std::nullopt;
+    return node - nodes_.begin();
+  }
+
+  // A callback that ends in an indirect jump has no call and no return to start from. Code whose
+  // address another function takes is one, since a label's address is only taken in its own.
+  void MarkCallbacks() {
+    std::vector<size_t> entries;
+    for (size_t index = 0; index < nodes_.size(); ++index) {
+      const Node& node = nodes_[index];
+      if (node.predecessors.empty() && node.frame && node.frame->height == 0)
+        entries.push_back(index);
+    }
+    for (size_t index = 0; index < nodes_.size(); ++index) {
+      const std::optional<int32_t> operand = nodes_[index].instruction.relative_operand;
+      const std::optional<size_t> taken = operand ? NodeAfter(index, *operand) : std::nullopt;
+      if (!taken || nodes_[*taken].frame || !nodes_[*taken].predecessors.empty()) continue;
+      if (std::ranges::upper_bound(entries, index) != std::ranges::upper_bound(entries, *taken))
+        nodes_[*taken].frame = Frame{};
+    }
+  }
+
+  // Such padding has no links. If it runs at all, it has the frame of the code that it leads to.
+  void CoverPaddingAfterCalls() {
+    for (auto call = nodes_.begin(); call != nodes_.end(); ++call) {
+      if (call->instruction.flow != X86Instruction::kCall) continue;
+      const auto next = std::find_if(call + 1, nodes_.end(),
+                                     [](const Node& node) { return !node.instruction.is_padding; });
+      if (next == nodes_.end()) return;
+      for (auto padding = call + 1; padding != next; ++padding) {
+        if (!padding->frame) padding->frame = next->frame;
+      }
     }
   }
 

@@ -19,7 +19,8 @@ constexpr std::array kTrampolines = {Code("\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"
                                      Code("\xb8\x0f\x00\x00\x00\x0f\x05")};
 constexpr size_t kPltEntryBytes = 16;
 
-// A stub that has pushed something is on its way to the dynamic linker, which happens once.
+// Returns how many bytes of a PLT stub run before it has pushed anything. The rest gets no rule
+// here: it leads to the dynamic linker, and runs only once.
 size_t BytesBeforePush(StringView stub) {
   constexpr StringView kEndbr = Code("\xf3\x0f\x1e\xfa");
   size_t position = absl::StartsWith(stub, kEndbr) ? kEndbr.size() : 0;

@@ -80,15 +80,18 @@ CompiledChunk RuleCanvas::Finish() const {
 }
 
 uint16_t RuleCanvas::NumberOf(const pa_rule& rule) {
-  const auto words = std::bit_cast<RuleWords>(rule);
-  // Most functions begin and end alike, so a cheap guess mostly spares the lookup.
-  uint16_t& guess = guesses_[((words[0] + words[2] * 31 + words[3] * 961 + words[4] * 29791) *
-                              0x9e3779b97f4a7c15) >>
-                             56];
-  uint64_t difference = 0;
-  for (size_t index = 0; index < words.size(); ++index)
-    difference |= rules_[guess][index] ^ words[index];
-  return difference == 0 ? guess : guess = LookUp(words);
+  // Most functions begin and end alike, so a cheap guess mostly spares the lookup. The fields are
+  // read one by one, since a wider load would wait for the stores that have just written them.
+  uint32_t hash = rule.cfa_offset + rule.cfa_base;
+  for (const int32_t place : rule.saved) hash = hash * 31 + place;
+  uint16_t& guess = guesses_[hash * 0x9e3779b9 >> 24];
+  const auto& guessed = std::bit_cast<pa_rule>(rules_[guess]);
+  const auto fields = [](const pa_rule& of) {
+    return std::tie(of.kind, of.cfa_base, of.cfa_index, of.cfa_scale, of.cfa_offset, of.cfa_addend,
+                    of.return_address, of.saved[0], of.saved[1], of.saved[2], of.saved[3],
+                    of.saved[4], of.saved[5]);
+  };
+  return fields(guessed) == fields(rule) ? guess : guess = LookUp(std::bit_cast<RuleWords>(rule));
 }
 
 uint16_t RuleCanvas::LookUp(const RuleWords& words) {

@@ -1,5 +1,6 @@
 #include "agent/unwind/stack_copy.h"
 
+#include "pmuagent/generated_code.h"
 #include "pmuagent/unwind_step.h"
 
 struct pa_memory {
@@ -21,30 +22,41 @@ PA_INLINE bool pa_read_word(const pa_memory* memory, __u64 address, __u64* word)
 namespace pmuagent {
 
 pa_cut_reason UnwindCopy(const pa_sample& sample, const StackCopy& copy,
-                         const RuleFinder& find_rule, std::vector<uint64_t>& frames) {
+                         const RuleFinder& find_rule, std::vector<uint64_t>& frames,
+                         const CodeReader& read_code) {
   const pa_memory memory{copy};
   pa_registers registers = sample.registers;
   pa_interpreted_stack interpreted = sample.interpreted;
+  const auto place_interpreted_frames = [&](uint32_t end) {
+    while (interpreted.frames_placed < end)
+      frames.push_back(interpreted.frames[interpreted.frames_placed++]);
+  };
+  // The interpreter knows its callers even where the native ones are lost.
+  const auto cut = [&](pa_cut_reason reason) {
+    place_interpreted_frames(interpreted.frame_count);
+    return reason;
+  };
   const auto why_no_copy = static_cast<pa_cut_reason>(sample.why_no_copy);
   for (size_t count = sample.user_frame_count; count < PA_MAX_USER_FRAMES; ++count) {
-    const FrameRule found = find_rule(pa_frame_address(&registers));
-    if (found.frame == 0) return found.is_stalled ? PA_CUT_STALLED_FILE : PA_CUT_UNMAPPED_CODE;
+    FrameRule found = find_rule(pa_frame_address(&registers));
+    if (found.frame == 0) return cut(found.is_stalled ? PA_CUT_STALLED_FILE : PA_CUT_UNMAPPED_CODE);
     if (found.is_stalled) {
       frames.push_back(found.frame);
-      return PA_CUT_STALLED_FILE;
+      return cut(PA_CUT_STALLED_FILE);
     }
+    if (read_code && interpreted.run_count != 0 &&
+        pa_frame_kind_of(found.frame) == PA_KIND_ANONYMOUS)
+      pa_rule_from_code(read_code(registers.pc), &found.rule);
     const uint64_t frame = pa_frame_to_record(found.frame, &registers, &found.rule);
     const pa_step step = pa_unwind_step(&registers, &memory, &found.rule);
     pa_undo_return_probe(&registers, &sample.return_probes);
-    const uint32_t run_end = pa_take_interpreted_run(&interpreted, registers.values[PA_REG_SP]);
-    while (interpreted.frames_placed < run_end)
-      frames.push_back(interpreted.frames[interpreted.frames_placed++]);
+    place_interpreted_frames(pa_take_interpreted_run(&interpreted, registers.values[PA_REG_SP]));
     frames.push_back(frame);
     if (step == PA_STEP_COMPLETE) return PA_WHOLE;
     if (step == PA_STEP_CUT || sample.leaf_only != 0)
-      return why_no_copy != PA_WHOLE ? why_no_copy : pa_why_step_failed(&found.rule);
+      return cut(why_no_copy != PA_WHOLE ? why_no_copy : pa_why_step_failed(&found.rule));
   }
-  return PA_CUT_TOO_DEEP;
+  return cut(PA_CUT_TOO_DEEP);
 }
 
 }  // namespace pmuagent

@@ -26,8 +26,13 @@ struct FrameRule {
 
 using RuleFinder = std::function<FrameRule(uint64_t address)>;
 
-// Goes on from the sample's registers, and adds to `frames`.
+// The eight bytes at an address, or 0.
+using CodeReader = std::function<uint64_t(uint64_t address)>;
+
+// Goes on from the sample's registers, and adds to `frames`. `read_code` is for an interpreter's
+// trampolines.
 pa_cut_reason UnwindCopy(const pa_sample& sample, const StackCopy& copy,
-                         const RuleFinder& find_rule, std::vector<uint64_t>& frames);
+                         const RuleFinder& find_rule, std::vector<uint64_t>& frames,
+                         const CodeReader& read_code = nullptr);
 
 }  // namespace pmuagent

@@ -58,6 +58,8 @@ struct Fields {
   int reg = -1;
   int direct_rm = -1;  // If the operand is a register.
   int64_t immediate = 0;
+  std::optional<uint8_t> vex_opcode;
+  std::optional<int32_t> relative_operand;
 
   bool wide() const { return (rex & 8) != 0; }
 };
@@ -77,7 +79,7 @@ char ReadOpcode(ByteReader& reader, Fields& fields) {
     const auto first = reader.Read<uint8_t>();
     fields.map = opcode == 0xc5 ? 1 : (first & 7) == 0 ? 2 : first & 7;
     reader.Bytes(opcode == 0x62 ? 2 : opcode == 0xc4 ? 1 : 0);
-    opcode = reader.Read<uint8_t>();
+    fields.vex_opcode = opcode = reader.Read<uint8_t>();
     if (fields.map == 1 && opcode == 0x77) return '.';
     return fields.map == 3 || (fields.map == 1 && kTwoBytes[opcode] == 'B') ? 'B' : 'm';
   } else {
@@ -94,6 +96,10 @@ void ReadModRm(ByteReader& reader, Fields& fields) {
   fields.reg = (byte >> 3 & 7) | (fields.rex & 4) << 1;
   if (mode == 3) {
     fields.direct_rm = base | (fields.rex & 1) << 3;
+    return;
+  }
+  if (mode == 0 && base == 5) {
+    fields.relative_operand = reader.Read<int32_t>();
     return;
   }
   if (base == 4) base = reader.Read<uint8_t>() & 7;
@@ -125,8 +131,8 @@ void DescribeFlow(const Fields& fields, X86Instruction& result) {
   if (fields.map != 0) return;
   if (opcode == 0xc3) result.flow = X86Instruction::kReturn;
   if (opcode == 0xff && (fields.reg & 7) == 2) result.flow = X86Instruction::kCall;
-  if (opcode == 0xc2 || (opcode == 0xff && (fields.reg & 7) == 4))
-    result.flow = X86Instruction::kStop;
+  result.is_indirect_jump = opcode == 0xff && (fields.reg & 7) == 4;
+  if (opcode == 0xc2 || result.is_indirect_jump) result.flow = X86Instruction::kStop;
 }
 
 void DescribeStack(const Fields& fields, X86Instruction& result) {
@@ -164,7 +170,9 @@ X86Instruction DecodeX86(StringView code) {
   const char form = ReadOpcode(reader, fields);
   ReadOperands(form, reader, fields);
   if (!reader.ok()) return {.flow = X86Instruction::kStop};
-  X86Instruction result{.length = static_cast<uint8_t>(reader.position())};
+  X86Instruction result{.length = static_cast<uint8_t>(reader.position()),
+                        .vex_opcode = fields.vex_opcode,
+                        .relative_operand = fields.relative_operand};
   if (fields.map <= 1) DescribeFlow(fields, result);
   if (fields.map == 0) DescribeStack(fields, result);
   if (form == 'x') result.flow = X86Instruction::kStop;

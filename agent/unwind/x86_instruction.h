@@ -1,7 +1,8 @@
-// Decodes as much of an x86-64 instruction as unwinding needs. EmitInferredRules calls it.
+// Decodes as much of an x86-64 instruction as EmitInferredRules and ControlFlow need.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "agent/base/status.h"
 
@@ -14,11 +15,14 @@ struct X86Instruction {
   uint8_t length = 1;
   Flow flow = kNext;
   bool has_target = false;
+  bool is_indirect_jump = false;  // Its flow is kStop.
   bool is_padding = false;
-  bool loses_stack = false;  // It changes the stack pointer by an unknown amount.
-  int8_t stacked = -1;       // The DWARF number of the register that it pushes or pops.
-  int32_t target = 0;        // From the instruction's end.
-  int32_t growth = 0;        // Of the stack, in bytes.
+  std::optional<uint8_t> vex_opcode;        // If it has a VEX or EVEX prefix.
+  std::optional<int32_t> relative_operand;  // Its address, from the instruction's end.
+  bool loses_stack = false;                 // It changes the stack pointer by an unknown amount.
+  int8_t stacked = -1;  // The DWARF number of the register that it pushes or pops.
+  int32_t target = 0;   // From the instruction's end.
+  int32_t growth = 0;   // Of the stack, in bytes.
 };
 
 // Bytes that are no instruction, or are cut short, give kStop.

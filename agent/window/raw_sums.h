@@ -13,6 +13,7 @@
 
 #include "agent/base/interner.h"
 #include "agent/profile/histogram.h"
+#include "agent/window/raw_data.h"
 #include "pmuagent/samples.h"
 
 namespace pmuagent {
@@ -20,17 +21,19 @@ namespace pmuagent {
 struct RawSums {
   using RawStack = std::pair<std::vector<uint64_t>, pa_cut_reason>;       // Leaf first.
   using RawTask = std::tuple<uint32_t, uint32_t, std::string, uint64_t>;  // pid, tid, comm, cgroup
-  using Key = std::tuple<uint32_t, uint32_t, uint32_t, EvselId>;          // task, stack, cpu, evsel
-  using ProcessId = std::pair<uint32_t, uint64_t>;                        // pid, start time
+  using Key = std::tuple<uint32_t, uint32_t, uint32_t, EvselId,
+                         uint32_t>;                 // task, stack, cpu, evsel, access
+  using ProcessId = std::pair<uint32_t, uint64_t>;  // pid, start time
   static constexpr ProcessId kOtherProcesses{0, 0};
 
   // Beyond the budget, only a sum that is already there can grow.
-  void Add(const pa_task& task, RawStack stack, uint32_t cpu, EvselId evsel, const Weight& weight) {
+  void Add(const pa_task& task, RawStack stack, uint32_t cpu, EvselId evsel, const Weight& weight,
+           uint32_t access = kNoContext) {
     constexpr size_t kBytesPerEntry = 128;
     RawTask identity{
         task.pid, task.tid, {task.comm, strnlen(task.comm, sizeof(task.comm))}, task.cgroup_id};
     if (bytes >= most_bytes) {
-      const auto sum = sums.find({tasks.Find(identity), stacks.Find(stack), cpu, evsel});
+      const auto sum = sums.find({tasks.Find(identity), stacks.Find(stack), cpu, evsel, access});
       (sum != sums.end() ? sum->second : without_room[{cpu, evsel}]) += weight;
       return;
     }
@@ -38,8 +41,8 @@ struct RawSums {
     const size_t entries_before = entries();
     const uint32_t stacks_before = stacks.size();
     const size_t frame_bytes = stack.first.size() * sizeof(uint64_t);
-    sums[{tasks.Intern(std::move(identity)), stacks.Intern(std::move(stack)), cpu, evsel}] +=
-        weight;
+    sums[{tasks.Intern(std::move(identity)), stacks.Intern(std::move(stack)), cpu, evsel,
+          access}] += weight;
     bytes += (entries() - entries_before) * kBytesPerEntry +
              (stacks.size() - stacks_before) * frame_bytes;
   }
@@ -70,6 +73,7 @@ struct RawSums {
   uint64_t most_exact_processes = UINT64_MAX;
   Interner<RawStack> stacks;
   Interner<RawTask> tasks;
+  RawAccesses accesses;
   absl::flat_hash_map<Key, Weight> sums;
 };
 

@@ -26,6 +26,8 @@ struct RawWindow {
   // With --exact, what went to no process.
   std::optional<std::map<EvselId, uint64_t>> exact_lost;
   std::set<EvselId> events_with_hooks;
+  // Where each function of our BPF programs starts and ends.
+  std::map<uint64_t, uint64_t> own_kernel_code;
 
   // What the frames and tasks refer to.
   std::map<uint32_t, std::shared_ptr<const TargetFile>> files;

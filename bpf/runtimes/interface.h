@@ -1,8 +1,10 @@
 // What the unwinder offers the BPF half of a runtime, and what it asks of it.
 //
 // An interpreter NAME defines `void NAME_read_frames(struct scratch*, __u64 base)`. It is called
-// once in a sample, at the first frame in the interpreter's binary. The binary's layout is in the
-// scratch, and `base` is where offset 0 of that file would be. It calls the two functions below.
+// once in a sample: at the first frame in the interpreter's binary, or where the walk stops short
+// of it. The binary's layout is in the scratch, and `base` is where offset 0 of that file would be.
+// It calls the two functions below. The agent runs the same code for a thread that is blocked, so
+// it may use only what helpers_in_agent.h stands in for.
 //
 // A JIT NAME defines `__u64 NAME_step(struct scratch*, __u64 address)`. It is called for each frame
 // in memory that has no file. It returns 0 if the code is not its own. Otherwise it returns the
@@ -11,8 +13,12 @@
 // Either may send messages, whose first word is its kind, to its half in agent/runtimes/NAME.
 #pragma once
 
+#ifdef __bpf__
 #include "bpf/arch.h"
 #include "bpf/common.h"
+#else
+#include "bpf/runtimes/helpers_in_agent.h"
+#endif
 
 PA_INLINE bool has_room_for_interpreted_frame(struct pa_sample* sample) {
   if (sample->interpreted.frame_count < PA_MAX_INTERPRETED_FRAMES) return true;

@@ -5,6 +5,16 @@
 
 #define PA_MAX_CALL_MEMBERS 8
 #define PA_CALL_BUCKETS 512
+#define PA_MAX_CALL_DEPTH 64
+
+// A probe's cookie says what its instruction is. An entry's also has the function's number.
+#define PA_AFTER_CALL 1
+#define PA_AFTER_JUMP 2  // The jump to an entry before it was not taken.
+#define PA_AT_ENTRY 4
+#define PA_AT_JUMP_TO_ENTRY 8
+#define PA_AT_RETURN 16
+#define PA_AT_TAIL_CALLEE 32  // The entry of an untraced function that a traced one jumps to.
+#define PA_FUNCTION_SHIFT 8
 
 // Eight buckets to a doubling, so that a percentile is within a few percent.
 PA_INLINE __u32 pa_call_bucket_of(__u64 value) {

@@ -18,6 +18,8 @@ enum pa_evsel_flags {
   PA_EVSEL_CARRIED = 256,        // Kept for a thread's own next sample at every context switch.
   PA_EVSEL_HARDWARE = 512,       // A PMU interrupts once in each period.
   PA_EVSEL_PRECISE = 1024,
+  PA_EVSEL_DATA = 2048,      // Its samples keep their data address.
+  PA_EVSEL_SOFTWARE = 4096,  // It overflows exactly at the end of each period, and is no clock.
 };
 
 // Keyed by evsel id.
@@ -45,19 +47,19 @@ struct pa_counter {
   __u64 stride;         // the mean count between stacks,
   __u64 threshold;      // and the count at which the next is due.
   __u64 saved_ns;       // Time in which no stack was taken.
-  __u64 own_count;      // Of an event that BPF counts,
-  __u64 armed;          // which it does while this is set.
+  __u64 own_count;      // The count of an event that has no perf counter.
+  __u64 armed;          // BPF adds to `own_count` only while this is set.
   __u64 exact_last;     // The reading at the last context switch.
   __u64 exact_lost;
 
-  __u64 period;             // Hardware events: the period that ended at the last overflow.
-  __u64 flood_interval_ns;  // Overflows that keep coming sooner are a flood. 0 for no limit.
-  __u64 flood_allowance;    // How many of them make one.
-  __u64 burst_began_ns;     // When they last came later than that,
-  __u64 burst_began_at;     // and the reading then.
-  __u64 flood_rate;         // Counts in a millisecond. BPF sets it, and the agent takes it.
-  __u64 padding[1];         // Whole cache lines, so that CPUs share none.
-};
+  __u64 period;                  // The period that ended at the last overflow.
+  __u64 flood_interval_ns;       // Overflows that keep coming sooner are a flood. 0 for no limit.
+  __u64 flood_allowance;         // How many early overflows are allowed before it is a flood.
+  __u64 burst_began_ns;          // When the current run of early overflows began.
+  __u64 burst_began_at;          // The counter's reading at that time.
+  __u64 flood_rate;              // Counts in a millisecond. BPF sets it, and the agent takes it.
+  __u64 is_throttled;            // Clocks: BPF sets it, and the agent restarts the clock.
+} __attribute__((aligned(64)));  // Whole cache lines, so that CPUs share none.
 
 PA_INLINE __u32 pa_counter_slot(__u32 cpu, __u32 evsel, __u32 evsel_count) {
   return cpu * evsel_count + evsel;

@@ -1,6 +1,7 @@
 // A frame is one word that means the same in every process: a kernel address, or a kind with a
-// value. BPF and the agent's unwinder both make frames, and the symbolizer names them. A caller's
-// frame holds its return address less one, which lies inside the call.
+// value. BPF and the agent's unwinder both make frames, and the symbolizer names them. A native
+// user-mode caller's frame holds its return address less one, which lies inside the call. For
+// kernel frames the symbolizer subtracts the one.
 #pragma once
 
 #include "pmuagent/runtimes.h"
@@ -26,7 +27,8 @@ enum pa_frame_kind {
 #define PA_FRAME_OFFSET_MASK ((1ULL << PA_FRAME_OFFSET_BITS) - 1)
 #define PA_MAX_FILE_ID 0xffffffU
 
-// No file has id 0. After a stack's root come this word and the frame that a precise event blames.
+// A marker that follows a stack's outermost frame. The next word is the frame that a precise event
+// blames. The marker cannot be a real frame, because no file has id 0.
 #define PA_FRAME_PRECISE_FOLLOWS 1
 
 #define PA_FILE_VDSO 1
@@ -48,7 +50,8 @@ PA_INLINE __u32 pa_frame_file(__u64 frame) {
   return (frame >> PA_FRAME_OFFSET_BITS) & PA_MAX_FILE_ID;
 }
 
-// The kernel's identity of a mapped file. It changes when the file is rewritten in place.
+// The kernel's identity of a mapped file. It changes when the file is rewritten in place, unless
+// its size and mtime are kept.
 struct pa_file_key {
   __u64 inode;
   __u64 size;
@@ -57,11 +60,30 @@ struct pa_file_key {
   __u32 generation;
 };
 
+// A key with this device is that of memory which may hold a copy of a file's code, as on huge
+// pages. The other fields then tell the process and the range.
+#define PA_DEVICE_OF_COPIED_CODE 0xffffffffU
+
 struct pa_file {
   __u32 id;  // 0 for a JIT's memory.
   __u16 has_rules;
   __u16 runtime_layout;  // An index into the table of layouts; 0 unless the file is a runtime's.
+  // The file's ctime. It is not in the key, since a new link changes it too. For copied code it is
+  // instead what turns an address into an offset.
+  union {
+    __u64 changed_ns;
+    __u64 offset_minus_address;
+  };
 };
+
+#define PA_MAX_FILES_WITH_RULES 8000
+#define PA_MAX_OTHER_FILES 2048
+
+// For each process, the address of some code of its interpreter. Processes may share a slot.
+#define PA_INTERPRETER_SLOT_BITS 13
+PA_INLINE __u32 pa_interpreter_slot(__u64 image) {
+  return pa_mix(0, image) >> (64 - PA_INTERPRETER_SLOT_BITS);
+}
 
 #define PA_MAX_RUNTIME_LAYOUTS 256
 

@@ -5,7 +5,7 @@
 #include "pmuagent/frames.h"
 
 #define PA_MAX_INTERPRETED_FRAMES 256
-#define PA_MAX_INTERPRETED_RUNS 64
+#define PA_MAX_INTERPRETED_RUNS 128
 
 // A run is the frames that one call of the interpreter's loop executes, innermost first. Its anchor
 // is an address inside that call's native frame.
@@ -19,7 +19,8 @@ struct pa_interpreted_stack {
   __u64 frames[PA_MAX_INTERPRETED_FRAMES];
 };
 
-// How many frames are to have been placed once the native frame below `caller_sp` is reached.
+// Takes the next run if its anchor is below `caller_sp`, and so in the native frame that was just
+// unwound. Returns the index up to which `frames` should now be placed.
 PA_INLINE __u32 pa_take_interpreted_run(struct pa_interpreted_stack* stack, __u64 caller_sp) {
   const __u32 run = stack->runs_placed % PA_MAX_INTERPRETED_RUNS;
   if (stack->runs_placed >= stack->run_count || stack->anchors[run] >= caller_sp)

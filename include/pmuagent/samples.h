@@ -19,20 +19,29 @@ struct pa_task {
   char comm[PA_COMM_BYTES];
 };
 
+// A sample's data is the address of its cache line, with these flags in the low bits. 0 for none.
+#define PA_CACHE_LINE_BYTES 64
+#define PA_DATA_IS_LOAD 1
+#define PA_DATA_IS_IN_STACK 2  // That of the sampled thread.
+#define PA_DATA_IS_IN_HEAP 4
+
 struct pa_sum_key {
   __u32 cpu;
   __u32 evsel;
   struct pa_task task;
   __u64 stack_id;
+  __u64 data;
 };
 
-// In the place of a stack: the sum is all that a process gained, and its image is its start time.
+// The stack id of an --exact sum, which holds all that a process counted and has no stack. In its
+// key, `task.image` is the process's start time.
 #define PA_EXACT_STACK_ID 0
 
 struct pa_sum {
   __u64 value;
   __u64 samples;
   __u64 first_ns;
+  __u64 data_offsets;  // A bit for each byte of the cache line at which an access began.
 };
 
 // A stack is stored once in a buffer's array of words: this header, then its frames, leaf first.
@@ -48,9 +57,9 @@ struct pa_buffer_use {
   __u64 drain_requested;
 };
 
-// A message begins with a word that holds a pa_frame_kind. That of files means a pa_sample up to
-// its last frame, and then its copy of the stack. Any other message is for that runtime's agent
-// half.
+// Each message in the ring begins with a word that holds a pa_frame_kind. PA_MESSAGE_SAMPLE means a
+// pa_sample, cut off after its last frame and followed by the copy of the stack. Any other kind
+// names the runtime in agent/runtimes that gets the message.
 #define PA_MESSAGE_SAMPLE PA_KIND_FILE
 
 #define PA_COPY_PAGE_BYTES 4096U
@@ -71,8 +80,11 @@ struct pa_sample {
   __u32 delta_count;
   struct pa_delta deltas[PA_MAX_MEMBERS];
 
+  __u64 data;  // This and the next are about the first delta.
+  __u64 data_offsets;
   struct pa_registers registers;   // Of the first frame that is not yet in `frames`.
   struct pa_file_key missed_file;  // What the kernel has mapped there; zeroes if no file.
+  __u64 missed_changed_ns;
   __u64 missed_offset;
   __u32 leaf_only;    // The agent names that frame and goes no further.
   __u32 why_no_copy;  // The pa_cut_reason if the walk stops for lack of a stack, or else 0.
@@ -81,6 +93,7 @@ struct pa_sample {
   __u64 precise_address;
   __u64 precise_frame;
 
+  __u64 thread_pointer;
   __u64 copy_address;
   __u64 copy_end;
   __u32 copy_bytes;
@@ -94,11 +107,17 @@ struct pa_sample {
   __u64 frames[PA_MAX_FRAMES];
 };
 
+// The first reason stands.
+PA_INLINE void cut_stack(struct pa_sample* sample, enum pa_cut_reason reason) {
+  if (sample->stack.cut == PA_WHOLE) sample->stack.cut = reason;
+}
+
 // A thread that is off the CPU.
 struct pa_wait {
   __u64 since_ns;  // 0 while it runs.
   __u64 woken_ns;  // 0 while it sleeps.
 };
 
-// The part of a pa_sample that describes one.
+// The size of the record for a thread that is still waiting: a pa_sample with room for kernel
+// frames only.
 #define PA_OPEN_WAIT_BYTES (__builtin_offsetof(struct pa_sample, frames) + PA_MAX_KERNEL_FRAMES * 8)

@@ -43,8 +43,11 @@ struct pa_settings {
   __u64 address_mask;
   struct pa_glob comm;
 
+  // The pa_evsel_flags that no evsel has. The verifier then skips the code for them.
+  __u32 unused_flags;
   __u32 measures_itself;
   __u32 counts_exactly;
+  __u32 keeps_only_totals;
   __u32 carries_counts;
   __u32 follows_waits;
   __u32 traced_function_count;
@@ -70,12 +73,14 @@ struct pa_state {
   __u64 pid_level;
   struct pa_buffer_use use[2];
   struct pa_file_key identified_file;
+  __u64 identified_changed_ns;
   __u64 target_cgroup;  // A service gets a new one, at the same path, each time it starts.
+  // The agent adds one when it removes a file from `files`, which invalidates cached mappings.
   __u64 files_withdrawn;
   __u64 traces_calls;
   __u64 waits_without_room;
   __u64 missed_switches;
   __u64 busy_maps;        // How often a sample found a map's lock held.
-  __u64 is_flooded;       // Some counter has a `flood_rate` for the agent.
+  __u64 needs_periods;    // Some counter has a `flood_rate`, or `is_throttled`.
   char kernel_name[600];  // The longest symbol and the longest module.
 };

@@ -13,6 +13,7 @@
 #define PA_REG_FP 6
 #define PA_REG_SP 7
 #define PA_REG_RETURN 16
+#define PA_CALLER_SAVED_REGISTERS 0xf37U  // rax, rdx, rcx, rsi, rdi, r8 to r11
 PA_INLINE __u32 pa_tracked_register(__u32 index) {
   return index == 0 ? PA_REG_FP : index == 1 ? 3 : 10 + index;  // rbp, rbx, r12 to r15
 }
@@ -21,6 +22,7 @@ PA_INLINE __u32 pa_tracked_register(__u32 index) {
 #define PA_REG_FP 29
 #define PA_REG_SP 31
 #define PA_REG_RETURN 30
+#define PA_CALLER_SAVED_REGISTERS 0x7ffffU  // x0 to x18
 PA_INLINE __u32 pa_tracked_register(__u32 index) {
   return index == 0 ? PA_REG_FP : 18 + index;  // x29, x19 to x23
 }
@@ -72,9 +74,9 @@ struct pa_rule {
 
 PA_INLINE __u64 pa_chunk_key(__u64 frame) { return frame >> PA_CHUNK_BITS; }
 
-// A chunk's place in the arena, which is an array of words. Its rows come first, two to a word,
-// each an offset in the chunk above a rule's number; they are sorted and the first is at offset 0.
-// Its rules follow.
+// A chunk's place in the arena, the array of 64-bit words that holds all loaded rules. The chunk's
+// rows come first, two to a word, and its rules follow. A row has an offset in the chunk in its
+// high 16 bits, and a rule's number in its low 16. Rows are sorted, and the first is at offset 0.
 struct pa_chunk {
   __u32 first_word;
   __u32 row_count;

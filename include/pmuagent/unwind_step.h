@@ -5,6 +5,8 @@
 #include "pmuagent/registers.h"
 #include "pmuagent/unwind_rules.h"
 
+#define PA_MAX_ASSEMBLY_FRAME_BYTES 65536
+
 enum pa_step {
   PA_STEP_CONTINUE,
   PA_STEP_COMPLETE,  // That was the thread's first frame.
@@ -52,6 +54,11 @@ PA_INLINE bool pa_compute_cfa(const struct pa_registers* registers, const struct
     return false;
   if (!pa_read_register(registers, memory, rule->cfa_base, cfa)) return false;
   *cfa += rule->cfa_offset + index * rule->cfa_scale;
+  // Hand-written assembly may rely on its callee to leave any register alone. If the callee did
+  // change it, it hardly points to the frame.
+  if (!registers->interrupted && (PA_CALLER_SAVED_REGISTERS >> rule->cfa_base % PA_REGISTERS & 1) &&
+      *cfa - registers->values[PA_REG_SP] > PA_MAX_ASSEMBLY_FRAME_BYTES)
+    return false;
   if (rule->kind == PA_RULE_INDIRECT && !pa_read_word(memory, *cfa, cfa)) return false;
   *cfa += rule->cfa_addend;
   return true;
@@ -84,7 +91,7 @@ PA_INLINE enum pa_step pa_step_by_rule(struct pa_registers* registers,
   if (pc == 0) return PA_STEP_CUT;
 
   // The frame pointer comes last, because the others' places may be based on it.
-  __u32 preserved = 0;
+  __u32 preserved = PA_CALLER_SAVED_REGISTERS;
 #ifdef __bpf__
 #pragma unroll
 #endif

@@ -61,7 +61,10 @@ void Fill(const OwnMaps& maps, uint32_t cpus, uint32_t samples) {
     bpf_map_update_elem(maps.by_name.at("stacks_0"), &key.stack_id, &first, BPF_ANY);
     bpf_map_update_elem(maps.by_name.at("sums_0"), &key, &sum, BPF_ANY);
   }
-  map("state", sizeof(pa_state)).As<pa_state>().front().use[0].sums = samples;
+  const SharedMemory state = map("state", sizeof(pa_state));
+  pa_buffer_use& use = state.As<pa_state>().front().use[0];
+  use.sums = samples;
+  use.stack_words = uint64_t{samples} * (kFrames + 1);
 }
 
 void Measure(uint32_t cpus, uint32_t frequency) {

@@ -62,7 +62,8 @@ class PageTest(unittest.TestCase):
         waits = {"main;nap;schedule_[k]": (1, 90), "main;work;copy_[k]": (99, 10)}
         (cls.folder / "waits.pb").write_bytes(stored_profile(waits, ("cycles", "wait")))
         for arguments in ("now.pb -o now.html -o now.svg", "now.pb --base base.pb -o change.html -o change.svg",
-                          "waits.pb --value wait -o waits.html"):
+                          "waits.pb --value wait -o waits.html",
+                          "now.pb -M work=instructions/(2*cycles) --value work -o metric.html"):
             subprocess.run(["pmuagent", "report", *arguments.split()], cwd=cls.folder, check=True)
         cls.browser = cls.enterClassContext(chromium.start())
 
@@ -112,6 +113,13 @@ class PageTest(unittest.TestCase):
         self.assertEqual([self.colour_at(*place) for place in ((0.5, 1), (0.1, 2), (0.1262, 2), (0.9, 2))],
                          [MIDDLE, BLUE, GREY, ORANGE])
         self.assertRegex(self.find("legend").text, r"^≥ 2.83\s.*\s*(\S+\s)*≤ 0.35\stoo few samples")
+
+    def test_a_metric_is_a_column_and_the_colour(self):
+        self.open("metric.html")
+        self.assertRegex(self.details_at(0.06, 2), r"(?s)^fast\n.*\nwork 3.95")
+        self.assertEqual([self.colour_at(*place) for place in ((0.5, 1), (0.1, 2), (0.9, 2))], [MIDDLE, ORANGE, BLUE])
+        self.press("h")
+        self.assertIn("work", self.find("functions").text)
 
     def test_switching_events_changes_the_widths(self):
         self.assertRegex(self.details_at(0.5, 2), "^slow")

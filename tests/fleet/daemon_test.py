@@ -4,10 +4,12 @@ import json
 import os
 import pathlib
 import re
+import resource
 import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import tomllib
@@ -16,6 +18,9 @@ import urllib.parse
 import urllib.request
 
 from receiver import Pprof, Receiver
+
+sys.path.append(str(pathlib.Path(__file__).parent.parent / "bench"))
+import measure  # noqa: E402
 
 ROOT = pathlib.Path(__file__).resolve().parent.parent.parent
 os.environ["no_proxy"] = "127.0.0.1,localhost"
@@ -197,6 +202,54 @@ class DaemonTest(unittest.TestCase):
         self.assertRegex(run("pmuagent daemon --allow-pid-namespace --spool spool").stderr, "another daemon")
         self.stop(daemon)
 
+    def test_windows_wait_in_memory_while_the_spool_cannot_be_made(self):
+        os.mkdir("rescued")
+        daemon = self.daemon(prefix="env TMPDIR=rescued")
+
+        def block_the_spool(name):
+            errors = self.metric("pmuagent_spool_write_errors_total")
+            self.until(lambda: run(f"mv -T spool {name} && ln -sT /dev/null/none spool").returncode == 0)
+            self.until(lambda: self.metric("pmuagent_spool_write_errors_total") >= errors + 2)
+
+        self.until(self.windows)
+        block_the_spool("first")
+        os.remove("spool")
+        self.until(lambda: len(self.windows()) >= 3)
+        block_the_spool("second")
+        daemon.terminate()
+        self.assertEqual(daemon.wait(15), 1)
+        self.assertRegex(self.log(), r"windows are in rescued/pmuagent-spool-")
+        paths = sorted(pathlib.Path().glob("[fsr]*/**/*.pb.gz"), key=lambda path: path.name)
+        self.assertIn("rescued", str(paths[-1]))
+        self.assert_windows_meet_and_add_up([Pprof(path.read_bytes()) for path in paths])
+
+    def test_a_binary_gets_its_names_once_descriptors_are_free_again(self):
+        daemon = self.daemon("-e cpu-clock -F 199")
+        self.until(self.windows)
+        limits = resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE)
+        in_use = len(os.listdir(f"/proc/{daemon.pid}/fd"))
+        resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (in_use + 16, limits[1]))
+        self.start("workload plain 100000")
+        self.until(lambda: "descriptors ran out" in run("pmuagent report spool").stderr)
+        resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, limits)
+        self.until(lambda: ";main;plain;spin" in run("pmuagent report spool --format folded").stdout)
+        self.stop(daemon)
+
+    def test_its_cpu_time_includes_the_processes_that_read_dwarf(self):
+        daemon = self.daemon("-e cpu-clock -F 499 --source-lines")
+        for _ in range(4):
+            run("cp $(command -v pmuagent) copy; for i in $(seq 10); do ./copy list; done; rm copy")
+        self.until(lambda: len(self.windows()) > 2)
+        earlier = self.until(lambda: measure.look_at(daemon.pid))[0].process_seconds
+        self.assertGreater(measure.parsers_usage(pathlib.Path(f"/proc/{daemon.pid}"))[0], 0.1 * earlier)
+        closed = len(self.windows())
+        self.until(lambda: len(self.windows()) > closed + 2)
+        reported = self.metric("process_cpu_seconds_total")
+        daemon.terminate()
+        usage = os.wait4(daemon.pid, 0)[2]
+        self.assertGreater(reported, earlier)
+        self.assertLess(reported, usage.ru_utime + usage.ru_stime)
+
     def test_expired_windows_are_counted_unread(self):
         os.mkdir("spool")
         for minute in range(10):
@@ -352,6 +405,20 @@ class DaemonTest(unittest.TestCase):
         self.assert_windows_meet_and_add_up(self.windows())
         self.assertEqual(sum(window.totals["syscalls_sys_enter_getppid"] for window in self.windows()), 5000)
 
+    def test_a_window_that_is_slow_to_close_has_the_counts_of_its_own_time(self):
+        self.start("workload many_stacks 100000")
+        daemon = self.daemon("-e cpu-clock -F 4999")
+        for count in range(1, 6):
+            self.until(lambda: len(self.windows()) >= count)
+            daemon.send_signal(signal.SIGSTOP)
+            time.sleep(0.7)
+            daemon.send_signal(signal.SIGCONT)
+        self.stop(daemon)
+        for window in self.windows()[1:-1]:
+            self.assertAlmostEqual(window.events["cpu-clock"]["total"] / window.duration_ns / os.cpu_count(), 1,
+                                   delta=0.2)
+            self.assertGreater(window.duration_ns, 100e6)
+
     def test_it_stores_its_window_and_fails_if_its_sandbox_is_killed(self):
         daemon = self.daemon()
         self.until(self.windows)
@@ -424,6 +491,11 @@ class DaemonTest(unittest.TestCase):
             self.assertIn(message, error)
             self.assertNotIn("hidden", error)
         self.assertEqual(run("pmuagent daemon --config absent --check-config").returncode, 2)
+
+    def test_a_check_without_a_config_file_says_so(self):
+        result = run("pmuagent daemon --check-config")
+        self.assertEqual(result.returncode, 0)
+        self.assertIn("add --config FILE", result.stderr)
 
 
 if __name__ == "__main__":

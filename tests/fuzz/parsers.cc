@@ -2,6 +2,7 @@
 #include "agent/base/files.h"
 #include "agent/codecs/pprof_writer.h"
 #include "agent/events/parser.h"
+#include "agent/metrics/formula.h"
 #include "agent/perf/side_band_records.h"
 #include "agent/profile/merge.h"
 #include "agent/render/flame_svg.h"
@@ -9,6 +10,7 @@
 #include "agent/report/loader.h"
 #include "agent/runtimes/cpython/code_objects.h"
 #include "agent/runtimes/cpython/layouts.h"
+#include "agent/runtimes/perf_map/jitdump.h"
 #include "agent/runtimes/perf_map/map_file.h"
 #include "agent/symbols/binary_names.h"
 #include "agent/symbols/demangle.h"
@@ -26,12 +28,15 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   }
   RunCfiProgram({.data_alignment = -8}, input, 0, {0, 64}, [](AddressRange, const pa_rule&) {});
   JitSymbols symbols;
-  for (PerfMapLine& line : ParsePerfMap(input)) symbols.Add(std::move(line), 1);
+  std::vector<JitCode> generated = ParsePerfMap(input);
+  ParseJitdump(input, false, generated);
+  for (JitCode& code : generated) symbols.Add(std::move(code), 1);
   PythonLineOf(input, 1, 100);
   ParseExecutableRanges(input);
   ParseSideBandRecord(input);
   Demangle(std::string(input.substr(0, 4096)));
   ParseEventList(input).IgnoreError();
+  ParseFormula(input).IgnoreError();
   if (const auto loaded = ReadProfile(input); loaded.ok()) {
     Merger merger;
     merger.Add(loaded->profile).IgnoreError();

@@ -51,7 +51,8 @@ TEST(Books, AClockKeepsToItsPrivilegeLevel) {
 
 TEST(Books, APreciseEventsStacksHaveNoMarkerOfItsCallChain) {
   for (const std::string walk : {"", "--frame-pointers "}) {
-    const Recording run = Record(Rate() + walk + "-e cpu-clock:p -- workload user_and_kernel 300");
+    // Under emulation the program's start takes tenths of a second, which the run must outweigh.
+    const Recording run = Record(Rate() + walk + "-e cpu-clock:p -- workload user_and_kernel 1000");
     const auto share = [&](const char* pattern) {
       return run.Sum("cpu-clock:p", [&](const json&, const std::string& folded) {
         return testing::Value(folded, testing::ContainsRegex(pattern));

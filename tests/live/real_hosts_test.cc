@@ -1,23 +1,10 @@
 // The ways in which processes live, binaries are built and names are kept on a real host.
-#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
-#include "tests/live/harness.h"
+#include "tests/live/lives.h"
 
 namespace pmuagent::live {
 namespace {
-
-// `build NAME FLAGS` builds lives.c as NAME, with NAME_work as the function that spins.
-Recording Script(const std::string& script) {
-  return Recording(R"(set -e
-    build() { name=$1; shift; ${CC:-cc} -O2 -fno-optimize-sibling-calls -pthread -DWORK=${name}_work -o $name "$SOURCES/lives.c" "$@"; }
-    record() { pmuagent --format json -e cpu-clock:u "$@"; }
-    )" + script);
-}
-
-double Share(const Recording& run, const std::string& part) {
-  return run.ShareWith("cpu-clock:u", part);
-}
 
 struct Case {
   const char* name;
@@ -35,6 +22,7 @@ TEST_P(RealHosts, GiveTheTrueStack) {
 
 #define SPIN "; record -- ./a spin 400"
 constexpr char kMain[] = ";main;a_work;";
+constexpr char kInlined[] = ";main;a_work;inlined_loop;";
 
 INSTANTIATE_TEST_SUITE_P(
     , RealHosts,
@@ -79,8 +67,57 @@ INSTANTIATE_TEST_SUITE_P(
         Case{"InsideStaticMusl", "CC=musl-gcc build a -static; record -- ./a libc",
              ";main;use_libc;", 0.97},
         Case{"DebugFrameOnly", "build a -g -fno-asynchronous-unwind-tables" SPIN, kMain, 0.97},
-        Case{"InlinedCall", "build a -g" SPIN, ";main;a_work;inlined_loop;", 0.9},
-        Case{"CompressedDwarf", "build a -g -gz" SPIN, ";main;a_work;inlined_loop;", 0.9},
+        Case{"InlinedCall", "build a -g" SPIN, kInlined, 0.9},
+        Case{"CompressedDwarf", "build a -g -gz" SPIN, kInlined, 0.9},
+        Case{"ZstdDwarf", "build a -g; objcopy --compress-debug-sections=zstd a" SPIN, kInlined,
+             0.9},
+        Case{"ZdebugSections", "build a -g; objcopy --compress-debug-sections=zlib-gnu a" SPIN,
+             kInlined, 0.9},
+        Case{"SplitDwarf4", "build a -gdwarf-4 -gsplit-dwarf" SPIN, kInlined, 0.9},
+        Case{"SplitDwarf5", "build a -gdwarf-5 -gsplit-dwarf" SPIN, kInlined, 0.9},
+        Case{"SplitDwarfOfClang",
+             "CC=clang build a.o -c -g -gsplit-dwarf -DWORK=a_work; cc -o a a.o" SPIN, kInlined,
+             0.9},
+        Case{"SplitDwarf64", "build a -g -gdwarf64 -gsplit-dwarf" SPIN, kInlined, 0.9},
+        Case{"SplitDwarfWithTypeUnits", "build a -g -gsplit-dwarf -fdebug-types-section" SPIN,
+             kInlined, 0.9},
+        Case{"SplitDwarfInTheObject",
+             "CC=clang build a.o -c -g -gsplit-dwarf=single -DWORK=a_work; cc -o a a.o" SPIN,
+             kInlined, 0.9},
+        Case{"DwarfPackage4", "build a -gdwarf-4 -gsplit-dwarf; dwp -e a; rm *.dwo" SPIN, kInlined,
+             0.9},
+        Case{"DwarfPackage5",
+             "CC=clang build a.o -c -gdwarf-5 -gsplit-dwarf -DWORK=a_work; cc -o a a.o; llvm-dwp "
+             "-e a -o a.dwp; rm *.dwo" SPIN,
+             kInlined, 0.9},
+        Case{"SplitDwarfOfAnotherBuild",
+             "build a -g -gsplit-dwarf; build b -g -gsplit-dwarf -Dinlined_loop=other; mv b*.dwo "
+             "a*.dwo; record -- ./a spin 400 >out; if grep -qE 'b_work|other' out; then exit 1; "
+             "fi; cat out",
+             kMain, 0.97},
+        Case{"Dwz", "build a -g; build b -g; dwz -m shared -r a b" SPIN, kInlined, 0.9},
+        Case{"DwzOfDwarf5", "build a -g; build b -g; dwz -5 -m shared -M $PWD/shared a b" SPIN,
+             kInlined, 0.9},
+        Case{"LinkTimeOptimisation", "build a -g -flto" SPIN, ";a_work;inlined_loop;", 0.9},
+        Case{"NoSectionHeaders", "build a -rdynamic; llvm-strip --strip-sections a" SPIN, kMain,
+             0.97},
+        Case{"NoEhFrameHeader", "build a -Wl,--no-eh-frame-hdr" SPIN, kMain, 0.97},
+        Case{"StartedByTheLoader",
+             "build a; record -- $(ldd a | grep -o '/[^ ]*/ld-[^ ]*' | tail -1) ./a spin 400",
+             kMain, 0.97},
+        Case{"CodeMovedToAnonymousMemory", "build a; record -- ./a move-code 800", kMain, 0.97},
+        Case{"CodeMovedToADeletedFile", "build a -no-pie; record -- ./a move-code 800 file", kMain,
+             0.97},
+        Case{"CodeOfALibraryMoved",
+             "build a -shared -fPIC; echo >b.c; cc -o b b.c ./a; record -- ./b move-code 800",
+             kMain, 0.97},
+        Case{"CodeMovedBeforeTheRun",
+             "build a; ./a move-code 9000 & sleep 0.1; record -p $! -d 0.3", kMain, 0.97},
+        Case{"OverwrittenWithItsSizeAndTime",
+             "build a; build b -Dmain=unused -DWORK=a_work -Wl,--defsym=main=unused; truncate -s "
+             "64K a b; touch -r a b\n"
+             "record -- sh -c './b spin 20; cp -p a b; ./b spin 900'",
+             kMain, 0.9},
         Case{"DebugLink",
              "build a -g -Wl,--build-id=none; objcopy --only-keep-debug a a.debug; strip a\n"
              "objcopy --add-gnu-debuglink=a.debug a" SPIN,
@@ -182,20 +219,6 @@ TEST(Names, AZeroWhereTheReturnAddressShouldBeIsNoFirstFrame) {
 }
 #endif
 
-TEST(Runtimes, DeepPythonKeepsItsInnermostFrames) {
-  const Recording run = Script(
-      "record -- ${PMUAGENT_TEST_PYTHON:-python3} -c '"
-      "def hot():\n for i in range(30000000): pass\ndef down(n): down(n - 1) if n else "
-      "hot()\ndown(400)'");
-  EXPECT_GT(run.Sum("cpu-clock:u",
-                    [](const json& stack, const std::string& folded) {
-                      return stack["complete"] == false &&
-                             absl::StrContains(folded, ";down (<string>);hot (<string>);");
-                    }) /
-                run.Book("cpu-clock:u", "attributed"),
-            0.8);
-}
-
 #ifdef __x86_64__
 TEST(Names, A32BitProcessGetsItsLeaf) {
   const Recording run = Script(
@@ -204,85 +227,6 @@ TEST(Names, A32BitProcessGetsItsLeaf) {
   EXPECT_EQ(run["stacks"][0]["frames"], json({"[truncated]", "_start"}));
 }
 #endif
-
-TEST(PerfMaps, OnlyTheProcesssOwnFileIsRead) {
-  const auto run = [](const std::string& change) {
-    return Script(
-        "build a -static; mkdir -p root/tmp; mv a root; m=root/tmp/perf-1.map\n"
-        "printf '20000000 8 other\\n0x10000000  0x20 made here\\r\\n' >map\n"
-        "record -- sh -c \"cp map $m; " +
-        change + "; unshare --pid --fork chroot root /a jit\"");
-  };
-  // A map must be younger than its process.
-  const std::string later = "touch -ch -d tomorrow $m";
-  EXPECT_EQ(Share(run("touch -d yesterday $m"), ";made here;"), 0);
-  EXPECT_GE(Share(run(later), ";main;run_generated_code;made here;a_work;"), 0.9);
-  for (const std::string change :
-       {"chown nobody $m", "rm $m; mkfifo $m", "rm $m; ln -s $PWD/map $m", "rm $m; mknod $m c 1 5",
-        "truncate -s 1G $m"}) {
-    EXPECT_GE(
-        Share(run(absl::StrCat(change, "; ", later)), ";main;run_generated_code;[anon+0x1000000"),
-        0.9)
-        << change;
-  }
-}
-
-// Of the weight on stacks with `own`, the share on whole ones with every part.
-double ShareOfOwn(const Recording& run, const std::string& own,
-                  const std::vector<std::string>& parts) {
-  const auto holds = [&](bool whole) {
-    return run.Sum("cpu-clock:u", [&](const json& stack, const std::string& folded) {
-      return absl::StrContains(folded, own) &&
-             (!whole || (stack["complete"] == true &&
-                         std::all_of(parts.begin(), parts.end(),
-                                     [&](auto& part) { return absl::StrContains(folded, part); })));
-    });
-  };
-  return holds(true) / holds(false);
-}
-
-TEST(Runtimes, StrippedGoWithCgo) {
-  const Recording run = Script(
-      "GOCACHE=$PWD/cache GOPATH=$PWD/go ${PMUAGENT_TEST_GO:-go} build -ldflags='-s -w' -o a "
-      "\"$SOURCES/go/main.go\"; record -- ./a");
-  EXPECT_GE(Share(run, ";runtime.goexit;runtime.main;main.main;main.outer;"), 0.9)
-      << run["stacks"].dump().substr(0, 1500);
-  EXPECT_GT(Share(run, ";main.outer;main.inner;"), 0.1);
-  EXPECT_GT(Share(run, ";runtime.asmcgocall;"), 0.1);
-}
-
-TEST(Runtimes, Python) {
-  const Recording run = Script("record -- ${PMUAGENT_TEST_PYTHON:-python3} \"$SOURCES/nested.py\"");
-  EXPECT_GE(Share(run, ";inner (nested.py);"), 0.9) << run["stacks"].dump().substr(0, 1500);
-  EXPECT_GT(Share(run, ";<module> (nested.py);outer (nested.py);inner (nested.py);"), 0.2);
-  EXPECT_GT(Share(run, ";_PyEval_EvalFrameDefault;inner (nested.py);"), 0.2);
-  EXPECT_GT(Share(run, ";through_c (nested.py);"), 0.2);
-  EXPECT_EQ(Share(run, ";through_c (nested.py);inner"), 0);
-  EXPECT_THAT(Shell("pmuagent -e cpu-clock --sort srcline --rows 5 -- "
-                    "${PMUAGENT_TEST_PYTHON:-python3} \"$SOURCES/nested.py\"")
-                  .out,
-              HasSubstr("nested.py:7\n"));
-}
-
-TEST(Runtimes, Node) {
-  const Recording run = Script(
-      "record -- sh -c 'node --perf-basic-prof --interpreted-frames-native-stack "
-      "--no-turbo-inlining \"$SOURCES/nested.js\" & wait; "
-      "echo $! >pid'\n"
-      "rm /tmp/perf-$(cat pid).map");
-  EXPECT_GT(Share(run, "inner "), 0.7) << run["stacks"].dump().substr(0, 1500);
-  EXPECT_GE(ShareOfOwn(run, "inner ", {"outer ", "node::Start"}), 0.9);
-}
-
-TEST(Runtimes, Java) {
-  const Recording run = Script(
-      "javac -d . \"$SOURCES/Nested.java\"; record -- sh -c 'java -XX:+PreserveFramePointer "
-      "-XX:-Inline "
-      "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit Nested & wait; echo $! >pid'\n"
-      "rm /tmp/perf-$(cat pid).map");
-  EXPECT_GT(Share(run, "Nested.inner"), 0.7) << run["stacks"].dump().substr(0, 1500);
-  EXPECT_GE(ShareOfOwn(run, "Nested.inner", {"JavaCalls::call_helper"}), 0.9);
-}
 
 }  // namespace
 }  // namespace pmuagent::live

@@ -49,9 +49,16 @@ TEST(Report, ShowsPprofsTotalsForWhatGoAndGperftoolsWrote) {
     totals heap.pprof >theirs; ours heap.pprof alloc_objects alloc_space inuse_objects inuse_space | diff - theirs
     LD_PRELOAD=libprofiler.so.0 CPUPROFILE=gperf.prof workload plain 500
     totals gperf.prof >theirs; ours gperf.prof samples cpu | diff - theirs
+    totals heap.txt >theirs; ours heap.txt alloc_objects alloc_space inuse_objects inuse_space | diff - theirs
+    totals block.txt >theirs; ours block.txt contentions delay | diff - theirs
+    for name in goroutine threadcreate; do sed -n '1s/.* //p' $name.txt >theirs; ours $name.txt $name | diff - theirs; done
+    LD_PRELOAD=libtcmalloc.so.4 HEAPPROFILE=gperf ls / >listing
+    totals gperf.0001.heap >theirs; ours gperf.0001.heap alloc_objects alloc_space inuse_objects inuse_space | diff - theirs
+    pmuagent report --format folded --value alloc_space heap.txt
     pmuagent report --format folded cpu.pprof gperf.prof)");
   ASSERT_EQ(result.status, 0) << result.out << result.err;
   EXPECT_THAT(result.out, HasSubstr("go-app;runtime.main;main.main;main.allocate"));
+  EXPECT_THAT(result.out, HasSubstr("[unnamed];runtime.main;main.main;main.allocate "));
   EXPECT_THAT(result.out, ContainsRegex("workload;_start;[^\n]*;plain;spin [0-9]+0000000\n"));
 }
 
@@ -102,13 +109,73 @@ TEST(Report, DebuginfodNamesWhatWasRecordedStripped) {
   EXPECT_THAT(result.out, HasSubstr(";main;work"));
 }
 
+TEST(Report, ADamagedWindowIsLeftOutWithAWarning) {
+  const Result result = Shell(R"(set -e
+    pmuagent daemon --spool spool --interval 200ms -F 199 -e cpu-clock -- workload plain 500
+    pmuagent report spool --format folded >whole; test -s whole
+    echo damaged >spool/20200101T000000.000000Z.pb.gz
+    pmuagent report spool --format folded | cmp - whole)");
+  EXPECT_EQ(result.status, 0) << result.err;
+  EXPECT_THAT(result.err, HasSubstr("damaged and left out: 1; cannot read spool/2020"));
+}
+
+TEST(Report, ComparesRunsOfACommandInTotalsAndWindowsPerSecond) {
+  const Result result = Shell(R"(set -e; mkdir one two
+    for name in one/a two/a two/b; do pmuagent -e faults -c 1 -o $name.pb.gz -- data places; done
+    pmuagent daemon -e faults --spool spool -- data places
+    report() { pmuagent report --format json "$@"; }
+    echo [; report --base one two; echo ,; report --base one two --per ' Second'
+    echo ,; report --base spool spool; echo ])");
+  ASSERT_EQ(result.status, 0) << result.err;
+  const json reports = json::parse(result.out);
+  for (const char* side : {"base", "now"})
+    EXPECT_NEAR(reports[0]["comparison"]["total"]["self"]["faults"][side].get<double>(), 1750, 100);
+  EXPECT_EQ(reports[0]["comparison"]["per_second"], false);
+  EXPECT_EQ(reports[1]["comparison"]["per_second"], true);
+  EXPECT_EQ(reports[2]["comparison"]["per_second"], true);
+}
+
+TEST(Report, AMetricHasOneFormulaOnBothSidesOrAWarning) {
+  const Result result = Shell(R"(set -e
+    for factor in 2 3; do pmuagent -M "m=$factor*faults/faults" -o $factor.pb.gz -- data places; done
+    pmuagent report --base 2.pb.gz 3.pb.gz >out
+    pmuagent report --base 2.pb.gz 3.pb.gz -M 'm=7*faults/faults' 2>&1)");
+  ASSERT_EQ(result.status, 0) << result.err;
+  EXPECT_THAT(result.err, HasSubstr("m has another formula in the base"));
+  EXPECT_THAT(result.out, Not(HasSubstr("another formula")));
+  EXPECT_THAT(result.out, ContainsRegex(" 7[.0]* +7[.0]* "));
+}
+
+TEST(Report, ADebugFileThatCameAfterTheRecordingGivesNames) {
+  const Result result =
+      Shell(R"sh(set -e; objcopy --only-keep-debug "$(command -v workload)" app.debug
+    objcopy --strip-all --add-gnu-debuglink=app.debug "$(command -v workload)" app; mv app.debug later
+    pmuagent -e cpu-clock -o p.pb.gz -- ./app plain 100; pmuagent report p.pb.gz --format folded >&2
+    mv later app.debug; pmuagent report p.pb.gz p.pb.gz --format folded)sh");
+  EXPECT_THAT(result.err, Not(HasSubstr(";plain;")));
+  EXPECT_THAT(result.out, HasSubstr(";main;plain;spin"));
+  EXPECT_THAT(result.out, Not(ContainsRegex("\\[app\\+[^\n]*;\\[app\\+")));
+}
+
+TEST(Report, FunctionsOfFilesWithOneBaseNameStayApart) {
+  const Result result = Shell(R"sh(set -e; mkdir a b
+    printf 'def work():\n  for i in range(3000000): pass\n' | tee a/util.py >b/util.py
+    pmuagent -e cpu-clock --format folded -- python3 -c 'import a.util, b.util; a.util.work(); b.util.work()' >&2
+    for name in a b; do pmuagent -e cpu-clock -o $name.pb.gz -- python3 -c "import $name.util as u; u.work()"; done
+    pmuagent report a.pb.gz b.pb.gz --format folded)sh");
+  for (const std::string& folded : {result.err, result.out}) {
+    EXPECT_THAT(folded, HasSubstr(";work (a/util.py)"));
+    EXPECT_THAT(folded, HasSubstr(";work (b/util.py)"));
+  }
+}
+
 TEST(Report, ATimeFilterReadsNoOtherWindowOfASpool) {
   const Result result = Shell(R"(
     pmuagent daemon --spool spool --interval 200ms -F 199 -e cpu-clock -- workload plain 500
     old=spool/20200101T000000.000000Z.pb.gz; echo damaged >$old; touch -d 2020-01-01T00:01:00Z $old
     pmuagent report spool --since 10m --format folded >recent; printf $?
     pmuagent report spool --until 2020-01-01T00:00:30Z; printf $?
-    touch $old; pmuagent report spool --since 10m; printf $?
+    touch $old; pmuagent report spool --since 10m --strict; printf $?
     rm $old; pmuagent report spool --format folded | cmp - recent; printf $?)");
   EXPECT_EQ(result.out, "0220");
   EXPECT_THAT(result.err, ContainsRegex("cannot read spool/2020.*cannot read spool/2020"));

@@ -29,7 +29,7 @@ class ScriptedPmu : public testing::Test {
       GTEST_SKIP() << "needs the scripted PMU's guest: scripts/test guests";
     for (const char* parameter :
          {"ibs", "wants_exclude_guest", "reserved_counters", "miscount_percent", "free_running",
-          "hot_code", "busy_ring", "busy_map_percent", "hide_switches"})
+          "hot_code", "busy_ring", "busy_map_percent", "hide_switches", "hide_switches_in"})
       Set(parameter, 0);
   }
 };
@@ -123,6 +123,56 @@ TEST_F(ScriptedPmu, MultiplexedGroupsAreScaled) {
   }
 }
 
+TEST_F(ScriptedPmu, TopdownGivesEachFunctionItsOwnFractions) {
+  const std::array names = {"frontend_bound", "bad_speculation", "backend_bound", "retiring"};
+  const std::map<std::string, std::array<double, 4>> truth = {{"starved", {0.6, 0.1, 0.1, 0.2}},
+                                                              {"guessing", {0.1, 0.5, 0.15, 0.25}},
+                                                              {"waiting", {0.05, 0.05, 0.8, 0.1}}};
+  // Level 2 needs more counters than there are, so with it the groups take turns.
+  for (const char* options :
+       {"-M topdown -- scripted pipelines 10", "-M topdown1 -F 99 -- scripted pipelines 30"}) {
+    SCOPED_TRACE(options);
+    const Recording run = Record(absl::StrCat("--sort symbol ", options));
+    size_t checked = 0;
+    for (const json& row : run["rows"]) {
+      const std::string function = row["keys"]["symbol"];
+      for (size_t index = 0; index < names.size() && truth.contains(function); ++index, ++checked) {
+        const double shown = row["metrics"][names[index]];
+        std::cout << options << ": " << function << " " << names[index] << " " << shown << "\n";
+        EXPECT_NEAR(shown, truth.at(function)[index], 0.08) << function << " " << names[index];
+      }
+    }
+    EXPECT_EQ(checked, 12);
+  }
+}
+
+TEST_F(ScriptedPmu, TopdownLeadsToALineOfSource) {
+  const Result result = Shell(R"(set -e; pmuagent -M topdown1 -o p.pb.gz -- scripted pipelines 3
+    pmuagent report p.pb.gz --sort symbol --rows 3
+    pmuagent report p.pb.gz --annotate waiting)");
+  ASSERT_EQ(result.status, 0) << result.err;
+  EXPECT_THAT(result.out, HasSubstr("\nstarved waits for its instructions"));
+  EXPECT_THAT(result.out, HasSubstr("\nguessing does work that is thrown away"));
+  EXPECT_THAT(result.out, HasSubstr("\nwaiting waits for memory"));
+  EXPECT_THAT(result.out,
+              ContainsRegex("(7[6-9]|8[0-3])\\.[0-9]% +[0-9.]+% +scripted.c:[0-9]+ [^\n]*waiting"));
+}
+
+TEST_F(ScriptedPmu, StatGivesTheWorkloadsOwnCounts) {
+  const Result result = Shell("pmuagent stat -e cache-misses --format json -- scripted bursts 1");
+  EXPECT_EQ(json::parse(result.out)["events"][0]["attributed"],
+            TruthOf("missing", result) + TruthOf("clean", result));
+}
+
+TEST_F(ScriptedPmu, APreciseEventNamesItsData) {
+  const Recording run =
+      Record("--data -c 10007 -e cache-misses:pp --sort data -- scripted skid 50");
+  EXPECT_EQ(run["rows"][0]["keys"]["data"], "table");
+  EXPECT_NEAR(
+      run["rows"][0]["values"]["cache-misses:pp"].get<double>() / TruthOf("each", run.result), 4,
+      0.1);
+}
+
 TEST_F(ScriptedPmu, APreciseLeafJoinsTheInterruptedStack) {
   const Recording run = Record("-c 10007 -e cache-misses:pp -- scripted skid 200");
   const double each = TruthOf("each", run.result);
@@ -202,6 +252,19 @@ TEST_F(ScriptedPmu, TheCountsOfDroppedOverflowsGoToNoOtherStack) {
   EXPECT_THAT(run.result.err, HasSubstr("dropped over 2% of the overflows"));
 }
 
+TEST_F(ScriptedPmu, TheCountsOfDroppedSoftwareOverflowsGoToNoOtherStack) {
+  for (const char* event : {"page-faults/period=1/", "page-faults/period=7/", "page-faults"}) {
+    SCOPED_TRACE(event);
+    // The 1,000 faults of the first bursts are dropped, and the 100 of the last are not.
+    const Recording run = Record(absl::StrCat("-e ", event, " -- sh -c 'cd ", kParameters,
+                                              "; echo 1 >bpf_is_busy; traced rare_bursts 10; echo "
+                                              "0 >bpf_is_busy; traced rare_bursts 1'"));
+    EXPECT_GE(run.Book(event, "unsampled"), 1000);
+    EXPECT_LT(run.Book(event, "attributed"), 1000);
+    EXPECT_NEAR(run.WholeWith(event, ";rare_bursts;"), 100, 20);
+  }
+}
+
 // One function only takes page faults and the other only makes system calls, so the registers of
 // the entry before are always the wrong function's.
 TEST_F(ScriptedPmu, AnNmiInEntryCodeFindsTheRightUserRegisters) {
@@ -257,9 +320,8 @@ TEST_F(ScriptedPmu, ALimitThatSlowNmisHaveLoweredIsReportedAndKeptTo) {
 }
 
 TEST_F(ScriptedPmu, CallsAcrossAnUnseenSwitchAreReportedAsUnknown) {
-  Set("hide_switches", 1);
-  const Result result =
-      Shell(R"sh(cp "$(command -v workload)" unseen; ./unseen alternate 1000000000 &
+  Set("hide_switches_in", 1);
+  const Result result = Shell(R"sh(workload alternate 1000000000 &
     pmuagent trace --format json traced:request -e faults -- traced requests 100)sh");
   const json function = json::parse(result.out)["functions"][0];
   EXPECT_EQ(function["calls"], 100);

@@ -49,6 +49,17 @@ TEST(Unwinding, HandWrittenAssembly) {
   EXPECT_GE(ShareOfSpin(Workload("assembly"), {";main;assembly;through_assembly;spin;"}), 0.98);
 }
 
+#ifdef __x86_64__
+TEST(Unwinding, ACallerWhoseCfaIsInAScratchRegister) {
+  const Recording run = Workload("scratch_register");
+  EXPECT_GE(
+      run.WholeWith("cpu-clock", ";main;scratch_register;trusting;count_down;") /
+          run.Sum("cpu-clock",
+                  [](auto&, auto& folded) { return absl::StrContains(folded, ";count_down;"); }),
+      0.98);
+}
+#endif
+
 TEST(Unwinding, ADeletedBinaryKeepsItsNames) {
   const Recording run(
       "cp $(command -v workload) gone; ./gone plain 99000 & sleep 1; rm gone\n"

@@ -56,11 +56,12 @@ TEST(Targets, OnlySomeCpus) {
   EXPECT_EQ(run["stacks"][0]["cpu"], 0);
 }
 
+// The agent is in the namespace too. Under emulation it works for half a second as it starts.
 TEST(Targets, TheHostIsThisNamespaceAndThoseBelow) {
   const Recording run(R"(
     workload signalled 99000 &
     unshare --pid --fork sh -c 'unshare --pid --fork workload plain 99000 & sleep 1
-                                pmuagent --format json -e cpu-clock -d 1')");
+                                pmuagent --format json -e cpu-clock -d 3')");
   EXPECT_GT(run.ShareWith("cpu-clock", ";main;plain;spin;"), 0.5);
   EXPECT_EQ(run.WholeWith("cpu-clock", ";signalled;"), 0);
   for (const json& stack : run["stacks"]) EXPECT_LT(stack["pid"], 10);

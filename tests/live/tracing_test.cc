@@ -55,6 +55,12 @@ TEST(Hits, ATracepointInAGroupHasTheKernelsStackAndNoneOfOurs) {
   EXPECT_EQ(run.WholeWith("sched:sched_switch", ";bpf_"), 0);
 }
 
+// The kernel throttles the clock of an idle CPU, and from Linux 6.16 on its whole group.
+TEST(Hits, ATaskThatWakesOnALongIdleCpuIsCounted) {
+  const Recording run = Record("-e '{cpu-clock,page-faults/period=1/}' -- traced rare_bursts 8");
+  EXPECT_NEAR(run.WholeWith("page-faults/period=1/", ";rare_bursts;"), 800, 10);
+}
+
 TEST(Hits, OfAUprobe) {
   const Recording run =
       Record("-e 'UPROBE: traced : descend,uprobe:libc:getppid' -- traced recursion 100");
@@ -99,6 +105,19 @@ TEST(Waits, TwoFunctionsGetWhatTheySlept) {
       EXPECT_NEAR(waited(";short_nap;") / shorter, 1, 0.4);
     }
   }
+}
+
+TEST(OwnCost, IsShownAsTheProfilers) {
+  const Recording run =
+      Record("-e cpu-clock,syscalls:sys_enter_getppid -F 1999 -- traced ask_parent 300000");
+  const auto in_bpf = [&](const char* comm) {
+    return run.Sum("cpu-clock", [&](const json& stack, const std::string& folded) {
+      return stack["comm"] == comm && folded.find(";bpf_prog_") != std::string::npos;
+    });
+  };
+  EXPECT_EQ(in_bpf("traced"), 0);
+  EXPECT_GT(in_bpf("[pmuagent]") / run.Book("cpu-clock", "attributed"), 0.1);
+  EXPECT_EQ(run.WholeWith("syscalls:sys_enter_getppid", ";ask_parent;"), 300000);
 }
 
 TEST(Waits, ForACpuAreNotSleep) {
@@ -162,10 +181,13 @@ TEST(Calls, StacksInsideThemStayWhole) {
       R"(pmuagent trace traced:outer traced:inner -e cpu-clock -F 499 -o p.pb.gz -- traced nested 300 >calls
     pmuagent report p.pb.gz --format json)");
   EXPECT_GT(run.WholeWith("cpu-clock", ";main;nested;outer;inner;busy;"), 0.3e9);
-  EXPECT_GT(run.ShareWith("cpu-clock", "traced;"), 0.95);
+  // The time of the probes' BPF programs is the profiler's, and has no user stack.
+  const double of_target =
+      run.Sum("cpu-clock", [](const auto& stack, auto&) { return stack["comm"] != "[pmuagent]"; });
+  EXPECT_GT(run.WholeWith("cpu-clock", "traced;") / of_target, 0.95);
 }
 
-TEST(TraceCommand, CountsALoopAtTheEntryOnceAndSparesOtherProcessesThatThrow) {
+TEST(TraceCommand, CountsALoopAtTheEntryOnceAndFollowsChildrenThatThrow) {
   const Result result = Shell(R"(cat >app.cc <<'END'
 #include <cstdlib>
 extern "C" __attribute__((noipa)) void spin(volatile int* left) { while (--*left); }
@@ -178,8 +200,7 @@ int main(int argc, char**) {
 END
     g++ -O2 app.cc -o app; pmuagent trace ./app:spin ./app:check -e faults -- ./app)");
   EXPECT_EQ(result.status, 0);
-  EXPECT_THAT(result.out, ContainsRegex("spin: 10 calls\n.*check: 1 calls\n"));
-  EXPECT_THAT(result.err, HasSubstr("throws exceptions"));
+  EXPECT_THAT(result.out, ContainsRegex("spin: 20 calls\n.*check: 1 calls; 1 more were not seen"));
 }
 
 TEST(TraceCommand, FindsAFunctionByAnyNameThatAProfileShows) {
@@ -248,16 +269,16 @@ TEST(Tracepoints, APeriodDoesNotKeepStepWithALoop) {
   EXPECT_NEAR(run.ShareWith("syscalls:sys_enter_clock_nanosleep", ";long_nap;"), 0.5, 0.1);
 }
 
-TEST(TraceCommand, PrintsBarsAndRefusesWhatAReturnProbeWouldBreak) {
+TEST(TraceCommand, PrintsBarsAndRefusesWhatItCannotTime) {
   const Result result = Shell(R"(pmuagent trace traced:request -e faults -- traced requests 100
     GOCACHE=$PWD/cache go build -o go-app $SOURCES/self_profiling/main.go
-    for function in ./go-app:main.allocate libc:setjmp libc:strlen traced:reques absent:f malloc; do
+    for function in ./go-app:main.allocate traced:_start libc:strlen traced:reques absent:f malloc; do
       pmuagent trace $function -- true; printf $?; done)");
   EXPECT_THAT(
       result.out,
       ContainsRegex(
           "traced:request: 100 calls\n\nlatency: mean .* p99 .* mean faults\n.*#+ +0\n.*222222$"));
-  EXPECT_THAT(result.err, ContainsRegex("is a Go program.*returns twice.*several versions.*did you "
+  EXPECT_THAT(result.err, ContainsRegex("is a Go program.*never returns.*several versions.*did you "
                                         "mean request.*no 64-bit program.*not BINARY:FUNCTION"));
 }
 

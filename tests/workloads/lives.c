@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +13,8 @@
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "cpu_clock.h"
 
 #ifndef WORK
 #define WORK work
@@ -25,7 +28,7 @@ static inline __attribute__((always_inline)) void inlined_loop(void) {
 }
 
 KEEP void WORK(long ms) {
-  for (const clock_t end = clock() + ms * 1000; clock() < end;) inlined_loop();
+  for (const int64_t end = cpu_clock_ns() + ms * 1000000LL; cpu_clock_ns() < end;) inlined_loop();
 }
 
 KEEP void* outlive(void* unused) {
@@ -76,6 +79,49 @@ KEEP void run_generated_code(void) {
   ((void (*)(long, void (*)(long)))memory)(300, WORK);
 }
 
+// Puts a copy in the place of this file's code, as is done to get huge pages. `file` is a
+// descriptor for the copy, or -1.
+static int move_code(struct dl_phdr_info* module, size_t size, void* file) {
+  const size_t page = getpagesize();
+  const int descriptor = *(int*)file;
+  for (int index = 0; index < module->dlpi_phnum; index++) {
+    const ElfW(Phdr)* segment = &module->dlpi_phdr[index];
+    const size_t first = module->dlpi_addr + segment->p_vaddr;
+    if (segment->p_type != PT_LOAD || (size_t)move_code - first >= segment->p_memsz) continue;
+    char* start = (char*)(first & -page);
+    const size_t bytes = (first % page + segment->p_memsz + page - 1) & -page;
+    if (descriptor >= 0 && ftruncate(descriptor, (off_t)bytes) != 0) abort();
+    char* copy = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                      descriptor < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, descriptor, 0);
+    memcpy(copy, start, bytes);
+    __builtin___clear_cache(copy, copy + bytes);
+    mprotect(copy, bytes, PROT_READ | PROT_EXEC);
+    if ((descriptor < 0 ? mremap(copy, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start)
+                        : mmap(start, bytes, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED,
+                               descriptor, 0)) != start)
+      abort();
+  }
+  return 0;
+}
+
+KEEP void brief_work(void) {
+  for (int i = 0; i < 10; i++) inlined_loop();
+}
+
+// Runs code in many copies of a library, and keeps them loaded.
+KEEP void load_copies(const char* library, long count) {
+  for (long i = 0; i < count; i++) {
+    char name[32];
+    snprintf(name, sizeof(name), "./copy-%ld", i);
+    const int from = open(library, O_RDONLY);
+    const int to = creat(name, 0755);
+    sendfile(to, from, NULL, 1 << 30);
+    close(from);
+    close(to);
+    ((void (*)(void))dlsym(dlopen(name, RTLD_NOW), "brief_work"))();
+  }
+}
+
 #define IS(mode) (strcmp(argv[1], mode) == 0)
 
 int main(int argc, char** argv) {
@@ -86,6 +132,12 @@ int main(int argc, char** argv) {
   if (IS("plt")) call_through_plt();
   if (IS("dlopen")) load_in_turn(argv + 2);
   if (IS("jit")) run_generated_code();
+  if (IS("many-files")) load_copies(argv[2], strtol(argv[3], NULL, 10));
+  if (IS("move-code")) {
+    int file = argc > 3 ? open(".", O_TMPFILE | O_RDWR, 0700) : -1;
+    dl_iterate_phdr(move_code, &file);
+    WORK(strtol(argv[2], NULL, 10));
+  }
   if (IS("exec")) {
     WORK(200);
     execv(argv[2], argv + 2);

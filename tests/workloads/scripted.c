@@ -10,12 +10,8 @@
 #include <unistd.h>
 
 #include "../guest/pmu/scripted_pmu.h"
+#include "keep.h"
 
-#ifdef __clang__
-#define KEEP __attribute__((noinline))
-#else
-#define KEEP __attribute__((noipa))
-#endif
 #define INLINE static inline __attribute__((always_inline))
 
 static int device;
@@ -153,6 +149,31 @@ KEEP void skid(void) {
   tell("table", (long)table);
 }
 
+// Of Zen 4's 6,000 slots in a step. Bad speculation is what is dispatched and does not retire.
+INLINE void run_pipeline(long steps, long front_end, long bad_speculation, long back_end) {
+  const long retired = 6000 - front_end - bad_speculation - back_end;
+  for (long i = 0; i < steps; i++) {
+    work();
+    if (add(CYCLES, 1000) | add(FRONT_END_SLOTS, front_end) | add(BACK_END_SLOTS, back_end) |
+        add(DISPATCHED_OPS, retired + bad_speculation) | add(RETIRED_OPS, retired))
+      interrupt();
+  }
+}
+
+KEEP void starved(long steps) { run_pipeline(steps, 3600, 600, 600); }
+KEEP void guessing(long steps) { run_pipeline(steps, 600, 3000, 900); }
+KEEP void waiting(long steps) { run_pipeline(steps, 300, 300, 4800); }
+
+// For `amount` seconds, three functions with their own pipelines take turns of 2 to 4 ms.
+KEEP void pipelines(void) {
+  unsigned seed = 1;
+  for (long ms = 0; ms < amount * 1000; ms += 9) {
+    starved(2000 + rand_r(&seed) % 2000);
+    guessing(2000 + rand_r(&seed) % 2000);
+    waiting(2000 + rand_r(&seed) % 2000);
+  }
+}
+
 #define MODE(name) \
   { #name, name }
 
@@ -160,7 +181,8 @@ int main(int argc, char** argv) {
   static const struct {
     const char* name;
     void (*run)(void);
-  } modes[] = {MODE(bursts), MODE(leap), MODE(dropped), MODE(hypervisor), MODE(skid)};
+  } modes[] = {MODE(bursts),     MODE(leap), MODE(dropped),
+               MODE(hypervisor), MODE(skid), MODE(pipelines)};
   device = open("/dev/scripted_pmu", O_RDWR);
   char* pages = mmap(0, 2L * 4096, PROT_READ | PROT_WRITE, MAP_SHARED, device, 0);
   if (pages == MAP_FAILED) return perror("/dev/scripted_pmu"), 1;

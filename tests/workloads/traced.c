@@ -12,11 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#ifdef __clang__
-#define KEEP __attribute__((noinline))
-#else
-#define KEEP __attribute__((noipa))
-#endif
+#include "keep.h"
 
 static volatile long sink;
 static long amount;
@@ -63,6 +59,15 @@ KEEP void naps(void) {
     short_nap(300000 / amount);
   }
   fprintf(stderr, "slept %ld %ld\n", slept[0], slept[1]);
+}
+
+// Each burst of faults comes after the CPU has been idle for long, and is over before its next
+// tick.
+KEEP void rare_bursts(void) {
+  for (long i = 0; i < amount; i++) {
+    usleep(330000);
+    touch(100);
+  }
 }
 
 KEEP void for_ever(void) { pause(); }
@@ -171,7 +176,8 @@ int main(int argc, char** argv) {
   } modes[] = {MODE(ask_parent),        MODE(naps),      MODE(for_ever),
                MODE(compete),           MODE(requests),  MODE(recursion),
                MODE(escapes),           MODE(nested),    MODE(known_length),
-               MODE(faulting_children), MODE(ping_pong), MODE(switches)};
+               MODE(faulting_children), MODE(ping_pong), MODE(switches),
+               MODE(rare_bursts)};
   for (size_t i = 0; argc == 3 && i < sizeof(modes) / sizeof(modes[0]); i++) {
     if (strcmp(argv[1], modes[i].name) != 0) continue;
     amount = strtol(argv[2], NULL, 10);

@@ -14,6 +14,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "cpu_clock.h"
+
 #define KEEP __attribute__((noinline))
 #define MS 1000000L
 
@@ -27,8 +29,8 @@ static inline __attribute__((always_inline)) long now(clockid_t clock) {
 }
 
 KEEP void spin(long ns) {
-  const long end = now(CLOCK_THREAD_CPUTIME_ID) + ns;
-  while (now(CLOCK_THREAD_CPUTIME_ID) < end) {
+  const long end = cpu_clock_ns() + ns;
+  while (cpu_clock_ns() < end) {
     for (int i = 0; i < 20000; i++) sink = i;
   }
 }
@@ -63,20 +65,27 @@ KEEP void bursts(void) {
   }
 }
 
+// Takes `amount` faults at once, below a frame that makes each copy of the stack large.
+KEEP void deep_burst(void) {
+  volatile unsigned char block[20000];
+  block[0] = 1;
+  for (long faults = 0; faults < amount;) faults += fault(MS / 10);
+  sink = block[0];
+}
+
 KEEP void doze(void) {
   for (int i = 0; i < 10; i++) {
     spin(amount * MS / 10);
     usleep(amount * 500);
   }
-  printf("%ld\n", now(CLOCK_PROCESS_CPUTIME_ID));
+  printf("%ld\n", (long)cpu_clock_ns());
 }
 
 KEEP void user_and_kernel(void) {
   static char block[1 << 20];
   spin(amount * MS);
   FILE* zeroes = fopen("/dev/zero", "r");
-  for (const long end = now(CLOCK_THREAD_CPUTIME_ID) + amount * MS;
-       now(CLOCK_THREAD_CPUTIME_ID) < end;) {
+  for (const long end = cpu_clock_ns() + amount * MS; cpu_clock_ns() < end;) {
     sink = read(fileno(zeroes), block, sizeof(block));
   }
 }
@@ -87,8 +96,7 @@ KEEP void by_system_call(void* page) { madvise(page, 1, MADV_DONTNEED); }
 // Enters the kernel in two ways by turns.
 KEEP void enter_kernel(void) {
   char* page = mmap(0, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  for (const long end = now(CLOCK_THREAD_CPUTIME_ID) + amount * MS;
-       now(CLOCK_THREAD_CPUTIME_ID) < end;) {
+  for (const long end = cpu_clock_ns() + amount * MS; cpu_clock_ns() < end;) {
     for (int i = 0; i < 10000; i++) {
       by_page_fault(page);
       by_system_call(page);
@@ -157,8 +165,7 @@ KEEP void socket_filter(void) {
   int ends[2];
   socketpair(AF_UNIX, SOCK_DGRAM, 0, ends);
   setsockopt(ends[1], SOL_SOCKET, SO_ATTACH_BPF, &program, sizeof(program));
-  for (char byte = 0; now(CLOCK_THREAD_CPUTIME_ID) < amount * MS;
-       recv(ends[1], &byte, 1, MSG_DONTWAIT)) {
+  for (char byte = 0; cpu_clock_ns() < amount * MS; recv(ends[1], &byte, 1, MSG_DONTWAIT)) {
     send(ends[0], &byte, 1, 0);
   }
 }
@@ -178,10 +185,25 @@ asm(".text; .globl through_assembly; .type through_assembly, @function; through_
     ".cfi_escape 0x0f, 5, 0x77, 0, 0x06, 0x23, 16; xor %r12, %r12; call spin\n"
     "pop %rsp; .cfi_def_cfa %rsp, 16; pop %r12; .cfi_def_cfa_offset 8; ret; .cfi_endproc\n"
     ".size through_assembly, . - through_assembly");
+
+// Its CFA is in rax, which it knows that its callee leaves alone.
+void trusting(long turns);
+asm(".type count_down, @function; count_down: .cfi_startproc; 1: dec %rdi; jnz 1b; ret\n"
+    ".cfi_endproc; .size count_down, . - count_down\n"
+    ".globl trusting; .type trusting, @function; trusting: .cfi_startproc\n"
+    "mov %rsp, %rax; .cfi_def_cfa_register %rax; sub $200, %rsp; and $-64, %rsp; call count_down\n"
+    "mov %rax, %rsp; .cfi_def_cfa_register %rsp; ret; .cfi_endproc; .size trusting, . - trusting");
+
+KEEP void scratch_register(void) {
+  for (const int64_t end = cpu_clock_ns() + amount * MS; cpu_clock_ns() < end;) trusting(1000000);
+}
 #endif
 
 KEEP void assembly(void) { through_assembly(amount * MS / 2); }
-KEEP void plain(void) { spin(amount * MS); }
+KEEP void plain(void) {
+  cpu_clock_ns();  // Opening the clock takes time that it cannot measure, so keep that out of spin.
+  spin(amount * MS);
+}
 KEEP void shorter(long count) { TURNS(count); }
 KEEP void longer(long count) {
   count *= 3;
@@ -203,10 +225,28 @@ int main(int argc, char** argv) {
   static const struct {
     const char* name;
     void (*run)(void);
-  } modes[] = {MODE(plain),       MODE(socket_filter),   MODE(bursts),        MODE(alternate),
-               MODE(doze),        MODE(user_and_kernel), MODE(deep),          MODE(too_deep),
-               MODE(many_stacks), MODE(threads),         MODE(children),      MODE(signalled),
-               MODE(large_frame), MODE(assembly),        MODE(known_lengths), MODE(enter_kernel)};
+  } modes[] = {
+      MODE(plain),
+      MODE(socket_filter),
+      MODE(bursts),
+      MODE(deep_burst),
+      MODE(alternate),
+      MODE(doze),
+      MODE(user_and_kernel),
+      MODE(deep),
+      MODE(too_deep),
+      MODE(many_stacks),
+      MODE(threads),
+      MODE(children),
+      MODE(signalled),
+      MODE(large_frame),
+      MODE(assembly),
+      MODE(known_lengths),
+      MODE(enter_kernel),
+#ifdef __x86_64__
+      MODE(scratch_register),
+#endif
+  };
   for (size_t i = 0; argc == 3 && i < sizeof(modes) / sizeof(modes[0]); i++) {
     if (strcmp(argv[1], modes[i].name) != 0) continue;
     amount = strtol(argv[2], NULL, 10);

@@ -52,6 +52,24 @@ function byRatio(ratio) {
   };
 }
 
+/** @type {(metric: Metric) => Colouring} */
+function byMetric(metric) {
+  const usual = metricIn(metric, whole).value;
+  const step = data.scale.ratioStep;
+  const scale = legendOf(metric.higherIsBetter, (steps) =>
+    metricNumber(metric, metric.isFraction ? (steps + MIDDLE) / WORST : usual * 2 ** (steps * step)));
+  return {
+    name: metric.name,
+    note: `${metric.name}. ${metric.isFraction ? 'Orange' : 'The middle is the whole profile\'s, and orange'} is worse.`,
+    legend: [...(metric.isFraction || usual > 0 ? scale : []), [grey, 'too few samples']],
+    colour(_, sums) {
+      const {value, isUncertain} = metricIn(metric, sums);
+      const index = metric.isFraction ? Math.round(Math.min(value, 1) * WORST) : shade(value / usual, step);
+      return (!isUncertain && palette[metric.higherIsBetter ? WORST - index : index]) || grey;
+    },
+  };
+}
+
 /** @type {(name: string, higherIsBetter: boolean, changeIn: (sums: Sums) => Change) => Colouring} */
 function byChange(name, higherIsBetter, changeIn) {
   const step = data.scale.changeStep;
@@ -71,7 +89,7 @@ function byChange(name, higherIsBetter, changeIn) {
 /** @type {Colouring} */
 const byPrivilege = {
   name: 'user or kernel',
-  note: data.ratios.length || hasBase ? '' : 'Record a group, such as {cycles,instructions}, to colour by a ratio.',
+  note: data.ratios.length || data.metrics.length || hasBase ? '' : 'Record a group, such as {cycles,instructions}, to colour by a ratio.',
   legend: [[palette[MIDDLE + 1], 'user'], [palette[MIDDLE - 1], 'kernel']],
   colour: (label) => palette[MIDDLE + (isInKernel(label) ? -1 : 1)],
 };
@@ -81,10 +99,16 @@ const changeColourings = !hasBase ? [] : [
     byChange(perSecond ? `${name} per second` : name, false, (sums) => changeOfRate(event, sums))),
   ...data.ratios.map((ratio) => byChange(ratio.name, ratio.higherIsBetter, (sums) => changeOfRatio(ratio, sums))),
 ];
-const colourings = [...changeColourings, ...data.ratios.map(byRatio), byPrivilege];
+const metricColourings = [
+  ...(hasBase ? data.metrics : []).map((metric) =>
+    byChange(metric.name, metric.higherIsBetter, (sums) => changeOfMetric(metric, sums))),
+  ...data.metrics.map(byMetric),
+];
+const colourings = [...changeColourings, ...data.ratios.map(byRatio), ...metricColourings, byPrivilege];
 
 /** @param {number} event The width. */
 function firstColouringFor(event) {
+  if (data.colouringMetric !== null) return colourings.indexOf(metricColourings[data.colouringMetric]);
   if (hasBase) return event;
   const own = data.ratios.findIndex((ratio) => ratio.numerator === event);
   return own >= 0 ? own : Math.max(0, data.ratios.findIndex((ratio) => ratio.denominator === event));

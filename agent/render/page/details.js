@@ -15,6 +15,7 @@ function detailRows(frame) {
   const {sums, selfSums} = frame;
   const rows = [['', 'count', 'share', 'samples', 'self', ...(hasBase ? ['base', 'now', 'change'] : [])]];
   data.events.forEach((event, index) => {
+    if (!event.isShown) return;
     const {value, samples} = weightIn(sums, index);
     const row = [event.name, amount(value, event), percent(value, weightIn(whole, index).value),
       value && !samples ? '-' : String(samples), amount(weightIn(selfSums, index).value, event)];
@@ -27,6 +28,11 @@ function detailRows(frame) {
   for (const ratio of data.ratios) {
     const row = [ratio.name, ratioText(ratio, sums), '', '', ratioText(ratio, selfSums)];
     if (hasBase) row.push(ratioText(ratio, sums, BASE), row[1], changeText(changeOfRatio(ratio, sums)));
+    rows.push(row);
+  }
+  for (const metric of data.metrics) {
+    const row = [metric.name, metricText(metric, sums), '', '', metricText(metric, selfSums)];
+    if (hasBase) row.push(metricText(metric, sums, BASE), row[1], changeText(changeOfMetric(metric, sums)));
     rows.push(row);
   }
   return rows;

@@ -36,6 +36,16 @@ function sumByFunction() {
       .filter(({name}) => lastPath[name] >= 0);
 }
 
+/** @type {(name: string, changeIn: (sums: Sums) => Change) => Column} */
+const columnOfChange = (name, changeIn) => ({
+  title: `${name}\nchange`,
+  key(row) {
+    const {base, now, verdict} = changeIn(row.self);
+    return verdict === 'noise' ? NaN : now / base;
+  },
+  text: (row) => changeText(changeIn(row.self)),
+});
+
 /** @type {(event: Counted, index: number) => Column[]} */
 function columnsOfEvent(event, index) {
   const total = weightIn(whole, index).value;
@@ -62,16 +72,23 @@ function columnsOfEvent(event, index) {
     /** @type {(row: FunctionRow) => number} */
     const key = (row) => (colourOfRatio(ratio, row.self) === grey ? NaN : ratioIn(ratio, row.self));
     columns.push({title: ratio.name.replace(' ', '\n'), key, text: (row) => ratioText(ratio, row.self)});
-    if (!hasBase) continue;
-    columns.push({
-      title: `${ratio.name}\nchange`,
-      key(row) {
-        const {base, now, verdict} = changeOfRatio(ratio, row.self);
-        return verdict === 'noise' ? NaN : now / base;
-      },
-      text: (row) => changeText(changeOfRatio(ratio, row.self)),
-    });
+    if (hasBase) columns.push(columnOfChange(ratio.name, (sums) => changeOfRatio(ratio, sums)));
   }
+  return columns;
+}
+
+/** @type {(metric: Metric) => Column[]} */
+function columnsOfMetric(metric) {
+  /** @type {Column[]} */
+  const columns = [{
+    title: metric.name,
+    key(row) {
+      const {value, isUncertain} = metricIn(metric, row.self);
+      return isUncertain ? NaN : value;
+    },
+    text: (row) => metricText(metric, row.self),
+  }];
+  if (hasBase) columns.push(columnOfChange(metric.name, (sums) => changeOfMetric(metric, sums)));
   return columns;
 }
 
@@ -81,7 +98,11 @@ class FunctionTable {
     const byEvent = data.events.map(columnsOfEvent);
     this.selfColumns = byEvent.map((columns) => columns[0]);
     /** @type {Column[]} */
-    this.columns = [...byEvent.flat(), {title: 'function', key: (row) => -row.name, text: (row) => data.names[row.name]}];
+    this.columns = [
+      ...byEvent.filter((_, event) => data.events[event].isShown).flat(),
+      ...data.metrics.filter(({isDetail}) => !isDetail).flatMap(columnsOfMetric),
+      {title: 'function', key: (row) => -row.name, text: (row) => data.names[row.name]},
+    ];
     this.sortedBy = this.columns[0];
     this.descending = true;
   }

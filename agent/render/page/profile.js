@@ -2,11 +2,15 @@
 
 /**
  * @typedef {{name: string, unit: string, scale: number, exposure: number, baseExposure: number,
- *            perSecond: boolean, isWait: boolean}} Counted
+ *            perSecond: boolean, isWait: boolean, isShown: boolean}} Counted
  * @typedef {{name: string, numerator: number, denominator: number, factor: number,
  *            higherIsBetter: boolean}} Ratio
+ * @typedef {[string, ...any[]]} Formula An operation, and then its operands.
+ * @typedef {{name: string, formula: Formula, events: number[], seconds: number, baseSeconds: number,
+ *            isFraction: boolean, higherIsBetter: boolean, isDetail: boolean}} Metric
  * @typedef {{palette: string[], grey: string, ratioStep: number, changeStep: number,
- *            enoughSamples: number, noiseDeviations: number}} ScaleRules
+ *            enoughSamples: number, noiseDeviations: number, deviationsInMargin: number,
+ *            largestRelativeMargin: number, largestMarginOfFraction: number}} ScaleRules
  * @typedef {{value: number, samples: number}} Weight
  * @typedef {Float64Array} Sums For each event, its value and samples; then the base's, if any.
  *
@@ -17,6 +21,8 @@
  * @property {string[]} warnings
  * @property {Counted[]} events
  * @property {Ratio[]} ratios
+ * @property {Metric[]} metrics
+ * @property {?number} colouringMetric The metric to start with.
  * @property {number} width The event to start with.
  * @property {ScaleRules} scale
  * @property {string[]} names Sorted.

@@ -55,8 +55,10 @@ uint32_t PythonLineOf(StringView line_table, uint32_t first_line, uint64_t instr
   return 0;
 }
 
+bool PythonCodes::is_full() const { return bytes_ > kBudgetBytes; }
+
 void PythonCodes::Add(const pa_python_code& code) {
-  if (bytes_ > kBudgetBytes || codes_.contains(code.id)) return;
+  if (is_full() || codes_.contains(code.id)) return;
   const std::string file = ToUtf8(code.file);
   const Code& added = codes_[code.id] = {
       {absl::StrCat(ToUtf8(code.name), " (", BaseName(file), ")"), file, code.first_line},

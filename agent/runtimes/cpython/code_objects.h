@@ -20,6 +20,7 @@ uint32_t PythonLineOf(StringView line_table, uint32_t first_line, uint64_t instr
 class PythonCodes {
  public:
   void Add(const pa_python_code& code);
+  bool is_full() const;
   CodeName NameOf(uint64_t frame) const;
 
   // Between windows. If it holds many, it keeps them only until the next call, and returns true:

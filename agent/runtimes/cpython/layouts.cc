@@ -47,19 +47,14 @@ constexpr pa_python_layout kPython312 = {.runtime_interpreter = 48,
                                          .code_instructions = 192,
                                          .ascii_data = 40,
                                          .unicode_data = 56};
-constexpr pa_python_layout kPython313 = {.thread_next = 8,
-                                         .thread_id = 152,
-                                         .thread_frame = 72,
-                                         .frame_previous = 8,
-                                         .frame_instruction = 56,
-                                         .frame_owner = 70,
-                                         .code_file = 112,
-                                         .code_name = 128,
-                                         .code_lines = 136,
-                                         .code_first_line = 68,
-                                         .code_instructions = 200,
-                                         .ascii_data = 40,
-                                         .unicode_data = 56};
+constexpr pa_python_layout kPython313 = [] {
+  pa_python_layout layout = kPython312;
+  layout.thread_id = 152;
+  layout.thread_frame = 72;
+  layout.has_cframe = 0;
+  layout.code_instructions = 200;
+  return layout;
+}();
 
 std::optional<pa_python_layout> LayoutOfVersion(uint32_t version, StringView runtime) {
   if (version == 0x30b) return kPython311;

@@ -3,6 +3,8 @@
 // the frames (code_objects.h).
 #include "agent/runtimes/runtime.h"
 
+#include <absl/strings/match.h>
+
 #include "agent/runtimes/cpython/code_objects.h"
 #include "agent/runtimes/cpython/layouts.h"
 
@@ -20,7 +22,12 @@ class CPython : public Runtime {
     return {"[python]", true, frame & PA_PYTHON_INSTRUCTION_MASK, codes_.NameOf(frame)};
   }
 
-  WindowEnd EndWindow() override { return {.wants_messages_again = codes_.Age()}; }
+  void EndWindow(std::vector<std::string>& warnings) override {
+    if (codes_.is_full())
+      warnings.emplace_back("some Python frames have no names, because too many functions ran");
+  }
+
+  bool ForgetUnused() override { return codes_.Age(); }
 
  private:
   PythonCodes codes_;
@@ -39,8 +46,12 @@ std::optional<absl::StatusOr<pa_runtime_layout>> RecognizeCPython(const Binary& 
 }  // namespace
 
 RuntimeKind cpython_runtime() {
-  return {RecognizeCPython, [](const ProcFs&, TargetReader&) -> std::unique_ptr<Runtime> {
+  return {RecognizeCPython,
+          [](const ProcFs&, TargetReader&) -> std::unique_ptr<Runtime> {
             return std::make_unique<CPython>();
+          },
+          [](StringView name) {
+            return absl::StartsWith(name, "python") || absl::StartsWith(name, "libpython");
           }};
 }
 

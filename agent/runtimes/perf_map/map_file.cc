@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <bit>
 #include <vector>
 
 #include <absl/strings/ascii.h>
@@ -11,11 +12,15 @@
 
 #include "agent/base/clock.h"
 #include "agent/base/files.h"
+#include "agent/base/text.h"
+#include "agent/process/mapped_files.h"
+#include "agent/runtimes/perf_map/jitdump.h"
 
 namespace pmuagent {
 namespace {
 
-constexpr uint64_t kMaxFileBytes = 64 << 20;
+constexpr uint64_t kMaxPerfMapBytes = 64 << 20;
+constexpr uint64_t kMaxJitdumpBytes = 1 << 30;  // Most of it is machine code.
 constexpr size_t kBlockBytes = 1 << 20;
 
 uint64_t StartOnWallClock(const std::string& folder) {
@@ -45,6 +50,7 @@ PerfMap::Place FindPlace(const ProcFs& proc, uint32_t pid) {
   place.root =
       std::make_shared<Fd>(open((*folder + "/root").c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   place.path = absl::StrCat("/tmp/perf-", pids.back(), ".map");
+  place.jitdump_name = absl::StrCat("jit-", pids.back(), ".dump");
   place.started_ns = StartOnWallClock(proc.Folder(pid));
   return place;
 }
@@ -64,14 +70,34 @@ std::pair<SharedFd, struct stat> FindFile(const PerfMap::Place& place, const Sha
   return {known, of_known};
 }
 
+// A child of fork has its parent's file mapped too, and goes on without it.
+SharedFd FindJitdump(const ProcFs& proc, uint32_t pid, const std::string& name) {
+  const std::string maps = ReadFile(proc.LiveFolder(pid).value_or("") + "/maps").value_or("");
+  for (const MappedRange& range : ParseExecutableRanges(maps)) {
+    if (BaseName(PathOf(range)) == name) return OpenMappedFile(proc, {pid}, true, {range}).file;
+  }
+  return nullptr;
+}
+
 struct Block {
   PerfMap::Progress progress;
-  std::vector<PerfMapLine> lines;
+  std::vector<JitCode> code;
 
-  auto Members() { return std::tie(progress, lines); }
+  auto Members() { return std::tie(progress, code); }
 };
 
-// Runs in the sandbox.
+// These two run in the sandbox.
+Block ReadNextRecords(ParserContext& context, const PerfMap::Progress& before) {
+  const Fd file = context.TakeFile();
+  const uint64_t size = StatusOf(file).st_size;
+  const uint64_t start = before.read_bytes;
+  Block block{before};
+  block.progress.read_bytes +=
+      ParseJitdump(ReadAt(file, start, std::min(kBlockBytes, size - std::min(size, start))),
+                   start == 0, block.code);
+  return block;
+}
+
 Block ReadNextBlock(ParserContext& context, const PerfMap::Progress& before) {
   const Fd file = context.TakeFile();
   const auto fingerprint = [&](uint64_t end) {
@@ -83,45 +109,30 @@ Block ReadNextBlock(ParserContext& context, const PerfMap::Progress& before) {
       fingerprint(before.read_bytes) == before.fingerprint ? before.read_bytes : 0;
   const uint64_t size = StatusOf(file).st_size;
   const std::string text = ReadAt(file, start, std::min(kBlockBytes, size - std::min(size, start)));
-  const size_t whole_lines = text.rfind('\n') + 1;
-  return {{start + whole_lines, fingerprint(start + whole_lines)},
-          ParsePerfMap(StringView(text).substr(0, whole_lines))};
+  // Of a line that is longer than a block, the start is taken and the rest is skipped.
+  const size_t last_newline = text.rfind('\n');
+  const size_t end = last_newline == std::string::npos && text.size() == kBlockBytes
+                         ? text.size()
+                         : last_newline + 1;
+  StringView lines = StringView(text).substr(0, end);
+  if (start != 0 && !before.fingerprint.ends_with('\n'))
+    lines.remove_prefix(std::min(lines.find('\n'), lines.size()));
+  return {{start + end, fingerprint(start + end)}, ParsePerfMap(lines)};
 }
 
 }  // namespace
 
-std::vector<PerfMapLine> ParsePerfMap(StringView text) {
-  std::vector<PerfMapLine> lines;
+std::vector<JitCode> ParsePerfMap(StringView text) {
+  std::vector<JitCode> lines;
   for (StringView line : absl::StrSplit(text, '\n')) {
     line = absl::StripAsciiWhitespace(line);
     uint64_t start = 0;
     uint64_t size = 0;
     if (absl::SimpleHexAtoi(TakeWord(line), &start) && absl::SimpleHexAtoi(TakeWord(line), &size) &&
         !line.empty())
-      lines.push_back({start, size, std::string(line.substr(0, 4096))});
+      lines.push_back({start, size, std::string(line.substr(0, kMaxJitNameBytes))});
   }
   return lines;
-}
-
-void JitSymbols::Add(PerfMapLine line, uint64_t now_ns) {
-  constexpr size_t kBytesPerSymbol = 112;
-  const uint64_t end = line.start + line.size;
-  if (end <= line.start) return;
-  Symbol symbol{line.start, std::move(line.name), 0};
-  for (auto old = by_end_.upper_bound(symbol.start);
-       old != by_end_.end() && old->second.start < end; old = by_end_.erase(old)) {
-    symbol.replaced_other_ns =
-        std::max(symbol.replaced_other_ns,
-                 old->second.name == symbol.name ? old->second.replaced_other_ns : now_ns);
-    memory_bytes_ -= kBytesPerSymbol + old->second.name.size();
-  }
-  memory_bytes_ += kBytesPerSymbol + symbol.name.size();
-  by_end_[end] = std::move(symbol);
-}
-
-const JitSymbols::Symbol* JitSymbols::Find(uint64_t address) const {
-  const auto symbol = by_end_.upper_bound(address);
-  return symbol != by_end_.end() && symbol->second.start <= address ? &symbol->second : nullptr;
 }
 
 PerfMap::PerfMap(const ProcFs& proc, TargetReader& reader, uint32_t pid)
@@ -138,26 +149,61 @@ bool PerfMap::HasEnded() const {
          reader_.Open(process(), start).value_or(0) > place_.started_ns + kNsPerSecond;
 }
 
-void PerfMap::Update(uint64_t now_ns, size_t most_bytes) {
-  if (gave_up_ || !place_.root) return;
-  const auto found =
-      reader_.Open(process(), [place = place_, known = file_] { return FindFile(place, known); });
-  if (!found || !found->first) return;
-  if (std::exchange(file_, found->first) != found->first) progress_ = {};
-  const auto size = static_cast<uint64_t>(found->second.st_size);
-  const uint64_t modified_ns = ToNs(found->second.st_mtim);
-  if (std::exchange(modified_ns_, modified_ns) == modified_ns && size == progress_.read_bytes)
+// Reading a process's mappings is slow, so it looks less and less often.
+void PerfMap::LookForJitdump() {
+  constexpr uint64_t kMostLooksSkipped = 256;
+  if (!std::has_single_bit(++looks_without_file_) && looks_without_file_ % kMostLooksSkipped != 0)
     return;
-  gave_up_ = size > kMaxFileBytes;
-  for (uint64_t blocks = 0; !gave_up_ && blocks <= 2 * kMaxFileBytes / kBlockBytes; ++blocks) {
-    absl::StatusOr<Block> block = reader_.Parse(ReadNextBlock, progress_, process(), file_.get());
-    if (!block.ok()) break;
-    for (PerfMapLine& line : block->lines) symbols_.Add(std::move(line), now_ns);
-    gave_up_ = symbols_.memory_bytes() > most_bytes;
-    const uint64_t before = std::exchange(progress_, std::move(block->progress)).read_bytes;
-    if (progress_.read_bytes == before || progress_.read_bytes >= size) break;
+  const auto find = [proc = proc_, pid = pid_, name = place_.jitdump_name] {
+    return FindJitdump(proc, pid, name);
+  };
+  if (!HasEnded()) file_ = reader_.Open(process(), find).value_or(nullptr);
+  is_jitdump_ = file_ != nullptr;
+}
+
+void PerfMap::GiveUp() {
+  needed_bytes_ = std::max<size_t>(1, symbols_.memory_bytes());
+  symbols_ = {};
+  progress_ = {};
+}
+
+void PerfMap::Update(uint64_t now_ns, size_t most_bytes, uint64_t until_ns) {
+  // What was in the file before the first sample cannot have replaced the code of one.
+  if (std::exchange(behind_since_ns_, std::nullopt) == 0) now_ns = 0;
+  if (!place_.root) return;
+  if (!file_) LookForJitdump();
+  const auto found = reader_.Open(process(), [place = place_, known = file_, stays = is_jitdump_] {
+    return stays ? std::pair(known, StatusOf(*known)) : FindFile(place, known);
+  });
+  if (!found || !found->first) return;
+  const auto size = static_cast<uint64_t>(found->second.st_size);
+  const bool has_shrunk = size < std::exchange(file_bytes_, size);
+  if (std::exchange(file_, found->first) != found->first || has_shrunk) {
+    progress_ = {};
+    TryAgain();
   }
-  if (gave_up_) symbols_ = {};
+  const uint64_t modified_ns = ToNs(found->second.st_mtim);
+  if (gave_up() ||
+      (std::exchange(modified_ns_, modified_ns) == modified_ns && size == progress_.read_bytes))
+    return;
+  const uint64_t most_file_bytes = is_jitdump_ ? kMaxJitdumpBytes : kMaxPerfMapBytes;
+  if (size > most_file_bytes) {
+    GiveUp();
+    needed_bytes_ = SIZE_MAX;
+  }
+  for (uint64_t blocks = 0; !gave_up() && blocks <= 2 * most_file_bytes / kBlockBytes; ++blocks) {
+    absl::StatusOr<Block> block = reader_.Parse(is_jitdump_ ? ReadNextRecords : ReadNextBlock,
+                                                progress_, process(), file_.get());
+    if (!block.ok()) break;
+    for (JitCode& code : block->code) symbols_.Add(std::move(code), now_ns);
+    const uint64_t before = std::exchange(progress_, std::move(block->progress)).read_bytes;
+    if (symbols_.memory_bytes() > most_bytes) GiveUp();
+    if (progress_.read_bytes == before || progress_.read_bytes >= size) break;
+    if (!gave_up() && MonotonicNs() > until_ns) {
+      behind_since_ns_ = now_ns;
+      break;
+    }
+  }
 }
 
 }  // namespace pmuagent

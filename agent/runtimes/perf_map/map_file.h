@@ -1,61 +1,47 @@
-// Follows one process's perf map, in which a JIT names its code in lines of `START SIZE NAME`. The
-// unwinder's thread keeps the names; the text is parsed in the sandbox.
+// Follows the file in which one process's JIT names its code: a jitdump file, or a perf map with
+// lines of `START SIZE NAME`. The unwinder's thread keeps the names; the sandbox parses the file.
 #pragma once
 
 #include <cstdint>
-#include <map>
+#include <optional>
 #include <string>
 
 #include "agent/process/proc_fs.h"
+#include "agent/runtimes/perf_map/jit_symbols.h"
 #include "agent/sandbox/target_reader.h"
 
 namespace pmuagent {
 
-struct PerfMapLine {
-  uint64_t start = 0;
-  uint64_t size = 0;
-  std::string name;
-
-  auto Members() { return std::tie(start, size, name); }
-};
-
 // Takes whole lines, and skips those that are not well formed.
-std::vector<PerfMapLine> ParsePerfMap(StringView text);
+std::vector<JitCode> ParsePerfMap(StringView text);
 
-class JitSymbols {
- public:
-  struct Symbol {
-    uint64_t start;
-    std::string name;
-    uint64_t replaced_other_ns;  // When it was found in the place of other code, or 0.
-  };
-
-  // It replaces whatever it overlaps.
-  void Add(PerfMapLine line, uint64_t now_ns);
-  const Symbol* Find(uint64_t address) const;
-  size_t memory_bytes() const { return memory_bytes_; }
-
- private:
-  std::map<uint64_t, Symbol> by_end_;
-  size_t memory_bytes_ = 0;
-};
-
-// The file is /tmp/perf-PID.map, in the process's own root and under its own pid.
+// The file is the jit-PID.dump that the process has mapped, or else /tmp/perf-PID.map in its own
+// root. The pid is the one that it has in its own namespace.
 class PerfMap {
  public:
   // Notes what it takes to find the file later, when the process may be gone.
   PerfMap(const ProcFs& proc, TargetReader& reader, uint32_t pid);
 
-  // Reads what has been added to the file. If the names outgrow `most_bytes` all are dropped, since
-  // what is not read may have replaced any of them.
-  void Update(uint64_t now_ns, size_t most_bytes);
+  // Reads what has been added to the file. If the names outgrow `most_bytes` it gives up. It
+  // reads at least one block, and no further one after `until_ns`.
+  void Update(uint64_t now_ns, size_t most_bytes, uint64_t until_ns = UINT64_MAX);
+  // Whether it has stopped for lack of time. What is not read yet may replace any name.
+  bool is_behind() const { return behind_since_ns_.has_value(); }
   const JitSymbols& symbols() const { return symbols_; }
   bool HasEnded() const;
-  bool gave_up() const { return gave_up_; }
+
+  // Drops all names, since what is not read may replace any of them.
+  void GiveUp();
+  // It stays so until TryAgain is called, or the file is replaced or shrinks.
+  bool gave_up() const { return needed_bytes_ != 0; }
+  // What the names took when it gave up.
+  size_t needed_bytes() const { return needed_bytes_; }
+  void TryAgain() { needed_bytes_ = 0; }
 
   struct Place {
     SharedFd root;
     std::string path;
+    std::string jitdump_name;
     uid_t owner = 0;
     uint64_t started_ns = 0;  // Of the process, on the wall clock.
   };
@@ -69,6 +55,7 @@ class PerfMap {
   };
 
  private:
+  void LookForJitdump();
   Blocker process() const { return {Blocker::kProcess, pid_}; }
 
   const ProcFs& proc_;
@@ -79,7 +66,11 @@ class PerfMap {
   uint64_t modified_ns_ = 0;
   Progress progress_;
   JitSymbols symbols_;
-  bool gave_up_ = false;
+  uint64_t file_bytes_ = 0;
+  size_t needed_bytes_ = 0;
+  std::optional<uint64_t> behind_since_ns_;
+  bool is_jitdump_ = false;
+  uint64_t looks_without_file_ = 0;
 };
 
 }  // namespace pmuagent

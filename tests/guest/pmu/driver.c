@@ -44,6 +44,17 @@ static struct perf_callchain_entry* (*callchain_of)(struct perf_event*, struct p
 static void (*report_handler_time)(u64);
 static int __percpu* running_bpf_programs;
 
+// While this is 1, the kernel takes a BPF program to be running, and runs none at any overflow.
+static int set_bpf_is_busy(const char* text, const struct kernel_param* parameter) {
+  const int* busy = parameter->arg;
+  const int before = *busy;
+  const int error = param_set_int(text, parameter);
+  this_cpu_add(*running_bpf_programs, *busy - before);
+  return error;
+}
+static int bpf_is_busy;
+module_param_call(bpf_is_busy, set_bpf_is_busy, param_get_int, &bpf_is_busy, 0644);
+
 void* find_symbol(const char* name) { return ((void* (*)(const char*))lookup_name)(name); }
 
 static int source_of(const struct perf_event* event) { return (int)event->hw.config; }

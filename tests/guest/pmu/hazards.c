@@ -14,6 +14,9 @@ module_param(busy_map_percent, int, 0644);
 // No BPF program runs at a switch away from a thread that is named `unseen`.
 static bool hide_switches;
 module_param(hide_switches, bool, 0644);
+// None runs at a switch to the thread that is named `traced`, whichever thread ran before it.
+static bool hide_switches_in;
+module_param(hide_switches_in, bool, 0644);
 
 static long return_null(void) { return 0; }
 static long return_busy(void) { return -EBUSY; }
@@ -34,7 +37,9 @@ static int on_map_update(struct kprobe* probe, struct pt_regs* registers) {
 }
 
 static int on_switch_program(struct kprobe* probe, struct pt_regs* registers) {
-  return replace_if(hide_switches && strcmp(current->comm, "unseen") == 0, registers, return_null);
+  const bool hidden = (hide_switches && strcmp(current->comm, "unseen") == 0) ||
+                      (hide_switches_in && strcmp(current->comm, "traced") != 0);
+  return replace_if(hidden, registers, return_null);
 }
 
 // Only a probe that has one of these may change the pc.

@@ -5,7 +5,8 @@
 #include <gmock/gmock.h>
 
 #include "agent/codecs/json.h"
-#include "agent/render/plan_output.h"
+#include "agent/codecs/plan_json.h"
+#include "agent/render/plan_report.h"
 #include "tests/unit/events/described_machines.h"
 
 namespace pmuagent {

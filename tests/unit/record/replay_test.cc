@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "agent/base/files.h"
+#include "agent/elf/symbol_reader.h"
 #include "agent/profile/cuts.h"
 #include "agent/record/recorder.h"
 #include "agent/record/replay_source.h"
@@ -86,6 +87,33 @@ TEST_F(Replay, AClosedWindowStaysAsItIsWhileTheRecordingGoesOn) {
   EXPECT_THAT(FoldedBy(Finish(), "cycles"), testing::HasSubstr(";sized_at_run_time;leaf 20\n"));
   EXPECT_THAT(FoldedBy(BuildProfile(closed, namer_), "cycles"),
               testing::HasSubstr(";sized_at_run_time;leaf 10\n"));
+}
+
+TEST(FileNamer, ReadsDwarfOnceForEachOffsetAcrossWindows) {
+  const std::unique_ptr<Sandbox> sandbox = Sandbox::Start().value();
+  const std::string path = testing::TempDir() + "named-" + std::to_string(getpid());
+  ASSERT_EQ(std::system(absl::StrCat("echo 'int main() {}' | cc -g -xc - -o ", path).c_str()), 0);
+  TargetFile file{
+      .id = PA_FIRST_FILE_ID, .path = path, .file = ShareTargetFd(OpenRegularFile(path))};
+  const std::unique_ptr<ElfFile> elf = ElfFile::Open(OpenRegularFile(path));
+  unlink(path.c_str());
+  file.version.status = StatusOf(*file.file);
+  const uint64_t main =
+      *elf->OffsetOfAddress(SymbolReader::Open(*elf, SHT_SYMTAB)->Find("main")->st_value);
+
+  FileNamer namer(*sandbox, {.source_lines = true}, true);
+  const auto name_window = [&](const std::vector<uint64_t>& offsets) {
+    const std::vector<NamedOffset> names = namer.Name(file, offsets).value();
+    for (const NamedOffset& named : names) {
+      EXPECT_EQ(named.name.at(0).function, "main");
+      EXPECT_EQ(named.name.at(0).line, 1);
+    }
+    namer.EndWindow();
+    return namer.dwarf_lookups();
+  };
+  EXPECT_EQ(name_window({main}), 1);
+  EXPECT_EQ(name_window({main}), 1);
+  EXPECT_EQ(name_window({main, main + 4}), 2);
 }
 
 }  // namespace

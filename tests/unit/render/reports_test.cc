@@ -4,6 +4,7 @@
 #include "agent/codecs/folded.h"
 #include "agent/profile/derived_columns.h"
 #include "agent/render/text_report.h"
+#include "tests/unit/report/made_up_profiles.h"
 
 namespace pmuagent {
 namespace {

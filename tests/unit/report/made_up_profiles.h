@@ -51,6 +51,12 @@ inline View ViewOf(const Profile& profile, const std::string& event) {
   return {.value = ChooseValue(profile.events, event).value()};
 }
 
+inline std::string FormatFolded(const Profile& profile, const View& view) {
+  std::string text;
+  WriteFolded(profile, view, [&](StringView piece) { absl::StrAppend(&text, piece); });
+  return text;
+}
+
 inline std::string FoldedBy(const Profile& profile, const std::string& event) {
   return FormatFolded(profile, ViewOf(profile, event));
 }

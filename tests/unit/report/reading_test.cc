@@ -10,6 +10,7 @@
 #include "agent/base/text.h"
 #include "agent/codecs/pprof_writer.h"
 #include "agent/codecs/profile_json.h"
+#include "agent/profile/output_size.h"
 #include "agent/render/summary.h"
 #include "agent/report/loader.h"
 #include "tests/unit/report/made_up_profiles.h"
@@ -140,6 +141,13 @@ TEST(Pprof, ASmallFileThatWouldFoldToGigabytesIsRefused) {
   EXPECT_THAT(CauseOfRefusing(FormatPprof(profile, {})), HasSubstr("limit of 1024 MiB"));
 }
 
+TEST(Output, ThatWouldRepeatAHugeNameIsRefused) {
+  Profile profile = ProfileOf({{"cycles", std::string(1 << 20, 'f'), 5}});
+  EXPECT_TRUE(CheckSizeSpeltOut(profile).ok());
+  profile.stacks[0].locations.assign(900, 1);
+  EXPECT_THAT(std::string(CheckSizeSpeltOut(profile).message()), HasSubstr("128 MiB"));
+}
+
 TEST(Pprof, AStackOnManyCpusIsChargedOnce) {
   Profile profile = ProfileOf({{"cycles", std::string(100'000, 'f'), 5}});
   profile.stacks[0].locations.assign(100, 1);
@@ -156,10 +164,26 @@ TEST(FoldedText, GivesTheSameHoweverItWasSaved) {
     EXPECT_EQ(FoldedBy(ReadProfile(text).value().profile, ""), clean);
   }
   EXPECT_THAT(CauseOfRefusing("a;b 1 2\na;c 0 4\n"), HasSubstr("two numbers"));
-  for (const char* value : {"1,234", "1.000", "1.5", "-3", "many", "9223372036854775808"}) {
+  for (const char* value : {"1,234", "1.000", "-3", "many", "9223372036854775808"}) {
     EXPECT_THAT(CauseOfRefusing(absl::StrCat("a 1\na;b ", value)),
                 HasSubstr(absl::StrCat("line 2 ends in '", value)));
   }
+}
+
+TEST(FoldedText, TakesEmptyStacksCommentsAndFractions) {
+  const auto read = [](StringView text) { return FoldedBy(ReadProfile(text).value().profile, ""); };
+  EXPECT_EQ(read("#made by a script\n#rate 99\n 12\n#1;f 3\n"), "#1;f 3\n[no frames] 12\n");
+  // To round each would give 8.
+  EXPECT_EQ(read("a;f 1.5\na;g 1.5\na;h 7\na;i 1.5\na;j 1.5\n"),
+            "a;f 2\na;g 1\na;h 7\na;i 2\na;j 1\n");
+  EXPECT_THAT(CauseOfRefusing("a;f 0.125\na;g 0.25\n"), HasSubstr("multiply"));
+  EXPECT_THAT(CauseOfRefusing("a;f 1\n12\n"), HasSubstr("line 2 is not a stack"));
+}
+
+TEST(FoldedText, ALeafMayEndInANumber) {
+  for (const char* text : {"a;f 3\na;worker 1 5\n", "a;worker 1 5\na;worker 2 7\n",
+                           "a;level 1 5\nb;level 1;level 2 7\n"})
+    EXPECT_EQ(FoldedBy(ReadProfile(text).value().profile, ""), text);
 }
 
 TEST(Times, AreAgoOrRfc3339) {

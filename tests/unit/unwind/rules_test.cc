@@ -5,6 +5,7 @@
 #include <random>
 #include <regex>
 
+#include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
 #include <elfutils/libdw.h>
 #include <gtest/gtest.h>
@@ -139,6 +140,33 @@ TEST(Rules, InferredFromInstructionsAgreeWithCfi) {
             << wrong / bytes << "\n";
   EXPECT_GT(bytes / static_cast<double>(text->header.sh_size), 0.8);
   EXPECT_LT(wrong / bytes, 0.005);
+}
+
+// The inferred offset of the CFA, by the address of each instruction that has a rule.
+std::map<uint64_t, int32_t> InferredCfaOffsets(const std::string& hex) {
+  std::map<uint64_t, int32_t> offsets;
+  EmitInferredRules(absl::HexStringToBytes(hex), 0, [&](AddressRange range, const pa_rule& rule) {
+    offsets[range.start] = rule.cfa_offset;
+  });
+  return offsets;
+}
+
+TEST(Rules, AreInferredForACallbackThatEndsInAnIndirectJump) {
+  // 0: jmp *%rdx. Another function at 2: lea 0(%rip),%rcx; ret.
+  EXPECT_EQ(InferredCfaOffsets("ffe2488d0df7ffffffc3")[0], 8);
+}
+
+TEST(Rules, ALabelOfAComputedGotoIsNotTakenForAFunction) {
+  // 0: call 6; ret. 6: push %rbx; lea 16(%rip),%rcx; jmp *%rcx. The label at 16: jmp *%rdx.
+  const std::map<uint64_t, int32_t> offsets =
+      InferredCfaOffsets("e801000000c353488d0d02000000ffe1ffe2");
+  EXPECT_EQ(offsets.at(14), 16);
+  EXPECT_FALSE(offsets.contains(16));
+}
+
+TEST(Rules, AreInferredForPaddingBetweenACallAndALoop) {
+  // 0: push %rbx; call *%rax. 3: nopl (%rax). 6: dec %eax; jne 6; pop %rbx; ret.
+  EXPECT_EQ(InferredCfaOffsets("53ffd00f1f00ffc875fc5bc3")[3], 16);
 }
 #endif
 

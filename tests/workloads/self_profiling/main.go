@@ -1,8 +1,9 @@
-// Writes Go's own CPU and heap profiles of a little work.
+// Writes Go's own profiles of a little work, in the binary form and as text.
 package main
 
 import (
 	"os"
+	"runtime"
 	"runtime/pprof"
 	"time"
 )
@@ -19,8 +20,13 @@ func allocate() {
 func main() {
 	cpu, _ := os.Create("cpu.pprof")
 	heap, _ := os.Create("heap.pprof")
+	runtime.SetBlockProfileRate(1)
 	pprof.StartCPUProfile(cpu)
 	allocate()
 	pprof.StopCPUProfile()
 	pprof.WriteHeapProfile(heap)
+	for _, name := range []string{"heap", "block", "goroutine", "threadcreate"} {
+		text, _ := os.Create(name + ".txt")
+		pprof.Lookup(name).WriteTo(text, 1)
+	}
 }

@@ -1,15 +1,17 @@
-#include "agent/render/plan_output.h"
+#include "agent/codecs/plan_json.h"
 
-#include "agent/codecs/json.h"
-#include "agent/render/table.h"
+#include <absl/strings/str_cat.h>
+
+#include "agent/codecs/rows_json.h"
 
 namespace pmuagent {
 namespace {
 
 std::string Hex(uint64_t value) { return absl::StrCat("0x", absl::Hex(value)); }
 
-// Whatever is set beside the type and the config.
-Json Settings(const Group& group, const Evsel& evsel) {
+}  // namespace
+
+Json EvselSettingsJson(const Group& group, const Evsel& evsel) {
   const bool leads = &evsel == &group.members.front();
   Json json = Json::object();
   const auto add = [&](const std::string& name, auto value) {
@@ -39,9 +41,7 @@ Json Settings(const Group& group, const Evsel& evsel) {
   return json;
 }
 
-}  // namespace
-
-std::string FormatPlanJson(const Plan& plan) {
+std::string FormatPlanJson(const Plan& plan, const std::vector<Metric>& metrics) {
   Json groups = Json::array();
   for (const Group& group : plan.groups) {
     Json& members = groups.emplace_back(Json::array());
@@ -54,37 +54,14 @@ std::string FormatPlanJson(const Plan& plan) {
                          {"config", Hex(evsel.config[0])},
                          {"config1", Hex(evsel.config[1])},
                          {"config2", Hex(evsel.config[2])}});
-      members.back().update(Settings(group, evsel));
+      members.back().update(EvselSettingsJson(group, evsel));
     }
   }
-  return Dump({{"groups", groups}, {"warnings", plan.warnings}}, 2) + "\n";
-}
-
-std::string FormatPlanText(const Plan& plan) {
-  Table table;
-  for (const char* heading :
-       {"group", "id", "event", "pmu", "cpus", "type", "config", "settings"}) {
-    table.AddColumn(heading, Table::kLeft);
-  }
-  for (const Group& group : plan.groups) {
-    std::string label = absl::StrCat(&group - plan.groups.data(), " ", group.name);
-    for (const Evsel& evsel : group.members) {
-      std::string settings;
-      const Json json = Settings(group, evsel);
-      for (const auto& setting : json.items()) {
-        const Json& value = setting.value();
-        absl::StrAppend(&settings, setting.key(), value.is_boolean() ? "" : "=",
-                        value.is_boolean()  ? ""
-                        : value.is_string() ? value.get<std::string>()
-                                            : value.dump(),
-                        " ");
-      }
-      table.AddRow({std::exchange(label, ""), absl::StrCat(evsel.id), evsel.name, evsel.PmuName(),
-                    FormatCpuMap(evsel.cpus), absl::StrCat(evsel.type), Hex(evsel.config[0]),
-                    settings});
-    }
-  }
-  return table.Render();
+  Json json = {{"groups", groups}, {"warnings", plan.warnings}};
+  if (!metrics.empty())
+    json["metric_definitions"] =
+        MetricDefinitionsJson(metrics, [&](EvselId id) { return plan.NameOf(id); });
+  return Dump(json, 2) + "\n";
 }
 
 }  // namespace pmuagent

@@ -4,10 +4,10 @@
 #include <string>
 
 #include "agent/events/evsel.h"
+#include "agent/metrics/metric.h"
 
 namespace pmuagent {
 
-std::string FormatPlanJson(const Plan& plan);
-std::string FormatPlanText(const Plan& plan);
+std::string FormatPlanText(const Plan& plan, const std::vector<Metric>& metrics = {});
 
 }  // namespace pmuagent

@@ -1,0 +1,238 @@
+#include "agent/perf_data/reader.h"
+
+#include <absl/strings/match.h>
+
+#include "agent/base/clock.h"
+#include "agent/base/files.h"
+#include "agent/perf_data/record_stream.h"
+#include "agent/perf_data/sample_stacks.h"
+#include "agent/symbolize/data_names.h"
+
+namespace pmuagent {
+namespace {
+
+constexpr StringView kBigEndianMagic = "2ELIFREP";
+constexpr size_t kMostWaitingBytes = 256 << 20;
+
+class PerfDataReader {
+ public:
+  explicit PerfDataReader(uint64_t written_ns) : files_(header_, written_ns) {}
+
+  absl::StatusOr<LoadedProfile> Read(const Fd& file, std::string start) && {
+    ASSIGN_OR_RETURN(RecordStream stream, RecordStream::Open(file, std::move(start), header_));
+    if (header_.is_part_of_folder())
+      return absl::UnimplementedError(
+          "it is a part of a `perf record --threads` folder; join that first with `perf inject -i "
+          "FOLDER -o FILE`");
+    for (StringView record = stream.Next(); !record.empty(); record = stream.Next())
+      RETURN_IF_ERROR(Queue(record));
+    RETURN_IF_ERROR(ApplyUpTo(UINT64_MAX));
+    if (header_.has_only_counts())
+      return absl::UnimplementedError(
+          "it is from `perf stat record`, and has no samples; read it with `perf stat report`");
+    if (header_.events().empty()) return UsageError("it is perf.data that describes no event");
+    AddWarnings(stream);
+    RETURN_IF_ERROR(Finish());
+    return std::move(loaded_);
+  }
+
+ private:
+  // Each CPU's records are in order, but perf empties the CPUs' rings in turn. A record is never
+  // older than all those of the round before the last, so these can be sorted and applied.
+  absl::Status Queue(StringView record) {
+    if (ByteReader(record).Read<perf_event_header>().type == kRecordFinishedRound)
+      return ApplyUpTo(std::exchange(last_round_ns_, latest_ns_));
+    const uint64_t time_ns = TimeOfRecord(record, header_);
+    if (time_ns == 0 || time_ns == UINT64_MAX) return Apply(record);
+    latest_ns_ = std::max(latest_ns_, time_ns);
+    waiting_bytes_ += record.size() + kBytesPerWaitingRecord;
+    waiting_.emplace(time_ns, record);
+    return waiting_bytes_ > kMostWaitingBytes ? ApplyUpTo(waiting_.begin()->first)
+                                              : absl::OkStatus();
+  }
+
+  absl::Status ApplyUpTo(uint64_t time_ns) {
+    while (!waiting_.empty() && waiting_.begin()->first <= time_ns) {
+      const auto oldest = waiting_.extract(waiting_.begin());
+      waiting_bytes_ -= oldest.mapped().size() + kBytesPerWaitingRecord;
+      RETURN_IF_ERROR(Apply(oldest.mapped()));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Apply(StringView record) {
+    ByteReader reader(record);
+    switch (reader.Read<perf_event_header>().type) {
+      case PERF_RECORD_SAMPLE: {
+        const std::optional<PerfSample> sample = ParseSample(record, header_);
+        unreadable_samples_ += sample ? 0 : 1;
+        return sample ? AddSample(*sample) : absl::OkStatus();
+      }
+      case PERF_RECORD_LOST:
+        lost_records_ += reader.Read<std::array<uint64_t, 2>>().back();
+        return absl::OkStatus();
+      case PERF_RECORD_LOST_SAMPLES:
+        if (const auto event = EventOfRecord(record, header_))
+          lost_samples_[*event] += reader.Read<uint64_t>();
+        return absl::OkStatus();
+      case PERF_RECORD_THROTTLE:
+        ++throttles_[header_.IndexOfId(reader.Read<std::array<uint64_t, 2>>().back()).value_or(0)];
+        return absl::OkStatus();
+      default:
+        return tasks_.Apply(record, budget_);
+    }
+  }
+
+  absl::Status AddSample(const PerfSample& sample) {
+    if (sample.time_ns != 0) {
+      first_sample_ns_ = std::min(first_sample_ns_, sample.time_ns);
+      last_sample_ns_ = std::max(last_sample_ns_, sample.time_ns);
+    }
+    const Process& process = tasks_.ProcessOf(sample.pid);
+    const auto entries = [&] {
+      return sums_.size() + task_list_.size() + profile_.locations.size();
+    };
+    const size_t entries_before = entries();
+    const uint32_t stacks_before = stack_list_.size();
+    const uint32_t stack = stack_list_.Intern(stacks_.StackOf(sample, process));
+    const uint32_t task = task_list_.Intern(tasks_.TaskOf(sample));
+    const uint32_t access = AddAccess(sample, process);
+    if (sample.readings.empty())
+      sums_[{task, stack, sample.cpu, sample.event, access}] += {sample.period, 1};
+    for (const auto& [id, value] : sample.readings) {
+      const std::optional<uint32_t> event = header_.IndexOfId(id);
+      if (!event) continue;
+      // An inherited event has one id, and a count for each thread.
+      const bool is_per_thread = header_.events()[*event].attr.inherit != 0;
+      const uint64_t gain =
+          value - std::exchange(readings_[{id, is_per_thread ? sample.tid : 0}], value);
+      if (gain != 0)
+        sums_[{task, stack, sample.cpu, *event, *event == sample.event ? access : kNoContext}] +=
+            {gain, 1};
+    }
+    constexpr size_t kBytesPerEntry = 256;
+    constexpr size_t kBytesPerSpeltFrame = 32;
+    return budget_.Spend((entries() - entries_before) * kBytesPerEntry +
+                         (stack_list_.size() - stacks_before) *
+                             stack_list_[stack].locations.size() * kBytesPerSpeltFrame);
+  }
+
+  uint32_t AddAccess(const PerfSample& sample, const Process& process) {
+    if (sample.data_address < kCacheLineBytes) return kNoContext;
+    const DataPlace place = FindDataPlace(
+        process, sample.data_address, RecordedTasks::kNow, [&](const MappedFile& code) {
+          return code.file_id != 0 ? files_.SegmentsOf(code.file_id) : std::vector<LoadSegment>{};
+        });
+    return accesses_.Add(place, place.code != nullptr ? place.code->file_id : 0,
+                         sample.data_address / kCacheLineBytes * kCacheLineBytes,
+                         uint64_t{1} << sample.data_address % kCacheLineBytes, sample.is_load);
+  }
+
+  void AddWarnings(const RecordStream& stream) {
+    std::vector<std::string>& warnings = profile_.warnings;
+    if (!stream.damage().empty())
+      warnings.push_back("a perf.data file is read only as far as it goes, because " +
+                         stream.damage());
+    if (unreadable_samples_ != 0)
+      warnings.push_back(absl::StrCat(
+          unreadable_samples_, " samples of a perf.data file are damaged, and are left out"));
+    uint64_t lost = 0;
+    for (const auto& [event, count] : lost_samples_) lost += count;
+    // Newer versions of perf report the same loss in both ways.
+    if (lost = std::max(lost, lost_records_); lost != 0)
+      warnings.push_back(absl::StrCat("perf lost ", lost,
+                                      " samples or other records, so the totals are too low; "
+                                      "record with a lower -F or a larger -m"));
+    if (stream.had_trace())
+      warnings.emplace_back(
+          "a hardware trace in a perf.data file is left out; `perf inject --itrace` makes samples "
+          "of it");
+    if (stacks_.met_foreign_stack())
+      warnings.emplace_back(
+          "stacks of another architecture are not unwound; report on a machine like the one that "
+          "recorded them");
+  }
+
+  absl::Status Finish() {
+    profile_.events = header_.DescribeEvents();
+    profile_.stacks = std::move(stack_list_).TakeAll();
+    profile_.tasks = std::move(task_list_).TakeAll();
+    for (const auto& [key, weight] : sums_) {
+      const auto& [task, stack, cpu, event, access] = key;
+      profile_.samples.push_back({task, stack, cpu, event, weight, access});
+    }
+    if (last_sample_ns_ != 0) {
+      profile_.duration_ns = last_sample_ns_ - first_sample_ns_;
+      profile_.start_ns =
+          header_.wall_offset_ns() != 0 ? first_sample_ns_ + header_.wall_offset_ns() : 0;
+      profile_.end_ns = profile_.start_ns != 0 ? profile_.start_ns + profile_.duration_ns : 0;
+    }
+    RETURN_IF_ERROR(TotalForeignEvents(profile_));
+    for (Event& event : profile_.events) {
+      event.lost_samples = lost_samples_[event.id];
+      event.throttles = throttles_[event.id];
+    }
+    // perf adds a `dummy` event for the records that are not samples.
+    std::erase_if(profile_.events, [&](const Event& event) {
+      const perf_event_attr& attr = header_.events()[event.id].attr;
+      return attr.type == PERF_TYPE_SOFTWARE && attr.config == PERF_COUNT_SW_DUMMY &&
+             event.samples == 0;
+    });
+    profile_.target = header_.DescribeTarget();
+    profile_.sampling = header_.DescribeSampling();
+    if (!header_.host().kernel.empty()) profile_.hosts = {header_.host()};
+    kernel_.Name(header_, profile_);
+    AddDataContexts(
+        accesses_,
+        [&](uint32_t file, const std::vector<uint64_t>& addresses) {
+          return files_.NameVariables(file, addresses);
+        },
+        profile_);
+    return absl::OkStatus();
+  }
+
+  static constexpr size_t kBytesPerWaitingRecord = 96;
+
+  LoadedProfile loaded_;
+  Profile& profile_ = loaded_.profile;
+  LoadBudget budget_;
+  PerfHeader header_;
+  RecordedFiles files_;
+  RecordedKernel kernel_;
+  RecordedTasks tasks_{files_, kernel_};
+  SampleStacks stacks_{header_, files_, kernel_, loaded_};
+
+  std::multimap<uint64_t, std::string> waiting_;  // By time.
+  size_t waiting_bytes_ = 0;
+  uint64_t latest_ns_ = 0;
+  uint64_t last_round_ns_ = 0;  // The latest time at the end of the last round.
+
+  Interner<Stack> stack_list_;
+  Interner<Task> task_list_;
+  RawAccesses accesses_;
+  absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint32_t, EvselId, uint32_t>, Weight> sums_;
+  absl::flat_hash_map<std::pair<uint64_t, uint32_t>, uint64_t> readings_;
+  uint64_t first_sample_ns_ = UINT64_MAX;
+  uint64_t last_sample_ns_ = 0;
+  uint64_t unreadable_samples_ = 0;
+  uint64_t lost_records_ = 0;
+  std::map<uint32_t, uint64_t> lost_samples_;  // By event.
+  std::map<uint32_t, uint64_t> throttles_;
+};
+
+}  // namespace
+
+bool IsPerfData(StringView start) {
+  return absl::StartsWith(start, kPerfDataMagic) || absl::StartsWith(start, kBigEndianMagic);
+}
+
+absl::StatusOr<LoadedProfile> ReadPerfData(const Fd& file, std::string start) {
+  if (absl::StartsWith(start, kBigEndianMagic))
+    return absl::UnimplementedError(
+        "it is perf.data of a big-endian machine; fold the output of `perf script` first");
+  const struct stat status = StatusOf(file);
+  return PerfDataReader(S_ISREG(status.st_mode) ? ToNs(status.st_mtim) : UINT64_MAX)
+      .Read(file, std::move(start));
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,12 @@
+// Keeps the profiler out of the target's stacks. The symbolizer calls it once they have names.
+#pragma once
+
+#include "agent/window/raw_window.h"
+
+namespace pmuagent {
+
+// A hook's stacks lose the frames that led to our BPF program. What another event has counted
+// inside that program moves to the task kProfiler.
+void SeparateProfiler(const RawWindow& window, Profile& profile);
+
+}  // namespace pmuagent

@@ -1,0 +1,86 @@
+// Files that perf records here, against what `perf script` finds in them.
+#include <absl/strings/str_cat.h>
+
+#include "tests/live/harness.h"
+
+namespace pmuagent::live {
+namespace {
+
+using testing::ContainsRegex;
+
+// `compare FILE` fails unless we find perf's samples and sums of periods.
+Result WithPerf(const std::string& script) {
+  return Shell(R"sh(set -e; export HOME=$PWD
+    ours() { pmuagent report $1 --format json | python3 -c 'if True:
+      import json, sys
+      for event in json.load(sys.stdin)["events"]:
+        if event["samples"]: print(event["name"] + ":", event["samples"], event["attributed"])' | sort; }
+    compare() {
+      perf script -i $1 -G -F period,event |
+        awk '{ n[$2]++; sum[$2] += $1 } END { for (e in n) printf "%s %d %.0f\n", e, n[e], sum[e] }' | sort >theirs
+      test -s theirs; ours $1 | diff - theirs; cat $1 | ours - | diff - theirs; }
+  )sh" + script);
+}
+
+TEST(PerfData, HasPerfsTotalsInEveryForm) {
+  for (const char* options :
+       {"-e cpu-clock", "-e cpu-clock,page-faults -g", "-e '{cpu-clock,page-faults}:S'",
+        "-e cpu-clock,page-faults -z", "-e page-faults -c 7 -d --sample-cpu --all-cgroups",
+        "-e cpu-clock --call-graph dwarf,4096 -z", "-e sched:sched_switch,page-faults -c 1"}) {
+    for (const char* output : {"-o data >&2", "-o - >data"}) {
+      const Result result = WithPerf(
+          absl::StrCat("perf record -q -N ", options, " ", output,
+                       " -- sh -c 'workload alternate 3000; workload doze 20' && compare data"));
+      EXPECT_EQ(result.status, 0) << options << " " << output << "\n" << result.out << result.err;
+    }
+  }
+}
+
+TEST(PerfData, RunsOfACommandAreComparedInTotalsAndAProcessPerSecond) {
+  const Result result = WithPerf(R"(mkdir runs; record() { perf record -q -N -e cpu-clock "$@"; }
+    for ms in 50 100; do record -o runs/$ms.perf.data -- workload plain $ms; done
+    workload plain 99000 & record -o attached -p $! -- sleep 0.2; kill $!
+    pmuagent report --base runs runs/100.perf.data; pmuagent report --base attached attached >&2
+    perf stat record -e page-faults -o counts -- true; pmuagent report counts)");
+  EXPECT_THAT(result.out, HasSubstr("Counts are for one run"));
+  EXPECT_THAT(result.err, HasSubstr("Counts are per second"));
+  EXPECT_THAT(result.err, HasSubstr("read it with `perf stat report`"));
+}
+
+TEST(PerfData, StackCopiesGoThroughOurUnwinder) {
+  const Recording run(R"(perf record -q -N -e cpu-clock --call-graph dwarf -o data -- \
+      sh -c 'workload children 200; workload signalled 200' && pmuagent report data --format json)");
+  EXPECT_GT(run.ShareWith("cpu-clock", ";main;plain;spin;"), 0.3);
+  EXPECT_GT(run.ShareWith("cpu-clock", ";handler;spin;"), 0.3);
+  EXPECT_GT(run.WholeWith("cpu-clock", ";_start;") / run.Book("cpu-clock", "attributed"), 0.8);
+}
+
+TEST(PerfData, KernelFramesAndVariablesHaveTheirNames) {
+  const Result result = WithPerf(R"(
+    perf record -q -N -e cpu-clock -g -o kernel -- workload user_and_kernel 200
+    pmuagent report kernel --format folded
+    perf record -q -N -e page-faults -c 1 -d -o faults -- data places
+    pmuagent report faults --sort data)");
+  ASSERT_EQ(result.status, 0) << result.err;
+  EXPECT_THAT(result.out, HasSubstr(";vfs_read_[k];"));
+  EXPECT_THAT(result.out, ContainsRegex(" 600 +big_table\n"));
+}
+
+TEST(PerfData, AnotherBuildAtTheSamePathGivesNoNames) {
+  const Result result = WithPerf(R"sh(cp "$(command -v workload)" app
+    perf record -q -N -e cpu-clock -o data -- ./app plain 200
+    cp "$(command -v traced)" app; pmuagent report data --format folded)sh");
+  EXPECT_THAT(result.out, HasSubstr("app;[app+0x"));
+  EXPECT_THAT(result.err, ContainsRegex("the builds that ran are not here: [^\n]*/app"));
+}
+
+TEST(PerfData, AGroupsMembersGiveMetrics) {
+  const Recording run(R"(perf record -q -N -e '{cpu-clock,page-faults}:S' -o data -- \
+      workload alternate 20000 >&2 && pmuagent report data -M faults_per_ms --format json)");
+  EXPECT_DOUBLE_EQ(
+      run["metrics"]["faults_per_ms"].get<double>(),
+      run.Book("page-faults", "attributed") / (run.Book("cpu-clock", "attributed") / 1e6));
+}
+
+}  // namespace
+}  // namespace pmuagent::live

@@ -1,0 +1,189 @@
+// Interpreters, JITs and Go.
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
+#include "tests/live/lives.h"
+
+namespace pmuagent::live {
+namespace {
+
+TEST(PerfMaps, OnlyTheProcesssOwnFileIsRead) {
+  const auto run = [](const std::string& change) {
+    return Script(
+        "build a -static; mkdir -p root/tmp; mv a root; m=root/tmp/perf-1.map\n"
+        "printf '20000000 8 other\\n0x10000000  0x20 made here\\r\\n' >map\n"
+        "record -- sh -c \"cp map $m; " +
+        change + "; unshare --pid --fork chroot root /a jit\"");
+  };
+  // A map must be younger than its process.
+  const std::string later = "touch -ch -d tomorrow $m";
+  EXPECT_EQ(Share(run("touch -d yesterday $m"), ";made here;"), 0);
+  EXPECT_GE(Share(run(later), ";main;run_generated_code;made here;a_work;"), 0.9);
+  for (const std::string change :
+       {"chown nobody $m", "rm $m; mkfifo $m", "rm $m; ln -s $PWD/map $m", "rm $m; mknod $m c 1 5",
+        "truncate -s 1G $m"}) {
+    EXPECT_GE(
+        Share(run(absl::StrCat(change, "; ", later)), ";main;run_generated_code;[anon+0x1000000"),
+        0.9)
+        << change;
+  }
+}
+
+TEST(PerfMaps, AVeryLongLineHidesNoLaterOne) {
+  const Recording run = Script(R"(build a
+      { echo 10000000 20 old; printf '20000000 8 %03000000d\n' 1; echo 10000000 20 new; } >map
+      record -- sh -c 'cp map /tmp/perf-$$.map; echo /tmp/perf-$$.map >made; exec ./a jit'; xargs rm <made)");
+  EXPECT_GE(run.ShareWith("cpu-clock:u", ";new;a_work;"), 0.8);
+}
+
+// Of the weight on stacks with `own`, the share on whole ones with every part.
+double ShareOfOwn(const Recording& run, const std::string& own,
+                  const std::vector<std::string>& parts) {
+  const auto holds = [&](bool whole) {
+    return run.Sum("cpu-clock:u", [&](const json& stack, const std::string& folded) {
+      return absl::StrContains(folded, own) &&
+             (!whole || (stack["complete"] == true &&
+                         std::all_of(parts.begin(), parts.end(),
+                                     [&](auto& part) { return absl::StrContains(folded, part); })));
+    });
+  };
+  return holds(true) / holds(false);
+}
+
+TEST(Runtimes, StrippedGoWithCgo) {
+  const Recording run = Script(
+      "GOCACHE=$PWD/cache GOPATH=$PWD/go ${PMUAGENT_TEST_GO:-go} build -ldflags='-s -w' -o a "
+      "\"$SOURCES/go/main.go\"; record -- ./a");
+  EXPECT_GE(Share(run, ";runtime.goexit;runtime.main;main.main;main.outer;"), 0.9)
+      << run["stacks"].dump().substr(0, 1500);
+  EXPECT_GT(Share(run, ";main.outer;main.inner;"), 0.1);
+  EXPECT_GT(Share(run, ";runtime.asmcgocall;"), 0.1);
+}
+
+TEST(Runtimes, Python) {
+  const Recording run = Script("record -- ${PMUAGENT_TEST_PYTHON:-python3} \"$SOURCES/nested.py\"");
+  EXPECT_GE(Share(run, ";inner (nested.py);"), 0.9) << run["stacks"].dump().substr(0, 1500);
+  EXPECT_GT(Share(run, ";<module> (nested.py);outer (nested.py);inner (nested.py);"), 0.2);
+  EXPECT_GT(Share(run, ";_PyEval_EvalFrameDefault;inner (nested.py);"), 0.2);
+  EXPECT_GT(Share(run, ";through_c (nested.py);"), 0.2);
+  EXPECT_EQ(Share(run, ";through_c (nested.py);inner"), 0);
+  EXPECT_THAT(Shell("pmuagent -e cpu-clock --sort srcline --rows 5 -- "
+                    "${PMUAGENT_TEST_PYTHON:-python3} \"$SOURCES/nested.py\"")
+                  .out,
+              HasSubstr("nested.py:7\n"));
+}
+
+TEST(Runtimes, Node) {
+  const Recording run = Script(
+      "record -- sh -c 'node --perf-basic-prof --interpreted-frames-native-stack "
+      "--no-turbo-inlining \"$SOURCES/nested.js\" & wait; "
+      "echo $! >pid'\n"
+      "rm /tmp/perf-$(cat pid).map");
+  EXPECT_GT(Share(run, "inner "), 0.7) << run["stacks"].dump().substr(0, 1500);
+  EXPECT_GE(ShareOfOwn(run, "inner ", {"outer ", "node::Start"}), 0.9);
+}
+
+TEST(Runtimes, Java) {
+  const Recording run = Script(
+      "javac -d . \"$SOURCES/Nested.java\"; record -- sh -c 'java -XX:+PreserveFramePointer "
+      "-XX:-Inline "
+      "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit Nested & wait; echo $! >pid'\n"
+      "rm /tmp/perf-$(cat pid).map");
+  EXPECT_GT(Share(run, "Nested.inner"), 0.7) << run["stacks"].dump().substr(0, 1500);
+  EXPECT_GE(ShareOfOwn(run, "Nested.inner", {"JavaCalls::call_helper"}), 0.9);
+}
+
+TEST(Runtimes, DeepPythonKeepsItsInnermostFrames) {
+  const Recording run = Script(
+      "record -- ${PMUAGENT_TEST_PYTHON:-python3} -c '"
+      "def hot():\n for i in range(30000000): pass\ndef down(n): down(n - 1) if n else "
+      "hot()\ndown(400)'");
+  EXPECT_GT(run.Sum("cpu-clock:u",
+                    [](const json& stack, const std::string& folded) {
+                      return stack["complete"] == false &&
+                             absl::StrContains(folded, ";down (<string>);hot (<string>);");
+                    }) /
+                run.Book("cpu-clock:u", "attributed"),
+            0.8);
+}
+
+TEST(Runtimes, StrippedGoFromEachLinker) {
+  for (const char* linker : {"bfd", "lld"}) {
+    const Recording run = Script(absl::StrCat(
+        "GOCACHE=$PWD/cache GOPATH=$PWD/go ${PMUAGENT_TEST_GO:-go} build -buildmode=pie "
+        "-ldflags='-s -w -linkmode=external -extldflags=-fuse-ld=",
+        linker, "' -o a \"$SOURCES/go/main.go\"; record -d 0.2 -- ./a"));
+    EXPECT_GE(Share(run, ";runtime.main;main.main;main.outer;"), 0.8) << linker;
+  }
+}
+
+constexpr char kPython[] = "${PMUAGENT_TEST_PYTHON:-python3} ";
+
+#ifdef __x86_64__
+// Of the event's weight, the share on stacks with `part`, whether they are whole or cut.
+double ShareOfAny(const Recording& run, const char* event, const std::string& part) {
+  return run.Sum(event, [&](auto&, auto& folded) { return absl::StrContains(folded, part); }) /
+         run.Book(event, "attributed");
+}
+
+TEST(Runtimes, PythonFramesOutliveACutBelowThem) {
+  const std::string job = absl::StrCat(R"(
+      echo '.globl spin; .type spin, @function; spin: xor %ebp, %ebp; push %rbp; 1: jmp 1b; .size spin, . - spin' |
+        cc -shared -x assembler -o spin.so - -z noexecstack
+      printf 'import ctypes\ndef inner(): ctypes.CDLL("./spin.so").spin()\ndef outer(): inner()\nouter()' >job.py
+      )");
+  // In the second, no sample ever has the interpreter on its native stack.
+  for (const std::string& record :
+       {absl::StrCat("record -d 1 -- ", kPython, "job.py"),
+        absl::StrCat(kPython, "job.py & sleep 0.5; record -d 1 -p $!")}) {
+    EXPECT_GE(
+        ShareOfAny(Script(job + record), "cpu-clock:u", ";outer (job.py);inner (job.py);spin;"),
+        0.8)
+        << record;
+  }
+}
+#endif
+
+TEST(Runtimes, ABlockedPythonThreadHasItsFrames) {
+  const Recording run = Script(absl::StrCat(
+      R"(printf 'import time\ndef inner(): open("ready", "w"); time.sleep(99)\ndef outer(): inner()\nouter()' >job.py; )",
+      kPython, "job.py & until [ -e ready ]; do sleep 0.1; done; record --off-cpu -d 0.3 -p $!"));
+  EXPECT_GE(run.ShareWith("off-cpu", ";outer (job.py);inner (job.py);"), 0.99) << run["stacks"];
+}
+
+TEST(Runtimes, PythonImportsHaveTheirImporters) {
+  const Recording run = Script(absl::StrCat(
+      R"(for i in $(seq 12); do echo import m$((i + 1)) >m$i.py; done
+         printf 'def hot():\n for i in range(30000000): pass\nhot()' >m13.py; record -- )",
+      kPython, "-B m1.py"));
+  EXPECT_GE(
+      ShareOfOwn(run, "hot (m13.py)", {"<module> (m1.py)", "<module> (m7.py)", "_find_and_load"}),
+      0.98);
+}
+
+TEST(Runtimes, PythonWithItsTrampolinesForPerf) {
+  if (Shell(absl::StrCat(kPython, "-c 'import sys; sys.activate_stack_trampoline'")).status != 0)
+    GTEST_SKIP() << "it needs Python 3.12 or later; name one in PMUAGENT_TEST_PYTHON";
+  const Recording run = Script(absl::StrCat(
+      "record -- sh -c \"", kPython,
+      "-X perf '$SOURCES/nested.py' & wait; echo \\$! >pid\"; rm /tmp/perf-$(cat pid).map"));
+  EXPECT_GE(Share(run, ";inner (nested.py);"), 0.85) << run["stacks"].dump().substr(0, 1500);
+}
+
+TEST(Jitdump, NamesCodeBeforeAndAfterItMoves) {
+  const Recording run = Script("cc -O2 -o jit \"$SOURCES/jitdump.c\"; record -- ./jit");
+  for (const char* part :
+       {";main;before_move;first;", ";main;after_move;first;", ";main;in_old_place;second;"})
+    EXPECT_GT(Share(run, part), 0.15) << part << run["stacks"].dump().substr(0, 1500);
+  for (const char* part : {";before_move;second;", ";after_move;second;", ";in_old_place;first;"})
+    EXPECT_EQ(Share(run, part), 0) << part;
+}
+
+TEST(Jitdump, OfNode) {
+  const Recording run =
+      Script("record -- node --perf-prof --no-turbo-inlining \"$SOURCES/nested.js\"");
+  EXPECT_GT(Share(run, "inner "), 0.7) << run["stacks"].dump().substr(0, 1500);
+}
+
+}  // namespace
+}  // namespace pmuagent::live

@@ -1,0 +1,50 @@
+#include "agent/profile/metric_columns.h"
+
+#include <gmock/gmock.h>
+
+#include "agent/codecs/pprof_writer.h"
+#include "agent/profile/stored_metrics.h"
+#include "agent/report/loader.h"
+#include "tests/unit/report/made_up_profiles.h"
+
+namespace pmuagent {
+namespace {
+
+Profile WithIpc(const std::vector<Count>& counts) {
+  Profile profile = ProfileOf(counts);
+  EXPECT_TRUE(AddMetrics({" IPC "}, profile).ok());
+  return profile;
+}
+
+MetricValue OfTarget(const Profile& profile) { return MetricColumnsOf(profile).at(0).of_target(); }
+
+TEST(MetricColumn, IsRecomputedFromTheSumsOfStoredProfiles) {
+  // The two number their events differently. The mean of their values would be 2.25.
+  std::vector<Profile> parts = {WithIpc({{"cycles", "f", 1000}, {"instructions", "f", 4000}}),
+                                WithIpc({{"instructions", "f", 4500}, {"cycles", "f", 9000}})};
+  for (Profile& part : parts)
+    part = ReadProfile(FormatPprof(part, ViewOf(part, "cycles"))).value().profile;
+  const Profile merged = Merged(parts);
+  ASSERT_EQ(merged.metrics.size(), 1);
+  EXPECT_EQ(OfTarget(merged).value, 0.85);
+}
+
+TEST(MetricColumn, TheMarginFollowsTheNumberOfSamples) {
+  const auto with_samples = [](uint64_t samples) {
+    return OfTarget(
+        WithIpc({{"cycles", "f", 1'000'000, samples}, {"instructions", "f", 1'000'000, samples}}));
+  };
+  // Each count has a standard error of 1%, and so their quotient has one of 1.41%.
+  EXPECT_NEAR(with_samples(10'000).margin, 2 * 0.0141, 0.001);
+  EXPECT_FALSE(with_samples(10'000).is_uncertain);
+  EXPECT_TRUE(with_samples(10).is_uncertain);
+}
+
+TEST(MetricColumn, OneThatCannotBeComputedHasAReason) {
+  const MetricValue value = OfTarget(WithIpc({{"cycles", "f", 0}, {"instructions", "f", 5}}));
+  EXPECT_EQ(value.value, std::nullopt);
+  EXPECT_THAT(value.reason, testing::HasSubstr("zero"));
+}
+
+}  // namespace
+}  // namespace pmuagent
