@@ -77,20 +77,22 @@ def look_at(pid):
     parser_seconds, parser_mb = parsers_usage(folder)
     usage = Usage(time.monotonic(), ran_ns / 1e9 + parser_seconds, sum(programs.values()) / 1e9,
                   (resident_kib * 1024 + sum(maps.values())) / 1e6 + parser_mb)
-    return usage, (sum(maps.values()) - mapped_kib * 1024) / 1e6
+    return usage, (sum(maps.values()) - mapped_kib * 1024) / 1e6, mapped_kib
 
 
 def run(command, **options):
     """Runs a command to its end. The usage includes the children that it waited for."""
     start = time.monotonic()
     process = subprocess.Popen(command, **{"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options})
-    usage, unmapped_mb, peak_kib, peak_with_parsers_mb = Usage(), 0, 0, 0
+    usage, unmapped_mb, most_mapped_kib, peak_kib, peak_with_parsers_mb = Usage(), 0, 0, 0, 0
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         with contextlib.suppress(OSError):
-            now, unmapped_now = look_at(process.pid)
+            now, unmapped_now, mapped_kib = look_at(process.pid)
             usage.bpf_seconds = max(usage.bpf_seconds, now.bpf_seconds)
             peak_with_parsers_mb = max(peak_with_parsers_mb, now.peak_mb)
-            unmapped_mb = unmapped_now if unmapped_now > 0 else unmapped_mb
+            # What is unmapped on the way out is already in the resident peak, and must not count twice.
+            if unmapped_now > 0 and mapped_kib >= most_mapped_kib:
+                unmapped_mb, most_mapped_kib = unmapped_now, mapped_kib
             status = pathlib.Path(f"/proc/{process.pid}/status").read_text()
             peak_kib = max([peak_kib, *map(int, re.findall(r"VmHWM:\s+(\d+)", status))])
         time.sleep(0.1)

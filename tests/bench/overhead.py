@@ -138,12 +138,16 @@ def start():
     measure.table("Starting, and a second on an idle target", ("", "s until it samples", "CPU s", "Peak MB"), rows)
 
 
-if __name__ == "__main__":
+def prepare():
     pathlib.Path("work.cc").write_text(
         "#include <iostream>\n#include <map>\n#include <regex>\nint main() { std::map<std::string, int> m; "
         "for (std::string s; std::cin >> s;) m[s] += std::regex_match(s, std::regex(" + json.dumps("a+b") + ")); }\n")
     for program in ("clang++", "sleep"):  # bpftrace knows its targets by these names.
         os.symlink(shutil.which(program), "bench-" + program)
+
+
+if __name__ == "__main__":
+    prepare()
     for part in sys.argv[1:] or ("compiles", "sample", "daemon", "start"):
         if part == "sample":  # Timing would add to each sample.
             sample()
