@@ -33,7 +33,7 @@ KEEP void WORK(long ms) {
 
 KEEP void* outlive(void* unused) {
   usleep(500000);
-  WORK(600);
+  WORK(9000);
   return NULL;
 }
 
