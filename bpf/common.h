@@ -8,6 +8,7 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
+#include "pmuagent/code_notices.h"
 #include "pmuagent/settings.h"
 #include "vmlinux/kernel_types.h"
 
@@ -73,6 +74,9 @@ struct scratch {
   __u64 interpreter_was_read;
   struct pa_runtime_layout runtime_layout;
   __u64 runtime_state[4];  // For the runtime whose frames are being read.
+  __u64 jit_was_sought;
+  struct pa_runtime_layout jit;  // The process's; its kind is 0 if it has none.
+  struct pa_code code;           // That of the frame which the JIT is making.
   // The copy of the stack begins after the sample's last frame, and goes on here.
   struct pa_sample sample;
   __u8 room_for_copy[PA_COPY_PAGES * PA_COPY_PAGE_BYTES];

@@ -24,6 +24,8 @@ DEFINE_MAP(runtime_layouts, BPF_MAP_TYPE_ARRAY, __u32, struct pa_runtime_layout,
            PA_MAX_RUNTIME_LAYOUTS, 0);
 // BPF fills a slot when it meets an interpreter, and the agent when it finds one.
 DEFINE_MAP(interpreters, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1 << PA_INTERPRETER_SLOT_BITS, 0);
+// By pa_task::image, for the processes with generated code that the agent has looked at.
+DEFINE_MAP(jits, BPF_MAP_TYPE_HASH, __u64, struct pa_runtime_layout, PA_MAX_JIT_PROCESSES, 0);
 
 // A walk that is cut has said why in the sample. A miss is code whose file or rules are not loaded,
 // so that the agent has to go on from there.
@@ -133,6 +135,19 @@ PA_INLINE const struct mapping* mapping_of_next_frame(struct scratch* scratch) {
   return &scratch->mappings[scratch->last_mapping % RECENT_MAPPINGS];
 }
 
+// Puts the process's JIT in the scratch. Returns false if the agent has yet to look for one.
+VERIFIED_ALONE int find_jit(struct scratch* scratch) {
+  if (!scratch || scratch->jit_was_sought) return true;
+  scratch->jit.kind = 0;
+  if (settings.frame_pointers_only || scratch->sample.leaf_only) return true;
+  const __u64 image = scratch->sample.task.image;
+  const struct pa_runtime_layout* jit = bpf_map_lookup_elem(&jits, &image);
+  if (!jit) return false;
+  scratch->jit = *jit;
+  scratch->jit_was_sought = true;
+  return true;
+}
+
 // Returns whether to go on; if not, the scratch has the outcome.
 VERIFIED_ALONE int walk_one_frame(struct scratch* scratch) {
   if (!scratch) return false;
@@ -153,7 +168,7 @@ VERIFIED_ALONE int walk_one_frame(struct scratch* scratch) {
   const __u64 offset = address - mapping->start + mapping->file_offset;
   __u64 frame = 0;
   scratch->rule.kind = PA_RULE_NONE;
-  if (mapping->kind == MAPPING_ANONYMOUS) {
+  if (mapping->kind == MAPPING_ANONYMOUS && find_jit(scratch)) {
     frame = step_in_generated_code(scratch, address);
   } else {
     frame = pa_file_frame(mapping->file.id, offset);
@@ -203,7 +218,7 @@ VERIFIED_ALONE int find_precise_frame(struct scratch* scratch) {
     const __u64 offset = address - mapping->start + mapping->file_offset;
     if (mapping->kind == MAPPING_KNOWN_FILE) {
       sample->precise_frame = pa_file_frame(mapping->file.id, offset);
-    } else if (mapping->kind == MAPPING_ANONYMOUS) {
+    } else if (mapping->kind == MAPPING_ANONYMOUS && find_jit(scratch)) {
       sample->precise_frame = step_in_generated_code(scratch, address);
     } else {
       note_miss(sample, mapping, offset);
@@ -246,6 +261,7 @@ PA_INLINE enum walk_outcome walk_user_stack(struct scratch* scratch) {
   if (!interpreter) return WALK_CUT;
   begin_finding_mappings(scratch);
   scratch->block_bytes = 0;
+  scratch->jit_was_sought = false;
   scratch->outcome = WALK_CUT;
   scratch->interpreter_was_read = settings.frame_pointers_only;
   if (!(settings.unused_flags & PA_EVSEL_PRECISE) && sample->precise_address &&

@@ -3,6 +3,17 @@
 #include <bpf/bpf.h>
 
 namespace pmuagent {
+namespace {
+
+void UpdateOrDelete(int map, uint64_t key, const void* value) {
+  if (value != nullptr) {
+    bpf_map_update_elem(map, &key, value, BPF_ANY);
+  } else {
+    bpf_map_delete_elem(map, &key);
+  }
+}
+
+}  // namespace
 
 std::optional<UnwindTables::Identity> UnwindTables::Identify(const Fd& file) const {
   // Private, as code is mapped: overlayfs and FUSE treat shared mappings differently.
@@ -37,12 +48,12 @@ void UnwindTables::PublishInterpreter(const pa_task& task, uint64_t address) con
   bpf_map_update_elem(bpf_.MapFd("interpreters"), &slot, &address, BPF_ANY);
 }
 
+void UnwindTables::PublishJit(uint64_t image, const pa_runtime_layout* layout) const {
+  UpdateOrDelete(bpf_.MapFd("jits"), image, layout);
+}
+
 void UnwindTables::PublishChunk(uint64_t key, const pa_chunk* chunk) const {
-  if (chunk != nullptr) {
-    bpf_map_update_elem(bpf_.MapFd("chunks"), &key, chunk, BPF_ANY);
-  } else {
-    bpf_map_delete_elem(bpf_.MapFd("chunks"), &key);
-  }
+  UpdateOrDelete(bpf_.MapFd("chunks"), key, chunk);
 }
 
 void UnwindTables::ForgetAnnouncements() const {

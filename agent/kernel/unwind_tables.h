@@ -25,7 +25,8 @@ class UnwindTables {
   void PublishLayout(uint32_t index, const pa_runtime_layout& layout) const;
   // `address` is that of any code in the process's interpreter.
   void PublishInterpreter(const pa_task& task, uint64_t address) const;
-  // Null withdraws it.
+  // In these two, null withdraws it.
+  void PublishJit(uint64_t image, const pa_runtime_layout* layout) const;
   void PublishChunk(uint64_t key, const pa_chunk* chunk) const;
   std::span<uint64_t> rule_arena() const { return bpf_.Array<uint64_t>("rule_arena"); }
 

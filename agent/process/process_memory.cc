@@ -6,9 +6,15 @@
 
 namespace pmuagent {
 
-ProcessMemory::ProcessMemory(const ProcFs& proc, uint32_t pid) {
-  if (const auto folder = proc.LiveFolder(pid))
-    file_ = Fd(open((*folder + "/mem").c_str(), O_RDONLY | O_CLOEXEC));
+Fd OpenMemory(const ProcFs& proc, uint32_t pid) {
+  const auto folder = proc.LiveFolder(pid);
+  return folder ? Fd(open((*folder + "/mem").c_str(), O_RDONLY | O_CLOEXEC)) : Fd();
+}
+
+std::string ProcessMemory::CString(uint64_t address, size_t most_bytes) {
+  std::string text = Read(address, most_bytes);
+  text.resize(std::min(text.size(), text.find('\0')));
+  return text;
 }
 
 std::string ProcessMemory::Read(uint64_t address, size_t count) {

@@ -1,4 +1,5 @@
-// Reads a live process's memory. A read may block, so use it inside TargetReader::Open.
+// Reads a live process's memory. A read may block, so use it inside TargetReader::Open or in the
+// sandbox.
 #pragma once
 
 #include <cstdint>
@@ -7,16 +8,40 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "agent/process/proc_fs.h"
+#include "agent/sandbox/target_reader.h"
 
 namespace pmuagent {
+
+// Invalid if the process has gone. The descriptor can only read.
+Fd OpenMemory(const ProcFs& proc, uint32_t pid);
+
+// Runs a job in the sandbox, with the process's memory as its file.
+template <typename Reply, typename Request>
+absl::StatusOr<Reply> ParseMemory(TargetReader& reader, const ProcFs& proc, uint32_t pid,
+                                  Reply (*job)(ParserContext&, const Request&),
+                                  const Request& request) {
+  const Blocker blocker{Blocker::kProcess, pid};
+  const std::optional<Fd> memory =
+      reader.Open(blocker, [proc, pid] { return OpenMemory(proc, pid); });
+  if (!memory || !memory->valid()) return absl::UnavailableError("its memory cannot be read");
+  return reader.Parse(job, request, blocker, &*memory);
+}
 
 // It keeps the pages that it has read, so it suits one look at a process.
 class ProcessMemory {
  public:
-  ProcessMemory(const ProcFs& proc, uint32_t pid);
+  explicit ProcessMemory(Fd file) : file_(std::move(file)) {}
+  ProcessMemory(const ProcFs& proc, uint32_t pid) : file_(OpenMemory(proc, pid)) {}
 
   // Fewer bytes where the memory ends or cannot be read.
   std::string Read(uint64_t address, size_t count);
+  // Zeroes if it cannot be read.
+  template <typename T = uint64_t>
+  T At(uint64_t address) {
+    return ByteReader(Read(address, sizeof(T))).Read<T>();
+  }
+  // A terminated string, cut off after `most_bytes`.
+  std::string CString(uint64_t address, size_t most_bytes = 256);
 
  private:
   Fd file_;

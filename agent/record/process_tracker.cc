@@ -1,6 +1,8 @@
 #include "agent/record/process_tracker.h"
 
+#include "agent/base/text.h"
 #include "agent/process/mapped_files.h"
+#include "agent/runtimes/runtime_set.h"
 
 namespace pmuagent {
 
@@ -13,6 +15,7 @@ void ProcessTracker::Apply(const SideBandRecord& record) {
   const MappedRange& range = record.range;
   switch (record.kind) {
     case SideBandRecord::kMmap:
+      if (range.is_code && IsNamedLikeARuntime(BaseName(range.path))) runtime_loaders_.insert(record.pid);
       return processes_.OnMmap(record.pid, range, record.time_ns);
     case SideBandRecord::kExec:
       return processes_.OnExec(record.pid, record.time_ns);

@@ -30,6 +30,8 @@ class ProcessTracker {
   // What /proc shows of the process now, if it still runs the same program.
   std::vector<MappedRange> CurrentMappings(const Process& process);
 
+  // The processes that have mapped a file that is named like a runtime.
+  std::set<uint32_t> TakeRuntimeLoaders() { return std::exchange(runtime_loaders_, {}); }
   uint64_t TakeLosses() { return std::exchange(losses_, 0); }
   std::vector<TransientKernelCode> TakeKernelCode() { return std::exchange(kernel_code_, {}); }
 
@@ -43,6 +45,7 @@ class ProcessTracker {
   TargetReader& reader_;
   ProcessTable processes_;
   std::vector<TransientKernelCode> kernel_code_;
+  std::set<uint32_t> runtime_loaders_;
   uint64_t losses_ = 0;
 };
 

@@ -82,13 +82,23 @@ absl::Status RuleLoader::Inspect(TargetFile& file) {
   file.version.build_id = Printable(found.build_id.substr(0, 128));
   file.version.checksum = found.checksum;
   file.segments = found.segments;
-  if (!found.warning.empty() && warnings_.empty()) warnings_.push_back(Printable(found.warning));
+  if (!found.warning.empty()) WarnOfRuntime(found.warning);
   if (found.layout.kind != 0) PublishLayout(file.id, found.layout);
   if (file.id != PA_FILE_VDSO) Publish(file);  // BPF knows the vDSO by its address.
   return absl::OkStatus();
 }
 
+void RuleLoader::WarnOfRuntime(StringView warning) {
+  constexpr size_t kMostWarnings = 8;
+  const std::string text = Printable(warning.substr(0, 1024));
+  if (warnings_.size() < kMostWarnings && std::ranges::count(warnings_, text) == 0)
+    warnings_.push_back(text);
+}
+
 void RuleLoader::PublishLayout(uint32_t file_id, const pa_runtime_layout& layout) {
+  // BPF gets a JIT's layout for each process instead.
+  if (IsJit(layout.kind)) layouts_[file_id] = {0, layout};
+  if (!IsInterpreter(layout.kind)) return;
   std::set<uint16_t> taken;
   for (const auto& [id, known] : layouts_) taken.insert(known.first);
   uint16_t index = 1;

@@ -50,6 +50,7 @@ class RuleLoader {
   // Between windows: lets go of files that are no longer used.
   void CloseIdleFiles(const std::set<uint32_t>& used);
 
+  void WarnOfRuntime(StringView warning);
   const std::vector<std::string>& warnings() const { return warnings_; }
   uint64_t TakeChunksLoaded();
 

@@ -86,7 +86,7 @@ CodeReader StackFinisher::CodeReaderOf(const Process& process) {
   return [this, memory, pid = process.pid](uint64_t address) {
     const auto read = [proc = proc_, memory, pid, address] {
       if (!*memory) memory->emplace(proc, pid);
-      return ByteReader((*memory)->Read(address, sizeof(uint64_t))).Read<uint64_t>();
+      return (*memory)->At(address);
     };
     return reader_.Open({Blocker::kProcess, pid}, read).value_or(0);
   };
@@ -106,12 +106,18 @@ RawSums::RawStack StackFinisher::Finish(const pa_sample& sample, const StackCopy
   if (sample.precise_address != 0) {
     precise_frame = find_rule(sample.precise_address).frame;
     if (precise_frame == 0) precise_frame = pa_frame(PA_KIND_ANONYMOUS, sample.precise_address);
+    if (pa_frame_kind_of(precise_frame) == PA_KIND_ANONYMOUS) {
+      if (const uint64_t in_jit = jits_.PreciseFrame(process, sample, copy)) precise_frame = in_jit;
+    }
   }
+  const JitWalker walk_jit = [&](const pa_registers& registers, uint32_t frame_count) {
+    return jits_.Walk(process, sample, copy, registers, frame_count);
+  };
   const pa_cut_reason cut =
       sample.registers.pc == 0
           ? PA_WHOLE
           : UnwindCopy(sample, copy, find_rule, frames,
-                       sample.interpreted.run_count != 0 ? CodeReaderOf(process) : nullptr);
+                       sample.interpreted.run_count != 0 ? CodeReaderOf(process) : nullptr, sample.leaf_only == 0 ? walk_jit : nullptr);
   if (precise_frame != 0) frames.insert(frames.end(), {PA_FRAME_PRECISE_FOLLOWS, precise_frame});
   return {std::move(frames), known_cut != PA_WHOLE ? known_cut : cut};
 }

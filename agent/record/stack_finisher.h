@@ -3,6 +3,7 @@
 // and so loads what BPF lacked. Only the unwinder's thread uses it.
 #pragma once
 
+#include "agent/record/jits.h"
 #include "agent/record/process_tracker.h"
 #include "agent/record/rule_loader.h"
 #include "agent/window/raw_sums.h"
@@ -12,8 +13,8 @@ namespace pmuagent {
 class StackFinisher {
  public:
   StackFinisher(const ProcFs& proc, TargetReader& reader, ProcessTracker& tracker,
-                RuleLoader& loader)
-      : proc_(proc), reader_(reader), tracker_(tracker), loader_(loader) {}
+                RuleLoader& loader, Jits& jits)
+      : proc_(proc), reader_(reader), tracker_(tracker), loader_(loader), jits_(jits) {}
 
   RawSums::RawStack Finish(const pa_sample& sample, const StackCopy& copy);
 
@@ -29,6 +30,7 @@ class StackFinisher {
   TargetReader& reader_;
   ProcessTracker& tracker_;
   RuleLoader& loader_;
+  Jits& jits_;
 };
 
 }  // namespace pmuagent

@@ -59,9 +59,10 @@ WindowBuilder::WindowBuilder(RecordedHost& host, SampleSource& source, Sandbox& 
       reader_(sandbox),
       tracker_(host.proc, host.cgroups, source, reader_, keeps_data_),
       loader_(host.proc, tracker_.processes(), reader_, source.unwind_tables()),
-      finisher_(host.proc, reader_, tracker_, loader_),
-      interpreters_(host.proc, reader_, tracker_, loader_),
       runtimes_(host.proc, reader_),
+      jits_(host.proc, reader_, tracker_, loader_, runtimes_, source.unwind_tables()),
+      finisher_(host.proc, reader_, tracker_, loader_, jits_),
+      interpreters_(host.proc, reader_, tracker_, loader_),
       sums_(NewSums()),
       wants_sums_soon_(keeps_data_) {
   if (keeps_cgroups_) host_.cgroups.Scan();
@@ -136,7 +137,9 @@ uint64_t WindowBuilder::ReadSamples() {
   constexpr uint64_t kCleanupNs = 250 * kNsPerMs;
   const uint64_t now = MonotonicNs();
   tracker_.CatchUp();
+  jits_.ForgetChanged();
   const bool has_more = source_.ReadSamples(*this, UINT64_MAX);
+  for (const auto& runtime : runtimes_.all()) runtime->AfterMessages();
   wants_sums_soon_ = keeps_data_ || runtimes_.needs_refreshing();
   if (has_more) return 0;
   // Every sample from before `now` has been finished, so none can ask for older mappings.
@@ -208,6 +211,7 @@ absl::StatusOr<RawWindow> WindowBuilder::Close(WindowCounts counts, const Droppe
   while (source_.ReadSamples(*this, counts.end_ns)) {
   }
   tracker_.CatchUp();
+  for (const auto& runtime : runtimes_.all()) runtime->AfterMessages();
   runtimes_.Refresh(UINT64_MAX);
   RawWindow window{std::move(counts.run),
                    std::exchange(sums_, NewSums()),

@@ -64,9 +64,10 @@ class WindowBuilder : private SampleSink {
   TargetReader reader_;
   ProcessTracker tracker_;
   RuleLoader loader_;
+  RuntimeSet runtimes_;
+  Jits jits_;
   StackFinisher finisher_;
   Interpreters interpreters_;
-  RuntimeSet runtimes_;
   RawSums sums_;
   uint64_t next_cleanup_ns_ = 0;
   uint64_t next_retry_ns_ = 0;

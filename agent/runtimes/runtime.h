@@ -1,8 +1,9 @@
 // What the agent asks of a runtime: a language whose frames are not those of a native file. Each
 // has a folder here and a header in bpf/runtimes, and pmuagent/runtimes.h lists them. All calls but
-// `recognize` come on the unwinder's thread.
+// `recognize` and `read_process` come on the unwinder's thread.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -10,7 +11,7 @@
 #include <vector>
 
 #include "agent/elf/binary.h"
-#include "agent/process/proc_fs.h"
+#include "agent/process/process_memory.h"
 #include "agent/sandbox/target_reader.h"
 #include "agent/symbols/code_name.h"
 #include "pmuagent/samples.h"
@@ -18,7 +19,7 @@
 namespace pmuagent {
 
 struct RuntimeFrame {
-  const char* module = "";  // Such as `[anon]`.
+  std::string module;  // Such as `[anon]`.
   bool is_interpreted = false;
   uint64_t address = 0;  // Shown if there is no name.
   CodeName name;
@@ -30,6 +31,8 @@ class Runtime {
 
   // A message from the runtime's BPF half, from its first word on.
   virtual void OnMessage(StringView message) = 0;
+  // Called when no more messages wait, and at least every few tens of milliseconds.
+  virtual void AfterMessages() {}
 
   // A runtime whose frames mean something only in one process at one time turns each into one that
   // lasts. While it has such processes, it is refreshed and the sums are drained four times a
@@ -58,9 +61,41 @@ struct RuntimeKind {
   // it.
   std::optional<absl::StatusOr<pa_runtime_layout>> (*recognize)(const Binary& binary);
   std::unique_ptr<Runtime> (*start)(const ProcFs& proc, TargetReader& reader);
-  // For an interpreter: whether a file of this name is worth opening before it has been sampled.
+  // Whether a file of this name is worth opening before it has been sampled.
   bool (*is_likely_binary)(StringView name) = nullptr;
+  // For a JIT. Runs in the sandbox for each process, and turns what `recognize` gave into what BPF
+  // needs. The status is kUnavailable if the JIT is still starting; any other is shown to the user.
+  absl::StatusOr<pa_runtime_layout> (*read_process)(const pa_runtime_layout& of_binary,
+                                                    uint64_t base, ProcessMemory& memory) = nullptr;
 };
+
+template <typename Words>
+pa_runtime_layout PackLayout(pa_frame_kind kind, const Words& words) {
+  pa_runtime_layout layout{kind};
+  static_assert(sizeof(words) <= sizeof(layout.words));
+  std::memcpy(layout.words, &words, sizeof(words));
+  return layout;
+}
+
+template <typename Words>
+Words UnpackLayout(const pa_runtime_layout& layout) {
+  return ByteReader(StringView(reinterpret_cast<const char*>(layout.words), sizeof(layout.words)))
+      .Read<Words>();
+}
+
+// The warning for a runtime whose frames we cannot read. `remedy` may be empty.
+inline absl::Status UnreadableRuntime(StringView path, StringView what, StringView remedy) {
+  return Failure(path, " is ", what, ", so it has native frames only",
+                 remedy.empty() ? "" : "; ", remedy);
+}
+
+// Null if the file has no code.
+inline const Elf64_Phdr* FindCodeSegment(const ElfFile& elf) {
+  const auto code = std::ranges::find_if(elf.segments(), [](const Elf64_Phdr& segment) {
+    return segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0;
+  });
+  return code != elf.segments().end() ? &*code : nullptr;
+}
 
 // Each folder defines one of these.
 #define PMUAGENT_DECLARE_RUNTIME(name) RuntimeKind name##_runtime();

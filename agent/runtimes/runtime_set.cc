@@ -5,9 +5,10 @@
 namespace pmuagent {
 namespace {
 
-std::vector<RuntimeKind> RuntimeKinds() {
+const std::vector<RuntimeKind>& RuntimeKinds() {
 #define PMUAGENT_RUNTIME_KIND(name) name##_runtime(),
-  return {PA_FOR_EACH_RUNTIME(PMUAGENT_RUNTIME_KIND, PMUAGENT_RUNTIME_KIND)};
+  static const std::vector<RuntimeKind> kinds = {PA_FOR_EACH_RUNTIME(PMUAGENT_RUNTIME_KIND, PMUAGENT_RUNTIME_KIND)};
+  return kinds;
 }
 
 }  // namespace
@@ -20,9 +21,21 @@ std::optional<absl::StatusOr<pa_runtime_layout>> RecognizeRuntime(const Binary& 
   return std::nullopt;
 }
 
+absl::StatusOr<pa_runtime_layout> ReadJitLayout(const pa_runtime_layout& of_binary, uint64_t base,
+                                                ProcessMemory& memory) {
+  return RuntimeKinds()[of_binary.kind - 1].read_process(of_binary, base, memory);
+}
+
+bool IsInterpreter(uint64_t kind) {
+  return kind - 1 < RuntimeKinds().size() && kind != PA_KIND_ANONYMOUS && !IsJit(kind);
+}
+
+bool IsJit(uint64_t kind) {
+  return kind - 1 < RuntimeKinds().size() && RuntimeKinds()[kind - 1].read_process != nullptr;
+}
+
 bool IsNamedLikeARuntime(StringView file_name) {
-  static const std::vector<RuntimeKind> kinds = RuntimeKinds();
-  return std::ranges::any_of(kinds, [&](const RuntimeKind& kind) {
+  return std::ranges::any_of(RuntimeKinds(), [&](const RuntimeKind& kind) {
     return kind.is_likely_binary != nullptr && kind.is_likely_binary(file_name);
   });
 }

@@ -11,7 +11,15 @@ namespace pmuagent {
 // In the sandbox: asks each runtime whether the binary is its own.
 std::optional<absl::StatusOr<pa_runtime_layout>> RecognizeRuntime(const Binary& binary);
 
+// In the sandbox: RuntimeKind::read_process of the JIT that gave the layout.
+absl::StatusOr<pa_runtime_layout> ReadJitLayout(const pa_runtime_layout& of_binary, uint64_t base,
+                                                ProcessMemory& memory);
+
 bool IsNamedLikeARuntime(StringView file_name);
+
+// Both are false for a number that is no runtime's kind.
+bool IsInterpreter(uint64_t kind);
+bool IsJit(uint64_t kind);
 
 class RuntimeSet {
  public:

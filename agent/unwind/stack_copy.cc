@@ -8,22 +8,24 @@ struct pa_memory {
 };
 
 PA_INLINE bool pa_read_word(const pa_memory* memory, __u64 address, __u64* word) {
-  const pmuagent::StackCopy& copy = memory->copy;
-  const uint64_t offset = address - copy.address;
-  const auto readable = [&](uint64_t byte) {
-    return byte < copy.bytes.size() &&
-           (copy.readable_pages >> (byte / PA_COPY_PAGE_BYTES) & 1) != 0;
-  };
-  if (!readable(offset) || !readable(offset + sizeof(*word) - 1)) return false;
-  std::memcpy(word, copy.bytes.data() + offset, sizeof(*word));
-  return true;
+  return memory->copy.Read(address, word, sizeof(*word));
 }
 
 namespace pmuagent {
 
+bool StackCopy::Read(uint64_t from, void* destination, size_t count) const {
+  const uint64_t offset = from - address;
+  const auto readable = [&](uint64_t byte) {
+    return byte < bytes.size() && (readable_pages >> (byte / PA_COPY_PAGE_BYTES) & 1) != 0;
+  };
+  if (!readable(offset) || !readable(offset + count - 1)) return false;
+  std::memcpy(destination, bytes.data() + offset, count);
+  return true;
+}
+
 pa_cut_reason UnwindCopy(const pa_sample& sample, const StackCopy& copy,
                          const RuleFinder& find_rule, std::vector<uint64_t>& frames,
-                         const CodeReader& read_code) {
+                         const CodeReader& read_code, const JitWalker& walk_jit) {
   const pa_memory memory{copy};
   pa_registers registers = sample.registers;
   pa_interpreted_stack interpreted = sample.interpreted;
@@ -43,6 +45,15 @@ pa_cut_reason UnwindCopy(const pa_sample& sample, const StackCopy& copy,
     if (found.is_stalled) {
       frames.push_back(found.frame);
       return cut(PA_CUT_STALLED_FILE);
+    }
+    const bool may_be_jit = walk_jit && pa_frame_kind_of(found.frame) == PA_KIND_ANONYMOUS;
+    if (const auto walk = may_be_jit ? walk_jit(registers, count) : std::nullopt) {
+      frames.insert(frames.end(), walk->frames.begin(), walk->frames.end());
+      if (walk->ends_stack && walk->cut == PA_WHOLE) return PA_WHOLE;
+      if (walk->ends_stack) return cut(why_no_copy != PA_WHOLE ? why_no_copy : walk->cut);
+      registers = walk->registers;
+      count += walk->frames.size() - 1;
+      continue;
     }
     if (read_code && interpreted.run_count != 0 &&
         pa_frame_kind_of(found.frame) == PA_KIND_ANONYMOUS)

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "agent/base/status.h"
@@ -16,6 +17,9 @@ struct StackCopy {
   uint64_t address = 0;
   StringView bytes;
   uint32_t readable_pages = 0;
+
+  // Returns whether the copy has those bytes, which are no more than a page.
+  bool Read(uint64_t from, void* destination, size_t count) const;
 };
 
 struct FrameRule {
@@ -29,10 +33,21 @@ using RuleFinder = std::function<FrameRule(uint64_t address)>;
 // The eight bytes at an address, or 0.
 using CodeReader = std::function<uint64_t(uint64_t address)>;
 
+// The frames of a JIT that follow one another, innermost first, and what lies beyond them.
+struct JitWalk {
+  std::vector<uint64_t> frames;
+  pa_registers registers;
+  bool ends_stack = false;
+  pa_cut_reason cut = PA_WHOLE;
+};
+// Gives nothing if the code at the registers is no JIT's. `frame_count` user frames came before.
+using JitWalker =
+    std::function<std::optional<JitWalk>(const pa_registers& registers, uint32_t frame_count)>;
+
 // Goes on from the sample's registers, and adds to `frames`. `read_code` is for an interpreter's
 // trampolines.
 pa_cut_reason UnwindCopy(const pa_sample& sample, const StackCopy& copy,
                          const RuleFinder& find_rule, std::vector<uint64_t>& frames,
-                         const CodeReader& read_code = nullptr);
+                         const CodeReader& read_code = nullptr, const JitWalker& walk_jit = nullptr);
 
 }  // namespace pmuagent

@@ -14,11 +14,17 @@ PA_INLINE void call_interpreter(struct scratch* scratch, __u64 base) {
   PA_FOR_EACH_RUNTIME(READ_FRAMES, SKIP_RUNTIME)
 }
 
-// Returns the frame, and leaves its rule in the scratch.
+// The JIT is the one in the scratch. Returns the frame and leaves its rule there, or returns 0.
+VERIFIED_ALONE __u64 call_jit(struct scratch* scratch, __u64 address) {
+  if (!scratch) return 0;
+#define STEP(name) \
+  if (PA_KIND_##name != PA_KIND_ANONYMOUS && scratch->jit.kind == PA_KIND_##name) \
+    return name##_step(scratch, address);
+  PA_FOR_EACH_RUNTIME(SKIP_RUNTIME, STEP)
+  return 0;
+}
+
 PA_INLINE __u64 step_in_generated_code(struct scratch* scratch, __u64 address) {
-  __u64 frame = 0;
-#define TRY_STEP(name) \
-  if (frame == 0) frame = name##_step(scratch, address);
-  PA_FOR_EACH_RUNTIME(SKIP_RUNTIME, TRY_STEP)
-  return frame;
+  const __u64 frame = scratch->jit.kind ? call_jit(scratch, address) : 0;
+  return frame ? frame : perf_map_step(scratch, address);
 }

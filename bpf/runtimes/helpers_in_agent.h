@@ -5,7 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pmuagent/blocked_thread.h"
+#include "pmuagent/code_notices.h"
+#include "pmuagent/runtimes_in_agent.h"
 
 #define VERIFIED_ALONE static
 
@@ -13,13 +14,15 @@ struct scratch {
   struct pa_rule rule;
   struct pa_runtime_layout runtime_layout;
   __u64 runtime_state[4];
+  struct pa_runtime_layout jit;
+  struct pa_code code;
   struct pa_sample sample;
 };
 
 static const struct { __u64 hash_seed; } settings = {1};
 static const char messages;
 
-// The call of pa_read_blocked_thread that this thread is in.
+// The call of in_agent.c that this thread is in.
 static _Thread_local struct {
   const struct pa_thread_access* access;
   __u64 thread_pointer;

@@ -3,7 +3,8 @@
 #pragma once
 
 // An interpreter's frames are read from its own list, and placed among the native ones. A JIT is
-// asked to step over one frame of generated code; the last one takes what no other has claimed.
+// asked to step over one frame of generated code; perf_map takes what no other has claimed.
 #define PA_FOR_EACH_RUNTIME(INTERPRETER, JIT) \
   INTERPRETER(cpython)                        \
-  JIT(perf_map)
+  JIT(perf_map)                               \
+  JIT(hotspot)

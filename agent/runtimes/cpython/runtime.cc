@@ -37,10 +37,7 @@ std::optional<absl::StatusOr<pa_runtime_layout>> RecognizeCPython(const Binary& 
   const auto found = FindPythonLayout(binary);
   if (!found) return std::nullopt;
   if (!found->ok()) return found->status();
-  pa_runtime_layout layout{PA_KIND_cpython};
-  static_assert(sizeof(pa_python_layout) <= sizeof(layout.words));
-  std::memcpy(layout.words, &**found, sizeof(pa_python_layout));
-  return layout;
+  return PackLayout(PA_KIND_cpython, **found);
 }
 
 }  // namespace
