@@ -39,7 +39,7 @@ pmuagent_folder(kernel USES perf
   LIBRARIES sampler PkgConfig::libbpf)
 set_source_files_properties(kernel/bpf_object.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 pmuagent_folder(tracing USES kernel symbols unwind)
-pmuagent_folder(runtimes USES process symbols
+pmuagent_folder(runtimes USES process symbols unwind
   LIBRARIES sampler PkgConfig::libbpf)
 target_sources(pmuagent_runtimes PRIVATE ../bpf/runtimes/in_agent.c)
 set_source_files_properties(../bpf/runtimes/in_agent.c PROPERTIES COMPILE_OPTIONS

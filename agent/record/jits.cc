@@ -30,7 +30,8 @@ LayoutReply ReadLayoutInSandbox(ParserContext& context, const LayoutJob& job) {
 absl::StatusOr<pa_runtime_layout> Jits::ReadLayout(Process& process) {
   const MappedFile* binary = FindRuntimeBinary(tracker_, loader_, process, IsJit);
   if (binary == nullptr) return pa_runtime_layout{};
-  const LayoutJob job{*loader_.LayoutOf(binary->file_id), binary->range.start - binary->range.offset};
+  const LayoutJob job{*loader_.LayoutOf(binary->file_id),
+                      binary->range.start - binary->range.offset};
   ASSIGN_OR_RETURN(LayoutReply reply,
                    ParseMemory(reader_, proc_, process.pid, ReadLayoutInSandbox, job));
   if (reply.may_come_later) return absl::UnavailableError(reply.warning);
@@ -80,11 +81,11 @@ std::optional<JitWalk> Jits::Walk(Process& process, const pa_sample& sample, con
   walked->thread_pointer = sample.thread_pointer;
   walked->registers = registers;
   walked->user_frame_count = frame_count;
-  const std::optional<bool> goes_on = ReadThread(
-      proc_, reader_, sample, &copy, *runtimes_.Of(jit->kind),
-      [walked, layout = *jit](const pa_thread_access* access) {
-        return pa_walk_generated_code(access, &layout, walked.get());
-      });
+  const std::optional<bool> goes_on =
+      ReadThread(proc_, reader_, sample, &copy, *runtimes_.Of(jit->kind),
+                 [walked, layout = *jit](const pa_thread_access* access) {
+                   return pa_walk_generated_code(access, &layout, walked.get());
+                 });
   if (!goes_on || walked->stack.frame_count == 0) return std::nullopt;
   return JitWalk{{walked->frames, walked->frames + walked->stack.frame_count},
                  walked->registers,

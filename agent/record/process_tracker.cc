@@ -15,7 +15,8 @@ void ProcessTracker::Apply(const SideBandRecord& record) {
   const MappedRange& range = record.range;
   switch (record.kind) {
     case SideBandRecord::kMmap:
-      if (range.is_code && IsNamedLikeARuntime(BaseName(range.path))) runtime_loaders_.insert(record.pid);
+      if (range.is_code && IsNamedLikeARuntime(BaseName(range.path)))
+        runtime_loaders_.insert(record.pid);
       return processes_.OnMmap(record.pid, range, record.time_ns);
     case SideBandRecord::kExec:
       return processes_.OnExec(record.pid, record.time_ns);

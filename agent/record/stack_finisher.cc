@@ -117,7 +117,8 @@ RawSums::RawStack StackFinisher::Finish(const pa_sample& sample, const StackCopy
       sample.registers.pc == 0
           ? PA_WHOLE
           : UnwindCopy(sample, copy, find_rule, frames,
-                       sample.interpreted.run_count != 0 ? CodeReaderOf(process) : nullptr, sample.leaf_only == 0 ? walk_jit : nullptr);
+                       sample.interpreted.run_count != 0 ? CodeReaderOf(process) : nullptr,
+                       sample.leaf_only == 0 ? walk_jit : nullptr);
   if (precise_frame != 0) frames.insert(frames.end(), {PA_FRAME_PRECISE_FOLLOWS, precise_frame});
   return {std::move(frames), known_cut != PA_WHOLE ? known_cut : cut};
 }

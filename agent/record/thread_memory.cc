@@ -22,7 +22,8 @@ pa_thread_access ThreadMemory::Open(const ProcFs& proc) {
   memory_.emplace(proc, pid_);
   return {this,
           [](void* self, __u64 address, void* bytes, __u64 count) {
-            return static_cast<ThreadMemory*>(self)->Read(address, static_cast<char*>(bytes), count);
+            return static_cast<ThreadMemory*>(self)->Read(address, static_cast<char*>(bytes),
+                                                          count);
           },
           [](void* self, const void* message, __u64 count) {
             static_cast<ThreadMemory*>(self)->messages_.emplace_back(

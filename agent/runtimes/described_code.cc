@@ -57,12 +57,14 @@ RuntimeFrame DescribedCode::NameOf(uint64_t frame) const {
   if (!Touch(frame & PA_CODE_ID_MASK)) return named;
   const Code& code = codes_.at(frame & PA_CODE_ID_MASK);
   named.module = modules_[code.module];
-  const auto row = std::ranges::upper_bound(code.rows, named.address, {}, &CodeDescription::Row::end);
+  const auto row =
+      std::ranges::upper_bound(code.rows, named.address, {}, &CodeDescription::Row::end);
   for (uint32_t index = row != code.rows.end() ? row->scope : 0;
        index != CodeDescription::kNoCaller && named.name.size() < kDeepestInlining;
        index = code.scopes[index].caller) {
     const SourceFunction& function = functions_[code.scopes[index].function];
-    named.name.push_back({function.name, function.file, code.scopes[index].line, function.start_line});
+    named.name.push_back(
+        {function.name, function.file, code.scopes[index].line, function.start_line});
   }
   std::ranges::reverse(named.name);
   return named;

@@ -85,8 +85,8 @@ Words UnpackLayout(const pa_runtime_layout& layout) {
 
 // The warning for a runtime whose frames we cannot read. `remedy` may be empty.
 inline absl::Status UnreadableRuntime(StringView path, StringView what, StringView remedy) {
-  return Failure(path, " is ", what, ", so it has native frames only",
-                 remedy.empty() ? "" : "; ", remedy);
+  return Failure(path, " is ", what, ", so it has native frames only", remedy.empty() ? "" : "; ",
+                 remedy);
 }
 
 // Null if the file has no code.

@@ -7,7 +7,8 @@ namespace {
 
 const std::vector<RuntimeKind>& RuntimeKinds() {
 #define PMUAGENT_RUNTIME_KIND(name) name##_runtime(),
-  static const std::vector<RuntimeKind> kinds = {PA_FOR_EACH_RUNTIME(PMUAGENT_RUNTIME_KIND, PMUAGENT_RUNTIME_KIND)};
+  static const std::vector<RuntimeKind> kinds = {
+      PA_FOR_EACH_RUNTIME(PMUAGENT_RUNTIME_KIND, PMUAGENT_RUNTIME_KIND)};
   return kinds;
 }
 

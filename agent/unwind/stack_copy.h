@@ -48,6 +48,7 @@ using JitWalker =
 // trampolines.
 pa_cut_reason UnwindCopy(const pa_sample& sample, const StackCopy& copy,
                          const RuleFinder& find_rule, std::vector<uint64_t>& frames,
-                         const CodeReader& read_code = nullptr, const JitWalker& walk_jit = nullptr);
+                         const CodeReader& read_code = nullptr,
+                         const JitWalker& walk_jit = nullptr);
 
 }  // namespace pmuagent

@@ -17,7 +17,7 @@ PA_INLINE void call_interpreter(struct scratch* scratch, __u64 base) {
 // The JIT is the one in the scratch. Returns the frame and leaves its rule there, or returns 0.
 VERIFIED_ALONE __u64 call_jit(struct scratch* scratch, __u64 address) {
   if (!scratch) return 0;
-#define STEP(name) \
+#define STEP(name)                                                                \
   if (PA_KIND_##name != PA_KIND_ANONYMOUS && scratch->jit.kind == PA_KIND_##name) \
     return name##_step(scratch, address);
   PA_FOR_EACH_RUNTIME(SKIP_RUNTIME, STEP)

@@ -75,7 +75,7 @@ VERIFIED_ALONE __u64 step_in_hotspot_interpreter(struct scratch* scratch) {
   if (!scratch) return 0;
   const struct pa_registers* registers = &scratch->sample.registers;
   const __u64 sp = registers->values[PA_REG_SP];
-  const __u64 fp = frame_pointer_of(registers);
+  const __u64 fp = register_of(registers, PA_REG_FP);
   const bool is_leaf = has_live_registers(registers);
   if (is_leaf && find_caller_of_entry(scratch))
     return hotspot_interpreted_frame(scratch, registers->values[HOTSPOT_RBX], 0, 0);
@@ -105,8 +105,8 @@ VERIFIED_ALONE __u64 step_in_hotspot_method(struct scratch* scratch, __u64 blob,
     // Deoptimisation points a frame's return address at a stub, and keeps the real one in it.
     if (!registers->interrupted &&
         registers->pc - blob >= user_u32(blob + layout->nmethod_stub_offset)) {
-      const __u64 original = user_word(registers->values[PA_REG_SP] +
-                                       user_u32(blob + layout->nmethod_original_pc));
+      const __u64 original =
+          user_word(registers->values[PA_REG_SP] + user_u32(blob + layout->nmethod_original_pc));
       if (original - blob < size) address = original - 1;
     }
     find_caller_of_method(scratch, blob);
@@ -134,8 +134,7 @@ PA_INLINE __u64 hotspot_step(struct scratch* scratch, __u64 address) {
   const __u64 name = user_word(user_word(blob + layout->blob_name));
   if (name == NAME_NMETHOD || name == NAME_NATIVE_NMETHOD)
     return step_in_hotspot_method(scratch, blob, address);
-  if (needs_caller && !(name == NAME_ADAPTERS && has_live_registers(&scratch->sample.registers) &&
-                        find_caller_of_entry(scratch)))
+  if (needs_caller && !(name == NAME_ADAPTERS && find_caller_of_adapter(scratch)))
     find_caller_of_stub(scratch, blob);
   return hotspot_stub_frame(scratch, blob, address);
 }

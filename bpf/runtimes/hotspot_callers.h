@@ -11,7 +11,7 @@
 #define HOTSPOT_RBX 3   // In the interpreter: the Method at an entry, the caller's sp at an exit.
 #define HOTSPOT_R13 13  // There: the caller's sp at an entry, and then the bytecode pointer.
 #define MAX_HOTSPOT_FRAME_BYTES (1 << 20)
-#define MAX_PUSHED_WORDS 6
+#define MAX_PUSHED_WORDS 10
 #define PROLOGUE_BYTES 48
 
 PA_INLINE const struct pa_hotspot_layout* hotspot_layout_of(const struct scratch* scratch) {
@@ -39,10 +39,18 @@ PA_INLINE bool is_hotspot_code(struct scratch* scratch, __u64 address) {
 
 VERIFIED_ALONE int follows_call(__u64 address) {
   const __u64 before = user_word(address - 8);
-  return (before >> 24 & 0xff) == 0xe8 ||       // call rel32
-         (before >> 48 & 0xf8ff) == 0xd0ff ||   // call *%reg
-         (before >> 40 & 0xf8ff) == 0x50ff ||   // call *disp8(%reg)
-         (before >> 16 & 0x38ff) == 0x10ff;     // call *disp32(%reg)
+  if ((before >> 24 & 0xff) == 0xe8) return true;
+  // An indirect call is 0xff and a ModRM byte, with 0, 1, 2, 4 or 5 more bytes.
+  return (before >> 48 & 0x38ff) == 0x10ff || (before >> 40 & 0x38ff) == 0x10ff ||
+         (before >> 32 & 0x38ff) == 0x10ff || (before >> 16 & 0x38ff) == 0x10ff ||
+         (before >> 8 & 0x38ff) == 0x10ff;
+}
+
+// 0 unless it is a direct call, or one through r10 just after that was loaded.
+VERIFIED_ALONE __u64 target_of_call_before(__u64 address) {
+  const __u64 before = user_word(address - 8);
+  if ((before >> 24 & 0xff) == 0xe8) return address + (__s32)(before >> 32);
+  return before >> 40 == 0xd2ff41 ? user_word(address - 11) : 0;
 }
 
 // The interpreter pushes its return addresses by hand.
@@ -175,6 +183,20 @@ VERIFIED_ALONE int find_caller_of_method(struct scratch* scratch, __u64 blob) {
   return 0;
 }
 
+// An adapter passes arguments between interpreted and compiled code. Returns false unless it has
+// the caller's stack pointer in r13, or there the place of its return address.
+VERIFIED_ALONE int find_caller_of_adapter(struct scratch* scratch) {
+  if (!scratch) return false;
+  const struct pa_registers* registers = &scratch->sample.registers;
+  const __u64 r13 = register_of(registers, HOTSPOT_R13);
+  if (r13 - registers->values[PA_REG_SP] < PA_COPY_PAGE_BYTES &&
+      is_java_return_address(scratch, user_word(r13))) {
+    set_rule(scratch, HOTSPOT_R13, 8, pa_place(PA_PLACE_AT_CFA, -8), PA_PLACE_UNCHANGED);
+    return true;
+  }
+  return has_live_registers(registers) && find_caller_of_entry(scratch);
+}
+
 // The JVM's own C++ calls some stubs too.
 VERIFIED_ALONE int is_return_from_stub(struct scratch* scratch, __u64 address) {
   if (!scratch) return false;
@@ -189,23 +211,29 @@ VERIFIED_ALONE int find_caller_of_stub(struct scratch* scratch, __u64 blob) {
   const struct pa_hotspot_layout* layout = hotspot_layout_of(scratch);
   const struct pa_registers* registers = &scratch->sample.registers;
   const __u64 sp = registers->values[PA_REG_SP];
-  const __u64 fp = frame_pointer_of(registers);
+  const __u64 fp = register_of(registers, PA_REG_FP);
   const __u64 bytes = user_u32(blob + layout->blob_frame_words) * 8ULL;
+  const bool has_size = bytes - 8 < MAX_HOTSPOT_FRAME_BYTES;
   const bool is_leaf = registers->interrupted;
-  if (registers->pc == layout->call_stub_return) {
+  const bool has_own_frame_pointer =
+      fp - sp < PA_COPY_PAGE_BYTES &&
+      target_of_call_before(user_word(fp + 8)) - blob <= registers->pc - blob;
+  if (registers->pc == layout->call_stub_return || has_own_frame_pointer) {
     set_rule_by_frame_pointer(scratch);
-  } else if (!is_leaf && bytes == 0 && !follows_call(registers->pc)) {
+  } else if (!is_leaf && !has_size && !follows_call(registers->pc)) {
     // That is the barrier beyond which a virtual thread's frames are still in the heap.
     end_stack_at_this_frame(scratch, PA_CUT_SUSPENDED_CALLERS);
   } else if (is_leaf && is_return_from_stub(scratch, user_word(sp))) {
     set_rule_by_height(scratch, 0, false);
-  } else if (is_leaf && find_pushed_return_address(scratch, 8, fp + 8)) {
+  } else if ((is_leaf || !has_size) && find_pushed_return_address(scratch, 0, fp + 8)) {
     return 0;
-  } else if (bytes - 8 < MAX_HOTSPOT_FRAME_BYTES &&
-             is_hotspot_code(scratch, user_word(sp + bytes - 8))) {
+  } else if (has_size && is_hotspot_code(scratch, user_word(sp + bytes - 8))) {
     set_rule_by_height(scratch, bytes - 8, true);
   } else if (fp - sp < MAX_HOTSPOT_FRAME_BYTES && is_return_from_stub(scratch, user_word(fp + 8))) {
     set_rule_by_frame_pointer(scratch);
+  } else if (user_word(fp + 8) == -1ULL && is_hotspot_code(scratch, user_word(fp + 16))) {
+    // The barrier at a method's entry pushes that word before it makes its frame.
+    set_rule(scratch, PA_REG_FP, 24, pa_place(PA_PLACE_AT_FP, 16), pa_place(PA_PLACE_AT_FP, 0));
   } else {
     end_stack_at_this_frame(scratch, PA_CUT_JIT_FRAME);
   }

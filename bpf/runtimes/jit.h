@@ -18,10 +18,10 @@ PA_INLINE __u8 user_byte(__u64 address) {
 }
 
 // 0 if it is not known.
-PA_INLINE __u64 frame_pointer_of(const struct pa_registers* registers) {
-  if (!(registers->known >> PA_REG_FP & 1)) return 0;
-  const __u64 value = registers->values[PA_REG_FP];
-  return registers->spilled >> PA_REG_FP & 1 ? user_word(value) : value;
+PA_INLINE __u64 register_of(const struct pa_registers* registers, const int number) {
+  if (!(registers->known >> number & 1)) return 0;
+  const __u64 value = registers->values[number];
+  return registers->spilled >> number & 1 ? user_word(value) : value;
 }
 
 // Whether only the frame is wanted, because the address is the one that a precise event blames.

@@ -18,9 +18,10 @@
   REASON(PA_CUT_KERNEL_STACK, "kernel-stack", "the kernel gave only a part of its own stack")   \
   REASON(PA_CUT_FRAME_POINTERS, "frame-pointers", "only frame pointers were followed")          \
   REASON(PA_CUT_32_BIT, "32-bit", "a 32-bit process")                                           \
-  REASON(PA_CUT_THREAD_WOKE, "thread-woke", "the thread woke while its stack was read") \
-  REASON(PA_CUT_JIT_FRAME, "jit-frame", "generated code whose caller was not found") \
-  REASON(PA_CUT_SUSPENDED_CALLERS, "suspended-callers", "callers that the runtime keeps in its heap")
+  REASON(PA_CUT_THREAD_WOKE, "thread-woke", "the thread woke while its stack was read")         \
+  REASON(PA_CUT_JIT_FRAME, "jit-frame", "generated code whose caller was not found")            \
+  REASON(PA_CUT_SUSPENDED_CALLERS, "suspended-callers",                                         \
+         "callers that the runtime keeps in its heap")
 
 #define PA_CUT_ENUMERATOR(enumerator, name, explanation) enumerator,
 enum pa_cut_reason { PA_FOR_EACH_CUT_REASON(PA_CUT_ENUMERATOR) PA_CUT_REASON_COUNT };

@@ -88,8 +88,8 @@ PA_INLINE __u32 pa_interpreter_slot(__u64 image) {
 #define PA_MAX_RUNTIME_LAYOUTS 256
 #define PA_MAX_JIT_PROCESSES 1024
 
-// Where a runtime keeps what BPF has to read: an interpreter in one binary, or a JIT in one process.
-// Only that runtime knows the words.
+// Where a runtime keeps what BPF has to read: an interpreter in one binary, or a JIT in one
+// process. Only that runtime knows the words.
 struct pa_runtime_layout {
   __u64 kind;
   __u64 words[31];

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "agent/runtimes/hotspot/nearest_scope.h"
 #include "agent/runtimes/runtime.h"
 
 namespace pmuagent {
@@ -39,11 +40,14 @@ class CompiledMethod {
     AddRows();
     // The stubs at its end run as its callees: they lead from a call to the method that is called.
     description_.AddRow(Field(layout_.nmethod_stub_offset), 0);
-    description_.AddRow(UINT32_MAX, description_.AddScope({description_.AddFunction({"call stub"})}));
+    description_.AddRow(UINT32_MAX,
+                        description_.AddScope({description_.AddFunction({"call stub"})}));
     return std::move(description_);
   }
 
  private:
+  static constexpr uint32_t kMostBytes = 1 << 20;
+
   struct Method {
     JavaMethod java;
     uint32_t number = 0;
@@ -95,7 +99,8 @@ class CompiledMethod {
       return std::nullopt;
     const std::optional<uint32_t> caller =
         caller_offset != 0 ? ScopeAt(caller_offset, depth + 1) : CodeDescription::kNoCaller;
-    const Method& method = MethodAt(memory_.At(Metadata() + (method_number - 1) * sizeof(uint64_t)));
+    const Method& method =
+        MethodAt(memory_.At(Metadata() + (method_number - 1) * sizeof(uint64_t)));
     if (!caller || method.java.function.name.empty()) return std::nullopt;
     const CodeDescription::Scope scope{method.number, method.java.LineAt(bytecode), *caller};
     const auto [same, is_new] = distinct_.try_emplace({scope.function, scope.line, scope.caller});
@@ -103,9 +108,16 @@ class CompiledMethod {
     return scopes_[offset] = same->second;
   }
 
-  // An entry describes the instructions that end at its pc. Those at both ends have no scope.
-  void AddRows() {
-    constexpr uint32_t kMostBytes = 1 << 20;
+  // With -XX:+DebugNonSafepoints the JVM also records scopes that lead to no local variables.
+  bool IsSafepoint(uint32_t offset) {
+    const std::string bytes = memory_.Read(Scopes() + offset, 20);
+    ByteReader reader(bytes);
+    for (int skipped = 0; skipped < 3; ++skipped) ReadJvmNumber(reader, layout_.version);
+    return ReadJvmNumber(reader, layout_.version) != 0;
+  }
+
+  // An entry is about the instruction that ends at its pc. Those at both ends have no scope.
+  std::vector<RecordedScope> ReadPcs(uint32_t code) {
     struct Entry {
       uint32_t pc;
       uint32_t scope;
@@ -113,18 +125,29 @@ class CompiledMethod {
     const uint32_t start = Field(layout_.nmethod_pcs_offset);
     const std::string table = memory_.Read(
         Tables() + start, std::min(Field(layout_.nmethod_pcs_end_offset) - start, kMostBytes));
-    const uint32_t code = layout_.blob_code_begin != 0
-                              ? memory_.At(blob_ + layout_.blob_code_begin) - blob_
-                              : Field(layout_.blob_code_offset);
     // The prologue is the method's own, whatever is inlined after it.
-    description_.AddRow(code + memory_.At<int16_t>(blob_ + layout_.blob_frame_complete), 0);
-    for (size_t at = 0; at < table.size(); at += std::max<size_t>(layout_.pc_bytes, sizeof(Entry))) {
+    std::vector<RecordedScope> recorded{
+        {code + memory_.At<int16_t>(blob_ + layout_.blob_frame_complete), 0, true}};
+    for (size_t at = 0; at < table.size();
+         at += std::max<size_t>(layout_.pc_bytes, sizeof(Entry))) {
       const auto entry = ByteReader(table, at).Read<Entry>();
       if (entry.scope == 0) continue;
       const std::optional<uint32_t> scope = ScopeAt(entry.scope, 0);
-      if (!scope) return;
-      description_.AddRow(code + entry.pc, *scope);
+      if (!scope) break;
+      recorded.push_back({code + entry.pc, *scope, !IsSafepoint(entry.scope)});
     }
+    return recorded;
+  }
+
+  void AddRows() {
+    const uint32_t code = layout_.blob_code_begin != 0
+                              ? memory_.At(blob_ + layout_.blob_code_begin) - blob_
+                              : Field(layout_.blob_code_offset);
+    const std::vector<RecordedScope> recorded = ReadPcs(code);
+    const std::string instructions =
+        memory_.Read(blob_ + code, std::min(Field(layout_.nmethod_stub_offset) - code, kMostBytes));
+    for (const CodeDescription::Row& row : FindNearestScopes(instructions, code, recorded))
+      description_.AddRow(row.end, row.scope);
   }
 
   ProcessMemory& memory_;
@@ -154,7 +177,8 @@ CodeDescription DescribeStubs(ProcessMemory& memory, const pa_hotspot_layout& la
   for (const auto& [offset, stub] : entries) {
     const uint32_t function = description.AddFunction({memory.CString(memory.At(stub + 16))});
     description.AddRow(offset, 0);
-    description.AddRow(memory.At(stub + start + 8) - code.address, description.AddScope({function}));
+    description.AddRow(memory.At(stub + start + 8) - code.address,
+                       description.AddScope({function}));
   }
   return description;
 }

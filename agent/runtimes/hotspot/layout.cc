@@ -148,7 +148,8 @@ void FindCodeCache(VmStructs& vm, ProcessMemory& memory, pa_hotspot_layout& layo
   if (heaps == 0) {
     const uint64_t array = memory.At(vm("CodeCache::_heaps"));
     heaps = memory.At(array + vm("GrowableArray<int>::_data"));
-    count = memory.At<uint32_t>(array + vm("GrowableArrayBase::_len", "GenericGrowableArray::_len"));
+    count =
+        memory.At<uint32_t>(array + vm("GrowableArrayBase::_len", "GenericGrowableArray::_len"));
     layout.version = memory.At<uint32_t>(vm("Abstract_VM_Version::_vm_major_version"));
   }
   const uint64_t low = vm("VirtualSpace::_low_boundary");

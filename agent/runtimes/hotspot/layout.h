@@ -1,6 +1,6 @@
 // Learns where a JVM keeps things from VMStructs, the table of its own fields that it exports for
-// debuggers. The table is filled in as the library loads, so it is read from the process. The files and
-// the memory are read in the sandbox.
+// debuggers. The table is filled in as the library loads, so it is read from the process. The files
+// and the memory are read in the sandbox.
 #pragma once
 
 #include "agent/runtimes/hotspot/shared.h"

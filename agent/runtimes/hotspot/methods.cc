@@ -74,15 +74,15 @@ JavaMethod ReadJavaMethod(ProcessMemory& memory, const pa_hotspot_layout& layout
   const std::string name = from_pool(constant + layout.const_name_index);
   if (class_name.empty() || name.empty()) return {};
   JavaMethod read{{absl::StrCat(JavaClassName(class_name), ".", name)}};
-  const std::string file = from_pool(layout.pool_source_index != 0
-                                         ? pool + layout.pool_source_index
-                                         : holder + layout.class_source_index);
+  const std::string file =
+      from_pool(layout.pool_source_index != 0 ? pool + layout.pool_source_index
+                                              : holder + layout.class_source_index);
   if (!file.empty()) read.function.file = class_name.substr(0, class_name.rfind('/') + 1) + file;
   if ((memory.At<uint8_t>(constant + layout.const_flags) & kHasLines) != 0) {
     // The table follows the bytecode. An instruction has about one entry at most, of a few bytes.
     const size_t size = memory.At<uint16_t>(constant + layout.const_code_size);
-    read.lines =
-        DecodeLines(memory.Read(constant + layout.const_bytes + size, 3 * size + 16), layout.version);
+    read.lines = DecodeLines(memory.Read(constant + layout.const_bytes + size, 3 * size + 16),
+                             layout.version);
   }
   read.function.start_line = read.LineAt(0);
   return read;

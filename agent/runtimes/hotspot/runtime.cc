@@ -11,7 +11,7 @@ RuntimeKind hotspot_runtime() {
   return {.recognize = RecognizeHotSpot,
           .start = [](const ProcFs& proc, TargetReader& reader) -> std::unique_ptr<Runtime> {
             return std::make_unique<NoticeRuntime>(proc, reader, DescribeHotSpotCode, "Java",
-                                                   "[java]");
+                                                   "[jvm]");
           },
           .is_likely_binary = IsNamedLikeHotSpot,
           .read_process = ReadHotSpotLayout};

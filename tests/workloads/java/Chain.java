@@ -7,7 +7,7 @@ public class Chain {
   static volatile long sink;
 
   static long inner(long total) {
-    for (int i = 0; i < 20000; i++) total = total * 31 + i; // The hot line.
+    for (long i = 0; i < 20000; i++) total = total * 31 + i; // The hot line.
     return total;
   }
 

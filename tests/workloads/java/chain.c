@@ -7,5 +7,6 @@ static __attribute__((noinline)) void work_in_c(void) {
 
 JNIEXPORT void JNICALL Java_Chain_intoC(JNIEnv* java, jclass chain) {
   work_in_c();
-  (*java)->CallStaticVoidMethod(java, chain, (*java)->GetStaticMethodID(java, chain, "fromC", "()V"));
+  (*java)->CallStaticVoidMethod(java, chain,
+                                (*java)->GetStaticMethodID(java, chain, "fromC", "()V"));
 }
