@@ -76,7 +76,8 @@ struct scratch {
   __u64 runtime_state[4];  // For the runtime whose frames are being read.
   __u64 jit_was_sought;
   struct pa_runtime_layout jit;  // The process's; its kind is 0 if it has none.
-  struct pa_code code;           // That of the frame which the JIT is making.
+  __u64 jit_position;   // 0 unless the frame is in the JIT's own binary; then 1 plus its position.
+  struct pa_code code;  // That of the frame which the JIT is making.
   // The copy of the stack begins after the sample's last frame, and goes on here.
   struct pa_sample sample;
   __u8 room_for_copy[PA_COPY_PAGES * PA_COPY_PAGE_BYTES];
@@ -174,6 +175,14 @@ DEFINE_MAP(announcements, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1 << ANNOUNCEMENT_BI
 
 PA_INLINE __u64* announcement_slot(__u64 id) {
   return array_entry(&announcements, pa_mix(0, id) >> (64 - ANNOUNCEMENT_BITS));
+}
+
+// Where a JIT last found the start of the code at an address. It must check what it gets.
+#define CODE_HINT_BITS 14
+DEFINE_MAP(code_hints, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1 << CODE_HINT_BITS, 0);
+
+PA_INLINE __u64* code_hint_slot(__u64 address) {
+  return array_entry(&code_hints, pa_mix(0, address) >> (64 - CODE_HINT_BITS));
 }
 
 PA_INLINE struct task_struct* current_task(void) { return bpf_get_current_task_btf(); }

@@ -166,13 +166,17 @@ VERIFIED_ALONE int walk_one_frame(struct scratch* scratch) {
   }
 
   const __u64 offset = address - mapping->start + mapping->file_offset;
+  const bool may_be_jit = mapping->kind == MAPPING_ANONYMOUS || mapping->file.has_jit_code;
+  const bool lacks_jit = may_be_jit && !find_jit(scratch);
   __u64 frame = 0;
   scratch->rule.kind = PA_RULE_NONE;
-  if (mapping->kind == MAPPING_ANONYMOUS && find_jit(scratch)) {
-    frame = step_in_generated_code(scratch, address);
-  } else {
+  if (may_be_jit && !lacks_jit) {
+    frame = mapping->kind == MAPPING_ANONYMOUS ? step_in_generated_code(scratch, address)
+                                               : step_in_binary_of_jit(scratch, address, offset);
+  }
+  if (frame == 0) {
     frame = pa_file_frame(mapping->file.id, offset);
-    if (mapping->kind != MAPPING_KNOWN_FILE ||
+    if (lacks_jit || mapping->kind != MAPPING_KNOWN_FILE ||
         (mapping->file.has_rules && !load_rule(scratch, frame))) {
       note_miss(sample, mapping, offset);
       scratch->outcome = WALK_MISSED;

@@ -6,6 +6,8 @@
 #include <uniwidth.h>
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 #include <numeric>
 
 #include <absl/strings/ascii.h>
@@ -56,6 +58,18 @@ std::string Printable(StringView text) {
       result.append(text.data(), length);
     }
     text.remove_prefix(length);
+  }
+  return result;
+}
+
+std::string WideToUtf8(StringView text, size_t width) {
+  std::string result;
+  for (size_t at = 0; width >= 1 && width <= 4 && at + width <= text.size(); at += width) {
+    ucs4_t code = 0;
+    std::memcpy(&code, text.data() + at, width);
+    std::array<uint8_t, 4> bytes{};
+    result.append(bytes.begin(),
+                  bytes.begin() + std::max(0, u8_uctomb(bytes.data(), code, bytes.size())));
   }
   return result;
 }

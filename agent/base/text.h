@@ -14,6 +14,9 @@ namespace pmuagent {
 // overrides become `?`, and invalid bytes U+FFFD.
 std::string Printable(StringView text);
 
+// From code points of `width` bytes each, which is 1, 2 or 4. Surrogates are left out.
+std::string WideToUtf8(StringView text, size_t width);
+
 // The number of terminal columns that Printable text takes.
 size_t DisplayWidth(StringView text);
 

@@ -1,5 +1,7 @@
 #include "agent/record/jits.h"
 
+#include "agent/base/clock.h"
+#include "agent/process/mapped_files.h"
 #include "agent/record/thread_memory.h"
 
 namespace pmuagent {
@@ -40,9 +42,9 @@ absl::StatusOr<pa_runtime_layout> Jits::ReadLayout(Process& process) {
   return reply.layout;
 }
 
-const pa_runtime_layout* Jits::LayoutOf(Process& process, uint64_t image) {
-  // A JIT runs some generated code while it starts, so a few attempts fail.
-  constexpr int kMostAttempts = 256;
+const pa_runtime_layout* Jits::LayoutOf(Process& process, const pa_sample& sample) {
+  constexpr uint64_t kLongestStartNs = 30 * kNsPerSecond;
+  const uint64_t image = sample.task.image;
   if (process.superseded) return nullptr;
   if (!known_.contains(image)) {
     if (oldest_first_.size() == PA_MAX_JIT_PROCESSES) {
@@ -54,8 +56,14 @@ const pa_runtime_layout* Jits::LayoutOf(Process& process, uint64_t image) {
   }
   Known& known = known_.try_emplace(image, Known{process.pid}).first->second;
   if (!known.layout) {
+    // A JIT that was still starting at the last attempt had no frames before that.
+    if (sample.time_ns < known.last_attempt_ns) return nullptr;
+    known.last_attempt_ns = MonotonicNs();
+    if (known.first_attempt_ns == 0) known.first_attempt_ns = known.last_attempt_ns;
     const absl::StatusOr<pa_runtime_layout> layout = ReadLayout(process);
-    if (absl::IsUnavailable(layout.status()) && ++known.attempts < kMostAttempts) return nullptr;
+    if (absl::IsUnavailable(layout.status()) &&
+        known.last_attempt_ns - known.first_attempt_ns < kLongestStartNs)
+      return nullptr;
     known.layout = layout.value_or(pa_runtime_layout{});
     if (tables_ != nullptr) tables_->PublishJit(image, &*known.layout);
   }
@@ -72,20 +80,38 @@ void Jits::ForgetChanged() {
   }
 }
 
+std::vector<pa_jit_range> Jits::RangesOf(const Process& process) const {
+  std::vector<pa_jit_range> ranges;
+  for (const MappedFile* mapped : process.space.All()) {
+    const MappedRange& range = mapped->range;
+    const pa_runtime_layout* layout = loader_.LayoutOf(mapped->file_id);
+    if (layout != nullptr && layout->code_bytes != 0) {
+      ranges.push_back({range.start, range.end, range.offset, true});
+    } else if (IsAnonymous(range.path)) {
+      ranges.push_back({range.start, range.end});
+    }
+  }
+  ranges.emplace_back();
+  return ranges;
+}
+
 std::optional<JitWalk> Jits::Walk(Process& process, const pa_sample& sample, const StackCopy& copy,
-                                  const pa_registers& registers, uint32_t frame_count) {
-  const pa_runtime_layout* jit = LayoutOf(process, sample.task.image);
-  if (jit == nullptr) return std::nullopt;
+                                  uint64_t frame, const pa_registers& registers,
+                                  uint32_t frame_count) {
+  const pa_runtime_layout* jit = LayoutOf(process, sample);
+  if (jit == nullptr || (pa_frame_kind_of(frame) == PA_KIND_FILE &&
+                         (frame & PA_FRAME_OFFSET_MASK) - jit->code_offset >= jit->code_bytes))
+    return std::nullopt;
   const auto walked = std::make_shared<pa_sample>();
   walked->task = sample.task;
   walked->thread_pointer = sample.thread_pointer;
   walked->registers = registers;
   walked->user_frame_count = frame_count;
-  const std::optional<bool> goes_on =
-      ReadThread(proc_, reader_, sample, &copy, *runtimes_.Of(jit->kind),
-                 [walked, layout = *jit](const pa_thread_access* access) {
-                   return pa_walk_generated_code(access, &layout, walked.get());
-                 });
+  const std::optional<bool> goes_on = ReadThread(
+      proc_, reader_, sample, &copy, *runtimes_.Of(jit->kind),
+      [walked, layout = *jit, ranges = RangesOf(process)](const pa_thread_access* access) {
+        return pa_walk_generated_code(access, &layout, ranges.data(), walked.get());
+      });
   if (!goes_on || walked->stack.frame_count == 0) return std::nullopt;
   return JitWalk{{walked->frames, walked->frames + walked->stack.frame_count},
                  walked->registers,
@@ -94,7 +120,7 @@ std::optional<JitWalk> Jits::Walk(Process& process, const pa_sample& sample, con
 }
 
 uint64_t Jits::PreciseFrame(Process& process, const pa_sample& sample, const StackCopy& copy) {
-  const pa_runtime_layout* jit = LayoutOf(process, sample.task.image);
+  const pa_runtime_layout* jit = LayoutOf(process, sample);
   if (jit == nullptr) return 0;
   const auto head = std::make_shared<pa_sample>();
   head->task = sample.task;

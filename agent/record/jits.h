@@ -6,6 +6,7 @@
 
 #include "agent/record/runtime_binaries.h"
 #include "agent/runtimes/runtime_set.h"
+#include "pmuagent/runtimes_in_agent.h"
 
 namespace pmuagent {
 
@@ -23,7 +24,7 @@ class Jits {
 
   // A JitWalker for the stack of this sample.
   std::optional<JitWalk> Walk(Process& process, const pa_sample& sample, const StackCopy& copy,
-                              const pa_registers& registers, uint32_t frame_count);
+                              uint64_t frame, const pa_registers& registers, uint32_t frame_count);
   // The frame of the sample's precise address, or 0 if it is in no JIT's code.
   uint64_t PreciseFrame(Process& process, const pa_sample& sample, const StackCopy& copy);
 
@@ -33,12 +34,14 @@ class Jits {
  private:
   struct Known {
     uint32_t pid = 0;
-    int attempts = 0;
+    uint64_t first_attempt_ns = 0;
+    uint64_t last_attempt_ns = 0;
     std::optional<pa_runtime_layout> layout;  // Its kind is 0 for a process without a JIT.
   };
 
   // Null unless the process has a JIT that we can read.
-  const pa_runtime_layout* LayoutOf(Process& process, uint64_t image);
+  const pa_runtime_layout* LayoutOf(Process& process, const pa_sample& sample);
+  std::vector<pa_jit_range> RangesOf(const Process& process) const;
   absl::StatusOr<pa_runtime_layout> ReadLayout(Process& process);
 
   const ProcFs& proc_;

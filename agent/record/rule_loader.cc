@@ -113,10 +113,16 @@ const pa_runtime_layout* RuleLoader::LayoutOf(uint32_t file_id) const {
   return layout != layouts_.end() ? &layout->second.second : nullptr;
 }
 
+bool RuleLoader::HasJitCode(uint32_t file_id) const {
+  const pa_runtime_layout* layout = LayoutOf(file_id);
+  return layout != nullptr && layout->code_bytes != 0;
+}
+
 pa_file RuleLoader::EntryOf(const TargetFile& file) const {
   const auto layout = layouts_.find(file.id);
   return {.id = file.id,
-          .has_rules = file.file ? uint16_t{1} : uint16_t{0},
+          .has_rules = file.file ? uint8_t{1} : uint8_t{0},
+          .has_jit_code = HasJitCode(file.id) ? uint8_t{1} : uint8_t{0},
           .runtime_layout = layout != layouts_.end() ? layout->second.first : uint16_t{0}};
 }
 
@@ -199,7 +205,7 @@ FrameRule RuleLoader::RuleIn(const TargetFile* file, uint64_t offset, uint64_t a
   if (recent.frame == frame && rules_.Has(frame)) return recent;
   if (!rules_.Has(frame) && !LoadChunks(*file, {frame & PA_FRAME_OFFSET_MASK}))
     return {.frame = frame, .is_stalled = true};
-  return recent = {frame, rules_.RuleAt(frame)};
+  return recent = {frame, rules_.RuleAt(frame), false, HasJitCode(file->id)};
 }
 
 std::optional<FrameRule> RuleLoader::RuleByKey(const pa_sample& miss, uint64_t address) {

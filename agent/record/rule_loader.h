@@ -68,6 +68,7 @@ class RuleLoader {
   void PublishEntry(const pa_file_key& key, const pa_file& entry);
   void PublishForAWhile(const pa_file_key& key, const pa_file& entry);
   void WithdrawOldestTemporary();
+  bool HasJitCode(uint32_t file_id) const;
   pa_file EntryOf(const TargetFile& file) const;
   void PublishLayout(uint32_t file_id, const pa_runtime_layout& layout);
   // Returns false if the file has stalled.

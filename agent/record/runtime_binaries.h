@@ -6,7 +6,8 @@
 
 namespace pmuagent {
 
-// The first mapping of a binary that has a layout of a wanted kind, or null.
+// The largest mapping of a binary that has a layout of a wanted kind, or null. A JIT may map a part
+// of its binary again, elsewhere.
 const MappedFile* FindRuntimeBinary(ProcessTracker& tracker, RuleLoader& loader, Process& process,
                                     bool (*is_wanted)(uint64_t kind));
 

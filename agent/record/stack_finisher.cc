@@ -110,8 +110,9 @@ RawSums::RawStack StackFinisher::Finish(const pa_sample& sample, const StackCopy
       if (const uint64_t in_jit = jits_.PreciseFrame(process, sample, copy)) precise_frame = in_jit;
     }
   }
-  const JitWalker walk_jit = [&](const pa_registers& registers, uint32_t frame_count) {
-    return jits_.Walk(process, sample, copy, registers, frame_count);
+  const JitWalker walk_jit = [&](uint64_t frame, const pa_registers& registers,
+                                 uint32_t frame_count) {
+    return jits_.Walk(process, sample, copy, frame, registers, frame_count);
   };
   const pa_cut_reason cut =
       sample.registers.pc == 0

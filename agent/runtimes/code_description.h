@@ -7,6 +7,8 @@
 #include <tuple>
 #include <vector>
 
+#include <absl/container/flat_hash_map.h>
+
 #include "agent/base/interner.h"
 
 namespace pmuagent {
@@ -51,6 +53,14 @@ struct CodeDescription {
   uint32_t AddScope(const Scope& scope) {
     scopes.push_back(scope);
     return scopes.size() - 1;
+  }
+
+  // Adds the scope unless the index has an equal one.
+  using ScopeIndex = absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint32_t>, uint32_t>;
+  uint32_t InternScope(const Scope& scope, ScopeIndex& index) {
+    const auto [same, is_new] = index.try_emplace({scope.function, scope.line, scope.caller});
+    if (is_new) same->second = AddScope(scope);
+    return same->second;
   }
 
   // Rows must come in order. One that ends no later than the last is ignored.

@@ -15,7 +15,7 @@ std::vector<CodeDescription> DescribeInSandbox(ParserContext& context, const Des
   std::vector<CodeDescription> descriptions;
   descriptions.reserve(job.notices.size());
   for (const pa_code_notice& notice : job.notices)
-    descriptions.push_back(job.describe(memory, notice));
+    descriptions.push_back(job.describe(context, memory, notice));
   return descriptions;
 }
 

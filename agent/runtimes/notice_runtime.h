@@ -13,7 +13,8 @@ namespace pmuagent {
 class NoticeRuntime : public Runtime {
  public:
   // It runs in the sandbox.
-  using Describer = CodeDescription (*)(ProcessMemory& memory, const pa_code_notice& notice);
+  using Describer = CodeDescription (*)(ParserContext& context, ProcessMemory& memory,
+                                        const pa_code_notice& notice);
 
   // `language` is for warnings, and `module` for the frames that get no name.
   NoticeRuntime(const ProcFs& proc, TargetReader& reader, Describer describe, std::string language,

@@ -46,8 +46,9 @@ pa_cut_reason UnwindCopy(const pa_sample& sample, const StackCopy& copy,
       frames.push_back(found.frame);
       return cut(PA_CUT_STALLED_FILE);
     }
-    const bool may_be_jit = walk_jit && pa_frame_kind_of(found.frame) == PA_KIND_ANONYMOUS;
-    if (const auto walk = may_be_jit ? walk_jit(registers, count) : std::nullopt) {
+    const bool may_be_jit = walk_jit && (found.is_in_binary_of_jit ||
+                                         pa_frame_kind_of(found.frame) == PA_KIND_ANONYMOUS);
+    if (const auto walk = may_be_jit ? walk_jit(found.frame, registers, count) : std::nullopt) {
       frames.insert(frames.end(), walk->frames.begin(), walk->frames.end());
       if (walk->ends_stack && walk->cut == PA_WHOLE) return PA_WHOLE;
       if (walk->ends_stack) return cut(why_no_copy != PA_WHOLE ? why_no_copy : walk->cut);

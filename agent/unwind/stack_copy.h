@@ -26,6 +26,7 @@ struct FrameRule {
   uint64_t frame = 0;  // 0 if no code is known to be at the address.
   pa_rule rule{};
   bool is_stalled = false;  // The file did not answer, so the rule is not known.
+  bool is_in_binary_of_jit = false;
 };
 
 using RuleFinder = std::function<FrameRule(uint64_t address)>;
@@ -40,9 +41,10 @@ struct JitWalk {
   bool ends_stack = false;
   pa_cut_reason cut = PA_WHOLE;
 };
-// Gives nothing if the code at the registers is no JIT's. `frame_count` user frames came before.
-using JitWalker =
-    std::function<std::optional<JitWalk>(const pa_registers& registers, uint32_t frame_count)>;
+// Gives nothing if the code of `frame`, where the registers are, is no JIT's. `frame_count` user
+// frames came before.
+using JitWalker = std::function<std::optional<JitWalk>(
+    uint64_t frame, const pa_registers& registers, uint32_t frame_count)>;
 
 // Goes on from the sample's registers, and adds to `frames`. `read_code` is for an interpreter's
 // trampolines.

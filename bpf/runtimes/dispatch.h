@@ -25,6 +25,15 @@ VERIFIED_ALONE __u64 call_jit(struct scratch* scratch, __u64 address) {
 }
 
 PA_INLINE __u64 step_in_generated_code(struct scratch* scratch, __u64 address) {
+  scratch->jit_position = 0;
   const __u64 frame = scratch->jit.kind ? call_jit(scratch, address) : 0;
   return frame ? frame : perf_map_step(scratch, address);
+}
+
+// For an address at that offset in the binary of the JIT in the scratch.
+PA_INLINE __u64 step_in_binary_of_jit(struct scratch* scratch, __u64 address, __u64 offset) {
+  const __u64 position = offset - scratch->jit.code_offset;
+  if (!scratch->jit.kind || position >= scratch->jit.code_bytes) return 0;
+  scratch->jit_position = position + 1;
+  return call_jit(scratch, address);
 }

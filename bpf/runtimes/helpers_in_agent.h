@@ -15,6 +15,7 @@ struct scratch {
   struct pa_runtime_layout runtime_layout;
   __u64 runtime_state[4];
   struct pa_runtime_layout jit;
+  __u64 jit_position;
   struct pa_code code;
   struct pa_sample sample;
 };
@@ -28,6 +29,7 @@ static _Thread_local struct {
   __u64 thread_pointer;
   __u64 reserved_bytes;
   __u64 announced[64];
+  __u64 code_hint;
 } reading;
 
 PA_INLINE long bpf_probe_read_user(void* bytes, __u32 count, const void* address) {
@@ -61,3 +63,5 @@ PA_INLINE void loop(__u32 times, long (*step)(__u32, struct scratch**), struct s
 PA_INLINE __u64 thread_pointer(void) { return reading.thread_pointer; }
 
 PA_INLINE __u64* announcement_slot(__u64 id) { return &reading.announced[pa_mix(0, id) >> 58]; }
+
+PA_INLINE __u64* code_hint_slot(__u64 address) { return &reading.code_hint; }

@@ -37,15 +37,6 @@ PA_INLINE bool is_hotspot_code(struct scratch* scratch, __u64 address) {
   return hotspot_heap_of(scratch, address) < PA_HOTSPOT_MAX_HEAPS;
 }
 
-VERIFIED_ALONE int follows_call(__u64 address) {
-  const __u64 before = user_word(address - 8);
-  if ((before >> 24 & 0xff) == 0xe8) return true;
-  // An indirect call is 0xff and a ModRM byte, with 0, 1, 2, 4 or 5 more bytes.
-  return (before >> 48 & 0x38ff) == 0x10ff || (before >> 40 & 0x38ff) == 0x10ff ||
-         (before >> 32 & 0x38ff) == 0x10ff || (before >> 16 & 0x38ff) == 0x10ff ||
-         (before >> 8 & 0x38ff) == 0x10ff;
-}
-
 // 0 unless it is a direct call, or one through r10 just after that was loaded.
 VERIFIED_ALONE __u64 target_of_call_before(__u64 address) {
   const __u64 before = user_word(address - 8);

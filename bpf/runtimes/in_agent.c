@@ -21,14 +21,25 @@ void pa_read_blocked_thread(const struct pa_thread_access* access,
   *sample = scratch.sample;
 }
 
+static __u64 step_in_ranges(struct scratch* scratch, const struct pa_jit_range* range) {
+  const __u64 address = pa_frame_address(&scratch->sample.registers);
+  while (range->end != 0 && (address < range->start || address >= range->end)) range++;
+  if (range->end == 0) return 0;
+  if (range->is_binary)
+    return step_in_binary_of_jit(scratch, address, address - range->start + range->file_offset);
+  scratch->jit_position = 0;
+  return call_jit(scratch, address);
+}
+
 bool pa_walk_generated_code(const struct pa_thread_access* access,
-                            const struct pa_runtime_layout* jit, struct pa_sample* sample) {
+                            const struct pa_runtime_layout* jit, const struct pa_jit_range* ranges,
+                            struct pa_sample* sample) {
   begin_reading(access, sample);
   struct scratch scratch = {.jit = *jit, .sample = *sample};
   struct pa_sample* walked = &scratch.sample;
   enum pa_step step = PA_STEP_CONTINUE;
   while (step == PA_STEP_CONTINUE && walked->user_frame_count < PA_MAX_USER_FRAMES) {
-    const __u64 frame = call_jit(&scratch, pa_frame_address(&walked->registers));
+    const __u64 frame = step_in_ranges(&scratch, ranges);
     if (frame == 0) break;
     walked->frames[walked->stack.frame_count++ % PA_MAX_FRAMES] = frame;
     walked->user_frame_count++;

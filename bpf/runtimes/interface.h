@@ -7,9 +7,10 @@
 // it may use only what helpers_in_agent.h stands in for.
 //
 // A JIT NAME defines `__u64 NAME_step(struct scratch*, __u64 address)`. It is called for each frame
-// in memory that has no file, with the process's layout in `scratch->jit`. It returns 0 if the code
-// is not its own. Otherwise it returns the frame, and puts the rule that leads to the caller in
-// `scratch->rule`; jit.h helps with both. The agent runs it too, for the stacks that it finishes.
+// in memory that has no file or in the part of its binary that its layout names, with the process's
+// layout in `scratch->jit`. It returns 0 if the code is not its own. Otherwise it returns the
+// frame, and puts the rule that leads to the caller in `scratch->rule`; jit.h helps with both. The
+// agent runs it too, for the stacks that it finishes.
 //
 // Either may send messages, whose first word is its kind, to its half in agent/runtimes/NAME.
 #pragma once

@@ -24,6 +24,16 @@ PA_INLINE __u64 register_of(const struct pa_registers* registers, const int numb
   return registers->spilled >> number & 1 ? user_word(value) : value;
 }
 
+// Whether the x86-64 instruction that ends at the address may be a call.
+VERIFIED_ALONE int follows_call(__u64 address) {
+  const __u64 before = user_word(address - 8);
+  if ((before >> 24 & 0xff) == 0xe8) return true;
+  // An indirect call is 0xff and a ModRM byte, with 0, 1, 2, 4 or 5 more bytes.
+  return (before >> 48 & 0x38ff) == 0x10ff || (before >> 40 & 0x38ff) == 0x10ff ||
+         (before >> 32 & 0x38ff) == 0x10ff || (before >> 16 & 0x38ff) == 0x10ff ||
+         (before >> 8 & 0x38ff) == 0x10ff;
+}
+
 // Whether only the frame is wanted, because the address is the one that a precise event blames.
 PA_INLINE bool is_precise_address(const struct scratch* scratch, __u64 address) {
   return address != pa_frame_address(&scratch->sample.registers);

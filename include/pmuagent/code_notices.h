@@ -4,7 +4,7 @@
 
 #include "pmuagent/frames.h"
 
-#define PA_POSITION_BITS 20
+#define PA_POSITION_BITS 22
 #define PA_POSITION_MASK ((1ULL << PA_POSITION_BITS) - 1)
 #define PA_CODE_ID_MASK (PA_FRAME_VALUE_MASK & ~PA_POSITION_MASK)
 

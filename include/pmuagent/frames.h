@@ -66,7 +66,8 @@ struct pa_file_key {
 
 struct pa_file {
   __u32 id;  // 0 for a JIT's memory.
-  __u16 has_rules;
+  __u8 has_rules;
+  __u8 has_jit_code;
   __u16 runtime_layout;  // An index into the table of layouts; 0 unless the file is a runtime's.
   // The file's ctime. It is not in the key, since a new link changes it too. For copied code it is
   // instead what turns an address into an offset.
@@ -92,5 +93,8 @@ PA_INLINE __u32 pa_interpreter_slot(__u64 image) {
 // process. Only that runtime knows the words.
 struct pa_runtime_layout {
   __u64 kind;
-  __u64 words[31];
+  // For a JIT whose binary has code that only it can step over: where that is in the file.
+  __u32 code_offset;
+  __u32 code_bytes;
+  __u64 words[30];
 };

@@ -7,4 +7,5 @@
 #define PA_FOR_EACH_RUNTIME(INTERPRETER, JIT) \
   INTERPRETER(cpython)                        \
   JIT(perf_map)                               \
-  JIT(hotspot)
+  JIT(hotspot)                                \
+  JIT(v8)

@@ -4,6 +4,14 @@
 
 #include "pmuagent/samples.h"
 
+// Memory that may hold a JIT's code.
+struct pa_jit_range {
+  __u64 start;
+  __u64 end;
+  __u64 file_offset;
+  bool is_binary;  // The JIT's own. Otherwise it has no file.
+};
+
 struct pa_thread_access {
   void* context;
   bool (*read)(void* context, __u64 address, void* bytes, __u64 count);
@@ -20,9 +28,11 @@ void pa_read_blocked_thread(const struct pa_thread_access* access,
                             struct pa_sample* sample);
 
 // Adds frames to the sample and moves its registers on, for as long as the code is the JIT's.
-// Returns false if the stack ends there; the sample then says whether it is cut.
+// Returns false if the stack ends there; the sample then says whether it is cut. An empty range
+// ends `ranges`.
 bool pa_walk_generated_code(const struct pa_thread_access* access,
-                            const struct pa_runtime_layout* jit, struct pa_sample* sample);
+                            const struct pa_runtime_layout* jit, const struct pa_jit_range* ranges,
+                            struct pa_sample* sample);
 
 // The frame of an instruction that a precise event blames, or 0 if it is not the JIT's.
 __u64 pa_frame_in_generated_code(const struct pa_thread_access* access,

@@ -1,9 +1,5 @@
 #include "agent/runtimes/cpython/code_objects.h"
 
-#include <unistr.h>
-
-#include <array>
-
 #include "agent/base/byte_reader.h"
 #include "agent/base/text.h"
 
@@ -12,18 +8,8 @@ namespace {
 
 constexpr size_t kBudgetBytes = 32 << 20;
 
-// A str holds code points of one, two or four bytes.
 std::string ToUtf8(const pa_python_text& text) {
-  std::string result;
-  const size_t width = text.character_bytes;
-  for (size_t at = 0; width >= 1 && width <= 4 && at + width <= text.bytes; at += width) {
-    ucs4_t code = 0;
-    std::memcpy(&code, text.data + at, width);
-    std::array<uint8_t, 4> bytes{};
-    result.append(bytes.begin(),
-                  bytes.begin() + std::max(0, u8_uctomb(bytes.data(), code, bytes.size())));
-  }
-  return result;
+  return WideToUtf8({reinterpret_cast<const char*>(text.data), text.bytes}, text.character_bytes);
 }
 
 // Six bits to a byte, with the sign lowest.

@@ -102,10 +102,8 @@ class CompiledMethod {
     const Method& method =
         MethodAt(memory_.At(Metadata() + (method_number - 1) * sizeof(uint64_t)));
     if (!caller || method.java.function.name.empty()) return std::nullopt;
-    const CodeDescription::Scope scope{method.number, method.java.LineAt(bytecode), *caller};
-    const auto [same, is_new] = distinct_.try_emplace({scope.function, scope.line, scope.caller});
-    if (is_new) same->second = description_.AddScope(scope);
-    return scopes_[offset] = same->second;
+    return scopes_[offset] = description_.InternScope(
+               {method.number, method.java.LineAt(bytecode), *caller}, distinct_);
   }
 
   // With -XX:+DebugNonSafepoints the JVM also records scopes that lead to no local variables.
@@ -156,7 +154,7 @@ class CompiledMethod {
   CodeDescription description_;
   std::map<uint64_t, Method> methods_;
   absl::flat_hash_map<uint32_t, uint32_t> scopes_;  // By offset in the stream.
-  absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint32_t>, uint32_t> distinct_;
+  CodeDescription::ScopeIndex distinct_;
 };
 
 // A few blobs hold many stubs each, which a list names. An entry has the next entry, the stub's
@@ -185,7 +183,8 @@ CodeDescription DescribeStubs(ProcessMemory& memory, const pa_hotspot_layout& la
 
 }  // namespace
 
-CodeDescription DescribeHotSpotCode(ProcessMemory& memory, const pa_code_notice& notice) {
+CodeDescription DescribeHotSpotCode(ParserContext& /*context*/, ProcessMemory& memory,
+                                    const pa_code_notice& notice) {
   const auto layout = UnpackLayout<pa_hotspot_layout>(notice.layout);
   const pa_code& code = notice.code;
   if (code.type == PA_HOTSPOT_INTERPRETED) return DescribeInterpreted(memory, layout, code);

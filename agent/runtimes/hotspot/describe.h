@@ -7,6 +7,7 @@
 namespace pmuagent {
 
 // The description is empty if the code is no longer what BPF saw.
-CodeDescription DescribeHotSpotCode(ProcessMemory& memory, const pa_code_notice& notice);
+CodeDescription DescribeHotSpotCode(ParserContext& context, ProcessMemory& memory,
+                                    const pa_code_notice& notice);
 
 }  // namespace pmuagent
