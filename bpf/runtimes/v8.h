@@ -92,18 +92,25 @@ VERIFIED_ALONE __u64 find_v8_instructions(struct scratch* scratch, __u64 address
   return start;
 }
 
-// Returns 0 if the frame's function has no script, as a builtin has none.
+// 0 if the function has no script, as a builtin has none.
+VERIFIED_ALONE __u64 v8_function_id(struct scratch* scratch, __u64 shared) {
+  if (!scratch) return 0;
+  const struct pa_v8_layout* layout = v8_layout_of(scratch);
+  const __u64 script = user_word(shared + layout->shared_script) - 1;
+  if ((__u16)user_u32(user_word(script) - 1 + layout->map_type) != layout->type_script &&
+      user_word(script) % 8 != 0)
+    return 0;
+  return user_word(script + layout->script_id) | user_u32(shared + layout->shared_number);
+}
+
+// Returns 0 if the frame's function has no script.
 VERIFIED_ALONE __u64 v8_function_frame(struct scratch* scratch, __u64 fp, __u64 bytecode) {
   if (!scratch) return 0;
   const struct pa_v8_layout* layout = v8_layout_of(scratch);
-  const __u64 shared = v8_shared_of(scratch, user_word(fp - V8_SLOT_OF_FUNCTION));
-  const __u64 script =
-      v8_object(scratch, user_word(shared + layout->shared_script), layout->type_script);
-  if (!shared || !script) return 0;
   scratch->code.type = PA_V8_FUNCTION;
-  scratch->code.address = shared;
-  scratch->code.identity[0] =
-      user_word(script + layout->script_id) | user_u32(shared + layout->shared_number);
+  scratch->code.address = v8_shared_of(scratch, user_word(fp - V8_SLOT_OF_FUNCTION));
+  scratch->code.identity[0] = v8_function_id(scratch, scratch->code.address);
+  if (scratch->code.identity[0] == 0) return 0;
   scratch->code.identity[1] = bytecode;
   scratch->code.identity[2] = 0;
   if (!bytecode) return frame_in_code(scratch, 0);
@@ -205,23 +212,26 @@ VERIFIED_ALONE __u64 step_in_v8_code(struct scratch* scratch, __u64 address, __u
   const struct pa_v8_layout* layout = v8_layout_of(scratch);
   const struct pa_registers* registers = &scratch->sample.registers;
   const __u64 code = v8_code_of(layout, start);
-  const bool is_sparkplug =
-      (user_u32(code + layout->code_flags) & PA_V8_KIND_MASK) == layout->kind_sparkplug;
-  const bool is_frameless =
-      registers->interrupted && find_caller_of_frameless_code(scratch, start, is_sparkplug);
+  const __u32 kind = user_u32(code + layout->code_flags) & PA_V8_KIND_MASK;
+  const bool is_sparkplug = kind == layout->kind_sparkplug;
+  // Sparkplug's first instructions call a builtin, which makes the frame.
+  const bool is_frameless = (registers->interrupted || (is_sparkplug && address - start < 32)) &&
+                            find_caller_of_frameless_code(scratch, start, is_sparkplug);
   if (!is_frameless) set_rule_by_frame_pointer(scratch);
-  scratch->code.identity[2] = 0;
-  if (is_sparkplug) {
-    // Its first instructions call a builtin, which makes the frame.
-    const __u64 function = is_frameless || (!registers->interrupted && address - start < 32)
-                               ? register_of(registers, V8_RDI)
-                               : user_word(register_of(registers, PA_REG_FP) - V8_SLOT_OF_FUNCTION);
-    scratch->code.identity[2] = v8_shared_of(scratch, function);
-  }
   scratch->code.type = PA_V8_COMPILED;
   scratch->code.address = start;
   scratch->code.identity[0] = user_u32(code + layout->code_size);
-  scratch->code.identity[1] = user_word(code + layout->code_positions);
+  scratch->code.identity[1] = scratch->code.identity[2] = 0;
+  if (is_sparkplug) {
+    const __u64 function = is_frameless
+                               ? register_of(registers, V8_RDI)
+                               : user_word(register_of(registers, PA_REG_FP) - V8_SLOT_OF_FUNCTION);
+    scratch->code.identity[2] = v8_shared_of(scratch, function);
+    scratch->code.identity[1] = v8_function_id(scratch, scratch->code.identity[2]);
+  } else if (kind > layout->kind_sparkplug) {
+    const __u64 data = user_word(code + layout->code_data) - 1;
+    scratch->code.identity[1] = user_word(data + PA_V8_FIRST_ELEMENT + 8 * layout->data_id);
+  }
   return frame_in_code(scratch, address - start);
 }
 

@@ -174,9 +174,15 @@ CodeDescription DescribeCompiled(V8Heap& heap, const pa_code& notice) {
       heap.memory().At<uint32_t>(code + layout.code_size) != notice.identity[0])
     return {};
   const uint32_t kind = heap.memory().At<uint8_t>(code + layout.code_flags) & PA_V8_KIND_MASK;
-  if (kind == layout.kind_sparkplug) return DescribeSparkplug(heap, code, notice.identity[2]);
+  if (kind == layout.kind_sparkplug) {
+    if (heap.IdOf(notice.identity[2]) != notice.identity[1]) return {};
+    return DescribeSparkplug(heap, code, notice.identity[2]);
+  }
   // What else V8 compiles as a program runs is nearly all regular expressions.
   if (kind < layout.kind_sparkplug) return {"[js builtin]", {{"RegExp or stub"}}, {{}}};
+  const uint64_t data = heap.Object(code + layout.code_data);
+  if (heap.memory().At(data + PA_V8_FIRST_ELEMENT + 8ULL * layout.data_id) != notice.identity[1])
+    return {};
   return OptimizedCode(heap, code)
       .Describe(kind == layout.kind_sparkplug + 1U ? "[js maglev]" : "[js turbofan]");
 }
@@ -206,10 +212,7 @@ CodeDescription DescribeV8Code(ParserContext& context, ProcessMemory& memory,
   const pa_code& code = notice.code;
   if (code.type == PA_V8_BUILTINS) return DescribeBuiltins(heap, notice.layout.code_bytes);
   if (code.type == PA_V8_COMPILED) return DescribeCompiled(heap, code);
-  const uint64_t script = heap.Object(code.address + layout.shared_script);
-  if ((memory.At(script + layout.script_id) |
-       memory.At<uint32_t>(code.address + layout.shared_number)) != code.identity[0])
-    return {};
+  if (heap.IdOf(code.address) != code.identity[0]) return {};
   return DescribeBytecode(heap, code.address, code.identity[1]);
 }
 

@@ -39,7 +39,8 @@ uint16_t V8Heap::TypeOf(uint64_t object) {
 
 std::string V8Heap::Bytes(uint64_t array) {
   constexpr uint32_t kMostBytes = 1 << 20;
-  return array != 0 ? memory_.Read(array + 16, std::min<uint32_t>(Number(array + 8), kMostBytes))
+  return array != 0 ? memory_.Read(array + PA_V8_FIRST_ELEMENT,
+                                   std::min<uint32_t>(Number(array + 8), kMostBytes))
                     : "";
 }
 
@@ -125,6 +126,11 @@ std::pair<std::string, int32_t> V8Heap::ReadScope(uint64_t scope) {
   const uint64_t start =
       layout_.scope_first_variable > kEarlyStart ? scope + kEarlyStart : name + 24;
   return {text, Object(start) == 0 ? Number(start) : -1};
+}
+
+uint64_t V8Heap::IdOf(uint64_t shared) {
+  return memory_.At(Object(shared + layout_.shared_script) + layout_.script_id) |
+         memory_.At<uint32_t>(shared + layout_.shared_number);
 }
 
 JsFunction V8Heap::ReadFunction(uint64_t shared) {

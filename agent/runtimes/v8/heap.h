@@ -37,13 +37,16 @@ class V8Heap {
   // The object that a field points to, also weakly; 0 if it holds a number.
   uint64_t Object(uint64_t field);
   int32_t Number(uint64_t field) { return memory_.At<int32_t>(field + 4); }
-  uint64_t Element(uint64_t array, uint64_t index) { return Object(array + 16 + 8 * index); }
+  uint64_t Element(uint64_t array, uint64_t index) {
+    return Object(array + PA_V8_FIRST_ELEMENT + 8 * index);
+  }
   // UINT16_MAX if there is no object.
   uint16_t TypeOf(uint64_t object);
   // The content of a ByteArray.
   std::string Bytes(uint64_t array);
 
-  // `shared` is a SharedFunctionInfo.
+  // In these two, `shared` is a SharedFunctionInfo. The id is the one that BPF makes.
+  uint64_t IdOf(uint64_t shared);
   JsFunction ReadFunction(uint64_t shared);
 
  private:

@@ -130,6 +130,7 @@ void FindCodeOffsets(V8Symbols& v8, pa_v8_layout& layout) {
   layout.kind_sparkplug = v8({"CodeKindBaseline"});
   layout.data_literals = v8.ValueOf("DeoptimizationDataLiteralArrayIndex").value_or(2);
   layout.data_inlinings = v8.ValueOf("DeoptimizationDataInliningPositionsIndex").value_or(7);
+  layout.data_id = layout.data_inlinings - 2;
   layout.data_shared = layout.data_inlinings - 1;
 }
 

@@ -11,8 +11,9 @@ enum pa_v8_code_type {
   // BytecodeArray. A position is an offset in the bytecode, plus 1. With no BytecodeArray, the
   // function runs in compiled code that was not found.
   PA_V8_FUNCTION,
-  // The first instruction of compiled code, told by its size and by its table of positions. For
-  // Sparkplug's code the third word is the SharedFunctionInfo. A position is an offset.
+  // The first instruction of compiled code, told by its size and by the id of its optimisation. For
+  // Sparkplug's code the second word tells the function as above, and the third is its address. A
+  // position is an offset.
   PA_V8_COMPILED,
 };
 
@@ -50,9 +51,11 @@ struct pa_v8_layout {
   __u16 code_data;  // Its deoptimisation data, or for Sparkplug its BytecodeArray.
   __u16 code_positions;
   __u16 kind_sparkplug;  // Maglev and TurboFan come after it.
-  __u16 data_literals;   // These three are indexes in the deoptimisation data.
+  __u16 data_literals;   // These four are indexes in the deoptimisation data.
+  __u16 data_id;
   __u16 data_shared;
   __u16 data_inlinings;
 };
 
 #define PA_V8_KIND_MASK 15
+#define PA_V8_FIRST_ELEMENT 16  // Of any array.
