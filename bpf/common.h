@@ -77,7 +77,8 @@ struct scratch {
   __u64 jit_was_sought;
   struct pa_runtime_layout jit;  // The process's; its kind is 0 if it has none.
   __u64 jit_position;   // 0 unless the frame is in the JIT's own binary; then 1 plus its position.
-  struct pa_code code;  // That of the frame which the JIT is making.
+  struct pa_code code;  // That of the frame which a runtime is making.
+  struct pa_text_place names[PA_NAME_PARTS];
   // The copy of the stack begins after the sample's last frame, and goes on here.
   struct pa_sample sample;
   __u8 room_for_copy[PA_COPY_PAGES * PA_COPY_PAGE_BYTES];

@@ -88,7 +88,8 @@ VERIFIED_ALONE int finish_sample(struct scratch* scratch, int source) {
       sample->registers.pc != 0) {
     const enum walk_outcome outcome = walk_user_stack(scratch);
     if (outcome == WALK_MISSED && hand_over_sample(scratch)) return 0;
-    if (outcome != WALK_COMPLETE) place_interpreted_frames(scratch, true);
+    push_interpreted_frames(
+        scratch, pa_take_last_interpreted_frames(&sample->interpreted, outcome == WALK_COMPLETE));
   }
   if (sample->precise_frame) {
     push_frame(scratch, PA_FRAME_PRECISE_FOLLOWS);

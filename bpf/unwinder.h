@@ -5,6 +5,7 @@
 #include "bpf/common.h"
 #include "bpf/mappings.h"
 #include "bpf/runtimes/dispatch.h"
+#include "pmuagent/interpreters_code.h"
 #include "pmuagent/rule_search.h"
 #include "pmuagent/unwind_step.h"
 
@@ -61,6 +62,10 @@ PA_INLINE bool pa_read_word(const struct pa_memory* memory, __u64 address, __u64
   return true;
 }
 
+PA_INLINE __u64 pa_read_code(const struct pa_memory* memory, __u64 address) {
+  return user_word(address);
+}
+
 // Returns whether the frame's chunk is loaded.
 VERIFIED_ALONE int cache_rule(struct cached_rule* cached, __u64 frame) {
   const __u64 key = pa_chunk_key(frame);
@@ -107,18 +112,41 @@ PA_INLINE void push_frame(struct scratch* scratch, __u64 frame) {
   sample->frames[sample->stack.frame_count++ % PA_MAX_FRAMES] = frame;
 }
 
-// Pushes the interpreted frames that the current native frame executes, so that they appear as its
-// callees. With `is_last` it pushes all that are left, as callers of a stack that was cut.
-VERIFIED_ALONE int place_interpreted_frames(struct scratch* scratch, int is_last) {
-  if (!scratch) return 0;
+static long push_interpreted_frame(__u32 index, struct scratch** context) {
+  struct scratch* scratch = *context;
+  if (!scratch) return 1;
   struct pa_interpreted_stack* stack = &scratch->sample.interpreted;
-  const __u32 end =
-      is_last ? stack->frame_count
-              : pa_take_interpreted_run(stack, scratch->sample.registers.values[PA_REG_SP]);
-  for (int i = 0; i < PA_MAX_INTERPRETED_FRAMES && stack->frames_placed < end; i++) {
-    push_frame(scratch, stack->frames[stack->frames_placed++ % PA_MAX_INTERPRETED_FRAMES]);
-  }
+  push_frame(scratch, stack->frames[stack->frames_placed++ % PA_MAX_INTERPRETED_FRAMES]);
   return 0;
+}
+
+PA_INLINE void push_interpreted_frames(struct scratch* scratch, __u32 end) {
+  const __u32 count = end - scratch->sample.interpreted.frames_placed;
+  if (count - 1 < PA_MAX_INTERPRETED_FRAMES) loop(count, push_interpreted_frame, scratch);
+}
+
+// Pushes the interpreted frames that the native frame at that address executes, so that they appear
+// as its callees.
+VERIFIED_ALONE int place_interpreted_frames(struct scratch* scratch, __u64 address) {
+  if (!scratch) return 0;
+  struct pa_sample* sample = &scratch->sample;
+  push_interpreted_frames(scratch, pa_take_interpreted_run(&sample->interpreted, address,
+                                                           sample->registers.values[PA_REG_SP]));
+  return 0;
+}
+
+static long look_above_pushes(__u32 words, struct scratch** context) {
+  struct scratch* scratch = *context;
+  return !scratch ||
+         pa_find_rule_above_pushes(&scratch->sample.interpreted, &scratch->sample.registers,
+                                   (void*)scratch, words, &scratch->rule);
+}
+
+// Returns 0 unless the code is the interpreter's.
+VERIFIED_ALONE __u64 step_in_interpreters_code(struct scratch* scratch) {
+  if (!scratch || !scratch->sample.interpreted.generated_frame) return 0;
+  loop(PA_MAX_PUSHED_WORDS, look_above_pushes, scratch);
+  return scratch->rule.kind != PA_RULE_NONE ? scratch->sample.interpreted.generated_frame : 0;
 }
 
 PA_INLINE void note_miss(struct pa_sample* sample, const struct mapping* mapping, __u64 offset) {
@@ -152,7 +180,7 @@ VERIFIED_ALONE int find_jit(struct scratch* scratch) {
 VERIFIED_ALONE int walk_one_frame(struct scratch* scratch) {
   if (!scratch) return false;
   struct pa_sample* sample = &scratch->sample;
-  const __u64 address = pa_frame_address(&sample->registers);
+  __u64 address = pa_frame_address(&sample->registers);
   const struct mapping* mapping = mapping_of_next_frame(scratch);
   if (mapping->file.runtime_layout && !scratch->interpreter_was_read) {
     scratch->outcome = WALK_MET_INTERPRETER;
@@ -165,12 +193,20 @@ VERIFIED_ALONE int walk_one_frame(struct scratch* scratch) {
     return false;
   }
 
+  // Shared memory has an inode.
+  if (mapping->kind == MAPPING_ANONYMOUS && mapping->key.inode != 0 &&
+      pa_move_to_stand_in(&sample->interpreted, &sample->registers))
+    return true;
+
   const __u64 offset = address - mapping->start + mapping->file_offset;
   const bool may_be_jit = mapping->kind == MAPPING_ANONYMOUS || mapping->file.has_jit_code;
   const bool lacks_jit = may_be_jit && !find_jit(scratch);
   __u64 frame = 0;
   scratch->rule.kind = PA_RULE_NONE;
-  if (may_be_jit && !lacks_jit) {
+  if (mapping->kind == MAPPING_ANONYMOUS) frame = step_in_interpreters_code(scratch);
+  if (frame != 0) {
+    address = sample->interpreted.base + sample->interpreted.code.loop[0].start;
+  } else if (may_be_jit && !lacks_jit) {
     frame = mapping->kind == MAPPING_ANONYMOUS ? step_in_generated_code(scratch, address)
                                                : step_in_binary_of_jit(scratch, address, offset);
   }
@@ -187,7 +223,7 @@ VERIFIED_ALONE int walk_one_frame(struct scratch* scratch) {
   sample->user_frame_count++;
   const int step = sample->leaf_only ? PA_STEP_CUT : step_to_caller(scratch);
   if (sample->return_probes.count) undo_probe_of_return(scratch);
-  if (sample->interpreted.run_count) place_interpreted_frames(scratch, false);
+  if (sample->interpreted.run_count) place_interpreted_frames(scratch, address);
   push_frame(scratch, frame);
   if (step == PA_STEP_CONTINUE && sample->user_frame_count < PA_MAX_USER_FRAMES) return true;
   if (step == PA_STEP_COMPLETE) {
@@ -267,7 +303,10 @@ PA_INLINE enum walk_outcome walk_user_stack(struct scratch* scratch) {
   scratch->block_bytes = 0;
   scratch->jit_was_sought = false;
   scratch->outcome = WALK_CUT;
-  scratch->interpreter_was_read = settings.frame_pointers_only;
+  // Its frames are read first, since the walk may begin in its generated code or stop short of it.
+  scratch->interpreter_was_read =
+      settings.frame_pointers_only ||
+      read_interpreter_at(scratch, pa_interpreter_in_slot(*interpreter, sample->task.image));
   if (!(settings.unused_flags & PA_EVSEL_PRECISE) && sample->precise_address &&
       !find_precise_frame(scratch)) {
     scratch->outcome = WALK_MISSED;
@@ -276,14 +315,12 @@ PA_INLINE enum walk_outcome walk_user_stack(struct scratch* scratch) {
   }
   if (scratch->outcome == WALK_MET_INTERPRETER) {
     const __u64 address = pa_frame_address(&sample->registers);
-    // Writing at each sample would pass the cache line from CPU to CPU.
-    if ((*interpreter ^ address) >> 23) *interpreter = address;
+    *interpreter = pa_slot_for_interpreter(address, sample->task.image);
     read_interpreter_at(scratch, address);
     scratch->interpreter_was_read = true;
     scratch->outcome = WALK_CUT;
     loop(PA_MAX_USER_FRAMES, walk_frames, scratch);
-  } else if (scratch->outcome != WALK_COMPLETE && !settings.frame_pointers_only &&
-             !read_interpreter_at(scratch, *interpreter) && scratch->outcome == WALK_CUT &&
+  } else if (scratch->outcome == WALK_CUT && !scratch->interpreter_was_read &&
              is_first_cut(sample)) {
     return WALK_MISSED;
   }

@@ -45,7 +45,8 @@ void UnwindTables::PublishLayout(uint32_t index, const pa_runtime_layout& layout
 
 void UnwindTables::PublishInterpreter(const pa_task& task, uint64_t address) const {
   const uint32_t slot = pa_interpreter_slot(task.image);
-  bpf_map_update_elem(bpf_.MapFd("interpreters"), &slot, &address, BPF_ANY);
+  const uint64_t value = pa_slot_for_interpreter(address, task.image);
+  bpf_map_update_elem(bpf_.MapFd("interpreters"), &slot, &value, BPF_ANY);
 }
 
 void UnwindTables::PublishJit(uint64_t image, const pa_runtime_layout* layout) const {

@@ -99,8 +99,13 @@ RawSums::RawStack StackFinisher::Finish(const pa_sample& sample, const StackCopy
   const auto known_cut = static_cast<pa_cut_reason>(sample.stack.cut);
   bool is_first = true;
   const RuleFinder find_rule = [&](uint64_t address) {
-    return std::exchange(is_first, false) ? FindMissedRule(process, sample, address)
-                                          : FindRule(process, address, sample.time_ns);
+    FrameRule found = std::exchange(is_first, false) ? FindMissedRule(process, sample, address)
+                                                     : FindRule(process, address, sample.time_ns);
+    if (pa_frame_kind_of(found.frame) == PA_KIND_ANONYMOUS) {
+      const MappedFile* mapped = tracker_.FindMapping(process, address, sample.time_ns);
+      found.is_in_shared_memory = mapped != nullptr && mapped->range.inode != 0;
+    }
+    return found;
   };
   uint64_t precise_frame = sample.precise_frame;
   if (sample.precise_address != 0) {

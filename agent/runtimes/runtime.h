@@ -3,7 +3,6 @@
 // `recognize` and `read_process` come on the unwinder's thread.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -87,14 +86,6 @@ Words UnpackLayout(const pa_runtime_layout& layout) {
 inline absl::Status UnreadableRuntime(StringView path, StringView what, StringView remedy) {
   return Failure(path, " is ", what, ", so it has native frames only", remedy.empty() ? "" : "; ",
                  remedy);
-}
-
-// Null if the file has no code.
-inline const Elf64_Phdr* FindCodeSegment(const ElfFile& elf) {
-  const auto code = std::ranges::find_if(elf.segments(), [](const Elf64_Phdr& segment) {
-    return segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0;
-  });
-  return code != elf.segments().end() ? &*code : nullptr;
 }
 
 // Each folder defines one of these.

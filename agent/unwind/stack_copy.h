@@ -27,6 +27,7 @@ struct FrameRule {
   pa_rule rule{};
   bool is_stalled = false;  // The file did not answer, so the rule is not known.
   bool is_in_binary_of_jit = false;
+  bool is_in_shared_memory = false;
 };
 
 using RuleFinder = std::function<FrameRule(uint64_t address)>;
@@ -46,8 +47,8 @@ struct JitWalk {
 using JitWalker = std::function<std::optional<JitWalk>(
     uint64_t frame, const pa_registers& registers, uint32_t frame_count)>;
 
-// Goes on from the sample's registers, and adds to `frames`. `read_code` is for an interpreter's
-// trampolines.
+// Goes on from the sample's registers, and adds to `frames`. `read_code` is for the code that an
+// interpreter has generated.
 pa_cut_reason UnwindCopy(const pa_sample& sample, const StackCopy& copy,
                          const RuleFinder& find_rule, std::vector<uint64_t>& frames,
                          const CodeReader& read_code = nullptr,

@@ -17,6 +17,7 @@ struct scratch {
   struct pa_runtime_layout jit;
   __u64 jit_position;
   struct pa_code code;
+  struct pa_text_place names[PA_NAME_PARTS];
   struct pa_sample sample;
 };
 

@@ -40,7 +40,7 @@ VERIFIED_ALONE __u64 hotspot_stub_frame(struct scratch* scratch, __u64 blob, __u
   scratch->code.identity[0] = user_word(blob + layout->blob_name);
   scratch->code.identity[1] = user_u32(blob + layout->blob_size);
   scratch->code.identity[2] = 0;
-  return frame_in_code(scratch, address - blob);
+  return frame_in_code(scratch, PA_KIND_hotspot, address - blob);
 }
 
 // Each of the two bytecode pointers counts only if it points into the method. Returns 0 if that is
@@ -64,10 +64,11 @@ VERIFIED_ALONE __u64 hotspot_interpreted_frame(struct scratch* scratch, __u64 me
   const __u64 first = constant + layout->const_bytes;
   const __u16 size = user_u32(constant + layout->const_code_size);
   // During a collection, Java 8 keeps an index where the pointer was.
-  return frame_in_code(scratch, live_bytecode - first < size    ? live_bytecode - first
-                                : saved_bytecode - first < size ? saved_bytecode - first
-                                : saved_bytecode < size         ? saved_bytecode
-                                                                : 0);
+  return frame_in_code(scratch, PA_KIND_hotspot,
+                       live_bytecode - first < size    ? live_bytecode - first
+                       : saved_bytecode - first < size ? saved_bytecode - first
+                       : saved_bytecode < size         ? saved_bytecode
+                                                       : 0);
 }
 
 // Returns 0 if the frame tells no method.
@@ -116,7 +117,7 @@ VERIFIED_ALONE __u64 step_in_hotspot_method(struct scratch* scratch, __u64 blob,
   scratch->code.identity[0] = user_u32(blob + layout->nmethod_compile_id);
   scratch->code.identity[1] = size;
   scratch->code.identity[2] = 0;
-  return frame_in_code(scratch, address - blob);
+  return frame_in_code(scratch, PA_KIND_hotspot, address - blob);
 }
 
 PA_INLINE __u64 hotspot_step(struct scratch* scratch, __u64 address) {

@@ -113,14 +113,14 @@ VERIFIED_ALONE __u64 v8_function_frame(struct scratch* scratch, __u64 fp, __u64 
   if (scratch->code.identity[0] == 0) return 0;
   scratch->code.identity[1] = bytecode;
   scratch->code.identity[2] = 0;
-  if (!bytecode) return frame_in_code(scratch, 0);
+  if (!bytecode) return frame_in_code(scratch, PA_KIND_v8, 0);
   // An offset counts from the tagged pointer to the array. The frame has it as of the last call.
   const struct pa_registers* registers = &scratch->sample.registers;
   const __u64 length = user_word(bytecode + 8) >> 32;
   __u64 offset = register_of(registers, V8_R9) + 1 - layout->bytecode_data;
   if (scratch->sample.user_frame_count > 1 || offset >= length)
     offset = (user_word(fp - V8_SLOT_OF_BYTECODE_OFFSET) >> 32) + 1 - layout->bytecode_data;
-  return frame_in_code(scratch, offset < length ? offset + 1 : 0);
+  return frame_in_code(scratch, PA_KIND_v8, offset < length ? offset + 1 : 0);
 }
 
 VERIFIED_ALONE int is_v8_return_address(__u64 word) {
@@ -173,7 +173,7 @@ VERIFIED_ALONE __u64 step_in_v8_builtin(struct scratch* scratch, __u64 address) 
   }
   __builtin_memset(&scratch->code, 0, sizeof(scratch->code));
   scratch->code.type = PA_V8_BUILTINS;
-  return frame_in_code(scratch, scratch->jit_position - 1);
+  return frame_in_code(scratch, PA_KIND_v8, scratch->jit_position - 1);
 }
 
 // Whether one of the `count` bytes from `first` on begins those three.
@@ -232,7 +232,7 @@ VERIFIED_ALONE __u64 step_in_v8_code(struct scratch* scratch, __u64 address, __u
     const __u64 data = user_word(code + layout->code_data) - 1;
     scratch->code.identity[1] = user_word(data + PA_V8_FIRST_ELEMENT + 8 * layout->data_id);
   }
-  return frame_in_code(scratch, address - start);
+  return frame_in_code(scratch, PA_KIND_v8, address - start);
 }
 
 PA_INLINE __u64 v8_step(struct scratch* scratch, __u64 address) {

@@ -1,5 +1,5 @@
-// How a runtime's BPF half asks the agent to read the names of some code from the target. The
-// frames of such code hold its id above a position in it.
+// How a runtime's BPF half tells the agent of some code: it asks it to read the names from the
+// target, or it sends them. The frames of such code hold its id above a position in it.
 #pragma once
 
 #include "pmuagent/frames.h"
@@ -23,4 +23,25 @@ struct pa_code_notice {
   __u64 pid;
   struct pa_code code;
   struct pa_runtime_layout layout;
+};
+
+enum pa_name_part { PA_NAME_OF_OWNER, PA_NAME_OF_FUNCTION, PA_NAME_OF_FILE, PA_NAME_PARTS };
+
+struct pa_text_place {
+  __u64 address;
+  __u64 bytes;
+};
+
+struct pa_name {
+  __u64 bytes;
+  char text[256];
+};
+
+// A position in such a function is a line.
+struct pa_function_notice {
+  __u64 kind;
+  __u64 id;
+  __u64 image;
+  __u64 start_line;
+  struct pa_name names[PA_NAME_PARTS];
 };

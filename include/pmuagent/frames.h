@@ -86,6 +86,15 @@ PA_INLINE __u32 pa_interpreter_slot(__u64 image) {
   return pa_mix(0, image) >> (64 - PA_INTERPRETER_SLOT_BITS);
 }
 
+// The bits above the address tell the processes of one slot apart.
+PA_INLINE __u64 pa_slot_for_interpreter(__u64 address, __u64 image) {
+  return image << 48 | address;
+}
+PA_INLINE __u64 pa_interpreter_in_slot(__u64 slot, __u64 image) {
+  const __u64 address = slot ^ image << 48;
+  return address >> 48 == 0 ? address : 0;
+}
+
 #define PA_MAX_RUNTIME_LAYOUTS 256
 #define PA_MAX_JIT_PROCESSES 1024
 

@@ -8,4 +8,7 @@
   INTERPRETER(cpython)                        \
   JIT(perf_map)                               \
   JIT(hotspot)                                \
-  JIT(v8)
+  JIT(v8)                                     \
+  INTERPRETER(ruby)                           \
+  INTERPRETER(php)                            \
+  INTERPRETER(perl)

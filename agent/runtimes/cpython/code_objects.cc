@@ -2,6 +2,7 @@
 
 #include "agent/base/byte_reader.h"
 #include "agent/base/text.h"
+#include "agent/runtimes/described_runtime.h"
 
 namespace pmuagent {
 namespace {
@@ -21,6 +22,21 @@ uint32_t ReadLineChange(ByteReader& reader) {
     value |= (byte & 63) << shift;
   }
   return (value & 1) != 0 ? -(value >> 1) : value >> 1;
+}
+
+// Before 3.11 a table is pairs of a step in the bytecode and a step in lines. In 3.10 the line is
+// that of the step's own instructions, and -128 is none. Before, it is that of those after it.
+uint32_t LineInPairs(StringView table, uint32_t line, uint64_t instruction, bool is_310) {
+  constexpr int8_t kNoLine = -128;
+  uint64_t covered = 0;
+  for (ByteReader reader(table); !reader.done();) {
+    covered += reader.Read<uint8_t>();
+    const auto step = reader.Read<int8_t>();
+    if (!is_310 && 2 * instruction < covered) return line;
+    if (!is_310 || step != kNoLine) line += step;
+    if (is_310 && 2 * instruction < covered) return step != kNoLine ? line : 0;
+  }
+  return is_310 ? 0 : line;
 }
 
 }  // namespace
@@ -46,9 +62,10 @@ bool PythonCodes::is_full() const { return bytes_ > kBudgetBytes; }
 void PythonCodes::Add(const pa_python_code& code) {
   if (is_full() || codes_.contains(code.id)) return;
   const std::string file = ToUtf8(code.file);
-  const Code& added = codes_[code.id] = {
-      {absl::StrCat(ToUtf8(code.name), " (", BaseName(file), ")"), file, code.first_line},
-      {code.line_table, code.line_table + code.line_table_bytes}};
+  const Code& added =
+      codes_[code.id] = {{NameWithFile(ToUtf8(code.name), file), file, code.first_line},
+                         {code.line_table, code.line_table + code.line_table_bytes},
+                         code.version};
   bytes_ += sizeof(added) + added.start.function.size() + file.size() + added.line_table.size();
 }
 
@@ -65,7 +82,10 @@ CodeName PythonCodes::NameOf(uint64_t frame) const {
   const auto code = codes.find(frame & PA_PYTHON_CODE_MASK);
   if (code == codes.end()) return {};
   NamedCall call = code->second.start;
-  call.line = PythonLineOf(code->second.line_table, call.line, frame & PA_PYTHON_INSTRUCTION_MASK);
+  const auto& [start, table, version] = code->second;
+  const uint64_t instruction = frame & PA_PYTHON_INSTRUCTION_MASK;
+  call.line = version >= 311 ? PythonLineOf(table, start.line, instruction)
+                             : LineInPairs(table, start.line, instruction, version == 310);
   return {call};
 }
 

@@ -13,7 +13,8 @@
 
 namespace pmuagent {
 
-// The line of an instruction, from a code object's co_linetable; 0 if it has none.
+// The line of an instruction, from a code object's co_linetable in 3.11 and later; 0 if it has
+// none.
 uint32_t PythonLineOf(StringView line_table, uint32_t first_line, uint64_t instruction);
 
 // The code objects that BPF has described, up to a budget.
@@ -31,6 +32,7 @@ class PythonCodes {
   struct Code {
     NamedCall start;
     std::string line_table;
+    uint32_t version = 0;
   };
 
   absl::flat_hash_map<uint64_t, Code> codes_;

@@ -1,73 +1,56 @@
 #include "agent/runtimes/cpython/layouts.h"
 
 #include <array>
+#include <bit>
 
 #include <absl/strings/match.h>
 
 #include "agent/base/byte_reader.h"
 #include "agent/base/text.h"
-#include "agent/elf/symbol_reader.h"
+#include "agent/runtimes/binary_facts.h"
+#include "agent/runtimes/runtime.h"
 
 namespace pmuagent {
 namespace {
 
-// From offsetof() on the headers of 3.11.2, 3.11.7, 3.12.15 and 3.13.16, for 64-bit builds.
-constexpr pa_python_layout kPython311 = {.runtime_interpreter = 48,
-                                         .interpreter_threads = 16,
-                                         .thread_next = 8,
-                                         .thread_id = 152,
-                                         .thread_frame = 56,
-                                         .has_cframe = 1,
-                                         .cframe_frame = 8,
-                                         .cframe_previous = 16,
-                                         .frame_code = 32,
-                                         .frame_previous = 48,
-                                         .frame_instruction = 56,
-                                         .frame_is_entry = 68,
-                                         .code_file = 112,
-                                         .code_name = 128,
-                                         .code_lines = 136,
-                                         .code_first_line = 72,
-                                         .code_instructions = 184,
-                                         .ascii_data = 48,
-                                         .unicode_data = 72};
-constexpr pa_python_layout kPython312 = {.runtime_interpreter = 48,
-                                         .interpreter_threads = 72,
-                                         .thread_next = 8,
-                                         .thread_id = 136,
-                                         .thread_frame = 56,
-                                         .has_cframe = 1,
-                                         .frame_previous = 8,
-                                         .frame_instruction = 56,
-                                         .frame_owner = 70,
-                                         .code_file = 112,
-                                         .code_name = 128,
-                                         .code_lines = 136,
-                                         .code_first_line = 68,
-                                         .code_instructions = 192,
-                                         .ascii_data = 40,
-                                         .unicode_data = 56};
-constexpr pa_python_layout kPython313 = [] {
-  pa_python_layout layout = kPython312;
-  layout.thread_id = 152;
-  layout.thread_frame = 72;
-  layout.has_cframe = 0;
-  layout.code_instructions = 200;
-  return layout;
-}();
+constexpr pa_python_offsets kPythonOffsets[] = {
+#include "agent/runtimes/cpython/offsets.inc"
+};
 
-std::optional<pa_python_layout> LayoutOfVersion(uint32_t version, StringView runtime) {
-  if (version == 0x30b) return kPython311;
-  if (version == 0x30c) return kPython312;
-  // 3.13 begins _PyRuntime with a table that has the offsets which differ between its releases.
-  const auto table = ByteReader(runtime).Read<std::array<uint64_t, 10>>();
-  const bool free_threaded = table[2] != 0;
-  if (version != 0x30d || free_threaded || !absl::StartsWith(runtime, "xdebugpy"))
-    return std::nullopt;
-  pa_python_layout layout = kPython313;
-  layout.runtime_interpreter = table[5] + 8;  // The main interpreter follows the list's head.
-  layout.interpreter_threads = table[9];
-  return layout;
+constexpr pa_python_offsets kPlacesInDebugOffsets[] = {
+#include "agent/runtimes/cpython/debug_offsets.inc"
+};
+
+// Versions before 3.11 export no number, so they are told by what they added.
+uint32_t FindPythonVersion(const ElfFile& elf, const BinaryFacts& facts) {
+  if (const uint64_t address = facts.Exported("Py_Version").st_value) {
+    const auto packed = ByteReader(elf.ReadAtAddress(address, 4)).Read<uint32_t>();
+    return (packed >> 24) * 100 + (packed >> 16 & 0xff);
+  }
+  if (facts.Exported("PyModule_AddObjectRef").st_value != 0) return 310;
+  if (facts.Exported("PyFrame_GetCode").st_value != 0) return 309;
+  return facts.Exported("PyConfig_Read").st_value != 0 ? 308 : 0;
+}
+
+// `runtime` is the start of _PyRuntime. From 3.13 on it has a cookie, the version, whether the
+// build is free-threaded, and the offsets.
+std::optional<pa_python_offsets> FindPythonOffsets(uint32_t version, StringView runtime) {
+  const bool tells_offsets = absl::StartsWith(runtime, "xdebugpy");
+  const bool is_free_threaded = tells_offsets && ByteReader(runtime, 16).Read<uint64_t>() != 0;
+  const pa_python_offsets* usual =
+      FindVersion(kPythonOffsets, version + (is_free_threaded ? PA_PYTHON_FREE_THREADED : 0));
+  const pa_python_offsets* places = FindVersion(kPlacesInDebugOffsets, version);
+  if (usual == nullptr || (places != nullptr) != tells_offsets) return std::nullopt;
+  if (places == nullptr) return *usual;
+  using Fields = std::array<uint16_t, sizeof(pa_python_offsets) / sizeof(uint16_t)>;
+  auto fields = std::bit_cast<Fields>(*usual);
+  for (size_t index = 1; index < fields.size(); ++index) {
+    if (const uint16_t place = std::bit_cast<Fields>(*places)[index])
+      fields[index] = ByteReader(runtime, place).Read<uint64_t>();
+  }
+  auto offsets = std::bit_cast<pa_python_offsets>(fields);
+  offsets.runtime_interpreter += 8;  // The main interpreter follows the list's head.
+  return offsets;
 }
 
 }  // namespace
@@ -78,25 +61,18 @@ std::optional<absl::StatusOr<pa_python_layout>> FindPythonLayout(const Binary& b
       !absl::StrContains(BaseName(binary.path()), "python")) {
     return std::nullopt;
   }
-  const std::optional<SymbolReader> symbols = SymbolReader::Open(elf, SHT_DYNSYM);
-  const std::optional<Elf64_Sym> loop = symbols ? symbols->Find("PyEval_EvalCode") : std::nullopt;
-  if (!loop) return std::nullopt;
-  const uint64_t runtime = symbols->Find("_PyRuntime").value_or(Elf64_Sym{}).st_value;
-  const std::optional<Elf64_Sym> version = symbols->Find("Py_Version");
-  const std::optional<uint64_t> code_offset = elf.OffsetOfAddress(loop->st_value);
-  std::optional<pa_python_layout> layout;
-  if (runtime != 0 && version && code_offset && elf.is_64_bit()) {
-    layout =
-        LayoutOfVersion(ByteReader(elf.ReadAtAddress(version->st_value, 4)).Read<uint32_t>() >> 16,
-                        elf.ReadAtAddress(runtime, 80));
-  }
-  if (!layout) {
-    return Failure(
-        binary.path(),
-        " is a Python other than 3.11 to 3.13 with the GIL, so it has native frames only");
-  }
-  layout->runtime = static_cast<int64_t>(runtime - (loop->st_value - *code_offset));
-  return *layout;
+  const BinaryFacts facts(elf);
+  if (facts.Exported("PyEval_EvalCode").st_value == 0) return std::nullopt;
+  const uint64_t runtime = facts.Exported("_PyRuntime").st_value;
+  const std::optional<pa_python_offsets> offsets =
+      FindPythonOffsets(FindPythonVersion(elf, facts), elf.ReadAtAddress(runtime, 1024));
+  if (!offsets || runtime == 0 || !elf.is_64_bit())
+    return UnreadableRuntime(binary.path(), "a Python other than 3.8 to 3.15", "");
+  pa_python_layout layout{*offsets, {}, facts.FromBase(runtime)};
+  // Later versions keep on the C stack something that marks each call of the loop.
+  if (offsets->version < 310)
+    facts.FindParts(facts.Exported("_PyEval_EvalFrameDefault").st_value, layout.code.entry);
+  return layout;
 }
 
 }  // namespace pmuagent

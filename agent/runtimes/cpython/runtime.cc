@@ -1,4 +1,4 @@
-// CPython 3.11 to 3.13. The binary's version tells its layout (layouts.h); BPF walks the thread's
+// CPython 3.8 to 3.15. The binary's version tells its layout (layouts.h); BPF walks the thread's
 // frames and describes each code object once (bpf/runtimes/cpython.h); and those descriptions name
 // the frames (code_objects.h).
 #include "agent/runtimes/runtime.h"

@@ -5,7 +5,7 @@
 #include <absl/strings/match.h>
 
 #include "agent/base/text.h"
-#include "agent/elf/symbol_reader.h"
+#include "agent/runtimes/binary_facts.h"
 
 namespace pmuagent {
 namespace {

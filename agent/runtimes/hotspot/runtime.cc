@@ -1,17 +1,17 @@
 // The HotSpot JVM, from Java 8 on. The process tells its own layout (layout.h); BPF steps over its
 // frames and announces each method once (bpf/runtimes/hotspot.h); and the sandbox then reads that
 // method's names, lines and inlined calls from the process (describe.h).
+#include "agent/runtimes/described_runtime.h"
 #include "agent/runtimes/hotspot/describe.h"
 #include "agent/runtimes/hotspot/layout.h"
-#include "agent/runtimes/notice_runtime.h"
 
 namespace pmuagent {
 
 RuntimeKind hotspot_runtime() {
   return {.recognize = RecognizeHotSpot,
           .start = [](const ProcFs& proc, TargetReader& reader) -> std::unique_ptr<Runtime> {
-            return std::make_unique<NoticeRuntime>(proc, reader, DescribeHotSpotCode, "Java",
-                                                   "[jvm]");
+            return std::make_unique<CodeNoticeRuntime>(DescribedRuntime::Traits{"Java", "[jvm]"},
+                                                       proc, reader, DescribeHotSpotCode);
           },
           .is_likely_binary = IsNamedLikeHotSpot,
           .read_process = ReadHotSpotLayout};

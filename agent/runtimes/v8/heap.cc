@@ -5,6 +5,7 @@
 #include <absl/strings/strip.h>
 
 #include "agent/base/text.h"
+#include "agent/runtimes/described_runtime.h"
 
 namespace pmuagent {
 namespace {
@@ -150,7 +151,7 @@ JsFunction V8Heap::ReadFunction(uint64_t shared) {
   if (read.function.file.empty()) read.function.file = "<eval>";
   if (is_whole_script) name = "<script>";
   if (name.empty()) name = absl::StrCat("<anonymous:", read.function.start_line, ">");
-  read.function.name = absl::StrCat(name, " (", BaseName(read.function.file), ")");
+  read.function.name = NameWithFile(name, read.function.file);
   return read;
 }
 

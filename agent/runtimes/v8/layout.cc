@@ -4,7 +4,7 @@
 #include <absl/strings/strip.h>
 
 #include "agent/base/text.h"
-#include "agent/elf/symbol_reader.h"
+#include "agent/runtimes/binary_facts.h"
 #include "agent/unwind/x86_instruction.h"
 
 namespace pmuagent {

@@ -1,7 +1,7 @@
 // V8, as Node 18 and later have it. The binary tells its layout (layout.h); BPF steps over its
 // frames and announces each function and each piece of compiled code once (bpf/runtimes/v8.h); and
 // the sandbox then reads its names, lines and inlined calls from the process (describe.h).
-#include "agent/runtimes/notice_runtime.h"
+#include "agent/runtimes/described_runtime.h"
 #include "agent/runtimes/v8/describe.h"
 #include "agent/runtimes/v8/layout.h"
 
@@ -10,8 +10,8 @@ namespace pmuagent {
 RuntimeKind v8_runtime() {
   return {.recognize = RecognizeV8,
           .start = [](const ProcFs& proc, TargetReader& reader) -> std::unique_ptr<Runtime> {
-            return std::make_unique<NoticeRuntime>(proc, reader, DescribeV8Code, "JavaScript",
-                                                   "[js]");
+            return std::make_unique<CodeNoticeRuntime>(
+                DescribedRuntime::Traits{"JavaScript", "[js]"}, proc, reader, DescribeV8Code);
           },
           .is_likely_binary = IsNamedLikeNode,
           .read_process = ReadV8Layout};

@@ -1,0 +1,73 @@
+// The agent's half of a runtime that names its frames from descriptions of its code. It comes in
+// two forms, one for each kind of notice in pmuagent/code_notices.h.
+#pragma once
+
+#include <map>
+
+#include "agent/runtimes/described_code.h"
+#include "pmuagent/code_notices.h"
+
+namespace pmuagent {
+
+class DescribedRuntime : public Runtime {
+ public:
+  struct Traits {
+    const char* language = "";
+    const char* module = "";  // For the frames whose description names none.
+    bool is_interpreted = false;
+  };
+
+  explicit DescribedRuntime(const Traits& traits) : traits_(traits) {}
+
+  RuntimeFrame NameOf(uint64_t frame) const override;
+  void EndWindow(std::vector<std::string>& warnings) override;
+  bool ForgetUnused() override;
+
+ protected:
+  // False if the code is known, or if there is no room for it.
+  bool WantsDescription(uint64_t id, uint64_t image);
+  void Add(uint64_t id, uint64_t image, CodeDescription description);
+
+ private:
+  const Traits traits_;
+  DescribedCode code_;
+  bool ran_out_of_room_ = false;
+  bool left_a_notice_ = false;
+};
+
+// It has the sandbox read the names of each piece of code from the process, while that still runs.
+class CodeNoticeRuntime : public DescribedRuntime {
+ public:
+  // It runs in the sandbox.
+  using Describer = CodeDescription (*)(ParserContext& context, ProcessMemory& memory,
+                                        const pa_code_notice& notice);
+
+  CodeNoticeRuntime(const Traits& traits, const ProcFs& proc, TargetReader& reader,
+                    Describer describe)
+      : DescribedRuntime(traits), proc_(proc), reader_(reader), describe_(describe) {}
+
+  void OnMessage(StringView message) override;
+  void AfterMessages() override;
+
+ private:
+  void Describe(uint32_t pid, const std::vector<pa_code_notice>& notices);
+
+  const ProcFs& proc_;
+  TargetReader& reader_;
+  const Describer describe_;
+  std::map<uint32_t, std::map<uint64_t, pa_code_notice>> waiting_;  // By pid and id.
+};
+
+// Its notices bring the names with them.
+class FunctionNoticeRuntime : public DescribedRuntime {
+ public:
+  using DescribedRuntime::DescribedRuntime;
+
+  void OnMessage(StringView message) override;
+  RuntimeFrame NameOf(uint64_t frame) const override;
+};
+
+// `function (file)`, with the last part of the path, or `function (C function)` if there is none.
+std::string NameWithFile(StringView function, StringView path);
+
+}  // namespace pmuagent

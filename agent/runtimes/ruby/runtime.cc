@@ -1,0 +1,19 @@
+// CRuby. The binary tells its version and where its loop is (layout.h); BPF reads the thread's
+// frames and announces each method once (bpf/runtimes/ruby.h); and the sandbox then reads that
+// method's name and lines from the process (describe.h).
+#include "agent/runtimes/described_runtime.h"
+#include "agent/runtimes/ruby/describe.h"
+#include "agent/runtimes/ruby/layout.h"
+
+namespace pmuagent {
+
+RuntimeKind ruby_runtime() {
+  return {.recognize = RecognizeRuby,
+          .start = [](const ProcFs& proc, TargetReader& reader) -> std::unique_ptr<Runtime> {
+            return std::make_unique<CodeNoticeRuntime>(
+                DescribedRuntime::Traits{"Ruby", "[ruby]", true}, proc, reader, DescribeRubyCode);
+          },
+          .is_likely_binary = IsNamedLikeRuby};
+}
+
+}  // namespace pmuagent
