@@ -43,6 +43,32 @@ install_missing() {
     --no-install-recommends "${missing[@]}" >&2 </dev/null || fail "cannot install ${missing[*]}"
 }
 
+# unpack_server FOLDER PACKAGE: below build. Installing the package would start the server.
+unpack_server() {
+  [[ -d $root/build/$1/usr ]] && return
+  mkdir -p "$root/build/$1"
+  (cd "$root/build/$1" && apt-get download -qq "$2" && dpkg -x ./*.deb . && rm ./*.deb)
+}
+
+# NAME=VERSION goes to build/conda/NAME-VERSION.
+install_from_conda_forge() {
+  local folder=$root/build/conda/${1/=/-}
+  [[ -s $folder/conda-meta/history ]] && return
+  command -v micromamba >/dev/null || fail "this gets $1 from conda-forge; install micromamba first"
+  micromamba create -qy -p "$folder" -c conda-forge "$1" >&2 || fail "cannot install $1 from conda-forge"
+}
+
+# VERSIONS=ci takes only the builds with that mark.
+install_runtimes() {
+  local package
+  install_packages runtimes
+  unpack_server php-fpm "php$(php -r 'echo PHP_MAJOR_VERSION, ".", PHP_MINOR_VERSION;')-fpm"
+  while read -r package; do install_from_conda_forge "$package" </dev/null; done < <(
+    awk -v wanted="${VERSIONS:-all}" '!/^#/ && (wanted == "all" || $3 == wanted) { print $2 }' \
+      "$root/tests/runtimes/builds.txt"
+  )
+}
+
 # Tries once for each checkout. Without the tables there are fewer names, and all else works.
 make_event_tables() {
   [[ -e $root/build/event-tables.tried ]] && return

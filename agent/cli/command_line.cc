@@ -303,11 +303,13 @@ absl::StatusOr<int> List(std::vector<std::string> words) {
 }
 
 absl::StatusOr<int> Doctor(std::vector<std::string> words) {
+  std::optional<std::string> pid;
   OptionParser line("pmuagent doctor",
                     "Checks what works on this host. Exits 1 if recording would fail.");
+  line.Option("-p,--pid", pid, "PID", "Also tell what this process is, and which frames get names");
   line.TextOrJson();
   ASSIGN_OR_RETURN(const bool run, line.Parse(std::move(words)));
-  return run ? RunDoctor(line.json()) : 0;
+  return run ? RunDoctor(pid, line.json()) : 0;
 }
 
 absl::StatusOr<int> Selftest(std::vector<std::string> words) {

@@ -104,7 +104,7 @@ absl::StatusOr<int> RunStat(const StatArguments& arguments);
 absl::StatusOr<int> RunReport(const ReportArguments& arguments);
 absl::StatusOr<int> RunPlan(const PlanArguments& arguments);
 absl::StatusOr<int> RunList(const ListArguments& arguments);
-absl::StatusOr<int> RunDoctor(bool json);
+absl::StatusOr<int> RunDoctor(const std::optional<std::string>& pid, bool json);
 // Without names it runs every check.
 absl::StatusOr<int> RunSelftest(const std::vector<std::string>& names, bool json);
 

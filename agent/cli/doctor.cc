@@ -8,10 +8,12 @@
 #include "agent/base/output_file.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/described_host.h"
+#include "agent/cli/record_options.h"
 #include "agent/codecs/json.h"
 #include "agent/events/planner.h"
 #include "agent/perf/host_checks.h"
 #include "agent/record/live_recording.h"
+#include "agent/record/process_inspection.h"
 
 namespace pmuagent {
 namespace {
@@ -86,14 +88,60 @@ std::vector<Check> RunChecks(const Machine& machine) {
   return checks;
 }
 
+std::vector<Check> CheckRuntimes(const InspectedProcess& process) {
+  std::vector<Check> checks;
+  for (const absl::StatusOr<std::string>& runtime : process.runtimes) {
+    checks.push_back(Needed("runtime", runtime.status(),
+                            runtime.value_or("") + ": its functions get names, files and lines"));
+    if (!runtime.ok()) checks.back().status = "warn";
+  }
+  if (const PerfMapSwitch* known = process.perf_map_switch) {
+    checks.push_back(Wanted("runtime", process.has_perf_map,
+                            absl::StrCat(known->runtime, ": its perf map names its functions"),
+                            absl::StrCat(known->runtime, ", which has native frames only"),
+                            std::string(known->remedy)));
+  }
+  if (!checks.empty()) return checks;
+  return {Wanted("runtime", process.has_perf_map || !process.has_generated_code,
+                 process.has_perf_map ? "native code, and a perf map" : "native code",
+                 "native code, and generated code that has no names",
+                 "have its JIT write a perf map or a jitdump file")};
+}
+
+absl::StatusOr<std::vector<Check>> CheckProcess(StringView typed_pid) {
+  constexpr size_t kMostFilesNamed = 5;
+  ASSIGN_OR_RETURN(const uint32_t pid, ParseId("--pid", typed_pid));
+  ASSIGN_OR_RETURN(const ProcFs proc, ProcFs::OfThisNamespace());
+  ASSIGN_OR_RETURN(const std::unique_ptr<Sandbox> sandbox, Sandbox::Start());
+  ASSIGN_OR_RETURN(const InspectedProcess process, InspectProcess(proc, *sandbox, pid));
+  std::vector<Check> checks = CheckRuntimes(process);
+  checks.insert(checks.begin(), {"process", "ok", absl::StrCat(pid, " is ", process.name), ""});
+  std::vector<std::string> stripped = process.files_without_symbols;
+  if (stripped.size() > kMostFilesNamed) {
+    stripped.resize(kMostFilesNamed);
+    stripped.emplace_back("...");
+  }
+  checks.push_back(
+      Wanted("symbols", stripped.empty(), "all its files have symbols",
+             absl::StrCat(process.files_without_symbols.size(), " of ", process.file_count,
+                          " files name only what they export: ", absl::StrJoin(stripped, ", ")),
+             "install their debug symbols, or set DEBUGINFOD_URLS"));
+  return checks;
+}
+
 }  // namespace
 
-absl::StatusOr<int> RunDoctor(bool json) {
+absl::StatusOr<int> RunDoctor(const std::optional<std::string>& pid, bool json) {
+  // This comes first, because the sandbox must start before any thread does.
+  ASSIGN_OR_RETURN(const std::vector<Check> of_process,
+                   pid ? CheckProcess(*pid) : std::vector<Check>{});
   ASSIGN_OR_RETURN(const DescribedHost host, DescribedHost::Read({}));
+  std::vector<Check> checks = RunChecks(host.machine);
+  checks.insert(checks.end(), of_process.begin(), of_process.end());
   bool can_record = true;
   std::string text;
   Json list = Json::array();
-  for (const Check& check : RunChecks(host.machine)) {
+  for (const Check& check : checks) {
     can_record &= check.status != "fail";
     absl::StrAppendFormat(&text, "%-4s  %-12s  %s\n", check.status, check.name, check.detail);
     if (!check.remedy.empty()) absl::StrAppendFormat(&text, "%20sremedy: %s\n", "", check.remedy);

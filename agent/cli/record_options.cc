@@ -28,7 +28,7 @@ absl::StatusOr<std::vector<uint32_t>> ParseIds(StringView flag,
     // pidof and pgrep separate theirs with white space.
     for (const StringView word :
          absl::StrSplit(list, absl::ByAnyChar(", \t\r\n"), absl::SkipEmpty())) {
-      ASSIGN_OR_RETURN(ids.emplace_back(), ParseCount(flag, word, PA_PID_LIMIT - 1));
+      ASSIGN_OR_RETURN(ids.emplace_back(), ParseId(flag, word));
     }
     if (ids.size() == before) return UsageError(flag, " is empty; give it ids such as 12,34");
   }
@@ -71,6 +71,10 @@ absl::StatusOr<Sampling> ToSampling(const RecordArguments& arguments) {
 }
 
 }  // namespace
+
+absl::StatusOr<uint32_t> ParseId(StringView flag, StringView text) {
+  return ParseCount(flag, text, PA_PID_LIMIT - 1);
+}
 
 absl::StatusOr<RecordOptions> ToRecordOptions(const RecordArguments& arguments, const View& view,
                                               const std::vector<Output>& outputs) {

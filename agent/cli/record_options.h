@@ -12,6 +12,9 @@ namespace pmuagent {
 absl::StatusOr<RecordOptions> ToRecordOptions(const RecordArguments& arguments, const View& view,
                                               const std::vector<Output>& outputs);
 
+// That of a process or a thread.
+absl::StatusOr<uint32_t> ParseId(StringView flag, StringView text);
+
 // For a report's first line.
 std::string DescribeTarget(const RecordArguments& arguments, const RecordOptions& options);
 std::string DescribeSampling(const Sampling& sampling);

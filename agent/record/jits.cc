@@ -5,41 +5,15 @@
 #include "agent/record/thread_memory.h"
 
 namespace pmuagent {
-namespace {
-
-struct LayoutJob {
-  pa_runtime_layout of_binary;
-  uint64_t base;
-};
-
-struct LayoutReply {
-  pa_runtime_layout layout{};
-  bool may_come_later = false;
-  std::string warning;
-
-  auto Members() { return std::tie(layout, may_come_later, warning); }
-};
-
-LayoutReply ReadLayoutInSandbox(ParserContext& context, const LayoutJob& job) {
-  ProcessMemory memory(context.TakeFile());
-  const absl::StatusOr<pa_runtime_layout> layout = ReadJitLayout(job.of_binary, job.base, memory);
-  return {layout.value_or(pa_runtime_layout{}), absl::IsUnavailable(layout.status()),
-          std::string(layout.status().message())};
-}
-
-}  // namespace
 
 absl::StatusOr<pa_runtime_layout> Jits::ReadLayout(Process& process) {
   const MappedFile* binary = FindRuntimeBinary(tracker_, loader_, process, IsJit);
   if (binary == nullptr) return pa_runtime_layout{};
-  const LayoutJob job{*loader_.LayoutOf(binary->file_id),
-                      binary->range.start - binary->range.offset};
-  ASSIGN_OR_RETURN(LayoutReply reply,
-                   ParseMemory(reader_, proc_, process.pid, ReadLayoutInSandbox, job));
-  if (reply.may_come_later) return absl::UnavailableError(reply.warning);
-  if (!reply.warning.empty()) loader_.WarnOfRuntime(reply.warning);
-  reply.layout.kind = reply.warning.empty() ? job.of_binary.kind : 0;
-  return reply.layout;
+  absl::StatusOr<pa_runtime_layout> layout = ReadJitLayoutOfProcess(
+      reader_, proc_, process.pid, *loader_.LayoutOf(binary->file_id), binary->range);
+  if (!layout.ok() && !absl::IsUnavailable(layout.status()))
+    loader_.WarnOfRuntime(layout.status().message());
+  return layout;
 }
 
 const pa_runtime_layout* Jits::LayoutOf(Process& process, const pa_sample& sample) {

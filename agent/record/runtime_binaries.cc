@@ -4,6 +4,29 @@
 #include "agent/runtimes/runtime_set.h"
 
 namespace pmuagent {
+namespace {
+
+struct LayoutJob {
+  pa_runtime_layout of_binary;
+  uint64_t base;
+};
+
+struct LayoutReply {
+  pa_runtime_layout layout{};
+  bool may_come_later = false;
+  std::string warning;
+
+  auto Members() { return std::tie(layout, may_come_later, warning); }
+};
+
+LayoutReply ReadLayoutInSandbox(ParserContext& context, const LayoutJob& job) {
+  ProcessMemory memory(context.TakeFile());
+  const absl::StatusOr<pa_runtime_layout> layout = ReadJitLayout(job.of_binary, job.base, memory);
+  return {layout.value_or(pa_runtime_layout{}), absl::IsUnavailable(layout.status()),
+          std::string(layout.status().message())};
+}
+
+}  // namespace
 
 // Opening every file of every process would cost too much. So it opens the first, which is usually
 // the executable, and those that are named like a runtime.
@@ -24,6 +47,18 @@ const MappedFile* FindRuntimeBinary(ProcessTracker& tracker, RuleLoader& loader,
       found = mapped;
   }
   return found;
+}
+
+absl::StatusOr<pa_runtime_layout> ReadJitLayoutOfProcess(TargetReader& reader, const ProcFs& proc,
+                                                         uint32_t pid,
+                                                         const pa_runtime_layout& of_binary,
+                                                         const MappedRange& binary) {
+  const LayoutJob job{of_binary, binary.start - binary.offset};
+  ASSIGN_OR_RETURN(LayoutReply reply, ParseMemory(reader, proc, pid, ReadLayoutInSandbox, job));
+  if (reply.may_come_later) return absl::UnavailableError(reply.warning);
+  if (!reply.warning.empty()) return Failure(reply.warning);
+  reply.layout.kind = of_binary.kind;
+  return reply.layout;
 }
 
 }  // namespace pmuagent

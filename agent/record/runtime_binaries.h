@@ -1,4 +1,4 @@
-// Finds the binary of a runtime among a process's mappings. Only the unwinder's thread calls it.
+// Finds the binary of a runtime among a process's mappings, and how that process has laid it out.
 #pragma once
 
 #include "agent/record/process_tracker.h"
@@ -10,5 +10,11 @@ namespace pmuagent {
 // of its binary again, elsewhere.
 const MappedFile* FindRuntimeBinary(ProcessTracker& tracker, RuleLoader& loader, Process& process,
                                     bool (*is_wanted)(uint64_t kind));
+
+// Has the sandbox run RuntimeKind::read_process, whose comment explains the status.
+absl::StatusOr<pa_runtime_layout> ReadJitLayoutOfProcess(TargetReader& reader, const ProcFs& proc,
+                                                         uint32_t pid,
+                                                         const pa_runtime_layout& of_binary,
+                                                         const MappedRange& binary);
 
 }  // namespace pmuagent

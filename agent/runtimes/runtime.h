@@ -66,6 +66,8 @@ struct RuntimeKind {
   // needs. The status is kUnavailable if the JIT is still starting; any other is shown to the user.
   absl::StatusOr<pa_runtime_layout> (*read_process)(const pa_runtime_layout& of_binary,
                                                     uint64_t base, ProcessMemory& memory) = nullptr;
+  // The runtime and its version, such as `Java 17`. A JIT gets what `read_process` gave.
+  std::string (*name)(const pa_runtime_layout& layout) = nullptr;
 };
 
 template <typename Words>

@@ -27,6 +27,11 @@ absl::StatusOr<pa_runtime_layout> ReadJitLayout(const pa_runtime_layout& of_bina
   return RuntimeKinds()[of_binary.kind - 1].read_process(of_binary, base, memory);
 }
 
+std::string NameOfRuntime(const pa_runtime_layout& layout) {
+  const bool has_name = IsInterpreter(layout.kind) || IsJit(layout.kind);
+  return has_name ? RuntimeKinds()[layout.kind - 1].name(layout) : "";
+}
+
 bool IsInterpreter(uint64_t kind) {
   return kind - 1 < RuntimeKinds().size() && kind != PA_KIND_ANONYMOUS && !IsJit(kind);
 }

@@ -15,6 +15,9 @@ std::optional<absl::StatusOr<pa_runtime_layout>> RecognizeRuntime(const Binary& 
 absl::StatusOr<pa_runtime_layout> ReadJitLayout(const pa_runtime_layout& of_binary, uint64_t base,
                                                 ProcessMemory& memory);
 
+// RuntimeKind::name of the runtime that gave the layout.
+std::string NameOfRuntime(const pa_runtime_layout& layout);
+
 bool IsNamedLikeARuntime(StringView file_name);
 
 // Both are false for a number that is no runtime's kind.

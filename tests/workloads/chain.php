@@ -13,12 +13,15 @@ function produce() { yield inner(); }
 
 function touchPages() { return strlen(str_repeat('x', 40 << 20)); }
 
+function nap() { usleep(5000); }
+
 function middle($work) {
     switch ($work) {
         case 'spin': return inner();
         case 'callback': return array_map([new Shop(), 'sell'], [1]);
         case 'generator': return iterator_to_array(produce());
         case 'touch': return touchPages();
+        case 'nap': return nap();
         case 'sleep': return sleep(99);
         default: throw new Exception($work);
     }

@@ -19,12 +19,22 @@ sub in_thread { Shop::Till::inner() for 1 .. 50; return }
 
 sub touch { my $size = 40 << 20; my $text = 'x' x $size; undef $text; return }
 
+sub nap { select undef, undef, undef, 0.005; return }
+
+sub forked {
+    return wait if fork;
+    Shop::Till::inner() for 1 .. 50;
+    exit;
+}
+
 sub middle {
     my ($work) = @_;
     return Shop::Till::inner() if $work eq 'spin';
     return my @sorted = sort by_work 1, 2 if $work eq 'sort';
     return eval 'Shop::Till::inner()' if $work eq 'eval';
     return touch() if $work eq 'touch';
+    return forked() if $work eq 'fork';
+    return nap() if $work eq 'nap';
     return sleep 99 if $work eq 'sleep';
     require threads;
     $_->join for map { threads->create(\&in_thread) } 1 .. 2;

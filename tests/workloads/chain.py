@@ -1,8 +1,10 @@
 """python3 chain.py WORK MILLISECONDS does one kind of work below main;outer;middle."""
 import asyncio
+import os
 import sys
 import threading
 import time
+import zlib
 
 
 def inner(total=0):
@@ -39,6 +41,22 @@ def threads():
 
 def touch():
     return b"x" * (40 << 20)
+
+
+def compress():
+    zlib.compress(bytes(1 << 20))
+
+
+def fork():
+    if os.fork() == 0:
+        for _ in range(50):
+            inner()
+        os._exit(0)
+    os.wait()
+
+
+def nap():
+    time.sleep(0.005)
 
 
 def sleep():

@@ -13,6 +13,18 @@ def threads
   Array.new(3) { Thread.new { 20.times { inner } } }.each(&:join)
 end
 
+def fibers
+  Fiber.new { inner }.resume
+end
+
+def forked
+  Process.wait(fork { 50.times { inner } })
+end
+
+def nap
+  sleep 0.005
+end
+
 def touch
   ('x' * (40 << 20)).clear
 end
@@ -22,6 +34,9 @@ def middle(work)
   when 'spin' then inner
   when 'blocks' then blocks
   when 'threads' then threads
+  when 'fibers' then fibers
+  when 'fork' then forked
+  when 'nap' then nap
   when 'touch' then touch
   when 'sleep' then sleep 99
   else raise work

@@ -6,3 +6,7 @@
  .thread_frame=208, .frame_code=264, .frame_previous=256, .frame_instruction=272, .frame_owner=288,
  .frame_copy_index=304, .code_file=320, .code_name=336, .code_lines=344, .code_first_line=352,
  .code_instructions=384, .code_copies=392},
+{.version=315, .runtime_interpreter=40, .interpreter_threads=72, .thread_next=192, .thread_id=240,
+ .thread_frame=208, .frame_code=328, .frame_previous=320, .frame_instruction=336, .frame_owner=352,
+ .frame_copy_index=368, .code_file=384, .code_name=400, .code_lines=408, .code_first_line=416,
+ .code_instructions=448, .code_copies=456},

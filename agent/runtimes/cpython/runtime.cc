@@ -43,13 +43,20 @@ std::optional<absl::StatusOr<pa_runtime_layout>> RecognizeCPython(const Binary& 
 }  // namespace
 
 RuntimeKind cpython_runtime() {
-  return {RecognizeCPython,
-          [](const ProcFs&, TargetReader&) -> std::unique_ptr<Runtime> {
+  return {.recognize = RecognizeCPython,
+          .start = [](const ProcFs&, TargetReader&) -> std::unique_ptr<Runtime> {
             return std::make_unique<CPython>();
           },
-          [](StringView name) {
-            return absl::StartsWith(name, "python") || absl::StartsWith(name, "libpython");
-          }};
+          .is_likely_binary =
+              [](StringView name) {
+                return absl::StartsWith(name, "python") || absl::StartsWith(name, "libpython");
+              },
+          .name =
+              [](const pa_runtime_layout& layout) {
+                const int version = UnpackLayout<pa_python_layout>(layout).at.version;
+                return absl::StrCat("CPython 3.", version % 100,
+                                    version > PA_PYTHON_FREE_THREADED ? ", free-threaded" : "");
+              }};
 }
 
 }  // namespace pmuagent

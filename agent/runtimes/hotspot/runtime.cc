@@ -14,7 +14,11 @@ RuntimeKind hotspot_runtime() {
                                                        proc, reader, DescribeHotSpotCode);
           },
           .is_likely_binary = IsNamedLikeHotSpot,
-          .read_process = ReadHotSpotLayout};
+          .read_process = ReadHotSpotLayout,
+          .name =
+              [](const pa_runtime_layout& layout) {
+                return absl::StrCat("Java ", UnpackLayout<pa_hotspot_layout>(layout).version);
+              }};
 }
 
 }  // namespace pmuagent

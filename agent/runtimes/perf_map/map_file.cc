@@ -52,6 +52,8 @@ PerfMap::Place FindPlace(const ProcFs& proc, uint32_t pid) {
   place.path = absl::StrCat("/tmp/perf-", pids.back(), ".map");
   place.jitdump_name = absl::StrCat("jit-", pids.back(), ".dump");
   place.started_ns = StartOnWallClock(proc.Folder(pid));
+  place.perf_map_switch =
+      FindPerfMapSwitch(ParseExecutableRanges(ReadFile(*folder + "/maps").value_or("")));
   return place;
 }
 

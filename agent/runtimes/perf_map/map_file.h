@@ -8,6 +8,7 @@
 
 #include "agent/process/proc_fs.h"
 #include "agent/runtimes/perf_map/jit_symbols.h"
+#include "agent/runtimes/perf_map/switches.h"
 #include "agent/sandbox/target_reader.h"
 
 namespace pmuagent {
@@ -29,6 +30,9 @@ class PerfMap {
   bool is_behind() const { return behind_since_ns_.has_value(); }
   const JitSymbols& symbols() const { return symbols_; }
   bool HasEnded() const;
+  bool has_file() const { return file_ != nullptr; }
+  // Null unless we know how the process could be made to write the file.
+  const PerfMapSwitch* perf_map_switch() const { return place_.perf_map_switch; }
 
   // Drops all names, since what is not read may replace any of them.
   void GiveUp();
@@ -44,6 +48,7 @@ class PerfMap {
     std::string jitdump_name;
     uid_t owner = 0;
     uint64_t started_ns = 0;  // Of the process, on the wall clock.
+    const PerfMapSwitch* perf_map_switch = nullptr;
   };
 
   // How far the file has been read.

@@ -59,6 +59,10 @@ class PerfMapRuntime : public Runtime {
   }
 
   void EndWindow(std::vector<std::string>& warnings) override {
+    NoteMissingMaps();
+    for (const auto& [runtime, remedy] : std::exchange(remedies_, {}))
+      warnings.push_back(
+          absl::StrCat("the code that ", runtime, " generates has no names; ", remedy));
     looked_up_ = {};
     last_names_.clear();
     if (std::exchange(passed_a_limit_, false))
@@ -79,10 +83,20 @@ class PerfMapRuntime : public Runtime {
     return later != nullptr && later->replaced_other_ns == 0 ? later->name : name;
   }
 
+  void NoteMissingMaps() {
+    for (uint32_t number = 0; number < looked_up_.size(); ++number) {
+      const auto map = maps_.find(std::get<0>(looked_up_[number]));
+      if (map == maps_.end() || map->second.has_file()) continue;
+      if (const PerfMapSwitch* known = map->second.perf_map_switch())
+        remedies_.emplace(known->runtime, known->remedy);
+    }
+  }
+
   // A process is forgotten at the call after the one that finds it gone, since samples may be on
   // their way.
   void ForgetEnded() {
     swept_ns_ = MonotonicNs();
+    if (!ended_.empty()) NoteMissingMaps();
     for (uint32_t number = 0; !ended_.empty() && number < looked_up_.size(); ++number) {
       const auto& [image, address, name] = looked_up_[number];
       if (name.empty() && ended_.contains(image)) last_names_.emplace(number, LatestName(number));
@@ -136,6 +150,7 @@ class PerfMapRuntime : public Runtime {
   Interner<std::tuple<uint64_t, uint64_t, std::string>> looked_up_;  // image, address, name
   std::map<uint32_t, std::string> last_names_;  // Of those whose processes have been forgotten.
   std::set<uint64_t> ended_;
+  std::map<StringView, StringView> remedies_;  // For the runtimes whose code had no map.
   uint64_t swept_ns_ = 0;
   size_t used_bytes_ = 0;
   bool passed_a_limit_ = false;

@@ -47,6 +47,7 @@ std::optional<absl::StatusOr<pa_runtime_layout>> RecognizePerl(const Binary& bin
                              "pmuagent reads 5.36 to 5.44 on x86-64");
   }
   pa_perl_layout layout{*offsets};
+  layout.at.version = version;
   facts.FindParts(loop, layout.code.entry);
   if (has_threads) layout.locals = facts.FindThreadLocals();
   layout.interpreter = interpreter.st_value;
@@ -63,7 +64,11 @@ RuntimeKind perl_runtime() {
             return std::make_unique<FunctionNoticeRuntime>(
                 DescribedRuntime::Traits{"Perl", "[perl]", true});
           },
-          .is_likely_binary = IsNamedLikePerl};
+          .is_likely_binary = IsNamedLikePerl,
+          .name =
+              [](const pa_runtime_layout& layout) {
+                return absl::StrCat("Perl 5.", UnpackLayout<pa_perl_layout>(layout).at.version);
+              }};
 }
 
 }  // namespace pmuagent

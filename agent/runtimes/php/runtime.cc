@@ -63,7 +63,12 @@ RuntimeKind php_runtime() {
             return std::make_unique<FunctionNoticeRuntime>(
                 DescribedRuntime::Traits{"PHP", "[php]", true});
           },
-          .is_likely_binary = IsNamedLikePhp};
+          .is_likely_binary = IsNamedLikePhp,
+          .name =
+              [](const pa_runtime_layout& layout) {
+                const uint32_t release = UnpackLayout<pa_php_layout>(layout).at.release;
+                return absl::StrCat("PHP ", release / 100, ".", release % 100);
+              }};
 }
 
 }  // namespace pmuagent

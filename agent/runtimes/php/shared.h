@@ -7,6 +7,7 @@
 // Offsets in the Zend engine's structures, and their sizes. An opline is an instruction.
 struct pa_php_offsets {
   __u32 version;  // Of the API for modules, which is a date.
+  __u32 release;  // 802 for 8.2.
   __u32 globals_frame;
   __u32 frame_opline;
   __u32 frame_function;

@@ -13,7 +13,12 @@ RuntimeKind ruby_runtime() {
             return std::make_unique<CodeNoticeRuntime>(
                 DescribedRuntime::Traits{"Ruby", "[ruby]", true}, proc, reader, DescribeRubyCode);
           },
-          .is_likely_binary = IsNamedLikeRuby};
+          .is_likely_binary = IsNamedLikeRuby,
+          .name =
+              [](const pa_runtime_layout& layout) {
+                const int version = UnpackLayout<pa_ruby_layout>(layout).at.version;
+                return absl::StrCat("Ruby ", version / 100, ".", version % 100);
+              }};
 }
 
 }  // namespace pmuagent

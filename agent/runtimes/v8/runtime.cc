@@ -14,7 +14,12 @@ RuntimeKind v8_runtime() {
                 DescribedRuntime::Traits{"JavaScript", "[js]"}, proc, reader, DescribeV8Code);
           },
           .is_likely_binary = IsNamedLikeNode,
-          .read_process = ReadV8Layout};
+          .read_process = ReadV8Layout,
+          .name =
+              [](const pa_runtime_layout& layout) {
+                const int version = UnpackLayout<pa_v8_layout>(layout).version;
+                return absl::StrCat("Node with V8 ", version / 100, ".", version % 100);
+              }};
 }
 
 }  // namespace pmuagent

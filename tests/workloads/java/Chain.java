@@ -46,6 +46,8 @@ public class Chain {
     sleep(20);
   }
 
+  static void nap() { sleep(5); }
+
   static void sleep(long milliseconds) {
     try {
       Thread.sleep(milliseconds);
@@ -116,6 +118,7 @@ public class Chain {
       case "copy": copy(); break;
       case "jni": intoC(); break;
       case "touch": touch(); break;
+      case "nap": nap(); break;
       case "sleep": sleep(99000); break;
       case "deoptimise": deoptimise(until); break;
       case "unload": unload(); break;

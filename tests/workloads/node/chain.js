@@ -31,7 +31,9 @@ function throughBuiltin() {
 
 function touch() { Buffer.alloc(40 << 20, 1); }
 
-function sleep() { Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 99000); }
+function sleep(milliseconds) { Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, milliseconds); }
+
+function nap() { sleep(5); }
 
 // Two functions take turns at being made, compiled and collected, so they reuse each other's memory.
 function make(name) {
@@ -57,7 +59,8 @@ function middle(work) {
     case 'calls': calls(); break;
     case 'builtin': throughBuiltin(); break;
     case 'touch': touch(); break;
-    case 'sleep': sleep(); break;
+    case 'nap': nap(); break;
+    case 'sleep': sleep(99000); break;
     case 'collect': collect(); break;
     default: throw new Error(work);
   }

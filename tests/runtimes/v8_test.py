@@ -1,0 +1,47 @@
+import re
+import subprocess
+
+from harness import WORKLOADS, ChainCases, cases_for_each_build
+
+
+class V8(ChainCases):
+    command = "node"
+    source = WORKLOADS / "node" / "chain.js"
+
+    def name_and_version(self):
+        return "V8 " + re.match(r"\d+\.\d+", self.output_of("-p", "process.versions.v8"))[0]
+
+    def assert_tier(self, tier, *options):
+        run = self.attach("calls", *options)
+        self.assert_share(run, self.callers("calls"))
+        self.assertGreater(run.weight(self.chain("calls", "first")), 0)
+        self.assertEqual(run.weight(self.chain("second", "first")), 0)
+        self.assertIn(f"[js {tier}]", subprocess.check_output(["pmuagent", "report", "--sort=dso", "run.pb.gz"],
+                                                              text=True))
+
+    def test_ignition(self):
+        self.assert_tier("ignition", "--jitless", "--no-expose-wasm" if self.version() < (8, 12) else "--jitless")
+
+    def test_sparkplug(self):
+        self.assert_tier("sparkplug", "--always-sparkplug", "--no-opt", "--no-maglev")
+
+    def test_maglev(self):
+        if not re.search(r"--maglev .*\n.*default: (true|--maglev)", self.output_of("--v8-options")):
+            self.skipTest("this build does not use Maglev")
+        self.assert_tier("maglev", "--no-turbofan")
+
+    def test_turbofan(self):
+        self.assert_tier("turbofan")
+
+    def test_a_builtin_that_calls_back(self):
+        run = self.attach("builtin")
+        self.assert_share(run, self.callers("throughBuiltin", ..., "compare", "inner"), 0.9)
+
+    def test_functions_that_are_moved_and_collected(self):
+        run = self.attach("collect", "--expose-gc", seconds=1.5)
+        for own, other in ("Day", "eve"), ("Eve", "day"):
+            self.assert_share(run, self.callers("collect", f"by{own}") + own.lower(), among=f";{own.lower()} ")
+            self.assertEqual(run.weight(self.chain(f"by{own}") + other), 0)
+
+
+load_tests = cases_for_each_build(V8)
