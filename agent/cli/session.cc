@@ -70,7 +70,7 @@ absl::Status Session::Start() {
     live_.source->targets().AddProcessAtItsExec(command_->pid());
     first_files.push_back(command_->program());
   }
-  live_.recorder->Preload(first_files);
+  live_.recorder->Preload(first_files, options_.target.pids);
   RETURN_IF_ERROR(live_.recorder->Start());
   return command_ ? command_->Release() : absl::OkStatus();
 }

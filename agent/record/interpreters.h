@@ -15,6 +15,9 @@ class Interpreters {
                RuleLoader& loader)
       : proc_(proc), reader_(reader), tracker_(tracker), loader_(loader) {}
 
+  // A sample has interpreted frames only once BPF knows the interpreter's binary.
+  void Preload(const std::vector<uint32_t>& pids);
+
   // Tells BPF where the interpreter of the sample's process is, if it has one.
   void Publish(const pa_sample& miss, const UnwindTables& tables);
 

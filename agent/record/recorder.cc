@@ -8,10 +8,11 @@ Recorder::Recorder(RecordedHost& host, SampleSource& source, Sandbox& sandbox,
       builder_(host, source, sandbox, options, event_count),
       unwinder_("pmuagent-unwind", source.fds(), [this] { return builder_.ReadSamples(); }) {}
 
-void Recorder::Preload(const std::vector<std::string>& paths) {
+void Recorder::Preload(const std::vector<std::string>& paths, const std::vector<uint32_t>& pids) {
   unwinder_.PostAndWait([&] {
     builder_.loader().PreloadCommonLibraries();
     for (const std::string& path : paths) builder_.loader().Preload(path);
+    builder_.interpreters().Preload(pids);
   });
 }
 

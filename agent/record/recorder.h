@@ -20,8 +20,9 @@ class Recorder : private SumSink {
   Recorder(RecordedHost& host, SampleSource& source, Sandbox& sandbox, const RecordOptions& options,
            size_t event_count);
 
-  // Loads the unwind rules of these files, and of the C library, ahead of their first samples.
-  void Preload(const std::vector<std::string>& paths);
+  // Loads the unwind rules of these files, and of the C library, ahead of their first samples. It
+  // also looks into the interpreters that these processes run.
+  void Preload(const std::vector<std::string>& paths, const std::vector<uint32_t>& pids = {});
 
   absl::Status Start() { return source_.Start(); }
   // Collects until that time, or until one of `stop_fds` is readable.

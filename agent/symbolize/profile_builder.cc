@@ -103,6 +103,29 @@ uint64_t FrameToName(std::span<const uint64_t> frames, size_t depth) {
   return frames[depth] - (depth > 0 && (frames[depth] & PA_FRAME_KERNEL) != 0 ? 1 : 0);
 }
 
+// What was inlined into an interpreter's loop is no caller of the frames that the loop runs. It
+// would give those frames another parent for each kind of instruction.
+void DropCallsInlinedIntoLoops(Profile& profile) {
+  if (std::ranges::none_of(profile.modules, &Module::is_interpreted)) return;
+  const auto is_interpreted = [&](uint32_t location) {
+    return profile.modules[profile.locations[location].module].is_interpreted;
+  };
+  absl::flat_hash_map<uint32_t, uint32_t> shortened;
+  for (Stack& stack : profile.stacks) {
+    for (size_t depth = 1; depth < stack.locations.size(); ++depth) {
+      uint32_t& loop = stack.locations[depth - 1];
+      if (!is_interpreted(stack.locations[depth]) || profile.locations[loop].calls.size() == 1)
+        continue;
+      const auto [known, is_new] = shortened.try_emplace(loop, profile.locations.size());
+      if (is_new) {
+        profile.locations.push_back(profile.locations[loop]);
+        profile.locations.back().calls.resize(1);
+      }
+      loop = known->second;
+    }
+  }
+}
+
 void AddStacks(const RawWindow& window, FileNamer& namer, Profile& profile) {
   const RawSums& raw = window.sums;
   // Frames are numbered as they come, and again once they are sorted.
@@ -136,6 +159,7 @@ void AddStacks(const RawWindow& window, FileNamer& namer, Profile& profile) {
   LocationNamer(window, namer, profile).NameAll(distinct);
   for (const auto& [stack, number] : precise_leaves)
     PlacePreciseLeaf(profile, ranks[number], profile.stacks[stack]);
+  DropCallsInlinedIntoLoops(profile);
 }
 
 std::string CgroupPath(const RawWindow& window, uint64_t id) {

@@ -74,6 +74,16 @@ void EmitPltRules(const ElfFile& elf, AddressRange range, const RuleSink& sink) 
   }
 }
 
+void EmitEntryPointRule(const ElfFile& elf, const RuleSink& sink) {
+  constexpr size_t kLongestEntry = 43;
+  const uint64_t entry = elf.header().e_entry;
+  const std::string code = elf.ReadAtAddress(entry, kLongestEntry);
+  // It begins with `xor %ebp, %ebp; mov %rdx, %r9`, and has `hlt` after its call.
+  const size_t end = code.rfind('\xf4');
+  if (absl::StartsWith(code, "\x31\xed\x49\x89\xd1") && end != std::string::npos)
+    sink({entry, entry + end + 1}, {.kind = PA_RULE_FIRST_FRAME});
+}
+
 void EmitSignalTrampolineRules(StringView code, uint64_t address, const RuleSink& sink) {
   for (const StringView trampoline : kTrampolines) {
     for (size_t at = code.find(trampoline); at != StringView::npos;

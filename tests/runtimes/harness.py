@@ -64,6 +64,11 @@ class Recording:
         return "".join(f"\n{weight / self.weight():.2%} {stack}" for weight, stack in sorted(chosen)[:-6:-1])
 
     @staticmethod
+    def self_share(module):
+        table = subprocess.check_output(["pmuagent", "report", "--sort=dso", "--value=cpu-clock", "run.pb.gz"], text=True)
+        return sum(float(line.split("%")[0]) for line in table.splitlines() if line.endswith(module)) / 100
+
+    @staticmethod
     def lines():
         """The share of each `function file:line` with its callees, as pprof reads it."""
         top = subprocess.check_output(["go", "tool", "pprof", "-top", "-lines", "-symbolize=none", "-sample_index=0",

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import tempfile
 
-from harness import WORKLOADS, ChainCases, cases_for_each_build
+from harness import WORKLOADS, ChainCases, Recording, cases_for_each_build
 
 TIERS = {"interpreted": ["-Xint"], "c1": ["-XX:TieredStopAtLevel=1"], "c2": ["-XX:-TieredCompilation"]}
 
@@ -19,7 +19,7 @@ class HotSpot(ChainCases):
         cls.classes = cls.enterClassContext(tempfile.TemporaryDirectory())
         home = cls.program.resolve().parents[1]
         subprocess.run([home / "bin" / "javac", "-d", cls.classes, cls.source], check=True)
-        subprocess.run(["cc", "-O2", "-shared", "-fPIC", f"-I{home}/include", f"-I{home}/include/linux", "-o",
+        subprocess.run(["cc", "-O1", "-shared", "-fPIC", f"-I{home}/include", f"-I{home}/include/linux", "-o",
                         f"{cls.classes}/libchain.so", cls.source.with_name("chain.c")], check=True)
 
     def setUp(self):
@@ -42,8 +42,7 @@ class HotSpot(ChainCases):
                 self.assert_share(run, self.callers("calls"))
                 self.assertGreater(run.weight(self.chain("calls", "$First.take")), 0)
                 self.assertEqual(run.weight(self.chain("$Second.take", "$First.take")), 0)
-                self.assertIn(f"[java {tier}]", subprocess.check_output(
-                    ["pmuagent", "report", "--sort=dso", "--rows=1", "run.pb.gz"], text=True))
+                self.assertGreater(Recording.self_share(f"[java {tier}]"), 0.1)
 
     def test_stubs(self):
         self.assert_share(self.attach("copy"), self.callers() + r"(.*;)?[^;]*(arraycopy|StubRoutines|Copy::)")

@@ -47,17 +47,12 @@ class Php(ChainCases):
                 self.assert_share(self.attach("callback", *options), self.callers(..., "Shop::sell", "inner"))
 
     def test_workers_that_fpm_forks(self):
-        name = self.program.resolve().name.replace("php", "php-fpm")
-        server = self.program.parents[1] / "sbin" / name
+        server = DEBIAN_FPM / self.program.resolve().name.replace("php", "php-fpm")
         if not server.exists():
-            server = DEBIAN_FPM / name
-        pathlib.Path("fpm.conf").write_text(f"""[global]
-            error_log = {os.getcwd()}/log
-            [pool]
-            listen = {os.getcwd()}/socket
-            pm = static
-            pm.max_children = 2
-            pm.max_requests = 20""")
+            self.skipTest("this build has no FPM")
+        pathlib.Path("fpm.conf").write_text("\n".join([
+            "[global]", f"error_log = {os.getcwd()}/log", "[pool]", f"listen = {os.getcwd()}/socket", "pm = static",
+            "pm.max_children = 2", "pm.max_requests = 20"]))
         self.source = pathlib.Path(self.source.name).absolute()
         self.source.write_text(Php.source.read_text())
         request = f"while SCRIPT_FILENAME={self.source} REQUEST_METHOD=GET cgi-fcgi -bind -connect socket; do :; done"

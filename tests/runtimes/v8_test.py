@@ -1,7 +1,6 @@
 import re
-import subprocess
 
-from harness import WORKLOADS, ChainCases, cases_for_each_build
+from harness import WORKLOADS, ChainCases, Recording, cases_for_each_build
 
 
 class V8(ChainCases):
@@ -16,11 +15,10 @@ class V8(ChainCases):
         self.assert_share(run, self.callers("calls"))
         self.assertGreater(run.weight(self.chain("calls", "first")), 0)
         self.assertEqual(run.weight(self.chain("second", "first")), 0)
-        self.assertIn(f"[js {tier}]", subprocess.check_output(["pmuagent", "report", "--sort=dso", "run.pb.gz"],
-                                                              text=True))
+        self.assertGreater(Recording.self_share(f"[js {tier}]"), 0.02)
 
     def test_ignition(self):
-        self.assert_tier("ignition", "--jitless", "--no-expose-wasm" if self.version() < (8, 12) else "--jitless")
+        self.assert_tier("ignition", "--no-sparkplug", "--no-maglev", "--no-opt")
 
     def test_sparkplug(self):
         self.assert_tier("sparkplug", "--always-sparkplug", "--no-opt", "--no-maglev")

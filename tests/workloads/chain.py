@@ -1,5 +1,6 @@
 """python3 chain.py WORK MILLISECONDS does one kind of work below main;outer;middle."""
 import asyncio
+import mmap
 import os
 import sys
 import threading
@@ -40,7 +41,8 @@ def threads():
 
 
 def touch():
-    return b"x" * (40 << 20)
+    with mmap.mmap(-1, 40 << 20) as memory:
+        memory.find(b"x")
 
 
 def compress():
