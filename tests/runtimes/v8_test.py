@@ -17,16 +17,20 @@ class V8(ChainCases):
         self.assertEqual(run.weight(self.chain("second", "first")), 0)
         self.assertGreater(Recording.self_share(f"[js {tier}]"), 0.02)
 
+    def no_optimizing(self):
+        return ["--no-opt", "--no-maglev"] if self.version() >= (8, 11) else ["--no-opt"]
+
     def test_ignition(self):
-        self.assert_tier("ignition", "--no-sparkplug", "--no-maglev", "--no-opt")
+        self.assert_tier("ignition", "--no-sparkplug", *self.no_optimizing())
 
     def test_sparkplug(self):
-        self.assert_tier("sparkplug", "--always-sparkplug", "--no-opt", "--no-maglev")
+        self.assert_tier("sparkplug", "--always-sparkplug", *self.no_optimizing())
 
     def test_maglev(self):
-        if not re.search(r"--maglev .*\n.*default: (true|--maglev)", self.output_of("--v8-options")):
-            self.skipTest("this build does not use Maglev")
-        self.assert_tier("maglev", "--no-turbofan")
+        if self.output_of("-p", "process.config.variables.v8_enable_maglev").strip() != "1":
+            self.skipTest("this build has no Maglev")
+        self.assert_tier("maglev", "--maglev", "--no-turbofan")
+        self.assert_share(self.attach("spin", "--maglev", "--no-turbofan"), self.callers("inner"))
 
     def test_turbofan(self):
         self.assert_tier("turbofan")

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "agent/runtimes/hotspot/nearest_scope.h"
+#include "agent/runtimes/nearest_scope.h"
 #include "agent/runtimes/runtime.h"
 
 namespace pmuagent {

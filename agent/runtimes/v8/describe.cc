@@ -1,6 +1,8 @@
 #include "agent/runtimes/v8/describe.h"
 
+#include "agent/runtimes/nearest_scope.h"
 #include "agent/runtimes/runtime.h"
+#include "agent/runtimes/v8/deopt_points.h"
 
 namespace pmuagent {
 namespace {
@@ -98,15 +100,16 @@ class OptimizedCode {
   OptimizedCode(V8Heap& heap, uint64_t code)
       : heap_(heap), code_(code), data_(heap.Object(code + heap.layout().code_data)) {}
 
-  CodeDescription Describe(std::string module) && {
+  CodeDescription Describe(uint64_t instructions, bool is_maglev) && {
     const pa_v8_layout& layout = heap_.layout();
     const Function& own = FunctionOf(-1);
     if (own.js.function.name.empty()) return {};
-    description_.module = std::move(module);
+    description_.module = is_maglev ? "[js maglev]" : "[js turbofan]";
     uint32_t scope = description_.AddScope({own.number, own.js.function.start_line});
     inlinings_ = heap_.Bytes(heap_.Element(data_, layout.data_inlinings));
-    for (const V8Position& position : DecodeV8Positions(
-             heap_.Bytes(heap_.Object(code_ + layout.code_positions)), layout.version)) {
+    const std::string positions = heap_.Bytes(heap_.Object(code_ + layout.code_positions));
+    if (positions.empty() && is_maglev) AddRowsOfDeoptPoints(instructions);
+    for (const V8Position& position : DecodeV8Positions(positions, layout.version)) {
       description_.AddRow(position.code_offset, scope);
       if (position.script_offset >= 0) scope = ScopeOf(position, 0);
     }
@@ -119,6 +122,26 @@ class OptimizedCode {
     JsFunction js;
     uint32_t number = 0;
   };
+
+  // The safepoints follow the instructions, and the object of those has the relocations.
+  void AddRowsOfDeoptPoints(uint64_t instructions) {
+    constexpr uint32_t kMostBytes = 1 << 20;
+    constexpr uint64_t kRelocations = 16;
+    const pa_v8_layout& layout = heap_.layout();
+    ProcessMemory& memory = heap_.memory();
+    const uint32_t size = std::min(memory.At<uint32_t>(code_ + layout.code_size), kMostBytes);
+    const MaglevCode code{
+        memory.Read(instructions, size),
+        static_cast<uint32_t>(
+            heap_.Number(data_ + PA_V8_FIRST_ELEMENT + 8ULL * (layout.data_inlinings + 1))),
+        memory.Read(instructions + size, size),
+        heap_.Bytes(heap_.Object(instructions - layout.instructions_start + kRelocations))};
+    std::vector<RecordedScope> recorded;
+    for (const V8Position& point : FindDeoptPoints(code, layout.version))
+      recorded.push_back({point.code_offset, ScopeOf(point, 0)});
+    for (const CodeDescription::Row& row : FindNearestScopes(code.instructions, 0, recorded))
+      description_.AddRow(row.end, row.scope);
+  }
 
   // -1 is the function that was compiled.
   const Function& FunctionOf(int32_t literal) {
@@ -183,8 +206,7 @@ CodeDescription DescribeCompiled(V8Heap& heap, const pa_code& notice) {
   const uint64_t data = heap.Object(code + layout.code_data);
   if (heap.memory().At(data + PA_V8_FIRST_ELEMENT + 8ULL * layout.data_id) != notice.identity[1])
     return {};
-  return OptimizedCode(heap, code)
-      .Describe(kind == layout.kind_sparkplug + 1U ? "[js maglev]" : "[js turbofan]");
+  return OptimizedCode(heap, code).Describe(notice.address, kind == layout.kind_sparkplug + 1U);
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
-// Gives a scope to the instructions of a compiled method that have none. By default the JVM records
-// scopes only at calls and safepoints. The next one in memory may be on a path that never runs, so
-// an instruction gets the next one that the code's jumps lead to.
+// Gives a scope to the compiled instructions that have none, where a JIT records scopes only at
+// calls and checks. The next one in memory may be on a path that never runs, so an instruction gets
+// the next one that the code's jumps lead to.
 #pragma once
 
 #include "agent/base/status.h"

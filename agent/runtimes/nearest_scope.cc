@@ -1,4 +1,4 @@
-#include "agent/runtimes/hotspot/nearest_scope.h"
+#include "agent/runtimes/nearest_scope.h"
 
 #include <algorithm>
 
