@@ -135,17 +135,17 @@ VERIFIED_ALONE int place_interpreted_frames(struct scratch* scratch, __u64 addre
   return 0;
 }
 
-static long look_above_pushes(__u32 words, struct scratch** context) {
+static long look_for_return_address(__u32 words, struct scratch** context) {
   struct scratch* scratch = *context;
   return !scratch ||
-         pa_find_rule_above_pushes(&scratch->sample.interpreted, &scratch->sample.registers,
+         pa_find_rule_in_generated(&scratch->sample.interpreted, &scratch->sample.registers,
                                    (void*)scratch, words, &scratch->rule);
 }
 
 // Returns 0 unless the code is the interpreter's.
 VERIFIED_ALONE __u64 step_in_interpreters_code(struct scratch* scratch) {
   if (!scratch || !scratch->sample.interpreted.generated_frame) return 0;
-  loop(PA_MAX_PUSHED_WORDS, look_above_pushes, scratch);
+  loop(PA_MAX_PUSHED_WORDS, look_for_return_address, scratch);
   return scratch->rule.kind != PA_RULE_NONE ? scratch->sample.interpreted.generated_frame : 0;
 }
 

@@ -24,7 +24,7 @@ bool FindRuleInInterpretersCode(const pa_interpreted_stack& interpreted,
                                 FrameRule& found) {
   for (uint32_t words = 0; interpreted.generated_frame != 0 && words < PA_MAX_PUSHED_WORDS;
        ++words) {
-    if (!pa_find_rule_above_pushes(&interpreted, &registers, &memory, words, &found.rule)) continue;
+    if (!pa_find_rule_in_generated(&interpreted, &registers, &memory, words, &found.rule)) continue;
     found.frame = interpreted.generated_frame;
     return true;
   }

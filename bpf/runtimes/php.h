@@ -84,6 +84,7 @@ PA_INLINE void php_read_frames(struct scratch* scratch, __u64 base) {
   const struct pa_php_layout* layout = php_layout_of(scratch);
   scratch->runtime_state[0] = user_word(base + layout->globals + layout->at.globals_frame);
   describe_interpreter(&scratch->sample.interpreted, base, &layout->code);
+  scratch->sample.interpreted.generated_frame = PA_PHP_FRAME_OF_PCRE;
   loop(MAX_PHP_DEPTH, read_php_frame, scratch);
   if (scratch->runtime_state[0]) cut_stack(&scratch->sample, PA_CUT_TOO_DEEP);
 }

@@ -4,13 +4,16 @@
 
 #include "pmuagent/unwind_rules.h"
 
-// Whether these eight bytes of x86-64 code may end with a call.
-PA_INLINE bool pa_ends_with_call(__u64 code) {
-  if ((code >> 24 & 0xff) == 0xe8) return true;
-  // An indirect call is 0xff and a ModRM byte, with 0, 1, 2, 4 or 5 more bytes.
+// These two tell whether eight bytes of x86-64 code may end with a call. An indirect one is 0xff
+// and a ModRM byte, with 0, 1, 2, 4 or 5 more bytes.
+PA_INLINE bool pa_ends_with_indirect_call(__u64 code) {
   return (code >> 48 & 0x38ff) == 0x10ff || (code >> 40 & 0x38ff) == 0x10ff ||
          (code >> 32 & 0x38ff) == 0x10ff || (code >> 16 & 0x38ff) == 0x10ff ||
          (code >> 8 & 0x38ff) == 0x10ff;
+}
+
+PA_INLINE bool pa_ends_with_call(__u64 code) {
+  return (code >> 24 & 0xff) == 0xe8 || pa_ends_with_indirect_call(code);
 }
 
 // The caller's stack pointer is a register plus an offset. Of its other registers, only the frame

@@ -20,6 +20,7 @@ struct pa_interpreter_code {
   struct pa_code_range callers_of_generated;
   // If it generates code, in shared memory, that runs in the loop's own frame: a place in the loop.
   __u32 stand_in_for_generated;
+  __u32 uses_pcre;  // The generated code in its private memory is that of regular expressions.
 };
 
 // A run is the frames that one call of the interpreter's loop executes, innermost first. Its anchor

@@ -12,7 +12,8 @@ import unittest
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 WORKLOADS = ROOT / "tests" / "workloads"
-UNNAMED = re.compile(r"\[(anon|jvm|v8|python|ruby|php|perl)\+0x")
+# A stripped binary may be named like its language, but the offsets of its code are larger.
+UNNAMED = r"\[((anon|jvm|js)[a-z ]*\+0x|(python|ruby|php|perl)\+0x[0-9a-f]{1,4}\])"
 
 
 @dataclasses.dataclass
@@ -23,7 +24,7 @@ class Build:
 
 def builds_of(command):
     """Debian's build, and those of builds.txt. VERSIONS=ci leaves out the ones in between."""
-    builds = [Build("debian", pathlib.Path("/usr/bin", command))]
+    builds = [Build("debian", pathlib.Path("/usr/lib/jvm/default-java/bin" if command == "java" else "/usr/bin", command))]
     for line in pathlib.Path(__file__).with_name("builds.txt").read_text().splitlines():
         its_command, package, *marks = line.split()
         if its_command == command and os.environ.get("VERSIONS", "all") in ["all", *marks]:
@@ -47,7 +48,7 @@ class Recording:
         events = ["--off-cpu"] if event == "off-cpu" else ["-e", event, "-F", "1999"]
         done = subprocess.run(["pmuagent", "-o", "run.json", "-o", "run.pb.gz", *events, *map(str, arguments)],
                               capture_output=True, text=True, errors="replace")
-        assert done.returncode == 0, done.stderr
+        assert done.returncode == 0, done.stdout[-999:] + done.stderr
         self.output = done.stdout
         profile = json.loads(pathlib.Path("run.json").read_text())
         self.warnings, self.agent = profile["warnings"], profile["agent"]
@@ -180,4 +181,4 @@ class ChainCases:
         return subprocess.check_output([self.program, *arguments], text=True, stderr=subprocess.STDOUT)
 
     def version(self):
-        return tuple(map(int, re.findall(r"\d+", self.name_and_version())))
+        return tuple(map(int, self.name_and_version().split()[-1].split(".")))

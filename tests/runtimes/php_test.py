@@ -33,6 +33,9 @@ class Php(ChainCases):
     def test_generators(self):
         self.assert_share(self.attach("generator"), self.callers(..., "produce", "inner"))
 
+    def test_a_compiled_regular_expression(self):
+        self.assert_share(self.attach("pcre"), self.callers() + ".*preg_match.*;regular expression;", 0.9)
+
     def test_opcache(self):
         self.assert_share(self.attach("spin", *self.opcache()), self.callers("inner"))
 

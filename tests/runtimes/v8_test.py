@@ -18,7 +18,7 @@ class V8(ChainCases):
         self.assertGreater(Recording.self_share(f"[js {tier}]"), 0.02)
 
     def no_optimizing(self):
-        return ["--no-opt", "--no-maglev"] if self.version() >= (8, 11) else ["--no-opt"]
+        return ["--no-opt", "--no-maglev"] if self.version() >= (11,) else ["--no-opt"]
 
     def test_ignition(self):
         self.assert_tier("ignition", "--no-sparkplug", *self.no_optimizing())

@@ -20,6 +20,7 @@ function middle($work) {
         case 'spin': return inner();
         case 'callback': return array_map([new Shop(), 'sell'], [1]);
         case 'generator': return iterator_to_array(produce());
+        case 'pcre': return preg_match('/(\w+) (\w+)\d/', str_repeat('abc def ', 20000));
         case 'touch': return touchPages();
         case 'nap': return nap();
         case 'sleep': return sleep(99);

@@ -15,6 +15,16 @@ constexpr pa_php_offsets kPhpOffsets[] = {
 #include "agent/runtimes/php/offsets.inc"
 };
 
+class Php : public FunctionNoticeRuntime {
+ public:
+  Php() : FunctionNoticeRuntime({"PHP", "[php]", true}) {}
+
+  RuntimeFrame NameOf(uint64_t frame) const override {
+    if (frame == PA_PHP_FRAME_OF_PCRE) return {"[pcre]", false, 0, {{"regular expression"}}};
+    return FunctionNoticeRuntime::NameOf(frame);
+  }
+};
+
 bool IsNamedLikePhp(StringView name) {
   return absl::StartsWith(name, "php") || absl::StartsWith(name, "libphp");
 }
@@ -45,7 +55,7 @@ std::optional<absl::StatusOr<pa_runtime_layout>> RecognizePhp(const Binary& bina
     return UnreadableRuntime(binary.path(), "a PHP that pmuagent has no table for",
                              "it reads 7.4 to 8.5 on x86-64");
   }
-  pa_php_layout layout{*offsets, {}, static_cast<uint32_t>(facts.FromBase(globals))};
+  pa_php_layout layout{*offsets, {.uses_pcre = 1}, static_cast<uint32_t>(facts.FromBase(globals))};
   facts.FindParts(loop, layout.code.entry);
   // The JIT's code is jumped to as each instruction's handler is, so it runs in the loop's frame.
   facts.ForEachInstruction(loop, [&](const X86Instruction& instruction, uint64_t end) {
@@ -60,8 +70,7 @@ std::optional<absl::StatusOr<pa_runtime_layout>> RecognizePhp(const Binary& bina
 RuntimeKind php_runtime() {
   return {.recognize = RecognizePhp,
           .start = [](const ProcFs&, TargetReader&) -> std::unique_ptr<Runtime> {
-            return std::make_unique<FunctionNoticeRuntime>(
-                DescribedRuntime::Traits{"PHP", "[php]", true});
+            return std::make_unique<Php>();
           },
           .is_likely_binary = IsNamedLikePhp,
           .name =

@@ -4,6 +4,9 @@
 
 #include "pmuagent/interpreted_stack.h"
 
+// Stands for all the code that PCRE2 has generated.
+#define PA_PHP_FRAME_OF_PCRE pa_frame(PA_KIND_php, 0)
+
 // Offsets in the Zend engine's structures, and their sizes. An opline is an instruction.
 struct pa_php_offsets {
   __u32 version;  // Of the API for modules, which is a date.
