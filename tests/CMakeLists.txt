@@ -38,6 +38,12 @@ file(GLOB live_sources CONFIGURE_DEPENDS live/*.cc)
 add_executable(live_tests ${live_sources})
 target_link_libraries(live_tests PRIVATE test_support PkgConfig::libbpf)
 add_dependencies(live_tests pmuagent ${workloads})
+# An emulated guest would take minutes to compile this.
+set(classes ${PROJECT_BINARY_DIR}/classes)
+add_custom_command(OUTPUT ${classes}/Chain.class DEPENDS workloads/java/Chain.java
+                   COMMAND javac --release 11 -d ${classes} ${CMAKE_CURRENT_SOURCE_DIR}/workloads/java/Chain.java)
+target_sources(live_tests PRIVATE ${classes}/Chain.class)
+target_compile_definitions(live_tests PRIVATE JAVA_CLASSES="${classes}")
 
 # The agent with its BPF programs from each versioned clang that is installed. The skeleton's one
 # user is compiled again, and the linker prefers that to the library's.
@@ -54,6 +60,12 @@ endforeach()
 
 add_executable(drain_bench EXCLUDE_FROM_ALL bench/drain_bench.cc)
 target_link_libraries(drain_bench PRIVATE pmuagent_record)
+
+if(PMUAGENT_BPF_ARCH STREQUAL x86)
+  add_executable(capture_sample EXCLUDE_FROM_ALL fixtures/runtimes/capture.cc)
+  target_link_libraries(capture_sample PRIVATE pmuagent_record)
+  target_link_options(capture_sample PRIVATE -Wl,--wrap=pread)
+endif()
 
 include(GoogleTest)
 foreach(kind unit live)

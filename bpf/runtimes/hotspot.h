@@ -17,7 +17,8 @@
 VERIFIED_ALONE __u64 find_hotspot_blob(struct scratch* scratch, __u64 address) {
   if (!scratch) return 0;
   const struct pa_hotspot_layout* layout = hotspot_layout_of(scratch);
-  const __u64 index = hotspot_heap_of(scratch, address);
+  __u64 index = hotspot_heap_of(layout, address);
+  PA_OPAQUE(index);
   if (index >= PA_HOTSPOT_MAX_HEAPS) return 0;
   const struct pa_hotspot_heap* heap = &layout->heaps[index];
   __u64 segment = (address - heap->start) >> layout->segment_shift;
@@ -97,8 +98,7 @@ VERIFIED_ALONE __u64 step_in_hotspot_interpreter(struct scratch* scratch) {
       bytecode_slot < sp ? 0 : user_word(bytecode_slot));
 }
 
-VERIFIED_ALONE __u64 step_in_hotspot_method(struct scratch* scratch, __u64 blob, __u64 address) {
-  if (!scratch) return 0;
+PA_INLINE __u64 step_in_hotspot_method(struct scratch* scratch, __u64 blob, __u64 address) {
   const struct pa_hotspot_layout* layout = hotspot_layout_of(scratch);
   const struct pa_registers* registers = &scratch->sample.registers;
   const __u32 size = user_u32(blob + layout->blob_size);

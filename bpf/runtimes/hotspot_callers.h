@@ -24,17 +24,16 @@ PA_INLINE bool has_live_registers(const struct pa_registers* registers) {
 }
 
 // PA_HOTSPOT_MAX_HEAPS if the address is outside the code cache.
-VERIFIED_ALONE __u64 hotspot_heap_of(struct scratch* scratch, __u64 address) {
+PA_INLINE __u64 hotspot_heap_of(const struct pa_hotspot_layout* layout, __u64 address) {
   __u64 index = 0;
-  for (; scratch && index < PA_HOTSPOT_MAX_HEAPS; index++) {
-    const struct pa_hotspot_heap* heap = &hotspot_layout_of(scratch)->heaps[index];
-    if (address - heap->start < heap->bytes) break;
+  for (; index < PA_HOTSPOT_MAX_HEAPS; index++) {
+    if (address - layout->heaps[index].start < layout->heaps[index].bytes) break;
   }
   return index;
 }
 
-PA_INLINE bool is_hotspot_code(struct scratch* scratch, __u64 address) {
-  return hotspot_heap_of(scratch, address) < PA_HOTSPOT_MAX_HEAPS;
+VERIFIED_ALONE int is_hotspot_code(struct scratch* scratch, __u64 address) {
+  return scratch && hotspot_heap_of(hotspot_layout_of(scratch), address) < PA_HOTSPOT_MAX_HEAPS;
 }
 
 // 0 unless it is a direct call, or one through r10 just after that was loaded.
@@ -49,7 +48,7 @@ VERIFIED_ALONE int is_java_return_address(struct scratch* scratch, __u64 address
   if (!scratch) return false;
   const struct pa_hotspot_layout* layout = hotspot_layout_of(scratch);
   return address - layout->interpreter < layout->interpreter_bytes ||
-         (is_hotspot_code(scratch, address) && follows_call(address));
+         (hotspot_heap_of(layout, address) < PA_HOTSPOT_MAX_HEAPS && follows_call(address));
 }
 
 // Looks for a return address in the few words from that height on, short of the address `end`.

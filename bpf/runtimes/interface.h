@@ -12,6 +12,9 @@
 // frame, and puts the rule that leads to the caller in `scratch->rule`; jit.h helps with both. The
 // agent runs it too, for the stacks that it finishes.
 //
+// Older kernels allow calls only eight deep, which leaves three levels of VERIFIED_ALONE functions
+// below a JIT's. `scripts/test guests` finds out.
+//
 // Either may send messages, whose first word is its kind, to its half in agent/runtimes/NAME.
 #pragma once
 

@@ -4,7 +4,7 @@
 #include "bpf/runtimes/notices.h"
 #include "pmuagent/generated_code.h"
 
-VERIFIED_ALONE int follows_call(__u64 address) { return pa_ends_with_call(user_word(address - 8)); }
+PA_INLINE bool follows_call(__u64 address) { return pa_ends_with_call(user_word(address - 8)); }
 
 // Whether only the frame is wanted, because the address is the one that a precise event blames.
 PA_INLINE bool is_precise_address(const struct scratch* scratch, __u64 address) {

@@ -2,6 +2,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
+#include "tests/live/chains.h"
 #include "tests/live/lives.h"
 
 namespace pmuagent::live {
@@ -73,7 +74,25 @@ TEST(Runtimes, Python) {
               HasSubstr("nested.py:7\n"));
 }
 
-TEST(Runtimes, Node) {
+#ifdef __x86_64__
+// Old builds of Ruby and PHP start like this.
+TEST(Runtimes, AnEntryPointWithoutCfiEndsTheStack) {
+  const Recording run = Script(R"sh(objcopy -R .eh_frame $(cc -print-file-name=Scrt1.o) Scrt1.o
+      echo 'int main(void) { for (;;); }' | cc -B. -pie -fPIE -x c -o old -; record -d 0.2 -- ./old)sh");
+  EXPECT_GE(Share(run, ";main;"), 0.9);
+}
+
+// `scripts/test runtimes` tests these in depth, and in many versions.
+TEST(Runtimes, DebiansBuildsNeedNoFlags) {
+  for (const auto& [start, chain] : kChainPrograms) {
+    const Recording run = Script(absl::StrCat("record -- ", start, " spin 500"));
+    EXPECT_GE(ShareOfOwn(run, chain.substr(chain.rfind(';', chain.size() - 2)), {chain}), 0.95)
+        << start << run["stacks"].dump().substr(0, 1500);
+  }
+}
+#endif
+
+TEST(Runtimes, NodeWithItsFlagsForPerf) {
   const Recording run = Script(
       "record -- sh -c 'node --perf-basic-prof --interpreted-frames-native-stack "
       "--no-turbo-inlining \"$SOURCES/nested.js\" & wait; "
@@ -83,7 +102,7 @@ TEST(Runtimes, Node) {
   EXPECT_GE(ShareOfOwn(run, "inner ", {"outer ", "node::Start"}), 0.9);
 }
 
-TEST(Runtimes, Java) {
+TEST(Runtimes, JavaWithItsFlagsForPerf) {
   const Recording run = Script(
       "javac -d . \"$SOURCES/Nested.java\"; record -- sh -c 'java -XX:+PreserveFramePointer "
       "-XX:-Inline "
@@ -91,6 +110,40 @@ TEST(Runtimes, Java) {
       "rm /tmp/perf-$(cat pid).map");
   EXPECT_GT(Share(run, "Nested.inner"), 0.7) << run["stacks"].dump().substr(0, 1500);
   EXPECT_GE(ShareOfOwn(run, "Nested.inner", {"JavaCalls::call_helper"}), 0.9);
+}
+
+TEST(Runtimes, AnUnknownOneKeepsItsNativeStackAndGetsARemedy) {
+  constexpr char kRemedy[] = "build it with -DLUAJIT_USE_PERFTOOLS";
+  constexpr char kStart[] =
+      "luajit -e 'io.open(\"ready\", \"w\") while 1 do x = math.tan(os.clock()) for i = 1, 9999 do "
+      "x = x % 7 + i end end' & until [ -e ready ]; do sleep 0.1; done; ";
+  const Recording run = Script(absl::StrCat(kStart, "record -F 999 -d 0.5 -p $!"));
+  EXPECT_THAT(run["warnings"].get<std::vector<std::string>>(),
+              testing::ElementsAre(HasSubstr(kRemedy)));
+  const Result doctor = Shell(absl::StrCat(kStart, "pmuagent doctor -p $!"));
+  EXPECT_EQ(doctor.status, 0);
+  EXPECT_THAT(doctor.out, testing::ContainsRegex("\nwarn  runtime +LuaJIT"));
+  EXPECT_THAT(doctor.out, HasSubstr(kRemedy));
+}
+
+TEST(Runtimes, AnUnknownVersionKeepsItsNativeStackAndGetsAWarning) {
+  const Recording run = Script(R"(
+      echo 'int ruby_api_version[] = {9, 9}; int main(void) { for (;;); }' | cc -rdynamic -x c -o ruby -
+      record -F 999 -d 0.5 -- ./ruby)");
+  EXPECT_GE(Share(run, ";main;"), 0.9);
+  EXPECT_THAT(run["warnings"].get<std::vector<std::string>>(),
+              testing::ElementsAre(HasSubstr("is Ruby 9.9, so it has native frames only")));
+}
+
+TEST(Doctor, TellsOfANativeProcessAndRefusesAMissingOne) {
+  const Result result = Shell(R"(
+      echo 'int main(void) { fopen("ready", "w"); pause(); }' | cc -s -include stdio.h -include unistd.h -x c -o bare -
+      ./bare & until [ -e ready ]; do sleep 0.1; done; pmuagent doctor -p " $! "; pmuagent doctor -p 99999)");
+  EXPECT_THAT(result.out,
+              testing::ContainsRegex("process +[0-9]+ is bare\nok +runtime +native code\n"
+                                     "warn +symbols[^\n]*bare"));
+  EXPECT_EQ(result.status, 1);
+  EXPECT_THAT(result.err, HasSubstr("there is no process 99999"));
 }
 
 TEST(Runtimes, DeepPythonKeepsItsInnermostFrames) {

@@ -5,6 +5,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
+#include "tests/live/chains.h"
 #include "tests/live/harness.h"
 
 namespace pmuagent::live {
@@ -304,6 +305,16 @@ TEST_F(ScriptedPmu, ABusyMapLosesSamplesUnderItsOwnReason) {
   EXPECT_NEAR(run.Book("cycles", "lost") / 1e9, 1, 0.05);
   EXPECT_THAT(run["agent"]["samples_lost_to_busy_map"].get<int>(), AllOf(Ge(100), Le(400)));
   EXPECT_THAT(run.result.err, HasSubstr("locked"));
+}
+
+TEST_F(ScriptedPmu, EachRuntimeHasItsFramesInAnNmi) {
+  Set("free_running", 1);
+  for (const auto& [start, chain] : kChainPrograms) {
+    const Recording run(absl::StrCat(start, R"( spin 999000 &
+        until [ -e ready ]; do sleep 0.1; done; sleep 0.3; pmuagent --format json -e cycles:u -F 299 -d 1 -p $!)"));
+    EXPECT_GE(run.ShareWith("cycles:u", chain), 0.9)
+        << start << run["stacks"].dump().substr(0, 1500);
+  }
 }
 
 TEST_F(ScriptedPmu, ALimitThatSlowNmisHaveLoweredIsReportedAndKeptTo) {

@@ -33,17 +33,6 @@ TEST(Unwinding, AStackPastTheLimitSaysThatItWasCut) {
   EXPECT_THAT(run.result.out, HasSubstr(R"(["[truncated]","recurse",)"));
 }
 
-#ifdef __x86_64__
-TEST(Unwinding, AnEntryPointWithoutCfiEndsTheStack) {
-  const Recording run(R"(objcopy -R .eh_frame "$(cc -print-file-name=Scrt1.o)" Scrt1
-                              .o echo 'int main(void) { for (;;); }' |
-                          cc - B.- pie - fPIE - x c - o old - pmuagent-- format json - e cpu - clock
-                      : u - d 0.2 --./ old) ");
-      EXPECT_GE(run.WholeWith("cpu-clock:u", ";main;") / run.Book("cpu-clock:u", "attributed"),
-                0.9);
-}
-#endif
-
 TEST(Unwinding, Threads) {
   EXPECT_GE(ShareOfSpin(Workload("threads"), {";in_thread;spin;"}), 0.98);
 }
