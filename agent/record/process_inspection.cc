@@ -1,5 +1,6 @@
 #include "agent/record/process_inspection.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
 
 #include "agent/base/text.h"
@@ -64,7 +65,8 @@ absl::StatusOr<InspectedProcess> InspectProcess(const ProcFs& proc, Sandbox& san
   FileTable files(proc, processes, reader, [](TargetFile&) { return absl::OkStatus(); });
   std::set<uint32_t> seen = {PA_FILE_VDSO};
   for (const MappedRange& range : mappings) {
-    found.has_generated_code |= IsAnonymous(range.path);
+    // The kernel maps [vdso] and [vsyscall] into every process.
+    found.has_generated_code |= IsAnonymous(range.path) && !absl::StartsWith(range.path, "[v");
     MappedFile mapped{range};
     const TargetFile* file = files.Resolve(processes.Find(pid, 0), mapped).file;
     if (file == nullptr || !file->file || !seen.insert(file->id).second) continue;

@@ -7,6 +7,7 @@
 #include "agent/profile/names.h"
 #include "agent/profile/precise_leaf.h"
 #include "agent/symbolize/data_names.h"
+#include "agent/symbolize/inlined_calls.h"
 #include "agent/symbolize/own_frames.h"
 #include "agent/symbolize/printable_calls.h"
 
@@ -103,29 +104,6 @@ uint64_t FrameToName(std::span<const uint64_t> frames, size_t depth) {
   return frames[depth] - (depth > 0 && (frames[depth] & PA_FRAME_KERNEL) != 0 ? 1 : 0);
 }
 
-// What was inlined into an interpreter's loop is no caller of the frames that the loop runs. It
-// would give those frames another parent for each kind of instruction.
-void DropCallsInlinedIntoLoops(Profile& profile) {
-  if (std::ranges::none_of(profile.modules, &Module::is_interpreted)) return;
-  const auto is_interpreted = [&](uint32_t location) {
-    return profile.modules[profile.locations[location].module].is_interpreted;
-  };
-  absl::flat_hash_map<uint32_t, uint32_t> shortened;
-  for (Stack& stack : profile.stacks) {
-    for (size_t depth = 1; depth < stack.locations.size(); ++depth) {
-      uint32_t& loop = stack.locations[depth - 1];
-      if (!is_interpreted(stack.locations[depth]) || profile.locations[loop].calls.size() == 1)
-        continue;
-      const auto [known, is_new] = shortened.try_emplace(loop, profile.locations.size());
-      if (is_new) {
-        profile.locations.push_back(profile.locations[loop]);
-        profile.locations.back().calls.resize(1);
-      }
-      loop = known->second;
-    }
-  }
-}
-
 void AddStacks(const RawWindow& window, FileNamer& namer, Profile& profile) {
   const RawSums& raw = window.sums;
   // Frames are numbered as they come, and again once they are sorted.
@@ -160,6 +138,11 @@ void AddStacks(const RawWindow& window, FileNamer& namer, Profile& profile) {
   for (const auto& [stack, number] : precise_leaves)
     PlacePreciseLeaf(profile, ranks[number], profile.stacks[stack]);
   DropCallsInlinedIntoLoops(profile);
+  MakeFramesOfInlinedCalls(
+      [&](uint32_t location) {
+        return location < distinct.size() && window.runtime_frames.contains(distinct[location]);
+      },
+      profile);
 }
 
 std::string CgroupPath(const RawWindow& window, uint64_t id) {

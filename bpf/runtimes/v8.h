@@ -154,21 +154,25 @@ VERIFIED_ALONE int find_caller_of_frameless_builtin(struct scratch* scratch) {
   return true;
 }
 
+// The interpreter's frame is shown as the function that it runs. Returns 0 for any other frame.
+PA_INLINE __u64 v8_interpreted_frame(struct scratch* scratch) {
+  const struct pa_registers* registers = &scratch->sample.registers;
+  const __u64 fp = register_of(registers, PA_REG_FP);
+  if (fp - V8_SLOT_OF_BYTECODE < registers->values[PA_REG_SP] ||
+      !(user_word(fp - V8_SLOT_OF_CONTEXT) & 1))
+    return 0;
+  const __u64 bytecode =
+      v8_object(scratch, user_word(fp - V8_SLOT_OF_BYTECODE), v8_layout_of(scratch)->type_bytecode);
+  return bytecode ? v8_function_frame(scratch, fp, bytecode) : 0;
+}
+
 VERIFIED_ALONE __u64 step_in_v8_builtin(struct scratch* scratch, __u64 address) {
   if (!scratch) return 0;
   const struct pa_registers* registers = &scratch->sample.registers;
-  const __u64 fp = register_of(registers, PA_REG_FP);
   if (!is_precise_address(scratch, address) &&
       !(registers->interrupted && find_caller_of_frameless_builtin(scratch))) {
     set_rule_by_frame_pointer(scratch);
-    // The interpreter's frame is shown as the function that it runs.
-    const bool may_be_interpreted = fp - V8_SLOT_OF_BYTECODE >= registers->values[PA_REG_SP] &&
-                                    user_word(fp - V8_SLOT_OF_CONTEXT) & 1;
-    const __u64 bytecode = may_be_interpreted
-                               ? v8_object(scratch, user_word(fp - V8_SLOT_OF_BYTECODE),
-                                           v8_layout_of(scratch)->type_bytecode)
-                               : 0;
-    const __u64 frame = bytecode ? v8_function_frame(scratch, fp, bytecode) : 0;
+    const __u64 frame = v8_interpreted_frame(scratch);
     if (frame) return frame;
   }
   __builtin_memset(&scratch->code, 0, sizeof(scratch->code));
@@ -218,6 +222,10 @@ VERIFIED_ALONE __u64 step_in_v8_code(struct scratch* scratch, __u64 address, __u
   const bool is_frameless = (registers->interrupted || (is_sparkplug && address - start < 32)) &&
                             find_caller_of_frameless_code(scratch, start, is_sparkplug);
   if (!is_frameless) set_rule_by_frame_pointer(scratch);
+  // --interpreted-frames-native-stack gives each function a copy of the interpreter's entry.
+  const __u64 interpreted =
+      !is_frameless && kind < layout->kind_sparkplug ? v8_interpreted_frame(scratch) : 0;
+  if (interpreted) return interpreted;
   scratch->code.type = PA_V8_COMPILED;
   scratch->code.address = start;
   scratch->code.identity[0] = user_u32(code + layout->code_size);

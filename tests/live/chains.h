@@ -8,8 +8,9 @@
 
 namespace pmuagent::live {
 
+// On one CPU the JVM would choose a collector with which it records nothing of an inlined loop.
 inline const std::vector<std::pair<std::string, std::string>> kChainPrograms = {
-    {"java -XX:-UsePerfData -cp " JAVA_CLASSES " Chain",
+    {"java -XX:-UsePerfData -XX:+UseG1GC -cp " JAVA_CLASSES " Chain",
      ";Chain.main;Chain.outer;Chain.middle;Chain.inner;"},
     {"node \"$SOURCES/node/chain.js\"",
      ";main (chain.js);outer (chain.js);middle (chain.js);inner (chain.js);"},

@@ -65,9 +65,11 @@ class Recording:
         return "".join(f"\n{weight / self.weight():.2%} {stack}" for weight, stack in sorted(chosen)[:-6:-1])
 
     @staticmethod
-    def self_share(module):
-        table = subprocess.check_output(["pmuagent", "report", "--sort=dso", "--value=cpu-clock", "run.pb.gz"], text=True)
-        return sum(float(line.split("%")[0]) for line in table.splitlines() if line.endswith(module)) / 100
+    def share_in_table(key, row, column="self"):
+        table = subprocess.check_output(["pmuagent", "report", f"--sort={key}", "--value=cpu-clock", "--rows=0",
+                                         "run.pb.gz"], text=True)
+        return sum(float(re.findall(r"([\d.]+)%", line)[column != "self"]) / 100
+                   for line in table.splitlines() if line.endswith(row))
 
     @staticmethod
     def lines():
@@ -140,6 +142,7 @@ class ChainCases:
         self.assert_share(run, self.callers("inner"), among=self.chain("inner"))
         self.assertGreater(run.weight(self.chain("inner")), 0.3e9, run.heaviest())
         self.assertEqual(run.warnings, [])
+        self.assertGreater(Recording.share_in_table("symbol", self.frame("inner"), "+callees"), 0.3)
 
     def test_a_running_process_has_its_chain_and_line_and_is_walked_in_the_kernel(self):
         run = self.attach("spin", *self.hot_line_options)

@@ -42,7 +42,11 @@ class HotSpot(ChainCases):
                 self.assert_share(run, self.callers("calls"))
                 self.assertGreater(run.weight(self.chain("calls", "$First.take")), 0)
                 self.assertEqual(run.weight(self.chain("$Second.take", "$First.take")), 0)
-                self.assertGreater(Recording.self_share(f"[java {tier}]"), 0.1)
+                self.assertGreater(Recording.share_in_table("dso", f"[java {tier}]"), 0.1)
+
+    def test_a_table_counts_an_inlined_method_as_itself(self):
+        self.attach("spin", "-XX:CompileCommand=inline,Chain::inner", "-XX:-TieredCompilation", seconds=1.5)
+        self.assertGreater(Recording.share_in_table("symbol", "Chain.inner"), 0.9)
 
     def test_stubs(self):
         self.assert_share(self.attach("copy"), self.callers() + r"(.*;)?[^;]*(arraycopy|StubRoutines|Copy::)")

@@ -48,7 +48,7 @@ docutils.core.publish_string("\\n".join(pydoc_data.topics.topics.values()), writ
 def rdoc(program):
     """Documents the HTTP client and the option parser of Ruby's library."""
     library = next(program.parents[1].glob("lib/ruby/[0-9]*"))
-    return [program.with_name("rdoc"), "--quiet", "--op", "html", library / "net", library / "optparse.rb"]
+    return [program.with_name("rdoc"), "--quiet", "--dry-run", library / "net", library / "optparse.rb"]
 
 
 def composer(program):

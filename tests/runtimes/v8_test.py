@@ -15,13 +15,17 @@ class V8(ChainCases):
         self.assert_share(run, self.callers("calls"))
         self.assertGreater(run.weight(self.chain("calls", "first")), 0)
         self.assertEqual(run.weight(self.chain("second", "first")), 0)
-        self.assertGreater(Recording.self_share(f"[js {tier}]"), 0.02)
+        self.assertGreater(Recording.share_in_table("dso", f"[js {tier}]"), 0.02)
 
     def no_optimizing(self):
         return ["--no-opt", "--no-maglev"] if self.version() >= (11,) else ["--no-opt"]
 
     def test_ignition(self):
         self.assert_tier("ignition", "--no-sparkplug", *self.no_optimizing())
+
+    def test_the_flags_for_perf_change_nothing(self):
+        self.assert_tier("ignition", "--perf-prof", "--interpreted-frames-native-stack", "--no-sparkplug",
+                         *self.no_optimizing())
 
     def test_sparkplug(self):
         self.assert_tier("sparkplug", "--always-sparkplug", *self.no_optimizing())
