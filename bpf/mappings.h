@@ -113,9 +113,15 @@ PA_INLINE enum mapping_kind read_mapping(struct scratch* scratch, __u64 address,
   mapping->file_offset = BPF_CORE_READ(vma, vm_pgoff) << page_shift;
   struct pa_file_key key;  // Linux 6.1 takes no key from memory that a function was given.
   read_file_key(file, &key);
-  mapping->key = key;
   mapping->changed_ns = changed_ns(file);
   const struct pa_file* known = bpf_map_lookup_elem(&files, &key);
+  // Some JITs write their code through a second mapping of a memfd, which changes its times.
+  if (!known && BPF_CORE_READ(vma, vm_flags) & VM_SHARED &&
+      BPF_CORE_READ(file, f_inode, i_nlink) == 0) {
+    key.size = key.modified_ns = 0;
+    known = bpf_map_lookup_elem(&files, &key);
+  }
+  mapping->key = key;
   if (!known || (known->has_rules && known->changed_ns != mapping->changed_ns))
     return MAPPING_NEW_FILE;
   mapping->file = *known;

@@ -10,6 +10,7 @@
 #define PF_IO_WORKER 0x10
 #define PF_KTHREAD 0x200000
 #define VM_EXEC 0x4
+#define VM_SHARED 0x8
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -36,6 +37,7 @@ struct inode {
   unsigned long i_ino;
   __s64 i_size;
   __u32 i_generation;
+  unsigned int i_nlink;
   struct super_block* i_sb;
 };
 

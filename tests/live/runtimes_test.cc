@@ -75,6 +75,22 @@ TEST(Runtimes, Python) {
 }
 
 #ifdef __x86_64__
+// As .NET does. The code is a jump to itself.
+TEST(Runtimes, CodeInAMemfdThatKeepsChangingIsWalkedInTheKernel) {
+  const Recording run =
+      Script(R"(cc -D_GNU_SOURCE -include sys/mman.h -include unistd.h -x c -o jit - <<'END'
+      int main(void) {
+        int file = memfd_create("code", 0);
+        write(file, "\xeb\xfe", 2);
+        if (fork()) ((void (*)(void))mmap(0, 2, PROT_READ | PROT_EXEC, MAP_SHARED, file, 0))();
+        while (usleep(100) == 0) write(file, "", 1);
+      }
+END
+      record -F 999 -d 1 -- ./jit)");
+  EXPECT_GT(run["agent"]["samples_finished_in_kernel"].get<int>(),
+            4 * run["agent"]["samples_finished_in_agent"].get<int>());
+}
+
 // Old builds of Ruby and PHP start like this.
 TEST(Runtimes, AnEntryPointWithoutCfiEndsTheStack) {
   const Recording run = Script(R"sh(objcopy -R .eh_frame $(cc -print-file-name=Scrt1.o) Scrt1.o

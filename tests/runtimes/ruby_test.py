@@ -19,6 +19,9 @@ class Ruby(ChainCases):
     def test_blocks_and_c_functions(self):
         self.assert_blocks()
 
+    def test_time_in_the_loop_is_the_methods_own(self):
+        self.assert_share(self.attach("spin"), self.callers("inner") + "$", 0.3)
+
     def test_threads(self):
         self.assert_share(self.attach("threads"), "^whole;.*" + self.chain("block (3 levels) in threads", "inner"))
 

@@ -14,14 +14,18 @@ constexpr pa_ruby_offsets kRubyOffsets[] = {
 #include "agent/runtimes/ruby/offsets.inc"
 };
 
-// The loop jumps through a pointer at the end of each of its hundreds of instructions.
+// The loop jumps through a pointer at the end of each of its hundreds of instructions. A PLT has
+// as many such jumps, but little else.
 bool IsRubyLoop(const BinaryFacts& facts, uint64_t address) {
   constexpr int kFewestJumps = 32;
+  constexpr int kFewestInstructionsForEach = 8;
   int jumps = 0;
+  int instructions = 0;
   facts.ForEachInstruction(address, [&](const X86Instruction& instruction, uint64_t) {
     jumps += instruction.is_indirect_jump ? 1 : 0;
+    ++instructions;
   });
-  return jumps >= kFewestJumps;
+  return jumps >= kFewestJumps && instructions >= jumps * kFewestInstructionsForEach;
 }
 
 // rb_iseq_eval calls rb_vm_exec, which calls vm_exec_core. A library may call the first of these
