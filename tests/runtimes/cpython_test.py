@@ -1,3 +1,4 @@
+"""CPython: generators, coroutines, threads, forks and the shared library."""
 import subprocess
 
 from harness import WORKLOADS, ChainCases, Recording, cases_for_each_build

@@ -1,3 +1,4 @@
+"""HotSpot: each tier, stubs, JNI, deoptimisation and the reuse of the code cache."""
 import os
 import re
 import shutil

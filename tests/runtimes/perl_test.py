@@ -1,3 +1,4 @@
+"""Perl: sort, eval, threads and forks."""
 from harness import WORKLOADS, ChainCases, cases_for_each_build
 
 

@@ -1,3 +1,4 @@
+"""PHP: callbacks, generators, opcache, the JIT and FPM."""
 import os
 import pathlib
 import subprocess

@@ -76,10 +76,12 @@ class RealProgram:
         for stack, weight in Recording(["--", self.build.program, *next(steps)]).stacks:
             names = [found[1] for frame in stack.split(";") if (found := re.search(pattern, frame))]
             ours.update({name: weight for name in names[-1:] if not re.search(unsampled, stack)})
-        theirs = [name for name, _ in next(steps).most_common(10)]
-        shared = set(theirs) & {name for name, _ in ours.most_common(20)}
-        print(f"{len(shared)} of its top 10 are in our top 20", end=" ", flush=True)
-        self.assertGreaterEqual(len(shared), 7, f"\n{theirs}\n{ours.most_common(20)}")
+        theirs = next(steps)
+        shared = dict(theirs.most_common(10)).keys() & dict(ours.most_common(20)).keys()
+        # No function has over 3% of these compilers' time, so ranks are noisy. The overlap of all shares is steady.
+        overlap = sum(min(weight / theirs.total(), ours[name] / ours.total()) for name, weight in theirs.items())
+        print(f"{len(shared)} of its top 10 are in our top 20, overlap {overlap:.0%}", end=" ", flush=True)
+        self.assertTrue(len(shared) > 5 and overlap >= 0.6, f"\n{theirs.most_common(10)}\n{ours.most_common(20)}")
 
 
 def load_tests(loader, tests, pattern):

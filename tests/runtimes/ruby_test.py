@@ -1,3 +1,4 @@
+"""Ruby: blocks, C functions, threads, fibers and YJIT."""
 from harness import WORKLOADS, ChainCases, cases_for_each_build
 
 

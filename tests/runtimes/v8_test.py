@@ -1,3 +1,4 @@
+"""V8: each tier, builtins, and code that is moved and collected."""
 import re
 
 from harness import WORKLOADS, ChainCases, Recording, cases_for_each_build
