@@ -24,7 +24,8 @@ class Build:
 
 def builds_of(command):
     """Debian's build, and those of builds.txt. VERSIONS=ci leaves out the ones in between."""
-    builds = [Build("debian", pathlib.Path("/usr/lib/jvm/default-java/bin" if command == "java" else "/usr/bin", command))]
+    folder = "/usr/lib/jvm/default-java/bin" if command == "java" else "/usr/bin"
+    builds = [Build("debian", pathlib.Path(folder, command))]
     for line in pathlib.Path(__file__).with_name("builds.txt").read_text().splitlines():
         its_command, package, *marks = line.split()
         if its_command == command and os.environ.get("VERSIONS", "all") in ["all", *marks]:

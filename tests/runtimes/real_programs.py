@@ -29,7 +29,8 @@ def javac(program):
 
 def tsc(program):
     """Checks TypeScript's own declarations, and those of the language and the DOM, eight times."""
-    pathlib.Path("again.js").write_text("""const library = '/usr/share/nodejs/typescript/lib/typescript', ts = require(library);
+    pathlib.Path("again.js").write_text("""const library = '/usr/share/nodejs/typescript/lib/typescript';
+        const ts = require(library);
         for (let run = 0; run < 8; run++)
           process.exitCode |= ts.getPreEmitDiagnostics(ts.createProgram([library + '.d.ts'], {types: []})).length;""")
     return ["again.js"]

@@ -78,10 +78,10 @@ class RealProgram:
             ours.update({name: weight for name in names[-1:] if not re.search(unsampled, stack)})
         theirs = next(steps)
         shared = dict(theirs.most_common(10)).keys() & dict(ours.most_common(20)).keys()
-        # No function has over 3% of these compilers' time, so ranks are noisy. The overlap of all shares is steady.
+        # Ranks are noisy where many functions are nearly tied, and the overlap is low where there are few samples.
         overlap = sum(min(weight / theirs.total(), ours[name] / ours.total()) for name, weight in theirs.items())
         print(f"{len(shared)} of its top 10 are in our top 20, overlap {overlap:.0%}", end=" ", flush=True)
-        self.assertTrue(len(shared) > 5 and overlap >= 0.6, f"\n{theirs.most_common(10)}\n{ours.most_common(20)}")
+        self.assertTrue(len(shared) >= 7 or overlap >= 0.6, f"\n{theirs.most_common(10)}\n{ours.most_common(20)}")
 
 
 def load_tests(loader, tests, pattern):

@@ -14,8 +14,8 @@ class Ruby(ChainCases):
         return "(;JIT code)?".join(ChainCases.chain(self, function)[:-1] for function in functions) + ";"
 
     def assert_blocks(self, *options):
-        self.assert_share(self.attach("blocks", *options), self.callers("blocks") + r"(.*;)?each_pair \(C function\).*" +
-                          self.chain("block in blocks", "inner"))
+        self.assert_share(self.attach("blocks", *options), self.callers("blocks") +
+                          r"(.*;)?each_pair \(C function\).*" + self.chain("block in blocks", "inner"))
 
     def test_blocks_and_c_functions(self):
         self.assert_blocks()
