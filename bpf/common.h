@@ -75,6 +75,7 @@ struct scratch {
   struct pa_runtime_layout runtime_layout;
   __u64 runtime_state[4];  // For the runtime whose frames are being read.
   __u64 jit_was_sought;
+  __u64 jit_search_steps;        // So far in this sample.
   struct pa_runtime_layout jit;  // The process's; its kind is 0 if it has none.
   __u64 jit_position;   // 0 unless the frame is in the JIT's own binary; then 1 plus its position.
   struct pa_code code;  // That of the frame which a runtime is making.

@@ -302,6 +302,7 @@ PA_INLINE enum walk_outcome walk_user_stack(struct scratch* scratch) {
   begin_finding_mappings(scratch);
   scratch->block_bytes = 0;
   scratch->jit_was_sought = false;
+  scratch->jit_search_steps = 0;
   scratch->outcome = WALK_CUT;
   // Its frames are read first, since the walk may begin in its generated code or stop short of it.
   scratch->interpreter_was_read =

@@ -5,6 +5,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "agent/record/memory_limit.h"
+#include "agent/runtimes/name_budget.h"
 
 namespace pmuagent {
 namespace {
@@ -158,15 +159,19 @@ uint64_t WindowBuilder::ReadSamples() {
 
 void WindowBuilder::AddWhatFramesReferTo(RawWindow& window) {
   absl::flat_hash_set<uint32_t> file_ids;
+  NameBudget budget;
   for (uint32_t stack = 0; stack < window.sums.stacks.size(); ++stack) {
     for (const uint64_t frame : window.sums.stacks[stack].first) {
       const uint32_t kind = pa_frame_kind_of(frame);
       if (kind == PA_KIND_FILE) file_ids.insert(pa_frame_file(frame));
       const Runtime* runtime = runtimes_.Of(kind);
-      if (runtime != nullptr && !window.runtime_frames.contains(frame))
-        window.runtime_frames[frame] = runtime->NameOf(frame);
+      if (runtime == nullptr || window.runtime_frames.contains(frame)) continue;
+      budget.Admit((window.runtime_frames[frame] = runtime->NameOf(frame)).name);
     }
   }
+  if (budget.has_refused())
+    window.run.warnings.emplace_back(
+        "some frames have no names, because their names are too many or too long");
   for (uint32_t access = 0; access < window.sums.accesses.size(); ++access)
     file_ids.insert(window.sums.accesses[access].file);
   for (const uint32_t id : file_ids) {

@@ -1,9 +1,13 @@
 #include "agent/runtimes/described_runtime.h"
 
+#include "agent/base/clock.h"
 #include "agent/base/text.h"
 
 namespace pmuagent {
 namespace {
+
+// A process whose code takes longer to describe is paused, since all others wait meanwhile.
+constexpr uint64_t kLongestDescribingNs = 2 * kNsPerSecond;
 
 struct DescribeJob {
   CodeNoticeRuntime::Describer describe = nullptr;
@@ -16,8 +20,10 @@ std::vector<CodeDescription> DescribeInSandbox(ParserContext& context, const Des
   ProcessMemory memory(context.TakeFile());
   std::vector<CodeDescription> descriptions;
   descriptions.reserve(job.notices.size());
-  for (const pa_code_notice& notice : job.notices)
-    descriptions.push_back(job.describe(context, memory, notice));
+  const uint64_t until_ns = MonotonicNs() + kLongestDescribingNs;
+  for (const pa_code_notice& notice : job.notices) {
+    if (MonotonicNs() < until_ns) descriptions.push_back(job.describe(context, memory, notice));
+  }
   return descriptions;
 }
 
@@ -61,12 +67,16 @@ void CodeNoticeRuntime::OnMessage(StringView message) {
 void CodeNoticeRuntime::AfterMessages() {
   constexpr size_t kMostNoticesInAJob = 64;
   for (const auto& [pid, notices] : std::exchange(waiting_, {})) {
+    uint64_t until_ns = MonotonicNs() + kLongestDescribingNs;
     std::vector<pa_code_notice> some;
     for (const auto& [id, notice] : notices) {
       some.push_back(notice);
-      if (some.size() == kMostNoticesInAJob) Describe(pid, std::exchange(some, {}));
+      if (some.size() < kMostNoticesInAJob && id != notices.rbegin()->first) continue;
+      Describe(pid, std::exchange(some, {}));
+      if (MonotonicNs() < until_ns) continue;
+      reader_.Pause({Blocker::kProcess, pid});
+      until_ns = UINT64_MAX;
     }
-    if (!some.empty()) Describe(pid, some);
   }
 }
 

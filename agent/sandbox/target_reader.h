@@ -58,6 +58,9 @@ class TargetReader {
     return absl::DataLossError("the parser's answer is damaged");
   }
 
+  // Treats the blocker as one that has stalled, so that its jobs are refused for a while.
+  void Pause(const Blocker& blocker) { sandbox_.stalls().NoteStall(blocker); }
+
   // Frees the parser process and all that it has kept. The next job starts a new one.
   void EndParser();
   // Has the parser give back to the kernel the memory that it has freed.

@@ -27,6 +27,7 @@ PA_INLINE const struct pa_python_layout* python_layout_of(const struct scratch* 
 // Keeps the end of a long text, where a path has its file's name.
 PA_INLINE bool copy_python_text(const struct pa_python_offsets* at, __u64 string,
                                 struct pa_python_text* text) {
+  if (!at->string_narrow_bit) return false;
   const __u64 bits = user_u32(string + at->string_state) / at->string_narrow_bit;
   const bool is_ascii = bits >> 4 & 1;
   text->character_bytes = bits & 7;

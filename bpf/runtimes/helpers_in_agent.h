@@ -1,5 +1,6 @@
 // Stands in for BPF's helpers and for bpf/common.h when a runtime's BPF half is compiled for the
-// agent. The code is memory-safe there too, since the kernel's verifier has accepted it.
+// agent. The code is memory-safe there too, since the kernel's verifier has accepted it. But BPF
+// may divide by zero, so a half must check its divisors itself.
 #pragma once
 
 #include <stdlib.h>
@@ -16,6 +17,7 @@ struct scratch {
   __u64 runtime_state[4];
   struct pa_runtime_layout jit;
   __u64 jit_position;
+  __u64 jit_search_steps;
   struct pa_code code;
   struct pa_text_place names[PA_NAME_PARTS];
   struct pa_sample sample;

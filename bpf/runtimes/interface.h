@@ -80,6 +80,12 @@ PA_INLINE void end_interpreted_run(struct pa_interpreted_stack* stack, __u64 anc
   stack->run_ends[run] = stack->frame_count;
 }
 
+// For a reader that stops short of the outermost frame. It keeps the run that it was in.
+PA_INLINE void cut_interpreted_frames(struct pa_sample* sample) {
+  end_interpreted_run(&sample->interpreted, 0);
+  cut_stack(sample, PA_CUT_TOO_DEEP);
+}
+
 // Ends the outermost run, whose frames are left out if the native stack has no place for them.
 PA_INLINE void end_optional_interpreted_run(struct pa_interpreted_stack* stack) {
   stack->optional_runs = 1;

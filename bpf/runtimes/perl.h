@@ -9,6 +9,7 @@
 #define MAX_PERL_CONTEXTS 4096
 #define MAX_PERL_PATH_WORDS 64
 #define PERL_CONTEXT_TYPE 0xf
+#define PERL_EVAL_OF_BLOCK 0xc0  // The flags of `eval {}` and of `try {}`.
 #define PERL_CONTEXT_OF_BLOCK 0  // One that C calls, as sort does.
 
 struct perl_reader {
@@ -123,8 +124,9 @@ VERIFIED_ALONE int read_perl_context(struct scratch* scratch) {
     add_interpreted_frame(frames,
                           perl_sub_frame(scratch, user_word(user_word(context + at->context_sub))));
   } else if (type == at->type_format ||
-             (type == at->type_eval && (user_word(context + at->context_required) ||
-                                        user_word(context + at->context_text)))) {
+             (type == at->type_eval && !(user_byte(context) & PERL_EVAL_OF_BLOCK) &&
+              (user_word(context + at->context_required) ||
+               user_word(context + at->context_text)))) {
     add_interpreted_frame(frames, perl_file_frame(scratch));
   } else {
     // A block is part of the sub around it, so its own call of the loop has no frame.
@@ -158,9 +160,9 @@ PA_INLINE void perl_read_frames(struct scratch* scratch, __u64 base) {
   if (!reader->stack) return;
   describe_interpreter(frames, base, &layout->code);
   loop(MAX_PERL_CONTEXTS, read_perl_contexts, scratch);
-  if (reader->stack) {
-    cut_stack(&scratch->sample, PA_CUT_TOO_DEEP);
-  } else if (has_room_for_interpreted_frame(&scratch->sample)) {
+  if (reader->stack || !has_room_for_interpreted_frame(&scratch->sample)) {
+    cut_interpreted_frames(&scratch->sample);
+  } else {
     // While the main program is compiled, and in other threads, no call of the loop runs it.
     add_interpreted_frame(frames, perl_file_frame(scratch));
     end_optional_interpreted_run(frames);

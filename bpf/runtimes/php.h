@@ -86,5 +86,5 @@ PA_INLINE void php_read_frames(struct scratch* scratch, __u64 base) {
   describe_interpreter(&scratch->sample.interpreted, base, &layout->code);
   scratch->sample.interpreted.generated_frame = PA_PHP_FRAME_OF_PCRE;
   loop(MAX_PHP_DEPTH, read_php_frame, scratch);
-  if (scratch->runtime_state[0]) cut_stack(&scratch->sample, PA_CUT_TOO_DEEP);
+  if (scratch->runtime_state[0]) cut_interpreted_frames(&scratch->sample);
 }

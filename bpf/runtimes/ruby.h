@@ -10,6 +10,8 @@
 // The flags that a frame's environment begins with.
 #define RUBY_FRAME_TYPE 0x7fff0001
 #define RUBY_FRAME_OF_C_FUNCTION 0x55550001
+#define RUBY_FRAME_OF_FILE 0x44440001
+#define RUBY_FRAME_OF_EVAL 0x77770001
 #define RUBY_FRAME_FINISHES_RUN 0x20
 #define RUBY_FRAME_IS_C 0x80
 #define RUBY_SLOT_OF_METHOD 16  // Below them.
@@ -23,16 +25,38 @@ PA_INLINE const struct pa_ruby_layout* ruby_layout_of(const struct scratch* scra
   return (const void*)scratch->runtime_layout.words;
 }
 
-VERIFIED_ALONE __u64 ruby_sequence_frame(struct scratch* scratch, __u64 body, __u64 pc) {
+// The last eight bytes of a string, or of an array's first string; 0 if it is shorter.
+PA_INLINE __u64 end_of_ruby_path(const struct pa_ruby_offsets* at, __u64 path) {
+  __u64 flags = user_word(path);
+  if ((flags & PA_RUBY_TYPE_MASK) == PA_RUBY_ARRAY) {
+    path = user_word(flags & PA_RUBY_EMBEDDING_FLAG ? path + at->array_embedded
+                                                    : user_word(path + at->array_pointer));
+    flags = user_word(path);
+  }
+  const bool is_embedded = !(flags & PA_RUBY_EMBEDDING_FLAG);
+  const __u64 length =
+      is_embedded && at->string_embedded == 16 ? flags >> 14 & 31 : user_word(path + 16);
+  const __u64 text =
+      is_embedded ? path + at->string_embedded : user_word(path + at->string_pointer);
+  return length >= 8 ? user_word(text + length - 8) : 0;
+}
+
+VERIFIED_ALONE __u64 ruby_sequence_frame(struct scratch* scratch, __u64 body, __u64 pc,
+                                         __u64 frame_type) {
   if (!scratch) return 0;
   const struct pa_ruby_offsets* at = &ruby_layout_of(scratch)->at;
   const __u64 label = user_word(body + at->body_label);
-  scratch->code.type = PA_RUBY_SEQUENCE;
+  const bool is_file = frame_type == RUBY_FRAME_OF_FILE || frame_type == RUBY_FRAME_OF_EVAL;
+  __u64 path = user_word(body + at->body_path);
+  if (is_file) path = end_of_ruby_path(at, path);
+  scratch->code.type = is_file ? PA_RUBY_FILE : PA_RUBY_SEQUENCE;
   scratch->code.address = body;
   scratch->code.identity[0] = user_word(label + 16);
   scratch->code.identity[1] = user_word(label + 24);
-  scratch->code.identity[2] = user_u32(body + at->body_first_line);
-  return frame_in_code(scratch, PA_KIND_ruby, (pc - user_word(body + at->body_instructions)) / 8);
+  const __u64 instructions = user_word(body + at->body_instructions);
+  scratch->code.identity[2] = pa_ruby_hash_of_body(
+      user_u32(body + at->body_first_line), user_u32(body + at->body_size), instructions, path);
+  return frame_in_code(scratch, PA_KIND_ruby, (pc - instructions) / 8);
 }
 
 VERIFIED_ALONE __u64 ruby_other_frame(struct scratch* scratch, __u64 type, __u64 id) {
@@ -66,7 +90,8 @@ VERIFIED_ALONE int read_ruby_frame(struct scratch* scratch) {
   const __u64 pc = user_word(frame + at->frame_pc);
   if (flags & RUBY_FRAME_IS_C || pc == 0 || reader->frame >= reader->end) return true;
   const __u64 body = user_word(user_word(frame + at->frame_iseq) + at->iseq_body);
-  if (body) add_interpreted_frame(stack, ruby_sequence_frame(scratch, body, pc));
+  if (body)
+    add_interpreted_frame(stack, ruby_sequence_frame(scratch, body, pc, flags & RUBY_FRAME_TYPE));
   if (flags & RUBY_FRAME_FINISHES_RUN) end_interpreted_run(stack, 0);
   return true;
 }
@@ -107,5 +132,5 @@ PA_INLINE void ruby_read_frames(struct scratch* scratch, __u64 base) {
   scratch->sample.interpreted.generated_frame =
       ruby_other_frame(scratch, PA_RUBY_GENERATED_CODE, 0);
   loop(MAX_RUBY_DEPTH, read_ruby_frames, scratch);
-  if (reader->frame < reader->end) cut_stack(&scratch->sample, PA_CUT_TOO_DEEP);
+  if (reader->frame < reader->end) cut_interpreted_frames(&scratch->sample);
 }

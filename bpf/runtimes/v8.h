@@ -15,6 +15,7 @@
 #define V8_R9 9   // The interpreter's offset in the bytecode.
 #define V8_CODE_ALIGNMENT 64
 #define V8_PAGE_BYTES (256 << 10)
+#define V8_MOST_SEARCH_STEPS 8192  // In one sample, or a process could hold up the CPU.
 #define V8_LONGEST_STUB (32 << 10)
 #define V8_LONGEST_PROLOGUE 192
 #define V8_LONGEST_EPILOGUE 40
@@ -62,7 +63,7 @@ struct v8_search {
 
 static long search_v8_instructions(__u32 index, struct scratch** context) {
   struct scratch* scratch = *context;
-  if (!scratch) return 1;
+  if (!scratch || ++scratch->jit_search_steps > V8_MOST_SEARCH_STEPS) return 1;
   struct v8_search* search = (void*)scratch->runtime_state;
   search->found = begins_v8_instructions(v8_layout_of(scratch), search->start);
   if (!search->found) search->start -= V8_CODE_ALIGNMENT;

@@ -75,6 +75,28 @@ TEST(Runtimes, Python) {
 }
 
 #ifdef __x86_64__
+TEST(Runtimes, DeepRubyPhpAndPerlKeepTheirInnermostFrames) {
+  for (const char* start :
+       {"ruby -e 'def hot = (1 while true); def down(n) = n > 0 ? down(n - 1) : hot; down 400'",
+        "php -r 'function hot() { while (1); } function down($n) { $n ? down($n - 1) : hot(); } "
+        "down(400);'",
+        "perl -e 'sub hot { 1 while 1 } sub down { $_[0] ? down($_[0] - 1) : hot() } down(400)'"}) {
+    const Recording run = Script(absl::StrCat("record -d 0.6 -- ", start));
+    const double kept = run.Sum("cpu-clock:u", [](const json& stack, const std::string& folded) {
+      return stack.value("cut_reason", "") == "too-deep" && absl::StrContains(folded, "down (") &&
+             absl::StrContains(folded, "hot (");
+    });
+    EXPECT_GT(kept / run.Book("cpu-clock:u", "attributed"), 0.5) << start;
+  }
+}
+
+TEST(Runtimes, APerlEvalBlockIsNoFrameWhileCodeIsCompiled) {
+  const Recording run = Script(
+      "record -d 0.4 -- perl -e 'sub hot { 1 while 1 } sub tries { eval { hot() } } BEGIN { "
+      "tries() }'");
+  EXPECT_GT(Share(run, ";main::tries (-e);main::hot (-e);"), 0.8) << run["stacks"];
+}
+
 // As .NET does. The code is a jump to itself.
 TEST(Runtimes, CodeInAMemfdThatKeepsChangingIsWalkedInTheKernel) {
   const Recording run =

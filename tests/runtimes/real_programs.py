@@ -3,16 +3,20 @@ import pathlib
 import re
 import shutil
 import subprocess
+import unittest
 import zipfile
 
 from harness import ROOT
 
+JAVA_8_SOURCES = ROOT / "build" / "conda" / "openjdk-8" / "src.zip"
 DEBIAN_PYTHON_PACKAGES = "/usr/lib/python3/dist-packages"
 
 
 def javac(program):
     """Compiles the copy of Apache BCEL in Java 8's sources twelve times, so that javac gets compiled too."""
-    with zipfile.ZipFile(ROOT / "build" / "conda" / "openjdk-8" / "src.zip") as sources:
+    if not JAVA_8_SOURCES.exists():
+        raise unittest.SkipTest("it needs Java 8 from conda-forge")
+    with zipfile.ZipFile(JAVA_8_SOURCES) as sources:
         for name in sources.namelist():
             if name.startswith("com/sun/org/apache/bcel/") and name.endswith(".java"):
                 copy = pathlib.Path(name.removeprefix("com/sun/org/apache/"))

@@ -1,5 +1,7 @@
 """Ruby: blocks, C functions, threads, fibers and YJIT."""
-from harness import WORKLOADS, ChainCases, cases_for_each_build
+import pathlib
+
+from harness import WORKLOADS, ChainCases, Recording, cases_for_each_build
 
 
 class Ruby(ChainCases):
@@ -22,6 +24,15 @@ class Ruby(ChainCases):
 
     def test_time_in_the_loop_is_the_methods_own(self):
         self.assert_share(self.attach("spin"), self.callers("inner") + "$", 0.3)
+
+    def test_files_that_reuse_each_others_memory(self):
+        for name in "day", "eve":
+            pathlib.Path(f"{name}.rb").write_text("i = 0; i += 1 while i < 3_000_000")
+        run = Recording(["-d", 1.5, "--", self.program, "-e", "def day = load('./day.rb'); def eve = load('./eve.rb')\n"
+                         "loop { day; GC.start; eve; GC.start }"])
+        for own, other in ("day", "eve"), ("eve", "day"):
+            self.assertGreater(run.weight(f";{own} ", f"{own}.rb"), 0.1e9)
+            self.assertEqual(run.weight(f";{own} ", f"{other}.rb"), 0)
 
     def test_threads(self):
         self.assert_share(self.attach("threads"), "^whole;.*" + self.chain("block (3 levels) in threads", "inner"))

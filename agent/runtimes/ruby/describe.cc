@@ -14,8 +14,8 @@ class RubyHeap {
     constexpr uint64_t kLongestText = 512;
     constexpr uint64_t kLength = 16;
     const uint64_t flags = memory_.At(string);
-    if ((flags & kTypeMask) != kString) return "";
-    const bool is_embedded = (flags & kEmbeddingFlag) == 0;
+    if ((flags & PA_RUBY_TYPE_MASK) != PA_RUBY_STRING) return "";
+    const bool is_embedded = (flags & PA_RUBY_EMBEDDING_FLAG) == 0;
     // At first an embedded string had its length in its flags.
     const uint64_t length = is_embedded && at_.string_embedded == kLength
                                 ? flags >> 14 & 31
@@ -28,18 +28,14 @@ class RubyHeap {
   // 0 for anything but an array.
   uint64_t Element(uint64_t array, uint64_t index) {
     const uint64_t flags = memory_.At(array);
-    if ((flags & kTypeMask) != kArray) return 0;
-    const uint64_t first = (flags & kEmbeddingFlag) != 0 ? array + at_.array_embedded
-                                                         : memory_.At(array + at_.array_pointer);
+    if ((flags & PA_RUBY_TYPE_MASK) != PA_RUBY_ARRAY) return 0;
+    const uint64_t first = (flags & PA_RUBY_EMBEDDING_FLAG) != 0
+                               ? array + at_.array_embedded
+                               : memory_.At(array + at_.array_pointer);
     return memory_.At(first + index * sizeof(uint64_t));
   }
 
  private:
-  static constexpr uint64_t kTypeMask = 0x1f;
-  static constexpr uint64_t kString = 5;
-  static constexpr uint64_t kArray = 7;
-  static constexpr uint64_t kEmbeddingFlag = 1 << 13;
-
   ProcessMemory& memory_;
   const pa_ruby_offsets& at_;
 };
@@ -95,12 +91,17 @@ CodeDescription DescribeSequence(ProcessMemory& memory, const pa_ruby_offsets& a
   const uint64_t label = memory.At(code.address + at.body_label);
   const auto first_line = memory.At<uint32_t>(code.address + at.body_first_line);
   const std::string name = heap.Text(label);
-  if (name.empty() || memory.At(label + 16) != code.identity[0] ||
-      memory.At(label + 24) != code.identity[1] || first_line != code.identity[2])
-    return {};
   // It is the path, or an array of the path as it was given and the real one.
   const uint64_t paths = memory.At(code.address + at.body_path);
   const std::string path = heap.Text(paths) + heap.Text(heap.Element(paths, 0));
+  const auto end_of_path = ByteReader(path, path.size() - 8).Read<uint64_t>();
+  const uint64_t hash =
+      pa_ruby_hash_of_body(first_line, memory.At<uint32_t>(code.address + at.body_size),
+                           memory.At(code.address + at.body_instructions),
+                           code.type == PA_RUBY_FILE ? end_of_path : paths);
+  if (name.empty() || memory.At(label + 16) != code.identity[0] ||
+      memory.At(label + 24) != code.identity[1] || hash != code.identity[2])
+    return {};
   const uint32_t start_line = at.first_line_bytes == 8 ? first_line >> 1 : first_line;
   CodeDescription description{
       "", {{NameWithFile(name, path), path, start_line}}, {{0, start_line}}};

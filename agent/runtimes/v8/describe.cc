@@ -46,13 +46,14 @@ CodeDescription DescribeBuiltins(V8Heap& heap, uint32_t code_bytes) {
 CodeDescription DescribeBytecode(V8Heap& heap, uint64_t shared, uint64_t bytecode) {
   const JsFunction function = heap.ReadFunction(shared);
   if (function.function.name.empty()) return {};
-  CodeDescription description{"[js]", {function.function}, {{0, function.function.start_line}}};
+  CodeDescription description{"[js]", {function.function}, {{}}};
   if (heap.TypeOf(bytecode) != heap.layout().type_bytecode) return description;
   description.module = "[js ignition]";
   // V8 may have left the table for later, and put something that is no array there.
   const uint64_t table = heap.Object(bytecode + heap.layout().bytecode_positions);
   uint32_t scope = 0;
   for (const V8Position& position : DecodeV8Positions(heap.Bytes(table), heap.layout().version)) {
+    if (description.rows.empty()) description.scopes[0].line = function.function.start_line;
     description.AddRow(position.code_offset + 1, scope);
     const uint32_t line = function.LineAt(position.script_offset);
     if (line != description.scopes[scope].line) scope = description.AddScope({0, line});

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "agent/runtimes/name_budget.h"
 #include "agent/runtimes/nearest_scope.h"
 #include "pmuagent/code_notices.h"
 
@@ -59,6 +60,21 @@ TEST(DescribedCode, OneProcessCannotTakeAllTheRoomAndIdleCodeGivesItBack) {
   EXPECT_TRUE(code.HasRoom(1));
   EXPECT_TRUE(code.Touch(CodeId(1)));
   EXPECT_FALSE(code.Touch(CodeId(2)));
+}
+
+TEST(NameBudget, LongNamesLeaveRoomForShortOnes) {
+  NameBudget budget;
+  int kept = 0;
+  for (int count = 0; count < 100; ++count) {
+    CodeName name = {{std::string(1 << 20, 'x')}};
+    budget.Admit(name);
+    kept += static_cast<int>(name.size());
+  }
+  EXPECT_EQ(kept, 63);
+  EXPECT_TRUE(budget.has_refused());
+  CodeName name = {{"main"}};
+  budget.Admit(name);
+  EXPECT_EQ(name.size(), 1);
 }
 
 TEST(NearestScopes, TheEndOfALoopBelongsToTheLoopAndNotToWhatFollowsIt) {
