@@ -1,4 +1,5 @@
-// What every part of the sampler uses.
+// What every part of the sampler uses: the settings, the scratch buffer in which a program builds
+// its sample, and the rings to the agent.
 #pragma once
 
 #include <linux/bpf.h>

@@ -1,4 +1,5 @@
 // Gives the agent a sample that BPF cannot finish, with a copy of the rest of its stack.
+// finish_sample calls it, and the unwinder's thread gets the sample in WindowBuilder::AddSample.
 #pragma once
 
 #include "bpf/arch.h"

@@ -1,4 +1,6 @@
-// Walks the interrupted thread's stack into the sample's frames.
+// Walks the interrupted thread's stack into the sample's frames. It also steps over a JIT's frames,
+// places an interpreter's, and detects misses. finish_sample calls walk_user_stack, possibly in an
+// NMI.
 #pragma once
 
 #include "bpf/arch.h"

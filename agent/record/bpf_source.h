@@ -1,6 +1,7 @@
 // The usual source of samples: perf events on this host, with BPF programs that unwind and add up
-// in the kernel. Its Run is the collecting thread's loop, which paces and rotates the counters,
-// follows CPU hotplug, and drains the sums. It never opens a target's file once it has started.
+// in the kernel. Its Run is the collecting thread's loop, which sets the counters' periods, rotates
+// groups, follows CPU hotplug, and drains the sums. It never opens a target's file once it has
+// started.
 #pragma once
 
 #include <memory>

@@ -1,4 +1,5 @@
 // Finds the binary of a runtime among a process's mappings, and how that process has laid it out.
+// Jits and Interpreters call it on the unwinder's thread, and `doctor -p` on the main thread.
 #pragma once
 
 #include "agent/record/process_tracker.h"

@@ -1,6 +1,6 @@
-// Finishes the stack of a sample that its source did not: for BPF, one that met a file or a chunk
-// of rules that was not loaded, which is called a miss. It finds what was mapped at each address,
-// and so loads what BPF lacked. Only the unwinder's thread uses it.
+// Finishes the stack of a sample that its source did not: for BPF, one that met a file, a chunk of
+// rules or a runtime that was not loaded, which is called a miss. It finds what was mapped at each
+// address, and so loads what BPF lacked. Only the unwinder's thread uses it.
 #pragma once
 
 #include "agent/record/jits.h"

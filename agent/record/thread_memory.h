@@ -1,5 +1,5 @@
-// Runs a runtime's BPF half in the agent, on the memory of a sample's thread. Only the unwinder's
-// thread calls it.
+// Runs a runtime's BPF half in the agent, on the memory of a sample's thread. The unwinder's thread
+// calls ReadThread, and the reading happens on its reader's helper thread.
 #pragma once
 
 #include "agent/process/process_memory.h"

@@ -1,7 +1,7 @@
 // Gathers a source's sums and samples into the open window, and closes it into a RawWindow. This is
 // the work of the unwinder's thread, which alone calls it. That thread reads targets' files, so it
-// can be held up for the seconds that it takes to give up on one; the collecting thread never waits
-// for it.
+// can be held up for the seconds that it takes to give up on one; the collecting thread waits for
+// it only as the run starts and stops.
 #pragma once
 
 #include <atomic>

@@ -1,5 +1,6 @@
 // The agent's half of a runtime that names its frames from descriptions of its code. It comes in
-// two forms, one for each kind of notice in pmuagent/code_notices.h.
+// two forms, one for each kind of notice in pmuagent/code_notices.h. The unwinder's thread calls it
+// through RuntimeSet, and a Describer runs in the sandbox.
 #pragma once
 
 #include <map>

@@ -1,6 +1,6 @@
 // What the agent asks of a runtime: a language whose frames are not those of a native file. Each
-// has a folder here and a header in bpf/runtimes, and pmuagent/runtimes.h lists them. All calls but
-// `recognize` and `read_process` come on the unwinder's thread.
+// has a folder here and a header in bpf/runtimes, and pmuagent/runtimes.h lists them. The main
+// thread makes a Runtime, and the unwinder's thread calls its methods.
 #pragma once
 
 #include <cstdint>

@@ -1,7 +1,7 @@
-// A thread's only way to a target's files and memory. Opening runs on a helper thread with the
-// agent's privileges, and parsing in a confined process. Both are given up if they stall, as on a
-// dead NFS or FUSE server. The unwinder's thread and the symbolizer's each have a reader of their
-// own.
+// A thread's only way to a target's files and memory. Opening, and walking a runtime's frames, run
+// on a helper thread with the agent's privileges, and parsing in a confined process. Both are given
+// up if they stall, as on a dead NFS or FUSE server. The unwinder's thread and the symbolizer's
+// each have a reader of their own.
 #pragma once
 
 #include <functional>

@@ -1,6 +1,6 @@
 // Names offsets in targets' files by asking the sandbox, and keeps the work for later windows: the
 // parser keeps its symbol tables, and this keeps what DWARF has said. Each has a budget of bytes.
-// Only the symbolizer's thread uses it.
+// Only the symbolizer uses it: on its own thread in the daemon, and otherwise on the main thread.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,5 @@
-// Keeps the profiler out of the target's stacks. The symbolizer calls it once they have names.
+// Keeps the profiler out of the target's stacks. BuildProfile calls it, on its caller's thread,
+// once they have names.
 #pragma once
 
 #include "agent/window/raw_window.h"

@@ -1,6 +1,7 @@
-// A closed window before it has names: addresses, the identities of files, and values. The
-// unwinder's thread makes it, and nothing changes it afterwards. It holds all that the symbolizer
-// needs, so the recording goes on while that names it on another thread.
+// A closed window before its native frames have names: addresses, the identities of files, the
+// names of the runtimes' frames, and values. The unwinder's thread makes it, and nothing changes it
+// afterwards. It holds all that the symbolizer needs, so the recording goes on while that names it
+// on another thread.
 #pragma once
 
 #include <cstdint>

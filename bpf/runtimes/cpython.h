@@ -1,6 +1,7 @@
 // Reads the interrupted thread's frames from a CPython interpreter. The interpreter has a list of
 // threads, and each thread a list of frames from the innermost outwards. A frame points to a code
-// object, which BPF describes to the agent when it first meets it.
+// object, which BPF describes to the agent when it first meets it. It is called through dispatch.h,
+// both in BPF and in the agent.
 #pragma once
 
 #include "agent/runtimes/cpython/shared.h"

@@ -1,6 +1,7 @@
 // Steps over one frame of the HotSpot JVM on x86-64. All its generated code is in the code cache,
 // in blobs: the interpreter, whose frames have a frame pointer and hold their Method; compiled
-// methods, called nmethods, whose frames have a fixed size; and stubs.
+// methods, called nmethods, whose frames have a fixed size; and stubs. It is called through
+// dispatch.h, both in BPF and in the agent.
 #pragma once
 
 #include "bpf/runtimes/hotspot_callers.h"

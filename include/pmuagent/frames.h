@@ -1,7 +1,7 @@
-// A frame is one word that means the same in every process: a kernel address, or a kind with a
-// value. BPF and the agent's unwinder both make frames, and the symbolizer names them. A native
-// user-mode caller's frame holds its return address less one, which lies inside the call. For
-// kernel frames the symbolizer subtracts the one.
+// A frame is one word: a kernel address, or a kind with a value. BPF and the agent's unwinder both
+// make frames. A runtime names its own, and the symbolizer names the rest. A native user-mode
+// caller's frame holds its return address less one, which lies inside the call. For kernel frames
+// the symbolizer subtracts the one.
 #pragma once
 
 #include "pmuagent/runtimes.h"

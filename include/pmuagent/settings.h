@@ -1,4 +1,5 @@
-// What the agent tells the BPF programs.
+// What the agent tells the BPF programs. It writes `pa_settings` once, before it loads them, so
+// that the verifier can drop the code that a run does not use.
 #pragma once
 
 #include "pmuagent/calls.h"
