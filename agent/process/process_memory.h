@@ -7,6 +7,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "agent/base/files.h"
 #include "agent/process/proc_fs.h"
 #include "agent/sandbox/target_reader.h"
 
@@ -39,6 +40,11 @@ class ProcessMemory {
   template <typename T = uint64_t>
   T At(uint64_t address) {
     return ByteReader(Read(address, sizeof(T))).Read<T>();
+  }
+  // Like At, but not from the pages that it has kept.
+  template <typename T = uint64_t>
+  T AtNow(uint64_t address) {
+    return ByteReader(ReadAt(file_, address, sizeof(T))).Read<T>();
   }
   // A terminated string, cut off after `most_bytes`.
   std::string CString(uint64_t address, size_t most_bytes = 256);

@@ -33,6 +33,17 @@ VERIFIED_ALONE __u64 find_hotspot_blob(struct scratch* scratch, __u64 address) {
   return 0;
 }
 
+PA_INLINE __u64 hotspot_class_name(const struct pa_hotspot_layout* layout, __u64 constant) {
+  const __u64 holder = user_word(user_word(constant + layout->const_pool) + layout->pool_holder);
+  return user_word(holder + layout->class_name);
+}
+
+// Generated classes are alike but for the end of their names, and reuse each other's memory.
+PA_INLINE __u64 end_of_hotspot_symbol(const struct pa_hotspot_layout* layout, __u64 symbol) {
+  const __u16 length = user_u32(symbol + layout->symbol_length);
+  return length >= 4 ? user_u32(symbol + layout->symbol_body + length - 4) : length;
+}
+
 // The frame of a blob that is not a method.
 VERIFIED_ALONE __u64 hotspot_stub_frame(struct scratch* scratch, __u64 blob, __u64 address) {
   if (!scratch) return 0;
@@ -52,17 +63,14 @@ VERIFIED_ALONE __u64 hotspot_interpreted_frame(struct scratch* scratch, __u64 me
   if (!scratch) return 0;
   const struct pa_hotspot_layout* layout = hotspot_layout_of(scratch);
   const __u64 constant = user_word(method + layout->method_const);
-  const __u64 holder = user_word(user_word(constant + layout->const_pool) + layout->pool_holder);
-  const __u64 name = user_word(holder + layout->class_name);
-  const __u16 length = user_u32(name + layout->symbol_length);
-  if (length == 0) return 0;
+  const __u64 name = hotspot_class_name(layout, constant);
+  const __u64 end_of_name = end_of_hotspot_symbol(layout, name);
+  if (end_of_name == 0) return 0;
   scratch->code.type = PA_HOTSPOT_INTERPRETED;
   scratch->code.address = method;
   scratch->code.identity[0] = constant;
   scratch->code.identity[1] = name;
-  // Generated classes are alike but for the end of their names, and reuse each other's memory.
-  scratch->code.identity[2] =
-      length >= 4 ? user_u32(name + layout->symbol_body + length - 4) : length;
+  scratch->code.identity[2] = end_of_name;
   const __u64 first = constant + layout->const_bytes;
   const __u16 size = user_u32(constant + layout->const_code_size);
   // During a collection, Java 8 keeps an index where the pointer was.
@@ -118,6 +126,11 @@ PA_INLINE __u64 step_in_hotspot_method(struct scratch* scratch, __u64 blob, __u6
   scratch->code.identity[0] = user_u32(blob + layout->nmethod_compile_id);
   scratch->code.identity[1] = size;
   scratch->code.identity[2] = 0;
+  if (is_new_function(scratch)) {
+    const __u64 constant =
+        user_word(user_word(blob + layout->nmethod_method) + layout->method_const);
+    scratch->code.function = end_of_hotspot_symbol(layout, hotspot_class_name(layout, constant));
+  }
   return frame_in_code(scratch, PA_KIND_hotspot, address - blob);
 }
 

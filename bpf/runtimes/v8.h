@@ -240,6 +240,13 @@ VERIFIED_ALONE __u64 step_in_v8_code(struct scratch* scratch, __u64 address, __u
   } else if (kind > layout->kind_sparkplug) {
     const __u64 data = user_word(code + layout->code_data) - 1;
     scratch->code.identity[1] = user_word(data + PA_V8_FIRST_ELEMENT + 8 * layout->data_id);
+    if (is_new_function(scratch)) {
+      const __u64 word = user_word(data + PA_V8_FIRST_ELEMENT + 8 * layout->data_shared);
+      // Later versions wrap it in another object.
+      const __u64 shared = v8_object(scratch, word, layout->type_shared)
+                               ?: v8_object(scratch, user_word(word - 1 + 8), layout->type_shared);
+      scratch->code.function = v8_function_id(scratch, shared);
+    }
   }
   return frame_in_code(scratch, PA_KIND_v8, address - start);
 }

@@ -14,6 +14,9 @@ struct pa_code {
   __u64 type;
   __u64 address;
   __u64 identity[3];
+  // Tells compiled code's function from others. Dead code may stay intact while another function
+  // takes the memory of its own. BPF reads this only for a notice, so it is no part of the id.
+  __u64 function;
 };
 
 struct pa_code_notice {

@@ -298,8 +298,9 @@ TEST(Exact, AgreesWithGetrusageAt19Hz) {
 }
 
 TEST(Exact, LeaderSamplingKeepsATasksCountsOffTheNextOnesStack) {
+  // The faults after the thread's last sample stay unsampled. The rate keeps them well below 5%.
   const Recording run =
-      Record("-F 499 -e '{cpu-clock,faults}:S' -- taskset -c 0 traced ping_pong 4000");
+      Record("-F 1999 -e '{cpu-clock,faults}:S' -- taskset -c 0 traced ping_pong 4000");
   const double on_innocent = run.WholeWith("faults", ";innocent;");
   EXPECT_GT(run.WholeWith("cpu-clock", ";innocent;"), 0.05e9);
   EXPECT_LT(on_innocent, 200);

@@ -4,7 +4,9 @@ import dataclasses
 import json
 import os
 import pathlib
+import random
 import re
+import signal
 import subprocess
 import tempfile
 import time
@@ -45,12 +47,13 @@ def cases_for_each_build(cases):
 
 
 class Recording:
-    def __init__(self, arguments, event="cpu-clock"):
+    def __init__(self, arguments, event="cpu-clock", meanwhile=lambda agent: None):
         events = ["--off-cpu"] if event == "off-cpu" else ["-e", event, "-F", "1999"]
-        done = subprocess.run(["pmuagent", "-o", "run.json", "-o", "run.pb.gz", *events, *map(str, arguments)],
-                              capture_output=True, text=True, errors="replace")
-        assert done.returncode == 0, done.stdout[-999:] + done.stderr
-        self.output = done.stdout
+        with subprocess.Popen(["pmuagent", "-o", "run.json", "-o", "run.pb.gz", *events, *map(str, arguments)],
+                              stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, errors="replace") as agent:
+            meanwhile(agent)
+            self.output, errors = agent.communicate()
+        assert agent.returncode == 0, self.output[-999:] + errors
         profile = json.loads(pathlib.Path("run.json").read_text())
         self.warnings, self.agent = profile["warnings"], profile["agent"]
         # A stack is `;`-joined, and begins with the reason if it is cut.
@@ -121,6 +124,20 @@ class ChainCases:
         """Records a process that was running before the agent."""
         with self.running([*self.start_of(options), work, "99000"]) as process:
             return Recording(["-d", seconds, "-p", process.pid], event)
+
+    def attach_with_delays(self, work, *options):
+        """Keeps stopping the agent, as a busy host does, so that code is gone before it reads its names."""
+        def stop_now_and_then(agent):
+            delays = random.Random(1)
+            time.sleep(0.5)
+            while agent.poll() is None:
+                agent.send_signal(signal.SIGSTOP)
+                time.sleep(delays.uniform(0, 0.04))
+                agent.send_signal(signal.SIGCONT)
+                time.sleep(0.005)
+
+        with self.running([*self.start_of(options), work, "99000"]) as process:
+            return Recording(["-d", 5, "-p", process.pid], meanwhile=stop_now_and_then)
 
     def launch(self, work, *options, milliseconds=700):
         return Recording(["--", *self.start_of(options), work, milliseconds])

@@ -50,5 +50,11 @@ class V8(ChainCases):
             self.assert_share(run, self.callers("collect", f"by{own}") + own.lower(), among=f";{own.lower()} ")
             self.assertEqual(run.weight(self.chain(f"by{own}") + other), 0)
 
+    def test_a_late_agent_never_gives_a_function_its_successors_name(self):
+        run = self.attach_with_delays("collect", "--expose-gc")
+        for own, other in ("Day", "eve"), ("Eve", "day"):
+            self.assertGreater(run.weight(self.chain(f"by{own}") + own.lower()), 0, run.heaviest())
+            self.assertEqual(run.weight(self.chain(f"by{own}") + other), 0)
+
 
 load_tests = cases_for_each_build(V8)

@@ -8,13 +8,24 @@
 namespace pmuagent {
 namespace {
 
+uint64_t ClassNameOf(ProcessMemory& memory, const pa_hotspot_layout& layout, uint64_t method) {
+  const uint64_t pool = memory.At(memory.At(method + layout.method_const) + layout.const_pool);
+  return memory.At(memory.At(pool + layout.pool_holder) + layout.class_name);
+}
+
+// As BPF's end_of_hotspot_symbol gives it.
+uint64_t EndOfSymbol(ProcessMemory& memory, const pa_hotspot_layout& layout, uint64_t symbol) {
+  const auto length = memory.At<uint16_t>(symbol + layout.symbol_length);
+  return length >= 4 ? memory.At<uint32_t>(symbol + layout.symbol_body + length - 4) : length;
+}
+
 CodeDescription DescribeInterpreted(ProcessMemory& memory, const pa_hotspot_layout& layout,
                                     const pa_code& code) {
   const JavaMethod method = ReadJavaMethod(memory, layout, code.address);
   const uint64_t constant = memory.At(code.address + layout.method_const);
-  const uint64_t holder = memory.At(memory.At(constant + layout.const_pool) + layout.pool_holder);
-  if (method.function.name.empty() || constant != code.identity[0] ||
-      memory.At(holder + layout.class_name) != code.identity[1])
+  const uint64_t name = ClassNameOf(memory, layout, code.address);
+  if (method.function.name.empty() || constant != code.identity[0] || name != code.identity[1] ||
+      EndOfSymbol(memory, layout, name) != code.identity[2])
     return {};
   CodeDescription description{"[java interpreted]", {method.function}, {{}}};
   for (size_t index = 0; index < method.lines.size(); ++index) {
@@ -189,7 +200,11 @@ CodeDescription DescribeHotSpotCode(ParserContext& /*context*/, ProcessMemory& m
   const pa_code& code = notice.code;
   if (code.type == PA_HOTSPOT_INTERPRETED) return DescribeInterpreted(memory, layout, code);
   if (code.type == PA_HOTSPOT_STUB) return DescribeStubs(memory, layout, code);
-  if (memory.At<uint32_t>(code.address + layout.nmethod_compile_id) != code.identity[0]) return {};
+  const uint64_t name =
+      ClassNameOf(memory, layout, memory.At(code.address + layout.nmethod_method));
+  if (memory.At<uint32_t>(code.address + layout.nmethod_compile_id) != code.identity[0] ||
+      EndOfSymbol(memory, layout, name) != code.function)
+    return {};
   return CompiledMethod(memory, layout, code.address).Describe();
 }
 

@@ -101,6 +101,16 @@ class OptimizedCode {
   OptimizedCode(V8Heap& heap, uint64_t code)
       : heap_(heap), code_(code), data_(heap.Object(code + heap.layout().code_data)) {}
 
+  // -1 is the function that was compiled.
+  uint64_t SharedOf(int32_t literal) {
+    const pa_v8_layout& layout = heap_.layout();
+    const uint64_t shared =
+        literal < 0 ? heap_.Element(data_, layout.data_shared)
+                    : heap_.Element(heap_.Element(data_, layout.data_literals), literal);
+    // Later versions wrap it in another object.
+    return heap_.TypeOf(shared) == layout.type_shared ? shared : heap_.Object(shared + 8);
+  }
+
   CodeDescription Describe(uint64_t instructions, bool is_maglev) && {
     const pa_v8_layout& layout = heap_.layout();
     const Function& own = FunctionOf(-1);
@@ -144,17 +154,10 @@ class OptimizedCode {
       description_.AddRow(row.end, row.scope);
   }
 
-  // -1 is the function that was compiled.
   const Function& FunctionOf(int32_t literal) {
-    const pa_v8_layout& layout = heap_.layout();
     const auto [function, is_new] = functions_.try_emplace(literal);
     if (!is_new) return function->second;
-    uint64_t shared = literal < 0
-                          ? heap_.Element(data_, layout.data_shared)
-                          : heap_.Element(heap_.Element(data_, layout.data_literals), literal);
-    // Later versions wrap it in another object.
-    if (heap_.TypeOf(shared) != layout.type_shared) shared = heap_.Object(shared + 8);
-    function->second.js = heap_.ReadFunction(shared);
+    function->second.js = heap_.ReadFunction(SharedOf(literal));
     function->second.number = description_.AddFunction(function->second.js.function);
     return function->second;
   }
@@ -189,6 +192,12 @@ class OptimizedCode {
   CodeDescription::ScopeIndex scopes_;
 };
 
+// The function may have been collected at any time until its description was complete.
+CodeDescription IfStillThere(V8Heap& heap, uint64_t shared, uint64_t id,
+                             CodeDescription description) {
+  return heap.CurrentIdOf(shared) == id ? std::move(description) : CodeDescription{};
+}
+
 CodeDescription DescribeCompiled(V8Heap& heap, const pa_code& notice) {
   const pa_v8_layout& layout = heap.layout();
   const uint64_t object = notice.address - layout.instructions_start;
@@ -199,15 +208,19 @@ CodeDescription DescribeCompiled(V8Heap& heap, const pa_code& notice) {
     return {};
   const uint32_t kind = heap.memory().At<uint8_t>(code + layout.code_flags) & PA_V8_KIND_MASK;
   if (kind == layout.kind_sparkplug) {
-    if (heap.IdOf(notice.identity[2]) != notice.identity[1]) return {};
-    return DescribeSparkplug(heap, code, notice.identity[2]);
+    const uint64_t shared = notice.identity[2];
+    return IfStillThere(heap, shared, notice.identity[1], DescribeSparkplug(heap, code, shared));
   }
   // What else V8 compiles as a program runs is nearly all regular expressions.
   if (kind < layout.kind_sparkplug) return {"[js builtin]", {{"RegExp or stub"}}, {{}}};
   const uint64_t data = heap.Object(code + layout.code_data);
   if (heap.memory().At(data + PA_V8_FIRST_ELEMENT + 8ULL * layout.data_id) != notice.identity[1])
     return {};
-  return OptimizedCode(heap, code).Describe(notice.address, kind == layout.kind_sparkplug + 1U);
+  OptimizedCode optimized(heap, code);
+  const uint64_t shared = optimized.SharedOf(-1);
+  return IfStillThere(
+      heap, shared, notice.function,
+      std::move(optimized).Describe(notice.address, kind == layout.kind_sparkplug + 1U));
 }
 
 }  // namespace
@@ -235,8 +248,8 @@ CodeDescription DescribeV8Code(ParserContext& context, ProcessMemory& memory,
   const pa_code& code = notice.code;
   if (code.type == PA_V8_BUILTINS) return DescribeBuiltins(heap, notice.layout.code_bytes);
   if (code.type == PA_V8_COMPILED) return DescribeCompiled(heap, code);
-  if (heap.IdOf(code.address) != code.identity[0]) return {};
-  return DescribeBytecode(heap, code.address, code.identity[1]);
+  return IfStillThere(heap, code.address, code.identity[0],
+                      DescribeBytecode(heap, code.address, code.identity[1]));
 }
 
 }  // namespace pmuagent

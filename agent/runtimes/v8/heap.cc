@@ -129,9 +129,10 @@ std::pair<std::string, int32_t> V8Heap::ReadScope(uint64_t scope) {
   return {text, Object(start) == 0 ? Number(start) : -1};
 }
 
-uint64_t V8Heap::IdOf(uint64_t shared) {
-  return memory_.At(Object(shared + layout_.shared_script) + layout_.script_id) |
-         memory_.At<uint32_t>(shared + layout_.shared_number);
+uint64_t V8Heap::CurrentIdOf(uint64_t shared) {
+  const uint64_t script = memory_.AtNow(shared + layout_.shared_script) - 1;
+  return memory_.AtNow(script + layout_.script_id) |
+         memory_.AtNow<uint32_t>(shared + layout_.shared_number);
 }
 
 JsFunction V8Heap::ReadFunction(uint64_t shared) {

@@ -45,8 +45,9 @@ class V8Heap {
   // The content of a ByteArray.
   std::string Bytes(uint64_t array);
 
-  // In these two, `shared` is a SharedFunctionInfo. The id is the one that BPF makes.
-  uint64_t IdOf(uint64_t shared);
+  // In these two, `shared` is a SharedFunctionInfo. The id is the one that BPF makes,
+  // read afresh.
+  uint64_t CurrentIdOf(uint64_t shared);
   JsFunction ReadFunction(uint64_t shared);
 
  private:

@@ -41,8 +41,9 @@ struct ReplayedStack {
 };
 
 // Runs the runtime's BPF half on the memory, and then its other half until there are enough calls.
-inline ReplayedStack WalkAndName(const CapturedSample& captured, const Fd& memory,
-                                 TargetReader& reader, size_t most_calls) {
+inline ReplayedStack WalkAndName(
+    const CapturedSample& captured, const Fd& memory, TargetReader& reader, size_t most_calls,
+    const std::function<void()>& before_naming = [] {}) {
   struct Walk {
     ProcessMemory memory;
     std::vector<std::string> messages;
@@ -72,6 +73,8 @@ inline ReplayedStack WalkAndName(const CapturedSample& captured, const Fd& memor
     frames = {sample->interpreted.frames, sample->interpreted.frame_count};
   }
 
+  before_naming();
+  walk.memory = ProcessMemory(Fd(fcntl(memory.get(), F_DUPFD_CLOEXEC, 0)));
   // These would have the sandbox open the memory of a process, so they are called directly.
   const std::map<uint64_t, decltype(&DescribeV8Code)> describers = {
       {PA_KIND_hotspot, DescribeHotSpotCode},

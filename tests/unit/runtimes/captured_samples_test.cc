@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -22,6 +23,7 @@ class CapturedSamples : public testing::TestWithParam<const char*> {
  protected:
   void Load(const std::string& name) {
     const std::string path = absl::StrCat(FIXTURES "/runtimes/", name, ".gz");
+    sample_ = {};
     ASSERT_TRUE(Unpack(Gunzip(ReadFile(path).value(), 1 << 24).value(), sample_));
     Restore();
   }
@@ -99,6 +101,19 @@ INSTANTIATE_TEST_SUITE_P(Runtimes, CapturedSamples,
                          testing::Values("openjdk-8", "openjdk-25", "nodejs-18", "nodejs-24",
                                          "nodejs-26", "python-3.8", "python-3.15", "ruby-3.1",
                                          "ruby-4.0", "php-7.4", "php-8.5", "perl-5.44"));
+
+TEST_F(CapturedSamples, AJavaMethodIsNotNamedAfterTheClassThatHasTakenItsMemory) {
+  for (const char* build : {"openjdk-8", "openjdk-25"}) {
+    Load(build);
+    const auto replace_class = [&] {
+      for (const auto& [address, bytes] : sample_.pages)
+        Write(address, absl::StrReplaceAll(bytes, {{"Chain", "Other"}}));
+    };
+    const CodeName calls = WalkAndName(sample_, memory_, reader_, 2, replace_class).calls;
+    ASSERT_EQ(calls.size(), 2);
+    for (const auto& call : calls) EXPECT_EQ(call.function, "") << build;
+  }
+}
 
 TEST_F(CapturedSamples, APhpFrameThatIsItsOwnCallerCutsTheStack) {
   Load("php-8.5");
