@@ -80,6 +80,7 @@ struct scratch {
   struct pa_runtime_layout jit;  // The process's; its kind is 0 if it has none.
   __u64 jit_position;   // 0 unless the frame is in the JIT's own binary; then 1 plus its position.
   struct pa_code code;  // That of the frame which a runtime is making.
+  struct pa_registers registers_at_miss;
   struct pa_text_place names[PA_NAME_PARTS];
   // The copy of the stack begins after the sample's last frame, and goes on here.
   struct pa_sample sample;
@@ -172,12 +173,11 @@ PA_INLINE __u64 address_of(const void* pointer) {
 }
 
 // The ids of the code objects and JIT processes that BPF has already reported to the agent.
-// A hash collision only causes a second report.
-#define ANNOUNCEMENT_BITS 15
-DEFINE_MAP(announcements, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1 << ANNOUNCEMENT_BITS, BPF_F_MMAPABLE);
+DEFINE_MAP(announcements, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1 << PA_ANNOUNCEMENT_BITS,
+           BPF_F_MMAPABLE);
 
 PA_INLINE __u64* announcement_slot(__u64 id) {
-  return array_entry(&announcements, pa_mix(0, id) >> (64 - ANNOUNCEMENT_BITS));
+  return array_entry(&announcements, pa_announcement_slot(id));
 }
 
 // Where a JIT last found the start of the code at an address. It must check what it gets.

@@ -17,7 +17,7 @@ static long copy_page(__u32 page, struct scratch** context) {
   __u64 offset = page * PA_COPY_PAGE_BYTES;
   PA_OPAQUE(offset);
   if (offset > sizeof(scratch->room_for_copy) - PA_COPY_PAGE_BYTES) return 1;
-  __u8* copy = (void*)&sample->frames[sample->stack.frame_count % PA_MAX_FRAMES];
+  __u8* copy = (void*)&sample->frames[pa_words_before_copy(sample)];
   if (bpf_probe_read_user(copy + offset, PA_COPY_PAGE_BYTES, (void*)address) == 0) {
     sample->readable_pages |= 1U << page;
     sample->copy_bytes = offset + PA_COPY_PAGE_BYTES;
@@ -98,8 +98,7 @@ VERIFIED_ALONE int hand_over_sample(struct scratch* scratch) {
 
   __u64 copy_bytes = sample->copy_bytes;
   PA_OPAQUE(copy_bytes);
-  const __u64 head_bytes =
-      offsetof(struct pa_sample, frames) + sample->stack.frame_count % PA_MAX_FRAMES * 8;
+  const __u64 head_bytes = offsetof(struct pa_sample, frames) + pa_words_before_copy(sample) * 8;
   if (copy_bytes > sizeof(scratch->room_for_copy) ||
       !send_sample(sample, head_bytes + copy_bytes, status, crowded))
     return false;

@@ -40,6 +40,7 @@ PA_INLINE void begin_sample(struct scratch* scratch, __u64 now) {
   sample->cpu = bpf_get_smp_processor_id();
   sample->stack.frame_count = 0;
   sample->user_frame_count = 0;
+  sample->has_looked_past_miss = sample->words_past_miss = 0;
   sample->stack.cut = PA_WHOLE;
   sample->data = sample->data_offsets = 0;
   sample->precise_address = sample->precise_frame = 0;

@@ -27,8 +27,9 @@ DEFINE_MAP(runtime_layouts, BPF_MAP_TYPE_ARRAY, __u32, struct pa_runtime_layout,
            PA_MAX_RUNTIME_LAYOUTS, 0);
 // BPF fills a slot when it meets an interpreter, and the agent when it finds one.
 DEFINE_MAP(interpreters, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1 << PA_INTERPRETER_SLOT_BITS, 0);
-// By pa_task::image, for the processes with generated code that the agent has looked at.
-DEFINE_MAP(jits, BPF_MAP_TYPE_HASH, __u64, struct pa_runtime_layout, PA_MAX_JIT_PROCESSES, 0);
+// By pa_task::image or pa_preloaded_process, for the processes that the agent has looked at.
+DEFINE_MAP(jits, BPF_MAP_TYPE_HASH, __u64, struct pa_runtime_layout,
+           PA_MAX_JIT_PROCESSES + PA_MAX_PRELOADED_PROCESSES, 0);
 
 // A walk that is cut has said why in the sample. A miss is code whose file or rules are not loaded,
 // so that the agent has to go on from there.
@@ -172,10 +173,23 @@ VERIFIED_ALONE int find_jit(struct scratch* scratch) {
   if (settings.frame_pointers_only || scratch->sample.leaf_only) return true;
   const __u64 image = scratch->sample.task.image;
   const struct pa_runtime_layout* jit = bpf_map_lookup_elem(&jits, &image);
+  if (!jit) {
+    const __u64 preloaded =
+        pa_preloaded_process(scratch->sample.task.pid, scratch->sample.registers.initial_sp);
+    jit = bpf_map_lookup_elem(&jits, &preloaded);
+  }
   if (!jit) return false;
   scratch->jit = *jit;
   scratch->jit_was_sought = true;
   return true;
+}
+
+PA_INLINE void note_frame_past_miss(struct pa_sample* sample, __u64 frame) {
+  if (sample->stack.frame_count + sample->words_past_miss + 2 >= PA_MAX_FRAMES) return;
+  sample->frames[pa_words_before_copy(sample)] = sample->registers.values[PA_REG_SP];
+  sample->words_past_miss++;
+  sample->frames[pa_words_before_copy(sample)] = frame;
+  sample->words_past_miss++;
 }
 
 // Returns whether to go on; if not, the scratch has the outcome.
@@ -216,17 +230,21 @@ VERIFIED_ALONE int walk_one_frame(struct scratch* scratch) {
     frame = pa_file_frame(mapping->file.id, offset);
     if (lacks_jit || mapping->kind != MAPPING_KNOWN_FILE ||
         (mapping->file.has_rules && !load_rule(scratch, frame))) {
-      note_miss(sample, mapping, offset);
-      scratch->outcome = WALK_MISSED;
-      return false;
+      if (!sample->has_looked_past_miss) {
+        note_miss(sample, mapping, offset);
+        scratch->outcome = WALK_MISSED;
+        return false;
+      }
     }
+  } else if (sample->has_looked_past_miss) {
+    note_frame_past_miss(sample, frame);
   }
   frame = pa_frame_to_record(frame, &sample->registers, &scratch->rule);
   sample->user_frame_count++;
   const int step = sample->leaf_only ? PA_STEP_CUT : step_to_caller(scratch);
   if (sample->return_probes.count) undo_probe_of_return(scratch);
   if (sample->interpreted.run_count) place_interpreted_frames(scratch, address);
-  push_frame(scratch, frame);
+  if (!sample->has_looked_past_miss) push_frame(scratch, frame);
   if (step == PA_STEP_CONTINUE && sample->user_frame_count < PA_MAX_USER_FRAMES) return true;
   if (step == PA_STEP_COMPLETE) {
     scratch->outcome = WALK_COMPLETE;
@@ -296,6 +314,21 @@ PA_INLINE bool is_first_cut(struct pa_sample* sample) {
   return true;
 }
 
+// Finds the JIT's frames beyond a miss, while its code is still there. Without a rule the walk
+// follows the frame pointer, which both JITs keep in their own binaries.
+PA_INLINE void look_past_miss(struct scratch* scratch) {
+  struct pa_sample* sample = &scratch->sample;
+  if (!find_jit(scratch) || !scratch->jit.kind || sample->interpreted.run_count) return;
+  const __u32 user_frame_count = sample->user_frame_count;
+  const __u32 cut = sample->stack.cut;
+  scratch->registers_at_miss = sample->registers;
+  sample->has_looked_past_miss = true;
+  loop(PA_MAX_USER_FRAMES, walk_frames, scratch);
+  sample->registers = scratch->registers_at_miss;
+  sample->user_frame_count = user_frame_count;
+  sample->stack.cut = cut;
+}
+
 // Goes on from the sample's registers.
 PA_INLINE enum walk_outcome walk_user_stack(struct scratch* scratch) {
   struct pa_sample* sample = &scratch->sample;
@@ -327,5 +360,7 @@ PA_INLINE enum walk_outcome walk_user_stack(struct scratch* scratch) {
              is_first_cut(sample)) {
     return WALK_MISSED;
   }
-  return scratch->outcome;
+  if (scratch->outcome != WALK_MISSED) return scratch->outcome;
+  look_past_miss(scratch);
+  return WALK_MISSED;
 }

@@ -2,6 +2,8 @@
 
 #include <bpf/bpf.h>
 
+#include "pmuagent/code_notices.h"
+
 namespace pmuagent {
 namespace {
 
@@ -59,6 +61,10 @@ void UnwindTables::PublishChunk(uint64_t key, const pa_chunk* chunk) const {
 
 void UnwindTables::ForgetAnnouncements() const {
   for (uint64_t& slot : bpf_.Array<uint64_t>("announcements")) slot = 0;
+}
+
+void UnwindTables::ForgetAnnouncement(uint64_t id) const {
+  bpf_.Array<uint64_t>("announcements")[pa_announcement_slot(id)] = 0;
 }
 
 }  // namespace pmuagent

@@ -32,6 +32,7 @@ class UnwindTables {
 
   // The runtimes' BPF halves will send again what they have sent before.
   void ForgetAnnouncements() const;
+  void ForgetAnnouncement(uint64_t id) const;
 
  private:
   const BpfObject& bpf_;

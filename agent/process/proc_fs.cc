@@ -98,6 +98,17 @@ std::vector<uint32_t> ProcFs::DescendantsOf(const std::vector<uint32_t>& pids) c
   return found;
 }
 
+uint64_t ProcFs::InitialStackPointer(uint32_t pid) const {
+  constexpr size_t kFieldsAfterName = 26;
+  const std::string stat = ReadFile(LiveFolder(pid).value_or(Folder(pid)) + "/stat").value_or("");
+  const std::vector<StringView> fields =
+      absl::StrSplit(StringView(stat.data() + stat.rfind(')') + 1), ' ');
+  uint64_t address = 0;
+  return fields.size() > kFieldsAfterName && absl::SimpleAtoi(fields[kFieldsAfterName], &address)
+             ? address
+             : 0;
+}
+
 std::vector<std::string> ProcFs::StatusField(uint32_t pid, StringView name) const {
   const std::string status = ReadFile(Folder(pid) + "/status").value_or("");
   for (StringView line : absl::StrSplit(status, '\n')) {

@@ -47,6 +47,9 @@ class ProcFs {
   // The words after `name:` in a task's status file.
   std::vector<std::string> StatusField(uint32_t pid, StringView name) const;
 
+  // The stack pointer with which the process began, or 0.
+  uint64_t InitialStackPointer(uint32_t pid) const;
+
   // Their children and so on, except for this process, its ancestors and its own children.
   std::vector<uint32_t> DescendantsOf(const std::vector<uint32_t>& pids) const;
 

@@ -1,6 +1,5 @@
 #include "agent/record/interpreters.h"
 
-#include "agent/process/mapped_files.h"
 #include "agent/record/runtime_binaries.h"
 #include "agent/record/thread_memory.h"
 
@@ -8,16 +7,6 @@ namespace pmuagent {
 
 const MappedFile* Interpreters::Find(Process& process) {
   return FindRuntimeBinary(tracker_, loader_, process, IsInterpreter);
-}
-
-void Interpreters::Preload(const std::vector<uint32_t>& pids) {
-  constexpr size_t kMostProcesses = 16;
-  for (size_t index = 0; index < std::min(pids.size(), kMostProcesses); ++index) {
-    Process process{.pid = pids[index]};
-    process.FillGaps(ReadMappings(reader_, proc_, process.pid));
-    process.has_older_mappings = false;
-    Find(process);
-  }
 }
 
 void Interpreters::Publish(const pa_sample& miss, const UnwindTables& tables) {

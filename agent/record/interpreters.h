@@ -16,7 +16,7 @@ class Interpreters {
       : proc_(proc), reader_(reader), tracker_(tracker), loader_(loader) {}
 
   // A sample has interpreted frames only once BPF knows the interpreter's binary.
-  void Preload(const std::vector<uint32_t>& pids);
+  void Preload(Process& process) { Find(process); }
 
   // Tells BPF where the interpreter of the sample's process is, if it has one.
   void Publish(const pa_sample& miss, const UnwindTables& tables);

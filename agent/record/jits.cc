@@ -5,6 +5,19 @@
 #include "agent/record/thread_memory.h"
 
 namespace pmuagent {
+namespace {
+
+// What BPF found at that stack pointer as it took the sample, or else a frame with no name.
+uint64_t FramePastMiss(const pa_sample& sample, uint64_t kind, uint64_t stack_pointer) {
+  const std::span words(sample.frames + sample.stack.frame_count, sample.words_past_miss);
+  for (size_t index = 0; index + 1 < words.size(); index += 2) {
+    if (words[index] == stack_pointer && pa_frame_kind_of(words[index + 1]) == kind)
+      return words[index + 1];
+  }
+  return pa_frame(kind, 0);
+}
+
+}  // namespace
 
 absl::StatusOr<pa_runtime_layout> Jits::ReadLayout(Process& process) {
   const MappedFile* binary = FindRuntimeBinary(tracker_, loader_, process, IsJit);
@@ -44,6 +57,14 @@ const pa_runtime_layout* Jits::LayoutOf(Process& process, const pa_sample& sampl
   return known.layout->kind != 0 ? &*known.layout : nullptr;
 }
 
+void Jits::Preload(Process& process) {
+  const absl::StatusOr<pa_runtime_layout> layout = ReadLayout(process);
+  if (tables_ != nullptr && layout.ok() && layout->kind != 0) {
+    tables_->PublishJit(pa_preloaded_process(process.pid, proc_.InitialStackPointer(process.pid)),
+                        &*layout);
+  }
+}
+
 void Jits::ForgetChanged() {
   const std::set<uint32_t> pids = tracker_.TakeRuntimeLoaders();
   if (pids.empty()) return;
@@ -81,12 +102,18 @@ std::optional<JitWalk> Jits::Walk(Process& process, const pa_sample& sample, con
   walked->thread_pointer = sample.thread_pointer;
   walked->registers = registers;
   walked->user_frame_count = frame_count;
-  const std::optional<bool> goes_on = ReadThread(
-      proc_, reader_, sample, &copy, *runtimes_.Of(jit->kind),
-      [walked, layout = *jit, ranges = RangesOf(process)](const pa_thread_access* access) {
-        return pa_walk_generated_code(access, &layout, ranges.data(), walked.get());
-      });
+  const auto stack_pointers = std::make_shared<std::array<__u64, PA_MAX_USER_FRAMES>>();
+  const std::optional<bool> goes_on =
+      ReadThread(proc_, reader_, sample, &copy, *runtimes_.Of(jit->kind),
+                 [walked, stack_pointers, layout = *jit, ranges = RangesOf(process)](auto* access) {
+                   return pa_walk_generated_code(access, &layout, ranges.data(), walked.get(),
+                                                 stack_pointers->data());
+                 });
   if (!goes_on || walked->stack.frame_count == 0) return std::nullopt;
+  if (sample.has_looked_past_miss != 0) {
+    for (uint32_t index = 0; index < walked->stack.frame_count; ++index)
+      walked->frames[index] = FramePastMiss(sample, jit->kind, (*stack_pointers)[index]);
+  }
   return JitWalk{{walked->frames, walked->frames + walked->stack.frame_count},
                  walked->registers,
                  !*goes_on,

@@ -22,6 +22,9 @@ class Jits {
         runtimes_(runtimes),
         tables_(tables) {}
 
+  // Tells BPF of the process's JIT before its first sample, which then need not be a miss.
+  void Preload(Process& process);
+
   // A JitWalker for the stack of this sample.
   std::optional<JitWalk> Walk(Process& process, const pa_sample& sample, const StackCopy& copy,
                               uint64_t frame, const pa_registers& registers, uint32_t frame_count);

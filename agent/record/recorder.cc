@@ -12,7 +12,7 @@ void Recorder::Preload(const std::vector<std::string>& paths, const std::vector<
   unwinder_.PostAndWait([&] {
     builder_.loader().PreloadCommonLibraries();
     for (const std::string& path : paths) builder_.loader().Preload(path);
-    builder_.interpreters().Preload(pids);
+    builder_.PreloadRuntimes(pids);
   });
 }
 

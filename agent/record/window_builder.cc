@@ -4,6 +4,7 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include "agent/process/mapped_files.h"
 #include "agent/record/memory_limit.h"
 #include "agent/runtimes/name_budget.h"
 
@@ -67,6 +68,17 @@ WindowBuilder::WindowBuilder(RecordedHost& host, SampleSource& source, Sandbox& 
       sums_(NewSums()),
       wants_sums_soon_(keeps_data_) {
   if (keeps_cgroups_) host_.cgroups.Scan();
+}
+
+void WindowBuilder::PreloadRuntimes(const std::vector<uint32_t>& pids) {
+  for (const uint32_t pid :
+       std::span(pids).first(std::min<size_t>(pids.size(), PA_MAX_PRELOADED_PROCESSES))) {
+    Process process{.pid = pid};
+    process.FillGaps(ReadMappings(reader_, host_.proc, pid));
+    process.has_older_mappings = false;
+    interpreters_.Preload(process);
+    jits_.Preload(process);
+  }
 }
 
 RawSums WindowBuilder::NewSums() const {
@@ -140,7 +152,12 @@ uint64_t WindowBuilder::ReadSamples() {
   tracker_.CatchUp();
   jits_.ForgetChanged();
   const bool has_more = source_.ReadSamples(*this, UINT64_MAX);
-  for (const auto& runtime : runtimes_.all()) runtime->AfterMessages();
+  for (const auto& runtime : runtimes_.all()) {
+    runtime->AfterMessages();
+    for (const uint64_t id : runtime->TakeIdsToRetry()) {
+      if (const UnwindTables* tables = source_.unwind_tables()) tables->ForgetAnnouncement(id);
+    }
+  }
   wants_sums_soon_ = keeps_data_ || runtimes_.needs_refreshing();
   if (has_more) return 0;
   // Every sample from before `now` has been finished, so none can ask for older mappings.

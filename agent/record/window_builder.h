@@ -24,7 +24,7 @@ class WindowBuilder : private SampleSink {
                 const RecordOptions& options, size_t event_count);
 
   RuleLoader& loader() { return loader_; }
-  Interpreters& interpreters() { return interpreters_; }
+  void PreloadRuntimes(const std::vector<uint32_t>& pids);
 
   void AddSums(const DrainedSums& drained);
   // Finishes some of the samples that wait. Returns how many nanoseconds the thread may sleep.

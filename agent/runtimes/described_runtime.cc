@@ -85,8 +85,18 @@ void CodeNoticeRuntime::Describe(uint32_t pid, const std::vector<pa_code_notice>
       ParseMemory(reader_, proc_, pid, DescribeInSandbox, DescribeJob{describe_, notices})
           .value_or(std::vector<CodeDescription>{});
   descriptions.resize(notices.size());
-  for (size_t index = 0; index < notices.size(); ++index)
+  for (size_t index = 0; index < notices.size(); ++index) {
+    if (descriptions[index].scopes.empty()) RetrySoon(notices[index].id);
     Add(notices[index].id, notices[index].image, std::move(descriptions[index]));
+  }
+}
+
+// A class that is loaded again at the same address has the same id, and may stay longer this time.
+void CodeNoticeRuntime::RetrySoon(uint64_t id) {
+  constexpr uint32_t kMostAttempts = 64;
+  constexpr size_t kMostIds = 4096;
+  if (failures_.size() == kMostIds) failures_.clear();
+  if (++failures_[id] < kMostAttempts) to_retry_.push_back(id);
 }
 
 void FunctionNoticeRuntime::OnMessage(StringView message) {

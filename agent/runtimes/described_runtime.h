@@ -49,14 +49,18 @@ class CodeNoticeRuntime : public DescribedRuntime {
 
   void OnMessage(StringView message) override;
   void AfterMessages() override;
+  std::vector<uint64_t> TakeIdsToRetry() override { return std::exchange(to_retry_, {}); }
 
  private:
+  void RetrySoon(uint64_t id);
   void Describe(uint32_t pid, const std::vector<pa_code_notice>& notices);
 
   const ProcFs& proc_;
   TargetReader& reader_;
   const Describer describe_;
   std::map<uint32_t, std::map<uint64_t, pa_code_notice>> waiting_;  // By pid and id.
+  absl::flat_hash_map<uint64_t, uint32_t> failures_;                // By id.
+  std::vector<uint64_t> to_retry_;
 };
 
 // Its notices bring the names with them.

@@ -32,6 +32,8 @@ class Runtime {
   virtual void OnMessage(StringView message) = 0;
   // Called when no more messages wait, and at least every few tens of milliseconds.
   virtual void AfterMessages() {}
+  // The ids whose notices came too late to be of use, and which BPF is to send again.
+  virtual std::vector<uint64_t> TakeIdsToRetry() { return {}; }
 
   // A runtime whose frames mean something only in one process at one time turns each into one that
   // lasts. While it has such processes, it is refreshed and the sums are drained four times a

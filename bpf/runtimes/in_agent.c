@@ -33,7 +33,7 @@ static __u64 step_in_ranges(struct scratch* scratch, const struct pa_jit_range* 
 
 bool pa_walk_generated_code(const struct pa_thread_access* access,
                             const struct pa_runtime_layout* jit, const struct pa_jit_range* ranges,
-                            struct pa_sample* sample) {
+                            struct pa_sample* sample, __u64* stack_pointers) {
   begin_reading(access, sample);
   struct scratch scratch = {.jit = *jit, .sample = *sample};
   struct pa_sample* walked = &scratch.sample;
@@ -41,6 +41,7 @@ bool pa_walk_generated_code(const struct pa_thread_access* access,
   while (step == PA_STEP_CONTINUE && walked->user_frame_count < PA_MAX_USER_FRAMES) {
     const __u64 frame = step_in_ranges(&scratch, ranges);
     if (frame == 0) break;
+    if (stack_pointers) *stack_pointers++ = walked->registers.values[PA_REG_SP];
     walked->frames[walked->stack.frame_count++ % PA_MAX_FRAMES] = frame;
     walked->user_frame_count++;
     step = pa_unwind_step(&walked->registers, NULL, &scratch.rule);

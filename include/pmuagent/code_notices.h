@@ -8,6 +8,12 @@
 #define PA_POSITION_MASK ((1ULL << PA_POSITION_BITS) - 1)
 #define PA_CODE_ID_MASK (PA_FRAME_VALUE_MASK & ~PA_POSITION_MASK)
 
+// Where BPF remembers that it has sent an id. A collision only causes a second notice.
+#define PA_ANNOUNCEMENT_BITS 15
+PA_INLINE __u32 pa_announcement_slot(__u64 id) {
+  return pa_mix(0, id) >> (64 - PA_ANNOUNCEMENT_BITS);
+}
+
 // Only the runtime knows what these mean. Together they tell the code from all else that has been
 // at its address, so the agent can check that it reads the same.
 struct pa_code {

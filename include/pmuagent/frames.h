@@ -97,6 +97,12 @@ PA_INLINE __u64 pa_interpreter_in_slot(__u64 slot, __u64 image) {
 
 #define PA_MAX_RUNTIME_LAYOUTS 256
 #define PA_MAX_JIT_PROCESSES 1024
+#define PA_MAX_PRELOADED_PROCESSES 16
+
+// Stands for pa_task::image before a process's first sample, since /proc does not tell that.
+PA_INLINE __u64 pa_preloaded_process(__u32 pid, __u64 initial_sp) {
+  return pa_mix(pa_mix(0, pid), initial_sp);
+}
 
 // Where a runtime keeps what BPF has to read: an interpreter in one binary, or a JIT in one
 // process. Only that runtime knows the words.

@@ -29,10 +29,10 @@ void pa_read_blocked_thread(const struct pa_thread_access* access,
 
 // Adds frames to the sample and moves its registers on, for as long as the code is the JIT's.
 // Returns false if the stack ends there; the sample then says whether it is cut. An empty range
-// ends `ranges`.
+// ends `ranges`. Each frame's stack pointer goes into `stack_pointers`, unless that is null.
 bool pa_walk_generated_code(const struct pa_thread_access* access,
                             const struct pa_runtime_layout* jit, const struct pa_jit_range* ranges,
-                            struct pa_sample* sample);
+                            struct pa_sample* sample, __u64* stack_pointers);
 
 // The frame of an instruction that a precise event blames, or 0 if it is not the JIT's.
 __u64 pa_frame_in_generated_code(const struct pa_thread_access* access,

@@ -101,11 +101,20 @@ struct pa_sample {
 
   struct pa_interpreted_stack interpreted;
   struct pa_return_probes return_probes;
+  // The agent reads a JIT's memory later, when other code may be there. So BPF looks past a miss,
+  // and puts the stack pointer and the frame of each JIT frame that it finds after `frames`.
+  __u32 has_looked_past_miss;
+  __u32 words_past_miss;
   __u32 user_frame_count;
   __u32 wait_key;                // Of a thread that still waits.
   struct pa_stack_header stack;  // Its `cut` is what is known so far.
   __u64 frames[PA_MAX_FRAMES];
 };
+
+// Where the copy of the stack begins in `frames`.
+PA_INLINE __u32 pa_words_before_copy(const struct pa_sample* sample) {
+  return (sample->stack.frame_count + sample->words_past_miss) % PA_MAX_FRAMES;
+}
 
 // The first reason stands.
 PA_INLINE void cut_stack(struct pa_sample* sample, enum pa_cut_reason reason) {

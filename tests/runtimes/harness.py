@@ -129,7 +129,6 @@ class ChainCases:
         """Keeps stopping the agent, as a busy host does, so that code is gone before it reads its names."""
         def stop_now_and_then(agent):
             delays = random.Random(1)
-            time.sleep(1.5)
             while agent.poll() is None:
                 agent.send_signal(signal.SIGSTOP)
                 time.sleep(delays.uniform(0, 0.04))
@@ -137,7 +136,7 @@ class ChainCases:
                 time.sleep(0.005)
 
         with self.running([*self.start_of(options), work, "99000"]) as process:
-            return Recording(["-d", 6, "-p", process.pid], meanwhile=stop_now_and_then)
+            return Recording(["-d", 3, "-p", process.pid], meanwhile=stop_now_and_then)
 
     def launch(self, work, *options, milliseconds=700):
         return Recording(["--", *self.start_of(options), work, milliseconds])

@@ -70,5 +70,11 @@ class HotSpot(ChainCases):
             self.assert_share(run, self.callers("unload", f"by{own}", f"${own}.run"), among=self.chain(f"${own}.run"))
             self.assertEqual(run.weight(self.chain(f"by{own}", f"${other}.run")), 0)
 
+    def test_a_late_agent_never_gives_a_method_its_successors_name(self):
+        run = self.attach_with_delays("unload")
+        for own, other in ("Day", "Eve"), ("Eve", "Day"):
+            self.assertGreater(run.weight(self.chain(f"by{own}", f"${own}.run")), 0, run.heaviest())
+            self.assertEqual(run.weight(self.chain(f"by{own}", f"${other}.run")), 0)
+
 
 load_tests = cases_for_each_build(HotSpot)

@@ -54,8 +54,7 @@ class V8(ChainCases):
         run = self.attach_with_delays("collect", "--expose-gc")
         for own, other in ("Day", "eve"), ("Eve", "day"):
             self.assertGreater(run.weight(self.chain(f"by{own}") + own.lower()), 0, run.heaviest())
-            # A sample in a native callee may be a miss, for which docs/runtimes.md gives the limit.
-            self.assertEqual(run.weight(self.chain(f"by{own}") + other + "[^;]*;$"), 0)
+            self.assertEqual(run.weight(self.chain(f"by{own}") + other), 0)
 
 
 load_tests = cases_for_each_build(V8)

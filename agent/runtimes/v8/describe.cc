@@ -193,8 +193,9 @@ class OptimizedCode {
 };
 
 // The function may have been collected at any time until its description was complete.
-CodeDescription IfStillThere(V8Heap& heap, uint64_t shared, uint64_t id,
-                             CodeDescription description) {
+CodeDescription IfStillThere(V8Heap& heap, uint64_t shared, uint64_t id, const auto& describe) {
+  if (heap.CurrentIdOf(shared) != id) return {};
+  CodeDescription description = describe();
   return heap.CurrentIdOf(shared) == id ? std::move(description) : CodeDescription{};
 }
 
@@ -209,7 +210,8 @@ CodeDescription DescribeCompiled(V8Heap& heap, const pa_code& notice) {
   const uint32_t kind = heap.memory().At<uint8_t>(code + layout.code_flags) & PA_V8_KIND_MASK;
   if (kind == layout.kind_sparkplug) {
     const uint64_t shared = notice.identity[2];
-    return IfStillThere(heap, shared, notice.identity[1], DescribeSparkplug(heap, code, shared));
+    return IfStillThere(heap, shared, notice.identity[1],
+                        [&] { return DescribeSparkplug(heap, code, shared); });
   }
   // What else V8 compiles as a program runs is nearly all regular expressions.
   if (kind < layout.kind_sparkplug) return {"[js builtin]", {{"RegExp or stub"}}, {{}}};
@@ -218,9 +220,9 @@ CodeDescription DescribeCompiled(V8Heap& heap, const pa_code& notice) {
     return {};
   OptimizedCode optimized(heap, code);
   const uint64_t shared = optimized.SharedOf(-1);
-  return IfStillThere(
-      heap, shared, notice.function,
-      std::move(optimized).Describe(notice.address, kind == layout.kind_sparkplug + 1U));
+  return IfStillThere(heap, shared, notice.function, [&] {
+    return std::move(optimized).Describe(notice.address, kind == layout.kind_sparkplug + 1U);
+  });
 }
 
 }  // namespace
@@ -249,7 +251,7 @@ CodeDescription DescribeV8Code(ParserContext& context, ProcessMemory& memory,
   if (code.type == PA_V8_BUILTINS) return DescribeBuiltins(heap, notice.layout.code_bytes);
   if (code.type == PA_V8_COMPILED) return DescribeCompiled(heap, code);
   return IfStillThere(heap, code.address, code.identity[0],
-                      DescribeBytecode(heap, code.address, code.identity[1]));
+                      [&] { return DescribeBytecode(heap, code.address, code.identity[1]); });
 }
 
 }  // namespace pmuagent

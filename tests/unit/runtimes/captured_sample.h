@@ -66,7 +66,8 @@ inline ReplayedStack WalkAndName(
   const uint64_t kind = captured.layout.kind;
   std::span<const __u64> frames;
   if (IsJit(kind)) {
-    pa_walk_generated_code(&access, &captured.layout, captured.ranges.data(), sample.get());
+    pa_walk_generated_code(&access, &captured.layout, captured.ranges.data(), sample.get(),
+                           nullptr);
     frames = {sample->frames, sample->stack.frame_count};
   } else {
     pa_read_blocked_thread(&access, &captured.layout, captured.base, sample.get());
