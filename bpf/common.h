@@ -29,6 +29,9 @@
     __uint(map_flags, flags);                                            \
   } name SEC(".maps")
 
+// A hash map that BPF adds to is preallocated, because an NMI cannot allocate. These others grow.
+#define FILLED_BY_AGENT BPF_F_NO_PREALLOC
+
 const volatile struct pa_settings settings;
 struct pa_state state;
 

@@ -5,7 +5,7 @@
 #include "bpf/common.h"
 
 DEFINE_MAP(files, BPF_MAP_TYPE_HASH, struct pa_file_key, struct pa_file,
-           PA_MAX_FILES_WITH_RULES + PA_MAX_OTHER_FILES, 0);
+           PA_MAX_FILES_WITH_RULES + PA_MAX_OTHER_FILES, FILLED_BY_AGENT);
 
 enum mapping_kind {
   MAPPING_NONE,  // Nothing executable is there.

@@ -17,7 +17,7 @@ struct cached_rule {
   struct pa_rule rule;
 };
 
-DEFINE_MAP(chunks, BPF_MAP_TYPE_HASH, __u64, struct pa_chunk, 1, 0);
+DEFINE_MAP(chunks, BPF_MAP_TYPE_HASH, __u64, struct pa_chunk, 1, FILLED_BY_AGENT);
 // One value, whose size the agent sets.
 DEFINE_MAP(rule_arena, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
 // Each scratch buffer has a stretch of its own.
@@ -29,7 +29,7 @@ DEFINE_MAP(runtime_layouts, BPF_MAP_TYPE_ARRAY, __u32, struct pa_runtime_layout,
 DEFINE_MAP(interpreters, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1 << PA_INTERPRETER_SLOT_BITS, 0);
 // By pa_task::image or pa_preloaded_process, for the processes that the agent has looked at.
 DEFINE_MAP(jits, BPF_MAP_TYPE_HASH, __u64, struct pa_runtime_layout,
-           PA_MAX_JIT_PROCESSES + PA_MAX_PRELOADED_PROCESSES, 0);
+           PA_MAX_JIT_PROCESSES + PA_MAX_PRELOADED_PROCESSES, FILLED_BY_AGENT);
 
 // A walk that is cut has said why in the sample. A miss is code whose file or rules are not loaded,
 // so that the agent has to go on from there.

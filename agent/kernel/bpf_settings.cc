@@ -69,15 +69,21 @@ absl::StatusOr<pa_settings> SettingsFor(const RecordOptions& options, const BpfN
   }
   // Within limits, a second of samples fits in a buffer even if every one is different, and a
   // twentieth of a second in the ring even if every one misses. Faults come in bursts, which the
-  // least size is for.
+  // least size is for. A daemon with no hooks has the smallest bursts.
+  const uint64_t least_rate = options.window_ns != 0 && needs.programs.empty()
+                                  ? std::clamp<uint64_t>(8 * needs.samples_per_second, 1024, 4096)
+                                  : 4096;
+  const uint64_t least_ring_bytes = (settings.unused_flags & PA_EVSEL_PACED) != 0
+                                        ? least_rate * 1024
+                                        : std::min<uint64_t>(least_rate * 2048, 4 << 20);
   settings.sum_capacity = sizes.map_entries != 0
                               ? sizes.map_entries
-                              : std::clamp<uint64_t>(needs.samples_per_second, 4096, 32768);
+                              : std::clamp<uint64_t>(needs.samples_per_second, least_rate, 32768);
   settings.stack_word_capacity = settings.sum_capacity * kWordsPerStack;
-  settings.ring_bytes =
-      std::bit_ceil(sizes.ring_kib != 0
-                        ? std::max<uint64_t>(uint64_t{sizes.ring_kib} << 10, getpagesize())
-                        : std::clamp<uint64_t>(needs.samples_per_second * 2048, 4 << 20, 16 << 20));
+  settings.ring_bytes = std::bit_ceil(
+      sizes.ring_kib != 0
+          ? std::max<uint64_t>(uint64_t{sizes.ring_kib} << 10, getpagesize())
+          : std::clamp<uint64_t>(needs.samples_per_second * 2048, least_ring_bytes, 16 << 20));
 
   settings.rule_arena_words =
       std::bit_ceil(std::max<uint64_t>(uint64_t{sizes.rules_kib} * 128, PA_MIN_ARENA_WORDS));

@@ -11,6 +11,11 @@ Fd OpenMemory(const ProcFs& proc, uint32_t pid) {
   return folder ? Fd(open((*folder + "/mem").c_str(), O_RDONLY | O_CLOEXEC)) : Fd();
 }
 
+Fd OpenMemory(TargetReader& reader, const ProcFs& proc, uint32_t pid) {
+  return reader.Open({Blocker::kProcess, pid}, [proc, pid] { return OpenMemory(proc, pid); })
+      .value_or(Fd());
+}
+
 std::string ProcessMemory::CString(uint64_t address, size_t most_bytes) {
   std::string text = Read(address, most_bytes);
   text.resize(std::min(text.size(), text.find('\0')));
@@ -18,16 +23,11 @@ std::string ProcessMemory::CString(uint64_t address, size_t most_bytes) {
 }
 
 std::string ProcessMemory::Read(uint64_t address, size_t count) {
-  constexpr uint64_t kPageBytes = 4096;
-  constexpr size_t kMostPages = 256;
+  constexpr size_t kMostBytesAtOnce = 4096;  // A length from the target may be far too large.
   std::string bytes;
-  while (bytes.size() < count) {
-    const uint64_t next = address + bytes.size();
-    if (pages_.size() == kMostPages) pages_.clear();
-    const auto [page, is_new] = pages_.try_emplace(next / kPageBytes);
-    if (is_new) page->second = ReadAt(file_, page->first * kPageBytes, kPageBytes);
-    if (page->second.size() != kPageBytes) break;
-    bytes.append(page->second, next % kPageBytes, count - bytes.size());
+  for (size_t done = 0; done == bytes.size() && done < count; done += kMostBytesAtOnce) {
+    bytes.resize(std::min(count, done + kMostBytesAtOnce));
+    bytes.resize(done + pages_.Copy(file_, address + done, &bytes[done], bytes.size() - done));
   }
   return bytes;
 }

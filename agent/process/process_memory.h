@@ -5,9 +5,8 @@
 #include <cstdint>
 #include <string>
 
-#include <absl/container/flat_hash_map.h>
-
 #include "agent/base/files.h"
+#include "agent/base/page_cache.h"
 #include "agent/process/proc_fs.h"
 #include "agent/sandbox/target_reader.h"
 
@@ -16,16 +15,16 @@ namespace pmuagent {
 // Invalid if the process has gone. The descriptor can only read.
 Fd OpenMemory(const ProcFs& proc, uint32_t pid);
 
+// Opens it on the reader's helper thread.
+Fd OpenMemory(TargetReader& reader, const ProcFs& proc, uint32_t pid);
+
 // Runs a job in the sandbox, with the process's memory as its file.
 template <typename Reply, typename Request>
-absl::StatusOr<Reply> ParseMemory(TargetReader& reader, const ProcFs& proc, uint32_t pid,
+absl::StatusOr<Reply> ParseMemory(TargetReader& reader, const Fd& memory, uint32_t pid,
                                   Reply (*job)(ParserContext&, const Request&),
                                   const Request& request) {
-  const Blocker blocker{Blocker::kProcess, pid};
-  const std::optional<Fd> memory =
-      reader.Open(blocker, [proc, pid] { return OpenMemory(proc, pid); });
-  if (!memory || !memory->valid()) return absl::UnavailableError("its memory cannot be read");
-  return reader.Parse(job, request, blocker, &*memory);
+  if (!memory.valid()) return absl::UnavailableError("its memory cannot be read");
+  return reader.Parse(job, request, {Blocker::kProcess, pid}, &memory);
 }
 
 // It keeps the pages that it has read, so it suits one look at a process.
@@ -39,19 +38,22 @@ class ProcessMemory {
   // Zeroes if it cannot be read.
   template <typename T = uint64_t>
   T At(uint64_t address) {
-    return ByteReader(Read(address, sizeof(T))).Read<T>();
+    return pages_.At<T>(file_, address);
   }
-  // Like At, but not from the pages that it has kept.
+  // These two do not use the pages that it has kept.
+  std::string ReadNow(uint64_t address, size_t count) const {
+    return ReadAt(file_, address, count);
+  }
   template <typename T = uint64_t>
   T AtNow(uint64_t address) {
-    return ByteReader(ReadAt(file_, address, sizeof(T))).Read<T>();
+    return ByteReader(ReadNow(address, sizeof(T))).Read<T>();
   }
   // A terminated string, cut off after `most_bytes`.
   std::string CString(uint64_t address, size_t most_bytes = 256);
 
  private:
   Fd file_;
-  absl::flat_hash_map<uint64_t, std::string> pages_;
+  PageCache pages_{256};
 };
 
 }  // namespace pmuagent

@@ -263,9 +263,8 @@ void RuleLoader::CloseIdleFiles(const std::set<uint32_t>& used) {
     damaged_.erase(id);
   }
   files_.Drop(verdict.dropped);
-  // The parser has descriptors of its own, which would keep a deleted file's space. Its tables are
-  // seldom needed again either, since the hot code has its rules by now.
-  reader_.EndParser();
+  // The parser has descriptors of its own, which would keep a deleted file's space.
+  verdict.dropped.empty() ? reader_.TrimParser() : reader_.EndParser();
 }
 
 uint64_t RuleLoader::TakeChunksLoaded() {

@@ -54,7 +54,8 @@ absl::StatusOr<pa_runtime_layout> ReadJitLayoutOfProcess(TargetReader& reader, c
                                                          const pa_runtime_layout& of_binary,
                                                          const MappedRange& binary) {
   const LayoutJob job{of_binary, binary.start - binary.offset};
-  ASSIGN_OR_RETURN(LayoutReply reply, ParseMemory(reader, proc, pid, ReadLayoutInSandbox, job));
+  ASSIGN_OR_RETURN(LayoutReply reply, ParseMemory(reader, OpenMemory(reader, proc, pid), pid,
+                                                  ReadLayoutInSandbox, job));
   if (reply.may_come_later) return absl::UnavailableError(reply.warning);
   if (!reply.warning.empty()) return Failure(reply.warning);
   reply.layout.kind = of_binary.kind;

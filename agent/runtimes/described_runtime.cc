@@ -80,10 +80,19 @@ void CodeNoticeRuntime::AfterMessages() {
   }
 }
 
+// A descriptor stays with the program that it was opened for, and keeps none of its pages alive.
+const Fd& CodeNoticeRuntime::MemoryOf(uint32_t pid, uint64_t image) {
+  constexpr size_t kMostOpen = 8;
+  if (!memories_.contains(image) && memories_.size() == kMostOpen) memories_.clear();
+  Fd& memory = memories_[image];
+  if (!memory.valid()) memory = OpenMemory(reader_, proc_, pid);
+  return memory;
+}
+
 void CodeNoticeRuntime::Describe(uint32_t pid, const std::vector<pa_code_notice>& notices) {
-  auto descriptions =
-      ParseMemory(reader_, proc_, pid, DescribeInSandbox, DescribeJob{describe_, notices})
-          .value_or(std::vector<CodeDescription>{});
+  auto descriptions = ParseMemory(reader_, MemoryOf(pid, notices.front().image), pid,
+                                  DescribeInSandbox, DescribeJob{describe_, notices})
+                          .value_or(std::vector<CodeDescription>{});
   descriptions.resize(notices.size());
   for (size_t index = 0; index < notices.size(); ++index) {
     if (descriptions[index].scopes.empty()) RetrySoon(notices[index].id);

@@ -52,6 +52,7 @@ class CodeNoticeRuntime : public DescribedRuntime {
   std::vector<uint64_t> TakeIdsToRetry() override { return std::exchange(to_retry_, {}); }
 
  private:
+  const Fd& MemoryOf(uint32_t pid, uint64_t image);
   void RetrySoon(uint64_t id);
   void Describe(uint32_t pid, const std::vector<pa_code_notice>& notices);
 
@@ -61,6 +62,7 @@ class CodeNoticeRuntime : public DescribedRuntime {
   std::map<uint32_t, std::map<uint64_t, pa_code_notice>> waiting_;  // By pid and id.
   absl::flat_hash_map<uint64_t, uint32_t> failures_;                // By id.
   std::vector<uint64_t> to_retry_;
+  std::map<uint64_t, Fd> memories_;  // By pa_task::image.
 };
 
 // Its notices bring the names with them.

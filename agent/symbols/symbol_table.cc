@@ -44,6 +44,14 @@ SymbolTable::SymbolTable(const std::vector<const ElfFile*>& files, Kind kind) {
   entries_.shrink_to_fit();
 }
 
+void SymbolTable::AddEntry(const Elf64_Sym& symbol, uint64_t size) {
+  constexpr uint64_t kLargestSize = (1 << 28) - 1;
+  entries_.push_back({symbol.st_value, symbol.st_name,
+                      static_cast<uint32_t>(std::min(size, kLargestSize)),
+                      static_cast<uint32_t>(readers_.size()),
+                      ELF64_ST_BIND(symbol.st_info) == STB_LOCAL, symbol.st_size == 0});
+}
+
 void SymbolTable::Add(const SymbolReader& reader, bool lists_every_function) {
   reader.ForEach([&](const Elf64_Sym& symbol) {
     const int type = ELF64_ST_TYPE(symbol.st_info);
@@ -57,10 +65,7 @@ void SymbolTable::Add(const SymbolReader& reader, bool lists_every_function) {
     // Not so a local one: the C runtime's frame_dummy comes just before objects that may be
     // stripped.
     const uint64_t implied = lists_every_function && !is_local ? *end_of_code - symbol.st_value : 1;
-    const uint64_t size = symbol.st_size != 0 ? symbol.st_size : implied;
-    entries_.push_back({symbol.st_value,
-                        static_cast<uint32_t>(std::min<uint64_t>(size, UINT32_MAX)), symbol.st_name,
-                        static_cast<uint8_t>(readers_.size()), is_local, symbol.st_size == 0});
+    AddEntry(symbol, symbol.st_size != 0 ? symbol.st_size : implied);
   });
 }
 
@@ -69,10 +74,7 @@ void SymbolTable::AddVariables(const SymbolReader& reader) {
     if (ELF64_ST_TYPE(symbol.st_info) != STT_OBJECT || symbol.st_shndx == SHN_UNDEF ||
         symbol.st_shndx == SHN_ABS || symbol.st_size == 0 || entries_.size() >= kMaxSymbols)
       return;
-    entries_.push_back({symbol.st_value,
-                        static_cast<uint32_t>(std::min<uint64_t>(symbol.st_size, UINT32_MAX)),
-                        symbol.st_name, static_cast<uint8_t>(readers_.size()),
-                        ELF64_ST_BIND(symbol.st_info) == STB_LOCAL, false});
+    AddEntry(symbol, symbol.st_size);
   });
 }
 

@@ -30,12 +30,14 @@ class SymbolTable {
  private:
   struct Entry {
     uint64_t start;
-    uint32_t size;
     uint32_t name;
-    uint8_t reader;
-    bool is_local;
-    bool size_is_implied;
+    uint32_t size : 28;
+    uint32_t reader : 2;  // Each of the two files may have two tables.
+    bool is_local : 1;
+    bool size_is_implied : 1;
   };
+
+  void AddEntry(const Elf64_Sym& symbol, uint64_t size);
 
   void Add(const SymbolReader& reader, bool lists_every_function);
   void AddVariables(const SymbolReader& reader);

@@ -110,26 +110,26 @@ std::optional<CfiTable> CfiTable::OfDebugFrame(const ElfFile& elf) {
 }
 
 bool CfiTable::ReadSortedIndex(const ElfFile& elf, const Elf64_Phdr& segment) {
+  constexpr uint64_t kLongestHeaderBytes = 24;
   if (segment.p_filesz > kMaxFunctions * 8) return false;
-  const std::string bytes = ReadAt(elf.fd(), segment.p_offset, segment.p_filesz);
+  const std::string bytes =
+      ReadAt(elf.fd(), segment.p_offset, std::min(segment.p_filesz, kLongestHeaderBytes));
   ByteReader reader(bytes);
   const auto [version, section_encoding, count_encoding, table_encoding] =
       reader.Read<std::array<uint8_t, 4>>();
   address_ = ReadPointer(reader, section_encoding, segment.p_vaddr);
   const uint64_t count = ReadPointer(reader, count_encoding, segment.p_vaddr);
   const std::optional<uint64_t> offset = elf.OffsetOfAddress(address_);
-  if (!reader.ok() || !offset || version != 1 || count == 0 || count > reader.remaining() / 8 ||
+  if (!reader.ok() || !offset || version != 1 || count == 0 ||
+      count > (segment.p_filesz - reader.position()) / 8 ||
       table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4)) {
     return false;
   }
   file_ = &elf.fd();
   file_offset_ = *offset;
-  index_.resize(count);
-  for (IndexEntry& entry : index_) {
-    entry.start = segment.p_vaddr + reader.Read<int32_t>();
-    entry.offset = segment.p_vaddr + reader.Read<int32_t>() - address_;
-  }
-  SortIndex();
+  function_count_ = count;
+  index_address_ = segment.p_vaddr;
+  index_offset_ = segment.p_offset + reader.position();
   return true;
 }
 
@@ -146,14 +146,15 @@ void CfiTable::BuildIndex() {
     if (!reader.ok()) break;
     offset += header.total_bytes;
   }
-  SortIndex();
+  std::ranges::sort(index_, {}, &IndexEntry::start);
+  function_count_ = index_.size();
 }
 
-void CfiTable::SortIndex() {
-  const auto by_start = [](const IndexEntry& a, const IndexEntry& b) { return a.start < b.start; };
-  if (!std::is_sorted(index_.begin(), index_.end(), by_start)) {
-    std::sort(index_.begin(), index_.end(), by_start);
-  }
+CfiTable::IndexEntry CfiTable::EntryAt(size_t index) const {
+  if (file_ == nullptr) return index_[index];
+  const auto [start, entry] =
+      index_pages_.At<std::array<int32_t, 2>>(*file_, index_offset_ + index * 8);
+  return {index_address_ + start, index_address_ + entry - address_};
 }
 
 StringView CfiTable::Read(uint64_t offset, uint64_t count) const {
@@ -198,26 +199,35 @@ std::optional<CfiTable::Fde> CfiTable::ReadFde(uint64_t offset) const {
   return reader.ok() ? std::optional(fde) : std::nullopt;
 }
 
-std::vector<CfiTable::IndexEntry>::const_iterator CfiTable::FirstAfter(uint64_t address) const {
-  return std::partition_point(index_.begin(), index_.end(),
-                              [&](const IndexEntry& entry) { return entry.start <= address; });
+size_t CfiTable::FirstAfter(uint64_t address) const {
+  size_t low = 0;
+  for (size_t high = function_count_; low < high;) {
+    const size_t middle = low + (high - low) / 2;
+    if (EntryAt(middle).start <= address) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
 }
 
 std::optional<AddressRange> CfiTable::RangeAt(uint64_t address) const {
-  const auto after = FirstAfter(address);
-  const std::optional<Fde> fde = after == index_.begin() ? std::nullopt : ReadFde(after[-1].offset);
+  const size_t after = FirstAfter(address);
+  const std::optional<Fde> fde = after == 0 ? std::nullopt : ReadFde(EntryAt(after - 1).offset);
   if (!fde || address < fde->range.start || address >= fde->range.end) return std::nullopt;
   return fde->range;
 }
 
 void CfiTable::EmitRules(AddressRange range, const RuleSink& sink) const {
-  auto entry = FirstAfter(range.start);
+  size_t index = FirstAfter(range.start);
   // An empty function may share its address with the one that reaches into the range.
-  for (int back = 0; back < 2 && entry != index_.begin(); ++back) --entry;
+  index -= std::min<size_t>(index, 2);
   uint64_t done_until = range.start;
-  for (uint64_t work = 0; entry != index_.end() && entry->start < range.end && work < kMaxWorkBytes;
-       ++entry) {
-    const std::optional<Fde> fde = ReadFde(entry->offset);
+  for (uint64_t work = 0; index < function_count_ && work < kMaxWorkBytes; ++index) {
+    const IndexEntry entry = EntryAt(index);
+    if (entry.start >= range.end) break;
+    const std::optional<Fde> fde = ReadFde(entry.offset);
     work += fde ? 64 + fde->total_bytes + fde->cie->instructions.size() : kMaxEntryBytes / 4;
     if (!fde) continue;
     const AddressRange wanted{std::max(fde->range.start, done_until),

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/base/page_cache.h"
 #include "agent/elf/elf_file.h"
 #include "agent/unwind/cfi_program.h"
 
@@ -25,7 +26,8 @@ class CfiTable {
   std::optional<AddressRange> RangeAt(uint64_t address) const;
 
   size_t memory_bytes() const {
-    return index_.capacity() * sizeof(IndexEntry) + content_.size() + block_.size();
+    return index_.capacity() * sizeof(IndexEntry) + content_.size() + block_.size() +
+           index_pages_.memory_bytes();
   }
 
  private:
@@ -43,8 +45,8 @@ class CfiTable {
   CfiTable() = default;
   bool ReadSortedIndex(const ElfFile& elf, const Elf64_Phdr& segment);
   void BuildIndex();
-  void SortIndex();
-  std::vector<IndexEntry>::const_iterator FirstAfter(uint64_t address) const;
+  IndexEntry EntryAt(size_t index) const;
+  size_t FirstAfter(uint64_t address) const;
   // What these three return holds until the next call of any of them.
   StringView Read(uint64_t offset, uint64_t count) const;
   StringView ReadEntry(uint64_t offset, uint64_t most_bytes) const;
@@ -59,7 +61,12 @@ class CfiTable {
   mutable std::string block_;  // What was last read from the disk: neighbours lie together.
   mutable uint64_t block_offset_ = 0;
   mutable std::map<uint64_t, std::optional<Cie>> cies_;
-  std::vector<IndexEntry> index_;
+  // The linker's index is searched on disk, since a run needs little of a large one.
+  size_t function_count_ = 0;
+  uint64_t index_address_ = 0;  // What its entries are relative to.
+  uint64_t index_offset_ = 0;
+  mutable PageCache index_pages_{32};
+  std::vector<IndexEntry> index_;  // Ours, where the linker has made none.
 };
 
 }  // namespace pmuagent

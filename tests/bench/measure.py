@@ -23,6 +23,15 @@ class Usage:
     def cpu_seconds(self):
         return self.process_seconds + self.bpf_seconds
 
+    def share_of_host(self, cpu_seconds):
+        """In percent."""
+        return 100 * cpu_seconds / self.seconds / os.cpu_count()
+
+
+def spent_between(first, last):
+    return Usage(last.seconds - first.seconds, last.process_seconds - first.process_seconds,
+                 last.bpf_seconds - first.bpf_seconds, last.peak_mb)
+
 
 @contextlib.contextmanager
 def bpf_timing():

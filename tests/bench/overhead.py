@@ -76,10 +76,12 @@ def compiles():
 def sample():
     work = "strain gaps 26 1"  # With main and libc, 30 frames.
     perf = "perf record -q -N -o perf.data -e cpu-clock -F 4999"
-    tools = {"perf, no stack": f"{perf} -- taskset -c 0 {work}",
+    under_bpftrace = f"-c '/usr/bin/taskset -c 0 {work}'"
+    tools = {"An empty BPF program": f"bpftrace -e 'profile:hz:4999 {{ }}' {under_bpftrace}",
+             "perf, no stack": f"{perf} -- taskset -c 0 {work}",
              "perf, dwarf,65528": f"{perf} --call-graph dwarf,65528 -- taskset -c 0 {work}",
              "bpftrace, frame pointers": "bpftrace -e 'profile:hz:4999 /comm == \"strain\"/ { @[ustack] = count() }' "
-                                         f"-c '/usr/bin/taskset -c 0 {work}'",
+                                         + under_bpftrace,
              "pmuagent": f"pmuagent -e cpu-clock -F 4999 -- taskset -c 0 {work}"}
     gaps = {name: [] for name in tools}
     for _ in range(15):
@@ -87,9 +89,10 @@ def sample():
             printed = subprocess.run(f"taskset -c 1 {command}", shell=True, capture_output=True, text=True).stderr
             gaps[name].append(int(re.search(r"gap (\d+)", printed)[1]) / 1000)
     measure.table("Time taken from a thread 30 frames deep, the median of 15 rounds",
-                  ("", "µs a sample", "% of perf's"),
+                  ("", "µs a sample", "% of perf's with no stack", "% of perf's with DWARF"),
                   [(name, statistics.median(values),
-                    with_range([100 * own / perfs for own, perfs in zip(values, gaps["perf, dwarf,65528"])]))
+                    *(with_range([100 * own / perfs for own, perfs in zip(values, gaps[other])])
+                      for other in ("perf, no stack", "perf, dwarf,65528")))
                    for name, values in gaps.items()])
 
 
@@ -105,14 +108,12 @@ def daemon():
             return measure.look_at(agent.pid)[0]
 
         first = after_windows(2)
-        last = after_windows(4)
-        host_seconds = (last.seconds - first.seconds) * os.cpu_count()
+        spent = measure.spent_between(first, after_windows(4))
         window_bytes = statistics.mean(path.stat().st_size for path in sorted(pathlib.Path().glob("spool/*.gz"))[2:])
     measure.table("The daemon, two events at 19 Hz, all cores busy, in its third and fourth window",
                   ("% of the host's CPU", "Of it BPF", "MB with maps", "KB a window", "MB a day"),
-                  [(100 * (last.cpu_seconds - first.cpu_seconds) / host_seconds,
-                    100 * (last.bpf_seconds - first.bpf_seconds) / host_seconds, last.peak_mb, window_bytes / 1e3,
-                    window_bytes * 86400 / interval / 1e6)])
+                  [(spent.share_of_host(spent.cpu_seconds), spent.share_of_host(spent.bpf_seconds), spent.peak_mb,
+                    window_bytes / 1e3, window_bytes * 86400 / interval / 1e6)])
 
 
 def start():

@@ -34,8 +34,7 @@ def daemons(agents):
         for _ in range(4):
             time.sleep(2 * interval)
             looks.append([measure.look_at(agent.pid)[0] for agent in running])
-    return [[measure.Usage(0, last.cpu_seconds - first.cpu_seconds, 0, last.peak_mb) for first, last in zip(*pair)]
-            for pair in zip(looks, looks[1:])]
+    return [[measure.spent_between(first, last) for first, last in zip(*pair)] for pair in zip(looks, looks[1:])]
 
 
 if __name__ == "__main__":

@@ -12,8 +12,8 @@ JAVA_8_SOURCES = ROOT / "build" / "conda" / "openjdk-8" / "src.zip"
 DEBIAN_PYTHON_PACKAGES = "/usr/lib/python3/dist-packages"
 
 
-def javac(program):
-    """Compiles the copy of Apache BCEL in Java 8's sources twelve times, so that javac gets compiled too."""
+def javac(program, runs=12):
+    """Compiles the copy of Apache BCEL in Java 8's sources many times, so that javac gets compiled too."""
     if not JAVA_8_SOURCES.exists():
         raise unittest.SkipTest("it needs Java 8 from conda-forge")
     with zipfile.ZipFile(JAVA_8_SOURCES) as sources:
@@ -25,28 +25,30 @@ def javac(program):
                 copy.write_bytes(re.sub(rb"import .*SecuritySupport;|SecuritySupport\.getSystem(?=Property)",
                                         lambda found: b"" if b"import" in found[0] else b"System.get", text))
     pathlib.Path("Again.java").write_text("""class Again { public static void main(String[] arguments) {
-        for (int run = 0; run < 12; run++) if (com.sun.tools.javac.Main.compile(arguments) != 0) System.exit(1); } }""")
+        for (int run = 0; run < %d; run++) if (com.sun.tools.javac.Main.compile(arguments) != 0) System.exit(1); } }"""
+                                           % runs)
     path = f".:{program.resolve().parents[1]}/lib/tools.jar"
     subprocess.run([program.resolve().with_name("javac"), "-cp", path, "Again.java"], check=True)
     return ["-cp", path, "Again", "-nowarn", "-d", ".", *pathlib.Path().glob("bcel/**/*.java")]
 
 
-def tsc(program):
-    """Checks TypeScript's own declarations, and those of the language and the DOM, eight times."""
+def tsc(program, runs=8):
+    """Checks TypeScript's own declarations, and those of the language and the DOM."""
     pathlib.Path("again.js").write_text("""const library = '/usr/share/nodejs/typescript/lib/typescript';
         const ts = require(library);
-        for (let run = 0; run < 8; run++)
+        for (let run = 0; run < process.argv[2]; run++)
           process.exitCode |= ts.getPreEmitDiagnostics(ts.createProgram([library + '.d.ts'], {types: []})).length;""")
-    return ["again.js"]
+    return ["again.js", runs]
 
 
-def docutils(program):
+def docutils(program, runs=1):
     """Turns Python's language reference into HTML with the library that Sphinx is built on."""
     pathlib.Path("convert.py").write_text(f"""import sys
 sys.path.append("{DEBIAN_PYTHON_PACKAGES}")
 import docutils.core, pydoc_data.topics
-docutils.core.publish_string("\\n".join(pydoc_data.topics.topics.values()), writer_name="html",
-                             settings_overrides={{"report_level": 5, "halt_level": 5}})""")
+for run in range({runs}):
+    docutils.core.publish_string("\\n".join(pydoc_data.topics.topics.values()), writer_name="html",
+                                 settings_overrides={{"report_level": 5, "halt_level": 5}})""")
     return ["-B", "-Wignore", "convert.py"]
 
 

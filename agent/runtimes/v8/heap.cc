@@ -98,7 +98,7 @@ std::shared_ptr<const std::vector<uint32_t>> V8Heap::LineStarts(uint64_t script)
   starts = std::make_shared<std::vector<uint32_t>>(1, 0);
   for (uint32_t done = 0; done < source.count; done += kCharactersAtOnce) {
     const size_t bytes = size_t{std::min(source.count - done, kCharactersAtOnce)} * source.width;
-    const std::string text = memory_.Read(source.address + uint64_t{done} * source.width, bytes);
+    const std::string text = memory_.ReadNow(source.address + uint64_t{done} * source.width, bytes);
     if (text.size() != bytes || source.count > kLongestSource || starts->size() > kMostLines) {
       *starts = {};
       break;

@@ -1,0 +1,40 @@
+// Reads a file in whole pages and keeps them, so that small reads near each other cost one system
+// call. Its owner uses it from one thread.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "agent/base/fd.h"
+#include "agent/base/status.h"
+
+namespace pmuagent {
+
+class PageCache {
+ public:
+  // When it holds that many pages, it starts afresh.
+  explicit PageCache(size_t most_pages) : most_pages_(most_pages) {}
+
+  // Returns how many bytes it has copied, which is fewer where the file ends or cannot be read.
+  size_t Copy(const Fd& file, uint64_t offset, char* bytes, size_t count);
+
+  // Zeroes if it cannot be read.
+  template <typename T>
+  T At(const Fd& file, uint64_t offset) {
+    T value;
+    return Copy(file, offset, reinterpret_cast<char*>(&value), sizeof(T)) == sizeof(T) ? value
+                                                                                       : T{};
+  }
+
+  size_t memory_bytes() const { return pages_.size() * kPageBytes; }
+
+ private:
+  static constexpr uint64_t kPageBytes = 4096;
+
+  size_t most_pages_;
+  absl::flat_hash_map<uint64_t, std::string> pages_;
+};
+
+}  // namespace pmuagent
