@@ -3,11 +3,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <tuple>
 #include <utility>
 #include <vector>
 
-#include <absl/container/node_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 // Inside a struct: makes it a key of hash tables. The fields must be all that it has.
 #define PMUAGENT_KEY(Type, ...)                                                   \
@@ -20,43 +22,57 @@
 
 namespace pmuagent {
 
-// Stores each distinct value once, and numbers them from 0 in the order of their arrival.
-template <typename T>
+// Stores each distinct value once, and numbers them from 0 in the order of their arrival. Values
+// are the same if what `KeyOf` gives is. A reference to one holds only until the next is added.
+template <typename T, typename KeyOf = std::identity>
 class Interner {
  public:
-  Interner() = default;
-  Interner(Interner&&) noexcept = default;
-  Interner& operator=(Interner&&) noexcept = default;
-
-  template <typename Value = T>
-  uint32_t Intern(Value&& value) {
-    const auto [entry, added] = indexes_.try_emplace(std::forward<Value>(value), values_.size());
-    if (added) values_.push_back(&entry->first);
-    return entry->second;
-  }
+  uint32_t Intern(const T& value) { return Add(value); }
+  uint32_t Intern(T&& value) { return Add(std::move(value)); }
 
   // size() if it is not there.
   uint32_t Find(const T& value) const {
-    const auto entry = indexes_.find(value);
-    return entry == indexes_.end() ? size() : entry->second;
+    const auto entry = indexes_.find(&value);
+    return entry == indexes_.end() ? size() : *entry;
   }
 
-  const T& operator[](uint32_t index) const { return *values_[index]; }
-  uint32_t size() const { return values_.size(); }
+  const T& operator[](uint32_t index) const { return (*values_)[index]; }
+  // Its key must not be changed.
+  T& Mutable(uint32_t index) { return (*values_)[index]; }
+  const std::vector<T>& all() const { return *values_; }
+  uint32_t size() const { return values_->size(); }
 
   std::vector<T> TakeAll() && {
-    std::vector<T> all(values_.size());
-    values_.clear();
-    for (auto entry = indexes_.begin(); entry != indexes_.end();) {
-      auto node = indexes_.extract(entry++);
-      all[node.mapped()] = std::move(node.key());
-    }
-    return all;
+    indexes_ = Indexes(0, indexes_.hash_function(), indexes_.key_eq());
+    return std::exchange(*values_, {});
   }
 
  private:
-  absl::node_hash_map<T, uint32_t> indexes_;
-  std::vector<const T*> values_;
+  // The set holds only indexes. It is searched with a pointer to a value.
+  struct ByValue {
+    using is_transparent = void;
+
+    decltype(auto) Key(uint32_t index) const { return KeyOf()((*values)[index]); }
+    decltype(auto) Key(const T* value) const { return KeyOf()(*value); }
+    size_t operator()(auto one) const {
+      return absl::Hash<std::remove_cvref_t<decltype(Key(one))>>()(Key(one));
+    }
+    bool operator()(auto one, auto other) const { return Key(one) == Key(other); }
+
+    const std::vector<T>* values = nullptr;
+  };
+  using Indexes = absl::flat_hash_set<uint32_t, ByValue, ByValue>;
+
+  template <typename Value>
+  uint32_t Add(Value&& value) {
+    return *indexes_.lazy_emplace(static_cast<const T*>(&value), [&](const auto& construct) {
+      values_->push_back(std::forward<Value>(value));
+      construct(size() - 1);
+    });
+  }
+
+  std::unique_ptr<std::vector<T>> values_ = std::make_unique<std::vector<T>>();
+  Indexes indexes_{0, ByValue{values_.get()}, ByValue{values_.get()}};
 };
 
 }  // namespace pmuagent

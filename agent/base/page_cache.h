@@ -15,7 +15,8 @@ namespace pmuagent {
 class PageCache {
  public:
   // When it holds that many pages, it starts afresh.
-  explicit PageCache(size_t most_pages) : most_pages_(most_pages) {}
+  PageCache(size_t page_bytes, size_t most_pages)
+      : page_bytes_(page_bytes), most_pages_(most_pages) {}
 
   // Returns how many bytes it has copied, which is fewer where the file ends or cannot be read.
   size_t Copy(const Fd& file, uint64_t offset, char* bytes, size_t count);
@@ -28,11 +29,10 @@ class PageCache {
                                                                                        : T{};
   }
 
-  size_t memory_bytes() const { return pages_.size() * kPageBytes; }
+  size_t memory_bytes() const { return pages_.size() * page_bytes_; }
 
  private:
-  static constexpr uint64_t kPageBytes = 4096;
-
+  size_t page_bytes_;
   size_t most_pages_;
   absl::flat_hash_map<uint64_t, std::string> pages_;
 };

@@ -44,7 +44,8 @@ std::string Printable(StringView text) {
   result.reserve(text.size());
   while (!text.empty()) {
     const size_t plain =
-        std::find_if_not(text.begin(), text.end(), absl::ascii_isprint) - text.begin();
+        std::ranges::find_if_not(text, [](char byte) { return absl::ascii_isprint(byte); }) -
+        text.begin();
     result.append(text.data(), plain);
     text.remove_prefix(plain);
     if (text.empty()) break;

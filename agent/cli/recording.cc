@@ -50,8 +50,8 @@ absl::StatusOr<Recording> MakeRecording(const RecordArguments& arguments,
   ShowProgress("finding names");
   Recording recording;
   ASSIGN_OR_RETURN(recording.status, session->Stop());
-  ASSIGN_OR_RETURN(const RawWindow window, session->recorder().Finish());
-  recording.profile = session->Name(window);
+  ASSIGN_OR_RETURN(RawWindow window, session->recorder().Finish());
+  recording.profile = session->Name(std::move(window));
   if (!options.traced_functions.empty()) {
     recording.functions = session->source().ReadCalls(recording.profile);
     session->LogNew(recording.profile.warnings);

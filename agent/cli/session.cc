@@ -102,8 +102,8 @@ void Session::LogNew(const std::vector<std::string>& warnings) {
   }
 }
 
-Profile Session::Name(const RawWindow& window, const std::vector<std::string>& more_warnings) {
-  Profile profile = BuildProfile(window, *namer_);
+Profile Session::Name(RawWindow window, const std::vector<std::string>& more_warnings) {
+  Profile profile = BuildProfile(std::move(window), *namer_);
   profile.warnings.insert(profile.warnings.end(), more_warnings.begin(), more_warnings.end());
   profile.metrics = planned_.metrics;
   for (std::string& warning : WarningsOfEmptyMetrics(profile.metrics, profile.events))

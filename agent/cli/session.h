@@ -34,7 +34,7 @@ class Session {
 
   // Makes a profile of a closed window, and logs those of its warnings that are new. It may wait
   // for files. Any one thread may call it.
-  Profile Name(const RawWindow& window, const std::vector<std::string>& more_warnings = {});
+  Profile Name(RawWindow window, const std::vector<std::string>& more_warnings = {});
   void LogNew(const std::vector<std::string>& warnings);
 
   const std::vector<Metric>& metrics() const { return planned_.metrics; }

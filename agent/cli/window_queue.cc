@@ -40,7 +40,7 @@ absl::Status WindowQueue::Enqueue() {
       session_.recorder().CloseWindow([this, warnings](absl::StatusOr<RawWindow> closed) {
         auto window = std::make_shared<absl::StatusOr<RawWindow>>(std::move(closed));
         symbolizer_.Post([this, warnings, window = std::move(window)]() mutable {
-          Publish(*window, warnings);
+          Publish(std::move(*window), warnings);
           window.reset();
           malloc_trim(0);
           --length_;
@@ -51,9 +51,9 @@ absl::Status WindowQueue::Enqueue() {
   return status;
 }
 
-void WindowQueue::Publish(const absl::StatusOr<RawWindow>& window,
+void WindowQueue::Publish(absl::StatusOr<RawWindow> window,
                           const std::vector<std::string>& warnings) {
-  if (window.ok()) return publisher_.Publish(session_.Name(*window, warnings));
+  if (window.ok()) return publisher_.Publish(session_.Name(*std::move(window), warnings));
   const std::lock_guard lock(mutex_);
   status_.Update(window.status());
 }

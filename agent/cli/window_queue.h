@@ -35,7 +35,7 @@ class WindowQueue {
   absl::Status status() const;
 
  private:
-  void Publish(const absl::StatusOr<RawWindow>& window, const std::vector<std::string>& warnings);
+  void Publish(absl::StatusOr<RawWindow> window, const std::vector<std::string>& warnings);
   absl::Status Enqueue();
   void WaitUntilEmpty();
 

@@ -47,10 +47,10 @@ absl::Status AddressProfile::Add(const std::vector<uint64_t>& addresses,
     return absl::OutOfRangeError(
         absl::StrCat("a stack is deeper than the limit of ", kMaxStackDepth, " frames"));
   const uint32_t known = addresses_.size();
-  Stack stack{.cut = PA_WHOLE};
+  std::vector<uint32_t> locations;
   for (size_t index = addresses.size(); index-- > 0;)
-    stack.locations.push_back(addresses_.Intern(addresses[index]));
-  const uint32_t stack_index = stacks_.Intern(std::move(stack));
+    locations.push_back(addresses_.Intern(addresses[index]));
+  const uint32_t stack_index = stacks_.Intern({locations, PA_WHOLE});
   Profile& profile = loaded_.profile;
   const uint64_t samples = profile.events.front().name == "samples" ? values.front() : 0;
   for (const Event& event : profile.events) {

@@ -57,27 +57,28 @@ class FoldedReader {
       return absl::OkStatus();
     }
     std::optional<uint32_t> task;
-    Stack stack{.cut = PA_WHOLE};
+    std::vector<uint32_t> locations;
+    pa_cut_reason cut = PA_WHOLE;
     for (const StringView typed : absl::StrSplit(frames, ';', absl::SkipWhitespace())) {
       StringView name = absl::StripAsciiWhitespace(typed);
       if (!task) {
         task = tasks_.Intern({.comm = Printable(name)});
-      } else if (name == kTruncated && stack.locations.empty()) {
-        stack.cut = PA_CUT_UNKNOWN;
-      } else if (stack.locations.size() == kMaxStackDepth) {
+      } else if (name == kTruncated && locations.empty()) {
+        cut = PA_CUT_UNKNOWN;
+      } else if (locations.size() == kMaxStackDepth) {
         return absl::OutOfRangeError(
             absl::StrCat("is deeper than the limit of ", kMaxStackDepth, " frames"));
       } else {
         const bool in_kernel = name != kKernelSuffix && absl::ConsumeSuffix(&name, kKernelSuffix);
         const uint32_t known = locations_.size();
-        stack.locations.push_back(locations_.Intern(
+        locations.push_back(locations_.Intern(
             {.module = in_kernel, .in_kernel = in_kernel, .calls = {{Printable(name)}}}));
         RETURN_IF_ERROR(
             budget_.Spend(sizeof(uint32_t) + (locations_.size() - known) * (256 + name.size())));
       }
     }
     if (!task) task = tasks_.Intern({.comm = kNoFrames});
-    profile_.samples.push_back({*task, stacks_.Intern(std::move(stack)), kUnknownCpu, 0, {value}});
+    profile_.samples.push_back({*task, stacks_.Intern({locations, cut}), kUnknownCpu, 0, {value}});
     return budget_.Spend(160);
   }
 

@@ -35,11 +35,22 @@ void Check(absl::Status status) {
 template <typename Field>
 class Message {
  public:
-  explicit Message(StringView bytes) : bytes_(bytes) {}
+  explicit Message(StringView bytes) : bytes_(bytes) {
+    for (protozero::pbf_reader reader(bytes.data(), bytes.size()); reader.next();) {
+      if (reader.tag() < numbers_.size() &&
+          reader.wire_type() == protozero::pbf_wire_type::varint) {
+        numbers_[reader.tag()] = reader.get_uint64();
+        continue;
+      }
+      if (reader.tag() < numbers_.size()) has_other_type_ |= 1U << reader.tag();
+      reader.skip();
+    }
+  }
 
   uint64_t Number(Field field) const {
-    uint64_t last = 0;
-    ForEachNumber(field, [&](uint64_t number) { last = number; });
+    uint64_t last = numbers_[static_cast<size_t>(field)];
+    if ((has_other_type_ >> static_cast<size_t>(field) & 1) != 0)
+      ForEachNumber(field, [&](uint64_t number) { last = number; });
     return last;
   }
 
@@ -71,6 +82,8 @@ class Message {
   }
 
   StringView bytes_;
+  std::array<uint64_t, 16> numbers_{};
+  uint32_t has_other_type_ = 0;  // A bit for each field.
 };
 
 template <typename Map>
@@ -182,10 +195,10 @@ class Reader {
 
   // We store `[file+0xSTART]` as the name of code that has none.
   void TakeBackMadeUpName(Location& location) const {
+    if (!location.calls.front().function.ends_with(']')) return;
     const std::string name = std::exchange(location.calls.front().function, "");
     uint64_t start = 0;
-    if (name.ends_with(']') &&
-        absl::SimpleHexAtoi(StringView(name).substr(0, name.size() - 1).substr(name.rfind('+') + 1),
+    if (absl::SimpleHexAtoi(StringView(name).substr(0, name.size() - 1).substr(name.rfind('+') + 1),
                             &start) &&
         start <= location.address) {
       location.offset_in_function = location.address - start;
@@ -239,11 +252,11 @@ class Reader {
   }
 
   // Removes a stack's root if it is that marker.
-  bool TakeMarker(Stack& stack, const char* marker) const {
-    if (!description_ || stack.locations.empty()) return false;
-    const Location& root = profile_.locations[stack.locations.back()];
+  bool TakeMarker(std::vector<uint32_t>& locations, const char* marker) const {
+    if (!description_ || locations.empty()) return false;
+    const Location& root = profile_.locations[locations.back()];
     if (root.module != unmapped_ || root.calls.front().function != marker) return false;
-    stack.locations.pop_back();
+    locations.pop_back();
     return true;
   }
 
@@ -287,7 +300,7 @@ class Reader {
 
   void ReadSample(const Message<SampleField>& sample) {
     std::vector<Weight> weights;
-    Stack stack;
+    std::vector<uint32_t> locations;
     sample.ForEachNumber(SampleField::kValue, [&](uint64_t value) {
       if (value > INT64_MAX)
         throw Refusal{
@@ -300,8 +313,7 @@ class Reader {
     size_t depth = 0;
     size_t name_bytes = 0;
     sample.ForEachNumber(SampleField::kLocation, [&](uint64_t id) {
-      const uint32_t location =
-          stack.locations.emplace_back(Referenced(locations_, id, "location"));
+      const uint32_t location = locations.emplace_back(Referenced(locations_, id, "location"));
       depth += profile_.locations[location].calls.size();
       if (depth > kMaxStackDepth)
         throw Refusal{absl::OutOfRangeError(
@@ -309,15 +321,16 @@ class Reader {
       name_bytes += name_bytes_[location];
     });
     Check(budget_.Spend(depth * sizeof(uint32_t) + weights.size() * sizeof(Sample) + 64));
-    if (TakeMarker(stack, kLost)) {
+    if (TakeMarker(locations, kLost)) {
       for (Event& event : profile_.events)
         event.scaled_lost =
             std::min<uint64_t>(event.scaled_lost + weights[event.id].value, uint64_t{1} << 63);
       return;
     }
-    stack.cut = TakeMarker(stack, kTruncated) ? PA_CUT_UNKNOWN : PA_WHOLE;
-    TakeMarker(stack, kNoFrames);
-    std::reverse(stack.locations.begin(), stack.locations.end());
+    const pa_cut_reason cut = TakeMarker(locations, kTruncated) ? PA_CUT_UNKNOWN : PA_WHOLE;
+    TakeMarker(locations, kNoFrames);
+    std::reverse(locations.begin(), locations.end());
+    Stack stack{locations, cut};
 
     Task task{.comm = program_};
     uint32_t cpu = kUnknownCpu;

@@ -1,6 +1,7 @@
 #include "agent/codecs/pprof_writer.h"
 
 #include <map>
+#include <numeric>
 #include <protozero/pbf_builder.hpp>
 #include <set>
 
@@ -18,6 +19,9 @@ namespace pprof {
 namespace {
 
 using protozero::pbf_builder;
+
+// A larger profile is gzipped piece by piece, which readers of gzip take as one.
+constexpr size_t kMostUnpackedBytes = 8 << 20;
 
 // Pyroscope takes nothing but letters, digits and `_`.
 std::string TypeName(StringView event) {
@@ -49,12 +53,12 @@ uint32_t CommonestRootModule(const Profile& profile) {
 
 class Writer {
  public:
-  explicit Writer(const Profile& profile)
-      : profile_(profile), program_(CommonestRootModule(profile)), out_(bytes_) {
+  Writer(const Profile& profile, bool is_bare)
+      : profile_(profile), is_bare_(is_bare), program_(CommonestRootModule(profile)), out_(bytes_) {
     strings_.Intern("");
   }
 
-  std::string Write(const ValueChoice& value, bool is_bare, bool serves_go) && {
+  std::string Write(const ValueChoice& value, bool serves_go) && {
     WriteSampleTypes(value);
     if (serves_go) WriteTypeForGo();
     // pprof merges, and a server lists together, only files whose period types agree.
@@ -75,11 +79,12 @@ class Writer {
     out_.add_uint64(ProfileField::kTime, profile_.start_ns);
     out_.add_uint64(ProfileField::kDuration, profile_.duration_ns);
     for (std::string& comment :
-         is_bare ? std::vector<std::string>() : WriteComments(profile_, columns_))
+         is_bare_ ? std::vector<std::string>() : WriteComments(profile_, columns_))
       out_.add_uint64(ProfileField::kComment, strings_.Intern(std::move(comment)));
     for (uint32_t index = 0; index < strings_.size(); ++index)
       out_.add_string(ProfileField::kString, strings_[index]);
-    return std::move(bytes_);
+    Flush();
+    return std::move(file_);
   }
 
  private:
@@ -127,18 +132,19 @@ class Writer {
     const auto row_of = [](const Sample& sample) {
       return std::tie(sample.task, sample.stack, sample.cpu, sample.context);
     };
-    std::vector<Sample> sorted = profile_.samples;
-    std::sort(sorted.begin(), sorted.end(),
-              [&](const Sample& a, const Sample& b) { return row_of(a) < row_of(b); });
+    const std::vector<Sample>& samples = profile_.samples;
+    std::vector<uint32_t> order(samples.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, [&](uint32_t index) { return row_of(samples[index]); });
     std::vector<uint64_t> locations;
     std::string task_labels;
-    for (auto sample = sorted.begin(); sample != sorted.end();) {
-      const Sample& first = *sample;
-      if (sample == sorted.begin() || sample[-1].task != first.task)
+    for (auto next = order.begin(); next != order.end();) {
+      const Sample& first = samples[*next];
+      if (next == order.begin() || samples[next[-1]].task != first.task)
         task_labels = LabelsOf(profile_.tasks[first.task]);
       Columns weights;
-      for (; sample != sorted.end() && row_of(*sample) == row_of(first); ++sample)
-        weights.Add(sample->evsel, sample->weight);
+      for (; next != order.end() && row_of(samples[*next]) == row_of(first); ++next)
+        weights.Add(samples[*next].evsel, samples[*next].weight);
       const Stack& stack = profile_.stacks[first.stack];
       locations.clear();
       for (size_t depth = stack.locations.size(); depth-- > 0;)
@@ -208,6 +214,12 @@ class Writer {
     sample.add_packed_uint64(SampleField::kLocation, locations.begin(), locations.end());
     sample.add_packed_uint64(SampleField::kValue, values.begin(), values.end());
     out_.add_message(ProfileField::kSample, sample_);
+    if (bytes_.size() >= kMostUnpackedBytes) Flush();
+  }
+
+  void Flush() {
+    file_ += is_bare_ ? bytes_ : Gzip(bytes_);
+    bytes_.clear();
   }
 
   // pprof takes the first mapping for the program, so that and module 0 change places.
@@ -274,8 +286,10 @@ class Writer {
   }
 
   const Profile& profile_;
+  const bool is_bare_;
   const uint32_t program_;
-  std::string bytes_;
+  std::string file_;
+  std::string bytes_;  // What is not in the file yet.
   std::string sample_;
   pbf_builder<ProfileField> out_;
   Interner<std::string> strings_;
@@ -290,11 +304,11 @@ class Writer {
 }  // namespace pprof
 
 std::string FormatPprof(const Profile& profile, const View& view, bool serves_go) {
-  return Gzip(pprof::Writer(profile).Write(view.value, false, serves_go));
+  return pprof::Writer(profile, false).Write(view.value, serves_go);
 }
 
 std::string EncodeBarePprof(const Profile& profile) {
-  return pprof::Writer(profile).Write({}, true, false);
+  return pprof::Writer(profile, true).Write({}, false);
 }
 
 bool IsOfGoProgram(const Profile& profile) {

@@ -33,10 +33,10 @@ std::map<LabelSet, std::vector<Sample>> TakeSamplesBySeries(Profile& window) {
   for (const Sample& sample : window.samples) {
     const Task& task = window.tasks[sample.task];
     const Stack& stack = window.stacks[sample.stack];
-    Stack rooted{{frame_called(task.comm.empty() ? kUnnamed : task.comm)}, PA_WHOLE};
-    if (!stack.complete()) rooted.locations.push_back(frame_called(kTruncated));
-    rooted.locations.insert(rooted.locations.end(), stack.locations.begin(), stack.locations.end());
-    sums[task.labels][{stacks.Intern(std::move(rooted)), sample.evsel}] += sample.weight;
+    std::vector<uint32_t> rooted{frame_called(task.comm.empty() ? kUnnamed : task.comm)};
+    if (!stack.complete()) rooted.push_back(frame_called(kTruncated));
+    rooted.insert(rooted.end(), stack.locations.begin(), stack.locations.end());
+    sums[task.labels][{stacks.Intern({rooted, PA_WHOLE}), sample.evsel}] += sample.weight;
   }
   for (Event& event : window.events) {
     if (event.scaled_lost != 0)

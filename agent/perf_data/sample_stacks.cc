@@ -39,7 +39,7 @@ uint8_t ModeAfter(uint64_t marker) {
 
 Stack SampleStacks::StackOf(const PerfSample& sample, const Process& process) {
   // The file does not say whether a call chain reaches the first frame, so it is taken as it is.
-  Stack stack{.cut = PA_WHOLE};
+  OpenStack stack{.cut = PA_WHOLE};
   const bool unwinds = CanUnwind(sample);
   AddCallChain(sample, process, unwinds || !sample.open_calls.empty(), stack);
   if (unwinds) {
@@ -58,11 +58,11 @@ Stack SampleStacks::StackOf(const PerfSample& sample, const Process& process) {
     stack.locations.insert(stack.locations.begin(), leaf);
   }
   std::ranges::reverse(stack.locations);
-  return stack;
+  return {stack.locations, stack.cut};
 }
 
 void SampleStacks::AddCallChain(const PerfSample& sample, const Process& process, bool kernel_only,
-                                Stack& stack) {
+                                OpenStack& stack) {
   uint8_t mode = sample.mode;
   bool is_return_address = false;
   for (ByteReader reader(sample.call_chain); !reader.done();) {
@@ -78,7 +78,8 @@ void SampleStacks::AddCallChain(const PerfSample& sample, const Process& process
 }
 
 // The function that was called last is where user code is, or where it entered the kernel.
-void SampleStacks::AddOpenCalls(const PerfSample& sample, const Process& process, Stack& stack) {
+void SampleStacks::AddOpenCalls(const PerfSample& sample, const Process& process,
+                                OpenStack& stack) {
   const uint64_t innermost = sample.mode == PERF_RECORD_MISC_USER
                                  ? sample.ip
                                  : ByteReader(sample.open_calls).Read<perf_branch_entry>().to;
@@ -103,7 +104,7 @@ bool SampleStacks::CanUnwind(const PerfSample& sample) {
   return is_ours;
 }
 
-void SampleStacks::Unwind(const PerfSample& sample, const Process& process, Stack& stack) {
+void SampleStacks::Unwind(const PerfSample& sample, const Process& process, OpenStack& stack) {
   const uint64_t mask = header_.events()[sample.event].attr.sample_regs_user;
   pa_registers& registers = unwound_->registers;
   registers = {.pc = RegisterOf(sample, mask, PA_GENERAL_REGISTERS).value_or(0),

@@ -19,15 +19,20 @@ class SampleStacks {
   bool met_foreign_stack() const { return met_foreign_stack_; }
 
  private:
+  struct OpenStack {
+    std::vector<uint32_t> locations;  // From the leaf.
+    pa_cut_reason cut = PA_CUT_UNKNOWN;
+  };
+
   uint32_t LocationAt(uint64_t address, uint8_t mode, const Process& process);
   uint32_t LocationOfFrame(uint64_t frame);
   uint32_t LocationIn(uint32_t module, uint64_t address, bool in_kernel);
   uint32_t ModuleNamed(const std::string& name);
   // These add to `stack` from the leaf on.
   void AddCallChain(const PerfSample& sample, const Process& process, bool kernel_only,
-                    Stack& stack);
-  void AddOpenCalls(const PerfSample& sample, const Process& process, Stack& stack);
-  void Unwind(const PerfSample& sample, const Process& process, Stack& stack);
+                    OpenStack& stack);
+  void AddOpenCalls(const PerfSample& sample, const Process& process, OpenStack& stack);
+  void Unwind(const PerfSample& sample, const Process& process, OpenStack& stack);
   bool CanUnwind(const PerfSample& sample);
 
   const PerfHeader& header_;

@@ -53,7 +53,7 @@ class ProcessMemory {
 
  private:
   Fd file_;
-  PageCache pages_{256};
+  PageCache pages_{1024, 1024};  // A runtime's objects are small and scattered.
 };
 
 }  // namespace pmuagent

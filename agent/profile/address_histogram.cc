@@ -72,7 +72,7 @@ absl::StatusOr<std::vector<AddressHistogram>> HistogramsOfFunction(const Profile
   }
   for (const Sample& sample : profile.samples) {
     // In recursion only the innermost call counts, so that no weight counts twice.
-    const std::vector<uint32_t>& locations = profile.stacks[sample.stack].locations;
+    const std::vector<uint32_t> locations = profile.stacks[sample.stack].locations.Unpack();
     std::set<const AddressHistogram*> counted;
     for (auto location = locations.rbegin(); location != locations.rend(); ++location) {
       AddressHistogram* histogram = of_location[*location];

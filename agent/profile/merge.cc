@@ -73,7 +73,7 @@ void KeepIfSame(const std::string& part, const char* otherwise, std::string& mer
 
 }  // namespace
 
-absl::Status Merger::Add(const Profile& part) {
+absl::Status Merger::Add(Profile part) {
   for (const Event& event : part.events) {
     const auto known = events_.find(event.Identity());
     if (known != events_.end() &&
@@ -160,28 +160,32 @@ Merger::Ids Merger::AddEvents(const Profile& part) {
   return ids;
 }
 
-void Merger::AddSamples(const Profile& part, const Ids& ids) {
+void Merger::AddSamples(Profile& part, const Ids& ids) {
+  Renumbering modules(part.modules.size());
   Renumbering locations(part.locations.size());
   Renumbering stacks(part.stacks.size());
   Renumbering tasks(part.tasks.size());
   const auto intern_location = [&](uint32_t index) {
     return locations.Get(index, [&] {
-      Location location = part.locations[index];
-      location.module = modules_.Intern(part.modules[location.module]);
+      Location& location = part.locations[index];
+      location.module = modules.Get(location.module,
+                                    [&] { return modules_.Intern(part.modules[location.module]); });
       return locations_.Intern(std::move(location));
     });
   };
+  std::vector<uint32_t> renumbered;
   for (const Sample& sample : part.samples) {
     const uint32_t stack = stacks.Get(sample.stack, [&] {
-      Stack copy = part.stacks[sample.stack];
-      for (uint32_t& location : copy.locations) location = intern_location(location);
-      return stacks_.Intern(std::move(copy));
+      renumbered.clear();
+      for (const uint32_t location : part.stacks[sample.stack].locations)
+        renumbered.push_back(intern_location(location));
+      return stacks_.Intern({renumbered, part.stacks[sample.stack].cut});
     });
     const uint32_t task =
         tasks.Get(sample.task, [&] { return tasks_.Intern(part.tasks[sample.task]); });
     const uint32_t context =
         sample.context == kNoContext ? kNoContext : contexts_.Intern(part.contexts[sample.context]);
-    weights_[{task, stack, sample.cpu, ids.at(sample.evsel), context}] += sample.weight;
+    samples_.Add({task, stack, sample.cpu, ids.at(sample.evsel), sample.weight, context});
   }
 }
 
@@ -261,11 +265,7 @@ Profile Merger::Finish() && {
   merged_.stacks = std::move(stacks_).TakeAll();
   merged_.tasks = std::move(tasks_).TakeAll();
   merged_.contexts = std::move(contexts_).TakeAll();
-  merged_.samples.reserve(weights_.size());
-  for (const auto& [key, weight] : weights_) {
-    const auto& [task, stack, cpu, evsel, context] = key;
-    merged_.samples.push_back({task, stack, cpu, evsel, weight, context});
-  }
+  merged_.samples = std::move(samples_).TakeAll();
   if (exact_parts_ == merged_.parts) {
     merged_.exact.emplace();
     for (const auto& [key, value] : exact_)

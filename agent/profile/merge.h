@@ -20,7 +20,7 @@ namespace pmuagent {
 class Merger {
  public:
   // Fails, and changes nothing, if a total would pass what pprof can store.
-  absl::Status Add(const Profile& part);
+  absl::Status Add(Profile part);
   Profile Finish() &&;
 
  private:
@@ -38,7 +38,7 @@ class Merger {
 
   void AddDescription(const Profile& part);
   Ids AddEvents(const Profile& part);
-  void AddSamples(const Profile& part, const Ids& ids);
+  void AddSamples(Profile& part, const Ids& ids);
   void AddMetrics(const Profile& part, const Ids& ids);
   void CheckMetrics();
   void NumberGroups();
@@ -55,7 +55,7 @@ class Merger {
   Interner<SampleContext> contexts_;
   size_t exact_parts_ = 0;
   absl::flat_hash_map<std::pair<Task, EvselId>, uint64_t> exact_;
-  absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint32_t, EvselId, uint32_t>, Weight> weights_;
+  SampleSums samples_;
 };
 
 }  // namespace pmuagent

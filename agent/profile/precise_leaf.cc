@@ -17,7 +17,7 @@ bool IsSameFunction(const Location& a, const Location& b) {
 }  // namespace
 
 void PlacePreciseLeaf(Profile& profile, uint32_t precise, Stack& stack) {
-  std::vector<uint32_t>& locations = stack.locations;
+  std::vector<uint32_t> locations = stack.locations.Unpack();
   const auto is_interpreted = [&](size_t index) {
     return profile.modules[profile.locations[locations[index]].module].is_interpreted;
   };
@@ -30,6 +30,7 @@ void PlacePreciseLeaf(Profile& profile, uint32_t precise, Stack& stack) {
     // The frames that an interpreter runs stay below it.
     while (index + 1 < locations.size() && is_interpreted(index + 1)) ++index;
     locations.resize(index + 1);
+    stack.locations = locations;
     return;
   }
   // The precise instruction's function is not on the stack, so it returned before the interrupt.
@@ -41,6 +42,7 @@ void PlacePreciseLeaf(Profile& profile, uint32_t precise, Stack& stack) {
     profile.locations.push_back(std::move(caller));
   }
   locations.push_back(precise);
+  stack.locations = locations;
 }
 
 }  // namespace pmuagent

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "agent/base/interner.h"
+#include "agent/base/packed_list.h"
 #include "agent/events/evsel.h"
 #include "agent/events/pmu.h"
 #include "agent/metrics/metric.h"
@@ -117,7 +118,7 @@ struct Location {
 };
 
 struct Stack {
-  std::vector<uint32_t> locations;  // From the root to the leaf.
+  PackedList locations;  // From the root to the leaf.
   pa_cut_reason cut = PA_CUT_UNKNOWN;
 
   // Whether it reaches its thread's first frame.
@@ -167,6 +168,27 @@ struct Sample {
   EvselId evsel = 0;
   Weight weight;
   uint32_t context = kNoContext;
+};
+
+// Adds up the weights of samples that are otherwise the same.
+class SampleSums {
+ public:
+  void Add(Sample sample) {
+    const Weight weight = std::exchange(sample.weight, {});
+    samples_.Mutable(samples_.Intern(sample)).weight += weight;
+  }
+  bool Has(const Sample& sample) const { return samples_.Find(sample) != samples_.size(); }
+  const std::vector<Sample>& all() const { return samples_.all(); }
+  std::vector<Sample> TakeAll() && { return std::move(samples_).TakeAll(); }
+
+ private:
+  struct AllButWeight {
+    auto operator()(const Sample& of) const {
+      return std::tuple(of.task, of.stack, of.cpu, of.evsel, of.context);
+    }
+  };
+
+  Interner<Sample, AllButWeight> samples_;
 };
 
 // All that a process gained of an event while it was in one cgroup.

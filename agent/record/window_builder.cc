@@ -15,14 +15,14 @@ namespace {
 uint64_t BytesForStacks(const RecordOptions& options, size_t cpus) {
   constexpr uint64_t kMib = 1 << 20;
   if (options.capacities.stack_mib != 0) return options.capacities.stack_mib * kMib;
-  return std::min((options.window_ns != 0 ? 16 + cpus / 2 : 256) * kMib, MemoryLimit() / 8);
+  return std::min((options.window_ns != 0 ? 16 + cpus / 2 : 256) * kMib, MemoryLimit() / 16);
 }
 
 // Enters in the books what only the agent knows: open waits, and counts that it had no room for.
 void CompleteBooks(RawWindow& window, bool is_one_of_many) {
   const RawSums& sums = window.sums;
   std::map<EvselId, Weight> received;
-  for (const auto& [key, weight] : sums.sums) received[std::get<3>(key)] += weight;
+  for (const Sample& sum : sums.sums.all()) received[sum.evsel] += sum.weight;
   for (Event& event : window.run.events) {
     const uint64_t open_waits = sums.open_waits[event.id].value;
     event.books += {.total = open_waits, .attributed = open_waits};
@@ -116,7 +116,7 @@ void WindowBuilder::AddSums(const DrainedSums& drained) {
     RawSums::RawStack stack{{frames.begin(), frames.end()},
                             static_cast<pa_cut_reason>(drained.HeaderOf(entry).cut)};
     runtimes_.MakeLasting(stack.first, key.task, sum.first_ns);
-    sums_.Add(key.task, std::move(stack), key.cpu, key.evsel, {sum.value, sum.samples},
+    sums_.Add(key.task, stack, key.cpu, key.evsel, {sum.value, sum.samples},
               AddAccess(key.task.pid, key.data, sum.data_offsets, sum.first_ns));
   }
 }
@@ -177,14 +177,11 @@ uint64_t WindowBuilder::ReadSamples() {
 void WindowBuilder::AddWhatFramesReferTo(RawWindow& window) {
   absl::flat_hash_set<uint32_t> file_ids;
   NameBudget budget;
-  for (uint32_t stack = 0; stack < window.sums.stacks.size(); ++stack) {
-    for (const uint64_t frame : window.sums.stacks[stack].first) {
-      const uint32_t kind = pa_frame_kind_of(frame);
-      if (kind == PA_KIND_FILE) file_ids.insert(pa_frame_file(frame));
-      const Runtime* runtime = runtimes_.Of(kind);
-      if (runtime == nullptr || window.runtime_frames.contains(frame)) continue;
+  for (const uint64_t frame : window.sums.frames.all()) {
+    const uint32_t kind = pa_frame_kind_of(frame);
+    if (kind == PA_KIND_FILE) file_ids.insert(pa_frame_file(frame));
+    if (const Runtime* runtime = runtimes_.Of(kind))
       budget.Admit((window.runtime_frames[frame] = runtime->NameOf(frame)).name);
-    }
   }
   if (budget.has_refused())
     window.run.warnings.emplace_back(

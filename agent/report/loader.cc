@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <filesystem>
+#include <future>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
@@ -79,6 +81,19 @@ absl::StatusOr<LoadedProfile> ReadProfileFile(const Fd& file) {
   return ReadProfile(bytes->insert(0, *start));
 }
 
+// Reads a small pprof file on another thread, since a spool has thousands. Gives nothing for any
+// other file, or for a damaged one.
+std::future<std::optional<LoadedProfile>> ReadAhead(const std::string& path, const Fd& file) {
+  constexpr off_t kMostBytes = 8 << 20;
+  const off_t size = StatusOf(file).st_size;
+  if (!path.ends_with(".pb.gz") || size > kMostBytes) return {};
+  return std::async([bytes = ReadAt(file, 0, size)]() -> std::optional<LoadedProfile> {
+    const absl::StatusOr<std::string> unpacked = Gunzip(bytes, kMaxFileBytes);
+    absl::StatusOr<LoadedProfile> loaded = unpacked.ok() ? ReadPprof(*unpacked) : unpacked.status();
+    return loaded.ok() ? std::optional(*std::move(loaded)) : std::nullopt;
+  });
+}
+
 // Hidden files are those that are still being written.
 absl::StatusOr<std::vector<std::string>> ProfilesBelow(const std::string& folder) {
   std::vector<std::string> paths;
@@ -117,6 +132,7 @@ class Loader {
   }
 
   absl::StatusOr<MergedFiles> Finish() && {
+    RETURN_IF_ERROR(MergeAllBut(0));
     if (merged_.empty()) {
       RETURN_IF_ERROR(first_damage_);
       return UsageError("no profile is from that time; ",
@@ -146,8 +162,16 @@ class Loader {
   }
 
  private:
+  struct OpenFile {
+    std::string path;
+    bool was_listed;
+    Fd file;
+    std::future<std::optional<LoadedProfile>> read;
+  };
+
   absl::Status AddFile(const std::string& path, bool was_listed) {
-    const Fd file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    static const size_t files_ahead = std::min(std::thread::hardware_concurrency() + 1, 8U);
+    Fd file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
     if (!file.valid()) {
       if (errno == ENOENT && was_listed)
         return absl::OkStatus();  // A spool has dropped its oldest.
@@ -156,7 +180,21 @@ class Loader {
                                         : "; check its permissions");
     }
     if (was_listed && IsWindowOfAnotherTime(path, file)) return absl::OkStatus();
-    absl::StatusOr<LoadedProfile> loaded = ReadProfileFile(file);
+    std::future<std::optional<LoadedProfile>> read = ReadAhead(path, file);
+    waiting_.push_back({path, was_listed, std::move(file), std::move(read)});
+    return MergeAllBut(files_ahead);
+  }
+
+  // In the order in which they were named, so that the result is always the same.
+  absl::Status MergeAllBut(size_t count) {
+    for (; waiting_.size() > count; waiting_.pop_front()) RETURN_IF_ERROR(Merge(waiting_.front()));
+    return absl::OkStatus();
+  }
+
+  absl::Status Merge(OpenFile& next) {
+    auto& [path, was_listed, file, read] = next;
+    std::optional<LoadedProfile> ahead = read.valid() ? read.get() : std::nullopt;
+    absl::StatusOr<LoadedProfile> loaded = ahead ? *std::move(ahead) : ReadProfileFile(file);
     if (!loaded.ok()) {
       absl::Status refusal = Refuse(path, loaded.status());
       if (!was_listed || options_.strict || !StartOfWindowFile(std::string(BaseName(path))))
@@ -176,7 +214,7 @@ class Loader {
       if (event.Counted() && event.duration_ns == 0) untimed_.insert(event.name);
     }
     merged_.emplace(StatusOf(file).st_dev, StatusOf(file).st_ino);
-    const absl::Status added = merger_.Add(profile);
+    const absl::Status added = merger_.Add(std::move(profile));
     return added.ok() ? added : UsageError("cannot add ", path, ": ", added.message());
   }
 
@@ -205,6 +243,7 @@ class Loader {
   }
 
   const LoadOptions& options_;
+  std::deque<OpenFile> waiting_;
   Merger merger_;
   std::set<std::pair<dev_t, ino_t>> merged_;
   size_t undated_ = 0;

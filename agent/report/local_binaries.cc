@@ -49,11 +49,15 @@ void NameFromLocalFiles(LoadedProfile& loaded, const NamingOptions& options, Loc
       stalled = module.path;
       continue;
     }
+    const std::pair build(module.path, module.build_id);
+    if (unnamed.was_searched && known.without_debug_file.contains(build)) continue;
     const std::optional<Binary> binary =
         OpenLocalBuild(module.path, module.build_id, unnamed.inode);
     // The host that recorded this has looked already, but a debug file may have come since.
-    if (unnamed.was_searched && !options.debuginfod && (!binary || !FindDebugFile(*binary)))
+    if (unnamed.was_searched && !options.debuginfod && (!binary || !FindDebugFile(*binary))) {
+      known.without_debug_file.insert(build);
       continue;
+    }
     if (!binary) {
       if (missing.size() < kMostNamedInWarning && module.path.starts_with('/'))
         missing.push_back(module.path);

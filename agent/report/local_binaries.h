@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "agent/codecs/reading.h"
@@ -17,6 +18,7 @@ struct LocalNames {
   // By build id and inode, and then by offset.
   std::map<std::pair<std::string, uint64_t>, std::map<uint64_t, CodeName>> names;
   std::map<std::string, bool> answers;  // By path, whether its file system does.
+  std::set<std::pair<std::string, std::string>> without_debug_file;  // Paths and build ids.
   size_t stalls = 0;
 };
 

@@ -113,12 +113,12 @@ absl::StatusOr<Trial> Trial::Run(const Place& place, const std::string& events,
   send(channel.get(), "", 1, MSG_NOSIGNAL);
   constexpr uint64_t kLongestRunNs = 60 * kNsPerSecond;
   RETURN_IF_ERROR(recorder.Run(MonotonicNs() + kLongestRunNs, {channel.get()}));
-  ASSIGN_OR_RETURN(const RawWindow window, recorder.Finish());
+  ASSIGN_OR_RETURN(RawWindow window, recorder.Finish());
   if (truth.all_cpu_ns == 0)
     return Failure("the workload did not finish; try again when CPU ", place.cpu, " is less busy");
   Trial trial;
   FileNamer namer(*live.sandbox, options.naming, false);
-  trial.profile_ = BuildProfile(window, namer);
+  trial.profile_ = BuildProfile(std::move(window), namer);
   trial.truth_ = std::make_unique<Truth>(truth);
   return trial;
 }

@@ -13,10 +13,10 @@ void DropCallsInlinedIntoLoops(Profile& profile) {
   };
   absl::flat_hash_map<uint32_t, uint32_t> shortened;
   for (Stack& stack : profile.stacks) {
-    for (size_t depth = 1; depth < stack.locations.size(); ++depth) {
-      uint32_t& loop = stack.locations[depth - 1];
-      if (!is_interpreted(stack.locations[depth]) || profile.locations[loop].calls.size() == 1)
-        continue;
+    std::vector<uint32_t> locations = stack.locations.Unpack();
+    for (size_t depth = 1; depth < locations.size(); ++depth) {
+      uint32_t& loop = locations[depth - 1];
+      if (!is_interpreted(locations[depth]) || profile.locations[loop].calls.size() == 1) continue;
       const auto [known, is_new] = shortened.try_emplace(loop, profile.locations.size());
       if (is_new) {
         profile.locations.push_back(profile.locations[loop]);
@@ -24,6 +24,7 @@ void DropCallsInlinedIntoLoops(Profile& profile) {
       }
       loop = known->second;
     }
+    stack.locations = locations;
   }
 }
 
@@ -44,13 +45,15 @@ void MakeFramesOfInlinedCalls(const std::function<bool(uint32_t location)>& is_g
   }
   if (added.empty()) return;
   for (Stack& stack : profile.stacks) {
-    for (const uint32_t location : std::exchange(stack.locations, {})) {
-      stack.locations.push_back(location);
+    std::vector<uint32_t> locations;
+    for (const uint32_t location : stack.locations) {
+      locations.push_back(location);
       const auto calls = added.find(location);
       if (calls == added.end()) continue;
       for (uint32_t index = calls->second.first; index < calls->second.second; ++index)
-        stack.locations.push_back(index);
+        locations.push_back(index);
     }
+    stack.locations = locations;
   }
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <absl/container/flat_hash_map.h>
+
 #include "agent/profile/names.h"
 
 namespace pmuagent {
@@ -17,19 +19,25 @@ void TrimHookFrames(const std::set<EvselId>& events, Profile& profile) {
            (name.starts_with("bpf_trace_run") || name.starts_with("__bpf_trace_") ||
             name.starts_with("__traceiter_") || name.starts_with("perf_trace_"));
   };
-  absl::flat_hash_map<uint32_t, uint32_t> trimmed;
+  // A stack that another event has too is trimmed in a copy.
+  std::vector<bool> is_shared(profile.stacks.size());
+  for (const Sample& sample : profile.samples) {
+    if (!events.contains(sample.evsel)) is_shared[sample.stack] = true;
+  }
+  std::vector<std::optional<uint32_t>> trimmed(profile.stacks.size());
   for (Sample& sample : profile.samples) {
     if (!events.contains(sample.evsel)) continue;
-    const auto [entry, added] = trimmed.try_emplace(sample.stack, profile.stacks.size());
-    if (added) {
-      Stack stack = profile.stacks[sample.stack];
-      std::vector<uint32_t>& locations = stack.locations;
+    std::optional<uint32_t>& index = trimmed[sample.stack];
+    if (!index) {
+      index = is_shared[sample.stack] ? profile.stacks.size() : sample.stack;
+      if (is_shared[sample.stack]) profile.stacks.push_back(profile.stacks[sample.stack]);
+      std::vector<uint32_t> locations = profile.stacks[*index].locations.Unpack();
       const auto leaves =
           locations.end() - static_cast<ptrdiff_t>(std::min(locations.size(), kMostFrames));
       locations.erase(std::find_if(leaves, locations.end(), is_machinery), locations.end());
-      profile.stacks.push_back(std::move(stack));
+      profile.stacks[*index].locations = locations;
     }
-    sample.stack = entry->second;
+    sample.stack = *index;
   }
 }
 
@@ -42,11 +50,11 @@ void ChargeProfiler(const RawWindow& window, Profile& profile) {
   };
   absl::flat_hash_map<uint32_t, uint32_t> own_parts;  // From a stack to its part that is ours.
   for (size_t index = 0, count = profile.stacks.size(); index < count; ++index) {
-    const std::vector<uint32_t>& locations = profile.stacks[index].locations;
+    const PackedList& locations = profile.stacks[index].locations;
     const auto first = std::ranges::find_if(locations, is_ours);
     if (first == locations.end()) continue;
     own_parts[index] = profile.stacks.size();
-    profile.stacks.push_back(Stack{{first, locations.end()}, PA_WHOLE});
+    profile.stacks.push_back(Stack{std::vector<uint32_t>(first, locations.end()), PA_WHOLE});
   }
   const size_t profiler = profile.tasks.size();
   for (Sample& sample : profile.samples) {

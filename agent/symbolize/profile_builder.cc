@@ -99,40 +99,23 @@ class LocationNamer {
   std::string stalled_path_;
 };
 
-// A kernel caller's address is that of the return, which may already be the next function's.
-uint64_t FrameToName(std::span<const uint64_t> frames, size_t depth) {
-  return frames[depth] - (depth > 0 && (frames[depth] & PA_FRAME_KERNEL) != 0 ? 1 : 0);
-}
-
-void AddStacks(const RawWindow& window, FileNamer& namer, Profile& profile) {
-  const RawSums& raw = window.sums;
-  // Frames are numbered as they come, and again once they are sorted.
-  absl::flat_hash_map<uint64_t, uint32_t> numbers;
-  const auto number_of = [&](uint64_t frame) {
-    return numbers.try_emplace(frame, numbers.size()).first->second;
-  };
+void AddStacks(RawWindow& window, FileNamer& namer, Profile& profile) {
+  const Interner<uint64_t>& frames = window.sums.frames;
+  std::vector<uint64_t> distinct = frames.all();
+  std::erase(distinct, PA_FRAME_PRECISE_FOLLOWS);
+  std::ranges::sort(distinct);
+  std::vector<uint32_t> ranks(frames.size());
+  for (uint32_t rank = 0; rank < distinct.size(); ++rank) ranks[frames.Find(distinct[rank])] = rank;
   std::vector<std::pair<uint32_t, uint32_t>> precise_leaves;  // A stack and a frame's number.
-  for (uint32_t index = 0; index < raw.stacks.size(); ++index) {
-    std::span<const uint64_t> frames = raw.stacks[index].first;
-    if (frames.size() >= 2 && frames[frames.size() - 2] == PA_FRAME_PRECISE_FOLLOWS) {
-      precise_leaves.emplace_back(index, number_of(frames.back()));
-      frames = frames.first(frames.size() - 2);
+  profile.stacks = std::move(window.sums.stacks).TakeAll();
+  for (uint32_t index = 0; index < profile.stacks.size(); ++index) {
+    std::vector<uint32_t> locations = profile.stacks[index].locations.Unpack();
+    if (locations.size() >= 2 && frames[locations[1]] == PA_FRAME_PRECISE_FOLLOWS) {
+      precise_leaves.emplace_back(index, locations[0]);
+      locations.erase(locations.begin(), locations.begin() + 2);
     }
-    Stack& stack = profile.stacks.emplace_back(
-        Stack{std::vector<uint32_t>(frames.size()), raw.stacks[index].second});
-    for (size_t depth = 0; depth < frames.size(); ++depth)
-      stack.locations[frames.size() - 1 - depth] = number_of(FrameToName(frames, depth));
-  }
-  std::vector<std::pair<uint64_t, uint32_t>> sorted(numbers.begin(), numbers.end());
-  std::sort(sorted.begin(), sorted.end());
-  std::vector<uint64_t> distinct;
-  std::vector<uint32_t> ranks(sorted.size());
-  for (const auto& [frame, number] : sorted) {
-    ranks[number] = distinct.size();
-    distinct.push_back(frame);
-  }
-  for (Stack& stack : profile.stacks) {
-    for (uint32_t& location : stack.locations) location = ranks[location];
+    for (uint32_t& location : locations) location = ranks[location];
+    profile.stacks[index].locations = locations;
   }
   LocationNamer(window, namer, profile).NameAll(distinct);
   for (const auto& [stack, number] : precise_leaves)
@@ -172,7 +155,7 @@ std::vector<ExactCount> ExactCountsOf(const RawWindow& window,
 
 }  // namespace
 
-Profile BuildProfile(const RawWindow& window, FileNamer& namer) {
+Profile BuildProfile(RawWindow window, FileNamer& namer) {
   Profile profile = window.run;
   AddStacks(window, namer, profile);
   TellFilesApart(profile.locations);
@@ -188,16 +171,9 @@ Profile BuildProfile(const RawWindow& window, FileNamer& namer) {
     const auto& [pid, tid, comm, cgroup] = window.sums.tasks[index];
     profile.tasks.push_back({pid, tid, Printable(comm), CgroupPath(window, cgroup)});
   }
-  profile.samples.reserve(window.sums.sums.size());
-  for (const auto& [key, weight] : window.sums.sums) {
-    const auto& [task, stack, cpu, evsel, access] = key;
-    profile.samples.push_back({task,
-                               stack,
-                               cpu,
-                               evsel,
-                               {window.scaling.Apply(weight.value, cpu, evsel), weight.samples},
-                               access});
-  }
+  profile.samples = std::move(window.sums.sums).TakeAll();
+  for (Sample& sample : profile.samples)
+    sample.weight.value = window.scaling.Apply(sample.weight.value, sample.cpu, sample.evsel);
   SeparateProfiler(window, profile);
   if (window.exact_lost) profile.exact = ExactCountsOf(window, *window.exact_lost);
   return profile;

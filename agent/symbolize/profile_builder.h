@@ -9,6 +9,6 @@
 
 namespace pmuagent {
 
-Profile BuildProfile(const RawWindow& window, FileNamer& namer);
+Profile BuildProfile(RawWindow window, FileNamer& namer);
 
 }  // namespace pmuagent

@@ -65,7 +65,7 @@ class CfiTable {
   size_t function_count_ = 0;
   uint64_t index_address_ = 0;  // What its entries are relative to.
   uint64_t index_offset_ = 0;
-  mutable PageCache index_pages_{32};
+  mutable PageCache index_pages_{4096, 32};
   std::vector<IndexEntry> index_;  // Ours, where the linker has made none.
 };
 

@@ -1,6 +1,6 @@
 // A closed window before its native frames have names: addresses, the identities of files, the
-// names of the runtimes' frames, and values. The unwinder's thread makes it, and nothing changes it
-// afterwards. It holds all that the symbolizer needs, so the recording goes on while that names it
+// names of the runtimes' frames, and values. The unwinder's thread makes it, and the symbolizer
+// uses it up. It holds all that the symbolizer needs, so the recording goes on while that names it
 // on another thread.
 #pragma once
 

@@ -132,7 +132,7 @@ class CompiledMethod {
       uint32_t scope;
     };
     const uint32_t start = Field(layout_.nmethod_pcs_offset);
-    const std::string table = memory_.Read(
+    const std::string table = memory_.ReadNow(
         Tables() + start, std::min(Field(layout_.nmethod_pcs_end_offset) - start, kMostBytes));
     // The prologue is the method's own, whatever is inlined after it.
     std::vector<RecordedScope> recorded{
@@ -153,8 +153,8 @@ class CompiledMethod {
                               ? memory_.At(blob_ + layout_.blob_code_begin) - blob_
                               : Field(layout_.blob_code_offset);
     const std::vector<RecordedScope> recorded = ReadPcs(code);
-    const std::string instructions =
-        memory_.Read(blob_ + code, std::min(Field(layout_.nmethod_stub_offset) - code, kMostBytes));
+    const std::string instructions = memory_.ReadNow(
+        blob_ + code, std::min(Field(layout_.nmethod_stub_offset) - code, kMostBytes));
     for (const CodeDescription::Row& row : FindNearestScopes(instructions, code, recorded))
       description_.AddRow(row.end, row.scope);
   }

@@ -20,7 +20,10 @@ std::vector<uint64_t> Placed(const std::vector<uint64_t>& interrupted, uint64_t 
     return static_cast<uint32_t>(profile.locations.size() - 1);
   };
   Stack stack;
-  for (const uint64_t address : interrupted) stack.locations.push_back(add(address));
+  std::vector<uint32_t> locations;
+  locations.reserve(interrupted.size());
+  for (const uint64_t address : interrupted) locations.push_back(add(address));
+  stack.locations = locations;
   PlacePreciseLeaf(profile, add(precise), stack);
   std::vector<uint64_t> addresses;
   addresses.reserve(stack.locations.size());

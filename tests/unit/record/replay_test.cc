@@ -81,11 +81,11 @@ TEST_F(Replay, AClosedWindowStaysAsItIsWhileTheRecordingGoesOn) {
                   ->CloseWindow(
                       [&](absl::StatusOr<RawWindow> window) { first.set_value(std::move(window)); })
                   .ok());
-  const RawWindow closed = first.get_future().get().value();
+  RawWindow closed = first.get_future().get().value();
   Play();
   Play();
   EXPECT_THAT(FoldedBy(Finish(), "cycles"), testing::HasSubstr(";sized_at_run_time;leaf 20\n"));
-  EXPECT_THAT(FoldedBy(BuildProfile(closed, namer_), "cycles"),
+  EXPECT_THAT(FoldedBy(BuildProfile(std::move(closed), namer_), "cycles"),
               testing::HasSubstr(";sized_at_run_time;leaf 10\n"));
 }
 

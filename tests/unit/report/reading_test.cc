@@ -137,20 +137,20 @@ TEST(Pprof, ANewerVersionAndAnOversizedFileAreRefused) {
 
 TEST(Pprof, ASmallFileThatWouldFoldToGigabytesIsRefused) {
   Profile profile = ProfileOf({{"cycles", std::string(200'000, 'f'), 5}});
-  profile.stacks[0].locations.assign(16'000, 1);
+  profile.stacks[0].locations = std::vector<uint32_t>(16'000, 1);
   EXPECT_THAT(CauseOfRefusing(FormatPprof(profile, {})), HasSubstr("limit of 1024 MiB"));
 }
 
 TEST(Output, ThatWouldRepeatAHugeNameIsRefused) {
   Profile profile = ProfileOf({{"cycles", std::string(1 << 20, 'f'), 5}});
   EXPECT_TRUE(CheckSizeSpeltOut(profile).ok());
-  profile.stacks[0].locations.assign(900, 1);
+  profile.stacks[0].locations = std::vector<uint32_t>(900, 1);
   EXPECT_THAT(std::string(CheckSizeSpeltOut(profile).message()), HasSubstr("128 MiB"));
 }
 
 TEST(Pprof, AStackOnManyCpusIsChargedOnce) {
   Profile profile = ProfileOf({{"cycles", std::string(100'000, 'f'), 5}});
-  profile.stacks[0].locations.assign(100, 1);
+  profile.stacks[0].locations = std::vector<uint32_t>(100, 1);
   for (uint32_t cpu = 1; cpu < 256; ++cpu) profile.samples.push_back({0, 0, cpu, 0, {5, 1}});
   EXPECT_EQ(ReadProfile(FormatPprof(profile, {})).value().profile.samples.size(), 256);
 }

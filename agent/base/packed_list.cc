@@ -1,0 +1,18 @@
+#include "agent/base/packed_list.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace pmuagent {
+
+void PackedList::Pack(std::span<const uint32_t> indexes) {
+  if (indexes.empty()) return;
+  const size_t width = (std::bit_width(std::ranges::max(indexes) | 1) + 7) / 8;
+  bytes_ = std::string(indexes.size() * width + 1, static_cast<char>(width));
+  char* place = bytes_.data();
+  for (const uint32_t index : indexes) {
+    for (size_t byte = width; byte-- > 0;) *place++ = static_cast<char>(index >> 8 * byte);
+  }
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,43 @@
+#include "agent/window/raw_sums.h"
+
+namespace pmuagent {
+
+void RawSums::Add(const pa_task& task, const RawStack& stack, uint32_t cpu, EvselId evsel,
+                  const Weight& weight, uint32_t access) {
+  constexpr size_t kBytesPerFrameOrTask = 128;
+  constexpr size_t kBytesPerStackOrSum = 56;
+  const bool has_room = bytes < most_bytes;
+  const auto number = [&](auto& interner, auto value, size_t its_bytes) {
+    const uint32_t count = interner.size();
+    const uint32_t index = has_room ? interner.Intern(std::move(value)) : interner.Find(value);
+    bytes += (interner.size() - count) * its_bytes;
+    return index;
+  };
+  const std::vector<uint64_t>& words = stack.first;
+  const bool has_precise_leaf = words.size() >= 2 && words.end()[-2] == PA_FRAME_PRECISE_FOLLOWS;
+  std::vector<uint32_t> indexes;
+  indexes.reserve(words.size());
+  for (size_t depth = words.size(); depth-- > 0;) {
+    // A kernel caller's address is that of the return, which may already be the next function's.
+    const bool is_return = depth > 0 && (words[depth] & PA_FRAME_KERNEL) != 0 &&
+                           !(has_precise_leaf && depth + 1 == words.size());
+    indexes.push_back(number(frames, words[depth] - (is_return ? 1 : 0), kBytesPerFrameOrTask));
+  }
+  const std::string comm(task.comm, strnlen(task.comm, sizeof(task.comm)));
+  const Sample sum{
+      number(tasks, RawTask{task.pid, task.tid, comm, task.cgroup_id}, kBytesPerFrameOrTask),
+      number(stacks, Stack{indexes, stack.second}, kBytesPerStackOrSum + 2 * indexes.size()),
+      cpu,
+      evsel,
+      weight,
+      access};
+  if (!has_room && !sums.Has(sum)) {
+    without_room[{cpu, evsel}] += weight;
+    return;
+  }
+  const size_t count = sums.all().size();
+  sums.Add(sum);
+  bytes += (sums.all().size() - count) * kBytesPerStackOrSum;
+}
+
+}  // namespace pmuagent
