@@ -86,13 +86,34 @@ class Message {
   uint32_t has_other_type_ = 0;  // A bit for each field.
 };
 
-template <typename Map>
-const auto& Referenced(const Map& map, uint64_t id, const char* kind) {
-  const auto entry = map.find(id);
-  if (entry == map.end())
-    throw Refusal{UsageError("it refers to a ", kind, " that it does not have")};
-  return entry->second;
-}
+// Most writers number things from 1, which needs no hashing.
+template <typename T>
+class ById {
+ public:
+  // Returns false if the id is taken. The later value then counts.
+  bool Add(uint64_t id, const T& value) {
+    if (id - 1 < in_order_.size()) {
+      in_order_[id - 1] = value;
+      return false;
+    }
+    if (id - 1 != in_order_.size() || !others_.empty())
+      return others_.insert_or_assign(id, value).second;
+    in_order_.push_back(value);
+    return true;
+  }
+
+  const T& Get(uint64_t id, const char* kind) const {
+    if (id - 1 < in_order_.size()) return in_order_[id - 1];
+    const auto entry = others_.find(id);
+    if (entry == others_.end())
+      throw Refusal{UsageError("it refers to a ", kind, " that it does not have")};
+    return entry->second;
+  }
+
+ private:
+  std::vector<T> in_order_;
+  absl::flat_hash_map<uint64_t, T> others_;
+};
 
 class Reader {
  public:
@@ -105,6 +126,7 @@ class Reader {
     });
     if (strings_.empty() || !strings_.front().empty())
       throw Refusal{UsageError("it is not a profile, or is cut short")};
+    is_printable_.resize(strings_.size());
     ReadDescription();
     file_.ForEach(ProfileField::kSampleType,
                   [&](StringView bytes) { ReadSampleType(Message<ValueTypeField>(bytes)); });
@@ -136,6 +158,12 @@ class Reader {
     bool in_kernel;
   };
 
+  struct KnownLocation {
+    uint32_t index;
+    uint32_t calls;
+    size_t name_bytes;
+  };
+
   StringView Raw(uint64_t index) const {
     if (index >= strings_.size())
       throw Refusal{UsageError("it refers to a string that it does not have")};
@@ -144,7 +172,11 @@ class Reader {
 
   std::string Text(uint64_t index) {
     Check(budget_.Spend(Raw(index).size() + sizeof(std::string)));
-    return Printable(Raw(index));
+    // A few names of files and functions make up most of the text, so each is checked once.
+    if (is_printable_[index]) return std::string(Raw(index));
+    std::string text = Printable(Raw(index));
+    is_printable_[index] = text == Raw(index);
+    return text;
   }
 
   void ReadDescription() {
@@ -177,9 +209,9 @@ class Reader {
 
   void ReadMapping(const Message<MappingField>& mapping) {
     const uint64_t start = mapping.Number(MappingField::kStart);
-    mappings_[mapping.Number(MappingField::kId)] = {static_cast<uint32_t>(profile_.modules.size()),
-                                                    start - mapping.Number(MappingField::kOffset),
-                                                    start >= kKernelStart};
+    mappings_.Add(mapping.Number(MappingField::kId),
+                  {static_cast<uint32_t>(profile_.modules.size()),
+                   start - mapping.Number(MappingField::kOffset), start >= kKernelStart});
     profile_.modules.push_back(
         {Text(mapping.Number(MappingField::kFile)), Text(mapping.Number(MappingField::kBuildId))});
     Check(budget_.Spend(sizeof(Module)));
@@ -187,9 +219,10 @@ class Reader {
 
   void ReadFunction(const Message<FunctionField>& function) {
     const uint64_t name = function.Number(FunctionField::kName);
-    functions_[function.Number(FunctionField::kId)] = {
-        name != 0 ? name : function.Number(FunctionField::kSystemName),
-        function.Number(FunctionField::kFile), function.Number(FunctionField::kStartLine)};
+    functions_.Add(
+        function.Number(FunctionField::kId),
+        {name != 0 ? name : function.Number(FunctionField::kSystemName),
+         function.Number(FunctionField::kFile), function.Number(FunctionField::kStartLine)});
     Check(budget_.Spend(64));
   }
 
@@ -222,7 +255,7 @@ class Reader {
     message.ForEach(LocationField::kLine, [&](StringView bytes) {
       const Message<LineField> line(bytes);
       const auto [name, file, start_line] =
-          Referenced(functions_, line.Number(LineField::kFunction), "function");
+          functions_.Get(line.Number(LineField::kFunction), "function");
       location.calls.push_back({Text(name), Text(file),
                                 static_cast<uint32_t>(line.Number(LineField::kLine)),
                                 static_cast<uint32_t>(start_line)});
@@ -231,7 +264,7 @@ class Reader {
     const bool has_name = !location.calls.empty();
     if (!has_name) location.calls.emplace_back();
     if (const uint64_t id = message.Number(LocationField::kMapping); id != 0) {
-      const Mapping& mapping = Referenced(mappings_, id, "mapping");
+      const Mapping& mapping = mappings_.Get(id, "mapping");
       location.module = mapping.module;
       location.address -= mapping.bias;
       location.in_kernel = mapping.in_kernel;
@@ -240,14 +273,13 @@ class Reader {
     }
     if (description_) TakeBackMadeUpName(location);
     if (location.calls.front().function.empty()) unnamed_.insert(location.module);
-    if (!locations_.try_emplace(message.Number(LocationField::kId), profile_.locations.size())
-             .second) {
-      throw Refusal{UsageError("two of its locations have the same id")};
-    }
     size_t name_bytes = has_name ? 0 : profile_.modules[location.module].path.size();
     for (const Call& call : location.calls) name_bytes += call.function.size() + 8;
     Check(budget_.Spend(name_bytes + profile_.modules[location.module].path.size()));
-    name_bytes_.push_back(name_bytes);
+    if (!locations_.Add(message.Number(LocationField::kId),
+                        {static_cast<uint32_t>(profile_.locations.size()),
+                         static_cast<uint32_t>(location.calls.size()), name_bytes}))
+      throw Refusal{UsageError("two of its locations have the same id")};
     profile_.locations.push_back(std::move(location));
   }
 
@@ -277,30 +309,58 @@ class Reader {
     return true;
   }
 
-  void ReadLabel(const Message<LabelField>& label, Task& task, uint32_t& cpu,
-                 std::vector<Weight>& weights) {
-    StringView key = Raw(label.Number(LabelField::kKey));
+  // Other tools may write a number as text.
+  std::optional<uint64_t> NumberIn(const Message<LabelField>& label) const {
     const uint64_t text = label.Number(LabelField::kText);
     uint64_t number = label.Number(LabelField::kNumber);
-    if (key == "comm") task.comm = Text(text);
-    if (key == "cgroup") task.cgroup = Text(text);
-    if (text != 0 && description_ && key != "comm" && key != "cgroup") {
-      task.labels[Text(label.Number(LabelField::kKey))] = Text(text);
-      return;
-    }
-    if (text != 0 && !absl::SimpleAtoi(Raw(text).substr(0, 20), &number)) return;
-    if (key == "pid") task.pid = number;
-    if (key == "tid") task.tid = number;
-    if (key == "cpu") cpu = number;
-    if (!absl::ConsumePrefix(&key, kSamplesLabel)) return;
+    if (text != 0 && (description_ || !absl::SimpleAtoi(Raw(text).substr(0, 20), &number)))
+      return std::nullopt;
+    return number;
+  }
+
+  // Returns whether the label gives the CPU or a number of samples.
+  bool ReadNumberLabel(const Message<LabelField>& label, uint32_t& cpu,
+                       std::vector<Weight>& weights) {
+    StringView key = Raw(label.Number(LabelField::kKey));
+    const std::optional<uint64_t> number = NumberIn(label);
+    if (!number) return false;
+    if (key == "cpu") cpu = *number;
+    if (!absl::ConsumePrefix(&key, kSamplesLabel)) return key == "cpu";
     Check(budget_.Spend(key.size()));
     const auto column = column_of_type_.find(key);
-    if (column != column_of_type_.end()) weights[column->second].samples = number;
+    if (column != column_of_type_.end()) weights[column->second].samples = *number;
+    return true;
+  }
+
+  // The samples of one task mostly stand together.
+  uint32_t TaskOf(std::vector<StringView> labels) {
+    if (tasks_.size() != 0 && labels == last_task_labels_) return last_task_;
+    Check(budget_.Spend(program_.size()));
+    Task task{.comm = program_};
+    for (const StringView bytes : labels) {
+      const Message<LabelField> label(bytes);
+      const uint64_t key = label.Number(LabelField::kKey);
+      const uint64_t text = label.Number(LabelField::kText);
+      if (Raw(key) == "comm") {
+        task.comm = Text(text);
+      } else if (Raw(key) == "cgroup") {
+        task.cgroup = Text(text);
+      } else if (const std::optional<uint64_t> number = NumberIn(label)) {
+        if (Raw(key) == "pid") task.pid = *number;
+        if (Raw(key) == "tid") task.tid = *number;
+      } else if (description_) {
+        task.labels[Text(key)] = Text(text);
+      }
+    }
+    last_task_labels_ = std::move(labels);
+    return last_task_ = tasks_.Intern(std::move(task));
   }
 
   void ReadSample(const Message<SampleField>& sample) {
+    constexpr size_t kUsualDepth = 128;
     std::vector<Weight> weights;
     std::vector<uint32_t> locations;
+    locations.reserve(kUsualDepth);
     sample.ForEachNumber(SampleField::kValue, [&](uint64_t value) {
       if (value > INT64_MAX)
         throw Refusal{
@@ -313,12 +373,13 @@ class Reader {
     size_t depth = 0;
     size_t name_bytes = 0;
     sample.ForEachNumber(SampleField::kLocation, [&](uint64_t id) {
-      const uint32_t location = locations.emplace_back(Referenced(locations_, id, "location"));
-      depth += profile_.locations[location].calls.size();
+      const KnownLocation& location = locations_.Get(id, "location");
+      locations.push_back(location.index);
+      depth += location.calls;
       if (depth > kMaxStackDepth)
         throw Refusal{absl::OutOfRangeError(
             absl::StrCat("a stack is deeper than the limit of ", kMaxStackDepth, " frames"))};
-      name_bytes += name_bytes_[location];
+      name_bytes += location.name_bytes;
     });
     Check(budget_.Spend(depth * sizeof(uint32_t) + weights.size() * sizeof(Sample) + 64));
     if (TakeMarker(locations, kLost)) {
@@ -332,21 +393,21 @@ class Reader {
     std::reverse(locations.begin(), locations.end());
     Stack stack{locations, cut};
 
-    Task task{.comm = program_};
     uint32_t cpu = kUnknownCpu;
     if (samples_column_) {
       for (Weight& weight : weights) weight.samples = weights[*samples_column_].value;
     }
     SampleContext context;
+    std::vector<StringView> task_labels;
     sample.ForEach(SampleField::kLabel, [&](StringView bytes) {
       const Message<LabelField> label(bytes);
-      if (!ReadOwnLabel(label, stack, context)) ReadLabel(label, task, cpu, weights);
+      if (!ReadOwnLabel(label, stack, context) && !ReadNumberLabel(label, cpu, weights))
+        task_labels.push_back(bytes);
     });
     const uint32_t context_index = context.time_ns == 0 && context.attributes.empty()
                                        ? kNoContext
                                        : contexts_.Intern(std::move(context));
-    Check(budget_.Spend(program_.size()));
-    const uint32_t task_index = tasks_.Intern(std::move(task));
+    const uint32_t task_index = TaskOf(std::move(task_labels));
     const uint32_t stack_index = stacks_.Intern(std::move(stack));
     // Folded stacks and JSON spell each frame out, once for all CPUs.
     if (spelt_out_.emplace(task_index, stack_index).second) Check(budget_.Spend(name_bytes));
@@ -428,19 +489,20 @@ class Reader {
   const Message<ProfileField> file_;
   LoadBudget budget_;
   std::vector<StringView> strings_;
+  std::vector<bool> is_printable_;
   std::optional<Description> description_;
   std::vector<std::string> types_;
   absl::flat_hash_map<std::string, EvselId> column_of_type_;
   std::optional<EvselId> samples_column_;
-  absl::flat_hash_map<uint64_t, Mapping> mappings_;
-  absl::flat_hash_map<uint64_t, std::array<uint64_t, 3>>
-      functions_;  // A name, a file and a first line.
-  absl::flat_hash_map<uint64_t, uint32_t> locations_;
-  std::vector<size_t> name_bytes_;                                // Of each location.
+  ById<Mapping> mappings_;
+  ById<std::array<uint64_t, 3>> functions_;  // A name, a file and a first line.
+  ById<KnownLocation> locations_;
   absl::flat_hash_set<std::pair<uint32_t, uint32_t>> spelt_out_;  // A task and a stack.
   std::optional<uint32_t> unmapped_;
   std::set<uint32_t> unnamed_;
   std::string program_;  // Stands in for a comm.
+  std::vector<StringView> last_task_labels_;
+  uint32_t last_task_ = 0;
   Interner<Stack> stacks_;
   Interner<Task> tasks_;
   Interner<SampleContext> contexts_;

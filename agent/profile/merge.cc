@@ -73,7 +73,7 @@ void KeepIfSame(const std::string& part, const char* otherwise, std::string& mer
 
 }  // namespace
 
-absl::Status Merger::Add(Profile part) {
+absl::Status Merger::Add(const Profile& part) {
   for (const Event& event : part.events) {
     const auto known = events_.find(event.Identity());
     if (known != events_.end() &&
@@ -160,25 +160,26 @@ Merger::Ids Merger::AddEvents(const Profile& part) {
   return ids;
 }
 
-void Merger::AddSamples(Profile& part, const Ids& ids) {
+void Merger::AddSamples(const Profile& part, const Ids& ids) {
   Renumbering modules(part.modules.size());
   Renumbering locations(part.locations.size());
   Renumbering stacks(part.stacks.size());
   Renumbering tasks(part.tasks.size());
+  Location location;  // Most are known already, and copying into the same one seldom allocates.
   const auto intern_location = [&](uint32_t index) {
     return locations.Get(index, [&] {
-      Location& location = part.locations[index];
+      location = part.locations[index];
       location.module = modules.Get(location.module,
                                     [&] { return modules_.Intern(part.modules[location.module]); });
-      return locations_.Intern(std::move(location));
+      return locations_.Intern(location);
     });
   };
   std::vector<uint32_t> renumbered;
   for (const Sample& sample : part.samples) {
     const uint32_t stack = stacks.Get(sample.stack, [&] {
       renumbered.clear();
-      for (const uint32_t location : part.stacks[sample.stack].locations)
-        renumbered.push_back(intern_location(location));
+      for (const uint32_t index : part.stacks[sample.stack].locations)
+        renumbered.push_back(intern_location(index));
       return stacks_.Intern({renumbered, part.stacks[sample.stack].cut});
     });
     const uint32_t task =

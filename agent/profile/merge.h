@@ -1,5 +1,5 @@
-// Merges profiles by the names of their events and frames. report/loader calls it on the main
-// thread.
+// Merges profiles by the names of their events and frames. report/loader calls it, from one
+// thread at a time.
 #pragma once
 
 #include <map>
@@ -20,7 +20,7 @@ namespace pmuagent {
 class Merger {
  public:
   // Fails, and changes nothing, if a total would pass what pprof can store.
-  absl::Status Add(Profile part);
+  absl::Status Add(const Profile& part);
   Profile Finish() &&;
 
  private:
@@ -38,7 +38,7 @@ class Merger {
 
   void AddDescription(const Profile& part);
   Ids AddEvents(const Profile& part);
-  void AddSamples(Profile& part, const Ids& ids);
+  void AddSamples(const Profile& part, const Ids& ids);
   void AddMetrics(const Profile& part, const Ids& ids);
   void CheckMetrics();
   void NumberGroups();

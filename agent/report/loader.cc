@@ -1,12 +1,14 @@
 #include "agent/report/loader.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <array>
 #include <deque>
 #include <filesystem>
 #include <future>
+#include <mutex>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
@@ -32,6 +34,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr unsigned kMostThreads = 8;
 constexpr std::array<StringView, 7> kEndings = {".pb",       ".pprof",  ".prof",     ".pgo",
                                                 "perf.data", ".folded", ".collapsed"};
 
@@ -81,17 +84,11 @@ absl::StatusOr<LoadedProfile> ReadProfileFile(const Fd& file) {
   return ReadProfile(bytes->insert(0, *start));
 }
 
-// Reads a small pprof file on another thread, since a spool has thousands. Gives nothing for any
-// other file, or for a damaged one.
-std::future<std::optional<LoadedProfile>> ReadAhead(const std::string& path, const Fd& file) {
-  constexpr off_t kMostBytes = 8 << 20;
-  const off_t size = StatusOf(file).st_size;
-  if (!path.ends_with(".pb.gz") || size > kMostBytes) return {};
-  return std::async([bytes = ReadAt(file, 0, size)]() -> std::optional<LoadedProfile> {
-    const absl::StatusOr<std::string> unpacked = Gunzip(bytes, kMaxFileBytes);
-    absl::StatusOr<LoadedProfile> loaded = unpacked.ok() ? ReadPprof(*unpacked) : unpacked.status();
-    return loaded.ok() ? std::optional(*std::move(loaded)) : std::nullopt;
-  });
+// Any thread may call it, unlike the readers of some other formats.
+absl::StatusOr<LoadedProfile> ReadGzippedPprof(const Fd& file) {
+  ASSIGN_OR_RETURN(const std::string bytes,
+                   Gunzip(ReadAt(file, 0, StatusOf(file).st_size), kMaxFileBytes));
+  return ReadPprof(bytes);
 }
 
 // Hidden files are those that are still being written.
@@ -132,7 +129,7 @@ class Loader {
   }
 
   absl::StatusOr<MergedFiles> Finish() && {
-    RETURN_IF_ERROR(MergeAllBut(0));
+    RETURN_IF_ERROR(FinishAllBut(0));
     if (merged_.empty()) {
       RETURN_IF_ERROR(first_damage_);
       return UsageError("no profile is from that time; ",
@@ -162,15 +159,9 @@ class Loader {
   }
 
  private:
-  struct OpenFile {
-    std::string path;
-    bool was_listed;
-    Fd file;
-    std::future<std::optional<LoadedProfile>> read;
-  };
-
   absl::Status AddFile(const std::string& path, bool was_listed) {
-    static const size_t files_ahead = std::min(std::thread::hardware_concurrency() + 1, 8U);
+    constexpr off_t kLargestReadInParallel = 8 << 20;
+    static const size_t threads = std::min(std::thread::hardware_concurrency() + 1, kMostThreads);
     Fd file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
     if (!file.valid()) {
       if (errno == ENOENT && was_listed)
@@ -180,21 +171,35 @@ class Loader {
                                         : "; check its permissions");
     }
     if (was_listed && IsWindowOfAnotherTime(path, file)) return absl::OkStatus();
-    std::future<std::optional<LoadedProfile>> read = ReadAhead(path, file);
-    waiting_.push_back({path, was_listed, std::move(file), std::move(read)});
-    return MergeAllBut(files_ahead);
+    if (!path.ends_with(".pb.gz") || StatusOf(file).st_size > kLargestReadInParallel) {
+      RETURN_IF_ERROR(FinishAllBut(0));
+      absl::StatusOr<LoadedProfile> loaded = ReadProfileFile(file);
+      return Merge(path, was_listed, file, loaded);
+    }
+    // Files are read at once but merged in turn, so that the result is always the same. Each thread
+    // frees what it has read, since freeing another's memory would contend for its arena.
+    std::promise<void> done;
+    std::future<void> turn = std::exchange(last_done_, done.get_future());
+    running_.push_back(std::async([this, path, was_listed, file = std::move(file),
+                                   turn = std::move(turn), done = std::move(done)]() mutable {
+      absl::StatusOr<LoadedProfile> loaded;
+      // The next file's turn comes as this is destroyed, which is before the profile is.
+      const std::promise<void> ends_turn = std::move(done);
+      loaded = ReadGzippedPprof(file);
+      if (turn.valid()) turn.wait();
+      if (!loaded.ok()) loaded = ReadProfileFile(file);
+      return Merge(path, was_listed, file, loaded);
+    }));
+    return FinishAllBut(threads);
   }
 
-  // In the order in which they were named, so that the result is always the same.
-  absl::Status MergeAllBut(size_t count) {
-    for (; waiting_.size() > count; waiting_.pop_front()) RETURN_IF_ERROR(Merge(waiting_.front()));
+  absl::Status FinishAllBut(size_t count) {
+    for (; running_.size() > count; running_.pop_front()) RETURN_IF_ERROR(running_.front().get());
     return absl::OkStatus();
   }
 
-  absl::Status Merge(OpenFile& next) {
-    auto& [path, was_listed, file, read] = next;
-    std::optional<LoadedProfile> ahead = read.valid() ? read.get() : std::nullopt;
-    absl::StatusOr<LoadedProfile> loaded = ahead ? *std::move(ahead) : ReadProfileFile(file);
+  absl::Status Merge(const std::string& path, bool was_listed, const Fd& file,
+                     absl::StatusOr<LoadedProfile>& loaded) {
     if (!loaded.ok()) {
       absl::Status refusal = Refuse(path, loaded.status());
       if (!was_listed || options_.strict || !StartOfWindowFile(std::string(BaseName(path))))
@@ -214,7 +219,7 @@ class Loader {
       if (event.Counted() && event.duration_ns == 0) untimed_.insert(event.name);
     }
     merged_.emplace(StatusOf(file).st_dev, StatusOf(file).st_ino);
-    const absl::Status added = merger_.Add(std::move(profile));
+    const absl::Status added = merger_.Add(profile);
     return added.ok() ? added : UsageError("cannot add ", path, ": ", added.message());
   }
 
@@ -226,9 +231,14 @@ class Loader {
     if (!start_ns || written_ns < *start_ns ||
         options_.times.Overlaps(*start_ns, written_ns + kClockSlackNs))
       return false;
-    earliest_ns_ = std::min(earliest_ns_, *start_ns);
-    latest_ns_ = std::max(latest_ns_, *start_ns);
+    NoteTimes(*start_ns, *start_ns);
     return true;
+  }
+
+  void NoteTimes(uint64_t start_ns, uint64_t end_ns) {
+    const std::lock_guard lock(times_mutex_);
+    earliest_ns_ = std::min(earliest_ns_, start_ns);
+    latest_ns_ = std::max(latest_ns_, end_ns);
   }
 
   bool IsInTime(const Profile& profile) {
@@ -237,13 +247,11 @@ class Loader {
       ++undated_;
       return false;
     }
-    earliest_ns_ = std::min(earliest_ns_, profile.start_ns);
-    latest_ns_ = std::max(latest_ns_, profile.end_ns);
+    NoteTimes(profile.start_ns, profile.end_ns);
     return options_.times.Takes(profile.start_ns, profile.end_ns);
   }
 
   const LoadOptions& options_;
-  std::deque<OpenFile> waiting_;
   Merger merger_;
   std::set<std::pair<dev_t, ino_t>> merged_;
   size_t undated_ = 0;
@@ -253,6 +261,9 @@ class Loader {
   std::set<std::string> untimed_;
   uint64_t earliest_ns_ = UINT64_MAX;
   uint64_t latest_ns_ = 0;
+  std::mutex times_mutex_;  // For the two above.
+  std::future<void> last_done_;
+  std::deque<std::future<absl::Status>> running_;  // It is last, so it waits while the rest exists.
 };
 
 }  // namespace
@@ -265,6 +276,7 @@ absl::StatusOr<LoadedProfile> ReadProfile(StringView bytes) {
 
 absl::StatusOr<MergedFiles> LoadProfiles(const std::vector<std::string>& paths,
                                          const LoadOptions& options) {
+  mallopt(M_ARENA_MAX, kMostThreads + 1);  // Or the threads would wait for each other in malloc.
   Loader loader(options);
   for (const std::string& path : paths) RETURN_IF_ERROR(loader.AddPath(path));
   return std::move(loader).Finish();
