@@ -8,11 +8,15 @@ size_t PageCache::Copy(const Fd& file, uint64_t offset, char* bytes, size_t coun
   size_t done = 0;
   while (done < count) {
     const uint64_t next = offset + done;
-    if (pages_.size() >= most_pages_) pages_.clear();
-    const auto [page, is_new] = pages_.try_emplace(next / page_bytes_);
-    if (is_new) page->second = ReadAt(file, page->first * page_bytes_, page_bytes_);
-    if (next % page_bytes_ >= page->second.size()) break;
-    done += page->second.copy(bytes + done, count - done, next % page_bytes_);
+    if (next - last_offset_ >= last_page_.size()) {
+      if (pages_.size() >= most_pages_) pages_.clear();
+      last_offset_ = next - next % page_bytes_;
+      const auto [page, is_new] = pages_.try_emplace(last_offset_);
+      if (is_new) page->second = ReadAt(file, last_offset_, page_bytes_);
+      last_page_ = page->second;
+      if (next - last_offset_ >= last_page_.size()) break;
+    }
+    done += last_page_.copy(bytes + done, count - done, next - last_offset_);
   }
   return done;
 }

@@ -17,6 +17,8 @@ class PageCache {
   // When it holds that many pages, it starts afresh.
   PageCache(size_t page_bytes, size_t most_pages)
       : page_bytes_(page_bytes), most_pages_(most_pages) {}
+  PageCache(PageCache&&) = default;
+  PageCache& operator=(PageCache&&) = default;
 
   // Returns how many bytes it has copied, which is fewer where the file ends or cannot be read.
   size_t Copy(const Fd& file, uint64_t offset, char* bytes, size_t count);
@@ -34,7 +36,9 @@ class PageCache {
  private:
   size_t page_bytes_;
   size_t most_pages_;
-  absl::flat_hash_map<uint64_t, std::string> pages_;
+  absl::flat_hash_map<uint64_t, std::string> pages_;  // By offset.
+  uint64_t last_offset_ = 0;
+  StringView last_page_;
 };
 
 }  // namespace pmuagent

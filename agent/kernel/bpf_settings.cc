@@ -69,16 +69,16 @@ absl::StatusOr<pa_settings> SettingsFor(const RecordOptions& options, const BpfN
   }
   // Within limits, a second of samples fits in a buffer even if every one is different, and a
   // twentieth of a second in the ring even if every one misses. Faults come in bursts, which the
-  // least size is for. A daemon with no hooks has the smallest bursts.
-  const uint64_t least_rate = options.window_ns != 0 && needs.programs.empty()
-                                  ? std::clamp<uint64_t>(8 * needs.samples_per_second, 1024, 4096)
-                                  : 4096;
-  const uint64_t least_ring_bytes = (settings.unused_flags & PA_EVSEL_PACED) != 0
-                                        ? least_rate * 1024
-                                        : std::min<uint64_t>(least_rate * 2048, 4 << 20);
+  // least size is for. A daemon with no hooks has small bursts, and one with only clocks none.
+  const bool has_small_bursts = options.window_ns != 0 && needs.programs.empty();
+  const bool has_only_clocks = (settings.unused_flags & PA_EVSEL_PACED) != 0;
+  const uint64_t least_sums =
+      has_small_bursts ? std::clamp<uint64_t>(8 * needs.samples_per_second, 1024, 4096) : 4096;
+  const uint64_t least_ring_bytes =
+      std::min<uint64_t>(least_sums * (has_only_clocks ? 1024 : 2048), 4 << 20);
   settings.sum_capacity = sizes.map_entries != 0
                               ? sizes.map_entries
-                              : std::clamp<uint64_t>(needs.samples_per_second, least_rate, 32768);
+                              : std::clamp<uint64_t>(needs.samples_per_second, least_sums, 32768);
   settings.stack_word_capacity = settings.sum_capacity * kWordsPerStack;
   settings.ring_bytes = std::bit_ceil(
       sizes.ring_kib != 0

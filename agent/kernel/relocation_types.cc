@@ -1,5 +1,7 @@
 #include "agent/kernel/relocation_types.h"
 
+#include <sys/mman.h>
+
 #include <memory>
 #include <span>
 
@@ -61,10 +63,21 @@ class TypeCopier {
   bool has_failed_ = false;
 };
 
+// From Linux 6.16 on the file can be mapped, which spares a read for each of its 1,400 pages.
+btf* LoadKernelTypes() {
+  const Fd file = OpenRegularFile("/sys/kernel/btf/vmlinux");
+  const size_t bytes = StatusOf(file).st_size;
+  void* mapped = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (mapped == MAP_FAILED) return btf__load_vmlinux_btf();
+  btf* types = btf__new(mapped, bytes);
+  munmap(mapped, bytes);
+  return types;
+}
+
 }  // namespace
 
 absl::Status WriteRelocationTypes(const btf& ours, const Fd& file) {
-  const OwnedBtf kernel(btf__load_vmlinux_btf(), btf__free);
+  const OwnedBtf kernel(LoadKernelTypes(), btf__free);
   const OwnedBtf chosen(btf__new_empty(), btf__free);
   if (!kernel || !chosen) return SystemFailure("read the kernel's BTF", errno);
   absl::flat_hash_map<StringView, bool> is_found;

@@ -65,9 +65,10 @@ class StressTest(unittest.TestCase):
 
     def test_a_million_distinct_stacks(self):
         count = 100_000 if SHORT else 1_000_000
-        books = self.record(f"-e {HITS} -- strain stacks {count} 0", 250 if SHORT else 1000)[HITS]
+        books = self.record(f"-e {HITS} -- strain stacks {count} 0", 150 if SHORT else 350)[HITS]
         self.assertEqual(books["attributed"] + books["lost"], count)
         self.assertEqual(books["lost"] != 0, "[lost]" in self.log)
+        self.assertNotIn("--stack-mib", self.log)
 
     def test_a_memory_cap(self):
         books = self.record(f"-e {HITS} -- strain stacks 300000 0", 130, "prlimit --data=100000000")[HITS]

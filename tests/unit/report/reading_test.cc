@@ -1,3 +1,4 @@
+#include <fstream>
 #include <random>
 
 #include <absl/strings/match.h>
@@ -48,6 +49,40 @@ TEST(Pprof, TheProfileAndTheSpoolOfTheLastReleaseOpenWhole) {
     for (const char* event : {"cpu-clock", "page-faults"})
       EXPECT_EQ(FoldedBy(profile, event), ReadFile(absl::StrCat(path, ".", event, ".folded")));
     for (const Event& event : profile.events) EXPECT_TRUE(event.has_books && event.books.Balance());
+  }
+}
+
+TEST(Pprof, AProfileThatIsGzippedInPiecesOpensWhole) {
+  constexpr uint32_t kStacks = 10'000;
+  Profile profile = ProfileOf({{"cycles", "f", 1}});
+  profile.samples.clear();
+  for (uint32_t number = 0; number < kStacks; ++number) {
+    std::vector<uint32_t> locations(1000);
+    for (uint32_t bit = 0; bit < 16; ++bit) locations[bit] = number >> bit & 1;
+    profile.samples.push_back({0, static_cast<uint32_t>(profile.stacks.size()), 0, 0, {3, 1}});
+    profile.stacks.push_back({locations, PA_WHOLE});
+  }
+  const Profile read = ReadProfile(FormatPprof(profile, {})).value().profile;
+  ASSERT_EQ(read.samples.size(), kStacks);
+  EXPECT_TRUE(std::ranges::equal(read.stacks, std::span(profile.stacks).subspan(1)));
+}
+
+TEST(Pprof, FilesThatAreReadAtOnceAreMergedInTheirOrder) {
+  std::vector<std::string> paths;
+  std::vector<std::string> names;
+  for (int number = 0; number < 40; ++number) {
+    names.push_back(absl::StrCat("event", number));
+    paths.push_back(absl::StrCat(testing::TempDir(), "ordered-", getpid(), "-", number, ".pb.gz"));
+    // The earlier ones take longer to read.
+    const std::vector<Count> counts((40 - number) * 20UL, {names.back(), "f", 1});
+    std::ofstream(paths.back()) << FormatPprof(ProfileOf(counts), {});
+  }
+  const Profile merged = LoadProfiles(paths, {}).value().profile;
+  for (const std::string& path : paths) unlink(path.c_str());
+  ASSERT_EQ(merged.events.size(), names.size());
+  for (size_t number = 0; number < names.size(); ++number) {
+    EXPECT_EQ(merged.events[number].name, names[number]);
+    EXPECT_EQ(merged.events[number].books.total, (40 - number) * 20);
   }
 }
 
