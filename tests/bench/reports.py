@@ -35,8 +35,8 @@ def merging():
         for number in range(files):
             os.link(f"{number % distinct}.pb.gz", f"{folder}/{number}.pb.gz")
         usage = measure.run(["pmuagent", "report", folder, "-o", "merged.pb.gz"])
-        rows.append((files, distinct * 1000, usage.cpu_seconds, round(usage.peak_mb)))
-    measure.table("Merging files of 1,000 stacks", ("Files", "Stacks in the result", "CPU s", "Peak MB"), rows)
+        rows.append((files, distinct * 1000, usage.seconds, usage.cpu_seconds, round(usage.peak_mb)))
+    measure.table("Merging files of 1,000 stacks", ("Files", "Stacks in the result", "s", "CPU s", "Peak MB"), rows)
 
 
 def page():

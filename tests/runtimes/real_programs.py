@@ -25,8 +25,8 @@ def javac(program, runs=12):
                 copy.write_bytes(re.sub(rb"import .*SecuritySupport;|SecuritySupport\.getSystem(?=Property)",
                                         lambda found: b"" if b"import" in found[0] else b"System.get", text))
     pathlib.Path("Again.java").write_text("""class Again { public static void main(String[] arguments) {
-        for (int run = 0; run < %d; run++) if (com.sun.tools.javac.Main.compile(arguments) != 0) System.exit(1); } }"""
-                                           % runs)
+        for (int run = 0; run < %d; run++)
+          if (com.sun.tools.javac.Main.compile(arguments) != 0) System.exit(1); } }""" % runs)
     path = f".:{program.resolve().parents[1]}/lib/tools.jar"
     subprocess.run([program.resolve().with_name("javac"), "-cp", path, "Again.java"], check=True)
     return ["-cp", path, "Again", "-nowarn", "-d", ".", *pathlib.Path().glob("bcel/**/*.java")]
