@@ -75,7 +75,7 @@ absl::StatusOr<pa_settings> SettingsFor(const RecordOptions& options, const BpfN
   const uint64_t least_sums =
       has_small_bursts ? std::clamp<uint64_t>(8 * needs.samples_per_second, 1024, 4096) : 4096;
   const uint64_t least_ring_bytes =
-      std::min<uint64_t>(least_sums * (has_only_clocks ? 1024 : 2048), 4 << 20);
+      has_small_bursts && has_only_clocks && least_sums < 2048 ? 2 << 20 : 4 << 20;
   settings.sum_capacity = sizes.map_entries != 0
                               ? sizes.map_entries
                               : std::clamp<uint64_t>(needs.samples_per_second, least_sums, 32768);
