@@ -11,10 +11,14 @@
 #include "pmuagent/rule_search.h"
 #include "pmuagent/unwind_step.h"
 
+#define MAX_SIMPLE_FRAMES 16  // For each call of walk_simple_frames.
+
 // Keyed by frame, which names the same code for ever, so an entry is never out of date.
 struct cached_rule {
   __u64 frame;
   struct pa_rule rule;
+  __u32 is_simple;        // See classify_rule.
+  __u32 saved_registers;  // If so, a bit for each register that the frame saves.
 };
 
 DEFINE_MAP(chunks, BPF_MAP_TYPE_HASH, __u64, struct pa_chunk, 1, FILLED_BY_AGENT);
@@ -69,6 +73,25 @@ PA_INLINE __u64 pa_read_code(const struct pa_memory* memory, __u64 address) {
   return user_word(address);
 }
 
+// A rule is simple if the CFA is a preserved register plus an offset, and all that the frame saves
+// lies at offsets from the CFA. Compilers make hardly any others.
+PA_INLINE void classify_rule(struct cached_rule* cached) {
+  const struct pa_rule* rule = &cached->rule;
+  __u64 differences = (rule->kind ^ PA_RULE_DIRECT) | rule->cfa_scale | (__u32)rule->cfa_addend |
+                      (pa_place_kind_of(rule->return_address) ^ PA_PLACE_AT_CFA) |
+                      (PA_CALLER_SAVED_REGISTERS >> rule->cfa_base % PA_REGISTERS & 1);
+  __u32 saved = 0;
+#pragma unroll
+  for (int index = 0; index < PA_TRACKED_REGISTERS; index++) {
+    __u64 is_saved = rule->saved[index] & 1;
+    PA_OPAQUE(is_saved);
+    differences |= pa_place_kind_of(rule->saved[index]) ^ is_saved * PA_PLACE_AT_CFA;
+    saved |= is_saved << pa_tracked_register(index);
+  }
+  cached->is_simple = differences == 0;
+  cached->saved_registers = saved;
+}
+
 // Returns whether the frame's chunk is loaded.
 VERIFIED_ALONE int cache_rule(struct cached_rule* cached, __u64 frame) {
   const __u64 key = pa_chunk_key(frame);
@@ -81,14 +104,18 @@ VERIFIED_ALONE int cache_rule(struct cached_rule* cached, __u64 frame) {
     __builtin_memcpy((__u64*)&cached->rule + i, &word, sizeof(word));
   }
   cached->frame = frame;
+  classify_rule(cached);
   return true;
+}
+
+PA_INLINE struct cached_rule* cache_slot(const struct scratch* scratch, __u64 frame) {
+  const __u32 bits = settings.rule_cache_bits;
+  return array_entry(&rule_caches, scratch->index << bits | pa_mix(0, frame) >> (64 - bits));
 }
 
 // Puts the frame's rule in the scratch, if its chunk is loaded.
 PA_INLINE bool load_rule(struct scratch* scratch, __u64 frame) {
-  const __u32 bits = settings.rule_cache_bits;
-  struct cached_rule* cached =
-      array_entry(&rule_caches, scratch->index << bits | pa_mix(0, frame) >> (64 - bits));
+  struct cached_rule* cached = cache_slot(scratch, frame);
   if (!cached) return false;
   if (cached->frame != frame && !cache_rule(cached, frame)) return false;
   __builtin_memcpy(&scratch->rule, __builtin_assume_aligned(&cached->rule, 8),
@@ -113,6 +140,68 @@ PA_INLINE void push_frame(struct scratch* scratch, __u64 frame) {
   struct pa_sample* sample = &scratch->sample;
   scratch->stack_hash = pa_mix(scratch->stack_hash, frame);
   sample->frames[sample->stack.frame_count++ % PA_MAX_FRAMES] = frame;
+}
+
+// Fails if the word is not aligned, or is outside the block that has been read.
+PA_INLINE bool read_from_block(const struct scratch* scratch, __u64 address, __u64* word) {
+  const __u64 offset = address - scratch->block_start;
+  *word = scratch->block[offset / 8 % (STACK_BLOCK_BYTES / 8)];
+  return (offset | offset << 61) < scratch->block_bytes;
+}
+
+// Does what walk_one_frame would, for as long as that takes no call: the frame is in the same
+// mapping, its rule is cached and simple, and its words are in the block. It branches only to stop,
+// which keeps the verifier quick.
+VERIFIED_ALONE int walk_simple_frames(struct scratch* scratch) {
+  if (!scratch) return 0;
+  struct pa_sample* sample = &scratch->sample;
+  struct pa_registers* registers = &sample->registers;
+  const struct mapping* mapping = &scratch->mappings[scratch->last_mapping % RECENT_MAPPINGS];
+#pragma nounroll
+  for (int i = 0; i < MAX_SIMPLE_FRAMES; i++) {
+    const __u64 address = registers->pc - 1 - mapping->start;
+    if (address >= mapping->end - mapping->start) break;
+    const __u64 frame = pa_file_frame(mapping->file.id, address + mapping->file_offset);
+    const struct cached_rule* cached = cache_slot(scratch, frame);
+    if (!cached) break;
+    __u64 base = cached->rule.cfa_base;
+    PA_OPAQUE(base);
+    base &= PA_REGISTERS - 1;
+    if ((cached->frame ^ frame) | (~(cached->is_simple & registers->known >> base) & 1)) break;
+    __u64 cfa = registers->values[base];
+    if ((registers->spilled >> base & 1) && !read_from_block(scratch, cfa, &cfa)) break;
+    cfa += cached->rule.cfa_offset;
+    __u64 pc = 0;
+    if (!read_from_block(scratch, cfa + pa_place_operand(cached->rule.return_address), &pc)) break;
+    pc &= registers->address_mask;
+    if (pc == 0 || cfa == registers->values[PA_REG_SP]) break;
+    __u32 preserved = PA_CALLER_SAVED_REGISTERS;
+#pragma unroll
+    for (int index = 0; index < PA_TRACKED_REGISTERS; index++) {
+      __u64* value = &registers->values[pa_tracked_register(index)];
+      __u64 mask = -(__u64)(cached->rule.saved[index] & 1);
+      PA_OPAQUE(mask);
+      *value ^= (*value ^ (cfa + pa_place_operand(cached->rule.saved[index]))) & mask;
+      preserved |= 1U << pa_tracked_register(index);
+    }
+    registers->known = (registers->known & preserved) | cached->saved_registers | 1U << PA_REG_SP;
+    registers->spilled = (registers->spilled & preserved) | cached->saved_registers;
+    registers->pc = pc;
+    registers->values[PA_REG_SP] = cfa;
+    sample->user_frame_count++;
+    push_frame(scratch, frame);
+  }
+  return 0;
+}
+
+PA_INLINE bool may_walk_simple_frames(const struct pa_sample* sample,
+                                      const struct mapping* mapping) {
+  return !settings.frame_pointers_only &&
+         sample->user_frame_count + MAX_SIMPLE_FRAMES < PA_MAX_USER_FRAMES &&
+         !((mapping->kind ^ MAPPING_KNOWN_FILE) | mapping->file.has_jit_code |
+           sample->return_probes.count | sample->interpreted.run_count |
+           sample->has_looked_past_miss | sample->registers.interrupted |
+           sample->registers.sp_is_a_guess);
 }
 
 static long push_interpreted_frame(__u32 index, struct scratch** context) {
@@ -245,7 +334,10 @@ VERIFIED_ALONE int walk_one_frame(struct scratch* scratch) {
   if (sample->return_probes.count) undo_probe_of_return(scratch);
   if (sample->interpreted.run_count) place_interpreted_frames(scratch, address);
   if (!sample->has_looked_past_miss) push_frame(scratch, frame);
-  if (step == PA_STEP_CONTINUE && sample->user_frame_count < PA_MAX_USER_FRAMES) return true;
+  if (step == PA_STEP_CONTINUE && sample->user_frame_count < PA_MAX_USER_FRAMES) {
+    if (may_walk_simple_frames(sample, mapping)) walk_simple_frames(scratch);
+    return true;
+  }
   if (step == PA_STEP_COMPLETE) {
     scratch->outcome = WALK_COMPLETE;
   } else {
