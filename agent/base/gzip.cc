@@ -15,9 +15,9 @@ namespace pmuagent {
 
 bool IsGzipped(StringView bytes) { return absl::StartsWith(bytes, "\x1f\x8b"); }
 
-std::string Gzip(StringView bytes) {
+std::string Gzip(StringView bytes, GzipEffort effort) {
   const std::unique_ptr<libdeflate_compressor, decltype(&libdeflate_free_compressor)> compressor(
-      libdeflate_alloc_compressor(2), libdeflate_free_compressor);
+      libdeflate_alloc_compressor(static_cast<int>(effort)), libdeflate_free_compressor);
   const size_t room = libdeflate_gzip_compress_bound(compressor.get(), bytes.size());
   const auto output = std::make_unique_for_overwrite<char[]>(room);
   return {output.get(), libdeflate_gzip_compress(compressor.get(), bytes.data(), bytes.size(),

@@ -10,7 +10,8 @@
 namespace pmuagent {
 
 bool IsGzipped(StringView bytes);
-std::string Gzip(StringView bytes);
+enum class GzipEffort { kQuick = 2, kSmall = 6 };
+std::string Gzip(StringView bytes, GzipEffort effort = GzipEffort::kQuick);
 // Unpacks zlib's format, if it fills `output` exactly.
 bool InflateInto(StringView bytes, std::span<char> output);
 

@@ -193,6 +193,8 @@ absl::StatusOr<int> DaemonCommand(std::vector<std::string> words) {
               "Remove the oldest beyond this. Default 512M");
   line.Option("--spool-age", arguments.spool_age, "TIME",
               "Remove those older than this. Default 7d");
+  line.Option("--pack-after", arguments.pack_after, "TIME",
+              "Pack those older than this into fewer bytes, or never. Default 15m");
   line.Option("--max-overhead", arguments.max_overhead, "PERCENT",
               "Of the host's CPU; past it, sample less often. Default 1%");
   line.Flag("--source-lines", arguments.source_lines,

@@ -46,6 +46,7 @@ struct DaemonArguments {
   std::optional<std::string> interval;
   std::optional<std::string> spool_size;
   std::optional<std::string> spool_age;
+  std::optional<std::string> pack_after;
   std::optional<std::string> max_overhead;
   std::vector<std::string> labels;
   std::vector<std::string> labels_of_file;

@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
@@ -17,6 +18,13 @@ namespace {
 
 constexpr size_t kMaxLabels = 16;  // Pyroscope takes 30, with its own and those of a workload.
 constexpr size_t kMaxLabelBytes = 1024;
+
+absl::StatusOr<uint64_t> ParsePackAge(StringView text) {
+  if (absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(text), "never")) return UINT64_MAX;
+  const absl::StatusOr<uint64_t> age_ns = ParseDurationNs(text);
+  return age_ns.ok() ? age_ns
+                     : UsageError("--pack-after: ", age_ns.status().message(), ", or never");
+}
 
 absl::StatusOr<uint64_t> ParseSize(const std::string& text) {
   double number = 0;
@@ -88,6 +96,9 @@ absl::StatusOr<FleetSettings> ToFleetSettings(const DaemonArguments& arguments) 
   }
   if (arguments.spool_age) {
     ASSIGN_OR_RETURN(settings.spool.most_age_ns, ParseDurationNs(*arguments.spool_age));
+  }
+  if (arguments.pack_after) {
+    ASSIGN_OR_RETURN(settings.spool.pack_after_ns, ParsePackAge(*arguments.pack_after));
   }
   if (arguments.max_overhead) {
     ASSIGN_OR_RETURN(settings.most_overhead, ParseOverhead(*arguments.max_overhead));

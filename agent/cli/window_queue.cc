@@ -43,6 +43,7 @@ absl::Status WindowQueue::Enqueue() {
           Publish(std::move(*window), warnings);
           window.reset();
           malloc_trim(0);
+          publisher_.PackOldWindows();
           --length_;
           length_.notify_all();
         });

@@ -6,14 +6,14 @@
 
 namespace pmuagent {
 
-std::string WindowFileName(uint64_t start_ns) {
+std::string WindowFileName(uint64_t start_ns, const char* ending) {
   return absl::FormatTime("%Y%m%dT%H%M%E6SZ", absl::FromUnixNanos(static_cast<int64_t>(start_ns)),
                           absl::UTCTimeZone()) +
-         kWindowEnding;
+         ending;
 }
 
 std::optional<uint64_t> StartOfWindowFile(const std::string& name) {
-  static const RE2 pattern(R"((\d{8}T\d{6}\.\d{6}Z)\.pb\.gz)");
+  static const RE2 pattern(R"((\d{8}T\d{6}\.\d{6}Z)\.(?:pb\.gz|pack))");
   std::string text;
   absl::Time start;
   if (!RE2::FullMatch(name, pattern, &text) ||

@@ -1,5 +1,7 @@
 #include "agent/fleet/publisher.h"
 
+#include <malloc.h>
+
 #include <bit>
 #include <numeric>
 
@@ -68,6 +70,13 @@ void Publisher::Publish(Profile window) {
     LogWarning(absl::StrCat("windows have been removed before they were pushed (", removed,
                             " so far); check --spool-size and --spool-age"));
   }
+}
+
+void Publisher::PackOldWindows() {
+  const absl::Status packed = spool_->Pack();
+  malloc_trim(0);
+  if (!packed.ok() && std::has_single_bit(++failed_packs_))
+    LogWarning(absl::StrCat(packed.message(), "; they stay as they are"));
 }
 
 absl::Status Publisher::Finish() {

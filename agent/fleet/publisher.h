@@ -21,6 +21,7 @@ class Publisher {
                                                           const std::vector<Event>& events);
 
   void Publish(Profile window);
+  void PackOldWindows();
   // Call it after the last window. It fails if the spool did not take them all.
   absl::Status Finish();
 
@@ -45,6 +46,7 @@ class Publisher {
   WorkloadLabeller labeller_;
   SeriesLimit series_;
   uint64_t failed_writes_in_a_row_ = 0;
+  uint64_t failed_packs_ = 0;
   uint64_t logged_removed_unsent_ = 0;
   std::atomic<uint64_t> alive_ns_ = MonotonicNs();
   std::unique_ptr<StatusServer> server_;

@@ -16,6 +16,7 @@ struct SpoolSettings {
   std::string folder = "/var/lib/pmuagent";
   uint64_t most_bytes = 512 << 20;
   uint64_t most_age_ns = kNsPerSecond * 3600 * 24 * 7;
+  uint64_t pack_after_ns = kNsPerSecond * 60 * 15;
 };
 
 struct PushSettings {

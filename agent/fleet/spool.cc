@@ -7,10 +7,13 @@
 
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/strip.h>
+#include <absl/time/time.h>
 
 #include "agent/base/files.h"
+#include "agent/base/gzip.h"
 #include "agent/base/log.h"
-#include "agent/codecs/reading.h"
+#include "agent/codecs/pack_reader.h"
+#include "agent/codecs/pack_writer.h"
 #include "agent/codecs/window_name.h"
 
 namespace pmuagent {
@@ -63,7 +66,7 @@ absl::Status Spool::ReplaceIfRemoved() {
     return absl::OkStatus();
   ASSIGN_OR_RETURN(folder_, LockFolder(settings_));
   LogWarning("the spool " + settings_.folder + " has been removed or moved; beginning a new one");
-  windows_.clear();
+  files_.clear();
   usage_.bytes = 0;
   usage_.removed_unsent += std::exchange(usage_.unsent, 0);
   Survey();
@@ -81,13 +84,22 @@ void Spool::Survey() {
         fstatat(folder_.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0 ||
         !S_ISREG(status.st_mode))
       continue;
-    windows_[name] = {static_cast<uint64_t>(status.st_size), ToNs(status.st_mtim)};
+    files_[name] = {static_cast<uint64_t>(status.st_size), ToNs(status.st_mtim)};
     usage_.bytes += status.st_size;
+  }
+  for (const std::string& name : names) {
+    if (!name.ends_with(kPackEnding) || !files_.contains(name)) continue;
+    files_[name].may_be_packed = false;
+    const std::string header =
+        ReadAt(OpenRegularFileInRoot(folder_, name, O_NOFOLLOW), 0, kPackHeaderBytes);
+    // A crash may have come between writing the pack and removing its windows.
+    if (const absl::StatusOr<PackReader> pack = PackReader::Open(header); pack.ok())
+      RemovePackedWindows(name, pack->starts());
   }
   for (StringView name : names) {
     if (!absl::ConsumePrefix(&name, kUnsentPrefix)) continue;
-    const auto window = windows_.find(absl::StrCat(name, kWindowEnding));
-    if (window == windows_.end()) {
+    const auto window = files_.find(absl::StrCat(name, kWindowEnding));
+    if (window == files_.end()) {
       Remove(absl::StrCat(kUnsentPrefix, name));
     } else {
       window->second.unsent = true;
@@ -96,29 +108,43 @@ void Spool::Survey() {
   }
 }
 
+void Spool::RemovePackedWindows(const std::string& pack_name, const std::vector<uint64_t>& starts) {
+  files_[pack_name].windows = starts.size();
+  for (const uint64_t start_ns : starts) {
+    const auto window = files_.extract(WindowFileName(start_ns));
+    if (!window) continue;
+    Remove(window.key());
+    usage_.bytes -= window.mapped().bytes;
+  }
+}
+
 void Spool::ShrinkTo(uint64_t bytes, bool spares_unsent) {
   const uint64_t now = ReadClockNs(CLOCK_REALTIME);
-  for (auto oldest = windows_.begin(); oldest != windows_.end(); oldest = windows_.erase(oldest)) {
-    const auto& [name, window] = *oldest;
-    if (spares_unsent && window.unsent) break;
-    if (usage_.bytes <= bytes && window.written_ns + settings_.most_age_ns >= now) break;
+  for (auto oldest = files_.begin(); oldest != files_.end(); oldest = files_.erase(oldest)) {
+    const auto& [name, file] = *oldest;
+    if (spares_unsent && file.unsent) break;
+    if (usage_.bytes <= bytes && file.written_ns + settings_.most_age_ns >= now) break;
     Remove(name);
-    usage_.bytes -= window.bytes;
-    ++usage_.removed;
-    if (!window.unsent) continue;
+    usage_.bytes -= file.bytes;
+    usage_.removed += file.windows;
+    if (!file.unsent) continue;
     Remove(MarkerOf(name));
     --usage_.unsent;
     ++usage_.removed_unsent;
   }
 }
 
-int Spool::Write(const std::string& name, StringView content, bool is_to_be_sent) const {
+int Spool::Write(const std::string& name, StringView content, bool is_to_be_sent,
+                 uint64_t written_ns) const {
   const auto create = [&](const std::string& file) {
     return Fd(openat(folder_.get(), file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   };
   const Fd file = create(kTemporary);
+  const timespec written = absl::ToTimespec(absl::Nanoseconds(written_ns));
+  const std::array times = {written, written};
   // The marker comes before the window, so that no crash leaves a window that seems to be sent.
-  if (!file.valid() || !WriteAll(file.get(), content) || fdatasync(file.get()) != 0 ||
+  if (!file.valid() || !WriteAll(file.get(), content) ||
+      (written_ns != 0 && futimens(file.get(), times.data()) != 0) || fdatasync(file.get()) != 0 ||
       (is_to_be_sent && !create(MarkerOf(name)).valid()) ||
       renameat(folder_.get(), kTemporary, folder_.get(), name.c_str()) != 0) {
     const int error = errno;
@@ -142,7 +168,7 @@ absl::Status Spool::Store(const Waiting& window) {
     if (Write(window.name, content, window.is_to_be_sent) != 0)
       return SystemFailure("write a window to " + settings_.folder, error);
   }
-  windows_[window.name] = {content.size(), ReadClockNs(CLOCK_REALTIME), window.is_to_be_sent};
+  files_[window.name] = {content.size(), ReadClockNs(CLOCK_REALTIME), 1, window.is_to_be_sent};
   usage_.bytes += content.size();
   usage_.unsent += window.is_to_be_sent ? 1 : 0;
   return absl::OkStatus();
@@ -174,6 +200,56 @@ absl::Status Spool::Add(uint64_t start_ns, std::string content, bool is_to_be_se
   return status;
 }
 
+std::vector<std::string> Spool::WindowsToPack() const {
+  // This bounds the time and the memory that a pack takes to make.
+  constexpr uint64_t kMostBytes = 8 << 20;
+  const std::lock_guard lock(mutex_);
+  const uint64_t now = ReadClockNs(CLOCK_REALTIME);
+  std::vector<std::string> names;
+  uint64_t bytes = 0;
+  for (const auto& [name, file] : files_) {
+    if (!file.may_be_packed || file.unsent || file.bytes > kMostBytes ||
+        now - std::min(now, file.written_ns) < settings_.pack_after_ns)
+      continue;
+    if ((bytes += file.bytes) > kMostBytes) return names;
+    names.push_back(name);
+    if (names.size() == pack::kMostWindows) return names;
+  }
+  return {};
+}
+
+absl::Status Spool::StorePack(const std::string& content, const std::vector<uint64_t>& starts) {
+  const std::lock_guard lock(mutex_);
+  const absl::Cleanup show = [this] { ShowUsage(); };
+  const std::string name = WindowFileName(starts.front(), kPackEnding);
+  // A pack is as old as its newest window.
+  File file{.bytes = content.size(), .may_be_packed = false};
+  for (const uint64_t start_ns : starts)
+    file.written_ns = std::max(file.written_ns, files_.at(WindowFileName(start_ns)).written_ns);
+  if (const int error = Write(name, content, false, file.written_ns))
+    return SystemFailure("pack windows in " + settings_.folder, error);
+  // The pack's name must be on the disk before the windows leave it.
+  fsync(folder_.get());
+  files_[name] = file;
+  usage_.bytes += file.bytes;
+  RemovePackedWindows(name, starts);
+  return absl::OkStatus();
+}
+
+absl::Status Spool::Pack() {
+  PackWriter pack;
+  std::vector<uint64_t> starts;
+  for (const std::string& name : WindowsToPack()) {
+    const absl::StatusOr<std::string> pprof = Gunzip(Read(name).value_or(""), kMaxFileBytes);
+    starts.push_back(StartOfWindowFile(name).value_or(0));
+    if (pprof.ok() && pack.Add(starts.back(), *pprof)) continue;
+    const std::lock_guard lock(mutex_);
+    files_.at(name).may_be_packed = false;
+    return absl::OkStatus();
+  }
+  return starts.empty() ? absl::OkStatus() : StorePack(pack.Finish(), starts);
+}
+
 absl::Status Spool::RescueWaiting() {
   const std::lock_guard lock(mutex_);
   const absl::Status status = waiting_.empty() ? absl::OkStatus() : StoreWaiting();
@@ -191,8 +267,8 @@ absl::Status Spool::RescueWaiting() {
 std::vector<std::string> Spool::Unsent() const {
   const std::lock_guard lock(mutex_);
   std::vector<std::string> names;
-  for (const auto& [name, window] : windows_) {
-    if (window.unsent) names.push_back(name);
+  for (const auto& [name, file] : files_) {
+    if (file.unsent) names.push_back(name);
   }
   return names;
 }
@@ -205,15 +281,15 @@ std::optional<std::string> Spool::Read(const std::string& name) const {
 void Spool::MarkDone(const std::string& name) {
   const std::lock_guard lock(mutex_);
   Remove(MarkerOf(name));
-  const auto window = windows_.find(name);
-  if (window != windows_.end() && std::exchange(window->second.unsent, false)) --usage_.unsent;
+  const auto window = files_.find(name);
+  if (window != files_.end() && std::exchange(window->second.unsent, false)) --usage_.unsent;
   ShowUsage();
 }
 
 void Spool::ShowUsage() {
   const std::lock_guard lock(shown_mutex_);
   shown_usage_ = usage_;
-  shown_usage_.windows = windows_.size();
+  for (const auto& [name, file] : files_) shown_usage_.windows += file.windows;
 }
 
 Spool::Usage Spool::usage() const {

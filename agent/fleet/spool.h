@@ -18,7 +18,8 @@
 namespace pmuagent {
 
 // The folder of closed windows. Beside each that is still to be sent lies an empty hidden file, so
-// a restart knows what is left. It touches no file that it did not name. Any thread may call it.
+// a restart knows what is left. Older windows go into packs. It touches no file that it did not
+// name. Any thread may call it.
 class Spool {
  public:
   struct Usage {
@@ -38,6 +39,10 @@ class Spool {
   // removed it. If it fails, the window waits in memory for the next call.
   absl::Status Add(uint64_t start_ns, std::string content, bool is_to_be_sent);
 
+  // Puts the oldest windows that are not to be sent into a pack, once there are enough of them.
+  // Only the thread that adds windows may call it. If it fails, they stay as they are.
+  absl::Status Pack();
+
   // For the end of the run. Fails if windows still wait, and says where it has put them instead.
   absl::Status RescueWaiting();
 
@@ -49,10 +54,13 @@ class Spool {
   Usage usage() const;
 
  private:
-  struct Window {
+  // A window, or a pack of them.
+  struct File {
     uint64_t bytes = 0;
     uint64_t written_ns = 0;
+    uint64_t windows = 1;
     bool unsent = false;
+    bool may_be_packed = true;
   };
 
   struct Waiting {
@@ -67,17 +75,21 @@ class Spool {
   absl::Status Store(const Waiting& window);
   absl::Status StoreWaiting();
   void Survey();
+  void RemovePackedWindows(const std::string& pack_name, const std::vector<uint64_t>& starts);
+  std::vector<std::string> WindowsToPack() const;
+  absl::Status StorePack(const std::string& content, const std::vector<uint64_t>& starts);
   void ShowUsage();
   // Removes those that are too old, and the oldest until at most so many bytes are left.
   void ShrinkTo(uint64_t bytes, bool spares_unsent = false);
-  // Returns 0 or an errno.
-  int Write(const std::string& name, StringView content, bool is_to_be_sent) const;
+  // Returns 0 or an errno. `written_ns` is the time to give the file, if not the present.
+  int Write(const std::string& name, StringView content, bool is_to_be_sent,
+            uint64_t written_ns = 0) const;
   void Remove(const std::string& name) const;
 
   const SpoolSettings settings_;
   Fd folder_;  // Holds the lock.
   mutable std::mutex mutex_;
-  std::map<std::string, Window> windows_;
+  std::map<std::string, File> files_;
   std::deque<Waiting> waiting_;
   size_t waiting_bytes_ = 0;
   Usage usage_;

@@ -7,6 +7,7 @@
 #include <array>
 #include <deque>
 #include <filesystem>
+#include <functional>
 #include <future>
 #include <mutex>
 
@@ -21,6 +22,7 @@
 #include "agent/base/text.h"
 #include "agent/codecs/folded_reader.h"
 #include "agent/codecs/gperftools_reader.h"
+#include "agent/codecs/pack_reader.h"
 #include "agent/codecs/pprof_reader.h"
 #include "agent/codecs/pprof_text_reader.h"
 #include "agent/codecs/window_name.h"
@@ -53,6 +55,8 @@ absl::StatusOr<LoadedProfile> ReadUnpacked(StringView bytes) {
   if (bytes.empty()) return UsageError("it is empty");
   if (IsGperftoolsProfile(bytes)) return ReadGperftoolsProfile(bytes);
   if (IsPerfData(bytes)) return ReadPerfData(MemoryFile(bytes), "");
+  if (IsPack(bytes))
+    return unsupported("it is a pack of windows, which must be a plain file; name the .pack file");
   if (IsPprofText(bytes)) return ReadPprofText(bytes);
   if (absl::StartsWith(bytes, "\xff\xfe") || absl::StartsWith(bytes, "\xfe\xff"))
     return unsupported("it is UTF-16 text; save it as UTF-8");
@@ -103,7 +107,8 @@ absl::StatusOr<std::vector<std::string>> ProfilesBelow(const std::string& folder
     };
     if (name.starts_with('.')) {
       entry.disable_recursion_pending();
-    } else if (std::error_code gone; std::any_of(kEndings.begin(), kEndings.end(), ends_in) &&
+    } else if (std::error_code gone; (std::ranges::any_of(kEndings, ends_in) ||
+                                      StartOfWindowFile(entry->path().filename())) &&
                                      entry->is_regular_file(gone)) {
       paths.push_back(entry->path());
     }
@@ -125,6 +130,12 @@ class Loader {
     if (std::error_code error; !fs::is_directory(path, error)) return AddFile(path, false);
     ASSIGN_OR_RETURN(const std::vector<std::string> files, ProfilesBelow(path));
     for (const std::string& file : files) RETURN_IF_ERROR(AddFile(file, true));
+    if (!std::exchange(has_window_gone_, false)) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const std::vector<std::string> files_now, ProfilesBelow(path));
+    for (const std::string& file : files_now) {
+      if (file.ends_with(kPackEnding) && !std::ranges::binary_search(files, file))
+        RETURN_IF_ERROR(AddFile(file, true));
+    }
     return absl::OkStatus();
   }
 
@@ -159,37 +170,83 @@ class Loader {
   }
 
  private:
+  struct Origin {
+    std::string path;
+    bool was_listed;  // It is from a folder, and the user has not named it.
+    struct stat status;
+    uint64_t start_in_pack_ns = 0;
+  };
+  using Read = std::function<absl::StatusOr<LoadedProfile>()>;
+
   absl::Status AddFile(const std::string& path, bool was_listed) {
     constexpr off_t kLargestReadInParallel = 8 << 20;
-    static const size_t threads = std::min(std::thread::hardware_concurrency() + 1, kMostThreads);
     Fd file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
     if (!file.valid()) {
-      if (errno == ENOENT && was_listed)
-        return absl::OkStatus();  // A spool has dropped its oldest.
+      if (errno == ENOENT && was_listed) {
+        has_window_gone_ = true;  // The daemon has removed it, or has packed it.
+        return absl::OkStatus();
+      }
       return UsageError("cannot read ", path, ": ", std::strerror(errno),
                         errno == ENOENT ? "; name a profile, or record one with -o FILE.pb.gz"
                                         : "; check its permissions");
     }
     if (was_listed && IsWindowOfAnotherTime(path, file)) return absl::OkStatus();
-    if (!path.ends_with(".pb.gz") || StatusOf(file).st_size > kLargestReadInParallel) {
+    if (IsPack(ReadAt(file, 0, kPackHeaderBytes))) return AddPack(path, was_listed, file);
+    const Origin origin{path, was_listed, StatusOf(file)};
+    const std::optional<uint64_t> start_ns = StartOfWindowFile(std::string(BaseName(path)));
+    if (start_ns && !IsFirstCopy(path, *start_ns, false)) return absl::OkStatus();
+    if (!path.ends_with(".pb.gz") || origin.status.st_size > kLargestReadInParallel) {
       RETURN_IF_ERROR(FinishAllBut(0));
       absl::StatusOr<LoadedProfile> loaded = ReadProfileFile(file);
-      return Merge(path, was_listed, file, loaded);
+      return Merge(origin, loaded);
     }
-    // Files are read at once but merged in turn, so that the result is always the same. Each thread
-    // frees what it has read, since freeing another's memory would contend for its arena.
+    const auto shared = std::make_shared<Fd>(std::move(file));
+    return AddInParallel(
+        origin, [shared] { return ReadGzippedPprof(*shared); },
+        [shared] { return ReadProfileFile(*shared); });
+  }
+
+  absl::Status AddPack(const std::string& path, bool was_listed, const Fd& file) {
+    Origin origin{path, was_listed, StatusOf(file)};
+    const std::string bytes =
+        ReadAt(file, 0, std::min<size_t>(origin.status.st_size, kMaxFileBytes));
+    absl::StatusOr<PackReader> pack = PackReader::Open(bytes);
+    if (!pack.ok()) return AddInParallel(origin, [status = pack.status()] { return status; });
+    for (const uint64_t start_ns : pack->starts()) {
+      origin.start_in_pack_ns = start_ns;
+      absl::StatusOr<std::string> pprof = pack->Next();
+      if (!IsFirstCopy(path, start_ns, true)) continue;
+      RETURN_IF_ERROR(AddInParallel(origin, [pprof = std::move(pprof)] {
+        return pprof.ok() ? ReadPprof(*pprof) : pprof.status();
+      }));
+    }
+    return absl::OkStatus();
+  }
+
+  // While the daemon packs a window, the folder has it twice.
+  bool IsFirstCopy(const std::string& path, uint64_t start_ns, bool is_packed) {
+    const auto [first, is_new] =
+        is_packed_.try_emplace({fs::path(path).parent_path(), start_ns}, is_packed);
+    return is_new || first->second == is_packed;
+  }
+
+  // Files are read at once but merged in turn, so that the result is always the same. Each thread
+  // frees what it has read, since freeing another's memory would contend for its arena.
+  absl::Status AddInParallel(const Origin& origin, Read read, Read read_again_in_turn = nullptr) {
+    static const size_t threads = std::min(std::thread::hardware_concurrency() + 1, kMostThreads);
     std::promise<void> done;
     std::future<void> turn = std::exchange(last_done_, done.get_future());
-    running_.push_back(std::async([this, path, was_listed, file = std::move(file),
-                                   turn = std::move(turn), done = std::move(done)]() mutable {
-      absl::StatusOr<LoadedProfile> loaded;
-      // The next file's turn comes as this is destroyed, which is before the profile is.
-      const std::promise<void> ends_turn = std::move(done);
-      loaded = ReadGzippedPprof(file);
-      if (turn.valid()) turn.wait();
-      if (!loaded.ok()) loaded = ReadProfileFile(file);
-      return Merge(path, was_listed, file, loaded);
-    }));
+    running_.push_back(
+        std::async([this, origin, read = std::move(read), again = std::move(read_again_in_turn),
+                    turn = std::move(turn), done = std::move(done)]() mutable {
+          absl::StatusOr<LoadedProfile> loaded;
+          // The next file's turn comes as this is destroyed, which is before the profile is.
+          const std::promise<void> ends_turn = std::move(done);
+          loaded = read();
+          if (turn.valid()) turn.wait();
+          if (!loaded.ok() && again) loaded = again();
+          return Merge(origin, loaded);
+        }));
     return FinishAllBut(threads);
   }
 
@@ -198,11 +255,11 @@ class Loader {
     return absl::OkStatus();
   }
 
-  absl::Status Merge(const std::string& path, bool was_listed, const Fd& file,
-                     absl::StatusOr<LoadedProfile>& loaded) {
+  absl::Status Merge(const Origin& origin, absl::StatusOr<LoadedProfile>& loaded) {
+    const std::string& path = origin.path;
     if (!loaded.ok()) {
       absl::Status refusal = Refuse(path, loaded.status());
-      if (!was_listed || options_.strict || !StartOfWindowFile(std::string(BaseName(path))))
+      if (!origin.was_listed || options_.strict || !StartOfWindowFile(std::string(BaseName(path))))
         return refusal;
       ++damaged_windows_;
       first_damage_.Update(refusal);
@@ -218,7 +275,7 @@ class Loader {
     for (const Event& event : profile.events) {
       if (event.Counted() && event.duration_ns == 0) untimed_.insert(event.name);
     }
-    merged_.emplace(StatusOf(file).st_dev, StatusOf(file).st_ino);
+    merged_.emplace(origin.status.st_dev, origin.status.st_ino, origin.start_in_pack_ns);
     const absl::Status added = merger_.Add(profile);
     return added.ok() ? added : UsageError("cannot add ", path, ": ", added.message());
   }
@@ -253,7 +310,9 @@ class Loader {
 
   const LoadOptions& options_;
   Merger merger_;
-  std::set<std::pair<dev_t, ino_t>> merged_;
+  decltype(MergedFiles::files) merged_;
+  std::map<std::pair<std::string, uint64_t>, bool> is_packed_;  // By a window's folder and start.
+  bool has_window_gone_ = false;
   size_t undated_ = 0;
   size_t damaged_windows_ = 0;
   absl::Status first_damage_;

@@ -5,6 +5,7 @@
 
 #include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "agent/codecs/reading.h"
@@ -26,7 +27,7 @@ absl::StatusOr<LoadedProfile> ReadProfile(StringView bytes);
 
 struct MergedFiles {
   Profile profile;
-  std::set<std::pair<dev_t, ino_t>> files;
+  std::set<std::tuple<dev_t, ino_t, uint64_t>> files;  // With the start of a window in a pack.
 };
 
 // Merges files, and the profiles in and below folders; `-` is stdin. One bad file fails it all,

@@ -52,7 +52,8 @@ class DaemonTest(unittest.TestCase):
 
     def daemon(self, arguments="", prefix=""):
         events = "" if " -e " in f" {arguments}" else "-e '{cpu-clock,faults}'"
-        return self.start(f"{prefix} pmuagent daemon --allow-pid-namespace --spool spool --interval 500ms "
+        interval = "" if "--interval" in arguments else "--interval 500ms"
+        return self.start(f"{prefix} pmuagent daemon --allow-pid-namespace --spool spool {interval} "
                           f"--listen {self.port} {events} {'' if 'overhead' in arguments else '--max-overhead 100'} "
                           f"{arguments} 2>>log")
 
@@ -464,6 +465,24 @@ class DaemonTest(unittest.TestCase):
         self.assertEqual(self.metric('pmuagent_push_windows_total{result="unreadable"}'), 0)
         self.stop(daemon)
         self.assertEqual([window.totals for window in self.windows()[:len(stored)]], [w.totals for w in stored])
+
+    def test_packed_windows_count_as_they_did(self):
+        calls = "-e syscalls:sys_enter_getppid -c 1 --interval 100ms"
+        self.assertEqual(self.daemon(f"{calls} --pack-after ' Never' -- sh -c 'for i in $(seq 30); do "
+                                     "traced ask_parent 1000; sleep 0.2; done >/dev/null'").wait(60), 0, self.log())
+        before, count = run("pmuagent report spool --format folded").stdout, len(self.windows())
+        until = f"--until {time.strftime('%FT%TZ', time.gmtime(time.time() + 1))}"
+        time.sleep(1)
+        daemon = self.daemon(f"{calls} --pack-after 1s -- sleep 100")
+        self.until(lambda: list(pathlib.Path("spool").glob("*.pack")))
+        self.until(lambda: self.metric("pmuagent_spool_windows") > count)
+        self.stop(daemon)
+        self.assertLess(len(self.windows()), count)
+        self.assertEqual(run(f"pmuagent report spool {until} --format folded").stdout, before)
+        run(f"pmuagent report spool {until} -o all.pb.gz")
+        totals = Pprof(pathlib.Path("all.pb.gz").read_bytes()).totals
+        self.assertEqual(totals["syscalls_sys_enter_getppid"], 30_000 + 1)  # And the shell's.
+        self.assertIn("or never", run("pmuagent daemon --check-config --pack-after soon").stderr)
 
     def test_a_config_file(self):
         def check(text, arguments=""):

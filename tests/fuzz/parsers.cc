@@ -1,5 +1,7 @@
 // Gives one input to every parser of ours that reads what an untrusted process controls.
 #include "agent/base/files.h"
+#include "agent/codecs/pack_reader.h"
+#include "agent/codecs/pack_writer.h"
 #include "agent/codecs/pprof_writer.h"
 #include "agent/events/parser.h"
 #include "agent/metrics/formula.h"
@@ -37,6 +39,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   Demangle(std::string(input.substr(0, 4096)));
   ParseEventList(input).IgnoreError();
   ParseFormula(input).IgnoreError();
+  if (auto pack = PackReader::Open(input); pack.ok()) pack->Next().IgnoreError();
+  PackWriter().Add(0, input);
   if (const auto loaded = ReadProfile(input); loaded.ok()) {
     Merger merger;
     merger.Add(loaded->profile).IgnoreError();

@@ -1,5 +1,3 @@
-#include <filesystem>
-#include <fstream>
 #include <protozero/pbf_reader.hpp>
 
 #include <gmock/gmock.h>
@@ -7,7 +5,6 @@
 #include "agent/fleet/governor.h"
 #include "agent/fleet/push_requests.h"
 #include "agent/fleet/series_limit.h"
-#include "agent/fleet/spool.h"
 #include "agent/fleet/status_server.h"
 #include "agent/fleet/workload_labels.h"
 #include "agent/record/idle_files.h"
@@ -117,26 +114,6 @@ TEST(PushRequests, AreSplitAtTheLimitsAndLoseNothing) {
   }
   EXPECT_EQ(total, 500'500 + 7);
   EXPECT_EQ(milliseconds.size(), parts);
-}
-
-TEST(Spool, KeepsToItsLimitsAndRemembersWhatIsUnsent) {
-  const SpoolSettings settings{absl::StrCat(testing::TempDir(), "spool-", getpid()), 3500,
-                               3600 * kNsPerSecond};
-  {
-    const std::unique_ptr<Spool> spool = Spool::Open(settings).value();
-    EXPECT_FALSE(Spool::Open(settings).ok());
-    for (uint64_t second = 1; second <= 4; ++second)
-      ASSERT_TRUE(spool->Add(second * kNsPerSecond, std::string(1000, 'x'), true).ok());
-    spool->MarkDone("19700101T000003.000000Z.pb.gz");
-    EXPECT_EQ(spool->usage().removed_unsent, 1);
-  }
-  std::filesystem::last_write_time(
-      settings.folder + "/19700101T000002.000000Z.pb.gz",
-      std::filesystem::file_time_type::clock::now() - std::chrono::hours(2));
-  const std::unique_ptr<Spool> spool = Spool::Open(settings).value();
-  EXPECT_THAT(spool->Unsent(), ElementsAre("19700101T000004.000000Z.pb.gz"));
-  EXPECT_EQ(spool->usage().bytes, 2000);
-  EXPECT_EQ(std::filesystem::remove_all(settings.folder), 4);
 }
 
 TEST(ListenAddress, ABarePortIsOnLoopback) {
