@@ -111,9 +111,29 @@ def daemon():
         spent = measure.spent_between(first, after_windows(4))
         window_bytes = statistics.mean(path.stat().st_size for path in sorted(pathlib.Path().glob("spool/*.gz"))[2:])
     measure.table("The daemon, two events at 19 Hz, all cores busy, in its third and fourth window",
-                  ("% of the host's CPU", "Of it BPF", "MB with maps", "KB a window", "MB a day"),
+                  ("% of the host's CPU", "Of it BPF", "MB with maps", "KB a window"),
                   [(spent.share_of_host(spent.cpu_seconds), spent.share_of_host(spent.bpf_seconds), spent.peak_mb,
-                    window_bytes / 1e3, window_bytes * 86400 / interval / 1e6)])
+                    window_bytes / 1e3)])
+
+
+def spool():
+    """Ten times the rate in a tenth of the time gives windows with as many samples as a minute's."""
+    with measure.background(MIXED), measure.background(
+            "exec pmuagent daemon --allow-pid-namespace --spool fast --interval 6 -F 190 --max-overhead 100 "
+            "--pack-after never -e '{cpu-clock,page-faults}'"):
+        while len(windows := sorted(pathlib.Path().glob("fast/*.gz"))) < 47:
+            time.sleep(1)
+    windows[0].unlink()  # The first is short.
+    sizes = {path: path.stat().st_size for path in windows[1:]}
+    shutil.copytree("fast", "packed")
+    plain, packing = (measure.run(f"pmuagent daemon --spool packed -e cpu-clock --pack-after {age} -- true".split())
+                      for age in ("never", "1ms"))
+    packed = [size for path, size in sizes.items() if not pathlib.Path("packed", path.name).exists()]
+    in_pack = next(pathlib.Path().glob("packed/*.pack")).stat().st_size / len(packed)
+    measure.table("The spool of the daemon with two events",
+                  ("KB a window", "In a pack", "MB a day", "CPU ms to pack a window", "More MB while packing"),
+                  [(statistics.mean(packed) / 1e3, in_pack / 1e3, (1380 * in_pack + 60 * statistics.mean(packed)) / 1e6,
+                    1e3 * (packing.cpu_seconds - plain.cpu_seconds) / len(packed), packing.peak_mb - plain.peak_mb)])
 
 
 def start():
@@ -149,9 +169,9 @@ def prepare():
 
 if __name__ == "__main__":
     prepare()
-    for part in sys.argv[1:] or ("compiles", "sample", "daemon", "start"):
+    for part in sys.argv[1:] or ("compiles", "sample", "daemon", "spool", "start"):
         if part == "sample":  # Timing would add to each sample.
             sample()
             continue
         with measure.bpf_timing():
-            {"compiles": compiles, "daemon": daemon, "start": start}[part]()
+            {"compiles": compiles, "daemon": daemon, "spool": spool, "start": start}[part]()
