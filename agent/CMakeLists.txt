@@ -68,7 +68,9 @@ pmuagent_folder(selftest USES record symbolize)
 # A stripped agent must still be able to name its own workloads.
 target_link_options(pmuagent_selftest INTERFACE LINKER:--export-dynamic-symbol=selftest_*)
 pmuagent_folder(cli USES fleet report selftest stat
-  LIBRARIES CLI11::CLI11)
+  LIBRARIES CLI11::CLI11 ${ncursesw_LIBRARY} ${tinfo_LIBRARY})
+# The macros of ncurses would clash with other names.
+set_source_files_properties(cli/terminal.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 set_source_files_properties(cli/command_line.cc PROPERTIES COMPILE_DEFINITIONS
                                                            PMUAGENT_VERSION="${PROJECT_VERSION}")

@@ -35,6 +35,8 @@ PA_INLINE __u64 thread_pointer_of(struct task_struct* task) { return task->threa
 PA_INLINE __u64 return_address_at_entry(const struct overflow* probe) {
   return user_word(probe->registers[word_of_register(PA_REG_SP)]);
 }
+#define WORD_OF_RESULT 10
+#define WORD_OF_ARGUMENT(index) (14 - (index))  // rdi, rsi and rdx
 #else
 #define WORD_OF_PC 32
 PA_INLINE int word_of_register(int number) { return number; }
@@ -44,7 +46,14 @@ PA_INLINE __u64 thread_pointer_of(struct task_struct* task) { return task->threa
 PA_INLINE __u64 return_address_at_entry(const struct overflow* probe) {
   return probe->registers[30];
 }
+#define WORD_OF_RESULT 0
+#define WORD_OF_ARGUMENT(index) (index)
 #endif
+
+// The verifier wants each register read at a constant offset from the context.
+PA_INLINE __u64 register_at(const struct overflow* probe, int word) {
+  return ((const volatile __u64*)probe->registers)[word];
+}
 
 PA_INLINE __u64 thread_pointer(void) { return thread_pointer_of(current_task()); }
 

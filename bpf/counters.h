@@ -177,6 +177,6 @@ VERIFIED_ALONE int collect_deltas(struct scratch* scratch, __u32 evsel_id, int i
 
 PA_INLINE void enter_in_books(const struct pa_delta* delta, bool has_stack) {
   struct pa_counter* counter = counter_here(delta->evsel);
-  if (!counter) return;
+  if (!counter || delta->evsel == PA_WAKER_EVSEL) return;
   add_to(has_stack ? &counter->attributed : &counter->lost, delta->value);
 }

@@ -88,7 +88,10 @@ VERIFIED_ALONE int finish_sample(struct scratch* scratch, int source) {
   if (has_user_stack(task) && take_user_registers(task, scratch, source) &&
       sample->registers.pc != 0) {
     const enum walk_outcome outcome = walk_user_stack(scratch);
-    if (outcome == WALK_MISSED && hand_over_sample(scratch)) return 0;
+    if (outcome == WALK_MISSED && hand_over_sample(scratch)) {
+      scratch->stack_hash = sample->time_ns;
+      return 0;
+    }
     push_interpreted_frames(
         scratch, pa_take_last_interpreted_frames(&sample->interpreted, outcome == WALK_COMPLETE));
   }
@@ -98,6 +101,11 @@ VERIFIED_ALONE int finish_sample(struct scratch* scratch, int source) {
   }
   add_sample(scratch);
   return 0;
+}
+
+// Of the sample that finish_sample has just had.
+PA_INLINE __u64 name_of_sample(const struct scratch* scratch) {
+  return pa_sample_name(&scratch->sample.task, scratch->stack_hash);
 }
 
 // For a tracepoint or a probe.

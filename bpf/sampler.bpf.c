@@ -1,5 +1,6 @@
 // Every program, in one object, because they share their maps. Those whose section begins with `?`
 // are only loaded when a run needs them.
+#include "bpf/allocations.h"
 #include "bpf/calls.h"
 #include "bpf/hits.h"
 #include "bpf/kernel_names.h"

@@ -49,7 +49,7 @@ PA_INLINE void add_exact_count(const struct time_slice* slice, __u32 evsel_id,
   const __u64 gain = take_gain(&counter->exact_last, reading, -1ULL);
   if (settings.keeps_only_totals) return enter_in_totals(slice, counter, gain);
   if (gain == 0 || slice->task_class != TASK_TARGET) return;
-  const struct pa_sum_key key = {bpf_get_smp_processor_id(), evsel_id, slice->process,
+  const struct pa_sum_key key = {bpf_get_smp_processor_id(), evsel_id, 0, slice->process,
                                  PA_EXACT_STACK_ID};
   if (slice->has_several_tasks || !add_to_sum(active_buffer(), &key, gain, 0))
     add_to(&counter->exact_lost, gain);

@@ -63,8 +63,12 @@ VERIFIED_ALONE int add_delta(struct scratch* scratch, __u32 buffer, __u32 index,
   if (!scratch) return 0;
   const struct pa_sample* sample = &scratch->sample;
   const struct pa_delta* delta = &sample->deltas[index % PA_MAX_MEMBERS];
-  const struct pa_sum_key key = {sample->cpu, delta->evsel, sample->task, scratch->stack_hash,
-                                 index == 0 ? sample->data : 0};
+  const struct pa_sum_key key = {sample->cpu,
+                                 delta->evsel,
+                                 pa_step_at(sample->time_ns, state.started_ns, settings.step_ns),
+                                 sample->task,
+                                 scratch->stack_hash,
+                                 index == 0 || !sample->data_offsets ? sample->data : 0};
   enter_in_books(delta, has_stack && add_to_sum(buffer, &key, delta->value,
                                                 key.data ? sample->data_offsets : 0));
   return 0;

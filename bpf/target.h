@@ -123,7 +123,8 @@ int follow_fork(struct bpf_raw_tracepoint_args* context) {
   if (settings.only_listed_processes) {
     const bool is_process = BPF_CORE_READ(child, pid) == BPF_CORE_READ(child, tgid);
     set_listed(&listed_processes, id,
-               is_process && is_listed(&listed_processes, visible_pid(parent)));
+               is_process && !settings.leaves_out_children &&
+                   is_listed(&listed_processes, visible_pid(parent)));
   }
   return 0;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/sample.h"
+#include "bpf/weighing.h"
 
 // By the kernel's thread id.
 DEFINE_MAP(waits, BPF_MAP_TYPE_HASH, __u32, struct pa_wait, 1, 0);
@@ -38,6 +39,26 @@ int on_wakeup(struct bpf_raw_tracepoint_args* context) {
   return 0;
 }
 
+// Unlike on_wakeup, this runs in the task that wakes the other.
+SEC("?raw_tp")
+int on_waking(struct bpf_raw_tracepoint_args* context) {
+  const __u32 tid = BPF_CORE_READ((struct task_struct*)context->args[0], pid);
+  struct pa_wait* wait = bpf_map_lookup_elem(&waits, &tid);
+  if (!wait || !wait->since_ns || wait->woken_ns) return 0;
+  struct scratch* scratch = take_scratch(SCRATCH_OF_HOOKS);
+  if (!scratch) return 0;
+  identify_task(current_task(), &scratch->sample.task);
+  wait->waker = PA_WAKER_OUT_OF_SIGHT;
+  if (scratch->sample.task.pid != 0 || (__u32)bpf_get_current_pid_tgid() == 0) {
+    scratch->sample.delta_count = 0;
+    add_to_sample(&scratch->sample, PA_WAKER_EVSEL, 1);
+    take_sample(context, scratch, FROM_KERNEL);
+    wait->waker = name_of_sample(scratch);
+  }
+  release_scratch(scratch);
+  return 0;
+}
+
 SEC("?raw_tp")
 int on_new_task(struct bpf_raw_tracepoint_args* context) {
   struct task_struct* task = (void*)context->args[0];
@@ -46,38 +67,6 @@ int on_new_task(struct bpf_raw_tracepoint_args* context) {
       classify_task(&identity, context->args[0]) == TASK_TARGET) {
     begin_wait(BPF_CORE_READ(task, pid), true, bpf_ktime_get_ns(), BPF_ANY);
   }
-  return 0;
-}
-
-// Decides whether a wait is sampled, and with what value. A wait of at least `stride` ns is always
-// sampled, with its own length. Shorter waits are summed, and the one that takes the sum past a
-// random threshold gets the threshold's worth, so each is chosen in proportion to its length.
-// `has_stack` means that a stack will be taken anyway, so a short wait keeps its own length too.
-// The stride grows while stacks are taken more often than once in `interval_ns`.
-VERIFIED_ALONE int weigh_wait(struct scratch* scratch, __u32 evsel_id, __u64 length,
-                              int has_stack) {
-  const struct pa_evsel* evsel = array_entry(&evsels, evsel_id);
-  struct pa_counter* counter = counter_here(evsel_id);
-  if (!scratch || !evsel || !counter || !counter->armed || length == 0) return 0;
-  counter->own_count += length;
-  counter->last += length;
-  const bool is_short = length < counter->stride;
-  __u64 value = length;
-  if (is_short && !has_stack) {
-    if (counter->threshold == 0)
-      counter->threshold = counter->stride + bpf_get_prandom_u32() % counter->stride;
-    counter->pending += length;
-    value = counter->pending - counter->pending % counter->threshold;
-    if (value == 0) return 0;
-    counter->pending -= value;
-    counter->threshold = 0;
-  }
-  add_to_sample(&scratch->sample, evsel_id, value);
-  if (is_short && has_stack) return 0;
-  const __s64 unused =
-      spend_a_sample(counter, evsel->interval_ns, SAVED_SAMPLES, bpf_ktime_get_ns());
-  const __u64 step = counter->stride / 16;
-  counter->stride += unused < 0 ? step + 1000 : -step * (unused < 8 ? unused : 8);
   return 0;
 }
 
@@ -99,11 +88,15 @@ PA_INLINE int end_wait(void* context) {
   const bool has_stack = is_long_wait(settings.sleep_evsel, asleep) ||
                          is_long_wait(settings.run_queue_evsel, runnable);
   scratch->sample.delta_count = 0;
-  weigh_wait(scratch, settings.sleep_evsel, asleep, has_stack);
-  weigh_wait(scratch, settings.run_queue_evsel, runnable, has_stack);
+  weigh_amount(scratch, settings.sleep_evsel, asleep, has_stack);
+  weigh_amount(scratch, settings.run_queue_evsel, runnable, has_stack);
   if (scratch->sample.delta_count) {
     identify_task(current_task(), &scratch->sample.task);
-    take_sample(context, scratch, FROM_KERNEL);
+    begin_sample(scratch, now);
+    scratch->sample.data = wait->waker;
+    read_kernel_stack(context, scratch);
+    read_frame_pointers(context, scratch);
+    finish_sample(scratch, FROM_KERNEL);
   }
   release_scratch(scratch);
   return 0;

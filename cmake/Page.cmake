@@ -1,6 +1,7 @@
 # Joins the files of the flame graph's page into "page.inc", a C++ string, for the target NAME.
 function(pmuagent_page name folder)
-  set(scripts profile.js tree.js numbers.js metrics.js colours.js details.js graph.js functions.js main.js)
+  set(scripts profile.js tree.js numbers.js metrics.js colours.js details.js graph.js search.js
+              functions.js panel.js strip.js address.js main.js)
   foreach(file ${scripts} page.css page.html)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${folder}/${file})
   endforeach()

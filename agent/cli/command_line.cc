@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include <absl/strings/ascii.h>
+
 #include "agent/cli/commands.h"
 #include "agent/cli/option_parser.h"
 #include "agent/events/planner.h"
@@ -9,6 +11,7 @@ namespace {
 
 constexpr char kRecordFooter[] = R"(Other commands, each with its own --help:
   report    Read, merge and compare saved profiles
+  top       Show the histogram live
   stat      Count events and metrics, with no sampling
   trace     Measure each call of some functions
   daemon    Profile for ever, in windows
@@ -24,18 +27,26 @@ Examples:
   pmuagent -p 1234 -d 10 -e '{cpu-clock,page-faults}' --value page-faults
   pmuagent --cgroup system.slice -d 1m -o '{event}.folded' -o profile.json)";
 
-void DefineShowOptions(OptionParser& line, ShowArguments& arguments, NamingOptions& naming) {
-  line.Group("What to show");
-  line.Option("-o,--output", arguments.outputs, "FILE",
-              ".txt .folded .json .pb.gz .pgo .html .svg; {event} writes a file per event");
-  line.Option("--format", arguments.format, "FORMAT",
-              "text, folded or json, on stdout when there is no -o");
+void DefineRowOptions(OptionParser& line, ShowArguments& arguments) {
   line.Option("--value", arguments.value, "EVENT",
               "Sorts the report and weighs folded stacks; or a metric");
   line.Option("--sort", arguments.sort, "KEYS",
-              "Any of comm,pid,tid,cgroup,cpu,dso,symbol,srcline,data,cacheline");
-  line.Number("--rows", arguments.rows, 0, UINT32_MAX, "Rows of the report; 0 for all. Default 30");
+              "Any of comm,pid,tid,cgroup,cpu,dso,symbol,srcline,data,cacheline,waker");
   line.Flag("--merge-threads", arguments.merge_threads, "Treat io-1, io-2, ... as one name");
+}
+
+void DefineShowOptions(OptionParser& line, ShowArguments& arguments, NamingOptions& naming) {
+  line.Group("What to show");
+  line.Option("-o,--output", arguments.outputs, "FILE",
+              ".txt .folded .json .pb.gz .pgo .html .svg .speedscope.json .firefox.json; "
+              "{event} writes a file per event");
+  line.Option("--format", arguments.format, "FORMAT",
+              "text, folded or json, on stdout when there is no -o");
+  DefineRowOptions(line, arguments);
+  line.Flag("--tree", arguments.tree, "Show a call tree");
+  line.Option("--callers", arguments.callers, "SYMBOL", "Show who calls this, and what it calls");
+  line.Number("--rows", arguments.rows, 0, UINT32_MAX, "Rows of the report; 0 for all. Default 30");
+  line.Flag("--no-source", arguments.no_source, "Leave source code out of an .html page");
   line.Flag("--no-inline", arguments.no_inline,
             "Leave inlined calls out of stacks, and read no DWARF");
   line.Flag("--debuginfod", naming.debuginfod, "Fetch missing debug files from $DEBUGINFOD_URLS");
@@ -45,6 +56,8 @@ void DefineCountingOptions(OptionParser& line, RecordArguments& arguments) {
   RecordOptions& options = arguments.options;
   line.Group("What to measure");
   line.Events(arguments.events);
+  line.Option("--filter", arguments.typed_filters, "CONDITION",
+              "For the tracepoints of the -e before it, such as 'fd == 2'");
   line.Metrics(arguments.metrics);
   line.Option("-d,--duration", arguments.duration, "TIME",
               "30, 1.5, 500ms or 2m. Default: until COMMAND ends, or Ctrl-C");
@@ -60,6 +73,7 @@ void DefineTargetOptions(OptionParser& line, RecordArguments& arguments) {
               "These processes, and children forked from now on");
   line.Flag("--with-children", arguments.with_children,
             "With --pid, also the children that exist already");
+  line.Flag("-i,--no-inherit", arguments.no_inherit, "Leave out the processes that they start");
   line.Option("-t,--tid", arguments.tids, "LIST", "Only these threads");
   line.Option("--comm", arguments.comm, "GLOB", "Only threads of this name");
   line.Option("--cgroup", arguments.cgroup, "PATH", "A cgroup v2 and its descendants");
@@ -75,6 +89,8 @@ void DefineMeasuringOptions(OptionParser& line, RecordArguments& arguments) {
   line.Option("-c,--period", arguments.period, "N", "One sample every N events instead");
   line.Flag("--off-cpu", arguments.off_cpu,
             "Add columns: nanoseconds blocked, and waiting for a CPU");
+  line.Flag("--wakers", arguments.options.wakers,
+            "With --off-cpu, also the stack that ends each wait");
   line.Flag("--exact", arguments.options.exact, "Add unsampled totals for each process and cgroup");
   line.Flag("--data", arguments.options.data_addresses,
             "Keep the address of the data that each sample is about");
@@ -118,7 +134,18 @@ absl::StatusOr<bool> ParseWithCommand(OptionParser& line, std::vector<std::strin
       return UsageError("nothing follows --; name a command, or remove it");
     words.erase(dashes, words.end());
   }
-  return line.Parse(std::move(words));
+  ASSIGN_OR_RETURN(const bool run, line.Parse(std::move(words)));
+  const std::vector<size_t> lists_before = line.CountBeforeEach("--filter", "--events");
+  for (size_t index = 0; run && index < arguments.typed_filters.size(); ++index) {
+    // A config file has no order, so its filters are for the last list.
+    const size_t lists =
+        index < lists_before.size() ? lists_before[index] : arguments.events.size();
+    const StringView typed = absl::StripAsciiWhitespace(arguments.typed_filters[index]);
+    if (lists == 0 || typed.empty()) return UsageError(kFilterNeedsTracepoint);
+    std::string& filter = arguments.filters[lists - 1];
+    filter = filter.empty() ? std::string(typed) : absl::StrCat("(", filter, ") && (", typed, ")");
+  }
+  return run;
 }
 
 absl::StatusOr<int> Record(std::vector<std::string> words) {
@@ -127,9 +154,28 @@ absl::StatusOr<int> Record(std::vector<std::string> words) {
                     "Tells which code spends which hardware resource.\n\n  pmuagent [record] "
                     "[OPTIONS] [-- COMMAND...]\n");
   DefineRecordOptions(line, arguments);
+  line.Group("What to measure");
+  line.Timeline(arguments.timeline, "Keep counts by time and thread, in steps of 100ms or =STEP");
+  line.Flag("--allocations", arguments.allocations,
+            "Add columns: bytes allocated, and not freed. It slows each malloc and free");
   line.app().footer(kRecordFooter);
   ASSIGN_OR_RETURN(const bool run, ParseWithCommand(line, std::move(words), arguments));
   return run ? RunRecord(arguments) : 0;
+}
+
+absl::StatusOr<int> TopCommand(std::vector<std::string> words) {
+  TopArguments arguments;
+  OptionParser line(
+      "pmuagent top",
+      "Shows the histogram of the last five intervals, live. The keys are on its last line.");
+  DefineMeasuringOptions(line, arguments.record);
+  line.Group("What to show");
+  line.Option("-I,--interval", arguments.interval, "TIME", "How often it is drawn. Default 1s");
+  DefineRowOptions(line, arguments.record.show);
+  DefineRareOptions(line, arguments.record);
+  line.app().footer("Examples:\n  pmuagent top\n  pmuagent top -p 1234 -M ipc -F 999");
+  ASSIGN_OR_RETURN(const bool run, ParseWithCommand(line, std::move(words), arguments.record));
+  return run ? RunTop(arguments) : 0;
 }
 
 absl::StatusOr<int> Stat(std::vector<std::string> words) {
@@ -241,6 +287,12 @@ absl::StatusOr<int> Report(std::vector<std::string> words) {
       ->type_name("");
   line.Flag("--header", arguments.header, "Show the hosts, their PMUs, the groups and the totals");
   line.Group("What to read");
+  std::vector<std::string> inputs;
+  line.Option("-i,--input", inputs, "FILE", "As in perf; the same as FILE_OR_DIR");
+  line.Option("--from", arguments.from, "TIME",
+              "Only the timeline from here, counted from its start");
+  line.Option("--to", arguments.to, "TIME", "Only the timeline up to here");
+  line.Timeline(arguments.timeline, "Make a timeline of perf.data, in steps of 100ms or =STEP");
   line.Option("--since", arguments.times.since, "TIME",
               "Only profiles that end after this: 10m (ago), or RFC 3339");
   line.Option("--until", arguments.times.until, "TIME", "Only profiles that begin before this");
@@ -252,6 +304,8 @@ absl::StatusOr<int> Report(std::vector<std::string> words) {
   line.Option("--base", arguments.base, "FILE_OR_DIR", "Show the change from this. Repeatable");
   line.Option("--per", arguments.per, "run|second",
               "Default: run for runs of a COMMAND, and otherwise second");
+  line.Option("--fail-above", arguments.fail_above, "PERCENT",
+              "Exit 3 if --value is worse by more than this, beyond noise");
   line.Option("--base-since", arguments.base_times.since, "TIME",
               "As --since, for the base; without --base, of the same files");
   line.Option("--base-until", arguments.base_times.until, "TIME", "As --until, for the base");
@@ -270,6 +324,7 @@ absl::StatusOr<int> Report(std::vector<std::string> words) {
       "  pmuagent report profiles/ --since 10m --cgroup system.slice -o flame.svg\n  pmuagent "
       "report --annotate lzma_code");
   ASSIGN_OR_RETURN(const bool run, line.Parse(std::move(words)));
+  arguments.paths.insert(arguments.paths.end(), inputs.begin(), inputs.end());
   return run ? RunReport(arguments) : 0;
 }
 
@@ -333,6 +388,7 @@ absl::StatusOr<int> RunCommandLine(std::vector<std::string> words) {
                                   {"report", &Report},
                                   {"daemon", &DaemonCommand},
                                   {"stat", &Stat},
+                                  {"top", &TopCommand},
                                   {"trace", &Trace},
                                   {"plan", &PlanCommand},
                                   {"list", &List},

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +20,8 @@ namespace pmuagent {
 
 struct RecordArguments {
   std::vector<std::string> events;
+  std::vector<std::string> typed_filters;
+  std::map<size_t, std::string> filters;  // By the index of the -e that each follows.
   std::vector<std::string> metrics;
   std::optional<std::string> duration;
   std::optional<std::string> frequency;
@@ -30,7 +33,10 @@ struct RecordArguments {
   std::optional<std::string> cpus;
   bool with_children = false;
   bool all_processes = false;
+  bool no_inherit = false;
   bool off_cpu = false;
+  bool allocations = false;
+  std::string timeline;
   std::vector<std::string> command;
   std::string run_as;
 
@@ -66,7 +72,11 @@ struct ReportArguments {
   std::vector<std::string> base;
   TimeArguments times;
   TimeArguments base_times;
+  std::optional<std::string> from;
+  std::optional<std::string> to;
+  std::string timeline;
   std::string per;
+  std::optional<std::string> fail_above;
   bool strict = false;
   std::string comm;
   std::string cgroup;
@@ -81,6 +91,11 @@ struct StatArguments {
   RecordArguments record;
   std::optional<std::string> interval;
   uint32_t repeats = 1;
+};
+
+struct TopArguments {
+  RecordArguments record;
+  std::string interval = "1s";
 };
 
 struct PlanArguments {
@@ -102,6 +117,7 @@ absl::StatusOr<int> RunTrace(const std::vector<std::string>& functions,
                              const RecordArguments& arguments);
 absl::StatusOr<int> RunDaemon(DaemonArguments arguments);
 absl::StatusOr<int> RunStat(const StatArguments& arguments);
+absl::StatusOr<int> RunTop(const TopArguments& arguments);
 absl::StatusOr<int> RunReport(const ReportArguments& arguments);
 absl::StatusOr<int> RunPlan(const PlanArguments& arguments);
 absl::StatusOr<int> RunList(const ListArguments& arguments);

@@ -60,6 +60,20 @@ class OptionParser {
              "Use this CPU's tables, such as GenuineIntel-6-8F-8");
   }
 
+  void Timeline(std::string& step, const std::string& help) {
+    app_.add_flag("--timeline{100ms}", step, help)->group(group_);
+  }
+  // For each use of `option` on the command line, how often `earlier` has come before it.
+  std::vector<size_t> CountBeforeEach(const std::string& option, const std::string& earlier) const {
+    std::vector<size_t> counts;
+    size_t count = 0;
+    for (const CLI::Option* used : app_.parse_order()) {
+      if (used->check_name(earlier)) ++count;
+      if (used->check_name(option)) counts.push_back(count);
+    }
+    return counts;
+  }
+
   void ConfigFile(std::vector<std::string>& labels) {
     app_.set_config("--config", "", "TOML with these options as keys; the command line outranks it")
         ->type_name("FILE");
@@ -75,6 +89,12 @@ class OptionParser {
   // Returns whether there is a command to run: help and the version are printed here.
   absl::StatusOr<bool> Parse(std::vector<std::string> words) {
     app_.allow_extras();
+    // People also leave out the = before an optional value.
+    const auto timeline = std::find(words.begin(), words.end(), "--timeline");
+    if (words.end() - timeline >= 2 && ParseDurationNs(timeline[1]).ok()) {
+      *timeline += "=" + timeline[1];
+      words.erase(timeline + 1);
+    }
     std::reverse(words.begin(), words.end());
     try {
       app_.parse(words);
@@ -92,8 +112,8 @@ class OptionParser {
  private:
   absl::Status Unexpected(const std::string& word) const {
     const bool is_option = absl::StartsWith(word, "-");
-    std::vector<std::string> known = {"record", "report", "trace",  "daemon",  "stat",
-                                      "plan",   "list",   "doctor", "selftest"};
+    std::vector<std::string> known = {"record", "report", "trace", "daemon", "stat",
+                                      "top",    "plan",   "list",  "doctor", "selftest"};
     for (const CLI::Option* option : app_.get_options()) {
       for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
     }

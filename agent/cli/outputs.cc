@@ -1,5 +1,7 @@
 #include "agent/cli/outputs.h"
 
+#include <sys/ioctl.h>
+
 #include <array>
 #include <set>
 
@@ -12,6 +14,7 @@
 #include "agent/codecs/folded.h"
 #include "agent/codecs/pprof_writer.h"
 #include "agent/codecs/profile_json.h"
+#include "agent/codecs/viewer_formats.h"
 #include "agent/profile/comparison.h"
 #include "agent/profile/output_size.h"
 #include "agent/profile/pmu_sums.h"
@@ -19,6 +22,7 @@
 #include "agent/render/flame_page.h"
 #include "agent/render/flame_svg.h"
 #include "agent/render/text_report.h"
+#include "agent/report/page_sources.h"
 
 namespace pmuagent {
 namespace {
@@ -28,16 +32,36 @@ constexpr StringView kEventField = "{event}";
 using NamedFormat = std::pair<StringView, Format>;
 constexpr std::array<NamedFormat, 3> kStdoutFormats = {
     {{"text", Format::kText}, {"folded", Format::kFolded}, {"json", Format::kJson}}};
-constexpr std::array<NamedFormat, 8> kEndings = {{{".txt", Format::kText},
-                                                  {".folded", Format::kFolded},
-                                                  {".json", Format::kJson},
-                                                  {".pb.gz", Format::kPprof},
-                                                  {".pprof", Format::kPprof},
-                                                  {".pgo", Format::kPgo},
-                                                  {".html", Format::kHtml},
-                                                  {".svg", Format::kSvg}}};
+constexpr std::array<NamedFormat, 10> kEndings = {{{".speedscope.json", Format::kSpeedscope},
+                                                   {".firefox.json", Format::kFirefox},
+                                                   {".txt", Format::kText},
+                                                   {".folded", Format::kFolded},
+                                                   {".json", Format::kJson},
+                                                   {".pb.gz", Format::kPprof},
+                                                   {".pprof", Format::kPprof},
+                                                   {".pgo", Format::kPgo},
+                                                   {".html", Format::kHtml},
+                                                   {".svg", Format::kSvg}}};
 
-std::string RenderFlameGraph(decltype(&FormatFlamePage) format, const Profile& profile, View view) {
+size_t TerminalWidth() {
+  constexpr size_t kUsualWidth = 80;
+  winsize size{};
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return 0;
+  return size.ws_col != 0 ? size.ws_col : kUsualWidth;
+}
+
+std::string FormatPageWithSources(const Profile& profile, const View& view) {
+  const SourceTexts sources =
+      view.embeds_source ? ReadSourcesForPage(profile, view) : SourceTexts{};
+  if (!sources.empty()) {
+    LogInfo(absl::StrCat("the page has lines of ", sources.size(), " source ",
+                         sources.size() == 1 ? "file" : "files", "; --no-source leaves them out"));
+  }
+  return FormatFlamePage(profile, view, sources);
+}
+
+std::string RenderFlameGraph(decltype(&FormatFlameSvg) format, const Profile& profile, View view) {
+  if (view.draws_comms) view.sort.insert(view.sort.begin(), SortKey::kComm);
   if (view.value.ids.size() == 1) return format(profile, view);
   Profile now = profile;
   Profile base = view.base != nullptr ? *view.base : Profile{};
@@ -50,7 +74,7 @@ void Render(Format format, const Profile& profile, const View& view, const TextS
   const bool compares = view.base != nullptr;
   switch (format) {
     case Format::kText:
-      return sink(compares ? FormatComparison(profile, view) : FormatTextReport(profile, view));
+      return sink(FormatComparison(profile, view));
     case Format::kFolded:
       return compares ? sink(FormatFoldedComparison(profile, view))
                       : WriteFolded(profile, view, sink);
@@ -61,9 +85,13 @@ void Render(Format format, const Profile& profile, const View& view, const TextS
     case Format::kPgo:
       return sink(FormatPprof(profile, view, true));
     case Format::kHtml:
-      return sink(RenderFlameGraph(FormatFlamePage, profile, view));
+      return sink(RenderFlameGraph(FormatPageWithSources, profile, view));
     case Format::kSvg:
       return sink(RenderFlameGraph(FormatFlameSvg, profile, view));
+    case Format::kSpeedscope:
+      return sink(FormatSpeedscope(profile, view));
+    case Format::kFirefox:
+      return sink(FormatFirefoxProfile(profile, view));
   }
 }
 
@@ -74,8 +102,12 @@ absl::Status WriteTo(const std::string& path, const TextProducer& content) {
   return absl::OkStatus();
 }
 
-absl::Status WriteFile(const std::string& path, Format format, const Profile& profile,
-                       const View& view) {
+absl::Status WriteFile(const std::string& path, Format format, const Profile& profile, View view) {
+  if (path.empty()) view.width = TerminalWidth();
+  if (format == Format::kText && view.base == nullptr) {
+    ASSIGN_OR_RETURN(const std::string text, FormatTextReport(profile, view));
+    return WriteText({format, path}, text);
+  }
   if (format == Format::kFolded || format == Format::kJson || format == Format::kSvg) {
     RETURN_IF_ERROR(CheckSizeSpeltOut(profile));
     if (view.base != nullptr) RETURN_IF_ERROR(CheckSizeSpeltOut(*view.base));
@@ -118,7 +150,8 @@ absl::StatusOr<std::vector<Output>> PlanOutputs(const std::vector<std::string>& 
         });
     if (entry == kEndings.end()) {
       return UsageError("cannot tell a format from the name ", path,
-                        "; end it in .txt, .folded, .json, .pb.gz, .pprof, .pgo, .html or .svg");
+                        "; end it in .txt, .folded, .json, .pb.gz, .pprof, .pgo, .html, .svg, "
+                        ".speedscope.json or .firefox.json");
     }
     RETURN_IF_ERROR(CheckWritable(path));
     outputs.push_back({entry->second, path});

@@ -13,7 +13,7 @@ namespace pmuagent {
 
 inline constexpr char kDefaultProfile[] = "pmuagent.pb.gz";
 
-enum class Format { kText, kFolded, kJson, kPprof, kPgo, kHtml, kSvg };
+enum class Format { kText, kFolded, kJson, kPprof, kPgo, kHtml, kSvg, kSpeedscope, kFirefox };
 
 struct Output {
   Format format = Format::kText;

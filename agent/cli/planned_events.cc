@@ -10,13 +10,15 @@
 namespace pmuagent {
 
 absl::StatusOr<PlannedEvents> PlanRequest(const Machine& machine, const EventRequest& request) {
-  const bool takes_default = request.events.empty() && (request.metrics.empty() || request.off_cpu);
+  const bool takes_default =
+      request.events.empty() && (request.metrics.empty() || request.off_cpu || request.allocations);
   PlannedEvents planned;
   ASSIGN_OR_RETURN(
       planned.plan,
       PlanEvents(machine, takes_default ? std::vector<std::string>{kDefaultEvents} : request.events,
-                 request.strict));
+                 request.strict, request.filters));
   if (request.off_cpu) AddWaitEvents(machine, planned.plan);
+  if (request.allocations) AddAllocationEvents(machine, planned.plan);
   const bool has_nmi_watchdog =
       machine.has_our_cpu() && machine.has_core_pmu() && NmiWatchdogIsOn();
   ASSIGN_OR_RETURN(planned.metrics, PlanMetrics(machine, request.metrics,

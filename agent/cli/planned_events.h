@@ -19,6 +19,8 @@ struct EventRequest {
   bool strict = false;
   bool off_cpu = false;
   MetricUse use = MetricUse::kSampling;
+  std::map<size_t, std::string> filters;  // By the index of a list of events.
+  bool allocations = false;
 };
 
 absl::StatusOr<PlannedEvents> PlanRequest(const Machine& machine, const EventRequest& request);

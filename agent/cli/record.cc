@@ -10,6 +10,7 @@ absl::StatusOr<int> RunRecord(const RecordArguments& arguments) {
   if (arguments.options.data_addresses) SortByData(arguments.show, view);
   ASSIGN_OR_RETURN(const std::vector<Output> outputs,
                    PlanOutputs(arguments.show.outputs, arguments.show.format));
+  RETURN_IF_ERROR(CheckViewIsShown(view, outputs));
   const bool saves_by_default = arguments.show.outputs.empty() && isatty(STDOUT_FILENO) != 0;
   std::vector<Output> all_outputs = outputs;
   if (saves_by_default) all_outputs.push_back({Format::kPprof, kDefaultProfile});

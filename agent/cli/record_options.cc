@@ -46,12 +46,20 @@ absl::StatusOr<Target> ToTarget(const RecordArguments& arguments) {
   if (arguments.with_children && target.pids.empty())
     return UsageError("--with-children does nothing alone; add --pid");
   target.with_children = arguments.with_children;
+  target.leaves_out_children = arguments.no_inherit;
+  target.command_words = arguments.command;
   const bool by_id = !target.pids.empty() || !target.tids.empty();
   if (arguments.all_processes && by_id)
     return UsageError("-a contradicts --pid and --tid; use one of them");
   // As in perf, a command beside another target only sets the length of the run.
   target.command =
       !arguments.command.empty() && !arguments.all_processes && !by_id && target.cgroup.empty();
+  if (arguments.no_inherit && !target.command && !by_id)
+    return UsageError(
+        "-i leaves out the children of COMMAND or --pid; add one of these, or to read a file use "
+        "`pmuagent report -i FILE`");
+  if (arguments.allocations && !target.command && target.pids.empty())
+    return UsageError("--allocations slows every process that it probes; add --pid or -- COMMAND");
   return target;
 }
 
@@ -99,8 +107,16 @@ absl::StatusOr<RecordOptions> ToRecordOptions(const RecordArguments& arguments, 
   if (!options.data_addresses &&
       (view.SortsBy(SortKey::kData) || view.SortsBy(SortKey::kCacheline)))
     return UsageError("--sort data and cacheline need the samples' data addresses; add --data");
+  if (options.wakers && !arguments.off_cpu)
+    return UsageError("--wakers does nothing alone; add --off-cpu");
+  if (!options.wakers && view.SortsBy(SortKey::kWaker))
+    return UsageError("--sort waker needs the stacks that end waits; add --off-cpu --wakers");
+  if (arguments.allocations && arguments.cpus)
+    return UsageError(
+        "a block may be freed on any CPU, so --allocations does not go with --cpu; leave one out");
+  ASSIGN_OR_RETURN(options.step_ns, ParseStepNs(arguments.timeline));
   // False sharing is between threads.
-  options.keep_tid = view.SortsBy(SortKey::kTid) || options.data_addresses;
+  options.keep_tid = view.SortsBy(SortKey::kTid) || options.data_addresses || options.step_ns != 0;
   options.keep_cgroup =
       view.SortsBy(SortKey::kCgroup) || Writes(outputs, Format::kPprof) || options.exact;
   options.naming.source_lines = NeedsSourceLines(view, outputs);

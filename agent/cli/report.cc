@@ -1,4 +1,10 @@
+#include <re2/re2.h>
+
+#include <cmath>
+
 #include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/strip.h>
 
 #include "agent/base/clock.h"
 #include "agent/base/log.h"
@@ -10,6 +16,8 @@
 #include "agent/profile/comparison.h"
 #include "agent/profile/data_access.h"
 #include "agent/profile/stored_metrics.h"
+#include "agent/profile/wakers.h"
+#include "agent/render/comparison_report.h"
 #include "agent/render/summary.h"
 #include "agent/report/loader.h"
 
@@ -29,13 +37,65 @@ absl::StatusOr<TimeRange> ToTimeRange(const TimeArguments& arguments, uint64_t n
                     FormatTimeNs(range.until_ns), "; swap the two");
 }
 
+absl::StatusOr<Stretch> ToStretch(const ReportArguments& arguments) {
+  const auto parse = [](StringView flag, const std::string& text) -> absl::StatusOr<uint64_t> {
+    static const RE2 zero(R"(\s*0*\.?0+\s*(?i:m?s)?\s*)");
+    const absl::StatusOr<uint64_t> time_ns = RE2::FullMatch(text, zero) ? 0 : ParseDurationNs(text);
+    return time_ns.ok() ? time_ns : UsageError(flag, ": ", time_ns.status().message());
+  };
+  Stretch stretch;
+  if (arguments.from) {
+    ASSIGN_OR_RETURN(stretch.from_ns, parse("--from", *arguments.from));
+  }
+  if (arguments.to) {
+    ASSIGN_OR_RETURN(stretch.to_ns, parse("--to", *arguments.to));
+  }
+  if (stretch.from_ns < stretch.to_ns) return stretch;
+  return UsageError("--to must be later than --from; both count from the profile's start");
+}
+
+absl::StatusOr<double> ParseLimit(const std::string& typed, bool compares) {
+  if (!compares) return UsageError("--fail-above does nothing alone; add --base");
+  double percent = 0;
+  if (absl::SimpleAtod(absl::StripSuffix(absl::StripAsciiWhitespace(typed), "%"), &percent) &&
+      percent >= 0 && std::isfinite(percent))
+    return percent / 100;
+  return UsageError("--fail-above cannot be '", typed, "'; give a percentage such as 5 or 2.5%");
+}
+
+// Programs are often renamed from build to build, and would then have nothing in common.
+bool HaveTheSameComms(const Profile& base, const Profile& now) {
+  std::set<std::string> comms;
+  for (const Task& task : base.tasks) comms.insert(task.comm);
+  return std::ranges::any_of(now.tasks,
+                             [&](const Task& task) { return comms.contains(task.comm); });
+}
+
+absl::StatusOr<int> ApplyGate(double limit, const MergedFiles& base, const MergedFiles& now,
+                              const View& view) {
+  constexpr int kStatusOfRegression = 3;
+  ASSIGN_OR_RETURN(const GateVerdict verdict,
+                   JudgeAgainstBase(now.profile, view, limit, base.parts, now.parts));
+  for (const std::string& line : DescribeVerdict(verdict, limit, now.profile, view)) LogInfo(line);
+  return verdict.fails ? kStatusOfRegression : 0;
+}
+
 absl::Status CheckCombination(const ReportArguments& arguments, const std::vector<Output>& outputs,
                               bool compares) {
   const bool annotates = !arguments.annotation.function.empty();
   if (!annotates &&
-      !(arguments.annotation.binary.empty() && arguments.annotation.source_folder.empty())) {
+      !(arguments.annotation.binary.empty() &&
+        (arguments.annotation.source_folder.empty() || Writes(outputs, Format::kHtml)))) {
     return UsageError("--binary and --source-dir do nothing alone; add --annotate SYMBOL");
   }
+  if ((arguments.show.tree || arguments.show.callers) &&
+      (compares || annotates || arguments.header)) {
+    return UsageError(
+        "--tree and --callers go with none of --base, --annotate and --header; to "
+        "compare callers, write -o FILE.html");
+  }
+  if (arguments.fail_above && arguments.header)
+    return UsageError("--fail-above does not go with --header; run them apart");
   if (annotates && (compares || arguments.header))
     return UsageError("--annotate goes with neither --base nor --header; run them apart");
   if ((annotates || arguments.header) &&
@@ -43,7 +103,8 @@ absl::Status CheckCombination(const ReportArguments& arguments, const std::vecto
     return UsageError(annotates ? "--annotate" : "--header",
                       " writes one text; leave out --format, and give -o at most one .txt file");
   }
-  if (compares && Writes(outputs, Format::kPprof)) {
+  if (compares && (Writes(outputs, Format::kPprof) || Writes(outputs, Format::kSpeedscope) ||
+                   Writes(outputs, Format::kFirefox))) {
     return UsageError(
         "a comparison is not a profile, and cannot be stored as one; write .html, .svg, .txt, "
         ".json or .folded");
@@ -67,9 +128,10 @@ absl::StatusOr<std::optional<bool>> IsPerRun(const std::string& typed, bool comp
   return UsageError("--per cannot be '", typed, "'; give run or second");
 }
 
-absl::StatusOr<Profile> LoadBase(const std::vector<std::string>& paths, const LoadOptions& options,
-                                 const std::vector<std::string>& metrics,
-                                 std::optional<bool> per_run, MergedFiles& now) {
+absl::StatusOr<MergedFiles> LoadBase(const std::vector<std::string>& paths,
+                                     const LoadOptions& options,
+                                     const std::vector<std::string>& metrics,
+                                     std::optional<bool> per_run, MergedFiles& now) {
   ASSIGN_OR_RETURN(MergedFiles base, LoadProfiles(paths, options));
   // If the base lacks a metric's events, the comparison says so.
   AddMetrics(metrics, base.profile).IgnoreError();
@@ -85,7 +147,7 @@ absl::StatusOr<Profile> LoadBase(const std::vector<std::string>& paths, const Lo
       warnings.push_back("in the base: " + warning);
   }
   RETURN_IF_ERROR(AlignForComparison(base.profile, now.profile, per_run));
-  return std::move(base.profile);
+  return base;
 }
 
 void WarnOfEmptySortKeys(const View& view, Profile& profile) {
@@ -93,6 +155,11 @@ void WarnOfEmptySortKeys(const View& view, Profile& profile) {
                                                   [](const Task& task) { return task.tid != 0; })) {
     profile.warnings.emplace_back("the profile has no thread ids; record it with --sort tid");
   }
+  if (view.SortsBy(SortKey::kWaker) &&
+      std::ranges::none_of(profile.samples, [&](const Sample& sample) {
+        return Waker::Of(profile, sample).has_value();
+      }))
+    profile.warnings.emplace_back("the profile has no wakers; record it with --off-cpu --wakers");
   if (view.SortsBy(SortKey::kSrcline) &&
       std::none_of(profile.locations.begin(), profile.locations.end(),
                    [](const Location& location) { return location.calls.back().line != 0; })) {
@@ -114,11 +181,21 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
                    PlanOutputs(arguments.show.outputs, arguments.show.format));
   RETURN_IF_ERROR(CheckCombination(arguments, outputs, compares));
   ASSIGN_OR_RETURN(const std::optional<bool> per_run, IsPerRun(arguments.per, compares));
+  RETURN_IF_ERROR(CheckViewIsShown(view, outputs));
+  view.source_folder = arguments.annotation.source_folder;
+  double limit = 0;
+  if (arguments.fail_above) {
+    ASSIGN_OR_RETURN(limit, ParseLimit(*arguments.fail_above, compares));
+  }
   const bool debuginfod = arguments.annotation.naming.debuginfod;
   if (debuginfod) RETURN_IF_ERROR(CheckDebuginfod());
   LoadOptions options{.naming = {NeedsSourceLines(view, outputs), debuginfod},
                       .merge_threads = arguments.show.merge_threads,
-                      .strict = arguments.strict};
+                      .strict = arguments.strict,
+                      .keeps_part_totals = arguments.fail_above.has_value()};
+  ASSIGN_OR_RETURN(options.stretch, ToStretch(arguments));
+  ASSIGN_OR_RETURN(options.step_ns, ParseStepNs(arguments.timeline));
+  if (options.step_ns == 0 && !options.stretch.is_everything()) options.step_ns = kDefaultStepNs;
   ASSIGN_OR_RETURN(options.filter,
                    SampleFilter::Make(arguments.comm, arguments.cgroup, arguments.focus));
 
@@ -133,16 +210,17 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
   ASSIGN_OR_RETURN(MergedFiles now, LoadProfiles(paths, options));
   Profile& profile = now.profile;
   RETURN_IF_ERROR(AddMetrics(arguments.metrics, profile));
-  const bool has_data = std::ranges::any_of(profile.samples, [&](const Sample& sample) {
-    return DataAccess::Of(profile, sample).has_value();
-  });
+  const bool has_data = HasDataAddresses(profile);
   if (has_data && !compares) SortByData(arguments.show, view);
   if (!has_data && (view.SortsBy(SortKey::kData) || view.SortsBy(SortKey::kCacheline)))
     profile.warnings.emplace_back("the profile has no data addresses; record it with --data");
-  Profile base;
+  if (!arguments.timeline.empty() && profile.step_ns == 0)
+    profile.warnings.emplace_back("the profile has no timeline; record it with --timeline");
+  MergedFiles base;
   if (compares) {
     ASSIGN_OR_RETURN(base, LoadBase(base_paths, base_options, arguments.metrics, per_run, now));
-    view.base = &base;
+    view.base = &base.profile;
+    view.draws_comms = arguments.show.sort.empty() && HaveTheSameComms(base.profile, profile);
   }
   // After `--base old/*`, the shell has put all but the first on the wrong side.
   if (arguments.base.size() == 1 && paths.size() > 1) {
@@ -154,9 +232,9 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
   for (const std::string& warning : profile.warnings) LogWarning(warning);
 
   if (arguments.header) {
-    RETURN_IF_ERROR(WriteText(
-        outputs.front(),
-        (compares ? "base: " + FormatHeader(base) + "\nnow: " : "") + FormatHeader(profile)));
+    RETURN_IF_ERROR(WriteText(outputs.front(),
+                              (compares ? "base: " + FormatHeader(base.profile) + "\nnow: " : "") +
+                                  FormatHeader(profile)));
   } else if (!arguments.annotation.function.empty()) {
     ASSIGN_OR_RETURN(view.value,
                      ChooseValue(profile.events, arguments.show.value, profile.metrics));
@@ -165,7 +243,7 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
   } else {
     RETURN_IF_ERROR(Show(arguments.show, outputs, view, profile));
   }
-  return 0;
+  return arguments.fail_above ? ApplyGate(limit, base, now, view) : 0;
 }
 
 }  // namespace pmuagent

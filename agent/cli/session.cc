@@ -7,6 +7,7 @@
 #include "agent/cli/record_options.h"
 #include "agent/events/planner.h"
 #include "agent/perf/data_events.h"
+#include "agent/profile/data_access.h"
 #include "agent/profile/names.h"
 #include "agent/record/run_checks.h"
 #include "agent/symbolize/profile_builder.h"
@@ -28,12 +29,16 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Plan(const RecordArguments& ar
     ASSIGN_OR_RETURN(session->duration_ns_, ParseDurationNs(*arguments.duration));
   }
   const Machine& machine = session->host_.machine;
-  ASSIGN_OR_RETURN(session->planned_, PlanRequest(machine, {arguments.events, arguments.metrics,
-                                                            options.strict, arguments.off_cpu}));
+  ASSIGN_OR_RETURN(
+      session->planned_,
+      PlanRequest(machine, {arguments.events, arguments.metrics, options.strict, arguments.off_cpu,
+                            MetricUse::kSampling, arguments.filters, arguments.allocations}));
   pmuagent::Plan& plan = session->planned_.plan;
   if (options.data_addresses) RETURN_IF_ERROR(AskForDataAddresses(machine, plan));
   if (const uint64_t active = options.max_active_groups; active != 0) {
-    const uint64_t turns = (plan.groups.size() - (arguments.off_cpu ? 1 : 0) + active - 1) / active;
+    const uint64_t turns = (plan.groups.size() - (arguments.off_cpu ? 1 : 0) -
+                            (arguments.allocations ? 1 : 0) + active - 1) /
+                           active;
     session->round_ns_ = turns == 1 ? 0 : turns * options.rotate_ns;
     // A window in which an event never ran could not be scaled up, and windows would not add up.
     if (options.window_ns != 0 && session->round_ns_ > options.window_ns) {
@@ -108,7 +113,7 @@ Profile Session::Name(RawWindow window, const std::vector<std::string>& more_war
   profile.metrics = planned_.metrics;
   for (std::string& warning : WarningsOfEmptyMetrics(profile.metrics, profile.events))
     profile.warnings.push_back(std::move(warning));
-  if (options_.data_addresses && profile.contexts.empty() && !profile.samples.empty())
+  if (options_.data_addresses && !HasDataAddresses(profile) && !profile.samples.empty())
     profile.warnings.push_back("no sample had a data address; here these events have one: " +
                                EventsWithDataAddresses(host_.machine));
   profile.target = DescribeTarget(arguments_, options_);

@@ -179,9 +179,10 @@ absl::StatusOr<int> RunStat(const StatArguments& arguments) {
   options.only_totals = true;
   ASSIGN_OR_RETURN(const DescribedHost described, DescribedHost::Read(record.machine));
   const Machine& machine = described.machine;
-  ASSIGN_OR_RETURN(const PlannedEvents planned,
-                   PlanRequest(machine, {EventsToCount(record, machine), record.metrics,
-                                         options.strict, false, MetricUse::kCounting}));
+  ASSIGN_OR_RETURN(
+      const PlannedEvents planned,
+      PlanRequest(machine, {EventsToCount(record, machine), record.metrics, options.strict, false,
+                            MetricUse::kCounting, record.filters}));
   ASSIGN_OR_RETURN(const RecordedHost host, RecordedHost::Of(machine));
   RETURN_IF_ERROR(CheckRun(host, planned.plan, options));
 

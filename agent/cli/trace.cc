@@ -46,7 +46,7 @@ absl::StatusOr<int> RunTrace(const std::vector<std::string>& functions,
         "a call must be counted from start to end, on whichever CPU; leave out --cpu and "
         "--max-active-groups");
   }
-  ASSIGN_OR_RETURN(const View view, ToView(arguments.show));
+  ASSIGN_OR_RETURN(View view, ToView(arguments.show));
   ASSIGN_OR_RETURN(std::vector<Output> outputs,
                    PlanOutputs(arguments.show.outputs, arguments.show.format));
   // No other format holds the histograms.
@@ -67,6 +67,7 @@ absl::StatusOr<int> RunTrace(const std::vector<std::string>& functions,
         "add -o "
         "FILE.pb.gz");
   }
+  RETURN_IF_ERROR(CheckViewIsShown(view, of_stacks));
   ASSIGN_OR_RETURN(RecordOptions options, ToRecordOptions(arguments, view, of_stacks));
   ASSIGN_OR_RETURN(options.traced_functions, ParseFunctions(functions));
   if (options.target.pids.empty() && options.target.tids.empty())

@@ -103,6 +103,7 @@ void Fields(Profile& run, auto& field) {
   field("start_ns", run.start_ns);
   field("end_ns", run.end_ns);
   field("duration_ns", run.duration_ns);
+  field("step_ns", run.step_ns);
   field("parts", run.parts);
   field("target", run.target);
   field("sampling", run.sampling);

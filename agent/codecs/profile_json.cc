@@ -9,8 +9,11 @@
 #include "agent/codecs/comparison_json.h"
 #include "agent/codecs/rows_json.h"
 #include "agent/profile/cuts.h"
+#include "agent/profile/data_access.h"
 #include "agent/profile/exact_totals.h"
 #include "agent/profile/names.h"
+#include "agent/profile/unusual_stretches.h"
+#include "agent/profile/wakers.h"
 
 namespace pmuagent {
 Json EventJson(const Event& event) {
@@ -99,6 +102,35 @@ Json CutsJson(const Profile& profile) {
   return cuts;
 }
 
+Json TimelineJson(const Profile& profile) {
+  const auto seconds = [](uint64_t time_ns) { return static_cast<double>(time_ns) / 1e9; };
+  std::map<std::tuple<uint64_t, uint32_t, uint32_t, StringView>, Columns> steps;
+  for (const Sample& sample : profile.samples) {
+    const Task& task = profile.tasks[sample.task];
+    steps[{OffsetOf(profile, sample), task.pid, task.tid, task.comm}].Add(sample.evsel,
+                                                                          sample.weight);
+  }
+  Json json = {
+      {"step_s", seconds(profile.step_ns)}, {"steps", Json::array()}, {"unusual", Json::array()}};
+  for (const auto& [key, columns] : steps) {
+    const auto& [offset_ns, pid, tid, comm] = key;
+    json["steps"].push_back({{"from_s", seconds(offset_ns)},
+                             {"comm", std::string(comm)},
+                             {"pid", pid},
+                             {"tid", tid},
+                             {"values", ValuesJson(profile, columns)}});
+  }
+  for (const UnusualStretch& one : FindUnusualStretches(profile, ColumnsOf(profile))) {
+    json["unusual"].push_back({{"from_s", seconds(one.stretch.from_ns)},
+                               {"to_s", seconds(one.stretch.to_ns)},
+                               {"event", one.event->name},
+                               {"function", one.function.empty() ? Json() : Json(one.function)},
+                               {"value", one.value},
+                               {"usual_value", one.usual_value}});
+  }
+  return json;
+}
+
 struct StackKey {
   StringView comm;
   uint32_t pid = 0;
@@ -107,11 +139,12 @@ struct StackKey {
   StringView cgroup;
   std::vector<StringView> frames;
   pa_cut_reason cut = PA_WHOLE;
+  std::optional<std::pair<std::string, std::vector<std::string>>> waker;
 
   bool operator<(const StackKey& other) const {
-    return std::tie(comm, pid, tid, cpu, cgroup, frames, cut) <
+    return std::tie(comm, pid, tid, cpu, cgroup, frames, cut, waker) <
            std::tie(other.comm, other.pid, other.tid, other.cpu, other.cgroup, other.frames,
-                    other.cut);
+                    other.cut, other.waker);
   }
 };
 
@@ -124,6 +157,7 @@ std::string StackJson(const StackKey& key, const Columns& columns, const Profile
   json["frames"] = std::vector<std::string>(key.frames.begin(), key.frames.end());
   json["complete"] = key.cut == PA_WHOLE;
   if (key.cut != PA_WHOLE) json["cut_reason"] = std::string(CutName(key.cut));
+  if (key.waker) json["waker"] = {{"comm", key.waker->first}, {"frames", key.waker->second}};
   json["values"] = ValuesJson(profile, columns);
   return Dump(json, -1);
 }
@@ -134,10 +168,11 @@ void AppendStacks(const Profile& profile, const View& view, std::string& text) {
   for (const Sample& sample : profile.samples) {
     const Task& task = profile.tasks[sample.task];
     const Stack& stack = profile.stacks[sample.stack];
+    const std::optional<Waker> waker = Waker::Of(profile, sample);
     stacks[{task.comm, task.pid, view.SortsBy(SortKey::kTid) ? task.tid : 0,
             view.SortsBy(SortKey::kCpu) ? sample.cpu : 0,
             view.SortsBy(SortKey::kCgroup) ? StringView(task.cgroup) : "", names.Of(stack),
-            stack.cut}]
+            stack.cut, waker ? std::optional(std::pair(waker->comm, waker->frames)) : std::nullopt}]
         .Add(sample.evsel, sample.weight);
   }
   StringView separator = "\n    ";
@@ -174,7 +209,8 @@ Json ProfileHeadJson(const Profile& profile) {
 std::string FormatProfileJson(const Profile& profile, const View& view) {
   Json head = ProfileHeadJson(profile);
   head["cuts"] = CutsJson(profile);
-  if (!profile.contexts.empty()) head["false_sharing"] = FalseSharingJson(profile, view);
+  if (HasDataAddresses(profile)) head["false_sharing"] = FalseSharingJson(profile, view);
+  if (profile.step_ns != 0) head["timeline"] = TimelineJson(profile);
   if (profile.exact) head["exact"] = ExactJson(profile);
   if (view.base != nullptr) head["comparison"] = ComparisonJson(profile, view);
   // The rows and stacks go inside the closing brace, a line each: a tree of them all would be huge.

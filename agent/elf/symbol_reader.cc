@@ -61,4 +61,10 @@ std::optional<Elf64_Sym> SymbolReader::Find(StringView name) const {
   return found;
 }
 
+StringView SymbolNameIn(StringView names, const Elf64_Sym& symbol) {
+  const StringView name =
+      ByteReader(names.substr(std::min<size_t>(symbol.st_name, names.size()), 4096)).CString();
+  return name.substr(0, name.find('@'));
+}
+
 }  // namespace pmuagent

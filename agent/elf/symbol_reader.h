@@ -39,4 +39,7 @@ class SymbolReader {
   const Section* names_;
 };
 
+// In what ReadNames has given, and without its version.
+StringView SymbolNameIn(StringView names, const Elf64_Sym& symbol);
+
 }  // namespace pmuagent

@@ -32,8 +32,12 @@ enum class Hook {
   kUprobe,
   kUsdt,
   kSleep,
-  kRunQueue
+  kRunQueue,
+  kAllocated,
+  kLive
 };
+
+inline constexpr char kAllocatorPmu[] = "allocator";
 
 // One event on one PMU.
 struct Evsel {
@@ -73,11 +77,13 @@ struct Evsel {
   Hook hook = Hook::kNone;
   std::string hook_binary;
   std::string hook_name;  // A function, `system:event` or `provider:name`.
+  std::string filter;     // For a tracepoint, in the kernel's syntax.
 
   bool IsCountedByBpf() const { return hook >= Hook::kTracepoint; }
-  bool IsWait() const { return hook >= Hook::kSleep; }
+  // A wait or an allocation: it has a size of its own, and its own option adds it.
+  bool IsWeighed() const { return hook >= Hook::kSleep; }
   std::string PmuName() const {
-    if (IsWait()) return "scheduler";
+    if (IsWeighed()) return hook >= Hook::kAllocated ? kAllocatorPmu : "scheduler";
     return hook == Hook::kKprobe ? "kprobe" : hook > Hook::kKprobe ? "uprobe" : pmu->name;
   }
   bool IsHardware() const { return pmu->kind != PmuKind::kSoftware; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <span>
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
@@ -98,6 +99,20 @@ class Planner {
     return absl::OkStatus();
   }
 
+  size_t group_count() const { return plan_.groups.size(); }
+
+  absl::Status Filter(size_t first_group, const std::string& filter) {
+    bool has_tracepoint = false;
+    for (Group& group : std::span(plan_.groups).subspan(first_group)) {
+      for (Evsel& member : group.members) {
+        if (member.hook != Hook::kTracepoint) continue;
+        member.filter = filter;
+        has_tracepoint = true;
+      }
+    }
+    return has_tracepoint ? absl::OkStatus() : UsageError(kFilterNeedsTracepoint);
+  }
+
   Plan Finish() && {
     for (std::vector<Evsel>& members : SplitByPmuAndCpus(loose_topdown_)) {
       Append({.modifiers = loose_topdown_modifiers_}, std::move(members), false);
@@ -186,12 +201,30 @@ class Planner {
   size_t evsel_count_ = 0;
 };
 
+void AddWeighedEvents(const Machine& machine,
+                      std::initializer_list<std::pair<Hook, const char*>> events, const char* unit,
+                      Meaning meaning, Plan& plan) {
+  EvselId id = plan.groups.back().members.back().id;
+  Group& group = plan.groups.emplace_back(Group{.pinned = true});
+  for (const auto& [hook, name] : events) {
+    Evsel& evsel = group.members.emplace_back(EvselOfHook(machine, hook));
+    evsel.origin = evsel.id = ++id;
+    evsel.requested = evsel.name = name;
+    evsel.unit = unit;
+    evsel.meaning = meaning;
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<Plan> PlanEvents(const Machine& machine, const std::vector<std::string>& specs,
-                                bool strict) {
+                                bool strict, const std::map<size_t, std::string>& filters) {
   Planner planner(machine, strict);
-  for (const std::string& spec : specs) RETURN_IF_ERROR(PointAtError(planner.AddList(spec), spec));
+  for (size_t index = 0; index < specs.size(); ++index) {
+    const size_t first_group = planner.group_count();
+    RETURN_IF_ERROR(PointAtError(planner.AddList(specs[index]), specs[index]));
+    if (filters.contains(index)) RETURN_IF_ERROR(planner.Filter(first_group, filters.at(index)));
+  }
   return std::move(planner).Finish();
 }
 
@@ -211,16 +244,13 @@ std::vector<Evsel*> EvselsOf(Plan& plan) {
 }
 
 void AddWaitEvents(const Machine& machine, Plan& plan) {
-  EvselId id = plan.groups.back().members.back().id;
-  Group& group = plan.groups.emplace_back(Group{.pinned = true});
-  for (const auto& [hook, name] :
-       {std::pair{Hook::kSleep, "off-cpu"}, {Hook::kRunQueue, "run-queue"}}) {
-    Evsel& evsel = group.members.emplace_back(EvselOfHook(machine, hook));
-    evsel.origin = evsel.id = ++id;
-    evsel.requested = evsel.name = name;
-    evsel.unit = "ns";
-    evsel.meaning = Meaning::kWait;
-  }
+  AddWeighedEvents(machine, {{Hook::kSleep, "off-cpu"}, {Hook::kRunQueue, "run-queue"}}, "ns",
+                   Meaning::kWait, plan);
+}
+
+void AddAllocationEvents(const Machine& machine, Plan& plan) {
+  AddWeighedEvents(machine, {{Hook::kAllocated, "allocated"}, {Hook::kLive, "live"}}, "bytes",
+                   Meaning::kOther, plan);
 }
 
 std::string NameWithModifiers(StringView base, const Evsel& evsel) {

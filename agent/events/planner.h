@@ -2,6 +2,7 @@
 // `selftest` call it on the main thread.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -12,12 +13,16 @@
 namespace pmuagent {
 
 inline constexpr char kDefaultEvents[] = "{cycles,instructions}";
+inline constexpr char kFilterNeedsTracepoint[] =
+    "--filter is for the tracepoints of the -e before it; write it like -e "
+    "syscalls:sys_enter_write --filter 'fd == 2'";
 inline constexpr size_t kMaxEvsels = 4096;
 
 // The groups that event lists become. The plan points into `machine`. With `strict`, a group that
-// cannot hold is an error, and otherwise it is split with a warning.
+// cannot hold is an error, and otherwise it is split with a warning. `filters` are for the
+// tracepoints of the lists with those indexes.
 absl::StatusOr<Plan> PlanEvents(const Machine& machine, const std::vector<std::string>& specs,
-                                bool strict);
+                                bool strict, const std::map<size_t, std::string>& filters = {});
 
 // One written event on each PMU that has it, with its modifiers applied and in no group.
 absl::StatusOr<std::vector<Evsel>> ResolveSpec(const Machine& machine, StringView spec);
@@ -26,6 +31,9 @@ std::vector<Evsel*> EvselsOf(Plan& plan);
 
 // Adds the columns of --off-cpu, as a group of their own.
 void AddWaitEvents(const Machine& machine, Plan& plan);
+
+// Likewise those of --allocations: `allocated`, and `live` with the next id.
+void AddAllocationEvents(const Machine& machine, Plan& plan);
 
 // `base` with the modifiers that change what the evsel counts: `cycles:u`, `cpu/event=1/k`.
 std::string NameWithModifiers(StringView base, const Evsel& evsel);

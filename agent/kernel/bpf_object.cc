@@ -13,6 +13,7 @@
 #include "agent/base/log.h"
 #include "agent/kernel/relocation_types.h"
 #include "agent/perf/host_checks.h"
+#include "pmuagent/allocations.h"
 #include "sampler.skel.h"
 
 namespace pmuagent {
@@ -101,6 +102,8 @@ void BpfObject::SizeMaps(uint32_t cpu_count) {
       {maps.waits, if_used(settings.follows_waits, 2 * kThreads)},
       {maps.calling_threads, if_used(settings.traced_function_count, kThreads)},
       {maps.open_calls, if_used(settings.traced_function_count, kThreads)},
+      {maps.allocating_calls, if_used(settings.follows_allocations, kThreads)},
+      {maps.live_blocks, if_used(settings.follows_allocations, PA_MAX_LIVE_BLOCKS)},
       {maps.traced_functions, std::max(settings.traced_function_count, 1U)},
       {maps.messages, settings.ring_bytes},
       {maps.listed_processes, settings.only_listed_processes != 0 ? id_words : 1},

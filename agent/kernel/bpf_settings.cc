@@ -60,6 +60,8 @@ absl::StatusOr<pa_settings> SettingsFor(const RecordOptions& options, const BpfN
       needs.programs.empty() && !needs.every_program ? 1 : PA_MAX_SCRATCHES_PER_CPU;
   settings.measures_itself = options.window_ns != 0;
   settings.keeps_only_totals = options.only_totals;
+  settings.leaves_out_children = target.leaves_out_children;
+  settings.step_ns = options.step_ns;
   settings.keep_tid = options.keep_tid;
   settings.frame_pointers_only = options.frame_pointers_only;
   settings.hash_seed = std::random_device()();

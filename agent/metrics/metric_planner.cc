@@ -83,7 +83,7 @@ class MetricPlanner {
   // name=.
   absl::StatusOr<std::vector<Evsel>> Resolve(const std::string& spec) {
     for (const Evsel* evsel : EvselsOf(plan_)) {
-      const bool has_own_name = (evsel->named_by_user && !evsel->for_metrics) || evsel->IsWait();
+      const bool has_own_name = (evsel->named_by_user && !evsel->for_metrics) || evsel->IsWeighed();
       if (has_own_name && absl::EqualsIgnoreCase(evsel->name, spec)) return std::vector{*evsel};
     }
     ASSIGN_OR_RETURN(std::vector<Evsel> evsels, ResolveSpec(machine_, spec));

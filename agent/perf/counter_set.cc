@@ -22,7 +22,7 @@ void ForEachOn(Map& groups, int cpu, const Visitor& visit) {
 
 void DescribeHook(const Evsel& member, const Sampling& usual, pa_evsel& evsel) {
   if (member.IsCountedByBpf()) evsel.flags |= PA_EVSEL_COUNTED_BY_BPF;
-  if (member.IsWait()) {
+  if (member.IsWeighed()) {
     evsel.interval_ns =
         kNsPerSecond / std::clamp<uint64_t>(10 * usual.frequency, 100, 4000) * usual.slowdown;
     return;

@@ -29,6 +29,7 @@ absl::Status CpuGroup::Open() {
       if (errno == ENODEV) return absl::OkStatus();
       return SystemFailure(absl::StrCat("open ", member.name, " on CPU ", cpu_), errno);
     }
+    RETURN_IF_ERROR(ApplyFilter(member, event));
     const Role role = RoleOf(group_, member);
     if (role != Role::kCountsOnly || BelongsToTasks(member))
       RETURN_IF_ERROR(handler_.ShareCounter(cpu_, member.id, event));

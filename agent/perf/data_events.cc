@@ -24,7 +24,7 @@ absl::Status AskForDataAddresses(const Machine& machine, Plan& plan) {
   std::vector<std::string> without;
   bool any_has_one = false;
   for (Evsel* evsel : EvselsOf(plan)) {
-    if (evsel->implicit || evsel->for_metrics || evsel->IsWait()) continue;
+    if (evsel->implicit || evsel->for_metrics || evsel->IsWeighed()) continue;
     evsel->takes_data_address = CanHaveDataAddress(machine, *evsel);
     any_has_one |= evsel->takes_data_address;
     if (!evsel->takes_data_address) without.push_back(evsel->name);

@@ -36,7 +36,9 @@ Event Describe(const Evsel& evsel, uint32_t group) {
           .unit = evsel.unit,
           .scale = evsel.scale,
           .meaning = evsel.meaning,
-          .description = DescribeGenericEvent(*evsel.pmu, evsel.type, evsel.config[0]),
+          .description = !evsel.filter.empty()
+                             ? Printable("only the hits with " + evsel.filter)
+                             : DescribeGenericEvent(*evsel.pmu, evsel.type, evsel.config[0]),
           .excludes_guests = evsel.exclude_guest || evsel.excludes_guests_by_default,
           .for_metrics = evsel.for_metrics,
           .precise_ip = IgnoresPrecision(*evsel.pmu) ? 0 : evsel.precise_ip};

@@ -22,7 +22,9 @@ struct Target {
   std::string cgroup;
   bool command = false;
   uint32_t command_pid = 0;  // Once it has been forked.
+  std::vector<std::string> command_words;
   bool with_children = false;
+  bool leaves_out_children = false;
 
   // Those of --pid, and their present descendants if these were asked for.
   std::vector<uint32_t> Processes(const ProcFs& proc) const {
@@ -60,6 +62,8 @@ struct RecordOptions {
   bool only_totals =
       false;  // For `stat`: no sample is taken, and the exact counts make up the books.
   bool data_addresses = false;
+  bool wakers = false;
+  uint64_t step_ns = 0;    // Of the timeline; 0 for none.
   uint64_t window_ns = 0;  // 0 for one profile.
   Target target;
   std::optional<CpuMap> cpus;

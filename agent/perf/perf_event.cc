@@ -1,10 +1,13 @@
 #include "agent/perf/perf_event.h"
 
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
+
+#include <absl/strings/str_replace.h>
 
 #include "agent/perf/host_checks.h"
 #include "agent/perf/period_controller.h"
@@ -53,7 +56,7 @@ Role RoleOf(const Group& group, const Evsel& member) {
 bool BelongsToTasks(const Evsel& evsel) {
   const bool is_part_of_a_clock = evsel.IsClock() && (evsel.exclude_user || evsel.exclude_kernel);
   return evsel.pmu->kind != PmuKind::kUncore && !evsel.snapshot && !evsel.implicit &&
-         !evsel.IsWait() && !is_part_of_a_clock;
+         !evsel.IsWeighed() && !is_part_of_a_clock;
 }
 
 bool IsCarried(const Group& group, const Evsel& member) {
@@ -64,7 +67,7 @@ bool IsCarried(const Group& group, const Evsel& member) {
 namespace {
 
 Sampling SamplingAsAsked(const Evsel& evsel, const Sampling& usual) {
-  if (evsel.hook != Hook::kNone && !evsel.IsWait() && evsel.sample_freq == 0) {
+  if (evsel.hook != Hook::kNone && !evsel.IsWeighed() && evsel.sample_freq == 0) {
     return {0,
             evsel.sample_period != 0 ? evsel.sample_period : std::max<uint64_t>(usual.period, 1)};
   }
@@ -145,6 +148,16 @@ perf_event_attr AttrOf(const Group& group, const Evsel& member, const Sampling& 
 Fd OpenPerfEvent(const perf_event_attr& attr, int cpu, int leader_fd, int pid) {
   return Fd(static_cast<int>(
       syscall(SYS_perf_event_open, &attr, pid, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC)));
+}
+
+absl::Status ApplyFilter(const Evsel& evsel, const Fd& event) {
+  if (evsel.filter.empty() ||
+      ioctl(event.get(), PERF_EVENT_IOC_SET_FILTER, evsel.filter.c_str()) == 0)
+    return absl::OkStatus();
+  return UsageError("the kernel refuses --filter '", evsel.filter, "' for ", evsel.name,
+                    "; write it like 'fd == 2 && count > 100', with the fields in "
+                    "/sys/kernel/tracing/events/",
+                    absl::StrReplaceAll(evsel.hook_name, {{":", "/"}}), "/format");
 }
 
 std::optional<Reading> ReadPerfEvent(const Fd& event) {

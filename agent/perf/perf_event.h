@@ -43,6 +43,9 @@ perf_event_attr AttrOf(const Group& group, const Evsel& member, const Sampling& 
 // Opens for every task on a CPU, or for one on any. On failure errno says why.
 Fd OpenPerfEvent(const perf_event_attr& attr, int cpu, int leader_fd = -1, int pid = -1);
 
+// Gives an event that has just been opened the evsel's filter, if it has one.
+absl::Status ApplyFilter(const Evsel& evsel, const Fd& event);
+
 struct Reading {
   uint64_t count = 0;
   uint64_t enabled_ns = 0;

@@ -16,7 +16,8 @@ constexpr size_t kMostWaitingBytes = 256 << 20;
 
 class PerfDataReader {
  public:
-  explicit PerfDataReader(uint64_t written_ns) : files_(header_, written_ns) {}
+  PerfDataReader(uint64_t written_ns, uint64_t step_ns)
+      : step_ns_(step_ns), files_(header_, written_ns) {}
 
   absl::StatusOr<LoadedProfile> Read(const Fd& file, std::string start) && {
     ASSIGN_OR_RETURN(RecordStream stream, RecordStream::Open(file, std::move(start), header_));
@@ -96,7 +97,12 @@ class PerfDataReader {
     const uint32_t stacks_before = stack_list_.size();
     const uint32_t stack = stack_list_.Intern(stacks_.StackOf(sample, process));
     const uint32_t task = task_list_.Intern(tasks_.TaskOf(sample));
-    const uint32_t access = AddAccess(sample, process);
+    const uint64_t step =
+        step_ns_ != 0 && sample.time_ns != 0 ? (sample.time_ns - first_sample_ns_) / step_ns_ : 0;
+    const auto context = [&](uint32_t access) {
+      return access == kNoContext && step_ns_ == 0 ? kNoContext : contexts_.Intern({access, step});
+    };
+    const uint32_t access = context(AddAccess(sample, process));
     if (sample.readings.empty())
       sums_[{task, stack, sample.cpu, sample.event, access}] += {sample.period, 1};
     for (const auto& [id, value] : sample.readings) {
@@ -107,8 +113,8 @@ class PerfDataReader {
       const uint64_t gain =
           value - std::exchange(readings_[{id, is_per_thread ? sample.tid : 0}], value);
       if (gain != 0)
-        sums_[{task, stack, sample.cpu, *event, *event == sample.event ? access : kNoContext}] +=
-            {gain, 1};
+        sums_[{task, stack, sample.cpu, *event,
+               *event == sample.event ? access : context(kNoContext)}] += {gain, 1};
     }
     constexpr size_t kBytesPerEntry = 256;
     constexpr size_t kBytesPerSpeltFrame = 32;
@@ -188,11 +194,23 @@ class PerfDataReader {
           return files_.NameVariables(file, addresses);
         },
         profile_);
+    AddTimes();
     return absl::OkStatus();
+  }
+
+  void AddTimes() {
+    profile_.step_ns = last_sample_ns_ != 0 ? step_ns_ : 0;
+    const std::vector<SampleContext> accesses = std::exchange(profile_.contexts, {});
+    for (const auto& [access, step] : contexts_.all()) {
+      profile_.contexts.push_back(access != kNoContext ? accesses[access] : SampleContext{});
+      if (profile_.step_ns != 0)
+        profile_.contexts.back().time_ns = profile_.start_ns + step * step_ns_;
+    }
   }
 
   static constexpr size_t kBytesPerWaitingRecord = 96;
 
+  const uint64_t step_ns_;
   LoadedProfile loaded_;
   Profile& profile_ = loaded_.profile;
   LoadBudget budget_;
@@ -210,6 +228,7 @@ class PerfDataReader {
   Interner<Stack> stack_list_;
   Interner<Task> task_list_;
   RawAccesses accesses_;
+  Interner<std::pair<uint32_t, uint64_t>> contexts_;  // An access and a step.
   absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint32_t, EvselId, uint32_t>, Weight> sums_;
   absl::flat_hash_map<std::pair<uint64_t, uint32_t>, uint64_t> readings_;
   uint64_t first_sample_ns_ = UINT64_MAX;
@@ -226,12 +245,12 @@ bool IsPerfData(StringView start) {
   return absl::StartsWith(start, kPerfDataMagic) || absl::StartsWith(start, kBigEndianMagic);
 }
 
-absl::StatusOr<LoadedProfile> ReadPerfData(const Fd& file, std::string start) {
+absl::StatusOr<LoadedProfile> ReadPerfData(const Fd& file, std::string start, uint64_t step_ns) {
   if (absl::StartsWith(start, kBigEndianMagic))
     return absl::UnimplementedError(
         "it is perf.data of a big-endian machine; fold the output of `perf script` first");
   const struct stat status = StatusOf(file);
-  return PerfDataReader(S_ISREG(status.st_mode) ? ToNs(status.st_mtim) : UINT64_MAX)
+  return PerfDataReader(S_ISREG(status.st_mode) ? ToNs(status.st_mtim) : UINT64_MAX, step_ns)
       .Read(file, std::move(start));
 }
 

@@ -10,7 +10,7 @@ namespace pmuagent {
 bool IsPerfData(StringView start);
 
 // `start` has already been read from `file`. A file that is cut short or damaged gives what it has,
-// with a warning.
-absl::StatusOr<LoadedProfile> ReadPerfData(const Fd& file, std::string start);
+// with a warning. With a `step_ns` the profile has a timeline.
+absl::StatusOr<LoadedProfile> ReadPerfData(const Fd& file, std::string start, uint64_t step_ns);
 
 }  // namespace pmuagent

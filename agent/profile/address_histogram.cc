@@ -32,23 +32,6 @@ std::set<Function> FindFunctions(const Profile& profile, StringView name) {
   return named.empty() ? inlined_into : named;
 }
 
-absl::Status NotFound(const Profile& profile, StringView name) {
-  constexpr size_t kMostSuggestions = 5;
-  std::set<std::string> all;
-  std::set<std::string> longer;
-  for (const Location& location : profile.locations) {
-    const std::string function = FunctionName(profile, location);
-    if (longer.size() < kMostSuggestions &&
-        absl::StrContains(absl::AsciiStrToLower(function), absl::AsciiStrToLower(name)))
-      longer.insert(function);
-    all.insert(function);
-  }
-  const std::string hint = longer.empty() ? SuggestNearest(name, {all.begin(), all.end()})
-                                          : "; did you mean " + absl::StrJoin(longer, " or ") + "?";
-  return UsageError("no sample is in a function called '", name, "'",
-                    hint.empty() ? "; take a name from the report's symbol column" : hint);
-}
-
 }  // namespace
 
 absl::StatusOr<std::vector<AddressHistogram>> HistogramsOfFunction(const Profile& profile,
@@ -60,7 +43,7 @@ absl::StatusOr<std::vector<AddressHistogram>> HistogramsOfFunction(const Profile
     indexes[function] = histograms.size();
     histograms.push_back({function.second, function.first});
   }
-  if (histograms.empty()) return NotFound(profile, name);
+  if (histograms.empty()) return NoSuchFunction(profile, name);
 
   std::vector<AddressHistogram*> of_location(profile.locations.size());
   for (uint32_t index = 0; index < of_location.size(); ++index) {

@@ -15,8 +15,8 @@ using WeightsMember = Columns CallPaths::Weights::*;
 
 class Finder {
  public:
-  Finder(const std::vector<SortKey>& keys, bool with_inlined_calls)
-      : keys_(keys), with_inlined_calls_(with_inlined_calls) {}
+  Finder(const std::vector<SortKey>& keys, bool with_inlined_calls, const Steps* steps)
+      : keys_(keys), with_inlined_calls_(with_inlined_calls), steps_(steps) {}
 
   void Add(const Profile& profile, WeightsMember side) {
     const FrameNames frames(profile, with_inlined_calls_, FunctionName);
@@ -35,6 +35,7 @@ class Finder {
       CallPaths::Weights& weights = paths_[path];
       weights.labels = labels;
       (weights.*side).Add(sample.evsel, sample.weight);
+      if (steps_ != nullptr) weights.by_step[steps_->Of(sample)].Add(sample.evsel, sample.weight);
     }
     for (const Event& event : profile.events) {
       if (event.scaled_lost != 0)
@@ -67,16 +68,17 @@ class Finder {
     for (const SortKey key : keys_) {
       const std::string label = SampleLabel(key, profile, sample);
       if (label.empty() || label == "-") continue;
-      const bool is_number =
+      const bool needs_key =
           key != SortKey::kComm && key != SortKey::kCgroup && key != SortKey::kData;
       labels.push_back(
-          names_.Intern(is_number ? absl::StrCat(SortKeyName(key), " ", label) : label));
+          names_.Intern(needs_key ? absl::StrCat(SortKeyName(key), " ", label) : label));
     }
     return labels;
   }
 
   const std::vector<SortKey>& keys_;
   const bool with_inlined_calls_;
+  const Steps* steps_;
   Interner<std::string> names_;
   absl::flat_hash_map<Path, CallPaths::Weights> paths_;
 };
@@ -84,8 +86,8 @@ class Finder {
 }  // namespace
 
 CallPaths FindCallPaths(const Profile& now, const Profile* base, const std::vector<SortKey>& keys,
-                        bool with_inlined_calls) {
-  Finder finder(keys, with_inlined_calls);
+                        bool with_inlined_calls, const Steps* steps) {
+  Finder finder(keys, with_inlined_calls, steps);
   finder.Add(now, &CallPaths::Weights::now);
   if (base != nullptr) finder.Add(*base, &CallPaths::Weights::base);
   return std::move(finder).Finish();

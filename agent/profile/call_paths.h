@@ -1,4 +1,4 @@
-// Prepares a profile for drawing. Both kinds of flame graph call it.
+// Prepares a profile for drawing. The flame graphs and the call tree call it.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/profile/histogram.h"
+#include "agent/profile/timeline.h"
 
 namespace pmuagent {
 
@@ -17,6 +17,7 @@ struct CallPaths {
     Columns now;
     Columns base;
     uint32_t labels = 0;  // How many of the path's first names are not those of frames.
+    std::map<uint32_t, Columns> by_step;
   };
 
   std::vector<std::string> names;                  // Sorted.
@@ -24,8 +25,8 @@ struct CallPaths {
 };
 
 // Each path begins with its labels for those of `keys` that do not depend on code. `base` may be
-// null.
+// null, and must be if there are `steps`.
 CallPaths FindCallPaths(const Profile& now, const Profile* base, const std::vector<SortKey>& keys,
-                        bool with_inlined_calls);
+                        bool with_inlined_calls, const Steps* steps = nullptr);
 
 }  // namespace pmuagent

@@ -43,6 +43,12 @@ std::optional<DataAccess> DataAccess::Of(const Profile& profile, const Sample& s
                     number(kOffsetsAttribute), !attributes.contains(kLoadAttribute)};
 }
 
+bool HasDataAddresses(const Profile& profile) {
+  return std::ranges::any_of(profile.contexts, [](const SampleContext& context) {
+    return context.attributes.contains(kNameAttribute);
+  });
+}
+
 SampleContext DataAccess::ToContext() const {
   SampleContext context{.attributes = {{kNameAttribute, name}}};
   if (line == 0) return context;

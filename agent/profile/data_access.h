@@ -41,4 +41,6 @@ std::vector<SharedLine> FindFalseSharing(const Profile& profile,
 // The numbers of the bits that are set.
 std::vector<int> OffsetsIn(uint64_t offsets);
 
+bool HasDataAddresses(const Profile& profile);
+
 }  // namespace pmuagent

@@ -24,7 +24,8 @@ std::optional<DerivedColumn> DerivedColumnFor(const Event& member,
     }
     return nullptr;
   };
-  if (member.meaning == Meaning::kWait || member.for_metrics) return std::nullopt;
+  if (member.meaning == Meaning::kWait || member.pmu == kAllocatorPmu || member.for_metrics)
+    return std::nullopt;
   const auto per = [&](const Event* divisor, double factor) {
     return Expression::Constant(factor) * Expression::CountOf(member.id) /
            Expression::CountOf(divisor->id);

@@ -94,11 +94,17 @@ void SampleFilter::Apply(Profile& profile) const {
     roots_in_focus.push_back(focus_ && task.pid == 0 && RE2::PartialMatch(task.comm, *focus_));
   }
   const std::vector<bool> stacks = StacksInFocus(profile);
+  RemoveSamples(profile, [&](const Sample& sample) {
+    return !tasks[sample.task] || !(stacks[sample.stack] || roots_in_focus[sample.task]);
+  });
+}
+
+void RemoveSamples(Profile& profile, const std::function<bool(const Sample&)>& is_unwanted) {
   std::map<EvselId, Weight> removed;
   std::map<EvselId, uint64_t> all;
   std::erase_if(profile.samples, [&](const Sample& sample) {
     all[sample.evsel] += sample.weight.value;
-    if (tasks[sample.task] && (stacks[sample.stack] || roots_in_focus[sample.task])) return false;
+    if (!is_unwanted(sample)) return false;
     removed[sample.evsel] += sample.weight;
     return true;
   });

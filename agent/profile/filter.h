@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -25,12 +26,15 @@ struct TimeRange {
   bool Overlaps(uint64_t start_ns, uint64_t end_ns) const {
     return end_ns > since_ns && start_ns < until_ns;
   }
-  // Samples have no times of their own, so a profile that overlaps is taken whole.
+  // A profile that overlaps is taken whole.
   bool Takes(uint64_t start_ns, uint64_t end_ns) const {
     const uint64_t middle = start_ns / 2 + end_ns / 2;
     return by_middle ? middle >= since_ns && middle < until_ns : Overlaps(start_ns, end_ns);
   }
 };
+
+// In the books, what it takes out moves from `attributed` to `filtered`.
+void RemoveSamples(Profile& profile, const std::function<bool(const Sample&)>& is_unwanted);
 
 // Keeps the samples that meet every condition that is not empty.
 class SampleFilter {
@@ -41,7 +45,6 @@ class SampleFilter {
 
   bool keeps_all() const { return comm_.empty() && cgroup_.empty() && !focus_; }
 
-  // In the books, what it takes out moves from `attributed` to `filtered`.
   void Apply(Profile& profile) const;
 
  private:

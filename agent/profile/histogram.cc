@@ -13,12 +13,14 @@
 #include "agent/base/interner.h"
 #include "agent/profile/data_access.h"
 #include "agent/profile/names.h"
+#include "agent/profile/wakers.h"
 
 namespace pmuagent {
 namespace {
 
-constexpr std::array<StringView, 10> kKeyNames = {"comm", "pid",       "tid", "cgroup", "cpu",
-                                                  "data", "cacheline", "dso", "symbol", "srcline"};
+constexpr std::array<StringView, 11> kKeyNames = {"comm", "pid",    "tid",       "cgroup",
+                                                  "cpu",  "data",   "cacheline", "waker",
+                                                  "dso",  "symbol", "srcline"};
 
 }  // namespace
 
@@ -40,6 +42,10 @@ std::string SampleLabel(SortKey key, const Profile& profile, const Sample& sampl
       const std::optional<DataAccess> access = DataAccess::Of(profile, sample);
       if (!access) return kNoAddress;
       return key == SortKey::kData ? access->name : CacheLineName(access->line);
+    }
+    case SortKey::kWaker: {
+      const std::optional<Waker> waker = Waker::Of(profile, sample);
+      return waker ? waker->Summary() : "-";
     }
     default:
       return "";

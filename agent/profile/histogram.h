@@ -11,7 +11,19 @@
 
 namespace pmuagent {
 
-enum class SortKey { kComm, kPid, kTid, kCgroup, kCpu, kData, kCacheline, kDso, kSymbol, kSrcline };
+enum class SortKey {
+  kComm,
+  kPid,
+  kTid,
+  kCgroup,
+  kCpu,
+  kData,
+  kCacheline,
+  kWaker,
+  kDso,
+  kSymbol,
+  kSrcline
+};
 
 absl::StatusOr<std::vector<SortKey>> ParseSortKeys(StringView list);
 StringView SortKeyName(SortKey key);

@@ -97,6 +97,9 @@ void Merger::AddDescription(const Profile& part) {
     merged_.target = part.target;
     merged_.sampling = part.sampling;
     merged_.preferred_event = part.preferred_event;
+    merged_.step_ns = part.step_ns;
+  } else if (part.step_ns != merged_.step_ns || part.start_ns == 0 || merged_.start_ns == 0) {
+    merged_.step_ns = 0;
   }
   const bool are_commands = NamesCommands(part.target) && NamesCommands(merged_.target);
   KeepIfSame(part.target, are_commands ? kSeveralCommands : "several targets", merged_.target);

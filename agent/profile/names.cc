@@ -4,7 +4,9 @@
 
 #include <set>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 
@@ -95,6 +97,23 @@ std::string WithoutThreadNumber(StringView comm) {
   if (last_other + 1 == comm.size()) return std::string(comm);
   const size_t last_kept = comm.find_last_not_of("0123456789-_/#:. ");
   return std::string(last_kept == StringView::npos ? comm : comm.substr(0, last_kept + 1));
+}
+
+absl::Status NoSuchFunction(const Profile& profile, StringView name) {
+  constexpr size_t kMostSuggestions = 5;
+  std::set<std::string> all;
+  std::set<std::string> longer;
+  for (const Location& location : profile.locations) {
+    const std::string function = FunctionName(profile, location);
+    if (longer.size() < kMostSuggestions &&
+        absl::StrContains(absl::AsciiStrToLower(function), absl::AsciiStrToLower(name)))
+      longer.insert(function);
+    all.insert(function);
+  }
+  const std::string hint = longer.empty() ? SuggestNearest(name, {all.begin(), all.end()})
+                                          : "; did you mean " + absl::StrJoin(longer, " or ") + "?";
+  return UsageError("no sample is in a function called '", name, "'",
+                    hint.empty() ? "; take a name from the report's symbol column" : hint);
 }
 
 std::string FoldedName(StringView name) { return absl::StrReplaceAll(name, {{";", ":"}}); }

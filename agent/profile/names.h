@@ -45,6 +45,9 @@ void TellFilesApart(std::vector<Location>& locations);
 // `io-1` and `io-2` become `io`.
 std::string WithoutThreadNumber(StringView comm);
 
+// The error for a name that the user has typed, with those that may be meant.
+absl::Status NoSuchFunction(const Profile& profile, StringView name);
+
 // Text that can stand between the semicolons of a folded stack.
 std::string FoldedName(StringView name);
 

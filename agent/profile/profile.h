@@ -153,7 +153,7 @@ inline constexpr uint32_t kUnknownCpu = UINT32_MAX;
 
 // What a source knows of a sample beyond its task and stack, such as the data that it touched.
 struct SampleContext {
-  uint64_t time_ns = 0;  // On the wall clock; 0 if it is not known.
+  uint64_t time_ns = 0;  // On the wall clock, or from the start if the profile's is not known.
   std::map<std::string, std::string> attributes;
 
   PMUAGENT_KEY(SampleContext, time_ns, attributes)
@@ -243,8 +243,9 @@ struct Host {
 struct Profile {
   uint64_t start_ns = 0;  // On the wall clock; 0 if it is not known.
   uint64_t end_ns = 0;
-  uint64_t duration_ns = 0;          // Merging adds these up.
-  uint32_t parts = 1;                // How many were merged.
+  uint64_t duration_ns = 0;  // Merging adds these up.
+  uint64_t step_ns = 0;      // Of its timeline, in which a sample has its step's start. 0 for none.
+  uint32_t parts = 1;        // How many were merged.
   bool is_compared_per_run = false;  // Only in a comparison. This is not stored.
   std::string preferred_event;       // Another tool's default column.
   std::string target;

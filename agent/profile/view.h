@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <string>
 #include <vector>
 
 #include "agent/profile/histogram.h"
@@ -15,6 +16,12 @@ struct View {
   ValueChoice value;
   size_t rows = 30;  // 0 for all.
   bool inlined_calls = true;
+  bool as_tree = false;
+  std::string callers_of;     // The text is then about this function alone.
+  size_t width = 0;           // That of the terminal which shows the text; 0 for a pipe or a file.
+  bool embeds_source = true;  // In a page.
+  std::string source_folder;
+  bool draws_comms = false;       // A flame graph has a row of them, though `sort` does not.
   const Profile* base = nullptr;  // To compare with. It has been through AlignForComparison.
 
   bool SortsBy(SortKey key) const { return std::find(sort.begin(), sort.end(), key) != sort.end(); }

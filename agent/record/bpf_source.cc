@@ -72,7 +72,11 @@ absl::Status BpfSource::LoadAndOpen(Sandbox& sandbox) {
   counters_ = std::make_unique<CounterSet>(host_.machine, accepted_.groups, options_,
                                            *counter_table_, side_band_);
   RETURN_IF_ERROR(counters_->Open());
-  return hooks_.Attach(*bpf_);
+  description_ = DescribeHost(host_.machine);
+  RETURN_IF_ERROR(hooks_.Attach(*bpf_));
+  if (needs.settings.follows_allocations == 0) return absl::OkStatus();
+  return allocator_probes_.emplace(host_.machine, host_.proc, *bpf_, sandbox)
+      .Start(options_.target);
 }
 
 std::vector<uint32_t> BpfSource::LiveProcesses() const {
@@ -90,9 +94,9 @@ std::vector<TracedFunction> BpfSource::ReadCalls(Profile& finished) const {
   return ReadCallHistograms(*bpf_, options_.traced_functions, finished);
 }
 
-absl::Status BpfSource::Start() {
+absl::Status BpfSource::Start(uint64_t timeline_start_ns) {
+  bpf_->state().started_ns = timeline_start_ns;
   RETURN_IF_ERROR(BeginOpenWaits(*bpf_));
-  description_ = DescribeHost(host_.machine);
   window_start_ns_ = started_ns_ = MonotonicNs();
   counters_->Start();
   next_rotation_ns_ = started_ns_ + options_.rotate_ns;
@@ -156,6 +160,9 @@ void BpfSource::Stop() {
   stopped_ns_ = MonotonicNs();
   counters_->Stop();
   hooks_.Detach();
+  if (!allocator_probes_) return;
+  for (std::string& warning : allocator_probes_->Stop())
+    accepted_.warnings.push_back(std::move(warning));
 }
 
 uint64_t BpfSource::SumOverCpus(__u64 pa_scratch_status::*count) const {
@@ -202,6 +209,7 @@ absl::StatusOr<WindowCounts> BpfSource::CloseWindow(SumSink& sink) {
   CounterSet::Corrections corrections = counters_->ReadBooks(counts.run.events);
   RETURN_IF_ERROR(Drain(sink));
   counts.run.agent = TakeAgentCounts();
+  if (allocator_probes_) counts.live_blocks = ReadLiveBlocks(*bpf_);
   counts.scaling = std::move(corrections.scaling);
   if (options_.exact) counts.exact_lost = std::move(corrections.exact_lost);
   const uint64_t waits = bpf_->state().waits_without_room;

@@ -15,6 +15,7 @@
 #include "agent/profile/calls.h"
 #include "agent/record/host.h"
 #include "agent/record/sample_source.h"
+#include "agent/tracing/allocator_probes.h"
 #include "agent/tracing/hooks.h"
 
 namespace pmuagent {
@@ -42,7 +43,7 @@ class BpfSource : public SampleSource {
   uint64_t bpf_ns() const { return SumOverCpus(&pa_scratch_status::busy_ns); }
   uint64_t samples_finished() const { return SumOverCpus(&pa_scratch_status::finished_in_kernel); }
 
-  absl::Status Start() override;
+  absl::Status Start(uint64_t timeline_start_ns) override;
   absl::Status Run(uint64_t until_ns, const std::vector<int>& stop_fds, SumSink& sink) override;
   void Stop() override;
   bool follows_waits() const override { return bpf_->settings().follows_waits != 0; }
@@ -76,6 +77,7 @@ class BpfSource : public SampleSource {
   std::unique_ptr<CounterTable> counter_table_;
   std::unique_ptr<CounterSet> counters_;
   Hooks hooks_{host_.machine, host_.proc, accepted_.groups, options_};
+  std::optional<AllocatorProbes> allocator_probes_;
 
   Host description_;
   uint64_t started_ns_ = 0;

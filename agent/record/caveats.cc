@@ -41,8 +41,8 @@ std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& li
     if (event.has_exact && event.coverage < 1)
       note("not counting all the time, so its exact totals are scaled estimates");
     // An event with a stack for every count has no sampling error, so it needs no warning about too
-    // few samples. Nor do waits.
-    const bool is_sampled = event.meaning != Meaning::kWait &&
+    // few samples. Nor do waits and allocations.
+    const bool is_sampled = event.meaning != Meaning::kWait && event.pmu != kAllocatorPmu &&
                             (event.samples == 0 || event.samples != event.books.attributed);
     any_stacks |= event.has_stacks && is_sampled;
     most_samples = std::max(most_samples, event.samples);

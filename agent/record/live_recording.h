@@ -16,7 +16,7 @@ struct LiveRecording {
     ASSIGN_OR_RETURN(live.sandbox, Sandbox::Start());
     ASSIGN_OR_RETURN(live.source, BpfSource::Open(host, plan, options, *live.sandbox));
     live.recorder = std::make_unique<Recorder>(host, *live.source, *live.sandbox, options,
-                                               live.source->events().size());
+                                               live.source->events());
     return live;
   }
 

@@ -3,9 +3,9 @@
 namespace pmuagent {
 
 Recorder::Recorder(RecordedHost& host, SampleSource& source, Sandbox& sandbox,
-                   const RecordOptions& options, size_t event_count)
+                   const RecordOptions& options, const std::vector<Event>& events)
     : source_(source),
-      builder_(host, source, sandbox, options, event_count),
+      builder_(host, source, sandbox, options, events),
       unwinder_("pmuagent-unwind", source.fds(), [this] { return builder_.ReadSamples(); }) {}
 
 void Recorder::Preload(const std::vector<std::string>& paths, const std::vector<uint32_t>& pids) {
@@ -16,12 +16,19 @@ void Recorder::Preload(const std::vector<std::string>& paths, const std::vector<
   });
 }
 
+// The unwinder's thread learns the time before it can meet the first sample.
+absl::Status Recorder::Start() {
+  const uint64_t start_ns = MonotonicNs();
+  unwinder_.PostAndWait([&] { builder_.NoteStart(start_ns); });
+  return source_.Start(start_ns);
+}
+
 void Recorder::AddSums(DrainedSums sums) {
   if (waiting_bytes_ > builder_.most_bytes()) {
     for (const auto& [key, sum, first_word] : sums.entries) {
       if (key.stack_id == PA_EXACT_STACK_ID) {
         dropped_exact_[key.evsel] += sum.value;
-      } else {
+      } else if (key.evsel != PA_WAKER_EVSEL) {
         dropped_[{key.cpu, key.evsel}] += {sum.value, sum.samples};
       }
     }

@@ -18,13 +18,13 @@ class Recorder : private SumSink {
 
   // All but the options must outlive the recorder and its windows.
   Recorder(RecordedHost& host, SampleSource& source, Sandbox& sandbox, const RecordOptions& options,
-           size_t event_count);
+           const std::vector<Event>& events);
 
   // Loads the unwind rules of these files, and of the C library, ahead of their first samples. It
   // also looks into the interpreters that these processes run.
   void Preload(const std::vector<std::string>& paths, const std::vector<uint32_t>& pids = {});
 
-  absl::Status Start() { return source_.Start(); }
+  absl::Status Start();
   // Collects until that time, or until one of `stop_fds` is readable.
   absl::Status Run(uint64_t until_ns, const std::vector<int>& stop_fds) {
     return source_.Run(until_ns, stop_fds, *this);

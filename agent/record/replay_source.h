@@ -18,7 +18,7 @@ class ReplaySource : public SampleSource {
   static absl::StatusOr<std::unique_ptr<ReplaySource>> Parse(StringView capture,
                                                              const std::string& folder);
 
-  absl::Status Start() override { return absl::OkStatus(); }
+  absl::Status Start(uint64_t /*timeline_start_ns*/) override { return absl::OkStatus(); }
   // Each call releases all of the samples once more.
   absl::Status Run(uint64_t until_ns, const std::vector<int>& stop_fds, SumSink& sink) override;
   void Stop() override {}

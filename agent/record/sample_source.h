@@ -16,6 +16,7 @@
 #include "agent/sandbox/target_reader.h"
 #include "agent/symbols/kernel_names.h"
 #include "agent/unwind/stack_copy.h"
+#include "pmuagent/allocations.h"
 
 namespace pmuagent {
 
@@ -28,6 +29,7 @@ struct WindowCounts {
   std::set<EvselId> events_with_hooks;
   std::map<uint64_t, uint64_t> own_kernel_code;
   LimitsMet limits;
+  std::vector<pa_live_block> live_blocks;
 };
 
 // Takes the samples that a source has unwound and added up by itself, on the collecting thread.
@@ -61,7 +63,7 @@ class SampleSource {
   virtual ~SampleSource() = default;
 
   // These are called on the collecting thread, and none of them waits for a target's files.
-  virtual absl::Status Start() = 0;
+  virtual absl::Status Start(uint64_t timeline_start_ns) = 0;
   // Collects until that time, or until one of `stop_fds` is readable.
   virtual absl::Status Run(uint64_t until_ns, const std::vector<int>& stop_fds, SumSink& sink) = 0;
   virtual void Stop() = 0;

@@ -18,15 +18,16 @@ uint64_t BytesForStacks(const RecordOptions& options, size_t cpus) {
   return std::min((options.window_ns != 0 ? 16 + cpus / 2 : 256) * kMib, MemoryLimit() / 16);
 }
 
-// Enters in the books what only the agent knows: open waits, and counts that it had no room for.
+// Enters in the books what only the agent knows: open waits, live blocks, and counts that it had no
+// room for.
 void CompleteBooks(RawWindow& window, bool is_one_of_many) {
   const RawSums& sums = window.sums;
   std::map<EvselId, Weight> received;
   for (const Sample& sum : sums.sums.all()) received[sum.evsel] += sum.weight;
   for (Event& event : window.run.events) {
-    const uint64_t open_waits = sums.open_waits[event.id].value;
-    event.books += {.total = open_waits, .attributed = open_waits};
-    event.scaled_total += open_waits;
+    const uint64_t uncounted = sums.uncounted[event.id].value;
+    event.books += {.total = uncounted, .attributed = uncounted};
+    event.scaled_total += uncounted;
     event.samples = received[event.id].samples;
     for (const auto& [key, weight] : sums.without_room) {
       if (key.second != event.id) continue;
@@ -49,14 +50,16 @@ void CompleteBooks(RawWindow& window, bool is_one_of_many) {
 }  // namespace
 
 WindowBuilder::WindowBuilder(RecordedHost& host, SampleSource& source, Sandbox& sandbox,
-                             const RecordOptions& options, size_t event_count)
+                             const RecordOptions& options, const std::vector<Event>& events)
     : host_(host),
       source_(source),
       sandbox_(sandbox),
       has_many_windows_(options.window_ns != 0),
       keeps_cgroups_(options.keep_cgroup),
       keeps_data_(options.data_addresses),
-      event_count_(event_count),
+      event_count_(events.size()),
+      step_ns_(options.step_ns),
+      filer_(options, events),
       most_bytes_(BytesForStacks(options, host.machine.online().size())),
       reader_(sandbox),
       tracker_(host.proc, host.cgroups, source, reader_, keeps_data_),
@@ -84,7 +87,8 @@ void WindowBuilder::PreloadRuntimes(const std::vector<uint32_t>& pids) {
 RawSums WindowBuilder::NewSums() const {
   constexpr uint64_t kBytesPerExactTotal = 2048;
   return {.most_bytes = most_bytes_,
-          .most_exact_processes = most_bytes_ / kBytesPerExactTotal / event_count_};
+          .most_exact_processes = most_bytes_ / kBytesPerExactTotal / event_count_,
+          .has_timeline = step_ns_ != 0};
 }
 
 uint32_t WindowBuilder::AddAccess(uint32_t pid, uint64_t data, uint64_t offsets, uint64_t time_ns) {
@@ -116,8 +120,17 @@ void WindowBuilder::AddSums(const DrainedSums& drained) {
     RawSums::RawStack stack{{frames.begin(), frames.end()},
                             static_cast<pa_cut_reason>(drained.HeaderOf(entry).cut)};
     runtimes_.MakeLasting(stack.first, key.task, sum.first_ns);
-    sums_.Add(key.task, stack, key.cpu, key.evsel, {sum.value, sum.samples},
-              AddAccess(key.task.pid, key.data, sum.data_offsets, sum.first_ns));
+    filer_.Add({key.task,
+                stack,
+                key.cpu,
+                key.evsel,
+                {sum.value, sum.samples},
+                sum.first_ns,
+                key.step,
+                pa_sample_name(&key.task, key.stack_id),
+                AddAccess(key.task.pid, key.data, sum.data_offsets, sum.first_ns),
+                key.data},
+               sums_);
   }
 }
 
@@ -127,15 +140,24 @@ void WindowBuilder::AddSample(const pa_sample& sample, const StackCopy& copy) {
   runtimes_.MakeLasting(stack.first, sample.task, sample.time_ns);
   uint32_t access = AddAccess(sample.task.pid, sample.data, sample.data_offsets, sample.time_ns);
   for (const pa_delta& delta : std::span(sample.deltas, sample.delta_count))
-    sums_.Add(sample.task, stack, sample.cpu, delta.evsel, {delta.value, 1},
-              std::exchange(access, kNoContext));
+    filer_.Add({sample.task,
+                stack,
+                sample.cpu,
+                static_cast<EvselId>(delta.evsel),
+                {delta.value, 1},
+                sample.time_ns,
+                filer_.StepAt(sample.time_ns),
+                pa_sample_name(&sample.task, sample.time_ns),
+                std::exchange(access, kNoContext),
+                sample.data},
+               sums_);
   ++samples_finished_;
 }
 
 void WindowBuilder::AddOpenWait(const pa_sample& sample, const StackCopy& copy) {
   AddSample(sample, copy);
   for (const pa_delta& delta : std::span(sample.deltas, sample.delta_count))
-    sums_.open_waits.Add(delta.evsel, {delta.value, 1});
+    sums_.uncounted.Add(delta.evsel, {delta.value, 1});
 }
 
 void WindowBuilder::AddInterpretedFrames(pa_sample& sample) {
@@ -232,6 +254,8 @@ absl::StatusOr<RawWindow> WindowBuilder::Close(WindowCounts counts, const Droppe
   tracker_.CatchUp();
   for (const auto& runtime : runtimes_.all()) runtime->AfterMessages();
   runtimes_.Refresh(UINT64_MAX);
+  filer_.AddLiveBlocks(counts.live_blocks, sums_);
+  counts.run.step_ns = step_ns_;
   RawWindow window{std::move(counts.run),
                    std::exchange(sums_, NewSums()),
                    std::move(counts.scaling),

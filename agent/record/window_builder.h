@@ -9,6 +9,7 @@
 #include "agent/perf/options.h"
 #include "agent/record/host.h"
 #include "agent/record/interpreters.h"
+#include "agent/record/sample_filer.h"
 #include "agent/record/stack_finisher.h"
 #include "agent/runtimes/runtime_set.h"
 #include "agent/window/raw_window.h"
@@ -21,11 +22,12 @@ using DroppedSums = std::map<std::pair<uint32_t, EvselId>, Weight>;
 class WindowBuilder : private SampleSink {
  public:
   WindowBuilder(RecordedHost& host, SampleSource& source, Sandbox& sandbox,
-                const RecordOptions& options, size_t event_count);
+                const RecordOptions& options, const std::vector<Event>& events);
 
   RuleLoader& loader() { return loader_; }
   void PreloadRuntimes(const std::vector<uint32_t>& pids);
 
+  void NoteStart(uint64_t start_ns) { filer_.set_start_ns(start_ns); }
   void AddSums(const DrainedSums& drained);
   // Finishes some of the samples that wait. Returns how many nanoseconds the thread may sleep.
   uint64_t ReadSamples();
@@ -61,6 +63,8 @@ class WindowBuilder : private SampleSink {
   const bool keeps_cgroups_;
   const bool keeps_data_;
   const size_t event_count_;
+  const uint64_t step_ns_;
+  SampleFiler filer_;
   const uint64_t most_bytes_;
   TargetReader reader_;
   ProcessTracker tracker_;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 
 #include "agent/profile/comparison.h"
 #include "agent/render/metric_text.h"
@@ -28,24 +29,28 @@ class ComparisonTable {
     std::vector<Table::Span> spans;
     for (const SharedMember& member : members_) {
       const bool per_second = ExposureOf(*view.base, now, member.event->id).in_seconds;
-      AddColumns(member.event->name + (per_second ? " per second" : ""), spans);
-      table_.AddColumn("+callees", Table::kRight);
+      const bool is_value = std::ranges::count(view.value.ids, member.event->id) != 0;
+      AddColumns(member.event->name + (per_second ? " per second" : ""), is_value, spans);
+      table_.AddColumn("+callees", Table::kRight, is_value ? kHigh : kLow);
       ++spans.back().column_count;
-      if (member.ratio) AddColumns(TitleOf(*member.ratio, *member.event), spans);
+      if (member.ratio) AddColumns(TitleOf(*member.ratio, *member.event), false, spans);
     }
-    for (const SharedMetric& metric : metrics_) AddColumns(metric.now.metric().name, spans);
+    for (const SharedMetric& metric : metrics_)
+      AddColumns(metric.now.metric().name, metric.now.metric().name == view.value.metric, spans);
     for (const SortKey key : view.sort)
-      table_.AddColumn(std::string(SortKeyName(key)), Table::kLeft);
+      table_.AddColumn(std::string(SortKeyName(key)), Table::kLeft, kHigh);
     table_.AddSpans(std::move(spans));
   }
 
   std::string Render() {
-    AddRow(comparison_.total, {"[total]"});
+    std::vector<std::string> total(view_.sort.size());
+    total.front() = "[total]";
+    AddRow(comparison_.total, total);
     const size_t shown =
         view_.rows == 0 ? comparison_.rows.size() : std::min(view_.rows, comparison_.rows.size());
     for (size_t index = 0; index < shown; ++index)
       AddRow(comparison_.rows[index], comparison_.rows[index].now.labels);
-    std::string text = table_.Render();
+    std::string text = table_.Render(view_.width);
     if (shown < comparison_.rows.size())
       absl::StrAppend(&text, comparison_.rows.size() - shown, " more rows; --rows 0 shows all.\n");
     if (verdicts_.contains(Verdict::kNoise)) {
@@ -58,9 +63,13 @@ class ComparisonTable {
   }
 
  private:
-  void AddColumns(const std::string& title, std::vector<Table::Span>& spans) {
+  enum Importance { kLow, kMedium, kHigh };
+
+  void AddColumns(const std::string& title, bool is_value, std::vector<Table::Span>& spans) {
     spans.push_back({title, table_.column_count(), 3});
-    for (const char* heading : {"base", "now", "change"}) table_.AddColumn(heading, Table::kRight);
+    for (const char* heading : {"base", "now"})
+      table_.AddColumn(heading, Table::kRight, is_value ? kHigh : kLow);
+    table_.AddColumn("change", Table::kRight, is_value ? Table::kEssential : int{kMedium});
   }
 
   std::string ChangeCell(const Change& change) {
@@ -111,6 +120,33 @@ std::string ChangeText(const Change& change) {
                                ? "new"
                                : absl::StrFormat("%+.1f%%", 100 * (*change.now / *change.base - 1));
   return kMarks[static_cast<size_t>(change.verdict)] + size;
+}
+
+std::vector<std::string> DescribeVerdict(const GateVerdict& verdict, double limit,
+                                         const Profile& profile, const View& view) {
+  const bool is_metric = !view.value.metric.empty();
+  const auto sides = [&](const Change& change) {
+    const auto number = [&](double value) {
+      return is_metric ? ThreeDigits(value)
+                       : Amount(value, *profile.FindEvent(view.value.ids.front()));
+    };
+    return absl::StrCat("from ", number(change.base.value_or(0)), " to ",
+                        number(change.now.value_or(0)));
+  };
+  std::vector lines = {absl::StrFormat(
+      "%s: %s went %s, which is %.1f%% %s; the limit is %g%%, and %s",
+      verdict.fails ? "FAILED" : "passed", is_metric ? view.value.metric : view.value.name,
+      sides(verdict.total), 100 * std::abs(verdict.worsening),
+      verdict.worsening > 0 ? "worse" : "better", 100 * limit,
+      verdict.knows_noise ? absl::StrFormat("noise explains up to %.1f%%", 100 * verdict.noise)
+                          : "the noise is unknown, since a profile does not count its samples")};
+  if (!verdict.fails && verdict.noise > 2 * limit)
+    lines.emplace_back(
+        "a change within the noise passes; for less noise, record longer or more runs");
+  for (const auto& [labels, change] :
+       verdict.fails ? verdict.culprits : decltype(verdict.culprits)())
+    lines.push_back(absl::StrCat("  ", absl::StrJoin(labels, " "), " went ", sides(change)));
+  return lines;
 }
 
 std::string FormatComparison(const Profile& profile, const View& view) {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "agent/profile/comparison.h"
+#include "agent/profile/gate.h"
 #include "agent/profile/view.h"
 
 namespace pmuagent {
@@ -13,5 +13,9 @@ std::string ChangeText(const Change& change);
 
 // The view must have a base.
 std::string FormatComparison(const Profile& profile, const View& view);
+
+// The lines that `--fail-above` logs.
+std::vector<std::string> DescribeVerdict(const GateVerdict& verdict, double limit,
+                                         const Profile& profile, const View& view);
 
 }  // namespace pmuagent

@@ -5,6 +5,7 @@
 
 #include "agent/codecs/json.h"
 #include "agent/profile/call_paths.h"
+#include "agent/profile/unusual_stretches.h"
 #include "agent/render/flame_colours.h"
 #include "agent/render/summary.h"
 
@@ -14,6 +15,8 @@ namespace {
 constexpr char kPage[] =
 #include "page.inc"
     ;
+
+constexpr size_t kMostStepsInAPage = 4000;
 
 // page/profile.js describes what is written here.
 class PageData {
@@ -27,7 +30,7 @@ class PageData {
     }
   }
 
-  Json Build() const {
+  Json Build(const SourceTexts& sources) const {
     std::vector<std::string> lines = absl::StrSplit(FormatHeader(profile_), '\n');
     Json data = {{"title", Headline(profile_)},
                  {"baseTitle", view_.base != nullptr ? Json(Headline(*view_.base)) : Json()},
@@ -50,7 +53,13 @@ class PageData {
                    {"noiseDeviations", kNoiseDeviations}}}};
     for (const Event* event : columns_) AddEvent(*event, data);
     AddMetrics(data);
-    AddPaths(data);
+    std::optional<Steps> steps;
+    if (profile_.step_ns != 0 && view_.base == nullptr) steps.emplace(profile_, kMostStepsInAPage);
+    const CallPaths paths = FindCallPaths(profile_, view_.base, view_.sort, view_.inlined_calls,
+                                          steps ? &*steps : nullptr);
+    AddPaths(paths, data);
+    data["timeline"] = steps ? TimelineOf(paths, *steps) : Json();
+    AddSourceLines(paths.names, sources, data);
     return data;
   }
 
@@ -117,8 +126,57 @@ class PageData {
       data["colouringMetric"] = *first;
   }
 
-  void AddPaths(Json& data) const {
-    const CallPaths paths = FindCallPaths(profile_, view_.base, view_.sort, view_.inlined_calls);
+  Json TimelineOf(const CallPaths& paths, const Steps& steps) const {
+    std::vector<uint64_t> entries;
+    size_t number = 0;
+    for (const auto& [path, sides] : paths.paths) {
+      for (const auto& [step, weights] : sides.by_step) {
+        entries.insert(entries.end(), {number, step});
+        for (const Event* event : columns_)
+          entries.insert(entries.end(), {weights[event->id].value, weights[event->id].samples});
+      }
+      ++number;
+    }
+    Json unusual = Json::array();
+    for (const UnusualStretch& one : FindUnusualStretches(profile_, shown_)) {
+      const std::string what = one.function.empty() ? "" : " in " + one.function;
+      unusual.push_back({{"from", one.stretch.from_ns / steps.step_ns()},
+                         {"to", (one.stretch.to_ns - 1) / steps.step_ns() + 1},
+                         {"text", absl::StrCat(one.value > one.usual_value ? "more " : "less ",
+                                               one.event->name, what)}});
+    }
+    return {{"stepSeconds", static_cast<double>(steps.step_ns()) / 1e9},
+            {"seconds", static_cast<double>(LengthOf(profile_)) / 1e9},
+            {"count", steps.count()},
+            {"entries", entries},
+            {"unusual", unusual}};
+  }
+
+  void AddSourceLines(const std::vector<std::string>& names, const SourceTexts& sources,
+                      Json& data) const {
+    Interner<std::string> paths;
+    std::map<size_t, std::vector<std::vector<uint64_t>>> lines;
+    for (const auto& [function, files] : AddUpSourceLines(profile_, view_.inlined_calls)) {
+      const auto name = std::ranges::lower_bound(names, function);
+      if (name == names.end() || *name != function) continue;
+      for (const auto& [file, by_line] : files) {
+        for (const auto& [number, line] : by_line) {
+          std::vector<uint64_t> row = {paths.Intern(file), number};
+          for (const Event* event : columns_)
+            row.insert(row.end(), {line.self[event->id].value, line.with_callees[event->id].value});
+          lines[name - names.begin()].push_back(row);
+        }
+      }
+    }
+    data["lines"] = lines;
+    data["files"] = Json::array();
+    for (const std::string& path : paths.all())
+      data["files"].push_back(
+          {{"path", path},
+           {"text", sources.contains(path) ? Json(sources.at(path)) : Json::array()}});
+  }
+
+  void AddPaths(const CallPaths& paths, Json& data) const {
     std::vector<uint32_t> frames;
     std::vector<uint64_t> weights;
     const std::vector<uint32_t> nothing;
@@ -152,10 +210,10 @@ class PageData {
 
 }  // namespace
 
-std::string FormatFlamePage(const Profile& profile, const View& view) {
+std::string FormatFlamePage(const Profile& profile, const View& view, const SourceTexts& sources) {
   // With no `<`, no name can end the element that holds the data.
   const std::string data =
-      absl::StrReplaceAll(Dump(PageData(profile, view).Build(), -1), {{"<", "\\u003c"}});
+      absl::StrReplaceAll(Dump(PageData(profile, view).Build(sources), -1), {{"<", "\\u003c"}});
   return absl::StrReplaceAll(kPage, {{"PROFILE_DATA", data}});
 }
 

@@ -4,11 +4,12 @@
 #include <string>
 
 #include "agent/profile/profile.h"
+#include "agent/profile/source_lines.h"
 #include "agent/profile/view.h"
 
 namespace pmuagent {
 
 // One HTML file that needs no network: the files of page/, and the profile as JSON for them.
-std::string FormatFlamePage(const Profile& profile, const View& view);
+std::string FormatFlamePage(const Profile& profile, const View& view, const SourceTexts& sources);
 
 }  // namespace pmuagent

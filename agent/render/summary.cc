@@ -126,6 +126,32 @@ std::string BooksLines(const Profile& profile, const View* view) {
   return text;
 }
 
+std::string AccountingThatMatters(const Profile& profile) {
+  constexpr double kLeastShare = 0.01;
+  std::string text;
+  const std::map<pa_cut_reason, Columns> cuts = AddUpCuts(profile);
+  for (const Event& event : profile.events) {
+    if (!event.Counted()) text += BooksLine(event);
+    if (!event.IsColumn()) continue;
+    const Books& books = event.books;
+    const uint64_t missing = books.lost + std::max<int64_t>(books.unsampled, 0);
+    if (const double share = Share(missing, missing + books.attributed); share >= kLeastShare) {
+      absl::StrAppend(&text, "Up to ", Percent(share), " of ", event.name,
+                      " could not be given to a stack.\n");
+    }
+    if (event.has_books && event.coverage < 1) {
+      absl::StrAppend(&text, event.name, " counted for ", Percent(event.coverage),
+                      " of the time, and is scaled up.\n");
+    }
+    uint64_t all = 0;
+    for (const auto& [reason, columns] : cuts) all += columns[event.id].value;
+    const uint64_t whole = cuts.contains(PA_WHOLE) ? cuts.at(PA_WHOLE)[event.id].value : 0;
+    if (Share(all - whole, all) >= kLeastShare)
+      absl::StrAppend(&text, event.name, CutsLine(event, cuts).substr(1));
+  }
+  return text + "`pmuagent report --header` says where every count went.\n";
+}
+
 std::string TargetLine(const Profile& profile, const View& view) {
   const Columns sampled = TargetCounts(profile);
   Columns exact;

@@ -16,6 +16,9 @@ std::string CapabilitiesInUse(const Profile& profile);
 // With a view, only for the events that its table shows and those that did not count.
 std::string BooksLines(const Profile& profile, const View* view = nullptr);
 
+// For a terminal: only what would make the report mislead, in plain words.
+std::string AccountingThatMatters(const Profile& profile);
+
 // `The target: 1.99 s of cpu-clock, 1072 page-faults`. The counters' totals are those of whole
 // CPUs.
 std::string TargetLine(const Profile& profile, const View& view);

@@ -1,11 +1,15 @@
 #include "agent/render/table.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <numeric>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_join.h>
 
 #include "agent/base/text.h"
+#include "agent/render/short_names.h"
 
 namespace pmuagent {
 namespace {
@@ -20,7 +24,8 @@ size_t WidthOf(const std::vector<size_t>& widths, size_t first, size_t count) {
 
 }  // namespace
 
-void Table::AddColumn(std::string heading, Alignment alignment) {
+void Table::AddColumn(std::string heading, Alignment alignment, int importance) {
+  importances_.push_back(importance);
   alignments_.push_back(alignment);
   rows_.front().push_back(std::move(heading));
 }
@@ -41,7 +46,67 @@ std::vector<size_t> Table::Widths() const {
   return widths;
 }
 
-std::string Table::Render() const {
+void Table::RemoveColumn(size_t column) {
+  const auto place = static_cast<ptrdiff_t>(column);
+  alignments_.erase(alignments_.begin() + place);
+  importances_.erase(importances_.begin() + place);
+  for (auto& row : rows_) {
+    if (column < row.size()) row.erase(row.begin() + place);
+  }
+  for (auto& spans : spans_) {
+    for (Span& span : spans) {
+      if (column < span.first_column) {
+        --span.first_column;
+      } else if (column < span.first_column + span.column_count) {
+        --span.column_count;
+      }
+    }
+    std::erase_if(spans, [](const Span& span) { return span.column_count == 0; });
+  }
+}
+
+std::vector<std::string> Table::FitInto(size_t width) {
+  constexpr size_t kWidthForNames = 36;
+  constexpr size_t kLeastWidthForNames = 12;
+  constexpr size_t kWidthOfOtherText = 22;
+  for (auto& row : rows_) {
+    for (size_t column = 0; column + 1 < std::min(row.size() + 1, column_count()); ++column) {
+      if (alignments_[column] == kLeft) row[column] = ShortName(row[column], kWidthOfOtherText);
+    }
+  }
+  std::vector<std::string> left_out;
+  const auto taken = [&] { return WidthOf(Widths(), 0, column_count() - 1); };
+  while (column_count() > 1 && taken() + std::min(Widths().back(), kWidthForNames) > width) {
+    const auto least = std::min_element(importances_.rbegin() + 1, importances_.rend());
+    if (*least >= kEssential) break;
+    const size_t column = importances_.rend() - least - 1;
+    if (std::ranges::count(left_out, rows_.front()[column]) == 0)
+      left_out.push_back(rows_.front()[column]);
+    RemoveColumn(column);
+  }
+  const size_t room = std::max(width - std::min(width, taken()), kLeastWidthForNames);
+  for (auto& row : rows_) {
+    if (row.size() != column_count()) continue;
+    // A name may stand after the lines of a tree.
+    static const RE2 tree_lines("^([ │├└─]*)");
+    std::string lines;
+    RE2::PartialMatch(row.back(), tree_lines, &lines);
+    const size_t rest = room - std::min(room, DisplayWidth(lines));
+    row.back() =
+        lines + ShortName(row.back().substr(lines.size()), std::max(rest, kLeastWidthForNames));
+  }
+  return left_out;
+}
+
+std::string Table::Render(size_t width) const {
+  if (width != 0) {
+    Table fitted = *this;
+    const std::vector<std::string> left_out = fitted.FitInto(width);
+    if (left_out.empty()) return fitted.Render();
+    return fitted.Render() + WrapLines(absl::StrCat("No room for ", absl::StrJoin(left_out, ", "),
+                                                    "; a pipe or a file gets every column.\n"),
+                                       width);
+  }
   const std::vector<size_t> widths = Widths();
   std::string text;
   for (const auto& spans : spans_) {

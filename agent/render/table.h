@@ -17,19 +17,27 @@ class Table {
     size_t column_count = 0;
   };
 
-  void AddColumn(std::string heading, Alignment alignment);
+  // On a narrow terminal, columns are left out from the lowest importance up. The last column holds
+  // the names, and always stays.
+  static constexpr int kEssential = 100;
+  void AddColumn(std::string heading, Alignment alignment, int importance = kEssential);
   size_t column_count() const { return alignments_.size(); }
 
   // Rows of spans are drawn in the order in which they were added.
   void AddSpans(std::vector<Span> spans) { spans_.push_back(std::move(spans)); }
   void AddRow(std::vector<std::string> cells) { rows_.push_back(std::move(cells)); }
 
-  std::string Render() const;
+  // With a width, names are shortened too, and a last line says if columns are left out.
+  std::string Render(size_t width = 0) const;
 
  private:
   std::vector<size_t> Widths() const;
+  void RemoveColumn(size_t column);
+  // Returns the headings that it has left out.
+  std::vector<std::string> FitInto(size_t width);
 
   std::vector<Alignment> alignments_;
+  std::vector<int> importances_;
   std::vector<std::vector<Span>> spans_;
   std::vector<std::vector<std::string>> rows_{1};  // The headings come first.
 };

@@ -1,19 +1,18 @@
 #include "agent/render/text_report.h"
 
-#include <cmath>
 #include <map>
 #include <set>
 
-#include <absl/strings/str_format.h>
-#include <absl/strings/str_join.h>
-
-#include "agent/profile/derived_columns.h"
+#include "agent/render/count_columns.h"
 #include "agent/render/exact_report.h"
 #include "agent/render/metric_text.h"
 #include "agent/render/numbers.h"
 #include "agent/render/sharing_report.h"
+#include "agent/render/short_names.h"
 #include "agent/render/summary.h"
-#include "agent/render/table.h"
+#include "agent/render/timeline_report.h"
+#include "agent/render/tree_report.h"
+#include "agent/render/waker_report.h"
 
 namespace pmuagent {
 namespace {
@@ -48,153 +47,91 @@ std::string CountedTotals(const Profile& profile) {
   return "\nCounted without stacks, for everything on their CPUs:\n" + table.Render();
 }
 
-class HistogramTable {
- public:
-  HistogramTable(const Profile& profile, const View& view, const Histogram& histogram)
-      : view_(view),
-        histogram_(histogram),
-        metrics_(ShownMetricColumns(profile, view)),
-        has_callees_(std::any_of(view.sort.begin(), view.sort.end(), DependsOnCode)) {
-    for (const Event* event : ShownEventColumns(profile, view))
-      members_.push_back({event, DerivedColumnFor(*event, profile.events)});
-    std::erase_if(metrics_,
-                  [](const MetricColumn& column) { return !column.why_rows_are_empty().empty(); });
+// The first rows, and then those that lead in another column or call much of the work. A terminal
+// leaves the mere callers to --tree.
+std::set<size_t> ChooseRows(const Histogram& histogram, const View& view,
+                            const std::vector<const Event*>& events) {
+  const std::vector<HistogramRow>& rows = histogram.rows;
+  std::set<size_t> shown;
+  for (size_t index = 0; index < rows.size() && (view.rows == 0 || index < view.rows); ++index) {
+    shown.insert(index);
   }
-
-  std::string Render() {
-    if (members_.empty()) return "";
-    if (histogram_.rows.empty()) return "\nNo samples.\n";
-    AddColumns();
-    const std::set<size_t> shown = ChooseRows();
-    for (const size_t index : shown) AddRow(histogram_.rows[index]);
-    std::string text = "\n" + table_.Render();
-    if (shown.size() < histogram_.rows.size()) {
-      absl::StrAppend(&text, histogram_.rows.size() - shown.size(),
-                      " more rows; --rows 0 shows all.\n");
+  const auto add_best = [&](const std::vector<EvselId>& ids, Columns HistogramRow::*columns,
+                            double least, double most = 1) {
+    std::multimap<double, size_t, std::greater<>> best;
+    for (size_t index = 0; index < rows.size(); ++index) {
+      const double share = Share((rows[index].*columns).ValueOf(ids), histogram.total.ValueOf(ids));
+      if (share >= least && share <= most) best.emplace(share, index);
     }
-    if (any_uncertain_) {
-      absl::StrAppend(&text, "~ marks an uncertain ratio: it rests on fewer than ",
-                      kSamplesForCertainty, " samples.\n");
-    }
-    if (any_uncertain_metric_)
-      text +=
-          "~ marks a metric that rests on few samples, and ± its margin of two standard errors.\n";
-    if (any_empty_metric_)
-      text += "- marks a metric that would divide by zero, for lack of samples in that row.\n";
-    return text;
-  }
-
- private:
-  struct Member {
-    const Event* event;
-    std::optional<DerivedColumn> ratio;
+    size_t room = view.rows / 3;
+    for (auto row = best.begin(); row != best.end() && room > 0; ++row, --room)
+      shown.insert(row->second);
   };
-
-  void AddColumns() {
-    std::vector<Table::Span> groups;
-    std::vector<Table::Span> events;
-    const Event* previous = nullptr;
-    for (const Member& member : members_) {
-      const size_t first = table_.column_count();
-      table_.AddColumn("self", Table::kRight);
-      table_.AddColumn("count", Table::kRight);
-      if (has_callees_) table_.AddColumn("+callees", Table::kRight);
-      if (member.ratio) table_.AddColumn(member.ratio->name, Table::kRight);
-      events.push_back({member.event->name, first, table_.column_count() - first});
-      if (previous == nullptr || previous->group != member.event->group) {
-        groups.push_back({absl::StrCat("group ", member.event->group), first, 0});
-      }
-      groups.back().column_count += events.back().column_count;
-      previous = member.event;
-    }
-    for (const MetricColumn& column : metrics_)
-      table_.AddColumn(column.metric().name, Table::kRight);
-    for (const SortKey key : view_.sort)
-      table_.AddColumn(std::string(SortKeyName(key)), Table::kLeft);
-    if (members_.front().event->has_books) table_.AddSpans(std::move(groups));
-    table_.AddSpans(std::move(events));
+  for (const Event* event : events) add_best({event->id}, &HistogramRow::self, 0.01);
+  if (view.width == 0) {
+    add_best(view.value.ids, &HistogramRow::with_callees, kCallerShare);
+  } else {
+    std::erase_if(shown, [&](size_t index) {
+      return view.rows != 0 && std::ranges::all_of(events, [&](const Event* event) {
+               return rows[index].self[event->id].value == 0;
+             });
+    });
   }
-
-  // The first rows, and then those that lead in another column or call much of the work.
-  std::set<size_t> ChooseRows() const {
-    const std::vector<HistogramRow>& rows = histogram_.rows;
-    std::set<size_t> shown;
-    for (size_t index = 0; index < rows.size() && (view_.rows == 0 || index < view_.rows);
-         ++index) {
-      shown.insert(index);
-    }
-    const auto add_best = [&](const std::vector<EvselId>& ids, Columns HistogramRow::*columns,
-                              double least, double most = 1) {
-      std::multimap<double, size_t, std::greater<>> best;
-      for (size_t index = 0; index < rows.size(); ++index) {
-        const double share =
-            Share((rows[index].*columns).ValueOf(ids), histogram_.total.ValueOf(ids));
-        if (share >= least && share <= most) best.emplace(share, index);
-      }
-      size_t room = view_.rows / 3;
-      for (auto row = best.begin(); row != best.end() && room > 0; ++row, --room)
-        shown.insert(row->second);
-    };
-    for (const Member& member : members_) add_best({member.event->id}, &HistogramRow::self, 0.01);
-    add_best(view_.value.ids, &HistogramRow::with_callees, kCallerShare);
-    // Waits have few leaves, so it is the callers that tell them apart.
-    for (const Member& member : members_) {
-      if (member.event->meaning == Meaning::kWait)
-        add_best({member.event->id}, &HistogramRow::with_callees, kCallerShare, 1 - kCallerShare);
-    }
-    return shown;
+  // Waits have few leaves, so it is the callers that tell them apart.
+  for (const Event* event : events) {
+    if (event->meaning == Meaning::kWait)
+      add_best({event->id}, &HistogramRow::with_callees, kCallerShare, 1 - kCallerShare);
   }
+  return shown;
+}
 
-  void AddRow(const HistogramRow& row) {
-    std::vector<std::string> cells;
-    for (const Member& member : members_) {
-      const EvselId id = member.event->id;
-      const uint64_t total = histogram_.total[id].value;
-      cells.push_back(Percent(Share(row.self[id].value, total)));
-      cells.push_back(Amount(row.self[id].value, *member.event));
-      if (has_callees_) cells.push_back(Percent(Share(row.with_callees[id].value, total)));
-      if (member.ratio) cells.push_back(RatioCell(*member.ratio, row.self));
-    }
-    for (const MetricColumn& column : metrics_) {
-      const MetricValue value = column.In(row.self);
-      any_uncertain_metric_ |= value.is_uncertain;
-      any_empty_metric_ |= !value.value;
-      cells.push_back(MetricCell(column.metric(), value));
-    }
-    cells.insert(cells.end(), row.labels.begin(), row.labels.end());
-    table_.AddRow(std::move(cells));
+std::string HistogramText(const Profile& profile, const View& view, const Histogram& histogram) {
+  const std::vector<const Event*> events = ShownEventColumns(profile, view);
+  if (events.empty()) return "";
+  if (histogram.rows.empty()) return "\nNo samples.\n";
+  CountColumns columns(profile, view, histogram.total,
+                       std::ranges::any_of(view.sort, DependsOnCode) ? CountColumns::kSelfFirst
+                                                                     : CountColumns::kOnlySelf);
+  Table table = columns.NewTable();
+  AddKeyColumns(view.sort, histogram.rows, table);
+  const std::set<size_t> shown = ChooseRows(histogram, view, events);
+  for (const size_t index : shown) {
+    const HistogramRow& row = histogram.rows[index];
+    table.AddRow(columns.CellsOf(row.self, row.with_callees, row.labels));
   }
-
-  std::string RatioCell(const DerivedColumn& ratio, const Columns& columns) {
-    const std::optional<double> value = ratio.In(columns);
-    if (!value) return "-";
-    const bool uncertain = ratio.IsUncertainIn(columns);
-    any_uncertain_ |= uncertain;
-    return (uncertain ? "~" : "") + ThreeDigits(*value);
+  std::string notes;
+  if (shown.size() < histogram.rows.size()) {
+    absl::StrAppend(&notes, histogram.rows.size() - shown.size(), " more rows; --rows 0 shows all",
+                    view.width != 0 ? ", and --tree who calls whom.\n" : ".\n");
   }
-
-  const View& view_;
-  const Histogram& histogram_;
-  std::vector<MetricColumn> metrics_;
-  const bool has_callees_;
-  std::vector<Member> members_;
-  Table table_;
-  bool any_uncertain_ = false;
-  bool any_uncertain_metric_ = false;
-  bool any_empty_metric_ = false;
-};
+  return "\n" + table.Render(view.width) + WrapLines(notes + columns.Footnotes(), view.width);
+}
 
 }  // namespace
 
-std::string FormatTextReport(const Profile& profile, const View& view) {
-  const Histogram histogram = SortedHistogram(profile, view);
-  return absl::StrCat(Headline(profile), "\n", TargetLine(profile, view),
-                      CapabilitiesInUse(profile), WhatEventsCount(profile), "\n",
-                      BooksLines(profile, &view)) +
-         CountedTotals(profile) + TargetMetricsTable(MetricColumnsOf(profile)) +
-         HistogramTable(profile, view, histogram).Render() +
-         TopdownAdvice(profile, view, histogram) + FormatFalseSharing(profile, view) +
-         (profile.exact ? FormatExactTotals(profile, view) : "");
+absl::StatusOr<std::string> FormatTextReport(const Profile& profile, const View& view) {
+  const auto wrap = [&](const std::string& text) { return WrapLines(text, view.width); };
+  std::string answer;
+  if (!view.callers_of.empty()) {
+    ASSIGN_OR_RETURN(answer, FormatCallers(profile, view));
+  } else if (view.as_tree) {
+    answer = FormatTree(profile, view);
+  } else {
+    const Histogram histogram = SortedHistogram(profile, view);
+    answer = HistogramText(profile, view, histogram) +
+             wrap(TopdownAdvice(profile, view, histogram)) + FormatFalseSharing(profile, view) +
+             FormatWakers(profile, view) + FormatTimeline(profile, view) +
+             (profile.exact ? FormatExactTotals(profile, view) : "");
+  }
+  const std::string title = wrap(Headline(profile) + "\n" + TargetLine(profile, view));
+  const std::string totals =
+      CountedTotals(profile) + wrap(TargetMetricsTable(MetricColumnsOf(profile)));
+  if (view.width == 0) {
+    return absl::StrCat(title, CapabilitiesInUse(profile), WhatEventsCount(profile), "\n",
+                        BooksLines(profile, &view), totals, answer);
+  }
+  return absl::StrCat(title, answer, totals, "\n",
+                      wrap(WhatEventsCount(profile) + AccountingThatMatters(profile)));
 }
 
 }  // namespace pmuagent

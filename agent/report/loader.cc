@@ -50,11 +50,11 @@ bool IsText(StringView bytes) {
          });
 }
 
-absl::StatusOr<LoadedProfile> ReadUnpacked(StringView bytes) {
+absl::StatusOr<LoadedProfile> ReadUnpacked(StringView bytes, uint64_t step_ns) {
   const auto unsupported = [](StringView message) { return absl::UnimplementedError(message); };
   if (bytes.empty()) return UsageError("it is empty");
   if (IsGperftoolsProfile(bytes)) return ReadGperftoolsProfile(bytes);
-  if (IsPerfData(bytes)) return ReadPerfData(MemoryFile(bytes), "");
+  if (IsPerfData(bytes)) return ReadPerfData(MemoryFile(bytes), "", step_ns);
   if (IsPack(bytes))
     return unsupported("it is a pack of windows, which must be a plain file; name the .pack file");
   if (IsPprofText(bytes)) return ReadPprofText(bytes);
@@ -75,17 +75,17 @@ absl::Status Refuse(const std::string& path, const absl::Status& cause) {
 }
 
 // perf.data is read as it comes, so it may be of any size.
-absl::StatusOr<LoadedProfile> ReadProfileFile(const Fd& file) {
+absl::StatusOr<LoadedProfile> ReadProfileFile(const Fd& file, uint64_t step_ns = 0) {
   constexpr size_t kMagicBytes = 8;
   const absl::Status too_large = absl::OutOfRangeError(
       absl::StrCat("it is larger than the limit of ", kMaxFileBytes >> 20, " MiB"));
   std::optional<std::string> start = ReadUpTo(file, kMagicBytes);
-  if (start && IsPerfData(*start)) return ReadPerfData(file, *std::move(start));
+  if (start && IsPerfData(*start)) return ReadPerfData(file, *std::move(start), step_ns);
   if (static_cast<size_t>(StatusOf(file).st_size) > kMaxFileBytes) return too_large;
   std::optional<std::string> bytes = start ? ReadUpTo(file, kMaxFileBytes + 1) : std::nullopt;
   if (!start || !bytes) return UsageError(std::strerror(errno));
   if (start->size() + bytes->size() > kMaxFileBytes) return too_large;
-  return ReadProfile(bytes->insert(0, *start));
+  return ReadProfile(bytes->insert(0, *start), step_ns);
 }
 
 // Any thread may call it, unlike the readers of some other formats.
@@ -166,7 +166,7 @@ class Loader {
     for (Event& event : profile.events) {
       if (untimed_.contains(event.name)) event.duration_ns = 0;
     }
-    return MergedFiles{std::move(profile), std::move(merged_)};
+    return MergedFiles{std::move(profile), std::move(merged_), std::move(parts_)};
   }
 
  private:
@@ -197,7 +197,7 @@ class Loader {
     if (start_ns && !IsFirstCopy(path, *start_ns, false)) return absl::OkStatus();
     if (!path.ends_with(".pb.gz") || origin.status.st_size > kLargestReadInParallel) {
       RETURN_IF_ERROR(FinishAllBut(0));
-      absl::StatusOr<LoadedProfile> loaded = ReadProfileFile(file);
+      absl::StatusOr<LoadedProfile> loaded = ReadProfileFile(file, options_.step_ns);
       return Merge(origin, loaded);
     }
     const auto shared = std::make_shared<Fd>(std::move(file));
@@ -268,7 +268,10 @@ class Loader {
     Profile& profile = loaded->profile;
     if (!IsInTime(profile)) return absl::OkStatus();
     NameFromLocalFiles(*loaded, options_.naming, local_names_);
+    if (const absl::Status cut = CutTo(options_.stretch, profile); !cut.ok())
+      return UsageError("cannot cut ", path, ": ", cut.message());
     options_.filter.Apply(profile);
+    if (options_.keeps_part_totals) parts_.push_back(TotalsOfPart(profile));
     if (options_.merge_threads) {
       for (Task& task : profile.tasks) task.comm = WithoutThreadNumber(task.comm);
     }
@@ -312,6 +315,7 @@ class Loader {
   Merger merger_;
   decltype(MergedFiles::files) merged_;
   std::map<std::pair<std::string, uint64_t>, bool> is_packed_;  // By a window's folder and start.
+  std::vector<PartTotals> parts_;
   bool has_window_gone_ = false;
   size_t undated_ = 0;
   size_t damaged_windows_ = 0;
@@ -327,10 +331,10 @@ class Loader {
 
 }  // namespace
 
-absl::StatusOr<LoadedProfile> ReadProfile(StringView bytes) {
-  if (!IsGzipped(bytes)) return ReadUnpacked(bytes);
+absl::StatusOr<LoadedProfile> ReadProfile(StringView bytes, uint64_t step_ns) {
+  if (!IsGzipped(bytes)) return ReadUnpacked(bytes, step_ns);
   ASSIGN_OR_RETURN(const std::string unpacked, Gunzip(bytes, kMaxFileBytes));
-  return ReadUnpacked(unpacked);
+  return ReadUnpacked(unpacked, step_ns);
 }
 
 absl::StatusOr<MergedFiles> LoadProfiles(const std::vector<std::string>& paths,

@@ -10,24 +10,30 @@
 
 #include "agent/codecs/reading.h"
 #include "agent/profile/filter.h"
+#include "agent/profile/gate.h"
+#include "agent/profile/timeline.h"
 #include "agent/symbols/binary_names.h"
 
 namespace pmuagent {
 
 struct LoadOptions {
   TimeRange times;
+  Stretch stretch;
+  uint64_t step_ns = 0;  // For the timeline of perf.data, whose samples have times of their own.
   SampleFilter filter;
   NamingOptions naming;
   bool merge_threads = false;
   bool strict = false;
+  bool keeps_part_totals = false;
 };
 
 // Tells the format from the content, which may be gzipped.
-absl::StatusOr<LoadedProfile> ReadProfile(StringView bytes);
+absl::StatusOr<LoadedProfile> ReadProfile(StringView bytes, uint64_t step_ns = 0);
 
 struct MergedFiles {
   Profile profile;
   std::set<std::tuple<dev_t, ino_t, uint64_t>> files;  // With the start of a window in a pack.
+  std::vector<PartTotals> parts;
 };
 
 // Merges files, and the profiles in and below folders; `-` is stdin. One bad file fails it all,

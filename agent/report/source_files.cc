@@ -26,10 +26,11 @@ constexpr size_t kMaxLineBytes = 160;
 constexpr size_t kMaxFiles = 256;
 
 bool IsNamedAsSource(const fs::path& path) {
-  constexpr std::array<StringView, 26> kEndings = {
-      ".c",   ".cc",  ".cpp", ".cxx", ".c++", ".h",     ".hh", ".hpp", ".hxx",
-      ".tcc", ".inc", ".inl", ".ipp", ".s",   ".asm",   ".go", ".rs",  ".py",
-      ".pyx", ".zig", ".f",   ".f90", ".m",   ".swift", ".cu", ".d"};
+  constexpr std::array<StringView, 36> kEndings = {
+      ".c",   ".cc",  ".cpp", ".cxx", ".c++", ".h",     ".hh",  ".hpp", ".hxx",
+      ".tcc", ".inc", ".inl", ".ipp", ".s",   ".asm",   ".go",  ".rs",  ".py",
+      ".pyx", ".zig", ".f",   ".f90", ".m",   ".swift", ".cu",  ".d",   ".java",
+      ".kt",  ".js",  ".mjs", ".cjs", ".ts",  ".rb",    ".php", ".pl",  ".pm"};
   const std::string ending = absl::AsciiStrToLower(path.extension().string());
   return std::find(kEndings.begin(), kEndings.end(), ending) != kEndings.end() ||
          path.string().starts_with("/usr/include/");
@@ -89,15 +90,20 @@ std::vector<std::string> SourceFiles::Read(const std::string& path) {
   return absl::StrSplit(text, '\n');
 }
 
-std::string SourceFiles::Line(const std::string& path, uint32_t number) {
+std::optional<std::string> SourceFiles::IndentedLine(const std::string& path, uint32_t number) {
   if (!files_.contains(path)) {
-    if (files_.size() == kMaxFiles) return "";
+    if (files_.size() == kMaxFiles) return std::nullopt;
     files_[path] = Read(path);
   }
   const std::vector<std::string>& lines = files_[path];
-  if (number == 0 || number > lines.size()) return "";
+  if (number == 0 || number > lines.size()) return std::nullopt;
   return Printable(absl::StrReplaceAll(
-      absl::StripAsciiWhitespace(lines[number - 1]).substr(0, kMaxLineBytes), {{"\t", " "}}));
+      absl::StripTrailingAsciiWhitespace(lines[number - 1]).substr(0, kMaxLineBytes),
+      {{"\t", "    "}}));
+}
+
+std::string SourceFiles::Line(const std::string& path, uint32_t number) {
+  return std::string(absl::StripAsciiWhitespace(IndentedLine(path, number).value_or("")));
 }
 
 }  // namespace pmuagent

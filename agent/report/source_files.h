@@ -1,4 +1,4 @@
-// Finds the source code for a listing. The annotation calls it.
+// Finds the source code for a listing. The annotation and the page call it.
 #pragma once
 
 #include <sys/stat.h>
@@ -29,6 +29,7 @@ class SourceFiles {
 
   // Printable; empty if it cannot be had.
   std::string Line(const std::string& path, uint32_t number);
+  std::optional<std::string> IndentedLine(const std::string& path, uint32_t number);
   const std::vector<std::string>& notes() const { return notes_; }
 
  private:

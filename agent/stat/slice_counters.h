@@ -14,7 +14,7 @@ class SliceCounters : public Counting, private SumSink {
                                                         RecordOptions options);
 
   std::vector<std::string> warnings() const override { return source_->warnings(); }
-  absl::Status Start() override { return source_->Start(); }
+  absl::Status Start() override { return source_->Start(0); }
   absl::Status Run(uint64_t until_ns, const std::vector<int>& stop_fds) override {
     return source_->Run(until_ns, stop_fds, *this);
   }

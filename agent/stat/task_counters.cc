@@ -68,6 +68,7 @@ absl::Status TaskCounters::OpenGroup(const Group& group, int thread, int cpu) {
   Opened opened{.group = &group, .starts_at_exec = options_.target.command && thread >= 0};
   const auto open = [&](perf_event_attr attr, int leader) {
     attr.inherit = thread >= 0 && options_.target.tids.empty();
+    attr.inherit_thread = attr.inherit != 0 && options_.target.leaves_out_children;
     attr.enable_on_exec = opened.starts_at_exec && leader < 0;
     return OpenPerfEvent(attr, cpu, leader, thread);
   };
@@ -78,6 +79,7 @@ absl::Status TaskCounters::OpenGroup(const Group& group, int thread, int cpu) {
     if (!event.valid())
       return errno == EACCES || errno == EPERM ? PermissionFailure("count " + member.name)
                                                : SystemFailure("count " + member.name, errno);
+    RETURN_IF_ERROR(ApplyFilter(member, event));
     opened.events.push_back(std::move(event));
   }
   if (thread >= 0 && cpu >= 0) {

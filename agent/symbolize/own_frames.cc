@@ -9,16 +9,19 @@
 namespace pmuagent {
 namespace {
 
-// Takes the frames of the tracing machinery off the leaves of these events' stacks.
-void TrimHookFrames(const std::set<EvselId>& events, Profile& profile) {
-  constexpr size_t kMostFrames = 8;
-  const auto is_machinery = [&](uint32_t index) {
-    const Location& location = profile.locations[index];
-    const std::string& name = location.calls.front().function;
-    return location.in_kernel &&
-           (name.starts_with("bpf_trace_run") || name.starts_with("__bpf_trace_") ||
-            name.starts_with("__traceiter_") || name.starts_with("perf_trace_"));
+// The probe is in the allocator, so its frame is the leaf.
+PackedList WithoutAllocator(const Profile& profile, const PackedList& stack) {
+  std::vector<uint32_t> locations = stack.Unpack();
+  const auto is_operator_new = [&](uint32_t index) {
+    return profile.locations[index].calls.front().function.starts_with("operator new");
   };
+  if (!locations.empty()) locations.pop_back();
+  while (!locations.empty() && is_operator_new(locations.back())) locations.pop_back();
+  return locations;
+}
+
+void TrimStacks(const std::set<EvselId>& events,
+                PackedList (*trim)(const Profile&, const PackedList&), Profile& profile) {
   // A stack that another event has too is trimmed in a copy.
   std::vector<bool> is_shared(profile.stacks.size());
   for (const Sample& sample : profile.samples) {
@@ -31,11 +34,7 @@ void TrimHookFrames(const std::set<EvselId>& events, Profile& profile) {
     if (!index) {
       index = is_shared[sample.stack] ? profile.stacks.size() : sample.stack;
       if (is_shared[sample.stack]) profile.stacks.push_back(profile.stacks[sample.stack]);
-      std::vector<uint32_t> locations = profile.stacks[*index].locations.Unpack();
-      const auto leaves =
-          locations.end() - static_cast<ptrdiff_t>(std::min(locations.size(), kMostFrames));
-      locations.erase(std::find_if(leaves, locations.end(), is_machinery), locations.end());
-      profile.stacks[*index].locations = locations;
+      profile.stacks[*index].locations = trim(profile, profile.stacks[*index].locations);
     }
     sample.stack = *index;
   }
@@ -68,8 +67,29 @@ void ChargeProfiler(const RawWindow& window, Profile& profile) {
 
 }  // namespace
 
+PackedList WithoutHookFrames(const Profile& profile, const PackedList& stack) {
+  constexpr size_t kMostFrames = 8;
+  const auto is_machinery = [&](uint32_t index) {
+    const Location& location = profile.locations[index];
+    const std::string& name = location.calls.front().function;
+    return location.in_kernel &&
+           (name.starts_with("bpf_trace_run") || name.starts_with("__bpf_trace_") ||
+            name.starts_with("__traceiter_") || name.starts_with("perf_trace_"));
+  };
+  std::vector<uint32_t> locations = stack.Unpack();
+  const auto leaves =
+      locations.end() - static_cast<ptrdiff_t>(std::min(locations.size(), kMostFrames));
+  locations.erase(std::find_if(leaves, locations.end(), is_machinery), locations.end());
+  return locations;
+}
+
 void SeparateProfiler(const RawWindow& window, Profile& profile) {
-  TrimHookFrames(window.events_with_hooks, profile);
+  TrimStacks(window.events_with_hooks, WithoutHookFrames, profile);
+  std::set<EvselId> allocations;
+  for (const Event& event : profile.events) {
+    if (event.pmu == kAllocatorPmu) allocations.insert(event.id);
+  }
+  if (!allocations.empty()) TrimStacks(allocations, WithoutAllocator, profile);
   ChargeProfiler(window, profile);
 }
 

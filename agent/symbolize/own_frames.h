@@ -10,4 +10,7 @@ namespace pmuagent {
 // inside that program moves to the task kProfiler.
 void SeparateProfiler(const RawWindow& window, Profile& profile);
 
+// Without the frames of the tracing machinery at its leaf.
+PackedList WithoutHookFrames(const Profile& profile, const PackedList& stack);
+
 }  // namespace pmuagent

@@ -10,6 +10,7 @@
 #include "agent/symbolize/inlined_calls.h"
 #include "agent/symbolize/own_frames.h"
 #include "agent/symbolize/printable_calls.h"
+#include "agent/symbolize/sample_contexts.h"
 
 namespace pmuagent {
 namespace {
@@ -174,6 +175,7 @@ Profile BuildProfile(RawWindow window, FileNamer& namer) {
   profile.samples = std::move(window.sums.sums).TakeAll();
   for (Sample& sample : profile.samples)
     sample.weight.value = window.scaling.Apply(sample.weight.value, sample.cpu, sample.evsel);
+  AddTimesAndWakers(window, profile);
   SeparateProfiler(window, profile);
   if (window.exact_lost) profile.exact = ExactCountsOf(window, *window.exact_lost);
   return profile;

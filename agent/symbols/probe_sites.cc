@@ -21,13 +21,6 @@ namespace {
 
 constexpr size_t kMaxSites = 256;
 
-// Without its version.
-StringView NameIn(StringView names, const Elf64_Sym& symbol) {
-  const StringView name =
-      ByteReader(names.substr(std::min<size_t>(symbol.st_name, names.size()), 4096)).CString();
-  return name.substr(0, name.find('@'));
-}
-
 // A compiler's copies of a function, and `f[abi:cxx11]`, go by its plain name too.
 std::string PlainName(std::string name) {
   static const RE2 addition(absl::StrCat(R"(\[abi:\w+\]|()", kWholeCopySuffix, ")+$"));
@@ -54,7 +47,7 @@ class FunctionFinder {
       reader->ForEach([&](const Elf64_Sym& symbol) {
         const int kind = ELF64_ST_TYPE(symbol.st_info);
         if (symbol.st_shndx == SHN_UNDEF || (kind != STT_FUNC && kind != STT_GNU_IFUNC)) return;
-        Consider(NameIn(names, symbol), symbol.st_value, kind == STT_GNU_IFUNC);
+        Consider(SymbolNameIn(names, symbol), symbol.st_value, kind == STT_GNU_IFUNC);
       });
     }
   }

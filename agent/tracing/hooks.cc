@@ -7,12 +7,15 @@
 #include "agent/base/files.h"
 #include "agent/perf/hook_choice.h"
 #include "agent/perf/perf_event.h"
+#include "agent/tracing/probe_events.h"
 #include "pmuagent/calls.h"
 
 namespace pmuagent {
 namespace {
 
 constexpr char kResumeTracepoint[] = "sched_exit_tp";
+constexpr char kNoUprobes[] =
+    "this kernel has no uprobes; boot one built with CONFIG_UPROBE_EVENTS";
 constexpr char kCallProgram[] = "on_traced_instruction";
 
 // The compiler may have given it a suffix.
@@ -34,8 +37,7 @@ absl::Status AssignSyscall(const BpfObject& bpf, uint32_t number, bool at_exit, 
 }  // namespace
 
 absl::StatusOr<const TargetFile*> Hooks::OpenFile(TargetReader& reader, const std::string& name) {
-  if (machine_.FindPmu("uprobe") == nullptr)
-    return Failure("this kernel has no uprobes; boot one built with CONFIG_UPROBE_EVENTS");
+  if (machine_.FindPmu("uprobe") == nullptr) return Failure(kNoUprobes);
   ASSIGN_OR_RETURN(const TargetFile file, OpenProbedFile(reader, name));
   const struct stat& status = file.version.status;
   return &files_.try_emplace(absl::StrCat(status.st_dev, ":", status.st_ino), file).first->second;
@@ -58,6 +60,7 @@ absl::Status Hooks::PrepareEvsel(TargetReader& reader, const Evsel& evsel, BpfNe
   pa_settings& settings = needs.settings;
   switch (evsel.hook) {
     case Hook::kNone:
+    case Hook::kLive:
       break;
     case Hook::kRawTracepoint: {
       const auto number =
@@ -74,6 +77,11 @@ absl::Status Hooks::PrepareEvsel(TargetReader& reader, const Evsel& evsel, BpfNe
       AddRawHook("on_syscall_exit", "sys_exit");
       break;
     case Hook::kTracepoint:
+      // A classic program runs before the kernel applies a filter.
+      if (!evsel.filter.empty()) {
+        return UsageError("--filter cannot be applied to ", evsel.name,
+                          ", which is not on a raw tracepoint; `pmuagent stat` can filter it");
+      }
       needs.programs.insert("on_tracepoint");
       break;
     case Hook::kKprobe:
@@ -99,6 +107,13 @@ absl::Status Hooks::PrepareEvsel(TargetReader& reader, const Evsel& evsel, BpfNe
     case Hook::kRunQueue:
       settings.run_queue_evsel = evsel.id;
       break;
+    case Hook::kAllocated:
+      if (machine_.FindPmu("uprobe") == nullptr) return Failure(kNoUprobes);
+      settings.allocated_evsel = evsel.id;
+      settings.follows_allocations = 1;
+      needs.programs.insert("on_allocator_instruction");
+      AddRawHook("forget_allocating_thread", "sched_process_exit");
+      break;
   }
   return absl::OkStatus();
 }
@@ -107,6 +122,7 @@ absl::Status Hooks::PrepareWaits(BpfNeeds& needs) {
   needs.settings.follows_waits = 1;
   needs.programs.insert("visit_waiting_thread");
   AddRawHook("on_wakeup", "sched_wakeup");
+  if (options_.wakers) AddRawHook("on_waking", "sched_waking");
   AddRawHook("on_new_task", "sched_wakeup_new");
   if (HasRawTracepoint(kResumeTracepoint)) return absl::OkStatus();
   resume_function_ = machine_.FindPmu("kprobe") != nullptr ? ResumeFunction() : "";
@@ -129,12 +145,8 @@ std::set<int> Hooks::ProcessesToProbe() const {
   if (pids.empty()) {
     for (const uint32_t pid : target.Processes(proc_)) pids.insert(static_cast<int>(pid));
   }
-  // A main thread that has exited has no mappings, so another thread stands for its process.
   std::set<int> threads;
-  for (const int pid : pids) {
-    const std::optional<std::string> folder = proc_.LiveFolder(pid);
-    threads.insert(folder ? std::stoi(folder->substr(folder->rfind('/') + 1)) : pid);
-  }
+  for (const int pid : pids) threads.insert(ThreadToProbe(proc_, pid));
   return pids.empty() ? std::set{-1} : threads;
 }
 
@@ -198,43 +210,16 @@ absl::Status Hooks::Prepare(TargetReader& reader, BpfNeeds& needs) {
   return absl::OkStatus();
 }
 
-// The program runs on every CPU, whichever one the event is on, and though it is never enabled.
-absl::Status Hooks::AttachToEvent(const BpfObject& bpf, const perf_event_attr& attr,
-                                  const std::string& program, uint64_t cookie,
-                                  const std::string& what, int pid) {
-  perf_event_attr disabled = attr;
-  disabled.disabled = 1;
-  Fd event = OpenPerfEvent(disabled, pid < 0 ? *machine_.online().begin() : -1, -1, pid);
-  if (!event.valid()) {
-    if (errno == ESRCH) return absl::OkStatus();  // The process has just ended.
-    if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
-      return SystemFailure("probe " + what, errno);
-    if (errno == EACCES || errno == EPERM)
-      return Failure("not permitted to probe ", what, "; run as root, or with CAP_SYS_ADMIN");
-    if (errno == ENOENT) return UsageError("the kernel has no ", what, "; see /proc/kallsyms");
-    return Failure("the kernel refuses to probe ", what, ": ", std::strerror(errno),
-                   "; try a function that calls it, or that it calls");
-  }
-  ASSIGN_OR_RETURN(attachments_.emplace_back(), bpf.AttachToEvent(program, cookie, event));
-  return absl::OkStatus();
+absl::Status Hooks::Keep(absl::StatusOr<Fd> attachment) {
+  if (attachment.ok()) attachments_.push_back(*std::move(attachment));
+  return attachment.ok() ? absl::OkStatus() : attachment.status();
 }
 
 absl::Status Hooks::AttachKprobe(const BpfObject& bpf, const std::string& function,
                                  const std::string& program, uint64_t cookie) {
   perf_event_attr attr = BaseAttr(machine_.FindPmu("kprobe")->type, 0);
   attr.kprobe_func = reinterpret_cast<uint64_t>(function.c_str());
-  return AttachToEvent(bpf, attr, program, cookie, "function " + function);
-}
-
-absl::Status Hooks::AttachUserProbe(const BpfObject& bpf, const UserProbe& probe) {
-  perf_event_attr attr =
-      BaseAttr(machine_.FindPmu("uprobe")->type, probe.site.semaphore_offset << 32);
-  const std::string path = probe.file->file->Path();
-  attr.uprobe_path = reinterpret_cast<uint64_t>(path.c_str());
-  attr.probe_offset = probe.site.offset;
-  return AttachToEvent(bpf, attr, probe.program, probe.cookie,
-                       absl::StrCat(probe.file->path, "+0x", absl::Hex(probe.site.offset)),
-                       probe.pid);
+  return Keep(AttachToProbeEvent(machine_, bpf, program, cookie, attr, "function " + function));
 }
 
 absl::Status Hooks::Attach(const BpfObject& bpf) {
@@ -244,8 +229,9 @@ absl::Status Hooks::Attach(const BpfObject& bpf) {
         RETURN_IF_ERROR(AssignSyscall(bpf, SyscallNumber(member), member.hook == Hook::kSyscallExit,
                                       member.id));
       } else if (member.hook == Hook::kTracepoint) {
-        RETURN_IF_ERROR(AttachToEvent(bpf, BaseAttr(member.type, member.config[0]), "on_tracepoint",
-                                      member.id, member.hook_name));
+        RETURN_IF_ERROR(
+            Keep(AttachToProbeEvent(machine_, bpf, "on_tracepoint", member.id,
+                                    BaseAttr(member.type, member.config[0]), member.hook_name)));
       } else if (member.hook == Hook::kKprobe) {
         RETURN_IF_ERROR(AttachKprobe(bpf, member.hook_name, "on_kprobe", member.id));
       }
@@ -259,7 +245,8 @@ absl::Status Hooks::Attach(const BpfObject& bpf) {
                      bpf.AttachToRawTracepoint(hook.program, hook.tracepoint));
   }
   for (const UserProbe& probe : user_probes_) {
-    const absl::Status attached = AttachUserProbe(bpf, probe);
+    const absl::Status attached = Keep(AttachUprobe(machine_, bpf, probe.program, probe.cookie,
+                                                    *probe.file, probe.site, probe.pid));
     // Any instruction may be at the other places, and the kernel refuses some.
     constexpr uint64_t kNeeded = PA_AT_ENTRY | PA_AT_JUMP_TO_ENTRY | PA_AT_RETURN;
     if (probe.program != kCallProgram || (probe.cookie & kNeeded) != 0) RETURN_IF_ERROR(attached);

@@ -50,13 +50,10 @@ class Hooks {
   absl::Status PrepareWaits(BpfNeeds& needs);
   absl::StatusOr<const TargetFile*> OpenFile(TargetReader& reader, const std::string& name);
   void AddRawHook(const std::string& program, const std::string& tracepoint);
-  absl::Status AttachToEvent(const BpfObject& bpf, const perf_event_attr& attr,
-                             const std::string& program, uint64_t cookie, const std::string& what,
-                             int pid = -1);
+  absl::Status Keep(absl::StatusOr<Fd> attachment);
   std::set<int> ProcessesToProbe() const;
   absl::Status AttachKprobe(const BpfObject& bpf, const std::string& function,
                             const std::string& program, uint64_t cookie);
-  absl::Status AttachUserProbe(const BpfObject& bpf, const UserProbe& probe);
 
   const Machine& machine_;
   const ProcFs& proc_;

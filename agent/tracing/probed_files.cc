@@ -46,7 +46,7 @@ struct ProbeQuery {
 // These two run in the sandbox.
 bool IsForThisMachine(ParserContext& context, const FileJob<bool>& /*job*/) {
   const std::unique_ptr<ElfFile> elf = ElfFile::Open(context.TakeFile());
-  return elf && elf->header().e_machine == kMachine && elf->is_64_bit();
+  return elf && IsOfThisMachine(*elf);
 }
 
 ProbePlaces SearchFile(ParserContext& context, const FileJob<ProbeQuery>& job) {
@@ -81,6 +81,10 @@ ProbePlaces SearchFile(ParserContext& context, const FileJob<ProbeQuery>& job) {
 }
 
 }  // namespace
+
+bool IsOfThisMachine(const ElfFile& elf) {
+  return elf.header().e_machine == kMachine && elf.is_64_bit();
+}
 
 absl::StatusOr<TargetFile> OpenProbedFile(TargetReader& reader, const std::string& name) {
   for (const std::string& path : PlacesOf(name)) {

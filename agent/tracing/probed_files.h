@@ -11,6 +11,8 @@
 
 namespace pmuagent {
 
+bool IsOfThisMachine(const ElfFile& elf);
+
 // `name` is a path, a program on $PATH, or a library such as `libc`.
 absl::StatusOr<TargetFile> OpenProbedFile(TargetReader& reader, const std::string& name);
 

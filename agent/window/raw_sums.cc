@@ -1,11 +1,14 @@
 #include "agent/window/raw_sums.h"
 
 namespace pmuagent {
+namespace {
 
-void RawSums::Add(const pa_task& task, const RawStack& stack, uint32_t cpu, EvselId evsel,
-                  const Weight& weight, uint32_t access) {
-  constexpr size_t kBytesPerFrameOrTask = 128;
-  constexpr size_t kBytesPerStackOrSum = 56;
+constexpr size_t kBytesPerFrameOrTask = 128;
+constexpr size_t kBytesPerStackOrSum = 56;
+
+}  // namespace
+
+RawSums::Place RawSums::PlaceOf(const pa_task& task, const RawStack& stack) {
   const bool has_room = bytes < most_bytes;
   const auto number = [&](auto& interner, auto value, size_t its_bytes) {
     const uint32_t count = interner.size();
@@ -24,20 +27,25 @@ void RawSums::Add(const pa_task& task, const RawStack& stack, uint32_t cpu, Evse
     indexes.push_back(number(frames, words[depth] - (is_return ? 1 : 0), kBytesPerFrameOrTask));
   }
   const std::string comm(task.comm, strnlen(task.comm, sizeof(task.comm)));
-  const Sample sum{
-      number(tasks, RawTask{task.pid, task.tid, comm, task.cgroup_id}, kBytesPerFrameOrTask),
-      number(stacks, Stack{indexes, stack.second}, kBytesPerStackOrSum + 2 * indexes.size()),
-      cpu,
-      evsel,
-      weight,
-      access};
+  return {number(tasks, RawTask{task.pid, task.tid, comm, task.cgroup_id}, kBytesPerFrameOrTask),
+          number(stacks, Stack{indexes, stack.second}, kBytesPerStackOrSum + 2 * indexes.size())};
+}
+
+void RawSums::Add(Sample sum, const Context& context) {
+  const bool has_room = bytes < most_bytes;
+  const size_t count = sums.all().size() + contexts.size();
+  if (has_timeline || context != Context{})
+    sum.context = has_room ? contexts.Intern(context) : contexts.Find(context);
   if (!has_room && !sums.Has(sum)) {
-    without_room[{cpu, evsel}] += weight;
+    without_room[{sum.cpu, sum.evsel}] += sum.weight;
     return;
   }
-  const size_t count = sums.all().size();
   sums.Add(sum);
-  bytes += (sums.all().size() - count) * kBytesPerStackOrSum;
+  bytes += (sums.all().size() + contexts.size() - count) * kBytesPerStackOrSum;
+}
+
+void RawSums::Name(uint64_t name, const Place& place) {
+  if (bytes < most_bytes && named.try_emplace(name, place).second) bytes += kBytesPerStackOrSum;
 }
 
 }  // namespace pmuagent

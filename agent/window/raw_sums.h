@@ -9,6 +9,8 @@
 #include <tuple>
 #include <vector>
 
+#include <absl/container/flat_hash_map.h>
+
 #include "agent/base/interner.h"
 #include "agent/profile/histogram.h"
 #include "agent/window/raw_data.h"
@@ -22,9 +24,24 @@ struct RawSums {
   using ProcessId = std::pair<uint32_t, uint64_t>;                        // pid, start time
   static constexpr ProcessId kOtherProcesses{0, 0};
 
+  // Indexes into `tasks` and `stacks`. One that found no room is beyond their end.
+  struct Place {
+    uint32_t task;
+    uint32_t stack;
+  };
+
+  struct Context {
+    uint32_t access = kNoContext;
+    uint32_t step = 0;
+    uint64_t waker = 0;  // A pa_sample_name.
+
+    PMUAGENT_KEY(Context, access, step, waker)
+  };
+
   // Beyond the budget, only a sum that is already there can grow.
-  void Add(const pa_task& task, const RawStack& stack, uint32_t cpu, EvselId evsel,
-           const Weight& weight, uint32_t access = kNoContext);
+  Place PlaceOf(const pa_task& task, const RawStack& stack);
+  void Add(Sample sum, const Context& context);
+  void Name(uint64_t name, const Place& place);
 
   // The first processes keep their places, so that none has a row with only a part of its total.
   void AddExact(const pa_sum_key& key, const pa_sum& sum) {
@@ -45,7 +62,7 @@ struct RawSums {
   };
 
   std::map<ProcessId, ExactProcess> exact;
-  Columns open_waits;                                           // No counter has these.
+  Columns uncounted;  // Open waits and live blocks, which no counter has.
   std::map<std::pair<uint32_t, EvselId>, Weight> without_room;  // By cpu and evsel.
   uint64_t bytes = 0;
   uint64_t most_bytes = UINT64_MAX;
@@ -55,7 +72,10 @@ struct RawSums {
   Interner<Stack> stacks;
   Interner<RawTask> tasks;
   RawAccesses accesses;
-  SampleSums sums;  // A context is an index into `accesses`, and the values are not scaled up.
+  Interner<Context> contexts;
+  absl::flat_hash_map<uint64_t, Place> named;  // By pa_sample_name.
+  bool has_timeline = false;
+  SampleSums sums;  // The values are not scaled up.
 };
 
 }  // namespace pmuagent

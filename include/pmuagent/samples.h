@@ -26,12 +26,26 @@ struct pa_task {
 #define PA_DATA_IS_IN_HEAP 4
 
 struct pa_sum_key {
-  __u32 cpu;
-  __u32 evsel;
+  __u16 cpu;
+  __u16 evsel;
+  __u32 step;  // Of the timeline.
   struct pa_task task;
   __u64 stack_id;
-  __u64 data;
+  __u64 data;  // For a wait, it is the pa_sample_name of its waker instead.
 };
+
+PA_INLINE __u32 pa_step_at(__u64 time_ns, __u64 start_ns, __u64 step_ns) {
+  return step_ns != 0 && time_ns > start_ns ? (time_ns - start_ns) / step_ns : 0;
+}
+
+// Lets a wait refer to the sample of its waker, and a block to that of its allocation. `which` is
+// the stack id, or the time of a sample that the agent finishes. The name is odd.
+PA_INLINE __u64 pa_sample_name(const struct pa_task* task, __u64 which) {
+  return pa_mix(pa_mix(task->image, (__u64)task->pid << 32 | task->tid), which) | 1;
+}
+#define PA_WAKER_OUT_OF_SIGHT 2  // It is outside the agent's pid namespace.
+// A waker's sample has this in the place of an event, and is in no books.
+#define PA_WAKER_EVSEL 0xffff
 
 // The stack id of an --exact sum, which holds all that a process counted and has no stack. In its
 // key, `task.image` is the process's start time.
@@ -125,6 +139,7 @@ PA_INLINE void cut_stack(struct pa_sample* sample, enum pa_cut_reason reason) {
 struct pa_wait {
   __u64 since_ns;  // 0 while it runs.
   __u64 woken_ns;  // 0 while it sleeps.
+  __u64 waker;     // A pa_sample_name, or 0.
 };
 
 // The size of the record for a thread that is still waiting: a pa_sample with room for kernel

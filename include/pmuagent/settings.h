@@ -42,6 +42,7 @@ struct pa_settings {
   __u64 ring_bytes;
   __u64 hash_seed;
   __u64 address_mask;
+  __u64 step_ns;  // Of the timeline; 0 for none.
   struct pa_glob comm;
 
   // The pa_evsel_flags that no evsel has. The verifier then skips the code for them.
@@ -51,6 +52,8 @@ struct pa_settings {
   __u32 keeps_only_totals;
   __u32 carries_counts;
   __u32 follows_waits;
+  __u32 follows_allocations;
+  __u32 leaves_out_children;
   __u32 traced_function_count;
   __u32 call_member_count;
   // These are evsel ids.
@@ -58,6 +61,7 @@ struct pa_settings {
   __u16 raw_tracepoint_evsels[PA_MAX_RAW_TRACEPOINTS];
   __u16 sleep_evsel;
   __u16 run_queue_evsel;
+  __u16 allocated_evsel;
 };
 
 PA_INLINE bool pa_is_half_full(const struct pa_buffer_use* use,
@@ -78,7 +82,10 @@ struct pa_state {
   __u64 target_cgroup;  // A service gets a new one, at the same path, each time it starts.
   // The agent adds one when it removes a file from `files`, which invalidates cached mappings.
   __u64 files_withdrawn;
+  __u64 started_ns;
   __u64 traces_calls;
+  __u64 unseen_allocations;
+  __u64 untracked_bytes;  // Of the sampled blocks that found no room among the live ones.
   __u64 waits_without_room;
   __u64 missed_switches;
   __u64 busy_maps;        // How often a sample found a map's lock held.

@@ -55,8 +55,11 @@ void Fill(const OwnMaps& maps, uint32_t cpus, uint32_t samples) {
     words[first] = std::bit_cast<uint64_t>(pa_stack_header{kFrames, PA_WHOLE});
     for (uint64_t word = first + 1; word <= first + kFrames; ++word)
       words[word] = pa_file_frame(2, word);
-    const pa_sum_key key{
-        sample % cpus, sample / cpus % kEvents, {.pid = sample % 1000 + 1}, sample + 1};
+    const pa_sum_key key{static_cast<uint16_t>(sample % cpus),
+                         static_cast<uint16_t>(sample / cpus % kEvents),
+                         0,
+                         {.pid = sample % 1000 + 1},
+                         sample + 1};
     const pa_sum sum{1, 1};
     bpf_map_update_elem(maps.by_name.at("stacks_0"), &key.stack_id, &first, BPF_ANY);
     bpf_map_update_elem(maps.by_name.at("sums_0"), &key, &sum, BPF_ANY);
@@ -80,11 +83,13 @@ void Measure(uint32_t cpus, uint32_t frequency) {
   const DrainedSums drained = DrainSumTables(*bpf).value();
   for (const DrainedSums::Entry& entry : drained.entries) {
     const std::span<const uint64_t> frames = drained.FramesOf(entry);
-    raw.Add(entry.key.task, {{frames.begin(), frames.end()}, PA_WHOLE}, entry.key.cpu,
-            entry.key.evsel, {entry.sum.value, entry.sum.samples});
+    const auto [task, stack] =
+        raw.PlaceOf(entry.key.task, {{frames.begin(), frames.end()}, PA_WHOLE});
+    raw.Add({task, stack, entry.key.cpu, entry.key.evsel, {entry.sum.value, entry.sum.samples}},
+            {});
   }
   absl::PrintF("| %d | %d | %.0f | %d | %.1f |\n", cpus, frequency,
-               static_cast<double>(maps.bytes) / 1e6, raw.sums.size(),
+               static_cast<double>(maps.bytes) / 1e6, raw.sums.all().size(),
                static_cast<double>(MonotonicNs() - start_ns) / 1e6);
 }
 

@@ -1,5 +1,6 @@
 """Uses the flame graph's page as a person would, and reads its pixels and its text."""
 import pathlib
+import re
 import subprocess
 import tempfile
 import unittest
@@ -7,6 +8,7 @@ import unittest
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
+from selenium.webdriver.support.wait import WebDriverWait
 
 import chromium
 
@@ -42,11 +44,12 @@ def stored_profile(rows, events=("cycles", "instructions")):
                                   *[(2, 1000 * count) for count in counts], *[(3, label) for label in labels])))
     comments = ["pmuagent format version 1", '#pmuagent run {"duration_ns":1000000000,"target":"a test"}']
     for number, event in enumerate(events):
+        meaning = event if event in ("cycles", "instructions", "wait") else "other"
         total = 1000 * sum(counts[number] for counts in rows.values())
-        comments += [f'#pmuagent event {{"id":{number},"origin":{number},"name":"{event}","meaning":"{event}",'
+        comments += [f'#pmuagent event {{"id":{number},"origin":{number},"name":"{event}","meaning":"{meaning}",'
                      '"status":"ok","has_stacks":true,"duration_ns":1000000000}',
                      f'#pmuagent column {{"id":{number},"type":"{event}","sum":{total}}}']
-    fields += [(13, text(comment)) for comment in comments] + [(14, text("cycles"))]
+    fields += [(13, text(comment)) for comment in comments] + [(14, text(events[0]))]
     return message(*fields, *[(6, string.encode()) for string in strings])
 
 
@@ -61,7 +64,21 @@ class PageTest(unittest.TestCase):
         (cls.folder / "base.pb").write_bytes(stored_profile(base))
         waits = {"main;nap;schedule_[k]": (1, 90), "main;work;copy_[k]": (99, 10)}
         (cls.folder / "waits.pb").write_bytes(stored_profile(waits, ("cycles", "wait")))
-        for arguments in ("now.pb -o now.html -o now.svg", "now.pb --base base.pb -o change.html -o change.svg",
+        deep = ";".join(f"level{number}" for number in range(120))
+        (cls.folder / "deep.folded").write_text(f"app;{deep};needle 1\napp;{deep};hay 999\napp;needle 500\n")
+        (cls.folder / "less.folded").write_text("app;needle 500\n")
+        slots = ("front", "wrong", "back", "useful")
+        limits = {"main;loads": (100, 100, 7000, 800), "main;adds": (100, 100, 800, 7000)}
+        (cls.folder / "slots.pb").write_bytes(stored_profile(limits, slots))
+        names = ("frontend_bound", "bad_speculation", "backend_bound", "retiring")
+        shares = ",".join(f"{name}={slot}/({'+'.join(slots)})" for name, slot in zip(names, slots))
+        subprocess.run("pmuagent --timeline -e cpu-clock -F 499 -o stalls.pb.gz -- suspect stalls 600".split(),
+                       cwd=cls.folder, check=True)
+        sources = pathlib.Path(__file__).resolve().parents[1] / "workloads"
+        for arguments in ("deep.folded -o deep.html", "deep.folded --base less.folded -o more.html",
+                          f"slots.pb -M {shares} -o slots.html", "stalls.pb.gz --no-source -o bare.html",
+                          f"stalls.pb.gz --source-dir {sources} -o stalls.html",
+                          "now.pb -o now.html -o now.svg", "now.pb --base base.pb -o change.html -o change.svg",
                           "waits.pb --value wait -o waits.html",
                           "now.pb -M work=instructions/(2*cycles) --value work -o metric.html"):
             subprocess.run(["pmuagent", "report", *arguments.split()], cwd=cls.folder, check=True)
@@ -74,6 +91,7 @@ class PageTest(unittest.TestCase):
         self.assertEqual([entry for entry in self.browser.get_log("browser") if entry["level"] == "SEVERE"], [])
 
     def open(self, name):
+        self.browser.get("about:blank")
         self.browser.get((self.folder / name).as_uri())
 
     def find(self, name):
@@ -181,6 +199,120 @@ class PageTest(unittest.TestCase):
         self.open("change.html")
         self.assertEqual([self.colour_at(*place) for place in ((0.1, 2), (0.9, 2), (0.9, 3))], [BLUE, ORANGE, GREY])
         self.assertRegex(self.details_at(0.06, 2), r"4.00M/s 1.00M/s -75.0%\n.* ~\+0.0%\nIPC .* \+300.0%")
+
+    def until(self, condition):
+        WebDriverWait(self.browser, 10).until(lambda _: condition())
+
+    def controls(self):
+        return (Select(self.find("view")).first_selected_option.text,
+                Select(self.find("width")).first_selected_option.text,
+                self.find("search").get_attribute("value"), self.find("status").text.split(":")[0])
+
+    def test_the_address_keeps_the_view_through_reload_back_and_forward(self):
+        self.point_at(0.06, 2).click().perform()
+        self.press("w", "/", "co", "py")
+        last = ("Flame graph", "instructions", "copy", "fast")
+        self.assertEqual(self.controls(), last)
+        self.browser.refresh()
+        self.assertEqual(self.controls(), last)
+        for expected in (("Flame graph", "instructions", "", "fast"), ("Flame graph", "cycles", "", "fast"),
+                         ("Flame graph", "cycles", "", "all")):
+            self.browser.back()
+            self.until(lambda: self.controls() == expected)
+        self.browser.forward()
+        self.until(lambda: self.controls()[3] == "fast")
+        self.assertRegex(self.details_at(0.9, 3), "^copy\n.*\ncycles 1.00M")
+
+    def test_a_damaged_address_gives_the_first_view(self):
+        self.browser.get((self.folder / "now.html").as_uri() + "#view=x&size=99&colour=-1&zoom=900.x&from=1&function=y")
+        self.browser.refresh()
+        self.assertEqual(self.controls(), ("Flame graph", "cycles", "", "all"))
+
+    def test_search_steps_to_a_match_that_is_out_of_view(self):
+        self.open("deep.html")
+        self.press("/", "needle")
+        self.assertEqual(self.find("places").text, "in 2 places, 1 out of view")
+        self.press(Keys.ENTER, Keys.ENTER)
+        self.assertRegex(self.find("places").text, "^match 2 of 2")
+        self.until(lambda: re.match("needle\n.*\nsamples 1 ", self.find("details").text))
+
+    def test_zooming_out_of_a_deep_frame_scrolls_back_and_the_details_follow_a_scroll(self):
+        self.open("deep.html")
+        self.assertRegex(self.details_at(0.1, 4), "^level2\n")
+        self.browser.execute_script("document.getElementById('scroller').scrollTop = 50 * arguments[0]", ROW_HEIGHT)
+        self.until(lambda: self.find("details").text.startswith("level52\n"))
+        self.point_at(0.1, 20).click().perform()
+        self.assertRegex(self.details_at(0.9, 3), "^level68\n")
+        self.press(Keys.ESCAPE)
+        self.assertRegex(self.details_at(0.1, 1), "^app\n")
+
+    def test_the_panel_has_callers_and_callees_and_leads_on(self):
+        self.press(Keys.DOWN, Keys.DOWN, Keys.DOWN, Keys.RIGHT, "s")
+        self.assertRegex(self.find("callers").text, "2.98M 37.25% 80000 1.00% slow\n1.00M 12.50% 7.90M 98.75% fast")
+        self.find("callers").find_elements(By.TAG_NAME, "button")[1].click()
+        self.assertRegex(self.find("callees").text, "1.00M 12.50% 7.90M 98.75% copy$")
+
+    def test_a_name_can_be_copied(self):
+        self.press(Keys.DOWN, Keys.DOWN, "y", "/")
+        ActionChains(self.browser).key_down(Keys.CONTROL).send_keys("v").key_up(Keys.CONTROL).perform()
+        self.assertEqual(self.find("search").get_attribute("value"), "slow")
+
+    def test_the_keyboard_keeps_its_focus(self):
+        self.press(Keys.DOWN, Keys.ENTER)
+        self.find("reset").click()
+        self.press(Keys.DOWN, Keys.DOWN)
+        self.assertRegex(self.find("status").text, "^slow")
+        self.press("h")
+        self.assertEqual(self.browser.switch_to.active_element, self.find("functions"))
+        self.press(Keys.TAB, Keys.TAB, Keys.ENTER)
+        self.assertEqual(self.browser.switch_to.active_element, self.find("column-1"))
+
+    def test_a_comparison_has_the_process_and_leads_to_the_cause(self):
+        self.open("more.html")
+        self.assertRegex(self.details_at(0.5, 1), "^app\n")
+        self.open("change.html")
+        self.press("h")
+        self.assertEqual(set(self.functions()[:2]), {HOSTILE, "slow"})
+        self.assertRegex(self.find("functions").text, r"- \+4.00M \(\+134.2%\) .* slow")
+
+    def test_the_timeline_opens_a_stall_alone(self):
+        self.open("stalls.html")
+        self.press("h")
+        self.assertEqual(self.functions()[0], "steady")
+        next(button for button in self.find("unusual").find_elements(By.TAG_NAME, "button")
+             if "hiccup" in button.text).click()
+        self.browser.refresh()
+        self.assertEqual(self.functions()[0], "hiccup")
+        width = self.find("strip").rect["width"]
+        ActionChains(self.browser).move_to_element_with_offset(self.find("strip"), 2 - width / 2, 0).click_and_hold() \
+            .move_by_offset(width / 10, 0).release().perform()
+        self.assertRegex(self.find("range").text, r"^0 s to 0\.\d s")
+        self.assertNotIn("hiccup", self.functions())
+
+    def test_the_source_has_each_lines_counts_unless_it_is_left_out(self):
+        for name, expected in (("stalls.html", r"(3[01]\d|2[89]\d) ms \d+\s+KEEP void hiccup"),
+                               ("bare.html", "its text is not in this page")):
+            self.open(name)
+            self.press("h", "/", "hiccup")
+            self.browser.find_element(By.CSS_SELECTOR, "#functions .name").click()
+            self.assertRegex(self.find("source").text, expected)
+
+    def test_top_down_colours_by_what_limits_a_frame(self):
+        self.open("slots.html")
+        Select(self.find("colour")).select_by_visible_text("top-down: what limits it")
+        self.assertEqual([self.colour_at(0.2, 2), self.colour_at(0.8, 2)], [BLUE, ORANGE])
+
+    def test_nothing_leaves_a_narrow_window(self):
+        self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
+                                     {"width": 400, "height": 700, "deviceScaleFactor": 1, "mobile": False})
+        self.addCleanup(self.browser.execute_cdp_cmd, "Emulation.clearDeviceMetricsOverride", {})
+        self.open("stalls.html")
+        self.press(Keys.DOWN, "s")
+        for name in ("scroller", "panel", "strip", "search", "reset", "legend"):
+            box = self.find(name).rect
+            self.assertLessEqual(box["x"] + box["width"], 400, name)
+            self.assertLessEqual(box["y"] + box["height"], 700, name)
+        self.assertGreater(self.find("scroller").rect["height"], 5 * ROW_HEIGHT)
 
     def test_the_svg_has_the_same_colours(self):
         for name, expected in (("now.svg", [BLUE, GREY, ORANGE]), ("change.svg", [BLUE, GREY, ORANGE])):

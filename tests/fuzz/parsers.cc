@@ -46,7 +46,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     merger.Add(loaded->profile).IgnoreError();
     const Profile profile = std::move(merger).Finish();
     const View view{.value = *ChooseValue(profile.events, "")};
-    FormatTextReport(profile, view);
+    FormatTextReport(profile, view).IgnoreError();
+    FormatTextReport(profile, {.value = view.value, .as_tree = true, .width = 60}).IgnoreError();
     FormatPprof(profile, view);
     if (!view.value.ids.empty()) FormatFlameSvg(profile, view);
   }

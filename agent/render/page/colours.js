@@ -1,4 +1,4 @@
-// The ways to colour a frame. agent/formats/flame_colours.cc has the same rules for SVG.
+// The ways to colour a frame. agent/render/flame_colours.cc has the same rules for SVG.
 
 /**
  * @typedef {object} Colouring
@@ -46,7 +46,7 @@ function byRatio(ratio) {
   const scale = legendOf(ratio.higherIsBetter, (steps) => threeDigits(usual * 2 ** (steps * data.scale.ratioStep)));
   return {
     name: ratio.name,
-    note: `${ratio.name}. The middle is the whole profile's, and orange is worse.`,
+    note: `${ratio.name}. The middle is the average, and orange is worse.`,
     legend: [...(usual > 0 && isFinite(usual) ? scale : []), [grey, 'too few samples']],
     colour: (_, sums) => colourOfRatio(ratio, sums),
   };
@@ -60,7 +60,7 @@ function byMetric(metric) {
     metricNumber(metric, metric.isFraction ? (steps + MIDDLE) / WORST : usual * 2 ** (steps * step)));
   return {
     name: metric.name,
-    note: `${metric.name}. ${metric.isFraction ? 'Orange' : 'The middle is the whole profile\'s, and orange'} is worse.`,
+    note: `${metric.name}. ${metric.isFraction ? 'Orange' : 'The middle is the average, and orange'} is worse.`,
     legend: [...(metric.isFraction || usual > 0 ? scale : []), [grey, 'too few samples']],
     colour(_, sums) {
       const {value, isUncertain} = metricIn(metric, sums);
@@ -76,9 +76,9 @@ function byChange(name, higherIsBetter, changeIn) {
   const scale = legendOf(higherIsBetter, (steps) => `${steps > 0 ? '+' : ''}${(100 * (2 ** (steps * step) - 1)).toFixed(0)}%`);
   return {
     name: `change in ${name}`,
-    note: `${name}, against the base.` +
+    note: `Change in ${name} since the base. Orange is worse.` +
         (changeIn(whole).verdict === 'unknown' ? ' Samples were not counted, so any change may be noise.' : ''),
-    legend: [...scale, [grey, 'noise']],
+    legend: [...scale, [grey, 'within noise']],
     colour(_, sums) {
       const {base, now, verdict} = changeIn(sums);
       return (verdict !== 'noise' && palette[shade(higherIsBetter ? base / now : now / base, step)]) || grey;
@@ -94,21 +94,42 @@ const byPrivilege = {
   colour: (label) => palette[MIDDLE + (isInKernel(label) ? -1 : 1)],
 };
 
-const changeColourings = !hasBase ? [] : [
-  ...data.events.map(({name, perSecond}, event) =>
-    byChange(perSecond ? `${name} per second` : name, false, (sums) => changeOfRate(event, sums))),
-  ...data.ratios.map((ratio) => byChange(ratio.name, ratio.higherIsBetter, (sums) => changeOfRatio(ratio, sums))),
+const LIMITS = [
+  ['frontend_bound', 'fetching instructions', '#c9a0dc'],
+  ['bad_speculation', 'wrong guesses', palette[MIDDLE]],
+  ['backend_bound', 'memory or arithmetic', palette[WORST]],
+  ['retiring', 'useful work', palette[0]],
 ];
-const metricColourings = [
-  ...(hasBase ? data.metrics : []).map((metric) =>
-    byChange(metric.name, metric.higherIsBetter, (sums) => changeOfMetric(metric, sums))),
-  ...data.metrics.map(byMetric),
-];
-const colourings = [...changeColourings, ...data.ratios.map(byRatio), ...metricColourings, byPrivilege];
 
-/** @param {number} event The width. */
+/** @returns {Colouring[]} One if the profile has the four top-down metrics. */
+function byTopDown() {
+  const metrics = LIMITS.flatMap(([name]) => data.metrics.filter((metric) => metric.name === name));
+  return metrics.length !== LIMITS.length ? [] : [{
+    name: 'top-down: what limits it',
+    note: 'The largest of the four top-down shares.',
+    legend: [...LIMITS.map(([, label, colour]) => [colour, label]), [grey, 'too few samples']],
+    colour(_, sums) {
+      const shares = metrics.map((metric) => metricIn(metric, sums));
+      const largest = shares.findIndex(({value}) => shares.every((other) => value >= other.value));
+      return largest < 0 || shares[largest].isUncertain ? grey : LIMITS[largest][2];
+    },
+  }];
+}
+
+/** @returns {Colouring[]} Their scales are those of the time that is shown. */
+function makeColourings() {
+  const changes = !hasBase ? [] : [
+    ...data.events.map(({name, perSecond}, event) =>
+      byChange(perSecond ? `${name} per second` : name, false, (sums) => changeOfRate(event, sums))),
+    ...data.ratios.map((ratio) => byChange(ratio.name, ratio.higherIsBetter, (sums) => changeOfRatio(ratio, sums))),
+    ...data.metrics.map((metric) => byChange(metric.name, metric.higherIsBetter, (sums) => changeOfMetric(metric, sums))),
+  ];
+  return [...changes, ...data.ratios.map(byRatio), ...data.metrics.map(byMetric), ...byTopDown(), byPrivilege];
+}
+
+/** @param {number} event The width. @returns {number} An index of a colouring. */
 function firstColouringFor(event) {
-  if (data.colouringMetric !== null) return colourings.indexOf(metricColourings[data.colouringMetric]);
+  if (data.colouringMetric !== null) return (hasBase ? data.events.length : 0) + data.ratios.length + data.colouringMetric;
   if (hasBase) return event;
   const own = data.ratios.findIndex((ratio) => ratio.numerator === event);
   return own >= 0 ? own : Math.max(0, data.ratios.findIndex((ratio) => ratio.denominator === event));

@@ -10,10 +10,27 @@ function append(parent, tag, text = '') {
   return child;
 }
 
-/** @type {(frame: Frame) => string[][]} */
+/** @type {(parent: Element, text: string, action: () => void) => HTMLElement} */
+function appendButton(parent, text, action) {
+  const button = append(parent, 'button', text);
+  button.addEventListener('click', action);
+  return button;
+}
+
+/** @type {(parent: Element, rows: string[][]) => HTMLElement[]} The first row has the headings. */
+function appendTable(parent, rows) {
+  const table = append(parent, 'table');
+  return rows.map((cells, index) => {
+    const row = append(table, 'tr');
+    for (const cell of cells) append(row, index ? 'td' : 'th', cell);
+    return row;
+  });
+}
+
+/** @type {(frame: {sums: Sums, selfSums: Sums}) => string[][]} */
 function detailRows(frame) {
   const {sums, selfSums} = frame;
-  const rows = [['', 'count', 'share', 'samples', 'self', ...(hasBase ? ['base', 'now', 'change'] : [])]];
+  const rows = [['', 'total', 'share', 'samples', 'self', ...(hasBase ? ['before', 'now', 'change'] : [])]];
   data.events.forEach((event, index) => {
     if (!event.isShown) return;
     const {value, samples} = weightIn(sums, index);
@@ -47,6 +64,7 @@ class Details {
 
   hide() {
     this.box.hidden = true;
+    this.frame = null;
   }
 
   /** @type {(frame: Frame, x: number, y: number) => void} At a point of the window. */
@@ -56,11 +74,7 @@ class Details {
       this.frame = frame;
       box.textContent = '';
       append(box, 'h2', frame.label.slice(0, 1000));
-      const table = append(box, 'table');
-      detailRows(frame).forEach((cells, index) => {
-        const row = append(table, 'tr');
-        for (const cell of cells) append(row, index ? 'td' : 'th', cell);
-      });
+      appendTable(box, detailRows(frame));
     }
     box.hidden = false;
     box.style.left = '0';

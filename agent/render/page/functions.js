@@ -1,4 +1,4 @@
-// The histogram: a row for each function, sorted by any column.
+// The table of functions: a row for each, sorted by any column.
 
 /**
  * @typedef {{name: number, self: Sums, all: Sums}} FunctionRow
@@ -33,7 +33,7 @@ function sumByFunction() {
   /** @type {(sums: Sums, name: number) => Sums} */
   const part = (sums, name) => sums.subarray(name * slotCount, (name + 1) * slotCount);
   return data.names.map((_, name) => ({name, self: part(self, name), all: part(all, name)}))
-      .filter(({name}) => lastPath[name] >= 0);
+      .filter(({name, all}) => lastPath[name] >= 0 && all.some(Boolean));
 }
 
 /** @type {(name: string, changeIn: (sums: Sums) => Change) => Column} */
@@ -56,15 +56,15 @@ function columnsOfEvent(event, index) {
     text: (row) => text(weightIn(row[part], index).value),
   });
   const columns = [
-    column('self', 'self', (value) => percent(value, total)),
-    column('count', 'self', (value) => amount(value, event)),
-    column('+callees', 'all', (value) => percent(value, total)),
+    column('self %', 'self', (value) => percent(value, total)),
+    column('self', 'self', (value) => amount(value, event)),
+    column('total %', 'all', (value) => percent(value, total)),
   ];
-  if (hasBase) {
+  for (const part of /** @type {('self'|'all')[]} */ (hasBase ? ['self', 'all'] : [])) {
     columns.push({
-      title: `${event.name}\nchange`,
-      key: (row) => changeOfRate(index, row.self).now - changeOfRate(index, row.self).base,
-      text: (row) => changeText(changeOfRate(index, row.self)),
+      title: `${event.name}\n${part === 'self' ? 'self' : 'total'} change`,
+      key: (row) => changeOfRate(index, row[part]).now - changeOfRate(index, row[part]).base,
+      text: (row) => differenceText(index, row[part]),
     });
   }
   for (const ratio of data.ratios.filter(({numerator}) => numerator === index)) {
@@ -92,32 +92,31 @@ function columnsOfMetric(metric) {
   return columns;
 }
 
+/** @typedef {{column: number, descending: boolean}} Order */
+
 class FunctionTable {
-  constructor() {
+  /** @param {(order: Order) => void} onSort @param {(name: number) => void} onChoose */
+  constructor(onSort, onChoose) {
+    this.onSort = onSort;
+    this.onChoose = onChoose;
     this.rows = sumByFunction();
     const byEvent = data.events.map(columnsOfEvent);
-    this.selfColumns = byEvent.map((columns) => columns[0]);
+    // What has changed with its callees leads from main down to the cause.
+    this.usualColumns = byEvent.map((columns) => columns[hasBase ? 4 : 0]);
     /** @type {Column[]} */
     this.columns = [
       ...byEvent.filter((_, event) => data.events[event].isShown).flat(),
       ...data.metrics.filter(({isDetail}) => !isDetail).flatMap(columnsOfMetric),
       {title: 'function', key: (row) => -row.name, text: (row) => data.names[row.name]},
     ];
-    this.sortedBy = this.columns[0];
-    this.descending = true;
   }
 
-  /** @param {number} event */
-  sortByEvent(event) {
-    this.sortedBy = this.selfColumns[event];
-    this.descending = true;
-  }
-
-  /** @param {?Uint8Array} found */
-  show(found) {
-    const sign = this.descending ? -1 : 1;
+  /** @type {(found: ?Uint8Array, order: ?Order, event: number) => void} */
+  show(found, order, event) {
+    const sortedBy = (order && this.columns[order.column]) || this.usualColumns[event];
+    const descending = !order || order.descending;
     const ranked = this.rows.filter(({name}) => !found || found[name])
-        .map((row) => ({row, key: sign * this.sortedBy.key(row)}))
+        .map((row) => ({row, key: (descending ? -1 : 1) * sortedBy.key(row)}))
         .sort((a, b) => +isNaN(a.key) - +isNaN(b.key) || a.key - b.key || 0);
     const holder = element('functions');
     holder.textContent = '';
@@ -125,20 +124,18 @@ class FunctionTable {
     const headings = append(append(table, 'thead'), 'tr');
     this.columns.forEach((column, index) => {
       const heading = append(headings, 'th');
-      if (column === this.sortedBy) heading.setAttribute('aria-sort', this.descending ? 'descending' : 'ascending');
-      append(heading, 'button', column.title).addEventListener('click', () => {
-        this.descending = column !== this.sortedBy || !this.descending;
-        this.sortedBy = column;
-        this.show(found);
-        holder.querySelectorAll('button')[index].focus();
-      });
+      if (column === sortedBy) heading.setAttribute('aria-sort', descending ? 'descending' : 'ascending');
+      appendButton(heading, column.title, () => this.onSort({column: index, descending: column !== sortedBy || !descending}))
+          .id = `column-${index}`;
     });
     const body = append(table, 'tbody');
     for (const {row} of ranked.slice(0, SHOWN_ROWS)) {
       const line = append(body, 'tr');
-      for (const column of this.columns) append(line, 'td', column.text(row));
+      for (const column of this.columns.slice(0, -1)) append(line, 'td', column.text(row));
+      Object.assign(appendButton(append(line, 'td'), data.names[row.name], () => this.onChoose(row.name)),
+          {className: 'name', id: `function-${row.name}`});
     }
     const more = ranked.length > SHOWN_ROWS ? `${ranked.length - SHOWN_ROWS} more rows; search to find them. ` : '';
-    append(holder, 'p', `${more}~ marks a ratio from few samples${hasBase ? ', or a change that is noise' : ''}.`);
+    append(holder, 'p', `${more}~ marks a ratio from few samples${hasBase ? ', or a change that is within noise' : ''}.`);
   }
 }

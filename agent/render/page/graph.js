@@ -4,54 +4,81 @@
 
 const ROW_HEIGHT = 18;
 const NARROWEST = 0.5;
+const CALLERS_IN_SIGHT = 3;
 
 class Graph {
-  /** @param {() => void} onZoom */
-  constructor(onZoom) {
-    this.onZoom = onZoom;
+  /** @param {{zoom: (frame: Frame) => void, select: () => void, draw: () => void}} listener */
+  constructor(listener) {
+    this.listener = listener;
     this.scroller = element('scroller');
     this.canvas = /** @type {HTMLCanvasElement} */ (element('canvas'));
     this.details = new Details();
     this.root = Frame.root(false);
     this.focus = this.root;
-    /** @type {?Frame} */
-    this.selected = null;
+    this.selected = this.root;
     /** @type {Box[][]} */
     this.rows = [];
     this.slot = 0;
     this.colouring = byPrivilege;
     /** @type {?Uint8Array} */
     this.found = null;
+    /** @type {?{clientX: number, clientY: number}} */
+    this.mouse = null;
 
-    this.scroller.addEventListener('scroll', () => this.draw());
-    this.scroller.addEventListener('keydown', (event) => this.onKey(event));
-    this.canvas.addEventListener('mouseleave', () => this.details.hide());
+    this.scroller.addEventListener('scroll', () => {
+      this.draw();
+      if (this.mouse) this.showDetailsAtMouse();
+      else if (this.details.frame) this.showDetailsOfSelected();
+    });
+    this.canvas.addEventListener('mouseleave', () => {
+      this.mouse = null;
+      this.details.hide();
+    });
     this.canvas.addEventListener('mousemove', (event) => {
-      const frame = this.frameAt(event);
-      if (frame) this.details.show(frame, event.clientX, event.clientY);
-      else this.details.hide();
+      this.mouse = event;
+      this.showDetailsAtMouse();
     });
     this.canvas.addEventListener('click', (event) => {
       const frame = this.frameAt(event);
-      if (frame) this.zoom(frame);
+      if (frame) listener.zoom(frame);
     });
-    addEventListener('resize', () => this.layOut());
+    new ResizeObserver(() => this.layOut()).observe(this.scroller);
   }
 
-  /** @param {boolean} inverted */
-  setInverted(inverted) {
-    if (inverted === this.root.inverted) return;
-    this.focus = this.root = Frame.root(inverted);
-    this.selected = null;
-    this.scroller.scrollTop = 0;
+  /** Shows a frame at the full width, with a few of its callers above it. @param {Frame} frame */
+  zoomTo(frame) {
+    const hasMoved = frame.hash !== this.focus.hash || frame.inverted !== this.focus.inverted;
+    this.selected = hasMoved ? frame : this.root.follow(this.selected.trail);
+    this.focus = frame;
+    this.layOut();
+    if (hasMoved) this.scroller.scrollTop = Math.max(0, frame.depth - CALLERS_IN_SIGHT) * ROW_HEIGHT;
+    this.draw();
+    this.details.hide();
+    this.showDetailsAtMouse();
+  }
+
+  showDetailsAtMouse() {
+    const frame = this.mouse && !this.scroller.hidden && this.frameAt(this.mouse);
+    if (this.mouse && frame) this.details.show(frame, this.mouse.clientX, this.mouse.clientY);
+    else this.details.hide();
+  }
+
+  showDetailsOfSelected() {
+    const box = this.boxOf(this.selected);
+    const {left, top} = this.scroller.getBoundingClientRect();
+    const y = this.selected.depth * ROW_HEIGHT - this.scroller.scrollTop;
+    if (box && y >= 0 && y < this.scroller.clientHeight) this.details.show(box.frame, left + box.x, top + y + ROW_HEIGHT / 2);
+    else this.details.hide();
   }
 
   /** @param {Frame} frame */
-  zoom(frame) {
-    this.selected = this.focus = frame;
-    this.details.hide();
-    this.layOut();
-    this.onZoom();
+  boxOf(frame) {
+    return (this.rows[frame.depth] || []).find((box) => box.frame === frame);
+  }
+
+  get rowsInSight() {
+    const {scrollTop, clientHeight} = this.scroller;
+    return this.rows.slice(Math.floor(scrollTop / ROW_HEIGHT), Math.ceil((scrollTop + clientHeight) / ROW_HEIGHT));
   }
 
   layOut() {
@@ -75,7 +102,9 @@ class Graph {
       if (!row.length) break;
       this.rows.push(row);
     }
-    element('extent').style.height = `${this.rows.length * ROW_HEIGHT}px`;
+    // There is room to scroll the zoomed frame to the top, however little lies below it.
+    const least = this.focus.depth > CALLERS_IN_SIGHT ? (this.focus.depth - CALLERS_IN_SIGHT) * ROW_HEIGHT + this.scroller.clientHeight : 0;
+    element('extent').style.height = `${Math.max(this.rows.length * ROW_HEIGHT, least)}px`;
     this.draw();
   }
 
@@ -89,12 +118,17 @@ class Graph {
     context.scale(devicePixelRatio, devicePixelRatio);
     context.font = '12px ui-monospace, monospace';
     context.strokeStyle = getComputedStyle(document.body).color;
-    context.lineWidth = 2;
     const letter = context.measureText('m').width;
-    const last = Math.min(this.rows.length, (scrollTop + height) / ROW_HEIGHT);
-    for (let depth = Math.floor(scrollTop / ROW_HEIGHT); depth < last; depth++) {
-      for (const box of this.rows[depth]) this.drawBox(context, box, depth * ROW_HEIGHT - scrollTop, letter);
+    for (const row of this.rowsInSight) {
+      for (const box of row) this.drawBox(context, box, box.frame.depth * ROW_HEIGHT - scrollTop, letter);
     }
+    // Black within white shows on every box, in both themes.
+    const box = this.selected === this.root ? null : this.boxOf(this.selected);
+    for (const [strokeStyle, lineWidth] of [['#fff', 4], ['#000', 2]]) {
+      Object.assign(context, {strokeStyle, lineWidth});
+      if (box) context.strokeRect(box.x + 1, box.frame.depth * ROW_HEIGHT - scrollTop, Math.max(box.width - 3, 1), ROW_HEIGHT - 1);
+    }
+    this.listener.draw();
   }
 
   /** @type {(context: CanvasRenderingContext2D, box: Box, y: number, letter: number) => void} */
@@ -109,31 +143,31 @@ class Graph {
     const room = Math.floor((width - 6) / letter);
     if (room >= 3) context.fillText(label.length > room ? `${label.slice(0, room - 1)}…` : label, x + 3, y + 13, width - 6);
     context.globalAlpha = 1;
-    if (frame === this.selected) context.strokeRect(x + 1, y + 1, Math.max(width - 3, 1), ROW_HEIGHT - 3);
   }
 
-  /** @param {MouseEvent} event */
-  frameAt({offsetX, offsetY}) {
-    const row = this.rows[Math.floor((offsetY + this.scroller.scrollTop) / ROW_HEIGHT)] || [];
-    const box = row.find(({x, width}) => offsetX >= x && offsetX < x + width);
+  /** @param {{clientX: number, clientY: number}} point */
+  frameAt({clientX, clientY}) {
+    const {left, top} = this.scroller.getBoundingClientRect();
+    const row = this.rows[Math.floor((clientY - top + this.scroller.scrollTop) / ROW_HEIGHT)] || [];
+    const box = row.find(({x, width}) => clientX - left >= x && clientX - left < x + width);
     return box && box.frame;
   }
 
-  /** @param {Box} box */
-  select({frame, x}) {
+  /** @param {Frame} frame */
+  select(frame) {
+    this.mouse = null;
     this.selected = frame;
     const {scroller} = this;
     const y = frame.depth * ROW_HEIGHT;
     scroller.scrollTop = Math.max(Math.min(scroller.scrollTop, y), y + ROW_HEIGHT - scroller.clientHeight);
     this.draw();
-    const {left, top} = scroller.getBoundingClientRect();
-    this.details.show(frame, left + x, top + y - scroller.scrollTop + ROW_HEIGHT / 2);
+    this.showDetailsOfSelected();
+    this.listener.select();
   }
 
   /** @param {KeyboardEvent} event */
   onKey(event) {
-    const isShown = this.selected && (this.rows[this.selected.depth] || []).some((box) => box.frame === this.selected);
-    const frame = (isShown && this.selected) || this.focus;
+    const frame = this.boxOf(this.selected) ? this.selected : this.focus;
     const row = this.rows[frame.depth];
     const index = row.findIndex((box) => box.frame === frame);
     /** @type {Record<string, () => (Box|undefined|void)>} */
@@ -143,11 +177,11 @@ class Graph {
       ArrowUp: () => (this.rows[frame.depth - 1] || []).find((box) => box.frame === frame.parent),
       ArrowDown: () => (this.rows[frame.depth + 1] || [])
           .filter((box) => box.frame.parent === frame).sort((a, b) => b.width - a.width)[0],
-      Enter: () => this.zoom(frame),
+      Enter: () => this.listener.zoom(frame),
     };
     if (!(event.key in moves) || event.altKey) return;
     event.preventDefault();
     const box = moves[event.key]();
-    if (box) this.select(box);
+    if (box) this.select(box.frame);
   }
 }

@@ -31,7 +31,7 @@ function evaluate([operation, ...operands], countOf, seconds) {
 /** @type {(metric: Metric, sums: Sums, side: number, moved?: number, by?: number) => number} */
 const metricWith = (metric, sums, side, moved = 0, by = 0) => evaluate(
     metric.formula, (event) => weightIn(sums, event, side).value + (event === moved ? by : 0),
-    side === NOW ? metric.seconds : metric.baseSeconds);
+    side === NOW ? metric.seconds * shownTime.share : metric.baseSeconds);
 
 /** @type {(metric: Metric, sums: Sums, side?: number) => MetricValue} */
 function metricIn(metric, sums, side = NOW) {

@@ -88,3 +88,11 @@ function changeText({base, now, verdict}) {
   const size = base ? `${now >= base ? '+' : ''}${(100 * (now / base - 1)).toFixed(1)}%` : 'new';
   return {change: '', noise: '~', unknown: '?'}[verdict] + size;
 }
+
+/** @type {(event: number, sums: Sums) => string} `+1.20 s (+25.0%)` */
+function differenceText(event, sums) {
+  const change = changeOfRate(event, sums);
+  const difference = change.now - change.base;
+  if (changeText(change) === '-') return '-';
+  return `${difference < 0 ? '-' : '+'}${amount(Math.abs(difference), data.events[event])} (${changeText(change)})`;
+}

@@ -13,6 +13,13 @@
  *            largestRelativeMargin: number, largestMarginOfFraction: number}} ScaleRules
  * @typedef {{value: number, samples: number}} Weight
  * @typedef {Float64Array} Sums For each event, its value and samples; then the base's, if any.
+ * @typedef {{from: number, to: number}} TimeRange In steps; `to` is the first that is left out.
+ * @typedef {object} Timeline
+ * @property {number} stepSeconds
+ * @property {number} seconds
+ * @property {number} count Of steps.
+ * @property {number[]} entries Each is a path, a step and its Sums.
+ * @property {(TimeRange & {text: string})[]} unusual
  *
  * @typedef {object} Data
  * @property {string} title
@@ -30,6 +37,10 @@
  * @property {number[]} frames For each path: how many of its first names are labels, not functions;
  *     how many it shares with the path before; how many follow; and those, as indexes into `names`.
  * @property {number[]} weights The Sums of each path.
+ * @property {?Timeline} timeline
+ * @property {{path: string, text: [number, string][]}[]} files The text is that of some lines.
+ * @property {[number, number[][]][]} lines By a function's name, its sampled lines. Each is a
+ *     file and a line, and then each event's self and total value.
  */
 
 /** @type {(id: string) => HTMLElement} */
@@ -64,7 +75,7 @@ function unpackPaths() {
     if (shared) names.copyWithin(starts[path], starts[path - 1], starts[path - 1] + shared);
     for (let i = 0; i < packed[at + 2]; i++) names[starts[path] + shared + i] = packed[at + 3 + i];
   }
-  return {starts, labels, names, weights: Float64Array.from(data.weights)};
+  return {starts, labels, names, weights: new Float64Array(data.weights.length)};
 }
 const paths = unpackPaths();
 
@@ -80,27 +91,25 @@ const isInKernel = (name) => name.endsWith('_[k]');
 
 /** @type {Sums} */
 const whole = new Float64Array(slotCount);
-for (let path = 0; path < data.pathCount; path++) addPath(whole, path);
+const timeline = data.timeline;
+const entrySize = 2 + slotCount;
+/** The part of the run that the weights are of. */
+const shownTime = {share: 1};
 
-/**
- * Which names a search finds, in any letter case; null if it is empty. Throws for a bad /regex/.
- * @param {string} query
- */
-function findNames(query) {
-  const text = query.trim();
-  if (!text) return null;
-  const pattern = /^\/.+\/$/.test(text) ? text.slice(1, -1) : text.replace(/[^\w\s]/g, '\\$&');
-  const expression = new RegExp(pattern, 'i');
-  return Uint8Array.from(data.names, (name) => +expression.test(name));
-}
-
-/** @type {(found: Uint8Array) => Sums} Each path counts once. */
-function sumPathsWith(found) {
-  const sums = new Float64Array(slotCount);
-  for (let path = 0; path < data.pathCount; path++) {
-    let at = paths.starts[path];
-    while (at < paths.starts[path + 1] && !found[paths.names[at]]) at++;
-    if (at < paths.starts[path + 1]) addPath(sums, path);
+/** @param {?TimeRange} range Null is the whole run. */
+function weighPaths(range) {
+  shownTime.share = 1;
+  if (timeline && range) {
+    const {entries, stepSeconds, seconds} = timeline;
+    shownTime.share = (Math.min(range.to * stepSeconds, seconds) - range.from * stepSeconds) / seconds;
+    paths.weights.fill(0);
+    for (let at = 0; at < entries.length; at += entrySize) {
+      if (entries[at + 1] < range.from || entries[at + 1] >= range.to) continue;
+      for (let slot = 0; slot < slotCount; slot++) paths.weights[entries[at] * slotCount + slot] += entries[at + 2 + slot];
+    }
+  } else {
+    paths.weights.set(data.weights);
   }
-  return sums;
+  whole.fill(0);
+  for (let path = 0; path < data.pathCount; path++) addPath(whole, path);
 }

@@ -1,3 +1,10 @@
+/** @type {(hash: number, name: number) => number} Tells the frames of one graph apart, in 52 bits. */
+function extendHash(hash, name) {
+  const low = Math.imul((hash >>> 0) ^ (name + 1), 0x9e3779b1);
+  const high = Math.imul(Math.floor(hash / 2 ** 32) + (low >>> 13) + name, 0x85ebca6b);
+  return (high >>> 12) * 2 ** 32 + ((low ^ (low >>> 15) ^ high) >>> 0);
+}
+
 // A frame of the graph. Its children are worked out when they are first wide enough to be seen.
 class Frame {
   /**
@@ -11,6 +18,8 @@ class Frame {
     /** @type {number} */
     this.depth = parent ? parent.depth + 1 : 0;
     this.name = name;
+    /** @type {number} */
+    this.hash = parent ? extendHash(parent.hash, name) : 0;
     this.members = members;
     this.inverted = inverted;
     /** @type {?Frame[]} */
@@ -22,6 +31,25 @@ class Frame {
   /** @param {boolean} inverted */
   static root(inverted) {
     return new Frame(null, -1, Array.from({length: data.pathCount}, (_, path) => path), inverted);
+  }
+
+  /** @returns {number[]} The names that lead to it from the root. */
+  get trail() {
+    const names = [];
+    for (let /** @type {Frame} */ frame = this; frame.parent; frame = frame.parent) names.push(frame.name);
+    return names.reverse();
+  }
+
+  /** @param {number[]} names @returns {Frame} As far as they lead. */
+  follow(names) {
+    /** @type {Frame} */
+    let frame = this;
+    for (const name of names) {
+      const child = frame.children.find((one) => one.name === name);
+      if (!child) break;
+      frame = child;
+    }
+    return frame;
   }
 
   get label() {

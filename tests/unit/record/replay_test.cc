@@ -26,7 +26,7 @@ class Replay : public testing::Test {
 
   void Start() {
     source_ = ReplaySource::Parse(capture_.dump(), FIXTURES "/replay").value();
-    recorder_.emplace(host_, *source_, *sandbox_, options_, 1);
+    recorder_.emplace(host_, *source_, *sandbox_, options_, std::vector<Event>(1));
     ASSERT_TRUE(recorder_->Start().ok());
   }
   void Play() { ASSERT_TRUE(recorder_->Run(0, {}).ok()); }

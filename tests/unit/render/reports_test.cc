@@ -40,7 +40,7 @@ View By(const Profile& profile, const char* event) {
 
 TEST(TextReport, GivesSharesCountsAndRatios) {
   const Profile profile = ThreeEvents();
-  const std::string text = FormatTextReport(profile, By(profile, ""));
+  const std::string text = FormatTextReport(profile, By(profile, "")).value();
   EXPECT_THAT(text, ContainsRegex("75.00% +3000 +75.00% +92.31% +6000 +92.31% +2.00 +100.00% +30 "
                                   "+100.00% +5.00 +app +app +h;t"));
   EXPECT_THAT(text, ContainsRegex("0.00% +0 +75.00% [^\n]* main"));
@@ -57,7 +57,7 @@ TEST(Reports, ValuesKeepTheirNamesWhenAnyEventIsRemoved) {
   for (int removed = 0; removed < 3; ++removed) {
     Profile profile = ThreeEvents();
     profile.events.erase(profile.events.begin() + removed);
-    const std::string text = FormatTextReport(profile, By(profile, ""));
+    const std::string text = FormatTextReport(profile, By(profile, "")).value();
     const auto column_of = [&](const std::string& part) {
       return text.rfind(part, text.find("h;t")) -
              text.rfind('\n', text.rfind(part, text.find("h;t")));
@@ -84,7 +84,7 @@ TEST(Reports, ShowWhatWasLostAndSumUncoreUnits) {
                               .scaled_total = id});
   }
   EXPECT_THAT(FormatFolded(profile, By(profile, "")), testing::StartsWith("[lost] 44\n"));
-  EXPECT_THAT(FormatTextReport(profile, By(profile, "")),
+  EXPECT_THAT(FormatTextReport(profile, By(profile, "")).value(),
               AllOf(HasSubstr("[lost]"), ContainsRegex("8.50 MiB +imc/r/, sum of 2")));
 }
 

@@ -25,7 +25,8 @@ TEST(Merge, MatchesEventsByNameAndNotByPosition) {
                                  ProfileOf({{"instructions", "f", 400}, {"cycles", "f", 100}})});
   EXPECT_EQ(FoldedBy(merged, "cycles"), "app;main;f 200\n");
   EXPECT_EQ(FoldedBy(merged, "instructions"), "app;main;f 600\n");
-  EXPECT_THAT(FormatTextReport(merged, ViewOf(merged, "")), ContainsRegex(" 3.00 +app +app +f"));
+  EXPECT_THAT(FormatTextReport(merged, ViewOf(merged, "")).value(),
+              ContainsRegex(" 3.00 +app +app +f"));
   EXPECT_THAT(merged.warnings, ElementsAre());
   EXPECT_EQ(merged.stacks.size(), 1);
 }
@@ -34,7 +35,8 @@ TEST(Merge, TakesNoRatioOfEventsThatOnlySomeHostsCountedTogether) {
   const Profile merged = Merged({ProfileOf({{"cycles", "f", 100}, {"instructions", "f", 200}}),
                                  ProfileOf({{"cycles", "f", 100}, {"misses", "f", 5}}, 3)});
   EXPECT_EQ(FoldedBy(merged, "misses"), "app;main;f 5\n");
-  EXPECT_THAT(FormatTextReport(merged, ViewOf(merged, "")), Not(ContainsRegex("IPC|per cycles")));
+  EXPECT_THAT(FormatTextReport(merged, ViewOf(merged, "")).value(),
+              Not(ContainsRegex("IPC|per cycles")));
   EXPECT_THAT(merged.warnings,
               ElementsAre(HasSubstr("instructions, misses: not in the same group")));
   EXPECT_EQ(merged.events[0].duration_ns, 4e9);

@@ -1,0 +1,183 @@
+#include "agent/profile/unusual_stretches.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "agent/profile/names.h"
+
+namespace pmuagent {
+namespace {
+
+using Series = std::vector<double>;  // A value for each step.
+
+double MedianOf(Series values) {
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+class StretchFinder {
+ public:
+  StretchFinder(const Event& event, uint64_t step_ns, double total, double sample_weight,
+                std::vector<UnusualStretch>& found)
+      : event_(event),
+        step_ns_(step_ns),
+        total_(total),
+        sample_weight_(sample_weight),
+        found_(found) {}
+
+  // A step scores by how much further from the median it is than three deviations. The median
+  // absolute deviation gives those, since the unusual steps themselves hardly move it.
+  void Search(const Series& values, const std::string& function) {
+    constexpr double kDeviationsPerMedianDeviation = 1.48;
+    const double usual = MedianOf(values);
+    Series distances;
+    for (const double value : values) distances.push_back(std::abs(value - usual));
+    const double deviation =
+        std::max(kDeviationsPerMedianDeviation * MedianOf(distances), sample_weight_);
+    for (const double sign : {1, -1}) {
+      // A function that pauses gives way to another, or leaves a dip in the total.
+      if (sign < 0 && !function.empty()) continue;
+      const auto score = [&](size_t step) { return sign * (values[step] - usual) / deviation - 3; };
+      // The first and the last step are not whole.
+      for (size_t step = 1; step + 1 < values.size();) {
+        const size_t first = step;
+        double sum = 0;
+        for (; step + 1 < values.size() && score(step) > 0; ++step) sum += score(step);
+        if (sum >= kLeastScore) Add(values, first, step, usual, function);
+        ++step;
+      }
+    }
+  }
+
+ private:
+  static constexpr double kLeastScore = 5;
+
+  void Add(const Series& values, size_t first, size_t end, double usual,
+           const std::string& function) {
+    constexpr double kLeastPartOfAStep = 0.25;
+    const auto count = static_cast<double>(end - first);
+    const double value = std::accumulate(&values[first], &values[end], 0.0);
+    const double difference = std::abs(value - usual * count);
+    if (difference / count < kLeastPartOfAStep * total_ / static_cast<double>(values.size()))
+      return;
+    found_.push_back({{first * step_ns_, end * step_ns_},
+                      &event_,
+                      function,
+                      value,
+                      usual * count,
+                      difference / total_});
+  }
+
+  const Event& event_;
+  const uint64_t step_ns_;
+  const double total_;
+  const double sample_weight_;
+  std::vector<UnusualStretch>& found_;
+};
+
+void FindStretchesOf(const Event& event, const Profile& profile, const Steps& steps,
+                     const Interner<std::string>& functions,
+                     const std::vector<uint32_t>& function_of_location,
+                     std::vector<UnusualStretch>& found) {
+  constexpr size_t kMostFunctions = 200;
+  Series all(steps.count());
+  Weight total;
+  absl::flat_hash_map<uint32_t, absl::flat_hash_map<size_t, double>> by_function;
+  for (const Sample& sample : profile.samples) {
+    if (sample.evsel != event.id) continue;
+    const auto value = static_cast<double>(sample.weight.value);
+    total += sample.weight;
+    all[steps.Of(sample)] += value;
+    // A slow call spreads over many leaves, so its callers are looked at too.
+    std::vector<uint32_t> on_stack;
+    for (const uint32_t location : profile.stacks[sample.stack].locations) {
+      if (!profile.locations[location].in_kernel)
+        on_stack.push_back(function_of_location[location]);
+    }
+    std::ranges::sort(on_stack);
+    on_stack.erase(std::unique(on_stack.begin(), on_stack.end()), on_stack.end());
+    for (const uint32_t function : on_stack) by_function[function][steps.Of(sample)] += value;
+  }
+  if (total.value == 0) return;
+  // Waits are measured, and only the short ones are sampled.
+  const double sample_weight =
+      event.meaning == Meaning::kWait
+          ? static_cast<double>(steps.step_ns()) / 20
+          : static_cast<double>(total.value) / std::max<double>(total.samples, 1);
+  StretchFinder finder(event, steps.step_ns(), static_cast<double>(total.value), sample_weight,
+                       found);
+  finder.Search(all, "");
+  std::multimap<double, uint32_t, std::greater<>> by_peak;
+  for (const auto& [function, values] : by_function) {
+    double peak = 0;
+    for (const auto& [step, value] : values) peak = std::max(peak, value);
+    by_peak.emplace(peak, function);
+  }
+  size_t room = kMostFunctions;
+  for (auto entry = by_peak.begin(); entry != by_peak.end() && room-- > 0; ++entry) {
+    Series values(steps.count());
+    for (const auto& [step, value] : by_function[entry->second]) values[step] = value;
+    finder.Search(values, functions[entry->second]);
+  }
+}
+
+// By function, the least depth at which a stack has it.
+std::map<std::string, size_t> DepthsOf(const Profile& profile,
+                                       const Interner<std::string>& functions,
+                                       const std::vector<uint32_t>& function_of_location) {
+  std::vector<size_t> least(functions.size(), SIZE_MAX);
+  for (const Stack& stack : profile.stacks) {
+    size_t depth = stack.complete() ? 0 : SIZE_MAX / 2;
+    for (const uint32_t location : stack.locations) {
+      size_t& known = least[function_of_location[location]];
+      known = std::min(known, depth++);
+    }
+  }
+  std::map<std::string, size_t> depths;
+  for (uint32_t index = 0; index < least.size(); ++index) depths[functions[index]] = least[index];
+  return depths;
+}
+
+}  // namespace
+
+std::vector<UnusualStretch> FindUnusualStretches(const Profile& profile,
+                                                 const std::vector<const Event*>& events) {
+  constexpr size_t kMostSteps = 20'000;
+  constexpr size_t kMostStretches = 5;
+  const Steps steps(profile, kMostSteps);
+  Interner<std::string> functions;
+  std::vector<uint32_t> function_of_location;
+  function_of_location.reserve(profile.locations.size());
+  for (const Location& location : profile.locations)
+    function_of_location.push_back(functions.Intern(FunctionName(profile, location)));
+  std::vector<UnusualStretch> found;
+  for (const Event* event : events)
+    FindStretchesOf(*event, profile, steps, functions, function_of_location, found);
+
+  // Where several functions explain nearly as much, the outermost says most about the cause. One
+  // that is always on the stack, such as main, is not unusual itself.
+  const std::map<std::string, size_t> depths = DepthsOf(profile, functions, function_of_location);
+  const auto rank = [&](const UnusualStretch& one) {
+    const bool is_new = !one.function.empty() && one.usual_value < one.value / 10;
+    const double bonus =
+        is_new ? 1.2 + 0.1 / (1 + static_cast<double>(depths.at(one.function))) : 1;
+    return std::tuple(one.weight * bonus, one.function.empty(), StringView(one.function));
+  };
+  std::ranges::sort(found, std::greater<>(), rank);
+  std::vector<UnusualStretch> chosen;
+  for (const UnusualStretch& one : found) {
+    const auto repeats = [&](const UnusualStretch& other) {
+      return one.event == other.event && one.stretch.from_ns < other.stretch.to_ns &&
+             other.stretch.from_ns < one.stretch.to_ns;
+    };
+    if (chosen.size() < kMostStretches && std::ranges::none_of(chosen, repeats))
+      chosen.push_back(one);
+  }
+  std::ranges::stable_sort(chosen, {}, [](const auto& one) { return one.stretch.from_ns; });
+  return chosen;
+}
+
+}  // namespace pmuagent

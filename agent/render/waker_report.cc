@@ -1,0 +1,40 @@
+#include "agent/render/waker_report.h"
+
+#include "agent/profile/names.h"
+#include "agent/profile/wakers.h"
+#include "agent/render/numbers.h"
+#include "agent/render/short_names.h"
+
+namespace pmuagent {
+
+std::string FormatWakers(const Profile& profile, const View& view) {
+  constexpr size_t kUsualPairs = 8;
+  const auto event = std::ranges::find(profile.events, Meaning::kWait, &Event::meaning);
+  if (event == profile.events.end() || profile.contexts.empty()) return "";
+  const FrameNames names(profile, view.inlined_calls);
+  std::map<std::pair<std::string, std::string>, uint64_t> pairs;
+  uint64_t total = 0;
+  for (const Sample& sample : profile.samples) {
+    if (sample.evsel != event->id) continue;
+    total += sample.weight.value;
+    const std::optional<Waker> waker = Waker::Of(profile, sample);
+    if (!waker) continue;
+    const std::vector<StringView> frames = names.Of(profile.stacks[sample.stack]);
+    const Waker waiter{profile.tasks[sample.task].comm, {frames.begin(), frames.end()}};
+    pairs[{waiter.Summary(), waker->Summary()}] += sample.weight.value;
+  }
+  if (pairs.empty()) return "";
+  std::multimap<uint64_t, std::pair<std::string, std::string>, std::greater<>> longest;
+  for (const auto& [pair, value] : pairs) longest.emplace(value, pair);
+  std::string text = "\nWho ended the waits; a < b means that b called a:\n";
+  size_t room = view.rows == 0 ? SIZE_MAX : kUsualPairs;
+  for (auto entry = longest.begin(); entry != longest.end() && room-- > 0; ++entry) {
+    const auto& [value, pair] = *entry;
+    absl::StrAppend(&text, Percent(Share(value, total)), " of ", event->name, ", ",
+                    Amount(static_cast<double>(value), *event), "\n  waited: ", pair.first,
+                    "\n  woken by ", pair.second, "\n");
+  }
+  return WrapLines(text, view.width);
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,63 @@
+#include "agent/report/page_sources.h"
+
+#include <future>
+#include <set>
+#include <thread>
+
+#include "agent/report/source_files.h"
+
+namespace pmuagent {
+namespace {
+
+using WantedLines = std::map<std::string, std::set<uint32_t>>;
+
+WantedLines ChooseLines(const Profile& profile, const View& view) {
+  constexpr size_t kMostLines = 20'000;
+  constexpr uint32_t kLinesAround = 4;
+  const std::map<std::string, LinesByFile> functions =
+      AddUpSourceLines(profile, view.inlined_calls);
+  std::multimap<uint64_t, const LinesByFile*, std::greater<>> heaviest;
+  for (const auto& [name, files] : functions) {
+    uint64_t value = 0;
+    for (const auto& [file, lines] : files) {
+      for (const auto& [number, line] : lines) value += line.with_callees.ValueOf(view.value.ids);
+    }
+    heaviest.emplace(value, &files);
+  }
+  WantedLines wanted;
+  size_t count = 0;
+  for (const auto& [value, files] : heaviest) {
+    for (const auto& [file, lines] : *files) {
+      for (const auto& [number, line] : lines) {
+        const uint64_t first = number - std::min(number - 1, kLinesAround);
+        for (uint64_t near = first; near <= uint64_t{number} + kLinesAround; ++near)
+          count += count < kMostLines && wanted[file].insert(near).second ? 1 : 0;
+      }
+    }
+  }
+  return wanted;
+}
+
+}  // namespace
+
+SourceTexts ReadSourcesForPage(const Profile& profile, const View& view) {
+  constexpr auto kLongestWait = std::chrono::seconds(2);
+  std::packaged_task<SourceTexts()> read(
+      [wanted = ChooseLines(profile, view), folder = view.source_folder] {
+        SourceTexts texts;
+        for (const auto& [path, numbers] : wanted) {
+          SourceFiles files(std::nullopt, folder);
+          files.PlaceFolderBy(path);
+          for (const uint32_t number : numbers) {
+            if (std::optional<std::string> line = files.IndentedLine(path, number))
+              texts[path][number] = *std::move(line);
+          }
+        }
+        return texts;
+      });
+  std::future<SourceTexts> texts = read.get_future();
+  std::thread(std::move(read)).detach();
+  return texts.wait_for(kLongestWait) == std::future_status::ready ? texts.get() : SourceTexts{};
+}
+
+}  // namespace pmuagent

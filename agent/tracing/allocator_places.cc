@@ -1,0 +1,100 @@
+#include "agent/tracing/allocator_places.h"
+
+#include <map>
+
+#include <absl/strings/match.h>
+#include <absl/strings/strip.h>
+
+#include "agent/elf/symbol_reader.h"
+#include "agent/tracing/probed_files.h"
+#include "agent/unwind/control_flow.h"
+#include "pmuagent/allocations.h"
+
+namespace pmuagent {
+namespace {
+
+// Without the prefix of jemalloc, tcmalloc or mimalloc.
+uint64_t RoleOfCFunction(StringView name) {
+  static const std::map<StringView, uint64_t> roles = {
+      {"malloc", PA_ALLOCATES_0},
+      {"valloc", PA_ALLOCATES_0},
+      {"pvalloc", PA_ALLOCATES_0},
+      {"mallocx", PA_ALLOCATES_0},
+      {"zalloc", PA_ALLOCATES_0},
+      {"malloc_aligned", PA_ALLOCATES_0},
+      {"zalloc_aligned", PA_ALLOCATES_0},
+      {"calloc", PA_ALLOCATES_0 | PA_ALLOCATES_1},
+      {"memalign", PA_ALLOCATES_1},
+      {"aligned_alloc", PA_ALLOCATES_1},
+      {"posix_memalign", PA_ALLOCATES_2 | PA_STORES_AT_0},
+      {"realloc", PA_FREES_0 | PA_ALLOCATES_1},
+      {"rallocx", PA_FREES_0 | PA_ALLOCATES_1},
+      {"realloc_aligned", PA_FREES_0 | PA_ALLOCATES_1},
+      {"reallocarray", PA_FREES_0 | PA_ALLOCATES_1 | PA_ALLOCATES_2},
+      {"free", PA_FREES_0},
+      {"free_sized", PA_FREES_0},
+      {"free_aligned_sized", PA_FREES_0},
+      {"dallocx", PA_FREES_0},
+      {"sdallocx", PA_FREES_0}};
+  for (const char* prefix : {"je_", "_rjem_", "tc_", "mi_"}) absl::ConsumePrefix(&name, prefix);
+  return roles.contains(name) ? roles.at(name) : 0;
+}
+
+// Operators new and delete, but not those that place an object in given memory.
+uint64_t RoleOfOperator(StringView name) {
+  if (name.size() < 5 || name.find('.') != StringView::npos) return 0;
+  const StringView start = name.substr(0, 5);
+  if (start == "_Znwm" || start == "_Znam") return name.substr(5) == "Pv" ? 0 : PA_ALLOCATES_0;
+  return (start == "_ZdlP" || start == "_ZdaP") && name.substr(5) != "vS_" ? PA_FREES_0 : 0;
+}
+
+struct AllocatorFunctions {
+  void Search(const ElfFile& elf) {
+    for (const uint32_t type : {SHT_SYMTAB, SHT_DYNSYM}) {
+      const std::optional<SymbolReader> reader = SymbolReader::Open(elf, type);
+      if (!reader) continue;
+      const std::string names = reader->ReadNames();
+      reader->ForEach([&](const Elf64_Sym& symbol) {
+        if (symbol.st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol.st_info) != STT_FUNC) return;
+        const StringView name = SymbolNameIn(names, symbol);
+        const uint64_t role = RoleOfCFunction(name) | RoleOfOperator(name);
+        if (role != 0) roles.try_emplace(symbol.st_value, role);
+        has_malloc |= role != 0 && absl::EndsWith(name, "malloc");
+      });
+    }
+  }
+
+  std::map<uint64_t, uint64_t> roles;  // By address.
+  bool has_malloc = false;
+};
+
+}  // namespace
+
+std::vector<AllocatorPlace> FindAllocatorPlaces(ParserContext& context, const FileJob<bool>& job) {
+  constexpr size_t kMostPlaces = 256;
+  const Binary binary = OpenBinaryOfJob(context, job.path, job.version);
+  if (binary.elf() == nullptr || !IsOfThisMachine(*binary.elf())) return {};
+  const ElfFile& elf = *binary.elf();
+  AllocatorFunctions functions;
+  functions.Search(elf);
+  if (!functions.has_malloc || functions.roles.size() > kMostPlaces) return {};
+  const ControlFlow flow(elf);
+  std::map<uint64_t, uint64_t> cookies;
+  for (const auto& [address, role] : functions.roles) {
+    if (!flow.IsSafeToProbe(address)) continue;
+    cookies[address] |= role;
+    if ((role & PA_ALLOCATES) == 0) continue;
+    for (const uint64_t place : flow.FrameFrom(address).value_or(ControlFlow::Frame{}).returns)
+      cookies[place] |= PA_ALLOCATOR_RETURNS;
+  }
+  std::vector<AllocatorPlace> places;
+  for (const auto& [address, cookie] : cookies) {
+    if (const auto offset = elf.OffsetOfAddress(address); offset && cookies.size() <= kMostPlaces)
+      places.push_back({*offset, cookie});
+  }
+  std::ranges::stable_partition(
+      places, [](const AllocatorPlace& place) { return (place.cookie & PA_ALLOCATES) == 0; });
+  return places;
+}
+
+}  // namespace pmuagent

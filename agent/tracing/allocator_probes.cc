@@ -1,0 +1,173 @@
+#include "agent/tracing/allocator_probes.h"
+
+#include <re2/re2.h>
+
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+#include <bpf/bpf.h>
+
+#include "agent/base/files.h"
+#include "agent/base/text.h"
+#include "agent/kernel/target_list.h"
+#include "agent/process/mapped_files.h"
+#include "agent/tracing/probe_events.h"
+#include "agent/tracing/probed_files.h"
+
+namespace pmuagent {
+namespace {
+
+constexpr size_t kMostProbedProcesses = 32;
+
+bool IsNamedAsAllocator(StringView path) {
+  static const RE2 name(R"(^(libc[.-]|ld-musl-|lib(je|tc|mi)malloc))");
+  return RE2::PartialMatch(std::string(BaseName(path)), name);
+}
+
+// This runs in the sandbox.
+std::vector<std::string> FindNeededLibraries(ParserContext& context, const FileJob<bool>& /*job*/) {
+  constexpr uint64_t kMostBytes = 1 << 16;
+  const std::unique_ptr<ElfFile> elf = ElfFile::Open(context.TakeFile());
+  if (!elf) return {};
+  const std::string names = elf->ReadSection(elf->FindSection(".dynstr"));
+  const std::string entries = elf->ReadSection(elf->FindSection(".dynamic"), kMostBytes);
+  std::vector<std::string> libraries;
+  for (ByteReader reader(entries); reader.remaining() >= sizeof(Elf64_Dyn);) {
+    const auto entry = reader.Read<Elf64_Dyn>();
+    if (entry.d_tag != DT_NEEDED || entry.d_un.d_val >= names.size()) continue;
+    libraries.emplace_back(ByteReader(StringView(names).substr(entry.d_un.d_val, 256)).CString());
+  }
+  return libraries;
+}
+
+std::vector<std::string> PreloadedLibraries(const std::vector<std::string>& command) {
+  std::string list(absl::NullSafeStringView(std::getenv("LD_PRELOAD")));
+  for (StringView word : command) {
+    if (absl::ConsumePrefix(&word, "LD_PRELOAD=")) absl::StrAppend(&list, ":", word);
+  }
+  return absl::StrSplit(list, absl::ByAnyChar(": "), absl::SkipEmpty());
+}
+
+}  // namespace
+
+absl::StatusOr<bool> AllocatorProbes::ProbeFile(uint32_t pid, const TargetFile& file) {
+  const FileId id{file.version.status.st_dev, file.version.status.st_ino};
+  ProbedProcess& process = processes_[pid];
+  if (!file.file || !process.files.insert(id).second) return false;
+  if (!places_.contains(id)) {
+    places_[id] = ParseFile(reader_, file, FindAllocatorPlaces, false)
+                      .value_or(std::vector<AllocatorPlace>{});
+  }
+  for (const auto& [offset, cookie] : places_[id]) {
+    ASSIGN_OR_RETURN(process.links.emplace_back(),
+                     AttachUprobe(machine_, bpf_, "on_allocator_instruction", cookie, file,
+                                  {offset}, ThreadToProbe(proc_, pid)));
+    has_probed_any_ = true;
+  }
+  return !places_[id].empty();
+}
+
+absl::StatusOr<bool> AllocatorProbes::ProbeMappings(uint32_t pid) {
+  const std::string program =
+      ReadLink(proc_.LiveFolder(pid).value_or(proc_.Folder(pid)) + "/exe").value_or("");
+  // Until its exec, COMMAND is a copy of the agent.
+  if (program == ReadLink("/proc/self/exe")) return false;
+  bool has_probed = false;
+  for (const MappedRange& range : ReadMappings(reader_, proc_, pid)) {
+    if (!(range.path == program || IsNamedAsAllocator(range.path)) ||
+        !processes_[pid].mappings.insert(absl::StrCat(range.inode, range.path)).second)
+      continue;
+    const auto open = [proc = proc_, pid, range] {
+      return OpenMappedFile(proc, {pid}, true, {range});
+    };
+    const OpenedFile opened =
+        reader_.Open({Blocker::kFileSystem, range.device}, open).value_or(OpenedFile{});
+    ASSIGN_OR_RETURN(
+        const bool is_new,
+        ProbeFile(pid, {.path = opened.path, .file = opened.file, .version = {opened.status}}));
+    has_probed |= is_new;
+  }
+  return has_probed;
+}
+
+absl::Status AllocatorProbes::Start(const Target& target) {
+  if (target.command) {
+    std::vector<std::string> names = PreloadedLibraries(target.command_words);
+    names.insert(names.end(), {"libc.so.6", target.command_words.front()});
+    if (const auto program = OpenProbedFile(reader_, names.back()); program.ok()) {
+      for (std::string& library : ParseFile(reader_, *program, FindNeededLibraries, false)
+                                      .value_or(std::vector<std::string>{})) {
+        if (IsNamedAsAllocator(library) && BaseName(library) == library)
+          names.push_back(std::move(library));
+      }
+    }
+    for (const std::string& name : names) {
+      if (const absl::StatusOr<TargetFile> file = OpenProbedFile(reader_, name); file.ok())
+        RETURN_IF_ERROR(ProbeFile(target.command_pid, *file).status());
+    }
+  }
+  for (const uint32_t pid : target.Processes(proc_)) {
+    if (processes_.size() < kMostProbedProcesses) RETURN_IF_ERROR(ProbeMappings(pid).status());
+  }
+  watcher_.emplace("pmuagent-probes", std::vector<int>{}, [this] { return Watch(); });
+  return absl::OkStatus();
+}
+
+uint64_t AllocatorProbes::Watch() {
+  constexpr uint64_t kPauseNs = 20 * kNsPerMs;
+  for (const uint32_t pid : TargetList(bpf_).Processes()) {
+    if (!proc_.LiveFolder(pid)) continue;
+    if (!processes_.contains(pid) && processes_.size() >= kMostProbedProcesses) {
+      has_left_out_any_ = true;
+      continue;
+    }
+    const absl::StatusOr<bool> is_late = ProbeMappings(pid);
+    failure_.Update(is_late.status());
+    if (is_late.value_or(false)) probed_late_.insert(pid);
+  }
+  // The probes of a process that has ended make room for another's.
+  if (processes_.size() >= kMostProbedProcesses)
+    std::erase_if(processes_, [&](const auto& entry) { return !proc_.LiveFolder(entry.first); });
+  return kPauseNs;
+}
+
+std::vector<std::string> AllocatorProbes::Stop() {
+  watcher_.reset();
+  std::vector<std::string> warnings;
+  const std::vector<uint32_t> pids = TargetList(bpf_).Processes();
+  const auto missed = std::ranges::count_if(
+      pids, [&](uint32_t pid) { return probed_late_.contains(pid) || !processes_.contains(pid); });
+  processes_.clear();
+  if (!has_probed_any_)
+    warnings.emplace_back(
+        "no allocator was found; one that is linked statically needs its symbols");
+  if (missed != 0) {
+    warnings.push_back(absl::StrCat(
+        "the first allocations of ", missed, missed == 1 ? " process are" : " processes are",
+        " missing, since a new process or allocator is probed only once it has been seen; to see "
+        "them all, make that program COMMAND"));
+  }
+  if (has_left_out_any_)
+    warnings.push_back(absl::StrCat("only ", kMostProbedProcesses,
+                                    " processes at a time get probes; name fewer with --pid"));
+  if (!failure_.ok()) warnings.emplace_back(failure_.message());
+  if (const uint64_t unseen = bpf_.state().unseen_allocations)
+    warnings.push_back(absl::StrCat(unseen, " calls of the allocator are left out, because they ",
+                                    "were not seen to return"));
+  if (const uint64_t bytes = bpf_.state().untracked_bytes) {
+    warnings.push_back(absl::StrCat("`live` may lack up to ", bytes, " bytes, because more than ",
+                                    PA_MAX_LIVE_BLOCKS, " sampled blocks were live; lower -F"));
+  }
+  return warnings;
+}
+
+std::vector<pa_live_block> ReadLiveBlocks(const BpfObject& bpf) {
+  const int map = bpf.MapFd("live_blocks");
+  std::vector<pa_live_block> blocks;
+  pa_block_key key{};
+  for (void* last = nullptr; bpf_map_get_next_key(map, last, &key) == 0; last = &key) {
+    if (pa_live_block block{}; bpf_map_lookup_elem(map, &key, &block) == 0) blocks.push_back(block);
+  }
+  return blocks;
+}
+
+}  // namespace pmuagent

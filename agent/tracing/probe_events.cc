@@ -1,0 +1,40 @@
+#include "agent/tracing/probe_events.h"
+
+#include "agent/perf/perf_event.h"
+
+namespace pmuagent {
+
+// The program runs whichever CPU the event is on, and though the event is never enabled.
+absl::StatusOr<Fd> AttachToProbeEvent(const Machine& machine, const BpfObject& bpf,
+                                      const std::string& program, uint64_t cookie,
+                                      perf_event_attr attr, const std::string& what, int pid) {
+  attr.disabled = 1;
+  const Fd event = OpenPerfEvent(attr, pid < 0 ? *machine.online().begin() : -1, -1, pid);
+  if (event.valid()) return bpf.AttachToEvent(program, cookie, event);
+  if (errno == ESRCH) return Fd();
+  if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
+    return SystemFailure("probe " + what, errno);
+  if (errno == EACCES || errno == EPERM)
+    return Failure("not permitted to probe ", what, "; run as root, or with CAP_SYS_ADMIN");
+  if (errno == ENOENT) return UsageError("the kernel has no ", what, "; see /proc/kallsyms");
+  return Failure("the kernel refuses to probe ", what, ": ", std::strerror(errno),
+                 "; try a function that calls it, or that it calls");
+}
+
+absl::StatusOr<Fd> AttachUprobe(const Machine& machine, const BpfObject& bpf,
+                                const std::string& program, uint64_t cookie, const TargetFile& file,
+                                const ProbeSite& site, int pid) {
+  perf_event_attr attr = BaseAttr(machine.FindPmu("uprobe")->type, site.semaphore_offset << 32);
+  const std::string path = file.file->Path();
+  attr.uprobe_path = reinterpret_cast<uint64_t>(path.c_str());
+  attr.probe_offset = site.offset;
+  return AttachToProbeEvent(machine, bpf, program, cookie, attr,
+                            absl::StrCat(file.path, "+0x", absl::Hex(site.offset)), pid);
+}
+
+int ThreadToProbe(const ProcFs& proc, uint32_t pid) {
+  const std::optional<std::string> folder = proc.LiveFolder(pid);
+  return folder ? std::stoi(folder->substr(folder->rfind('/') + 1)) : static_cast<int>(pid);
+}
+
+}  // namespace pmuagent

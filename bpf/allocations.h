@@ -1,0 +1,109 @@
+// Samples a process's allocations by their bytes, from uprobes at the entries and the return
+// instructions of its allocator. It remembers each sampled block until that is freed.
+#pragma once
+
+#include "bpf/sample.h"
+#include "bpf/weighing.h"
+#include "pmuagent/allocations.h"
+
+// A thread's outermost call of the allocator. Its `entry_sp` is 0 between calls.
+struct allocating_call {
+  __u64 entry_sp;
+  __u64 entry_pc;
+  __u64 return_address;
+  __u64 bytes;
+  __u64 result_address;
+};
+
+// A uprobe is no NMI, so these may grow.
+DEFINE_MAP(allocating_calls, BPF_MAP_TYPE_HASH, __u32, struct allocating_call, 1,
+           BPF_F_NO_PREALLOC);
+DEFINE_MAP(live_blocks, BPF_MAP_TYPE_HASH, struct pa_block_key, struct pa_live_block, 1,
+           BPF_F_NO_PREALLOC);
+
+PA_INLINE struct pa_block_key block_key(__u64 address) {
+  return (struct pa_block_key){current_task()->group_leader->start_time, address};
+}
+
+// One function of an allocator may call another, or jump to it.
+PA_INLINE bool is_within(const struct allocating_call* outer, const struct allocating_call* call) {
+  if (call->entry_sp == outer->entry_sp)
+    return call->return_address == outer->return_address && call->entry_pc != outer->entry_pc;
+  return outer->entry_sp - call->entry_sp < 4096 &&
+         (!PA_BYTES_PUSHED_BY_CALL || user_word(outer->entry_sp) == outer->return_address);
+}
+
+PA_INLINE void begin_allocating(struct allocating_call* call, __u64 place,
+                                const struct overflow* probe) {
+  const __u32 tid = bpf_get_current_pid_tgid();
+  const __u64 arguments[] = {register_at(probe, WORD_OF_ARGUMENT(0)),
+                             register_at(probe, WORD_OF_ARGUMENT(1)),
+                             register_at(probe, WORD_OF_ARGUMENT(2))};
+  call->bytes = (place & PA_ALLOCATES_0 ? arguments[0] : 1) *
+                (place & PA_ALLOCATES_1 ? arguments[1] : 1) *
+                (place & PA_ALLOCATES_2 ? arguments[2] : 1);
+  call->result_address = place & PA_STORES_AT_0 ? arguments[0] : 0;
+  struct allocating_call* outer = bpf_map_lookup_elem(&allocating_calls, &tid);
+  if (!outer) {
+    if (bpf_map_update_elem(&allocating_calls, &tid, call, BPF_ANY))
+      add_to(&state.unseen_allocations, 1);
+  } else if (!outer->entry_sp || !is_within(outer, call)) {
+    if (outer->entry_sp) add_to(&state.unseen_allocations, 1);
+    *outer = *call;
+  }
+}
+
+// Returns the address of the block if this return ends the outermost call, and it has succeeded.
+PA_INLINE __u64 end_allocating(struct allocating_call* call, const struct overflow* probe) {
+  const __u32 tid = bpf_get_current_pid_tgid();
+  const __u64 result = register_at(probe, WORD_OF_RESULT);
+  struct allocating_call* outer = bpf_map_lookup_elem(&allocating_calls, &tid);
+  if (!outer || outer->entry_sp != call->entry_sp ||
+      ((outer->return_address ^ call->return_address) & settings.address_mask))
+    return 0;
+  outer->entry_sp = 0;
+  call->bytes = outer->bytes;
+  if (!outer->result_address) return result;
+  return (__u32)result == 0 ? user_word(outer->result_address) : 0;
+}
+
+PA_INLINE void sample_block(void* context, struct scratch* scratch, __u64 address, __u64 bytes) {
+  struct pa_sample* sample = &scratch->sample;
+  if (classify_task(&sample->task, CURRENT_TASK) != TASK_TARGET) return;
+  sample->delta_count = 0;
+  weigh_amount(scratch, settings.allocated_evsel, bytes, false);
+  if (sample->delta_count == 0) return;
+  take_sample(context, scratch, FROM_USER_HOOK);
+  const struct pa_block_key key = block_key(address);
+  const struct pa_live_block block = {name_of_sample(scratch), sample->deltas[0].value,
+                                      sample->time_ns};
+  if (bpf_map_update_elem(&live_blocks, &key, &block, BPF_ANY))
+    add_to(&state.untracked_bytes, block.bytes);
+}
+
+SEC("?kprobe")
+int on_allocator_instruction(struct overflow* probe) {
+  const __u64 place = bpf_get_attach_cookie(probe);
+  struct allocating_call call = {probe->registers[word_of_register(PA_REG_SP)],
+                                 probe->registers[WORD_OF_PC], return_address_at_entry(probe)};
+  // Once the allocator has the block back, another thread may get its address.
+  if ((place & PA_FREES_0) && state.traces_calls) {
+    const struct pa_block_key key = block_key(register_at(probe, WORD_OF_ARGUMENT(0)));
+    if (bpf_map_lookup_elem(&live_blocks, &key)) bpf_map_delete_elem(&live_blocks, &key);
+  }
+  if (place & PA_ALLOCATES) begin_allocating(&call, place, probe);
+  const __u64 address = place & PA_ALLOCATOR_RETURNS ? end_allocating(&call, probe) : 0;
+  struct scratch* scratch = address ? take_scratch(SCRATCH_OF_HOOKS) : NULL;
+  if (address && !scratch) add_to(&state.unseen_allocations, 1);
+  if (!scratch) return 0;
+  sample_block(probe, scratch, address, call.bytes);
+  release_scratch(scratch);
+  return 0;
+}
+
+SEC("?raw_tp")
+int forget_allocating_thread(void* context) {
+  const __u32 tid = bpf_get_current_pid_tgid();
+  bpf_map_delete_elem(&allocating_calls, &tid);
+  return 0;
+}

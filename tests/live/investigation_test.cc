@@ -1,0 +1,194 @@
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
+#include "tests/live/harness.h"
+
+namespace pmuagent::live {
+namespace {
+
+using testing::ContainsRegex;
+using testing::Not;
+
+TEST(Timeline, AStallIsFoundAndOpenedAlone) {
+  const Recording run(R"sh(
+    pmuagent --timeline -e cpu-clock -F 499 -o p.pb.gz -- suspect stalls 600
+    range=$(pmuagent report p.pb.gz | tee /dev/stderr | grep ' in hiccup' | grep -o -- '--from.*--to [0-9.]*')
+    pmuagent report -i p.pb.gz $range --format json)sh");
+  EXPECT_NEAR(run.WholeWith("cpu-clock", ";hiccup;"), 250e6, 70e6) << run.result.err;
+  EXPECT_LT(run.WholeWith("cpu-clock", ";steady;"), 200e6);
+}
+
+TEST(Timeline, AWaitLiesInEveryStepThatItLasts) {
+  const Recording run = Record("--timeline 20ms --off-cpu -e cpu-clock -- suspect stalls 100");
+  std::map<double, double> asleep;
+  double sum = 0;
+  for (const json& step : run["timeline"]["steps"]) {
+    EXPECT_EQ(step["tid"], step["pid"]);
+    asleep[step["from_s"]] += step["values"].value("off-cpu", 0.0);
+    sum += step["values"].value("cpu-clock", 0.0);
+  }
+  EXPECT_EQ(sum, run.Book("cpu-clock", "attributed"));
+  EXPECT_NEAR(std::ranges::count_if(asleep, [](const auto& step) { return step.second == 20e6; }),
+              14, 1);
+}
+
+TEST(Timeline, PerfsSamplesAreCutAtTheTimesThatPerfGives) {
+  const Recording run(R"sh(
+    perf record -q -N -e cpu-clock -c 1000000 -o perf.data suspect stalls 200
+    perf script -i perf.data --ns -F time | tr -d : |
+      awk 'NR == 1 { first = $1 } $1 - first >= 0.2 && $1 - first < 0.5 { n++ } END { print n }' >&2
+    pmuagent report perf.data --from 200ms --to 0.5 --format json 2>/dev/null)sh");
+  EXPECT_NEAR(run.Book("cpu-clock", "samples"), std::stod(run.result.err), 1);
+}
+
+TEST(CallTree, SharesACalleeOutAmongItsCallers) {
+  const Result result = Shell(R"sh(
+    pmuagent -e syscalls:sys_enter_getppid -o p.pb.gz -- suspect calls 100
+    pmuagent report p.pb.gz --tree; pmuagent report p.pb.gz --callers ' shared '
+    pmuagent report p.pb.gz --callers shard)sh");
+  EXPECT_THAT(result.out, ContainsRegex("400 +0.00% +calls\n +75.00% +300 +0.00% +├ often\n"));
+  EXPECT_THAT(result.out, ContainsRegex("400 +shared\n +75.00% +300 +├ often\n"));
+  EXPECT_THAT(result.out, ContainsRegex("25.00% +100 +└ seldom\n"));
+  EXPECT_THAT(result.out, ContainsRegex("400 +0.00% +shared\n +100.00% +400 +100.00% +getppid\n"));
+  EXPECT_THAT(result.err, HasSubstr("did you mean shared"));
+  EXPECT_EQ(result.status, 2);
+}
+
+TEST(Gate, PassesTheSameProgramAndNamesARegression) {
+  const Result result = Shell(R"sh(set +e
+    for ms in 100 101 180; do pmuagent -e cpu-clock -F 4999 -o $ms.pb.gz -- suspect works $ms; done
+    for ms in 101 180; do pmuagent report --base 100.pb.gz $ms.pb.gz --fail-above 5% >&2; echo $?; done)sh");
+  EXPECT_EQ(result.out, "0\n3\n") << result.err;
+  EXPECT_THAT(result.err,
+              ContainsRegex("FAILED: cpu-clock[^\n]*\npmuagent: +regressing went from"));
+}
+
+void ExpectKnownAllocations(const Recording& run) {
+  SCOPED_TRACE(run.result.err);
+  const auto expect = [&](const char* function, double allocated, double live, double error) {
+    const std::string part = absl::StrCat(";allocates;", function, ";");
+    EXPECT_NEAR(run.WholeWith("allocated", part), allocated, error) << function;
+    EXPECT_NEAR(run.WholeWith("live", part), live, error) << function;
+  };
+  expect("zeroes", 2e6, 2e6, 0);
+  expect("aligns", 2e6, 2e6, 0);
+  expect("grows", 2e6, 1.5e6, 0);
+  expect("fails", 0, 0, 0);
+  expect("leaks", 2e6, 2e6, 2e5);
+  expect("churns", 2e6, 0, 2e5);
+  EXPECT_EQ(run.WholeWith("live", ";churns;"), 0);
+  // The program's start allocates a little too.
+  EXPECT_NEAR(run.Book("allocated", "total"), 10.1e6, 0.1e6);
+}
+
+TEST(Allocations, OfGlibc) {
+  const Recording run = Record("--allocations -e cpu-clock -- suspect allocates 2000");
+  ExpectKnownAllocations(run);
+  for (const json& stack : run["stacks"]) {
+    if (stack["values"].contains("allocated")) {
+      EXPECT_THAT(stack["frames"].back().get<std::string>(), Not(HasSubstr("malloc")));
+    }
+  }
+}
+
+TEST(OtherAllocators, AreProbedWhenPreloaded) {
+  for (const char* library : {"libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"}) {
+    SCOPED_TRACE(library);
+    ExpectKnownAllocations(Record(absl::StrCat(
+        "--allocations -e cpu-clock -- env LD_PRELOAD=", library, " suspect allocates 2000")));
+  }
+}
+
+TEST(OtherAllocators, NewCountsOnceAndStillThrows) {
+  const Recording run(R"sh(cat >app.cc <<'END'
+#include <new>
+char* volatile kept;
+volatile long huge = 1L << 60;
+__attribute__((noipa)) void keeps() { kept = new char[300000]; kept = new char[1]; delete[] kept; }
+int main() { keeps(); try { kept = new char[huge]; } catch (std::bad_alloc&) { return 0; } return 1; }
+END
+    g++ -O1 app.cc -o app -l:libjemalloc.so.2; pmuagent --allocations --format json -- ./app)sh");
+  EXPECT_EQ(run.result.status, 0);
+  EXPECT_EQ(run.WholeWith("allocated", ";main;keeps;"), 300001);
+  EXPECT_EQ(run.WholeWith("live", ";main;keeps;"), 300000);
+}
+
+TEST(Allocations, OnlyTheTargetHasBreakpointsAndItsChildrenAreFound) {
+  const Recording run(R"sh(cat >inside.sh <<'END'
+code() { range=$(grep -m1 'r-xp.*libc' /proc/$1/maps | cut -d' ' -f1); grep -A12 "^$range" /proc/$1/smaps | awk '/^Anonymous/ { print $2 }'; }
+echo "copied: target $(code $$), other $(code $1)" >&2
+perl -e 'select undef, undef, undef, 2; $text = "x" x (5e6 + @ARGV); kill 9, $$'
+END
+    sleep 100 & pmuagent --allocations -e cpu-clock --format json -- sh inside.sh $! || true)sh");
+  EXPECT_THAT(run.result.err, ContainsRegex("copied: target [1-9][0-9]*, other 0"));
+  EXPECT_GE(run.Sum("live",
+                    [](const json& stack, const std::string&) { return stack["comm"] == "perl"; }),
+            5e6);
+  EXPECT_THAT(run.result.err, HasSubstr("the first allocations of"));
+}
+
+TEST(Wakers, NameTheLocksHolderAndTheTimer) {
+  const Recording run(R"sh(pmuagent --off-cpu --wakers -e cpu-clock -o p.pb.gz -- suspect contends 5
+    pmuagent report p.pb.gz >&2; pmuagent report p.pb.gz --format json)sh");
+  const auto woken = [&](const char* waiter, const char* comm, const char* frame) {
+    return run.Sum("off-cpu", [&](const json& stack, const std::string& folded) {
+      return absl::StrContains(folded, waiter) && stack.contains("waker") &&
+             stack["waker"]["comm"] == comm &&
+             absl::StrContains(stack["waker"]["frames"].dump(), frame);
+    });
+  };
+  const double waited = run.WholeWith("off-cpu", ";need_the_lock;");
+  EXPECT_GT(waited, 300e6);
+  EXPECT_EQ(woken(";need_the_lock;", "holder", "hold_the_lock"), waited) << run.result.err;
+  // A timer may interrupt a process outside the test's pid namespace.
+  EXPECT_GE(woken(";usleep;", "[interrupt]", "hrtimer_wakeup") + woken(";usleep;", "[other]", ""),
+            480e6);
+  EXPECT_THAT(run.result.err,
+              ContainsRegex("need_the_lock[^\n]*\n  woken by holder: [^\n]*hold_the_lock"));
+}
+
+TEST(Filters, KeepOnlyTheHitsThatMatch) {
+  const std::string events =
+      " -e syscalls:sys_enter_write --filter 'fd == 1' --filter=' count > 10'"
+      " -e syscalls:sys_exit_write --format json -o p.json -- sh -c "
+      "'dd if=/dev/zero of=/dev/null bs=20 count=70 status=none;"
+      " dd if=/dev/zero of=/dev/null bs=5 count=30 status=none'; cat p.json";
+  for (const char* command : {"pmuagent", "pmuagent stat"}) {
+    const Recording run(command + events);
+    EXPECT_EQ(run.Book("syscalls:sys_enter_write", "attributed"), 70) << command;
+    EXPECT_EQ(run.Book("syscalls:sys_exit_write", "attributed"), 100) << command;
+  }
+  EXPECT_THAT(Shell("pmuagent -e syscalls:sys_enter_write --filter 'nope == 1' -- true").err,
+              HasSubstr("events/syscalls/sys_enter_write/format"));
+  EXPECT_THAT(Shell("pmuagent -e cpu-clock --filter 'fd == 1' -- true").err,
+              HasSubstr("--filter is for the tracepoints"));
+}
+
+TEST(Filters, NoInheritLeavesOutChildren) {
+  for (const char* command : {"pmuagent", "pmuagent stat"}) {
+    const Recording run(absl::StrCat(command,
+                                     " -i --format json -e syscalls:sys_enter_getppid -- "
+                                     "sh -c 'suspect calls 100; exec suspect calls 10'"));
+    EXPECT_EQ(run.Book("syscalls:sys_enter_getppid", "attributed"), 40 + 1)
+        << command;  // And the shell's.
+  }
+}
+
+TEST(Top, SortsFiltersAndShowsCallersOnARealTerminal) {
+  const Result result = Shell(R"sh(suspect stalls 1000000 & busy=$!
+    tmux() { command tmux -u -S socket "$@"; }
+    see() { for i in $(seq 300); do tmux capture-pane -p >screen; grep -q "$1" screen && break; sleep 0.1; done; cat screen; }
+    tmux new -d -x 80 -y 12 "pmuagent top -p $busy -I 200ms -F 499 -e '{cpu-clock,faults}'; echo ended with \$?; sleep 100"
+    see ' steady$'; tmux send Right; see '▼count'
+    tmux send / S t a l Enter; see 'Filter: Stal (Esc'
+    tmux send Enter; see 'callers:'; tmux send q; see 'ended with'
+    pmuagent top </dev/null)sh");
+  EXPECT_THAT(result.out, ContainsRegex("▼self[^\n]* symbol\n[^\n]*% [^\n]* steady\n"));
+  EXPECT_THAT(result.out, ContainsRegex("▼count[^\n]* symbol\n[^\n]* stalls\n\n"));
+  EXPECT_THAT(result.out, ContainsRegex("callers:[^\n]*\n[^\n]* stalls\n[^\n]* main\n"));
+  EXPECT_THAT(result.out, HasSubstr("ended with 0"));
+  EXPECT_THAT(result.err, HasSubstr("top needs a terminal"));
+}
+
+}  // namespace
+}  // namespace pmuagent::live
