@@ -1,6 +1,8 @@
 #include "agent/profile/unusual_stretches.h"
 
 #include <algorithm>
+#include <cmath>
+#include <functional>
 #include <numeric>
 
 #include <absl/container/flat_hash_map.h>
@@ -61,14 +63,17 @@ class StretchFinder {
     const auto count = static_cast<double>(end - first);
     const double value = std::accumulate(&values[first], &values[end], 0.0);
     const double difference = std::abs(value - usual * count);
-    if (difference / count < kLeastPartOfAStep * total_ / static_cast<double>(values.size()))
-      return;
+    // Among many threads, what one of them does still matters.
+    const double average = total_ / static_cast<double>(values.size());
+    const double step = event_.unit == "ns" ? std::min<double>(average, step_ns_) : average;
+    if (difference / count < kLeastPartOfAStep * step) return;
     found_.push_back({{first * step_ns_, end * step_ns_},
                       &event_,
                       function,
                       value,
                       usual * count,
-                      difference / total_});
+                      difference / total_,
+                      value / std::accumulate(values.begin(), values.end(), 0.0)});
   }
 
   const Event& event_;
@@ -128,7 +133,7 @@ void FindStretchesOf(const Event& event, const Profile& profile, const Steps& st
 std::map<std::string, size_t> DepthsOf(const Profile& profile,
                                        const Interner<std::string>& functions,
                                        const std::vector<uint32_t>& function_of_location) {
-  std::vector<size_t> least(functions.size(), SIZE_MAX);
+  std::vector<size_t> least(functions.size(), SIZE_MAX - 1);
   for (const Stack& stack : profile.stacks) {
     size_t depth = stack.complete() ? 0 : SIZE_MAX / 2;
     for (const uint32_t location : stack.locations) {
@@ -139,6 +144,31 @@ std::map<std::string, size_t> DepthsOf(const Profile& profile,
   std::map<std::string, size_t> depths;
   for (uint32_t index = 0; index < least.size(); ++index) depths[functions[index]] = least[index];
   return depths;
+}
+
+bool Overlap(const UnusualStretch& one, const UnusualStretch& other) {
+  return one.event == other.event && one.stretch.from_ns < other.stretch.to_ns &&
+         other.stretch.from_ns < one.stretch.to_ns;
+}
+
+// Of the functions that account for most of a stretch, main also runs at all other times. The one
+// that does so least tells the cause, and of several such the outermost that has a name.
+const UnusualStretch& BestExplanationOf(const UnusualStretch& stretch,
+                                        const std::vector<UnusualStretch>& found,
+                                        const std::map<std::string, size_t>& depths) {
+  constexpr double kLeastPart = 0.75;
+  const auto rank = [&](const UnusualStretch& one) {
+    return std::tuple(std::round(4 * std::log2(one.share_of_own_total)),
+                      !one.function.starts_with('['),
+                      one.function.empty() ? SIZE_MAX : SIZE_MAX - 1 - depths.at(one.function));
+  };
+  const UnusualStretch* best = &stretch;
+  for (const UnusualStretch& other : found) {
+    if (Overlap(stretch, other) && other.weight >= kLeastPart * stretch.weight &&
+        rank(other) > rank(*best))
+      best = &other;
+  }
+  return *best;
 }
 
 }  // namespace
@@ -157,24 +187,15 @@ std::vector<UnusualStretch> FindUnusualStretches(const Profile& profile,
   for (const Event* event : events)
     FindStretchesOf(*event, profile, steps, functions, function_of_location, found);
 
-  // Where several functions explain nearly as much, the outermost says most about the cause. One
-  // that is always on the stack, such as main, is not unusual itself.
   const std::map<std::string, size_t> depths = DepthsOf(profile, functions, function_of_location);
-  const auto rank = [&](const UnusualStretch& one) {
-    const bool is_new = !one.function.empty() && one.usual_value < one.value / 10;
-    const double bonus =
-        is_new ? 1.2 + 0.1 / (1 + static_cast<double>(depths.at(one.function))) : 1;
-    return std::tuple(one.weight * bonus, one.function.empty(), StringView(one.function));
-  };
-  std::ranges::sort(found, std::greater<>(), rank);
+  std::ranges::sort(found, std::greater<>(), [](const UnusualStretch& one) {
+    return std::pair(one.weight, StringView(one.function));
+  });
   std::vector<UnusualStretch> chosen;
   for (const UnusualStretch& one : found) {
-    const auto repeats = [&](const UnusualStretch& other) {
-      return one.event == other.event && one.stretch.from_ns < other.stretch.to_ns &&
-             other.stretch.from_ns < one.stretch.to_ns;
-    };
-    if (chosen.size() < kMostStretches && std::ranges::none_of(chosen, repeats))
-      chosen.push_back(one);
+    if (chosen.size() < kMostStretches &&
+        std::ranges::none_of(chosen, std::bind_front(Overlap, one)))
+      chosen.push_back(BestExplanationOf(one, found, depths));
   }
   std::ranges::stable_sort(chosen, {}, [](const auto& one) { return one.stretch.from_ns; });
   return chosen;

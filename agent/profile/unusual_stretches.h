@@ -15,7 +15,8 @@ struct UnusualStretch {
   std::string function;  // Empty for all of the event.
   double value = 0;      // In the whole stretch.
   double usual_value = 0;
-  double weight = 0;  // The difference, as a share of the event's total.
+  double weight = 0;              // The difference, as a share of the event's total.
+  double share_of_own_total = 0;  // How much of all that the function counts is in the stretch.
 };
 
 // A few that do not overlap, in the order of their times.

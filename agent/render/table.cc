@@ -22,6 +22,14 @@ size_t WidthOf(const std::vector<size_t>& widths, size_t first, size_t count) {
   return std::accumulate(start, start + static_cast<ptrdiff_t>(count), count * kGap);
 }
 
+// A name may stand after the lines of a tree.
+std::string TreeLinesOf(const std::string& cell) {
+  static const RE2 tree_lines("^([ │├└]*)");
+  std::string lines;
+  RE2::PartialMatch(cell, tree_lines, &lines);
+  return lines;
+}
+
 }  // namespace
 
 void Table::AddColumn(std::string heading, Alignment alignment, int importance) {
@@ -66,17 +74,19 @@ void Table::RemoveColumn(size_t column) {
 }
 
 std::vector<std::string> Table::FitInto(size_t width) {
-  constexpr size_t kWidthForNames = 36;
+  constexpr size_t kWidthForNames = 28;
   constexpr size_t kLeastWidthForNames = 12;
   constexpr size_t kWidthOfOtherText = 22;
+  size_t wanted = kWidthForNames;
   for (auto& row : rows_) {
+    wanted = std::max(wanted, kWidthForNames + DisplayWidth(TreeLinesOf(row.back())));
     for (size_t column = 0; column + 1 < std::min(row.size() + 1, column_count()); ++column) {
       if (alignments_[column] == kLeft) row[column] = ShortName(row[column], kWidthOfOtherText);
     }
   }
   std::vector<std::string> left_out;
   const auto taken = [&] { return WidthOf(Widths(), 0, column_count() - 1); };
-  while (column_count() > 1 && taken() + std::min(Widths().back(), kWidthForNames) > width) {
+  while (column_count() > 1 && taken() + std::min(Widths().back(), wanted) > width) {
     const auto least = std::min_element(importances_.rbegin() + 1, importances_.rend());
     if (*least >= kEssential) break;
     const size_t column = importances_.rend() - least - 1;
@@ -87,10 +97,7 @@ std::vector<std::string> Table::FitInto(size_t width) {
   const size_t room = std::max(width - std::min(width, taken()), kLeastWidthForNames);
   for (auto& row : rows_) {
     if (row.size() != column_count()) continue;
-    // A name may stand after the lines of a tree.
-    static const RE2 tree_lines("^([ │├└─]*)");
-    std::string lines;
-    RE2::PartialMatch(row.back(), tree_lines, &lines);
+    const std::string lines = TreeLinesOf(row.back());
     const size_t rest = room - std::min(room, DisplayWidth(lines));
     row.back() =
         lines + ShortName(row.back().substr(lines.size()), std::max(rest, kLeastWidthForNames));

@@ -68,15 +68,15 @@ std::set<size_t> ChooseRows(const Histogram& histogram, const View& view,
       shown.insert(row->second);
   };
   for (const Event* event : events) add_best({event->id}, &HistogramRow::self, 0.01);
-  if (view.width == 0) {
-    add_best(view.value.ids, &HistogramRow::with_callees, kCallerShare);
-  } else {
+  if (view.width != 0) {
     std::erase_if(shown, [&](size_t index) {
       return view.rows != 0 && std::ranges::all_of(events, [&](const Event* event) {
                return rows[index].self[event->id].value == 0;
              });
     });
+    return shown;
   }
+  add_best(view.value.ids, &HistogramRow::with_callees, kCallerShare);
   // Waits have few leaves, so it is the callers that tell them apart.
   for (const Event* event : events) {
     if (event->meaning == Meaning::kWait)

@@ -8,17 +8,14 @@
 namespace pmuagent {
 namespace {
 
-// A branch is shown if it has this share of the tree in some column.
+// A branch is shown if it has this share of the tree's value.
 constexpr double kLeastShareOfABranch = 0.02;
 
 class TreeTable {
  public:
   TreeTable(const Profile& profile, const View& view, const Columns& total,
             CountColumns::Layout layout)
-      : view_(view),
-        events_(ShownEventColumns(profile, view)),
-        columns_(profile, view, total, layout),
-        table_(columns_.NewTable()) {}
+      : view_(view), columns_(profile, view, total, layout), table_(columns_.NewTable()) {}
 
   std::string Render(const CallTree& tree, const char* heading) && {
     table_.AddColumn(heading, Table::kLeft);
@@ -30,10 +27,11 @@ class TreeTable {
       table_.AddRow(columns_.CellsOf(node.self, node.with_callees, {row.lines + node.name}));
       QueueChildren(tree, row, waiting);
     }
-    const std::string note = has_hidden_any_
-                                 ? absl::StrCat("Branches below ", 100 * kLeastShareOfABranch,
-                                                "% of the tree are left out; --rows 0 shows all.\n")
-                                 : "";
+    const std::string note =
+        has_hidden_any_
+            ? absl::StrCat("Branches below ", 100 * kLeastShareOfABranch, "% of this tree's ",
+                           view_.value.name, " are left out; --rows 0 shows all.\n")
+            : "";
     return "\n" + table_.Render(view_.width) + WrapLines(note + columns_.Footnotes(), view_.width);
   }
 
@@ -50,11 +48,9 @@ class TreeTable {
     std::vector<uint32_t> children = tree.nodes[row.node].children;
     has_hidden_any_ |=
         0 < std::erase_if(children, [&](uint32_t child) {
-          return view_.rows != 0 && std::ranges::none_of(events_, [&](const Event* event) {
-                   return Share(tree.nodes[child].with_callees[event->id].value,
-                                tree.nodes[0].with_callees[event->id].value) >=
-                          kLeastShareOfABranch;
-                 });
+          return view_.rows != 0 &&
+                 Share(tree.nodes[child].with_callees.ValueOf(view_.value.ids),
+                       tree.nodes[0].with_callees.ValueOf(view_.value.ids)) < kLeastShareOfABranch;
         });
     for (auto child = children.rbegin(); child != children.rend(); ++child) {
       const bool is_last = child == children.rbegin();
@@ -69,7 +65,6 @@ class TreeTable {
   }
 
   const View& view_;
-  const std::vector<const Event*> events_;
   CountColumns columns_;
   Table table_;
   bool has_hidden_any_ = false;
@@ -81,16 +76,16 @@ std::string FormatTree(const Profile& profile, const View& view) {
   const CallTree tree = BuildCallTree(profile, view);
   if (tree.nodes[0].with_callees.empty()) return "\nNo samples.\n";
   return TreeTable(profile, view, tree.nodes[0].with_callees, CountColumns::kCalleesFirst)
-      .Render(tree, "each calls those below it");
+      .Render(tree, "calls those below");
 }
 
 absl::StatusOr<std::string> FormatCallers(const Profile& profile, const View& view) {
   ASSIGN_OR_RETURN(const CallersAndCallees found,
                    FindCallersAndCallees(profile, view, view.callers_of));
   return TreeTable(profile, view, found.total, CountColumns::kOnlyCallees)
-             .Render(found.callers, "callers: each is called by those below") +
+             .Render(found.callers, "is called by those below") +
          TreeTable(profile, view, found.total, CountColumns::kCalleesFirst)
-             .Render(found.callees, "callees: each calls those below it");
+             .Render(found.callees, "calls those below");
 }
 
 }  // namespace pmuagent

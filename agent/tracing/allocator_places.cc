@@ -6,12 +6,15 @@
 #include <absl/strings/strip.h>
 
 #include "agent/elf/symbol_reader.h"
+#include "agent/symbols/plt_names.h"
 #include "agent/tracing/probed_files.h"
 #include "agent/unwind/control_flow.h"
 #include "pmuagent/allocations.h"
 
 namespace pmuagent {
 namespace {
+
+constexpr size_t kMostPlaces = 256;
 
 // Without the prefix of jemalloc, tcmalloc or mimalloc.
 uint64_t RoleOfCFunction(StringView name) {
@@ -68,10 +71,29 @@ struct AllocatorFunctions {
   bool has_malloc = false;
 };
 
+// A library may jump to its own functions through its PLT.
+std::set<uint64_t> ReturnsOf(const ElfFile& elf, const ControlFlow& flow,
+                             std::vector<uint64_t> entries) {
+  const std::optional<SymbolReader> exported = SymbolReader::Open(elf, SHT_DYNSYM);
+  PltNames stubs(elf);
+  std::set<uint64_t> returns;
+  std::set<uint64_t> targets;
+  for (size_t index = 0; index < std::min(entries.size(), kMostPlaces); ++index) {
+    const ControlFlow::Frame frame = flow.FrameFrom(entries[index]).value_or(ControlFlow::Frame{});
+    returns.insert(frame.returns.begin(), frame.returns.end());
+    for (const ControlFlow::Jump& jump : frame.jumps) {
+      if (!exported || !targets.insert(jump.to).second) continue;
+      const std::string name = stubs.TargetOf(jump.to);
+      const std::optional<Elf64_Sym> symbol = name.empty() ? std::nullopt : exported->Find(name);
+      if (symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC) entries.push_back(symbol->st_value);
+    }
+  }
+  return returns;
+}
+
 }  // namespace
 
 std::vector<AllocatorPlace> FindAllocatorPlaces(ParserContext& context, const FileJob<bool>& job) {
-  constexpr size_t kMostPlaces = 256;
   const Binary binary = OpenBinaryOfJob(context, job.path, job.version);
   if (binary.elf() == nullptr || !IsOfThisMachine(*binary.elf())) return {};
   const ElfFile& elf = *binary.elf();
@@ -80,13 +102,15 @@ std::vector<AllocatorPlace> FindAllocatorPlaces(ParserContext& context, const Fi
   if (!functions.has_malloc || functions.roles.size() > kMostPlaces) return {};
   const ControlFlow flow(elf);
   std::map<uint64_t, uint64_t> cookies;
+  std::vector<uint64_t> allocating;
   for (const auto& [address, role] : functions.roles) {
     if (!flow.IsSafeToProbe(address)) continue;
     cookies[address] |= role;
     if ((role & PA_ALLOCATES) == 0) continue;
-    for (const uint64_t place : flow.FrameFrom(address).value_or(ControlFlow::Frame{}).returns)
-      cookies[place] |= PA_ALLOCATOR_RETURNS;
+    allocating.push_back(address);
   }
+  for (const uint64_t place : ReturnsOf(elf, flow, allocating))
+    cookies[place] |= PA_ALLOCATOR_RETURNS;
   std::vector<AllocatorPlace> places;
   for (const auto& [address, cookie] : cookies) {
     if (const auto offset = elf.OffsetOfAddress(address); offset && cookies.size() <= kMostPlaces)

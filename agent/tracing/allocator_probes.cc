@@ -2,6 +2,8 @@
 
 #include <re2/re2.h>
 
+#include <future>
+
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 #include <bpf/bpf.h>
@@ -136,7 +138,13 @@ std::vector<std::string> AllocatorProbes::Stop() {
   const std::vector<uint32_t> pids = TargetList(bpf_).Processes();
   const auto missed = std::ranges::count_if(
       pids, [&](uint32_t pid) { return probed_late_.contains(pid) || !processes_.contains(pid); });
-  processes_.clear();
+  // The kernel waits for a grace period at each removal, and several waits can share one.
+  for (auto& [pid, process] : processes_) {
+    std::vector<std::future<void>> removals;
+    removals.reserve(process.links.size());
+    for (Fd& link : process.links) removals.push_back(std::async([&link] { link = Fd(); }));
+    for (const std::future<void>& removal : removals) removal.wait();
+  }
   if (!has_probed_any_)
     warnings.emplace_back(
         "no allocator was found; one that is linked statically needs its symbols");

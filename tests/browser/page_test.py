@@ -76,7 +76,7 @@ class PageTest(unittest.TestCase):
                        cwd=cls.folder, check=True)
         sources = pathlib.Path(__file__).resolve().parents[1] / "workloads"
         for arguments in ("deep.folded -o deep.html", "deep.folded --base less.folded -o more.html",
-                          f"slots.pb -M {shares} -o slots.html", "stalls.pb.gz --no-source -o bare.html",
+                          f"slots.pb -M {shares} -o slots.html", "stalls.pb.gz --no-source --no-inline -o bare.html",
                           f"stalls.pb.gz --source-dir {sources} -o stalls.html",
                           "now.pb -o now.html -o now.svg", "now.pb --base base.pb -o change.html -o change.svg",
                           "waits.pb --value wait -o waits.html",
@@ -276,7 +276,7 @@ class PageTest(unittest.TestCase):
         self.assertRegex(self.find("functions").text, r"- \+4.00M \(\+134.2%\) .* slow")
 
     def test_the_timeline_opens_a_stall_alone(self):
-        self.open("stalls.html")
+        self.open("bare.html")
         self.press("h")
         self.assertEqual(self.functions()[0], "steady")
         next(button for button in self.find("unusual").find_elements(By.TAG_NAME, "button")

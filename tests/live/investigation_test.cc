@@ -154,9 +154,9 @@ TEST(Filters, KeepOnlyTheHitsThatMatch) {
       "'dd if=/dev/zero of=/dev/null bs=20 count=70 status=none;"
       " dd if=/dev/zero of=/dev/null bs=5 count=30 status=none'; cat p.json";
   for (const char* command : {"pmuagent", "pmuagent stat"}) {
-    const Recording run(command + events);
-    EXPECT_EQ(run.Book("syscalls:sys_enter_write", "attributed"), 70) << command;
-    EXPECT_EQ(run.Book("syscalls:sys_exit_write", "attributed"), 100) << command;
+    json counted = json::parse(Shell(command + events).out)["events"];
+    EXPECT_EQ(counted[0]["attributed"], 70) << command;
+    EXPECT_EQ(counted[1]["attributed"], 100) << command;
   }
   EXPECT_THAT(Shell("pmuagent -e syscalls:sys_enter_write --filter 'nope == 1' -- true").err,
               HasSubstr("events/syscalls/sys_enter_write/format"));
@@ -166,10 +166,10 @@ TEST(Filters, KeepOnlyTheHitsThatMatch) {
 
 TEST(Filters, NoInheritLeavesOutChildren) {
   for (const char* command : {"pmuagent", "pmuagent stat"}) {
-    const Recording run(absl::StrCat(command,
-                                     " -i --format json -e syscalls:sys_enter_getppid -- "
-                                     "sh -c 'suspect calls 100; exec suspect calls 10'"));
-    EXPECT_EQ(run.Book("syscalls:sys_enter_getppid", "attributed"), 40 + 1)
+    const Result result = Shell(absl::StrCat(command,
+                                             " -i --format json -e syscalls:sys_enter_getppid -- "
+                                             "sh -c 'suspect calls 100; exec suspect calls 10'"));
+    EXPECT_EQ(json::parse(result.out)["events"][0]["attributed"], 40 + 1)
         << command;  // And the shell's.
   }
 }
@@ -181,11 +181,11 @@ TEST(Top, SortsFiltersAndShowsCallersOnARealTerminal) {
     tmux new -d -x 80 -y 12 "pmuagent top -p $busy -I 200ms -F 499 -e '{cpu-clock,faults}'; echo ended with \$?; sleep 100"
     see ' steady$'; tmux send Right; see '▼count'
     tmux send / S t a l Enter; see 'Filter: Stal (Esc'
-    tmux send Enter; see 'callers:'; tmux send q; see 'ended with'
+    tmux send Enter; see 'called by'; tmux send q; see 'ended with'
     pmuagent top </dev/null)sh");
   EXPECT_THAT(result.out, ContainsRegex("▼self[^\n]* symbol\n[^\n]*% [^\n]* steady\n"));
   EXPECT_THAT(result.out, ContainsRegex("▼count[^\n]* symbol\n[^\n]* stalls\n\n"));
-  EXPECT_THAT(result.out, ContainsRegex("callers:[^\n]*\n[^\n]* stalls\n[^\n]* main\n"));
+  EXPECT_THAT(result.out, ContainsRegex("called by[^\n]*\n[^\n]* stalls\n[^\n]* main\n"));
   EXPECT_THAT(result.out, HasSubstr("ended with 0"));
   EXPECT_THAT(result.err, HasSubstr("top needs a terminal"));
 }
