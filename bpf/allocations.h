@@ -54,9 +54,8 @@ PA_INLINE void begin_allocating(struct allocating_call* call, __u64 place,
 }
 
 // Returns the address of the block if this return ends the outermost call, and it has succeeded.
-PA_INLINE __u64 end_allocating(struct allocating_call* call, const struct overflow* probe) {
+PA_INLINE __u64 end_allocating(struct allocating_call* call, __u64 result) {
   const __u32 tid = bpf_get_current_pid_tgid();
-  const __u64 result = register_at(probe, WORD_OF_RESULT);
   struct allocating_call* outer = bpf_map_lookup_elem(&allocating_calls, &tid);
   if (!outer || outer->entry_sp != call->entry_sp ||
       ((outer->return_address ^ call->return_address) & settings.address_mask))
@@ -86,13 +85,17 @@ int on_allocator_instruction(struct overflow* probe) {
   const __u64 place = bpf_get_attach_cookie(probe);
   struct allocating_call call = {probe->registers[word_of_register(PA_REG_SP)],
                                  probe->registers[WORD_OF_PC], return_address_at_entry(probe)};
+  const __u64 first_argument = register_at(probe, WORD_OF_ARGUMENT(0));
+  const __u64 result = register_at(probe, WORD_OF_RESULT);
   // Once the allocator has the block back, another thread may get its address.
   if ((place & PA_FREES_0) && state.traces_calls) {
-    const struct pa_block_key key = block_key(register_at(probe, WORD_OF_ARGUMENT(0)));
+    const struct pa_block_key key = block_key(first_argument);
     if (bpf_map_lookup_elem(&live_blocks, &key)) bpf_map_delete_elem(&live_blocks, &key);
   }
   if (place & PA_ALLOCATES) begin_allocating(&call, place, probe);
-  const __u64 address = place & PA_ALLOCATOR_RETURNS ? end_allocating(&call, probe) : 0;
+  const __u64 address = place & PA_ALLOCATOR_RETURNS
+                            ? end_allocating(&call, place & PA_RETURNS_0 ? first_argument : result)
+                            : 0;
   struct scratch* scratch = address ? take_scratch(SCRATCH_OF_HOOKS) : NULL;
   if (address && !scratch) add_to(&state.unseen_allocations, 1);
   if (!scratch) return 0;

@@ -52,7 +52,7 @@ size_t TerminalWidth() {
 
 std::string FormatPageWithSources(const Profile& profile, const View& view) {
   const SourceTexts sources =
-      view.embeds_source ? ReadSourcesForPage(profile, view) : SourceTexts{};
+      view.sources != View::kNoSources ? ReadSourcesForPage(profile, view) : SourceTexts{};
   if (!sources.empty()) {
     LogInfo(absl::StrCat("the page has lines of ", sources.size(), " source ",
                          sources.size() == 1 ? "file" : "files", "; --no-source leaves them out"));

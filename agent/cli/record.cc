@@ -1,3 +1,5 @@
+#include <filesystem>
+
 #include "agent/base/log.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/record_options.h"
@@ -15,6 +17,12 @@ absl::StatusOr<int> RunRecord(const RecordArguments& arguments) {
   std::vector<Output> all_outputs = outputs;
   if (saves_by_default) all_outputs.push_back({Format::kPprof, kDefaultProfile});
   ASSIGN_OR_RETURN(const RecordOptions options, ToRecordOptions(arguments, view, all_outputs));
+
+  // The agent is root, so a target must not choose what it reads. COMMAND's folder is the user's.
+  std::error_code no_folder;
+  view.source_folder = std::filesystem::current_path(no_folder);
+  if (options.target.command && !arguments.show.no_source && view.source_folder.size() > 1)
+    view.sources = View::kSourcesInFolder;
 
   ASSIGN_OR_RETURN(const Recording recording, MakeRecording(arguments, options, outputs));
   const absl::Status shown = Show(arguments.show, outputs, view, recording.profile);

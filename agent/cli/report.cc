@@ -182,6 +182,7 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
   RETURN_IF_ERROR(CheckCombination(arguments, outputs, compares));
   ASSIGN_OR_RETURN(const std::optional<bool> per_run, IsPerRun(arguments.per, compares));
   RETURN_IF_ERROR(CheckViewIsShown(view, outputs));
+  if (!arguments.show.no_source) view.sources = View::kPublicSourcesToo;
   view.source_folder = arguments.annotation.source_folder;
   double limit = 0;
   if (arguments.fail_above) {

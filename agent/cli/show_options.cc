@@ -12,8 +12,7 @@ absl::StatusOr<View> ToView(const ShowArguments& arguments) {
   View view{.rows = arguments.rows,
             .inlined_calls = !arguments.no_inline,
             .as_tree = arguments.tree,
-            .callers_of = std::string(absl::StripAsciiWhitespace(arguments.callers.value_or(""))),
-            .embeds_source = !arguments.no_source};
+            .callers_of = std::string(absl::StripAsciiWhitespace(arguments.callers.value_or("")))};
   if (arguments.callers && view.callers_of.empty())
     return UsageError("--callers is empty; give it a name from the report's symbol column");
   if (arguments.callers && arguments.tree)

@@ -17,9 +17,10 @@ struct View {
   size_t rows = 30;  // 0 for all.
   bool inlined_calls = true;
   bool as_tree = false;
-  std::string callers_of;     // The text is then about this function alone.
-  size_t width = 0;           // That of the terminal which shows the text; 0 for a pipe or a file.
-  bool embeds_source = true;  // In a page.
+  std::string callers_of;  // The text is then about this function alone.
+  size_t width = 0;        // That of the terminal which shows the text; 0 for a pipe or a file.
+  // Which source files a page may have the text of.
+  enum Sources { kNoSources, kSourcesInFolder, kPublicSourcesToo } sources = kNoSources;
   std::string source_folder;
   bool draws_comms = false;       // A flame graph has a row of them, though `sort` does not.
   const Profile* base = nullptr;  // To compare with. It has been through AlignForComparison.

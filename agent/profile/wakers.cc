@@ -13,6 +13,13 @@ namespace {
 constexpr char kWakerAttribute[] = "waker";
 constexpr char kWakerFramesAttribute[] = "waker_frames";
 
+// An interpreted function, which has its file in brackets, says most about a program.
+int WorthOf(const std::string& frame) {
+  if (absl::EndsWith(frame, kKernelSuffix)) return 0;
+  if (frame.starts_with('[') || frame.starts_with("__")) return 1;
+  return frame.ends_with(')') && absl::StrContains(frame, " (") ? 3 : 2;
+}
+
 }  // namespace
 
 std::optional<Waker> Waker::Of(const Profile& profile, const Sample& sample) {
@@ -31,13 +38,16 @@ void Waker::AddTo(SampleContext& context) const {
 }
 
 std::string Waker::Summary() const {
-  constexpr ptrdiff_t kMostFrames = 5;
-  auto innermost = std::find_if(frames.rbegin(), frames.rend(), [](const std::string& frame) {
-    return !absl::EndsWith(frame, kKernelSuffix);
-  });
-  if (innermost == frames.rend()) innermost = frames.rbegin();
-  const auto end = innermost + std::min(kMostFrames, frames.rend() - innermost);
-  return absl::StrCat(comm, frames.empty() ? "" : ": ", absl::StrJoin(innermost, end, " < "));
+  constexpr size_t kMostFrames = 4;
+  std::vector<StringView> telling;
+  int best = 0;
+  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+    const int worth = WorthOf(*frame);
+    if (worth > best) telling.clear();
+    best = std::max(best, worth);
+    if (worth == best && telling.size() < kMostFrames) telling.emplace_back(*frame);
+  }
+  return absl::StrCat(comm, frames.empty() ? "" : ": ", absl::StrJoin(telling, " < "));
 }
 
 }  // namespace pmuagent

@@ -14,7 +14,7 @@ struct Waker {
   static std::optional<Waker> Of(const Profile& profile, const Sample& sample);
   void AddTo(SampleContext& context) const;
 
-  // `worker: unlock < update < run`, which is its innermost few frames outside the kernel.
+  // `worker: unlock < update < run`, which are its innermost frames of the most telling kind.
   std::string Summary() const;
 
   std::string comm;

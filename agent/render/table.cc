@@ -110,9 +110,10 @@ std::string Table::Render(size_t width) const {
     Table fitted = *this;
     const std::vector<std::string> left_out = fitted.FitInto(width);
     if (left_out.empty()) return fitted.Render();
-    return fitted.Render() + WrapLines(absl::StrCat("No room for ", absl::StrJoin(left_out, ", "),
-                                                    "; a pipe or a file gets every column.\n"),
-                                       width);
+    return fitted.Render() +
+           WrapLines(absl::StrCat("Left out for lack of room: ", absl::StrJoin(left_out, ", "),
+                                  ". A pipe gets every column.\n"),
+                     width);
   }
   const std::vector<size_t> widths = Widths();
   std::string text;

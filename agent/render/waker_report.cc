@@ -9,6 +9,7 @@ namespace pmuagent {
 
 std::string FormatWakers(const Profile& profile, const View& view) {
   constexpr size_t kUsualPairs = 8;
+  constexpr double kLeastShare = 0.01;
   const auto event = std::ranges::find(profile.events, Meaning::kWait, &Event::meaning);
   if (event == profile.events.end() || profile.contexts.empty()) return "";
   const FrameNames names(profile, view.inlined_calls);
@@ -26,10 +27,11 @@ std::string FormatWakers(const Profile& profile, const View& view) {
   if (pairs.empty()) return "";
   std::multimap<uint64_t, std::pair<std::string, std::string>, std::greater<>> longest;
   for (const auto& [pair, value] : pairs) longest.emplace(value, pair);
-  std::string text = "\nWho ended the waits; a < b means that b called a:\n";
+  std::string text = "\nWho ended the waits; a < b means that a ran within b:\n";
   size_t room = view.rows == 0 ? SIZE_MAX : kUsualPairs;
   for (auto entry = longest.begin(); entry != longest.end() && room-- > 0; ++entry) {
     const auto& [value, pair] = *entry;
+    if (view.rows != 0 && Share(value, total) < kLeastShare && entry != longest.begin()) break;
     absl::StrAppend(&text, Percent(Share(value, total)), " of ", event->name, ", ",
                     Amount(static_cast<double>(value), *event), "\n  waited: ", pair.first,
                     "\n  woken by ", pair.second, "\n");

@@ -4,12 +4,23 @@
 #include <set>
 #include <thread>
 
+#include <absl/strings/match.h>
+
 #include "agent/report/source_files.h"
 
 namespace pmuagent {
 namespace {
 
-using WantedLines = std::map<std::string, std::set<uint32_t>>;
+struct WantedLines {
+  std::vector<std::string> paths;  // Those of the heaviest functions come first.
+  std::map<std::string, std::set<uint32_t>> by_path;
+};
+
+bool MayRead(const std::string& path, const View& view) {
+  return view.sources == View::kPublicSourcesToo ||
+         (!absl::StrContains(path, "..") &&
+          (!path.starts_with('/') || path.starts_with(view.source_folder + "/")));
+}
 
 WantedLines ChooseLines(const Profile& profile, const View& view) {
   constexpr size_t kMostLines = 20'000;
@@ -28,10 +39,12 @@ WantedLines ChooseLines(const Profile& profile, const View& view) {
   size_t count = 0;
   for (const auto& [value, files] : heaviest) {
     for (const auto& [file, lines] : *files) {
+      if (!MayRead(file, view)) continue;
+      if (wanted.by_path.try_emplace(file).second) wanted.paths.push_back(file);
       for (const auto& [number, line] : lines) {
         const uint64_t first = number - std::min(number - 1, kLinesAround);
         for (uint64_t near = first; near <= uint64_t{number} + kLinesAround; ++near)
-          count += count < kMostLines && wanted[file].insert(near).second ? 1 : 0;
+          count += count < kMostLines && wanted.by_path[file].insert(near).second ? 1 : 0;
       }
     }
   }
@@ -45,9 +58,12 @@ SourceTexts ReadSourcesForPage(const Profile& profile, const View& view) {
   std::packaged_task<SourceTexts()> read(
       [wanted = ChooseLines(profile, view), folder = view.source_folder] {
         SourceTexts texts;
-        for (const auto& [path, numbers] : wanted) {
-          SourceFiles files(std::nullopt, folder);
-          files.PlaceFolderBy(path);
+        SourceFiles placed(std::nullopt, folder);
+        for (const std::string& path : wanted.paths) {
+          if (placed.PlaceFolderBy(path)) break;
+        }
+        for (const auto& [path, numbers] : wanted.by_path) {
+          SourceFiles files = placed;  // So that only one file is in memory at a time.
           for (const uint32_t number : numbers) {
             if (std::optional<std::string> line = files.IndentedLine(path, number))
               texts[path][number] = *std::move(line);

@@ -55,15 +55,16 @@ Fd SourceFiles::OpenInFolder(StringView path) const {
   return OpenRegularFileInRoot(root, std::string(path));
 }
 
-void SourceFiles::PlaceFolderBy(StringView own_file) {
-  if (folder_.empty()) return;
+bool SourceFiles::PlaceFolderBy(StringView own_file) {
+  if (folder_.empty()) return false;
   StringView rest = own_file;
   for (; !OpenInFolder(rest).valid(); rest.remove_prefix(rest.find('/') + 1)) {
-    if (!absl::StrContains(rest, '/')) return;
+    if (!absl::StrContains(rest, '/')) return false;
   }
   built_in_ = std::string(absl::StripSuffix(own_file, rest));
   if (!built_in_.empty())
     notes_.push_back(absl::StrCat("The files of ", built_in_, " are taken from ", folder_));
+  return true;
 }
 
 std::vector<std::string> SourceFiles::Read(const std::string& path) {

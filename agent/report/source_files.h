@@ -24,8 +24,8 @@ class SourceFiles {
 
   // The tree may have been built elsewhere: `/build/x/src/a.c` may be `FOLDER/src/a.c`. The
   // function's own file tells what the folder stands for, so that a library's `a.c` is not taken
-  // for that one.
-  void PlaceFolderBy(StringView own_file);
+  // for that one. Returns whether the folder has the file.
+  bool PlaceFolderBy(StringView own_file);
 
   // Printable; empty if it cannot be had.
   std::string Line(const std::string& path, uint32_t number);

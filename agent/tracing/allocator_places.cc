@@ -5,6 +5,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/strip.h>
 
+#include "agent/base/interner.h"
 #include "agent/elf/symbol_reader.h"
 #include "agent/symbols/plt_names.h"
 #include "agent/tracing/probed_files.h"
@@ -71,24 +72,36 @@ struct AllocatorFunctions {
   bool has_malloc = false;
 };
 
-// A library may jump to its own functions through its PLT.
-std::set<uint64_t> ReturnsOf(const ElfFile& elf, const ControlFlow& flow,
-                             std::vector<uint64_t> entries) {
+bool IsInPlt(const ElfFile& elf, uint64_t address) {
+  return std::ranges::any_of(elf.sections(), [&](const Section& section) {
+    return section.name.starts_with(".plt") &&
+           address - section.header.sh_addr < section.header.sh_size;
+  });
+}
+
+// Adds the places at which a call of the function can end. A library may jump to its own functions
+// through its PLT. calloc may end with a jump to memset, whose stub has no name in the C library.
+void AddReturns(const ElfFile& elf, const ControlFlow& flow, uint64_t entry, bool is_calloc,
+                std::map<uint64_t, uint64_t>& cookies) {
+  constexpr size_t kMostFunctions = 16;
   const std::optional<SymbolReader> exported = SymbolReader::Open(elf, SHT_DYNSYM);
   PltNames stubs(elf);
-  std::set<uint64_t> returns;
-  std::set<uint64_t> targets;
-  for (size_t index = 0; index < std::min(entries.size(), kMostPlaces); ++index) {
+  Interner<uint64_t> entries;
+  entries.Intern(entry);
+  for (uint32_t index = 0; index < entries.size() && index < kMostFunctions; ++index) {
     const ControlFlow::Frame frame = flow.FrameFrom(entries[index]).value_or(ControlFlow::Frame{});
-    returns.insert(frame.returns.begin(), frame.returns.end());
+    for (const uint64_t place : frame.returns) cookies[place] |= PA_ALLOCATOR_RETURNS;
     for (const ControlFlow::Jump& jump : frame.jumps) {
-      if (!exported || !targets.insert(jump.to).second) continue;
+      if (!IsInPlt(elf, jump.to) || IsInPlt(elf, jump.from)) continue;
       const std::string name = stubs.TargetOf(jump.to);
-      const std::optional<Elf64_Sym> symbol = name.empty() ? std::nullopt : exported->Find(name);
-      if (symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC) entries.push_back(symbol->st_value);
+      const auto symbol = exported && !name.empty() ? exported->Find(name) : std::nullopt;
+      if (symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC) {
+        entries.Intern(symbol->st_value);
+      } else if (jump.if_not_taken == 0 && (name == "memset" || (name.empty() && is_calloc))) {
+        cookies[jump.from] |= PA_ALLOCATOR_RETURNS | PA_RETURNS_0;
+      }
     }
   }
-  return returns;
 }
 
 }  // namespace
@@ -102,22 +115,20 @@ std::vector<AllocatorPlace> FindAllocatorPlaces(ParserContext& context, const Fi
   if (!functions.has_malloc || functions.roles.size() > kMostPlaces) return {};
   const ControlFlow flow(elf);
   std::map<uint64_t, uint64_t> cookies;
-  std::vector<uint64_t> allocating;
   for (const auto& [address, role] : functions.roles) {
     if (!flow.IsSafeToProbe(address)) continue;
     cookies[address] |= role;
-    if ((role & PA_ALLOCATES) == 0) continue;
-    allocating.push_back(address);
+    if ((role & PA_ALLOCATES) != 0)
+      AddReturns(elf, flow, address, role == (PA_ALLOCATES_0 | PA_ALLOCATES_1), cookies);
   }
-  for (const uint64_t place : ReturnsOf(elf, flow, allocating))
-    cookies[place] |= PA_ALLOCATOR_RETURNS;
   std::vector<AllocatorPlace> places;
   for (const auto& [address, cookie] : cookies) {
     if (const auto offset = elf.OffsetOfAddress(address); offset && cookies.size() <= kMostPlaces)
       places.push_back({*offset, cookie});
   }
-  std::ranges::stable_partition(
-      places, [](const AllocatorPlace& place) { return (place.cookie & PA_ALLOCATES) == 0; });
+  std::stable_partition(places.begin(), places.end(), [](const AllocatorPlace& place) {
+    return (place.cookie & PA_ALLOCATES) == 0;
+  });
   return places;
 }
 

@@ -13,6 +13,7 @@ enum pa_allocator_place {
   PA_STORES_AT_0 = 8,  // It puts the block's address there, and returns 0 if it has.
   PA_FREES_0 = 16,
   PA_ALLOCATOR_RETURNS = 32,
+  PA_RETURNS_0 = 64,  // It does so by a jump to memset, which returns its first argument.
 };
 
 #define PA_MAX_LIVE_BLOCKS (1U << 19)

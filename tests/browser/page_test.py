@@ -279,8 +279,7 @@ class PageTest(unittest.TestCase):
         self.open("bare.html")
         self.press("h")
         self.assertEqual(self.functions()[0], "steady")
-        next(button for button in self.find("unusual").find_elements(By.TAG_NAME, "button")
-             if "hiccup" in button.text).click()
+        next(option for option in Select(self.find("unusual")).options if "hiccup" in option.text).click()
         self.browser.refresh()
         self.assertEqual(self.functions()[0], "hiccup")
         width = self.find("strip").rect["width"]

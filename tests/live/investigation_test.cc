@@ -77,6 +77,7 @@ void ExpectKnownAllocations(const Recording& run) {
   expect("leaks", 2e6, 2e6, 2e5);
   expect("churns", 2e6, 0, 2e5);
   EXPECT_EQ(run.WholeWith("live", ";churns;"), 0);
+  EXPECT_THAT(run.result.err, Not(HasSubstr("left out")));
   // The program's start allocates a little too.
   EXPECT_NEAR(run.Book("allocated", "total"), 10.1e6, 0.1e6);
 }
@@ -172,6 +173,17 @@ TEST(Filters, NoInheritLeavesOutChildren) {
     EXPECT_EQ(json::parse(result.out)["events"][0]["attributed"], 40 + 1)
         << command;  // And the shell's.
   }
+}
+
+TEST(Page, ARecordingReadsSourcesOnlyOfItsCommandAndBelowItsFolder) {
+  const Result result = Shell(R"sh(chmod a+rx . ..; mkdir inside; cd inside
+    echo 'for i in range(5000000): pass  # own text' >own.py
+    echo 'for i in range(5000000): pass  # other text' >../other.py
+    pmuagent -o own.html -o run.pb.gz -- sh -c 'python3 own.py; python3 "$PWD/../other.py"'
+    pmuagent -a -o host.html -- python3 own.py
+    pmuagent report run.pb.gz -o report.html; pmuagent report run.pb.gz --no-source -o bare.html
+    grep -o '[a-z]* text"' bare.html host.html own.html report.html | sort)sh");
+  EXPECT_EQ(result.out, "own.html:own text\"\nreport.html:other text\"\nreport.html:own text\"\n");
 }
 
 TEST(Top, SortsFiltersAndShowsCallersOnARealTerminal) {

@@ -49,7 +49,8 @@ KEEP void leaks(void) {
   for (long call = 0; call < amount; call++) block = malloc(1000);
 }
 KEEP void churns(void) {
-  for (long call = 0; call < 2 * amount; call++) free(block = malloc(500));
+  for (long call = 0; call < amount; call++)
+    free(block = malloc(500)), free(block = calloc(5, 100));
 }
 KEEP void zeroes(void) { block = calloc(amount, 1000); }
 KEEP void aligns(void) { sink = posix_memalign((void**)&block, 4096, amount * 1000); }

@@ -166,6 +166,11 @@ static void pass_a_byte(int with_work) {
 KEEP void ping_pong(void) { pass_a_byte(1); }
 KEEP void switches(void) { pass_a_byte(0); }
 
+KEEP void allocations(void) {
+  static void* volatile block;
+  for (long i = 0; i < amount; i++) free(block = malloc(64));
+}
+
 #define MODE(name) \
   { #name, name }
 
@@ -173,11 +178,11 @@ int main(int argc, char** argv) {
   static const struct {
     const char* name;
     void (*run)(void);
-  } modes[] = {MODE(ask_parent),        MODE(naps),      MODE(for_ever),
-               MODE(compete),           MODE(requests),  MODE(recursion),
-               MODE(escapes),           MODE(nested),    MODE(known_length),
-               MODE(faulting_children), MODE(ping_pong), MODE(switches),
-               MODE(rare_bursts)};
+  } modes[] = {MODE(ask_parent),        MODE(naps),       MODE(for_ever),
+               MODE(compete),           MODE(requests),   MODE(recursion),
+               MODE(escapes),           MODE(nested),     MODE(known_length),
+               MODE(faulting_children), MODE(ping_pong),  MODE(switches),
+               MODE(rare_bursts),       MODE(allocations)};
   for (size_t i = 0; argc == 3 && i < sizeof(modes) / sizeof(modes[0]); i++) {
     if (strcmp(argv[1], modes[i].name) != 0) continue;
     amount = strtol(argv[2], NULL, 10);

@@ -124,9 +124,9 @@ class Graph {
     }
     // Black within white shows on every box, in both themes.
     const box = this.selected === this.root ? null : this.boxOf(this.selected);
-    for (const [strokeStyle, lineWidth] of [['#fff', 4], ['#000', 2]]) {
+    for (const [strokeStyle, lineWidth] of [['#fff', 5], ['#000', 2]]) {
       Object.assign(context, {strokeStyle, lineWidth});
-      if (box) context.strokeRect(box.x + 1, box.frame.depth * ROW_HEIGHT - scrollTop, Math.max(box.width - 3, 1), ROW_HEIGHT - 1);
+      if (box) context.strokeRect(box.x + 1, box.frame.depth * ROW_HEIGHT - scrollTop - 1, Math.max(box.width - 3, 1), ROW_HEIGHT + 2);
     }
     this.listener.draw();
   }

@@ -19,9 +19,14 @@ class Strip {
 
     element('timeline').hidden = false;
     element('whole-run').addEventListener('click', () => onChoose(null));
-    for (const {from, to, text} of steps.unusual) {
-      appendButton(element('unusual'), `At ${secondsText(from * steps.stepSeconds)} s: ${text}`, () => onChoose({from, to}));
-    }
+    this.unusual = /** @type {HTMLSelectElement} */ (element('unusual'));
+    this.unusual.hidden = !steps.unusual.length;
+    append(this.unusual, 'option', `Times that stand out (${steps.unusual.length})`);
+    for (const {from, text} of steps.unusual) append(this.unusual, 'option', `At ${secondsText(from * steps.stepSeconds)} s: ${text}`);
+    this.unusual.addEventListener('change', () => {
+      const chosen = steps.unusual[this.unusual.selectedIndex - 1];
+      onChoose(chosen ? {from: chosen.from, to: chosen.to} : null);
+    });
     this.canvas.addEventListener('pointerdown', (event) => {
       this.canvas.setPointerCapture(event.pointerId);
       this.anchor = this.stepAt(event);
@@ -67,6 +72,10 @@ class Strip {
     const {entries} = this.steps;
     this.range = range;
     this.title = data.events[event].name;
+    /** @type {(one?: TimeRange) => boolean} */
+    const isShown = (one) => !!one && !!range && one.from === range.from && one.to === range.to;
+    const {unusual} = this.steps;
+    if (!isShown(unusual[this.unusual.selectedIndex - 1])) this.unusual.selectedIndex = unusual.findIndex(isShown) + 1;
     this.values.fill(0);
     this.matched.fill(0);
     for (let at = 0; at < entries.length; at += entrySize) {
