@@ -75,7 +75,7 @@ class Panel {
   addSource(name, event) {
     const section = Object.assign(append(this.holder, 'section'), {id: 'source'});
     const lines = sampledLines.get(name) || [];
-    append(section, 'h3', shownTime.share < 1 ? 'Source, for the whole run' : 'Source');
+    append(section, 'h3', `Source, with ${data.events[event].name}${shownTime.share < 1 ? ' of the whole run' : ''}`);
     if (!lines.length) append(section, 'p', 'No lines are known. Native code needs debug information for them: build it with -g.').className = 'note';
     const most = lines.reduce((largest, line) => Math.max(largest, line[3 + 2 * event]), 1);
     for (const file of new Set(lines.map((line) => line[0]))) {
@@ -85,11 +85,10 @@ class Panel {
       const numbers = [...new Set(near)].filter((line) => counts.has(line) || text.has(line)).sort((a, b) => a - b);
       append(section, 'p', data.files[file].path + (text.size ? '' : ' (its text is not in this page)')).className = 'note';
       const [, ...rows] = appendTable(section, [
-        [...shownEvents.flatMap(({event: {name: title}}) => [`${title}\nself`, 'total']), 'line', ''],
+        ['self', 'total', 'line', ''],
         ...numbers.map((line) => {
           const values = counts.get(line) || [];
-          const cells = shownEvents.flatMap(({event: counted, index}) =>
-            [values[2 * index], values[2 * index + 1]].map((value) => (value ? amount(value, counted) : '')));
+          const cells = [values[2 * event], values[2 * event + 1]].map((value) => (value ? amount(value, data.events[event]) : ''));
           return [...cells, String(line), text.get(line) || ''];
         }),
       ]);
