@@ -70,6 +70,18 @@ int on_new_task(struct bpf_raw_tracepoint_args* context) {
   return 0;
 }
 
+VERIFIED_ALONE int weigh_wait(struct scratch* scratch, __u32 evsel_id, __u64 length,
+                              int has_stack) {
+  const struct pa_evsel* evsel = array_entry(&evsels, evsel_id);
+  struct pa_counter* counter = counter_here(evsel_id);
+  if (!scratch || !evsel || !counter || !counter->armed || length == 0) return 0;
+  counter->own_count += length;
+  counter->last += length;
+  add_to_sample(&scratch->sample, evsel_id,
+                weigh_amount(counter, evsel->interval_ns, length, has_stack));
+  return 0;
+}
+
 PA_INLINE bool is_long_wait(__u32 evsel_id, __u64 length) {
   const struct pa_counter* counter = counter_here(evsel_id);
   return counter && length != 0 && length >= counter->stride;
@@ -88,8 +100,8 @@ PA_INLINE int end_wait(void* context) {
   const bool has_stack = is_long_wait(settings.sleep_evsel, asleep) ||
                          is_long_wait(settings.run_queue_evsel, runnable);
   scratch->sample.delta_count = 0;
-  weigh_amount(scratch, settings.sleep_evsel, asleep, has_stack);
-  weigh_amount(scratch, settings.run_queue_evsel, runnable, has_stack);
+  weigh_wait(scratch, settings.sleep_evsel, asleep, has_stack);
+  weigh_wait(scratch, settings.run_queue_evsel, runnable, has_stack);
   if (scratch->sample.delta_count) {
     identify_task(current_task(), &scratch->sample.task);
     begin_sample(scratch, now);

@@ -4,37 +4,30 @@
 
 #include "bpf/counters.h"
 
-// Decides whether an amount is sampled, and with what value. An amount of at least `stride` is
-// always sampled, as it is. Smaller ones are summed, and the one that takes the sum past a random
-// threshold gets the threshold's worth, so each is chosen in proportion to its size. `has_stack`
-// means that a stack will be taken anyway, so a small amount keeps its own size too. The stride
-// grows while stacks are taken more often than once in `interval_ns`.
-VERIFIED_ALONE int weigh_amount(struct scratch* scratch, __u32 evsel_id, __u64 amount,
-                                int has_stack) {
-  const struct pa_evsel* evsel = array_entry(&evsels, evsel_id);
-  struct pa_counter* counter = counter_here(evsel_id);
-  if (!scratch || !evsel || !counter || !counter->armed || amount == 0) return 0;
-  add_to(&counter->own_count, amount);
-  add_to(&counter->last, amount);
-  const __u64 stride = counter->stride;
-  const bool is_small = amount < stride;
+// Returns the value with which an amount is sampled, or 0. An amount of at least `stride` is always
+// sampled, as it is. Smaller ones are summed in `pending`, and the one that takes the sum past a
+// random threshold gets the threshold's worth, so each is chosen in proportion to its size.
+// `has_stack` means that a stack will be taken anyway, so a small amount keeps its own size too.
+// The stride grows while stacks are taken more often than once in `interval_ns`.
+VERIFIED_ALONE __u64 weigh_amount(struct pa_counter* pacing, __u64 interval_ns, __u64 amount,
+                                  int has_stack) {
+  if (!pacing) return 0;
+  const __u64 stride = pacing->stride;
   __u64 value = amount;
-  if (is_small && !has_stack) {
-    const __u64 threshold = counter->threshold ?: stride + bpf_get_prandom_u32() % stride;
-    counter->threshold = threshold;
+  if (amount < stride) {
+    if (has_stack) return amount;
+    const __u64 threshold = pacing->threshold ?: stride + bpf_get_prandom_u32() % stride;
+    pacing->threshold = threshold;
     // A probe's program may be preempted by another on this CPU.
-    const __u64 pending = __sync_fetch_and_add(&counter->pending, amount) + amount;
+    const __u64 pending = __sync_fetch_and_add(&pacing->pending, amount) + amount;
     value = pending - pending % threshold;
     if (value == 0 ||
-        __sync_val_compare_and_swap(&counter->pending, pending, pending - value) != pending)
+        __sync_val_compare_and_swap(&pacing->pending, pending, pending - value) != pending)
       return 0;
-    counter->threshold = 0;
+    pacing->threshold = 0;
   }
-  add_to_sample(&scratch->sample, evsel_id, value);
-  if (is_small && has_stack) return 0;
-  const __s64 unused =
-      spend_a_sample(counter, evsel->interval_ns, SAVED_SAMPLES, bpf_ktime_get_ns());
+  const __s64 unused = spend_a_sample(pacing, interval_ns, SAVED_SAMPLES, bpf_ktime_get_ns());
   const __u64 step = stride / 16;
-  counter->stride = stride + (unused < 0 ? step + 1000 : -step * (unused < 8 ? unused : 8));
-  return 0;
+  pacing->stride = stride + (unused < 0 ? step + 1000 : -step * (unused < 8 ? unused : 8));
+  return value;
 }

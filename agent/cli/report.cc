@@ -217,6 +217,10 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
     profile.warnings.emplace_back("the profile has no data addresses; record it with --data");
   if (!arguments.timeline.empty() && profile.step_ns == 0)
     profile.warnings.emplace_back("the profile has no timeline; record it with --timeline");
+  if (!arguments.timeline.empty() && profile.step_ns != 0 && profile.step_ns != options.step_ns)
+    profile.warnings.emplace_back(
+        "a stored timeline keeps its own steps; --timeline=STEP is for perf.data and for "
+        "recording");
   MergedFiles base;
   if (compares) {
     ASSIGN_OR_RETURN(base, LoadBase(base_paths, base_options, arguments.metrics, per_run, now));

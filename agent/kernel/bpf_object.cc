@@ -1,5 +1,8 @@
 #include "agent/kernel/bpf_object.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <array>
 #include <atomic>
 #include <bit>
@@ -18,6 +21,9 @@
 
 namespace pmuagent {
 namespace {
+
+// BPF_TRACE_UPROBE_MULTI. Debian 12's headers and libbpf are older than it.
+constexpr uint32_t kUprobeLinkType = 48;
 
 int LogLibbpf(libbpf_print_level level, const char* format, va_list arguments) {
   char* text = nullptr;
@@ -73,6 +79,10 @@ absl::Status BpfObject::Configure(const RecordOptions& options, const BpfNeeds& 
   bpf_program__set_autoload(bpf_->progs.follow_fork, settings.only_listed_processes != 0 ||
                                                          settings.only_listed_threads != 0);
   bpf_program__set_autoload(bpf_->progs.follow_exec, options.target.command);
+  if (needs.uses_uprobe_links) {
+    bpf_program__set_expected_attach_type(bpf_->progs.on_allocator_instruction,
+                                          static_cast<bpf_attach_type>(kUprobeLinkType));
+  }
   bpf_program* program = nullptr;
   bpf_object__for_each_program(program, bpf_->obj) {
     if (!needs.every_program && !needs.programs.contains(bpf_program__name(program))) continue;
@@ -188,6 +198,28 @@ absl::StatusOr<Fd> BpfObject::AttachToRawTracepoint(const std::string& program,
   Fd link(bpf_raw_tracepoint_open(tracepoint.c_str(), ProgramFd(program)));
   if (!link.valid()) return BpfFailure("attach BPF to " + tracepoint, errno);
   return link;
+}
+
+absl::StatusOr<Fd> BpfObject::AttachToUprobes(const std::string& program, const Fd& file,
+                                              uint32_t pid, const std::vector<uint64_t>& offsets,
+                                              const std::vector<uint64_t>& cookies) const {
+  const std::string path = file.Path();
+  const struct {
+    int program;
+    uint32_t target, type, flags;
+    const char* path;
+    const uint64_t *offsets, *semaphores, *cookies;
+    uint32_t count, probe_flags, pid, padding;
+  } request{.program = ProgramFd(program),
+            .type = kUprobeLinkType,
+            .path = path.c_str(),
+            .offsets = offsets.data(),
+            .cookies = cookies.data(),
+            .count = static_cast<uint32_t>(offsets.size()),
+            .pid = pid};
+  Fd link(static_cast<int>(syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request))));
+  if (link.valid() || errno == ESRCH) return link;
+  return BpfFailure("probe the allocator", errno);
 }
 
 void BpfObject::WaitForRunningPrograms() const {

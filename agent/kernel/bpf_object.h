@@ -50,6 +50,10 @@ class BpfObject {
                                    const Fd& event) const;
   absl::StatusOr<Fd> AttachToRawTracepoint(const std::string& program,
                                            const std::string& tracepoint) const;
+  // It needs `uses_uprobe_links`. The descriptor is not valid if the process has just ended.
+  absl::StatusOr<Fd> AttachToUprobes(const std::string& program, const Fd& file, uint32_t pid,
+                                     const std::vector<uint64_t>& offsets,
+                                     const std::vector<uint64_t>& cookies) const;
 
   std::span<const pa_scratch_status> scratch_statuses() const { return scratch_statuses_; }
   // Returns once every program that was running has ended.

@@ -3,6 +3,7 @@
 #include <linux/capability.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <array>
@@ -64,6 +65,12 @@ absl::Status PermissionFailure(StringView action) {
 absl::Status CheckKernelVersion(StringView release) {
   if (ParseVersion(release) >= Version{6, 1, 0}) return absl::OkStatus();
   return Failure("Linux ", release, " is too old; boot 6.1 or later");
+}
+
+bool HasUprobeLinks() {
+  utsname system{};
+  uname(&system);
+  return ParseVersion(system.release) >= Version{6, 12, 0};
 }
 
 absl::Status CheckBtf(const std::string& path) {

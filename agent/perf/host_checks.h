@@ -31,4 +31,8 @@ bool NmiWatchdogIsOn();
 // Raises the limit as far as allowed, and fails if that is less than `needed`.
 absl::Status RaiseDescriptorLimit(uint64_t needed);
 
+// Whether one BPF link can hold all of a file's uprobes for one process. Linux 6.6 has such links,
+// but tells that process's threads from others rightly only from 6.12 on.
+bool HasUprobeLinks();
+
 }  // namespace pmuagent

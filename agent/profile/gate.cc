@@ -77,6 +77,9 @@ class Gate {
                         metric_->now.In(total.now.self).margin) /
              kDeviationsInMargin / std::abs(base_value);
     }
+    // Every wait and every allocation is in the total, whether it got a stack or not.
+    const Event& event = *view_.base->FindEvent(view_.value.ids.front());
+    if (event.meaning == Meaning::kWait || event.pmu == kAllocatorPmu) return 0;
     double variance = 0;
     for (const Columns* side : {&total.base.self, &total.now.self}) {
       Weight sum;

@@ -177,6 +177,8 @@ std::vector<UnusualStretch> FindUnusualStretches(const Profile& profile,
                                                  const std::vector<const Event*>& events) {
   constexpr size_t kMostSteps = 20'000;
   constexpr size_t kMostStretches = 5;
+  // The gaps between merged profiles are no stalls, and --from counts from the start of each.
+  if (profile.parts > 1) return {};
   const Steps steps(profile, kMostSteps);
   Interner<std::string> functions;
   std::vector<uint32_t> function_of_location;

@@ -90,8 +90,12 @@ std::vector<std::string> Table::FitInto(size_t width) {
     const auto least = std::min_element(importances_.rbegin() + 1, importances_.rend());
     if (*least >= kEssential) break;
     const size_t column = importances_.rend() - least - 1;
-    if (std::ranges::count(left_out, rows_.front()[column]) == 0)
-      left_out.push_back(rows_.front()[column]);
+    std::string title = rows_.front()[column];
+    for (const Span& span : spans_.empty() ? std::vector<Span>() : spans_.back()) {
+      if (column - span.first_column < span.column_count)
+        title = absl::StrCat(span.title, " ", title);
+    }
+    left_out.push_back(std::move(title));
     RemoveColumn(column);
   }
   const size_t room = std::max(width - std::min(width, taken()), kLeastWidthForNames);
@@ -110,10 +114,12 @@ std::string Table::Render(size_t width) const {
     Table fitted = *this;
     const std::vector<std::string> left_out = fitted.FitInto(width);
     if (left_out.empty()) return fitted.Render();
+    constexpr size_t kMostNamed = 3;
+    const std::string which = left_out.size() > kMostNamed
+                                  ? absl::StrCat(left_out.size(), " columns")
+                                  : absl::StrJoin(left_out, ", ");
     return fitted.Render() +
-           WrapLines(absl::StrCat("Left out for lack of room: ", absl::StrJoin(left_out, ", "),
-                                  ". A pipe gets every column.\n"),
-                     width);
+           WrapLines(absl::StrCat("No room for ", which, "; a pipe gets all.\n"), width);
   }
   const std::vector<size_t> widths = Widths();
   std::string text;

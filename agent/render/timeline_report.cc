@@ -62,6 +62,8 @@ std::string BarsOf(const Event& event, const Profile& profile, const Steps& step
 }
 
 std::string StretchesText(const Profile& profile, const View& view) {
+  if (profile.parts > 1)
+    return "To find the stretches that stand out, report one file at a time.\n";
   const std::vector<UnusualStretch> stretches =
       FindUnusualStretches(profile, ShownEventColumns(profile, view));
   if (stretches.empty())

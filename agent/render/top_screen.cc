@@ -153,7 +153,7 @@ TopScreen::Picture TopScreen::Draw(size_t width, size_t height) {
   view_.width = std::max<size_t>(width, 1);
   Picture picture;
   if (profile_) {
-    picture.lines = {absl::StrFormat("%sThe last %.0f s of %s, %s", is_paused_ ? "PAUSED  " : "",
+    picture.lines = {absl::StrFormat("%sThe last %.3g s of %s, %s", is_paused_ ? "PAUSED  " : "",
                                      static_cast<double>(profile_->duration_ns) / 1e9,
                                      profile_->target, profile_->sampling),
                      std::string(absl::StripTrailingAsciiWhitespace(TargetLine(*profile_, view_))),

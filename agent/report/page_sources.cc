@@ -56,9 +56,10 @@ WantedLines ChooseLines(const Profile& profile, const View& view) {
 SourceTexts ReadSourcesForPage(const Profile& profile, const View& view) {
   constexpr auto kLongestWait = std::chrono::seconds(2);
   std::packaged_task<SourceTexts()> read(
-      [wanted = ChooseLines(profile, view), folder = view.source_folder] {
+      [wanted = ChooseLines(profile, view), folder = view.source_folder,
+       reads_only_folder = view.sources == View::kSourcesInFolder] {
         SourceTexts texts;
-        SourceFiles placed(std::nullopt, folder);
+        SourceFiles placed(std::nullopt, folder, reads_only_folder);
         for (const std::string& path : wanted.paths) {
           if (placed.PlaceFolderBy(path)) break;
         }

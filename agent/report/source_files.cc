@@ -70,7 +70,7 @@ bool SourceFiles::PlaceFolderBy(StringView own_file) {
 std::vector<std::string> SourceFiles::Read(const std::string& path) {
   Fd file = folder_.empty() ? Fd() : OpenInFolder(absl::StripPrefix(path, built_in_));
   const bool is_in_folder = file.valid();
-  if (!is_in_folder) file = OpenRegularFile(path);
+  if (!is_in_folder && !reads_only_folder_) file = OpenRegularFile(path);
   if (!file.valid()) {
     notes_.push_back(
         absl::StrCat(path, " is not here; --source-dir names the folder of the sources"));

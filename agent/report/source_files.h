@@ -19,8 +19,8 @@ namespace pmuagent {
 class SourceFiles {
  public:
   // `binary` is that of the file which names the lines, if it is here. `folder` may be empty.
-  SourceFiles(std::optional<struct stat> binary, std::string folder)
-      : binary_(binary), folder_(std::move(folder)) {}
+  SourceFiles(std::optional<struct stat> binary, std::string folder, bool reads_only_folder = false)
+      : binary_(binary), folder_(std::move(folder)), reads_only_folder_(reads_only_folder) {}
 
   // The tree may have been built elsewhere: `/build/x/src/a.c` may be `FOLDER/src/a.c`. The
   // function's own file tells what the folder stands for, so that a library's `a.c` is not taken
@@ -38,6 +38,7 @@ class SourceFiles {
 
   const std::optional<struct stat> binary_;
   const std::string folder_;
+  const bool reads_only_folder_;
   std::string built_in_;  // What the folder stands for.
   std::map<std::string, std::vector<std::string>> files_;
   std::vector<std::string> notes_;

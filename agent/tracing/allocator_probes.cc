@@ -2,8 +2,9 @@
 
 #include <re2/re2.h>
 
-#include <future>
+#include <cmath>
 
+#include <absl/strings/str_format.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 #include <bpf/bpf.h>
@@ -11,6 +12,7 @@
 #include "agent/base/files.h"
 #include "agent/base/text.h"
 #include "agent/kernel/target_list.h"
+#include "agent/perf/host_checks.h"
 #include "agent/process/mapped_files.h"
 #include "agent/tracing/probe_events.h"
 #include "agent/tracing/probed_files.h"
@@ -18,7 +20,11 @@
 namespace pmuagent {
 namespace {
 
-constexpr size_t kMostProbedProcesses = 32;
+constexpr char kAllocatorProgram[] = "on_allocator_instruction";
+
+// Without uprobe links, removing a process's probes takes a second in which no other can be put
+// in. They then stay to the end of the run, also if the process does not.
+size_t MostProbedProcesses() { return HasUprobeLinks() ? 256 : 8; }
 
 bool IsNamedAsAllocator(StringView path) {
   static const RE2 name(R"(^(libc[.-]|ld-musl-|lib(je|tc|mi)malloc))");
@@ -59,13 +65,26 @@ absl::StatusOr<bool> AllocatorProbes::ProbeFile(uint32_t pid, const TargetFile& 
     places_[id] = ParseFile(reader_, file, FindAllocatorPlaces, false)
                       .value_or(std::vector<AllocatorPlace>{});
   }
+  if (places_[id].empty()) return false;
+  has_probed_any_ = true;
+  std::vector<uint64_t> offsets;
+  std::vector<uint64_t> cookies;
   for (const auto& [offset, cookie] : places_[id]) {
-    ASSIGN_OR_RETURN(process.links.emplace_back(),
-                     AttachUprobe(machine_, bpf_, "on_allocator_instruction", cookie, file,
-                                  {offset}, ThreadToProbe(proc_, pid)));
-    has_probed_any_ = true;
+    offsets.push_back(offset);
+    cookies.push_back(cookie);
   }
-  return !places_[id].empty();
+  if (HasUprobeLinks()) {
+    ASSIGN_OR_RETURN(process.links.emplace_back(),
+                     bpf_.AttachToUprobes(kAllocatorProgram, *file.file, pid, offsets, cookies));
+    return true;
+  }
+  process.thread = ThreadToProbe(proc_, pid);
+  for (const auto& [offset, cookie] : places_[id]) {
+    ASSIGN_OR_RETURN(
+        process.links.emplace_back(),
+        AttachUprobe(machine_, bpf_, kAllocatorProgram, cookie, file, {offset}, process.thread));
+  }
+  return true;
 }
 
 absl::StatusOr<bool> AllocatorProbes::ProbeMappings(uint32_t pid) {
@@ -108,8 +127,9 @@ absl::Status AllocatorProbes::Start(const Target& target) {
     }
   }
   for (const uint32_t pid : target.Processes(proc_)) {
-    if (processes_.size() < kMostProbedProcesses) RETURN_IF_ERROR(ProbeMappings(pid).status());
+    if (processes_.size() < MostProbedProcesses()) RETURN_IF_ERROR(ProbeMappings(pid).status());
   }
+  for (const auto& [pid, process] : processes_) probed_in_time_.insert(pid);
   watcher_.emplace("pmuagent-probes", std::vector<int>{}, [this] { return Watch(); });
   return absl::OkStatus();
 }
@@ -117,34 +137,45 @@ absl::Status AllocatorProbes::Start(const Target& target) {
 uint64_t AllocatorProbes::Watch() {
   constexpr uint64_t kPauseNs = 20 * kNsPerMs;
   for (const uint32_t pid : TargetList(bpf_).Processes()) {
-    if (!proc_.LiveFolder(pid)) continue;
-    if (!processes_.contains(pid) && processes_.size() >= kMostProbedProcesses) {
+    const auto known = processes_.find(pid);
+    if (!proc_.LiveFolder(pid)) {
+      if (known == processes_.end() || !HasUprobeLinks()) continue;
+      Remove(known->second);
+      processes_.erase(known);
+      continue;
+    }
+    if (known == processes_.end() && processes_.size() >= MostProbedProcesses()) {
       has_left_out_any_ = true;
       continue;
     }
+    // A perf event's probe ends with the thread that it was opened for.
+    if (known != processes_.end() && known->second.thread != 0 &&
+        !ReadLink(proc_.Folder(known->second.thread) + "/exe"))
+      known->second = {.links = std::move(known->second.links)};
     const absl::StatusOr<bool> is_late = ProbeMappings(pid);
     failure_.Update(is_late.status());
-    if (is_late.value_or(false)) probed_late_.insert(pid);
+    if (is_late.value_or(false)) probed_in_time_.erase(pid);
   }
-  // The probes of a process that has ended make room for another's.
-  if (processes_.size() >= kMostProbedProcesses)
-    std::erase_if(processes_, [&](const auto& entry) { return !proc_.LiveFolder(entry.first); });
+  std::erase_if(removals_, [](const std::future<void>& removal) {
+    return removal.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  });
   return kPauseNs;
+}
+
+// The kernel waits for a grace period at each removal, and several waits can share one.
+void AllocatorProbes::Remove(ProbedProcess& process) {
+  for (Fd& link : process.links)
+    removals_.push_back(std::async([link = std::move(link)]() mutable { link = Fd(); }));
 }
 
 std::vector<std::string> AllocatorProbes::Stop() {
   watcher_.reset();
   std::vector<std::string> warnings;
   const std::vector<uint32_t> pids = TargetList(bpf_).Processes();
-  const auto missed = std::ranges::count_if(
-      pids, [&](uint32_t pid) { return probed_late_.contains(pid) || !processes_.contains(pid); });
-  // The kernel waits for a grace period at each removal, and several waits can share one.
-  for (auto& [pid, process] : processes_) {
-    std::vector<std::future<void>> removals;
-    removals.reserve(process.links.size());
-    for (Fd& link : process.links) removals.push_back(std::async([&link] { link = Fd(); }));
-    for (const std::future<void>& removal : removals) removal.wait();
-  }
+  const auto missed =
+      std::ranges::count_if(pids, [&](uint32_t pid) { return !probed_in_time_.contains(pid); });
+  for (auto& [pid, process] : processes_) Remove(process);
+  removals_.clear();
   if (!has_probed_any_)
     warnings.emplace_back(
         "no allocator was found; one that is linked statically needs its symbols");
@@ -155,8 +186,8 @@ std::vector<std::string> AllocatorProbes::Stop() {
         "them all, make that program COMMAND"));
   }
   if (has_left_out_any_)
-    warnings.push_back(absl::StrCat("only ", kMostProbedProcesses,
-                                    " processes at a time get probes; name fewer with --pid"));
+    warnings.push_back(absl::StrCat("only ", MostProbedProcesses(),
+                                    " processes could be probed; name fewer with --pid"));
   if (!failure_.ok()) warnings.emplace_back(failure_.message());
   if (const uint64_t unseen = bpf_.state().unseen_allocations)
     warnings.push_back(absl::StrCat(unseen, " calls of the allocator are left out, because they ",
@@ -168,12 +199,30 @@ std::vector<std::string> AllocatorProbes::Stop() {
   return warnings;
 }
 
-std::vector<pa_live_block> ReadLiveBlocks(const BpfObject& bpf) {
+std::vector<pa_live_block> ReadLiveBlocks(const BpfObject& bpf,
+                                          std::vector<std::string>& warnings) {
+  constexpr double kLargestMargin = 0.1;
   const int map = bpf.MapFd("live_blocks");
   std::vector<pa_live_block> blocks;
+  double total = 0;
+  double variance = 0;
   pa_block_key key{};
   for (void* last = nullptr; bpf_map_get_next_key(map, last, &key) == 0; last = &key) {
-    if (pa_live_block block{}; bpf_map_lookup_elem(map, &key, &block) == 0) blocks.push_back(block);
+    const pa_block_key of_exec{key.process, 0};
+    pa_live_block block{};
+    pa_live_block exec{};
+    bpf_map_lookup_elem(map, &key, &block);
+    bpf_map_lookup_elem(map, &of_exec, &exec);
+    if (block.time_ns <= exec.time_ns) continue;
+    blocks.push_back(block);
+    total += static_cast<double>(block.bytes);
+    variance += static_cast<double>(block.bytes) *
+                static_cast<double>(block.bytes - std::min(block.bytes, block.size));
+  }
+  if (const double margin = 2 * std::sqrt(variance); margin > kLargestMargin * total) {
+    warnings.push_back(
+        absl::StrFormat("`live` rests on few samples, and may be off by %.0f%%; record for longer",
+                        100 * margin / total));
   }
   return blocks;
 }

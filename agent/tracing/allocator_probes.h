@@ -3,6 +3,7 @@
 // allocators that are loaded later. BpfSource starts and stops it.
 #pragma once
 
+#include <future>
 #include <map>
 #include <set>
 
@@ -32,9 +33,11 @@ class AllocatorProbes {
     std::set<std::string> mappings;  // Those that have been looked at.
     std::set<FileId> files;
     std::vector<Fd> links;
+    int thread = 0;  // For which its perf events were opened, if it has any.
   };
 
   uint64_t Watch();
+  void Remove(ProbedProcess& process);
   // Returns whether it has put in new probes.
   absl::StatusOr<bool> ProbeMappings(uint32_t pid);
   absl::StatusOr<bool> ProbeFile(uint32_t pid, const TargetFile& file);
@@ -45,14 +48,15 @@ class AllocatorProbes {
   TargetReader reader_;
   std::map<FileId, std::vector<AllocatorPlace>> places_;
   std::map<uint32_t, ProbedProcess> processes_;
-  std::set<uint32_t> probed_late_;
+  std::set<uint32_t> probed_in_time_;
+  std::vector<std::future<void>> removals_;
   bool has_probed_any_ = false;
   bool has_left_out_any_ = false;
   absl::Status failure_;
   std::optional<TaskThread> watcher_;  // It comes last, so that it ends before what it uses.
 };
 
-// The sampled blocks that have not been freed.
-std::vector<pa_live_block> ReadLiveBlocks(const BpfObject& bpf);
+// The sampled blocks that have not been freed. It warns if their sum is uncertain.
+std::vector<pa_live_block> ReadLiveBlocks(const BpfObject& bpf, std::vector<std::string>& warnings);
 
 }  // namespace pmuagent

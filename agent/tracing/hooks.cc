@@ -6,6 +6,7 @@
 
 #include "agent/base/files.h"
 #include "agent/perf/hook_choice.h"
+#include "agent/perf/host_checks.h"
 #include "agent/perf/perf_event.h"
 #include "agent/tracing/probe_events.h"
 #include "pmuagent/calls.h"
@@ -112,6 +113,8 @@ absl::Status Hooks::PrepareEvsel(TargetReader& reader, const Evsel& evsel, BpfNe
       settings.allocated_evsel = evsel.id;
       settings.follows_allocations = 1;
       needs.programs.insert("on_allocator_instruction");
+      needs.uses_uprobe_links = HasUprobeLinks();
+      AddRawHook("note_exec_of_allocator", "sched_process_exec");
       AddRawHook("forget_allocating_thread", "sched_process_exit");
       break;
   }

@@ -92,6 +92,20 @@ TEST(Allocations, OfGlibc) {
   }
 }
 
+TEST(Allocations, ASmallLeakShowsBesideLargeBlocksAndAnExecFreesAll) {
+  const Recording run = Record("--allocations -e cpu-clock -- suspect execs 0");
+  EXPECT_NEAR(run.WholeWith("live", ";drips;"), 500e3, 50e3) << run.result.err;
+  EXPECT_EQ(run.WholeWith("allocated", ";execs;"), 50e6);
+  EXPECT_EQ(run.WholeWith("live", ";execs;"), 0);
+}
+
+TEST(Gate, AFewLargeBlocksAreNoNoise) {
+  const Result result = Shell(R"sh(
+    for n in 20 30; do pmuagent --allocations -e cpu-clock -o $n.pb.gz -- suspect allocates $n; done
+    pmuagent report --base 20.pb.gz 30.pb.gz --value live --focus zeroes --fail-above 5)sh");
+  EXPECT_EQ(result.status, 3) << result.err;
+}
+
 TEST(OtherAllocators, AreProbedWhenPreloaded) {
   for (const char* library : {"libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"}) {
     SCOPED_TRACE(library);
@@ -179,7 +193,8 @@ TEST(Page, ARecordingReadsSourcesOnlyOfItsCommandAndBelowItsFolder) {
   const Result result = Shell(R"sh(chmod a+rx . ..; mkdir inside; cd inside
     echo 'for i in range(5000000): pass  # own text' >own.py
     echo 'for i in range(5000000): pass  # other text' >../other.py
-    pmuagent -o own.html -o run.pb.gz -- sh -c 'python3 own.py; python3 "$PWD/../other.py"'
+    ln -s ../other.py link.py
+    pmuagent -o own.html -o run.pb.gz -- sh -c 'python3 own.py; python3 link.py'
     pmuagent -a -o host.html -- python3 own.py
     pmuagent report run.pb.gz -o report.html; pmuagent report run.pb.gz --no-source -o bare.html
     grep -o '[a-z]* text"' bare.html host.html own.html report.html | sort)sh");

@@ -59,8 +59,25 @@ KEEP void grows(void) {
   block = realloc(block, amount * 250);
   block = realloc(block, amount * 750);
 }
-KEEP void fails(void) { block = malloc((size_t)amount << 48); }
+// The block that `grows` has made stays.
+KEEP void fails(void) { sink = realloc(block, (size_t)amount << 48) != NULL; }
 KEEP void allocates(void) { zeroes(), aligns(), grows(), fails(), leaks(), churns(), sink = 0; }
+
+// It leaks `amount` times 100 bytes between much larger blocks, after its main thread has ended.
+KEEP void* drips(void* unused) {
+  usleep(300000);
+  for (long call = 0; call < amount; call++) free(block = malloc(100000)), block = malloc(100);
+  return unused;
+}
+KEEP void outlives(void) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, drips, NULL);
+  pthread_exit(NULL);
+}
+KEEP void execs(void) {
+  block = malloc(50000000);
+  sink = execl("/proc/self/exe", "suspect", "outlives", "5000", NULL);
+}
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static sem_t is_held;
@@ -100,6 +117,8 @@ int main(int argc, char** argv) {
   MODE(calls)
   MODE(works)
   MODE(allocates)
+  MODE(outlives)
+  MODE(execs)
   MODE(contends)
   return 2;
 }

@@ -45,7 +45,10 @@ class Graph {
     new ResizeObserver(() => this.layOut()).observe(this.scroller);
   }
 
-  /** Shows a frame at the full width, with a few of its callers above it. @param {Frame} frame */
+  /**
+   * Shows a frame at the full width, with a few of its callers above it.
+   * @param {Frame} frame
+   */
   zoomTo(frame) {
     const hasMoved = frame.hash !== this.focus.hash || frame.inverted !== this.focus.inverted;
     this.selected = hasMoved ? frame : this.root.follow(this.selected.trail);

@@ -52,7 +52,10 @@ class Page {
     return this.showsTable ? -1 : this.graph.selected.name;
   }
 
-  /** An open panel follows the selection. @param {Frame} frame */
+  /**
+   * An open panel follows the selection.
+   * @param {Frame} frame
+   */
   nameToInspect(frame) {
     return this.state.inspected === null || frame.name < 0 ? this.state.inspected : frame.name;
   }
@@ -146,7 +149,10 @@ class Page {
     document.execCommand('copy');
   }
 
-  /** Zooms only if the match is too narrow to read, or is outside the zoomed frame. @param {number} by */
+  /**
+   * Zooms only if the match is too narrow to read, or is outside the zoomed frame.
+   * @param {number} by
+   */
   visitMatch(by) {
     const READABLE_WIDTH = 40;
     const {graph, matches} = this;
@@ -162,7 +168,10 @@ class Page {
     graph.select(match);
   }
 
-  /** Redoes only what has changed. @param {?State} before */
+  /**
+   * Redoes only what has changed.
+   * @param {?State} before
+   */
   show(before) {
     const {state, graph} = this;
     /** @type {(...keys: (keyof State)[]) => boolean} */
