@@ -28,7 +28,8 @@ def main():
             ("Switch, `:S`, two members", quiet + ":S", switch),
             ("Switch, `--off-cpu`", "-F 99 -e cpu-clock --off-cpu", switch),
             ("Switch, `--off-cpu --wakers`", "-F 99 -e cpu-clock --off-cpu --wakers", switch),
-            ("A `malloc` and its `free`, `--allocations`", quiet + " --allocations", (PIN + "allocations 50000", 50_000))):
+            ("A `malloc` and its `free`, `--allocations`", quiet + " --allocations",
+             (PIN + "allocations 50000", 50_000))):
         alone = nanoseconds_each("", workload)
         rows.append((name, round(alone / count), round((nanoseconds_each(arguments, workload) - alone) / count)))
     measure.table("Cost in nanoseconds", ("Each", "Alone", "Added"), rows)
