@@ -27,6 +27,17 @@ absl::Status Failure(const Pieces&... pieces) {
   return absl::FailedPreconditionError(absl::StrCat(pieces...));
 }
 
+// A failure that a run can get round, by doing without BPF.
+inline absl::Status AsLackOfBpf(const absl::Status& failure) {
+  return failure.ok() ? failure : absl::UnimplementedError(failure.message());
+}
+inline bool IsLackOfBpf(const absl::Status& status) { return absl::IsUnimplemented(status); }
+
+// The message without its remedy.
+inline StringView CauseOf(const absl::Status& status) {
+  return status.message().substr(0, status.message().find("; "));
+}
+
 // A failed system call, with the remedy for the causes that any call can have.
 absl::Status SystemFailure(StringView action, int error);
 

@@ -62,6 +62,8 @@ void DefineCountingOptions(OptionParser& line, RecordArguments& arguments) {
   line.Option("-d,--duration", arguments.duration, "TIME",
               "30, 1.5, 500ms or 2m. Default: until COMMAND ends, or Ctrl-C");
   line.Flag("--strict", options.strict, "Fail instead of substituting, dropping or splitting");
+  line.Flag("--no-bpf", options.no_bpf,
+            "Sample through perf's ring buffers, as a user without root does");
   line.Number("--max-active-groups", options.max_active_groups, 1, kMaxEvsels,
               "Flexible groups take turns, N at a time on a CPU");
   line.Option("--rotate", arguments.rotate, "TIME", "The length of a turn. Default 100ms");

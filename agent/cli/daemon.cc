@@ -104,7 +104,7 @@ class Daemon {
 
   const FleetSettings& settings_;
   Session& session_;
-  BpfSource& source_;
+  LiveSource& source_;
   Publisher& publisher_;
   WindowQueue windows_;
   Governor governor_;

@@ -12,6 +12,7 @@
 #include "agent/codecs/json.h"
 #include "agent/events/planner.h"
 #include "agent/perf/host_checks.h"
+#include "agent/perf/perf_rights.h"
 #include "agent/record/live_recording.h"
 #include "agent/record/process_inspection.h"
 
@@ -37,25 +38,57 @@ Check Wanted(std::string name, bool ok, std::string if_ok, std::string if_not, s
   return {std::move(name), "warn", std::move(if_not), std::move(remedy)};
 }
 
-// Loads the programs and opens the default events, and takes no sample.
-absl::Status TryRecording(const Machine& machine) {
+// Opens the default events, and takes no sample.
+absl::Status TryRecording(const Machine& machine, const RecordOptions& options) {
   ASSIGN_OR_RETURN(const Plan plan, PlanEvents(machine, {kDefaultEvents}, false));
   ASSIGN_OR_RETURN(RecordedHost host, RecordedHost::Of(machine));
-  return LiveRecording::Open(host, plan, {}).status();
+  return LiveRecording::Open(host, plan, options).status();
 }
 
-std::vector<Check> RunChecks(const Machine& machine) {
+Check NotVital(std::string name, const absl::Status& status, std::string if_ok) {
+  Check check = Needed(std::move(name), status, std::move(if_ok));
+  if (!status.ok()) check.status = "warn";
+  return check;
+}
+
+// Returns `bpf`, `no-bpf` or `none`.
+std::string CheckMode(const Machine& machine, std::vector<Check>& checks) {
+  const absl::Status with_bpf = TryRecording(machine, {.needs_bpf = true});
+  if (!IsLackOfBpf(with_bpf)) {
+    checks.push_back(Needed("recording", with_bpf, "the BPF programs load and the events open"));
+    return with_bpf.ok() ? "bpf" : "none";
+  }
+  if (CheckBtf().ok() && CheckPrivilege().ok()) checks.push_back(NotVital("bpf", with_bpf, ""));
+  const absl::Status without = TryRecording(
+      machine, {.target = {.pids = {static_cast<uint32_t>(getpid())}}, .no_bpf = true});
+  checks.push_back(Needed("recording", without, "the events open, with perf's ring buffers"));
+  if (!without.ok()) return "none";
+  const PerfRights rights = PerfRights::Find();
+  checks.push_back(Wanted("kernel-mode", rights.kernel_mode, "the kernel's work is counted too",
+                          "only user mode is counted",
+                          "run it with sudo, or set kernel.perf_event_paranoid to 1"));
+  checks.push_back(Wanted("whole-host", rights.all_tasks, "all processes can be sampled",
+                          "only -- COMMAND and this user's processes can be sampled",
+                          "run it with sudo, or grant CAP_PERFMON"));
+  return "no-bpf";
+}
+
+std::string DescribeMode(StringView mode) {
+  if (mode == "none") return "Recording would fail.";
+  if (mode == "bpf") return "Recording works on this host, with BPF.";
+  return "Recording works on this host, without BPF (--no-bpf). That costs more, shows no "
+         "interpreter's frames,\nand has no --off-cpu, --exact, --allocations or trace. For BPF, "
+         "follow the first remedy above.";
+}
+
+std::vector<Check> RunChecks(const Machine& machine, std::string& mode) {
   utsname host{};
   uname(&host);
   std::vector<Check> checks = {
-      Needed("kernel", CheckKernelVersion(host.release), absl::StrCat("Linux ", host.release)),
-      Needed("btf", CheckBtf(), "the kernel describes its types"),
-      Needed("privilege", CheckPrivilege(), "BPF and perf events are allowed")};
-  if (std::all_of(checks.begin(), checks.end(),
-                  [](const Check& check) { return check.status == "ok"; })) {
-    checks.push_back(
-        Needed("recording", TryRecording(machine), "the BPF programs load and the events open"));
-  }
+      {"kernel", "ok", absl::StrCat("Linux ", host.release), ""},
+      NotVital("btf", CheckBtf(), "the kernel describes its types"),
+      NotVital("privilege", CheckPrivilege(), "BPF and perf events are allowed")};
+  mode = CheckMode(machine, checks);
   std::vector<std::string> cores;
   for (const Pmu* pmu : machine.CorePmus())
     cores.push_back(pmu->name + " on CPUs " + FormatCpuMap(pmu->cpus));
@@ -63,10 +96,11 @@ std::vector<Check> RunChecks(const Machine& machine) {
       Wanted("pmu", machine.has_core_pmu(), absl::StrJoin(cores, ", "),
              "no hardware PMU: cycles becomes cpu-clock, and other hardware events are dropped",
              "use bare metal, or a virtual machine with a virtual PMU"));
-  checks.push_back(Wanted(
-      "unwinding", !UserReadsCanLockUp(host.release, host.version), "stacks need no frame pointers",
-      "frame pointers only, since reading user memory from BPF can lock up this kernel",
-      "update it to 6.1.36, 6.3.10 or later"));
+  checks.push_back(
+      Wanted("unwinding", mode != "bpf" || !UserReadsCanLockUp(host.release, host.version),
+             "stacks need no frame pointers",
+             "frame pointers only, since reading user memory from BPF can lock up this kernel",
+             "update it to 6.1.36, 6.3.10 or later, or use --no-bpf"));
   checks.push_back(Wanted("user-names",
                           HasCapability(CAP_SYS_PTRACE) && (HasCapability(CAP_CHECKPOINT_RESTORE) ||
                                                             HasCapability(CAP_SYS_ADMIN)),
@@ -91,9 +125,8 @@ std::vector<Check> RunChecks(const Machine& machine) {
 std::vector<Check> CheckRuntimes(const InspectedProcess& process) {
   std::vector<Check> checks;
   for (const absl::StatusOr<std::string>& runtime : process.runtimes) {
-    checks.push_back(Needed("runtime", runtime.status(),
-                            runtime.value_or("") + ": its functions get names, files and lines"));
-    if (!runtime.ok()) checks.back().status = "warn";
+    checks.push_back(NotVital("runtime", runtime.status(),
+                              runtime.value_or("") + ": its functions get names, files and lines"));
   }
   if (const PerfMapSwitch* known = process.perf_map_switch) {
     checks.push_back(Wanted("runtime", process.has_perf_map,
@@ -136,7 +169,8 @@ absl::StatusOr<int> RunDoctor(const std::optional<std::string>& pid, bool json) 
   ASSIGN_OR_RETURN(const std::vector<Check> of_process,
                    pid ? CheckProcess(*pid) : std::vector<Check>{});
   ASSIGN_OR_RETURN(const DescribedHost host, DescribedHost::Read({}));
-  std::vector<Check> checks = RunChecks(host.machine);
+  std::string mode;
+  std::vector<Check> checks = RunChecks(host.machine, mode);
   checks.insert(checks.end(), of_process.begin(), of_process.end());
   bool can_record = true;
   std::string text;
@@ -150,9 +184,10 @@ absl::StatusOr<int> RunDoctor(const std::optional<std::string>& pid, bool json) 
                     {"detail", check.detail},
                     {"remedy", check.remedy}});
   }
-  text += can_record ? "\nRecording works on this host.\n" : "\nRecording would fail.\n";
-  RETURN_IF_ERROR(
-      WriteStdout(json ? Dump({{"can_record", can_record}, {"checks", list}}, 2) + "\n" : text));
+  absl::StrAppend(&text, "\n", DescribeMode(mode), "\n");
+  RETURN_IF_ERROR(WriteStdout(
+      json ? Dump({{"can_record", can_record}, {"mode", mode}, {"checks", list}}, 2) + "\n"
+           : text));
   return can_record ? 0 : 1;
 }
 

@@ -71,10 +71,7 @@ absl::Status Session::Open(bool stdout_is_data) {
 
 absl::Status Session::Start() {
   std::vector<std::string> first_files = live_.source->probed_files();
-  if (options_.target.command) {
-    live_.source->targets().AddProcessAtItsExec(command_->pid());
-    first_files.push_back(command_->program());
-  }
+  if (options_.target.command) first_files.push_back(command_->program());
   live_.recorder->Preload(first_files, options_.target.pids);
   RETURN_IF_ERROR(live_.recorder->Start());
   return command_ ? command_->Release() : absl::OkStatus();

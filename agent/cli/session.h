@@ -38,7 +38,7 @@ class Session {
   void LogNew(const std::vector<std::string>& warnings);
 
   const std::vector<Metric>& metrics() const { return planned_.metrics; }
-  BpfSource& source() { return *live_.source; }
+  LiveSource& source() { return *live_.source; }
   const Sandbox& sandbox() const { return *live_.sandbox; }
   Recorder& recorder() { return *live_.recorder; }
   // How long it takes until each group has had its turn; 0 if none has to wait.

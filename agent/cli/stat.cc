@@ -87,15 +87,26 @@ class StatRunner {
                                                     stdout_is_data, &signals_.mask_before()));
       options_.target.command_pid = command_->pid();
     }
-    auto opened = TaskCounters::CanCount(planned_.plan, options_)
-                      ? TaskCounters::Open(host_, planned_.plan, options_)
-                      : SliceCounters::Open(host_, planned_.plan, options_);
+    auto opened = OpenCounters();
     if (!opened.ok()) return WithMetricsThatExist(opened.status(), host_.machine, planned_);
     counting_ = *std::move(opened);
     if (counted_.runs.empty()) {
       for (const std::string& warning : counting_->warnings()) LogWarning(warning);
     }
     return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::unique_ptr<Counting>> OpenCounters() const {
+    const Plan& plan = planned_.plan;
+    if (TaskCounters::CanCount(plan, options_)) return TaskCounters::Open(host_, plan, options_);
+    absl::Status why_no_bpf;
+    if (!options_.no_bpf) {
+      auto counters = SliceCounters::Open(host_, plan, options_);
+      if (!IsLackOfBpf(counters.status())) return counters;
+      why_no_bpf = counters.status();
+    }
+    RETURN_IF_ERROR(CheckRunWithoutBpf(plan, options_, why_no_bpf));
+    return TaskCounters::Open(host_, plan, options_);
   }
 
   bool HasEnded(uint64_t end_ns) {

@@ -65,6 +65,7 @@ struct Evsel {
   bool exclude_host = false;
   bool exclude_guest = false;
   bool excludes_guests_by_default = false;  // With neither :G nor :H, if the PMU agrees.
+  bool kernel_is_forbidden = false;         // Even a clock has to be opened with exclude_kernel.
   int precise_ip = 0;
   bool highest_precision = false;
 

@@ -33,7 +33,55 @@ int LogLibbpf(libbpf_print_level level, const char* format, va_list arguments) {
   return 0;
 }
 
+Fd CreateUprobeLink(int program, const std::string& path, uint32_t pid,
+                    const std::vector<uint64_t>& offsets, const std::vector<uint64_t>& cookies) {
+  const struct {
+    int program;
+    uint32_t target, type, flags;
+    const char* path;
+    const uint64_t *offsets, *semaphores, *cookies;
+    uint32_t count, probe_flags, pid, padding;
+  } request{.program = program,
+            .type = kUprobeLinkType,
+            .path = path.c_str(),
+            .offsets = offsets.data(),
+            .cookies = cookies.data(),
+            .count = static_cast<uint32_t>(offsets.size()),
+            .pid = pid};
+  return Fd(static_cast<int>(syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request))));
+}
+
+// The verifier is the test of whether this kernel has all that the programs need.
+absl::Status FailureToLoad(int error) {
+  const absl::Status failure = BpfFailure("load the BPF programs", error);
+  if (error == EMFILE || error == ENFILE || error == ENOMEM) return failure;
+  if (error == EPERM) return AsLackOfBpf(failure);
+  return AsLackOfBpf(Failure(
+      "this kernel refuses the BPF programs; boot Linux 6.1 or later, or one with its BPF and its "
+      "maple tree backported (-v shows the kernel's reasons)"));
+}
+
 }  // namespace
+
+bool HasUprobeLinks() {
+  static const bool has_them = [] {
+    bpf_prog_load_opts options;
+    std::memset(&options, 0, sizeof(options));
+    options.sz = sizeof(options);
+    options.expected_attach_type = static_cast<bpf_attach_type>(kUprobeLinkType);
+    const std::array<bpf_insn, 2> code = {
+        {{.code = BPF_ALU64 | BPF_MOV | BPF_K}, {.code = BPF_JMP | BPF_EXIT}}};
+    const Fd program(
+        bpf_prog_load(BPF_PROG_TYPE_KPROBE, nullptr, "GPL", code.data(), code.size(), &options));
+    const auto error_with = [&](uint32_t pid) {
+      return CreateUprobeLink(program.get(), "/", pid, {0}, {0}).valid() ? 0 : errno;
+    };
+    // A kernel that knows such links refuses the folder. The fix that made them follow all of a
+    // process's threads also made them refuse a negative pid before that.
+    return error_with(0) == EBADF && error_with(UINT32_MAX) == EINVAL;
+  }();
+  return has_them;
+}
 
 absl::Status BpfFailure(StringView action, int error) {
   if (error == EPERM) return PermissionFailure(action);
@@ -56,8 +104,7 @@ absl::StatusOr<std::unique_ptr<BpfObject>> BpfObject::Load(const RecordOptions& 
   if (object->bpf_ == nullptr) return BpfFailure("open the BPF programs", errno);
   RETURN_IF_ERROR(WriteRelocationTypes(*bpf_object__btf(object->bpf_->obj), types));
   RETURN_IF_ERROR(object->Configure(options, needs));
-  if (const int error = sampler_bpf__load(object->bpf_))
-    return BpfFailure("load the BPF programs", -error);
+  if (const int error = sampler_bpf__load(object->bpf_)) return FailureToLoad(-error);
   RETURN_IF_ERROR(object->MapArrays());
   if (const int error = object->Run("learn_agent_namespace", 0))
     return BpfFailure("run a BPF program", -error);
@@ -203,21 +250,7 @@ absl::StatusOr<Fd> BpfObject::AttachToRawTracepoint(const std::string& program,
 absl::StatusOr<Fd> BpfObject::AttachToUprobes(const std::string& program, const Fd& file,
                                               uint32_t pid, const std::vector<uint64_t>& offsets,
                                               const std::vector<uint64_t>& cookies) const {
-  const std::string path = file.Path();
-  const struct {
-    int program;
-    uint32_t target, type, flags;
-    const char* path;
-    const uint64_t *offsets, *semaphores, *cookies;
-    uint32_t count, probe_flags, pid, padding;
-  } request{.program = ProgramFd(program),
-            .type = kUprobeLinkType,
-            .path = path.c_str(),
-            .offsets = offsets.data(),
-            .cookies = cookies.data(),
-            .count = static_cast<uint32_t>(offsets.size()),
-            .pid = pid};
-  Fd link(static_cast<int>(syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request))));
+  Fd link = CreateUprobeLink(ProgramFd(program), file.Path(), pid, offsets, cookies);
   if (link.valid() || errno == ESRCH) return link;
   return BpfFailure("probe the allocator", errno);
 }

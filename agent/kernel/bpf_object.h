@@ -70,4 +70,7 @@ class BpfObject {
   std::span<const pa_scratch_status> scratch_statuses_;
 };
 
+// Whether one BPF link can hold all of a file's uprobes for all the threads of one process.
+bool HasUprobeLinks();
+
 }  // namespace pmuagent

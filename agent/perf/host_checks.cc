@@ -3,7 +3,6 @@
 #include <linux/capability.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <array>
@@ -45,7 +44,7 @@ absl::Status CheckPrivilege() {
   if (!HasCapability(CAP_PERFMON)) missing.emplace_back("CAP_PERFMON");
   if (missing.empty() || HasCapability(CAP_SYS_ADMIN)) return absl::OkStatus();
   return Failure(
-      "recording needs ", absl::StrJoin(missing, " and "),
+      "this user lacks ", absl::StrJoin(missing, " and "),
       "; run it with sudo, or grant CAP_BPF and CAP_PERFMON, and for names CAP_SYS_PTRACE, ",
       "CAP_DAC_READ_SEARCH, CAP_CHECKPOINT_RESTORE and CAP_SYSLOG");
 }
@@ -54,23 +53,13 @@ absl::Status PermissionFailure(StringView action) {
   int paranoia = 0;
   if (absl::SimpleAtoi(ReadValue("/proc/sys/kernel/perf_event_paranoid").value_or(""), &paranoia) &&
       paranoia > 2 && !HasCapability(CAP_SYS_ADMIN)) {
-    return Failure("not permitted to ", action, ", since kernel.perf_event_paranoid is ", paranoia,
-                   "; set it to 2, or grant CAP_SYS_ADMIN");
+    return Failure(
+        "not permitted to ", action, ", since kernel.perf_event_paranoid is ", paranoia,
+        "; run `sudo sysctl kernel.perf_event_paranoid=2`, or use sudo or CAP_SYS_ADMIN");
   }
   return Failure("not permitted to ", action,
                  "; run as root with CAP_BPF and CAP_PERFMON (or CAP_SYS_ADMIN) outside any user ",
                  "namespace, with no seccomp or lockdown rule against bpf and perf_event_open");
-}
-
-absl::Status CheckKernelVersion(StringView release) {
-  if (ParseVersion(release) >= Version{6, 1, 0}) return absl::OkStatus();
-  return Failure("Linux ", release, " is too old; boot 6.1 or later");
-}
-
-bool HasUprobeLinks() {
-  utsname system{};
-  uname(&system);
-  return ParseVersion(system.release) >= Version{6, 12, 0};
 }
 
 absl::Status CheckBtf(const std::string& path) {
@@ -82,7 +71,8 @@ absl::Status CheckBtf(const std::string& path) {
 bool UserReadsCanLockUp(StringView release, StringView version) {
   const std::pair<StringView, StringView> debian = absl::StrSplit(version, " Debian ");
   const Version stable = ParseVersion(debian.second.empty() ? release : debian.second);
-  return stable < Version{6, 1, 36} || (stable >= Version{6, 2, 0} && stable < Version{6, 3, 10});
+  return (stable >= Version{5, 19, 0} && stable < Version{6, 1, 36}) ||
+         (stable >= Version{6, 2, 0} && stable < Version{6, 3, 10});
 }
 
 uint64_t MaxSampleRate() {

@@ -13,7 +13,6 @@ namespace pmuagent {
 bool HasCapability(int capability);
 
 absl::Status CheckPrivilege();
-absl::Status CheckKernelVersion(StringView release);
 absl::Status CheckBtf(const std::string& path = "/sys/kernel/btf/vmlinux");
 
 // For a call that failed with EPERM or EACCES.
@@ -30,9 +29,5 @@ bool NmiWatchdogIsOn();
 
 // Raises the limit as far as allowed, and fails if that is less than `needed`.
 absl::Status RaiseDescriptorLimit(uint64_t needed);
-
-// Whether one BPF link can hold all of a file's uprobes for one process. Linux 6.6 has such links,
-// but tells that process's threads from others rightly only from 6.12 on.
-bool HasUprobeLinks();
 
 }  // namespace pmuagent

@@ -5,6 +5,7 @@
 #include <map>
 
 #include <absl/strings/str_join.h>
+#include <absl/strings/strip.h>
 
 #include "agent/base/text.h"
 #include "agent/events/generic_descriptions.h"
@@ -44,6 +45,26 @@ Event Describe(const Evsel& evsel, uint32_t group) {
           .precise_ip = IgnoresPrecision(*evsel.pmu) ? 0 : evsel.precise_ip};
 }
 
+// Returns false if the event would then count nothing.
+bool KeepToUserMode(Evsel& member, bool only_totals) {
+  const bool is_of_scheduler =
+      member.IsSoftware() && (member.config[0] == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+                              member.config[0] == PERF_COUNT_SW_CPU_MIGRATIONS ||
+                              member.config[0] == PERF_COUNT_SW_CGROUP_SWITCHES);
+  if (member.exclude_user || is_of_scheduler || member.pmu->kind == PmuKind::kUncore ||
+      (member.type == PERF_TYPE_TRACEPOINT && !member.hook_name.starts_with("syscalls:")))
+    return false;
+  member.kernel_is_forbidden = true;
+  // A clock's total has the time in the kernel all the same.
+  if (member.exclude_kernel || (only_totals && member.IsClock())) return true;
+  StringView base = StringView(member.name).substr(0, member.name.find('#'));
+  absl::ConsumeSuffix(&base, NameWithModifiers("/", member).substr(1));
+  absl::ConsumeSuffix(&base, ":");
+  member.exclude_kernel = member.exclude_hv = true;
+  if (!member.named_by_user) member.name = NameWithModifiers(base, member);
+  return true;
+}
+
 class Negotiator {
  public:
   Negotiator(const Machine& machine, const RecordOptions& options, const GroupProbe& probe)
@@ -57,7 +78,10 @@ class Negotiator {
         member.cpus = Intersect(member.cpus, *options_.cpus);
       }
       if (!options_.takes_stacks && member.hook <= Hook::kTracepoint) member.can_sample = false;
-      if (member.hook == Hook::kKprobe && machine_.FindPmu("kprobe") == nullptr) {
+      if (options_.user_mode_only && !KeepToUserMode(member, options_.only_totals)) {
+        refusals_.push_back({member, number, EventStatus::kUnsupported,
+                             "it counts in the kernel, where this user may not"});
+      } else if (member.hook == Hook::kKprobe && machine_.FindPmu("kprobe") == nullptr) {
         refusals_.push_back(
             {member, number, EventStatus::kUnsupported, "this kernel has no kprobes"});
       } else if (options_.only_totals && member.IsClock() && !BelongsToTasks(member)) {
@@ -172,6 +196,7 @@ class Negotiator {
     clock.unit = "ns";
     clock.precise_ip = 0;
     clock.highest_precision = clock.excludes_guests_by_default = false;
+    if (options_.only_totals) clock.exclude_user = clock.exclude_kernel = clock.exclude_hv = false;
     clock.name = NameWithModifiers("cpu-clock", clock);  // Even the user's name= was for cycles.
     if (TryAsMember(probe_, {}, clock) != 0) return error;
     substituted_[member.id] = member.name;
@@ -295,7 +320,9 @@ absl::StatusOr<AcceptedPlan> Negotiate(const Machine& machine, const Plan& plan,
   negotiator.set_next_number(plan.groups.size());
   for (const Group& group : plan.groups)
     RETURN_IF_ERROR(negotiator.Add(group, &group - plan.groups.data()));
-  return std::move(negotiator).Finish();
+  ASSIGN_OR_RETURN(AcceptedPlan accepted, std::move(negotiator).Finish());
+  accepted.warnings.insert(accepted.warnings.begin(), plan.warnings.begin(), plan.warnings.end());
+  return accepted;
 }
 
 }  // namespace pmuagent

@@ -1,5 +1,5 @@
-// Finds out which of the planned events this kernel accepts, by trying to open them. BpfSource
-// calls it once, before it loads BPF.
+// Finds out which of the planned events this kernel accepts, by trying to open them. A source
+// of samples calls it once, before it opens them for good.
 #pragma once
 
 #include <string>

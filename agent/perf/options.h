@@ -26,6 +26,8 @@ struct Target {
   bool with_children = false;
   bool leaves_out_children = false;
 
+  bool IsGivenByTasks() const { return command || !pids.empty() || !tids.empty(); }
+
   // Those of --pid, and their present descendants if these were asked for.
   std::vector<uint32_t> Processes(const ProcFs& proc) const {
     std::vector<uint32_t> all = with_children ? proc.DescendantsOf(pids) : std::vector<uint32_t>{};
@@ -76,6 +78,9 @@ struct RecordOptions {
   bool keep_tid = false;
   bool keep_cgroup = false;
   bool frame_pointers_only = false;
+  bool no_bpf = false;
+  bool needs_bpf = false;
+  bool user_mode_only = false;  // This user may not count in the kernel.
 };
 
 }  // namespace pmuagent

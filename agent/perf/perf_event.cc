@@ -117,6 +117,13 @@ perf_event_attr BaseAttr(uint32_t type, uint64_t config) {
   return attr;
 }
 
+perf_event_attr RingOwnerAttr(size_t ring_bytes) {
+  perf_event_attr attr = BaseAttr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+  attr.exclude_kernel = attr.watermark = 1;
+  attr.wakeup_watermark = ring_bytes / 4;
+  return attr;
+}
+
 perf_event_attr AttrOf(const Group& group, const Evsel& member, const Sampling& usual) {
   perf_event_attr attr = member.IsCountedByBpf() ? BaseAttr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY)
                                                  : BaseAttr(member.type, member.config[0]);
@@ -135,6 +142,7 @@ perf_event_attr AttrOf(const Group& group, const Evsel& member, const Sampling& 
     attr.exclude_host = member.exclude_host;
     attr.exclude_guest = member.exclude_guest || member.excludes_guests_by_default;
   }
+  if (member.kernel_is_forbidden) attr.exclude_kernel = attr.exclude_callchain_kernel = 1;
   if (&member == &group.members.front()) {
     attr.disabled = 1;
     attr.pinned = group.pinned;
@@ -145,9 +153,16 @@ perf_event_attr AttrOf(const Group& group, const Evsel& member, const Sampling& 
   return attr;
 }
 
-Fd OpenPerfEvent(const perf_event_attr& attr, int cpu, int leader_fd, int pid) {
+Fd OpenPerfEvent(const perf_event_attr& attr, int cpu, int leader_fd, int pid, uint64_t flags) {
   return Fd(static_cast<int>(
-      syscall(SYS_perf_event_open, &attr, pid, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC)));
+      syscall(SYS_perf_event_open, &attr, pid, cpu, leader_fd, flags | PERF_FLAG_FD_CLOEXEC)));
+}
+
+absl::Status FailureToOpen(StringView name, int thread, int error) {
+  if (error != EACCES && error != EPERM) return SystemFailure(absl::StrCat("open ", name), error);
+  if (thread < 0) return PermissionFailure(absl::StrCat("open ", name));
+  return Failure("not permitted to profile thread ", thread,
+                 ", which is another user's or has more privilege; run it with sudo");
 }
 
 absl::Status ApplyFilter(const Evsel& evsel, const Fd& event) {

@@ -41,7 +41,11 @@ bool IsPacedByAgent(const Evsel& evsel, const Sampling& usual);
 perf_event_attr AttrOf(const Group& group, const Evsel& member, const Sampling& usual);
 
 // Opens for every task on a CPU, or for one on any. On failure errno says why.
-Fd OpenPerfEvent(const perf_event_attr& attr, int cpu, int leader_fd = -1, int pid = -1);
+Fd OpenPerfEvent(const perf_event_attr& attr, int cpu, int leader_fd = -1, int pid = -1,
+                 uint64_t flags = 0);
+
+// `thread` is -1 for all tasks.
+absl::Status FailureToOpen(StringView name, int thread, int error);
 
 // Gives an event that has just been opened the evsel's filter, if it has one.
 absl::Status ApplyFilter(const Evsel& evsel, const Fd& event);
@@ -57,5 +61,8 @@ std::optional<Reading> ReadPerfEvent(const Fd& event);
 
 // An attr whose readings ReadPerfEvent understands and whose records have BPF's clock.
 perf_event_attr BaseAttr(uint32_t type, uint64_t config);
+
+// An event that counts nothing, and whose ring wakes its reader at a quarter full.
+perf_event_attr RingOwnerAttr(size_t ring_bytes);
 
 }  // namespace pmuagent

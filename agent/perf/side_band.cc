@@ -17,13 +17,11 @@ namespace {
 constexpr size_t kLargestRecordBytes = 4096 + 128;  // A path and its header.
 
 perf_event_attr DummyAttr(size_t ring_bytes, bool follows_data) {
-  perf_event_attr attr = BaseAttr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+  perf_event_attr attr = RingOwnerAttr(ring_bytes);
   attr.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
   attr.sample_id_all = 1;
   attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = attr.ksymbol = attr.cgroup = 1;
   attr.mmap_data = follows_data;
-  attr.watermark = 1;
-  attr.wakeup_watermark = ring_bytes / 4;
   return attr;
 }
 
@@ -43,21 +41,18 @@ absl::StatusOr<CpuMap> SideBand::WatchNewCpus() {
   CpuMap fresh;
   for (const int cpu : online) {
     if (Watches(cpu)) continue;
-    Fd event = OpenPerfEvent(DummyAttr(ring_bytes_, follows_data_), cpu);
+    Fd event = watches_all_tasks_ ? OpenPerfEvent(DummyAttr(ring_bytes_, follows_data_), cpu)
+                                  : OpenPerfEvent(RingOwnerAttr(ring_bytes_), cpu, -1, 0);
     if (!event.valid()) {
       if (errno == ENODEV) continue;
       return errno == EACCES || errno == EPERM ? PermissionFailure("open a perf event")
                                                : SystemFailure("open a perf event", errno);
     }
-    auto memory =
-        SharedMemory::Map(event.get(), ring_bytes_ + getpagesize(), PROT_READ | PROT_WRITE);
-    if (!memory.ok()) {
-      return Failure(memory.status().message(), "; grant CAP_IPC_LOCK, or raise ulimit -l");
-    }
     epoll_event readable{.events = EPOLLIN};
     if (epoll_ctl(fd(), EPOLL_CTL_ADD, event.get(), &readable) != 0)
       return SystemFailure("watch a perf event", errno);
-    rings_[cpu] = {std::move(event), *std::move(memory), MonotonicNs()};
+    ASSIGN_OR_RETURN(PerfRing records, PerfRing::Map(std::move(event), ring_bytes_));
+    rings_[cpu] = {std::move(records), MonotonicNs()};
     fresh.insert(cpu);
   }
   // Processes have run on such a CPU with nobody listening.
@@ -65,9 +60,30 @@ absl::StatusOr<CpuMap> SideBand::WatchNewCpus() {
   return fresh;
 }
 
+absl::Status SideBand::WatchWithThreads(const std::vector<int>& threads, bool inherits) {
+  keeps_thread_records_ = true;
+  watches_all_tasks_ = threads.empty();
+  ASSIGN_OR_RETURN(const CpuMap online, WatchNewCpus());
+  RETURN_IF_ERROR(RaiseDescriptorLimit(96 + (threads.size() + 2) * online.size()));
+  perf_event_attr attr = DummyAttr(ring_bytes_, follows_data_);
+  attr.inherit = inherits;
+  attr.ksymbol = attr.cgroup = 0;  // These are about the host, and need privilege.
+  for (const int thread : threads) {
+    for (const auto& [cpu, ring] : rings_) {
+      Fd event = OpenPerfEvent(attr, cpu, -1, thread);
+      if (!event.valid() && errno == ESRCH) break;
+      if (!event.valid() ||
+          ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, ring.records.event().get()) != 0)
+        return FailureToOpen("a perf event", thread, errno);
+      events_of_threads_.push_back(std::move(event));
+    }
+  }
+  return absl::OkStatus();
+}
+
 void SideBand::Unwatch(int cpu) {
   const std::lock_guard lock(mutex_);
-  epoll_ctl(fd(), EPOLL_CTL_DEL, rings_.at(cpu).event.get(), nullptr);
+  epoll_ctl(fd(), EPOLL_CTL_DEL, rings_.at(cpu).records.event().get(), nullptr);
   ReadRing(rings_.at(cpu));
   rings_.erase(cpu);
 }
@@ -81,7 +97,7 @@ CpuMap SideBand::cpus() const {
 CpuMap SideBand::FindStalledCpus() const {
   CpuMap stalled;
   for (const auto& [cpu, ring] : rings_) {
-    const auto enabled_ns = [&event = ring.event] {
+    const auto enabled_ns = [&event = ring.records.event()] {
       return ReadPerfEvent(event).value_or(Reading{}).enabled_ns;
     };
     const uint64_t before = enabled_ns();
@@ -93,22 +109,10 @@ CpuMap SideBand::FindStalledCpus() const {
 }
 
 void SideBand::ReadRing(Ring& ring) {
-  auto& control = ring.memory.As<perf_event_mmap_page>().front();
-  const uint64_t head = __atomic_load_n(&control.data_head, __ATOMIC_ACQUIRE);
-  const uint64_t tail = control.data_tail;
-  if (head == tail) return;
-  const StringView data(ring.memory.As<char>().data() + getpagesize(), ring_bytes_);
-  const StringView until_wrap = data.substr(tail % ring_bytes_, head - tail);
-  const std::string bytes =
-      absl::StrCat(until_wrap, data.substr(0, head - tail - until_wrap.size()));
-  __atomic_store_n(&control.data_tail, head, __ATOMIC_RELEASE);
-
-  // The kernel reports a loss only once there is room again, so a full ring counts as one now.
-  bool lost = bytes.size() + kLargestRecordBytes > ring_bytes_;
-  for (StringView rest = bytes; rest.size() >= sizeof(perf_event_header);) {
-    const auto header = ByteReader(rest).Read<perf_event_header>();
-    const StringView one = rest.substr(0, std::max<size_t>(header.size, sizeof(header)));
-    rest.remove_prefix(one.size());
+  const size_t bytes = ring.records.Read([&](StringView one) {
+    const auto header = ByteReader(one).Read<perf_event_header>();
+    if (auto record = keeps_thread_records_ ? ParseThreadRecord(one) : std::nullopt)
+      thread_records_.push_back(*std::move(record));
     if (header.type == PERF_RECORD_LOST)
       pending_.push_back({SideBandRecord::kLoss, ring.latest_ns + 1});
     if (auto record = ParseSideBandRecord(one)) {
@@ -119,8 +123,9 @@ void SideBand::ReadRing(Ring& ring) {
         ++throttles_[evsels_by_kernel_id_[record->id]];
       }
     }
-  }
-  if (lost) {
+  });
+  // The kernel reports a loss only once there is room again, so a full ring counts as one now.
+  if (bytes + kLargestRecordBytes > ring_bytes_) {
     // Two losses are recorded. The first marks the mappings as unknown since the last record, and
     // the second marks the time from which /proc describes them again.
     pending_.push_back({SideBandRecord::kLoss, ring.latest_ns + 1});
@@ -151,6 +156,12 @@ std::vector<SideBandRecord> SideBand::TakeRecords() {
   return records;
 }
 
+std::vector<ThreadRecord> SideBand::TakeThreadRecords() {
+  const std::lock_guard lock(mutex_);
+  for (auto& [cpu, ring] : rings_) ReadRing(ring);
+  return std::exchange(thread_records_, {});
+}
+
 std::map<EvselId, uint64_t> SideBand::TakeThrottles() {
   const std::lock_guard lock(mutex_);
   for (auto& [cpu, ring] : rings_) ReadRing(ring);
@@ -160,7 +171,7 @@ std::map<EvselId, uint64_t> SideBand::TakeThrottles() {
 void SideBand::WatchForThrottling(int cpu, EvselId id, const Fd& event) {
   const std::lock_guard lock(mutex_);
   uint64_t kernel_id = 0;
-  if (ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, rings_.at(cpu).event.get()) == 0 &&
+  if (ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, rings_.at(cpu).records.event().get()) == 0 &&
       ioctl(event.get(), PERF_EVENT_IOC_ID, &kernel_id) == 0) {
     evsels_by_kernel_id_[kernel_id] = id;
   }

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "agent/base/fd.h"
-#include "agent/base/shared_memory.h"
 #include "agent/events/evsel.h"
+#include "agent/perf/perf_ring.h"
 #include "agent/perf/side_band_records.h"
 
 namespace pmuagent {
@@ -22,6 +22,9 @@ class SideBand {
 
   // Returns the online CPUs that were not being watched and now are.
   absl::StatusOr<CpuMap> WatchNewCpus();
+  // For a source that needs the threads' records too, in the place of WatchNewCpus. It watches
+  // these threads and perhaps their children, or all tasks if there are none.
+  absl::Status WatchWithThreads(const std::vector<int>& threads, bool inherits);
   void Unwatch(int cpu);
   bool Watches(int cpu) const { return rings_.contains(cpu); }
   CpuMap cpus() const;
@@ -32,6 +35,8 @@ class SideBand {
 
   // Every record that was written before this call, in the order of their times.
   std::vector<SideBandRecord> TakeRecords();
+  // These are in no order.
+  std::vector<ThreadRecord> TakeThreadRecords();
 
   void WatchForThrottling(int cpu, EvselId id, const Fd& event);
   // How often each event has been throttled since the last call.
@@ -39,8 +44,7 @@ class SideBand {
 
  private:
   struct Ring {
-    Fd event;
-    SharedMemory memory;
+    PerfRing records;
     uint64_t latest_ns = 0;
   };
 
@@ -48,10 +52,14 @@ class SideBand {
 
   const bool follows_data_;
   const size_t ring_bytes_;
+  bool keeps_thread_records_ = false;
+  bool watches_all_tasks_ = true;
   Fd any_ring_;
+  std::vector<Fd> events_of_threads_;
   std::mutex mutex_;  // The collecting thread alone changes `rings_`, so it reads that without.
   std::map<int, Ring> rings_;
   std::vector<SideBandRecord> pending_;
+  std::vector<ThreadRecord> thread_records_;
   std::map<uint64_t, EvselId> evsels_by_kernel_id_;
   std::map<EvselId, uint64_t> throttles_;
 };

@@ -91,4 +91,23 @@ std::optional<SideBandRecord> ParseSideBandRecord(StringView bytes) {
   return useful && reader.ok() ? std::optional(std::move(record)) : std::nullopt;
 }
 
+std::optional<ThreadRecord> ParseThreadRecord(StringView bytes) {
+  ByteReader reader(bytes);
+  const auto header = reader.Read<perf_event_header>();
+  ThreadRecord record{.time_ns = ByteReader(bytes, bytes.size() - 8).Read<uint64_t>(),
+                      .pid = reader.Read<uint32_t>()};
+  if (header.type == PERF_RECORD_COMM) {
+    record.kind = (header.misc & PERF_RECORD_MISC_COMM_EXEC) != 0 ? ThreadRecord::kExec
+                                                                  : ThreadRecord::kRename;
+    record.tid = reader.Read<uint32_t>();
+    record.comm = std::string(reader.CString());
+  } else if (header.type == PERF_RECORD_FORK || header.type == PERF_RECORD_EXIT) {
+    record.kind = header.type == PERF_RECORD_FORK ? ThreadRecord::kFork : ThreadRecord::kExit;
+    record.parent_pid = reader.Read<uint32_t>();
+    record.tid = reader.Read<uint32_t>();
+    record.parent_tid = reader.Read<uint32_t>();
+  }
+  return record.tid != 0 && reader.ok() ? std::optional(std::move(record)) : std::nullopt;
+}
+
 }  // namespace pmuagent

@@ -23,7 +23,21 @@ struct SideBandRecord {
   std::string build_id;  // Of a mapped file, if the record has it in place of the inode.
 };
 
-// Nothing for a record that is of no use to us. `bytes` starts with its header.
+// What such a record says of one thread.
+struct ThreadRecord {
+  enum Kind { kFork, kExec, kRename, kExit };
+
+  Kind kind = kExit;
+  uint64_t time_ns = 0;
+  uint32_t pid = 0;
+  uint32_t tid = 0;
+  uint32_t parent_pid = 0;
+  uint32_t parent_tid = 0;
+  std::string comm;
+};
+
+// These give nothing for a record that is of no use to us. `bytes` starts with its header.
 std::optional<SideBandRecord> ParseSideBandRecord(StringView bytes);
+std::optional<ThreadRecord> ParseThreadRecord(StringView bytes);
 
 }  // namespace pmuagent

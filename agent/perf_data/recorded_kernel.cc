@@ -4,13 +4,13 @@
 #include <sys/utsname.h>
 
 #include <absl/strings/escaping.h>
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_replace.h>
-#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 
 #include "agent/base/files.h"
 #include "agent/base/text.h"
 #include "agent/symbolize/local_build.h"
+#include "agent/symbols/kallsyms.h"
 
 namespace pmuagent {
 namespace {
@@ -27,25 +27,6 @@ std::string RunningBuildId() {
       return absl::BytesToHexString(content.substr(0, note.n_descsz));
   }
   return "";
-}
-
-struct KernelSymbol {
-  uint64_t address = 0;
-  StringView name;  // Empty for anything but code, which then only ends the function before it.
-  StringView module;
-};
-
-std::vector<KernelSymbol> ParseKallsyms(StringView text) {
-  std::vector<KernelSymbol> symbols;
-  for (const StringView line : absl::StrSplit(text, '\n')) {
-    const std::vector<StringView> fields = absl::StrSplit(line, absl::ByAnyChar(" \t"));
-    uint64_t address = 0;
-    if (fields.size() < 3 || !absl::SimpleHexAtoi(fields[0], &address) || address == 0) continue;
-    symbols.push_back({address, absl::StrContains("tTwW", fields[1]) ? fields[2] : "",
-                       fields.size() > 3 ? fields[3] : "[kernel]"});
-  }
-  std::ranges::stable_sort(symbols, {}, &KernelSymbol::address);
-  return symbols;
 }
 
 std::string ReadKallsymsOf(const PerfHeader& header) {
@@ -92,10 +73,9 @@ std::string RecordedKernel::ModuleAt(uint64_t address) const {
 
 void RecordedKernel::Name(const PerfHeader& header, Profile& profile) const {
   if (std::ranges::none_of(profile.locations, &Location::in_kernel)) return;
-  const std::string text = ReadKallsymsOf(header);
-  const std::vector<KernelSymbol> symbols = ParseKallsyms(text);
-  const auto known = std::ranges::find(symbols, known_symbol_, &KernelSymbol::name);
-  if (known == symbols.end() || known_symbol_.empty() || known_address_ == 0) {
+  const Kallsyms symbols(ReadKallsymsOf(header));
+  const KernelSymbol* known = symbols.FindByName(known_symbol_);
+  if (known == nullptr || known_address_ == 0) {
     profile.warnings.emplace_back(
         "kernel frames have no names, because the symbols of the kernel that ran are not here; "
         "report where the profile was taken, as root");
@@ -106,11 +86,9 @@ void RecordedKernel::Name(const PerfHeader& header, Profile& profile) const {
     const std::string& module = profile.modules[location.module].path;
     // After a boot, modules are somewhere else again.
     if (!location.in_kernel || (moved_by != 0 && module != "[kernel]")) continue;
-    const auto after =
-        std::ranges::upper_bound(symbols, location.address + moved_by, {}, &KernelSymbol::address);
-    if (after != symbols.begin() && after != symbols.end() && after[-1].module == module &&
-        after[-1].name != "_etext" && after[-1].name != "_einittext")
-      location.calls.front().function = Printable(after[-1].name);
+    const KernelSymbol* symbol = symbols.Find(location.address + moved_by);
+    if (symbol != nullptr && symbol->module == module)
+      location.calls.front().function = Printable(symbol->name);
   }
 }
 

@@ -5,9 +5,9 @@
 #include <memory>
 
 #include "agent/codecs/reading.h"
+#include "agent/perf_data/record_ids.h"
 #include "agent/perf_data/recorded_files.h"
 #include "agent/perf_data/recorded_kernel.h"
-#include "agent/perf_data/sample_record.h"
 
 namespace pmuagent {
 

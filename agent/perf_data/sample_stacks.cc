@@ -8,27 +8,11 @@
 namespace pmuagent {
 namespace {
 
-// For each register by its DWARF number, its bit in perf's mask; and then that of the pc.
 #ifdef PA_X86_64
 constexpr char kOwnArchitecture[] = "x86_64";
-constexpr uint64_t kUserAddressMask = UINT64_MAX;
-int PerfRegister(int number) {
-  constexpr std::array kFirstEight = {0, 3, 2, 1, 4, 5, 6, 7};
-  return number == PA_GENERAL_REGISTERS ? 8 : number < 8 ? kFirstEight[number] : number + 8;
-}
 #else
 constexpr char kOwnArchitecture[] = "aarch64";
-constexpr uint64_t kUserAddressMask = (uint64_t{1} << 48) - 1;
-int PerfRegister(int number) { return number; }
 #endif
-
-std::optional<uint64_t> RegisterOf(const PerfSample& sample, uint64_t mask, int number) {
-  const int bit = PerfRegister(number);
-  if ((mask >> bit & 1) == 0) return std::nullopt;
-  return ByteReader(sample.user_registers,
-                    std::popcount(mask & ((uint64_t{1} << bit) - 1)) * sizeof(uint64_t))
-      .Read<uint64_t>();
-}
 
 uint8_t ModeAfter(uint64_t marker) {
   if (marker == PERF_CONTEXT_USER) return PERF_RECORD_MISC_USER;
@@ -107,14 +91,7 @@ bool SampleStacks::CanUnwind(const PerfSample& sample) {
 void SampleStacks::Unwind(const PerfSample& sample, const Process& process, OpenStack& stack) {
   const uint64_t mask = header_.events()[sample.event].attr.sample_regs_user;
   pa_registers& registers = unwound_->registers;
-  registers = {.pc = RegisterOf(sample, mask, PA_GENERAL_REGISTERS).value_or(0),
-               .address_mask = kUserAddressMask,
-               .interrupted = 1};
-  for (int number = 0; number < PA_GENERAL_REGISTERS; ++number) {
-    const std::optional<uint64_t> value = RegisterOf(sample, mask, number);
-    registers.values[number] = value.value_or(0);
-    registers.known |= value ? 1U << number : 0;
-  }
+  registers = UserRegistersOf(sample, mask);
   const RuleFinder find_rule = [&](uint64_t address) -> FrameRule {
     const MappedFile* mapped = process.space.Find(address, RecordedTasks::kNow);
     if (mapped == nullptr) return {};

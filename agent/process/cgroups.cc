@@ -28,11 +28,16 @@ Cgroups::Cgroups() {
 }
 
 absl::StatusOr<uint64_t> Cgroups::IdOf(const std::string& path) const {
+  ASSIGN_OR_RETURN(const Fd folder, Open(path, O_PATH));
+  return StatusOf(folder).st_ino;
+}
+
+absl::StatusOr<Fd> Cgroups::Open(const std::string& path, int flags) const {
   for (const std::string& candidate : {path, absl::StrCat(mount_, "/", path)}) {
-    const Fd folder(open(candidate.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+    Fd folder(open(candidate.c_str(), flags | O_DIRECTORY | O_CLOEXEC));
     struct statfs file_system {};
     if (fstatfs(folder.get(), &file_system) == 0 && file_system.f_type == CGROUP2_SUPER_MAGIC)
-      return StatusOf(folder).st_ino;
+      return folder;
   }
   if (mount_.empty()) return Failure("--cgroup needs cgroup v2; mount a cgroup2 file system");
   return UsageError("there is no cgroup v2 '", path, "'; name a folder below ", mount_);

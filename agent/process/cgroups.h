@@ -6,6 +6,7 @@
 #include <map>
 #include <string>
 
+#include "agent/base/fd.h"
 #include "agent/base/status.h"
 
 namespace pmuagent {
@@ -15,7 +16,11 @@ class Cgroups {
   Cgroups();
 
   // Takes a folder of the mount, or a path from its root as /proc/PID/cgroup shows it.
+  absl::StatusOr<Fd> Open(const std::string& path, int flags) const;
   absl::StatusOr<uint64_t> IdOf(const std::string& path) const;
+
+  // Whether perf's records and samples have the ids of another hierarchy than ours.
+  bool perf_events_are_of_v1() const { return records_are_of_v1_; }
 
   // The path from the root; `[cgroup ID]` for one that was removed before we knew its name.
   const std::string& PathOf(uint64_t id);

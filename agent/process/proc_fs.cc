@@ -72,12 +72,26 @@ std::optional<std::string> ProcFs::LiveFolder(uint32_t pid) const {
   return std::nullopt;
 }
 
+namespace {
+
+std::vector<uint32_t> IdsIn(const std::string& folder) {
+  std::vector<uint32_t> ids;
+  for (const std::string& name : ListDirectory(folder)) {
+    if (uint32_t id = 0; absl::SimpleAtoi(name, &id)) ids.push_back(id);
+  }
+  return ids;
+}
+
+}  // namespace
+
+std::vector<uint32_t> ProcFs::Processes() const { return IdsIn(root_); }
+
+std::vector<uint32_t> ProcFs::ThreadsOf(uint32_t pid) const { return IdsIn(Folder(pid) + "/task"); }
+
 std::vector<uint32_t> ProcFs::DescendantsOf(const std::vector<uint32_t>& pids) const {
   std::map<uint32_t, uint32_t> parents;
   std::multimap<uint32_t, uint32_t> children;
-  for (const std::string& name : pids.empty() ? std::vector<std::string>{} : ListDirectory(root_)) {
-    uint32_t pid = 0;
-    if (!absl::SimpleAtoi(name, &pid)) continue;
+  for (const uint32_t pid : pids.empty() ? pids : Processes()) {
     for (const std::string& parent : StatusField(pid, "PPid"))
       children.emplace(parents[pid] = std::stoi(parent), pid);
   }

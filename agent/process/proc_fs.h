@@ -44,6 +44,9 @@ class ProcFs {
   // The folder of a thread that still runs: the process's own is empty once its main thread exits.
   std::optional<std::string> LiveFolder(uint32_t pid) const;
 
+  std::vector<uint32_t> Processes() const;
+  std::vector<uint32_t> ThreadsOf(uint32_t pid) const;
+
   // The words after `name:` in a task's status file.
   std::vector<std::string> StatusField(uint32_t pid, StringView name) const;
 

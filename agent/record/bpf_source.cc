@@ -8,6 +8,7 @@
 #include "agent/perf/hook_choice.h"
 #include "agent/perf/host_checks.h"
 #include "agent/perf/host_description.h"
+#include "agent/perf/perf_rights.h"
 #include "agent/record/run_checks.h"
 #include "agent/tracing/call_histograms.h"
 #include "agent/tracing/open_waits.h"
@@ -38,18 +39,17 @@ absl::StatusOr<std::unique_ptr<BpfSource>> BpfSource::Open(const RecordedHost& h
 absl::Status BpfSource::Accept(const Plan& plan) {
   utsname system{};
   uname(&system);
-  RETURN_IF_ERROR(CheckKernelVersion(system.release));
-  RETURN_IF_ERROR(CheckPrivilege());
-  RETURN_IF_ERROR(CheckBtf());
+  RETURN_IF_ERROR(AsLackOfBpf(CheckPrivilege()));
+  RETURN_IF_ERROR(AsLackOfBpf(CheckBtf()));
+  if (!PerfRights::Find().all_tasks) return AsLackOfBpf(PermissionFailure("count on all CPUs"));
   ASSIGN_OR_RETURN(accepted_,
                    Negotiate(host_.machine, plan, options_, KernelProbe(options_.sampling)));
   std::vector<std::string>& warnings = accepted_.warnings;
-  warnings.insert(warnings.begin(), plan.warnings.begin(), plan.warnings.end());
   if (UserReadsCanLockUp(system.release, system.version) &&
       !std::exchange(options_.frame_pointers_only, true)) {
     warnings.push_back(absl::StrCat(
         "stacks use frame pointers only, because reading user memory from BPF can lock up Linux ",
-        system.release, "; update it to 6.1.36, 6.3.10 or later"));
+        system.release, "; update it to 6.1.36, 6.3.10 or later, or use --no-bpf"));
   }
   return absl::OkStatus();
 }
@@ -66,6 +66,7 @@ absl::Status BpfSource::LoadAndOpen(Sandbox& sandbox) {
   unwind_tables_ = std::make_unique<UnwindTables>(*bpf_);
   for (const uint32_t pid : options_.target.Processes(host_.proc)) targets().AddProcess(pid);
   for (const uint32_t tid : options_.target.tids) targets().AddThread(tid);
+  if (options_.target.command) targets().AddProcessAtItsExec(options_.target.command_pid);
   FollowTargetCgroup();
   RETURN_IF_ERROR(side_band_.WatchNewCpus().status());
   counter_table_ = std::make_unique<CounterTable>(*bpf_);
@@ -97,10 +98,10 @@ std::vector<TracedFunction> BpfSource::ReadCalls(Profile& finished) const {
 absl::Status BpfSource::Start(uint64_t timeline_start_ns) {
   bpf_->state().started_ns = timeline_start_ns;
   RETURN_IF_ERROR(BeginOpenWaits(*bpf_));
-  window_start_ns_ = started_ns_ = MonotonicNs();
+  NoteStart();
   counters_->Start();
-  next_rotation_ns_ = started_ns_ + options_.rotate_ns;
-  next_periodic_work_ns_ = started_ns_ + kPeriodicWorkNs;
+  next_rotation_ns_ = started_ns() + options_.rotate_ns;
+  next_periodic_work_ns_ = started_ns() + kPeriodicWorkNs;
   bpf_->state().traces_calls = 1;
   return absl::OkStatus();
 }
@@ -190,22 +191,9 @@ AgentCounts BpfSource::TakeAgentCounts() {
 // totals.
 absl::StatusOr<WindowCounts> BpfSource::CloseWindow(SumSink& sink) {
   if (stopped_ns_ == 0) counter_table_->EndTimeSlices(side_band_.cpus());
-  const uint64_t end_ns = stopped_ns_ != 0 ? stopped_ns_ : MonotonicNs();
-  // Windows meet exactly, unless the wall clock has been set.
-  const uint64_t offset_ns = ReadClockNs(CLOCK_REALTIME) - MonotonicNs();
-  if (std::abs(static_cast<int64_t>(offset_ns - wall_offset_ns_)) >
-      static_cast<int64_t>(100 * kNsPerMs))
-    wall_offset_ns_ = offset_ns;
-  const uint64_t start_ns = std::exchange(window_start_ns_, end_ns);
-  WindowCounts counts{.run = {.start_ns = start_ns + wall_offset_ns_,
-                              .end_ns = end_ns + wall_offset_ns_,
-                              .duration_ns = end_ns - start_ns,
-                              .events = accepted_.events,
-                              .hosts = {description_},
-                              .warnings = accepted_.warnings},
-                      .end_ns = stopped_ns_ != 0 ? UINT64_MAX : end_ns,
-                      .events_with_hooks = EventsWithHooks(accepted_.groups),
-                      .own_kernel_code = bpf_->CodeRanges()};
+  WindowCounts counts = EndWindow();
+  counts.events_with_hooks = EventsWithHooks(accepted_.groups);
+  counts.own_kernel_code = bpf_->CodeRanges();
   CounterSet::Corrections corrections = counters_->ReadBooks(counts.run.events);
   RETURN_IF_ERROR(Drain(sink));
   counts.run.agent = TakeAgentCounts();

@@ -11,37 +11,31 @@
 #include "agent/kernel/message_ring.h"
 #include "agent/kernel/target_list.h"
 #include "agent/perf/counter_set.h"
-#include "agent/perf/negotiation.h"
-#include "agent/profile/calls.h"
 #include "agent/record/host.h"
-#include "agent/record/sample_source.h"
+#include "agent/record/live_source.h"
 #include "agent/tracing/allocator_probes.h"
 #include "agent/tracing/hooks.h"
 
 namespace pmuagent {
 
-class BpfSource : public SampleSource {
+class BpfSource : public LiveSource {
  public:
-  // Loads the programs and opens the events, disabled. The run has passed CheckRun.
+  // Loads the programs and opens the events, disabled. The run has passed CheckRun. IsLackOfBpf
+  // tells whether a failure is that of this host or user to use BPF.
   static absl::StatusOr<std::unique_ptr<BpfSource>> Open(const RecordedHost& host, const Plan& plan,
                                                          const RecordOptions& options,
                                                          Sandbox& sandbox);
 
-  // What will count, and what had to change for that.
-  const std::vector<Event>& events() const { return accepted_.events; }
-  const std::vector<std::string>& warnings() const { return accepted_.warnings; }
-  std::vector<std::string> probed_files() const { return hooks_.probed_files(); }
+  std::vector<uint32_t> LiveProcesses() const override;
+  absl::Status SetSlowdown(uint32_t slowdown) override;
 
-  TargetList targets() const { return TargetList(*bpf_); }
-  // The target's processes that have not ended, if it is given by pid or as a command.
-  std::vector<uint32_t> LiveProcesses() const;
-  // Samples that many times less often than was asked.
-  absl::Status SetSlowdown(uint32_t slowdown);
-  std::vector<TracedFunction> ReadCalls(Profile& finished) const;
-
-  uint64_t started_ns() const { return started_ns_; }
-  uint64_t bpf_ns() const { return SumOverCpus(&pa_scratch_status::busy_ns); }
-  uint64_t samples_finished() const { return SumOverCpus(&pa_scratch_status::finished_in_kernel); }
+  bool uses_bpf() const override { return true; }
+  uint64_t bpf_ns() const override { return SumOverCpus(&pa_scratch_status::busy_ns); }
+  uint64_t samples_finished() const override {
+    return SumOverCpus(&pa_scratch_status::finished_in_kernel);
+  }
+  std::vector<std::string> probed_files() const override { return hooks_.probed_files(); }
+  std::vector<TracedFunction> ReadCalls(Profile& finished) const override;
 
   absl::Status Start(uint64_t timeline_start_ns) override;
   absl::Status Run(uint64_t until_ns, const std::vector<int>& stop_fds, SumSink& sink) override;
@@ -58,6 +52,7 @@ class BpfSource : public SampleSource {
 
  private:
   BpfSource(const RecordedHost& host, const RecordOptions& options);
+  TargetList targets() const { return TargetList(*bpf_); }
   absl::Status Accept(const Plan& plan);
   absl::Status LoadAndOpen(Sandbox& sandbox);
   absl::Status DoPeriodicWork(SumSink& sink);
@@ -68,7 +63,6 @@ class BpfSource : public SampleSource {
 
   const RecordedHost& host_;
   RecordOptions options_;
-  AcceptedPlan accepted_;
   SideBand side_band_;
   std::unique_ptr<BpfObject> bpf_;
   std::unique_ptr<MessageRing> messages_;
@@ -79,11 +73,6 @@ class BpfSource : public SampleSource {
   Hooks hooks_{host_.machine, host_.proc, accepted_.groups, options_};
   std::optional<AllocatorProbes> allocator_probes_;
 
-  Host description_;
-  uint64_t started_ns_ = 0;
-  uint64_t stopped_ns_ = 0;
-  uint64_t window_start_ns_ = 0;
-  uint64_t wall_offset_ns_ = 0;
   uint64_t next_rotation_ns_ = 0;
   uint64_t next_periodic_work_ns_ = 0;
   bool target_cgroup_was_gone_ = false;  // In this window.

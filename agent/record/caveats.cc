@@ -22,7 +22,9 @@ std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& li
       note("the parts of the total do not add up to it; this is a fault in pmuagent");
     if (event.books.lost != 0) {
       note(absl::StrCat("some counts found no room and are shown as [lost]; raise ",
-                        limits.stacks || limits.unwinder_behind ? "--stack-mib" : "--map-entries",
+                        limits.stacks || limits.unwinder_behind ? "--stack-mib"
+                        : limits.has_rings ? "--ring-kib and `ulimit -l`, or lower -F"
+                                           : "--map-entries",
                         profile.agent.samples_lost_to_busy_map != 0
                             ? ", though some found a map locked by the program they interrupted"
                             : ""));

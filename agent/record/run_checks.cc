@@ -48,11 +48,41 @@ absl::Status CheckRates(const Plan& plan, const Sampling& usual) {
   return absl::OkStatus();
 }
 
+std::string FeatureThatNeedsBpf(const Plan& plan, const RecordOptions& options) {
+  if (!options.traced_functions.empty()) return "trace";
+  for (const Group& group : plan.groups) {
+    for (const Evsel& member : group.members) {
+      if (member.IsWeighed())
+        return member.hook >= Hook::kAllocated ? "--allocations" : "--off-cpu";
+      if (member.hook > Hook::kTracepoint) return "the probe " + member.name;
+    }
+  }
+  const Target& target = options.target;
+  if (options.exact) return "--exact";
+  if (options.max_active_groups != 0) return "--max-active-groups";
+  if (options.frame_pointers_only) return "--frame-pointers";
+  if (options.only_totals && !target.comm.empty()) return "stat --comm";
+  if (int{!target.pids.empty()} + int{!target.tids.empty()} + int{!target.cgroup.empty()} > 1)
+    return "more than one of --pid, --tid and --cgroup";
+  return "";
+}
+
 }  // namespace
 
 absl::Status CheckRun(const RecordedHost& host, const Plan& plan, const RecordOptions& options) {
   RETURN_IF_ERROR(CheckTarget(host, options));
   return CheckRates(plan, options.sampling);
+}
+
+absl::Status CheckRunWithoutBpf(const Plan& plan, const RecordOptions& options,
+                                const absl::Status& why_no_bpf) {
+  const std::string feature = FeatureThatNeedsBpf(plan, options);
+  if (feature.empty() && (why_no_bpf.ok() || !options.strict)) return absl::OkStatus();
+  if (why_no_bpf.ok()) return UsageError(feature, " needs BPF; leave it out, or --no-bpf");
+  if (feature.empty())
+    return Failure("--strict refuses to go on without BPF, unless you add --no-bpf: ",
+                   why_no_bpf.message());
+  return Failure(feature, " works only with BPF, but ", why_no_bpf.message());
 }
 
 // Each counter may have a BPF link, and each CPU has a side-band event.

@@ -104,6 +104,7 @@ absl::StatusOr<Trial> Trial::Run(const Place& place, const std::string& events,
     waitpid(child, nullptr, 0);
   };
 
+  options.needs_bpf = true;
   options.target.pids = {static_cast<uint32_t>(child)};
   ASSIGN_OR_RETURN(RecordedHost host, RecordedHost::Of(place.machine));
   ASSIGN_OR_RETURN(const LiveRecording live, LiveRecording::Open(host, plan, options));

@@ -9,8 +9,6 @@ absl::StatusOr<std::unique_ptr<Counting>> SliceCounters::Open(const RecordedHost
   std::unique_ptr<SliceCounters> counters(new SliceCounters);
   ASSIGN_OR_RETURN(counters->sandbox_, Sandbox::Start());
   ASSIGN_OR_RETURN(counters->source_, BpfSource::Open(host, plan, options, *counters->sandbox_));
-  if (options.target.command)
-    counters->source_->targets().AddProcessAtItsExec(options.target.command_pid);
   return counters;
 }
 

@@ -1,9 +1,10 @@
-// Counts for COMMAND, processes or threads with events that follow those tasks, as `perf stat`
-// does. The kernel keeps such counts exact, and adds those of children. It needs no BPF.
+// Counts with perf events alone, as `perf stat` does. For COMMAND, processes or threads they follow
+// those tasks, and the kernel keeps such counts exact. Where there is no BPF, it also counts for a
+// cgroup or the host.
 #pragma once
 
+#include "agent/perf/event_set.h"
 #include "agent/perf/negotiation.h"
-#include "agent/perf/perf_event.h"
 #include "agent/record/host.h"
 #include "agent/stat/counting.h"
 
@@ -14,38 +15,22 @@ class TaskCounters : public Counting {
   // Whether the target is given by tasks alone, and the kernel itself counts every event.
   static bool CanCount(const Plan& plan, const RecordOptions& options);
   static absl::StatusOr<std::unique_ptr<Counting>> Open(const RecordedHost& host, const Plan& plan,
-                                                        const RecordOptions& options);
+                                                        RecordOptions options);
 
   std::vector<std::string> warnings() const override { return accepted_.warnings; }
   absl::Status Start() override;
   absl::Status Run(uint64_t until_ns, const std::vector<int>& stop_fds) override;
-  void Stop() override;
+  void Stop() override { events_.Stop(); }
   absl::StatusOr<std::vector<Event>> Read() override;
-  std::vector<uint32_t> Descendants() const override;
+  std::vector<uint32_t> Descendants() const override { return proc_.DescendantsOf({command_pid_}); }
 
  private:
-  // One group, for one task on one CPU. Either may be -1, for all.
-  struct Opened {
-    const Group* group = nullptr;
-    bool starts_at_exec = false;
-    std::vector<Fd> events;
-    std::vector<Reading> before;
-    // Only for a task on one CPU. The group's time_enabled then includes the time on other CPUs,
-    // and this event's time_running does not.
-    Fd time_on_cpu;
-    uint64_t time_on_cpu_before_ns = 0;
-  };
+  TaskCounters(const ProcFs& proc, uint32_t command_pid) : proc_(proc), command_pid_(command_pid) {}
 
-  TaskCounters(const RecordedHost& host, const RecordOptions& options)
-      : host_(host), options_(options) {}
-  std::vector<int> Threads() const;
-  absl::Status OpenGroup(const Group& group, int thread, int cpu);
-  void Control(unsigned request, bool at_start) const;
-
-  const RecordedHost& host_;
-  const RecordOptions options_;
+  const ProcFs& proc_;
+  const uint32_t command_pid_;
   AcceptedPlan accepted_;
-  std::vector<Opened> opened_;
+  EventSet events_;
 };
 
 }  // namespace pmuagent

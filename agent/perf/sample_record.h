@@ -1,8 +1,12 @@
-// Parses perf's sample records, whose fields depend on the event that wrote them. The reader of
-// perf.data calls it.
+// Parses perf's sample records, whose fields depend on the event that wrote them. SampleRings and
+// the reader of perf.data call it.
 #pragma once
 
-#include "agent/perf_data/header.h"
+#include <linux/perf_event.h>
+
+#include "agent/base/byte_reader.h"
+#include "agent/profile/profile.h"
+#include "pmuagent/registers.h"
 
 namespace pmuagent {
 
@@ -14,13 +18,14 @@ struct PerfSample {
     uint64_t value = 0;
   };
 
-  uint32_t event = 0;  // An index into the header's events.
+  uint32_t event = 0;  // In perf.data, an index into the header's events.
   uint8_t mode = 0;    // PERF_RECORD_MISC_USER and so on.
   uint64_t ip = 0;
   uint32_t pid = 0;
   uint32_t tid = 0;
   uint64_t time_ns = 0;
   uint64_t data_address = 0;
+  uint64_t stream_id = 0;
   uint32_t cpu = kUnknownCpu;
   uint64_t period = 0;
   std::vector<Reading> readings;
@@ -33,11 +38,12 @@ struct PerfSample {
   uint64_t cgroup = 0;
 };
 
-// Nothing if it is damaged, or of an event that the header lacks.
-std::optional<PerfSample> ParseSample(StringView record, const PerfHeader& header);
+// Nothing if it is damaged.
+std::optional<PerfSample> ParseSample(StringView record, const perf_event_attr& attr);
 
-// These are for any of the kernel's records. A time of 0 means that it has none.
-std::optional<uint32_t> EventOfRecord(StringView record, const PerfHeader& header);
-uint64_t TimeOfRecord(StringView record, const PerfHeader& header);
+// The value of sample_regs_user that gives all the registers which the unwinder follows.
+uint64_t UnwindingRegisterMask();
+// `mask` is the sample_regs_user of the sample's event.
+pa_registers UserRegistersOf(const PerfSample& sample, uint64_t mask);
 
 }  // namespace pmuagent

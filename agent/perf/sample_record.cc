@@ -1,5 +1,7 @@
-#include "agent/perf_data/sample_record.h"
+#include "agent/perf/sample_record.h"
 
+#include <algorithm>
+#include <array>
 #include <bit>
 
 namespace pmuagent {
@@ -9,15 +11,23 @@ constexpr uint64_t kWord = sizeof(uint64_t);
 constexpr uint64_t kBranchCounters =
     1 << 19;  // Older kernel headers lack PERF_SAMPLE_BRANCH_COUNTERS.
 
-bool IsSample(StringView record) {
-  return ByteReader(record).Read<perf_event_header>().type == PERF_RECORD_SAMPLE;
+// For each register by its DWARF number, its bit in perf's mask; and then that of the pc.
+#ifdef PA_X86_64
+constexpr uint64_t kUserAddressMask = UINT64_MAX;
+int PerfRegister(int number) {
+  constexpr std::array kFirstEight = {0, 3, 2, 1, 4, 5, 6, 7};
+  return number == PA_GENERAL_REGISTERS ? 8 : number < 8 ? kFirstEight[number] : number + 8;
 }
+#else
+constexpr uint64_t kUserAddressMask = (uint64_t{1} << 48) - 1;
+int PerfRegister(int number) { return number; }
+#endif
 
-// The word that has those `fields` before it in a sample, or after it in any other record.
-uint64_t WordBeside(uint64_t fields, StringView record) {
-  const uint64_t distance = std::popcount(fields) * kWord;
-  return ByteReader(record, IsSample(record) ? sizeof(perf_event_header) + distance
-                                             : record.size() - distance - kWord)
+std::optional<uint64_t> RegisterOf(const PerfSample& sample, uint64_t mask, int number) {
+  const int bit = PerfRegister(number);
+  if ((mask >> bit & 1) == 0) return std::nullopt;
+  return ByteReader(sample.user_registers,
+                    std::popcount(mask & ((uint64_t{1} << bit) - 1)) * sizeof(uint64_t))
       .Read<uint64_t>();
 }
 
@@ -47,43 +57,13 @@ void ReadBranches(uint64_t kinds, ByteReader& reader, PerfSample& sample) {
 
 }  // namespace
 
-// perf records only such events together as have their id in the same place.
-std::optional<uint32_t> EventOfRecord(StringView record, const PerfHeader& header) {
-  if (header.events().empty()) return std::nullopt;
-  const uint64_t type = header.events().front().attr.sample_type;
-  if (header.events().size() == 1 || (type & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_ID)) == 0)
-    return 0;
-  const uint64_t beside =
-      IsSample(record) ? PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR
-                       : PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU;
-  const uint64_t id = WordBeside((type & PERF_SAMPLE_IDENTIFIER) != 0 ? 0 : type & beside, record);
-  return id == 0 ? 0 : header.IndexOfId(id);  // The records that perf makes up have no id.
-}
-
-uint64_t TimeOfRecord(StringView record, const PerfHeader& header) {
-  const std::optional<uint32_t> event = EventOfRecord(record, header);
-  if (!event) return 0;
-  const perf_event_attr& attr = header.events()[*event].attr;
-  if ((attr.sample_type & PERF_SAMPLE_TIME) == 0 || (!IsSample(record) && attr.sample_id_all == 0))
-    return 0;
-  const uint64_t beside =
-      PERF_SAMPLE_IDENTIFIER |
-      (IsSample(record) ? PERF_SAMPLE_IP | PERF_SAMPLE_TID
-                        : PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU);
-  return WordBeside(attr.sample_type & beside, record);
-}
-
-std::optional<PerfSample> ParseSample(StringView record, const PerfHeader& header) {
-  const std::optional<uint32_t> event = EventOfRecord(record, header);
-  if (!event) return std::nullopt;
-  const perf_event_attr& attr = header.events()[*event].attr;
+std::optional<PerfSample> ParseSample(StringView record, const perf_event_attr& attr) {
   ByteReader reader(record);
   const auto has = [&](uint64_t field) { return (attr.sample_type & field) != 0; };
   const auto word = [&](uint64_t field, uint64_t otherwise = 0) {
     return has(field) ? reader.Read<uint64_t>() : otherwise;
   };
-  PerfSample sample{.event = *event,
-                    .mode = static_cast<uint8_t>(reader.Read<perf_event_header>().misc &
+  PerfSample sample{.mode = static_cast<uint8_t>(reader.Read<perf_event_header>().misc &
                                                  PERF_RECORD_MISC_CPUMODE_MASK)};
   word(PERF_SAMPLE_IDENTIFIER);
   sample.ip = word(PERF_SAMPLE_IP);
@@ -93,7 +73,7 @@ std::optional<PerfSample> ParseSample(StringView record, const PerfHeader& heade
   sample.time_ns = word(PERF_SAMPLE_TIME);
   sample.data_address = word(PERF_SAMPLE_ADDR);
   word(PERF_SAMPLE_ID);
-  word(PERF_SAMPLE_STREAM_ID);
+  sample.stream_id = word(PERF_SAMPLE_STREAM_ID);
   sample.cpu = word(PERF_SAMPLE_CPU, kUnknownCpu);
   sample.period = word(PERF_SAMPLE_PERIOD, attr.sample_period);
   if (has(PERF_SAMPLE_READ)) ReadCounts(attr.read_format, reader, sample);
@@ -115,6 +95,25 @@ std::optional<PerfSample> ParseSample(StringView record, const PerfHeader& heade
   word(PERF_SAMPLE_PHYS_ADDR);
   sample.cgroup = word(PERF_SAMPLE_CGROUP);
   return reader.ok() ? std::optional(std::move(sample)) : std::nullopt;
+}
+
+uint64_t UnwindingRegisterMask() {
+  uint64_t mask = 0;
+  for (int number = 0; number <= PA_GENERAL_REGISTERS; ++number)
+    mask |= uint64_t{1} << PerfRegister(number);
+  return mask;
+}
+
+pa_registers UserRegistersOf(const PerfSample& sample, uint64_t mask) {
+  pa_registers registers{.pc = RegisterOf(sample, mask, PA_GENERAL_REGISTERS).value_or(0),
+                         .address_mask = kUserAddressMask,
+                         .interrupted = 1};
+  for (int number = 0; number < PA_GENERAL_REGISTERS; ++number) {
+    const std::optional<uint64_t> value = RegisterOf(sample, mask, number);
+    registers.values[number] = value.value_or(0);
+    registers.known |= value ? 1U << number : 0;
+  }
+  return registers;
 }
 
 }  // namespace pmuagent

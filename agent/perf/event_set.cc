@@ -1,0 +1,155 @@
+#include "agent/perf/event_set.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+
+#include "agent/perf/host_checks.h"
+
+namespace pmuagent {
+namespace {
+
+bool NeedsACounter(const Group& group) { return group.HostPmu().kind != PmuKind::kSoftware; }
+
+// For an event with PERF_FORMAT_GROUP and PERF_FORMAT_ID.
+std::optional<Reading> ReadOneOfGroup(const Fd& event, size_t index, size_t members) {
+  constexpr size_t kHeadWords = 3;
+  std::vector<uint64_t> words(kHeadWords + 2 * members);
+  if (read(event.get(), words.data(), words.size() * sizeof(uint64_t)) <= 0 || words[0] != members)
+    return std::nullopt;
+  return Reading{words[kHeadWords + 2 * index], words[1], words[2]};
+}
+
+}  // namespace
+
+absl::StatusOr<EventScope> EventScope::Of(const Target& target, const ProcFs& proc,
+                                          const Cgroups& cgroups) {
+  EventScope scope{.inherits = target.tids.empty(), .starts_at_exec = target.command};
+  std::set<int> threads(target.tids.begin(), target.tids.end());
+  if (target.command) threads.insert(static_cast<int>(target.command_pid));
+  for (const uint32_t pid : target.Processes(proc)) {
+    threads.insert(static_cast<int>(pid));
+    for (const uint32_t tid : proc.ThreadsOf(pid)) threads.insert(static_cast<int>(tid));
+  }
+  scope.threads.assign(threads.begin(), threads.end());
+  if (target.cgroup.empty()) return scope;
+  if (cgroups.perf_events_are_of_v1()) {
+    return Failure(
+        "without BPF, --cgroup needs the perf_event controller in cgroup v2; use --pid, or unmount "
+        "that controller's v1 hierarchy");
+  }
+  ASSIGN_OR_RETURN(scope.cgroup, cgroups.Open(target.cgroup, O_RDONLY));
+  return scope;
+}
+
+absl::Status EventSet::Open(const std::vector<Group>& groups, const EventScope& scope,
+                            const CpuMap& all_cpus, const AttrMaker& attr_of,
+                            const Listener& on_open) {
+  uint64_t descriptors = 96;
+  for (const Group& group : groups) {
+    const CpuMap& cpus = group.members.front().cpus;
+    const bool is_for_tasks = !scope.threads.empty() && group.HostPmu().kind != PmuKind::kUncore;
+    for (const int thread : is_for_tasks ? scope.threads : std::vector{-1}) {
+      for (const int cpu : is_for_tasks&& cpus == all_cpus ? CpuMap{-1} : cpus) {
+        opened_.push_back({&group, thread, cpu, is_for_tasks && scope.starts_at_exec});
+        descriptors += group.members.size() + 2;
+      }
+    }
+  }
+  RETURN_IF_ERROR(RaiseDescriptorLimit(descriptors));
+  for (Opened& opened : opened_) RETURN_IF_ERROR(OpenGroup(opened, scope, attr_of, on_open));
+  std::erase_if(opened_, [](const Opened& opened) { return opened.members.empty(); });
+  return absl::OkStatus();
+}
+
+absl::Status EventSet::OpenGroup(Opened& opened, const EventScope& scope, const AttrMaker& attr_of,
+                                 const Listener& on_open) {
+  const Group& group = *opened.group;
+  const bool is_for_cgroup = scope.cgroup.valid() && group.HostPmu().kind != PmuKind::kUncore;
+  const auto open = [&](perf_event_attr attr, int leader) {
+    attr.inherit = opened.thread >= 0 && scope.inherits;
+    attr.inherit_thread = attr.inherit != 0 && scope.inherits_only_threads;
+    attr.enable_on_exec = opened.starts_at_exec && leader < 0;
+    return is_for_cgroup
+               ? OpenPerfEvent(attr, opened.cpu, leader, scope.cgroup.get(), PERF_FLAG_PID_CGROUP)
+               : OpenPerfEvent(attr, opened.cpu, leader, opened.thread);
+  };
+  std::vector<Member> members;
+  for (const Evsel& member : group.members) {
+    const perf_event_attr attr = attr_of(group, member);
+    Fd event = open(attr, members.empty() ? -1 : members.front().event.get());
+    if (!event.valid()) {
+      if (errno == ESRCH) return absl::OkStatus();  // The thread has ended.
+      return FailureToOpen(member.name, opened.thread, errno);
+    }
+    RETURN_IF_ERROR(ApplyFilter(member, event));
+    if (on_open) RETURN_IF_ERROR(on_open(group, member, opened.cpu, event));
+    members.push_back({std::move(event), (attr.read_format & PERF_FORMAT_GROUP) != 0});
+  }
+  opened.members = std::move(members);
+  if (opened.thread >= 0 && opened.cpu >= 0 && NeedsACounter(group)) {
+    perf_event_attr attr = BaseAttr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+    attr.disabled = attr.exclude_kernel = 1;
+    opened.time_on_cpu = open(attr, -1);
+  }
+  return absl::OkStatus();
+}
+
+void EventSet::Control(unsigned request) const {
+  const bool starts = request == PERF_EVENT_IOC_ENABLE;
+  for (const Opened& opened : opened_) {
+    if (starts && opened.starts_at_exec) continue;
+    // The group's time is to hold that of the reference, so that no count is scaled for nothing.
+    if (!starts && opened.time_on_cpu.valid()) ioctl(opened.time_on_cpu.get(), request, 0);
+    ioctl(opened.members.front().event.get(), request, 0);
+    if (starts && opened.time_on_cpu.valid()) ioctl(opened.time_on_cpu.get(), request, 0);
+  }
+}
+
+void EventSet::SetPeriod(EvselId id, uint64_t period) const {
+  for (const Opened& opened : opened_) {
+    for (size_t index = 0; index < opened.members.size(); ++index) {
+      if (opened.group->members[index].id == id)
+        ioctl(opened.members[index].event.get(), PERF_EVENT_IOC_PERIOD, &period);
+    }
+  }
+}
+
+std::map<EvselId, std::map<int, EventSet::Gain>> EventSet::Read() {
+  std::map<EvselId, std::map<int, Gain>> gains;
+  for (Opened& opened : opened_) {
+    // The reference is read first, for the same reason that it is enabled last.
+    const std::optional<Reading> on_cpu = ReadPerfEvent(opened.time_on_cpu);
+    uint64_t running_ns = 0;
+    uint64_t expected_ns = 0;
+    for (size_t index = 0; index < opened.members.size(); ++index) {
+      Member& member = opened.members[index];
+      const Reading now =
+          (member.reads_its_group ? ReadOneOfGroup(member.event, index, opened.members.size())
+                                  : ReadPerfEvent(member.event))
+              .value_or(member.before);
+      const Reading before = std::exchange(member.before, now);
+      if (index == 0) {
+        running_ns = now.running_ns - before.running_ns;
+        expected_ns = on_cpu ? on_cpu->running_ns -
+                                   std::exchange(opened.time_on_cpu_before_ns, on_cpu->running_ns)
+                             : now.enabled_ns - before.enabled_ns;
+        if (!NeedsACounter(*opened.group) || expected_ns < running_ns) expected_ns = running_ns;
+      }
+      Gain& gain = gains[opened.group->members[index].id][opened.cpu];
+      gain.count += now.count - before.count;
+      gain.running_ns += running_ns;
+      gain.expected_ns += expected_ns;
+    }
+  }
+  return gains;
+}
+
+void SetCoverage(Event& event, uint64_t running_ns, uint64_t expected_ns) {
+  event.coverage =
+      expected_ns == 0 ? 1 : static_cast<double>(running_ns) / static_cast<double>(expected_ns);
+  if (event.coverage != 0) return;
+  event.status = EventStatus::kNotCounted;
+  event.reason = "its group never had a turn on the PMU: run for longer, or use fewer counters";
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,145 @@
+#include "agent/perf/sample_rings.h"
+
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+
+#include <bit>
+
+namespace pmuagent {
+namespace {
+
+constexpr size_t kSmallestRingBytes = 128 << 10;
+
+bool HasReadMembers(const Group& group, const Evsel& member) {
+  return &member == SamplingLeader(group) &&
+         std::ranges::any_of(group.members, [&](const Evsel& other) {
+           return RoleOf(group, other) == Role::kReadByLeader;
+         });
+}
+
+}  // namespace
+
+absl::Status SampleRings::Open(const CpuMap& cpus) {
+  constexpr size_t kUsualBytes = 4 << 20;
+  constexpr size_t kUsualBytesInAll = 64 << 20;
+  const size_t asked = size_t{options_.capacities.ring_kib} << 10;
+  size_t bytes = std::bit_floor(std::max(
+      kSmallestRingBytes,
+      asked != 0 ? asked / cpus.size() : std::min(kUsualBytes, kUsualBytesInAll / cpus.size())));
+  absl::Status opened = OpenWith(cpus, bytes);
+  while (!opened.ok() && bytes > kSmallestRingBytes) opened = OpenWith(cpus, bytes /= 2);
+  // Each sample takes this much of the ring, however little of it the stack fills.
+  stack_bytes_ = std::clamp<size_t>(bytes / 64, 32 << 10, 60 << 10);
+  return opened;
+}
+
+// A ring belongs to an event of our own, which lives for longer than any of the target's.
+absl::Status SampleRings::OpenWith(const CpuMap& cpus, size_t ring_bytes) {
+  rings_.clear();
+  any_ring_ = Fd(epoll_create1(EPOLL_CLOEXEC));
+  for (const int cpu : cpus) {
+    Fd event = OpenPerfEvent(RingOwnerAttr(ring_bytes), cpu, -1, 0);
+    epoll_event readable{.events = EPOLLIN};
+    if (!event.valid() || epoll_ctl(fd(), EPOLL_CTL_ADD, event.get(), &readable) != 0)
+      return SystemFailure("open a perf event", errno);
+    ASSIGN_OR_RETURN(rings_[cpu].records, PerfRing::Map(std::move(event), ring_bytes));
+  }
+  return absl::OkStatus();
+}
+
+bool SampleRings::CanReadInheritedGroups() {
+  perf_event_attr attr = BaseAttr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+  attr.disabled = attr.inherit = attr.exclude_kernel = 1;
+  attr.sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_TID;
+  return OpenPerfEvent(attr, -1, -1, 0).valid();
+}
+
+// If a software event with a fixed period is asked for that period, it samples every occurrence.
+bool SampleRings::ReportsItsPeriod(const Evsel& member) const {
+  return member.IsHardware() || member.IsClock() ||
+         SamplingOf(member, {options_.sampling.frequency, options_.sampling.period}).period <= 1;
+}
+
+perf_event_attr SampleRings::SamplingAttrOf(const Group& group, const Evsel& member) const {
+  perf_event_attr attr = AttrOf(group, member, options_.sampling);
+  if (RoleOf(group, member) != Role::kSamples) return attr;
+  const Sampling sampling = SamplingOf(member, options_.sampling);
+  attr.freq = sampling.period == 0;
+  attr.sample_period = attr.freq != 0 ? sampling.frequency : sampling.period;
+  attr.sample_type |= PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+                      PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_CALLCHAIN |
+                      PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+  if (ReportsItsPeriod(member)) attr.sample_type |= PERF_SAMPLE_PERIOD;
+  if (takes_cgroups_) attr.sample_type |= PERF_SAMPLE_CGROUP;
+  if (reads_groups_ && HasReadMembers(group, member)) {
+    attr.sample_type |= PERF_SAMPLE_READ;
+    attr.read_format |= PERF_FORMAT_GROUP | PERF_FORMAT_ID;
+  }
+  attr.exclude_callchain_user = 1;
+  attr.sample_regs_user = UnwindingRegisterMask();
+  attr.sample_stack_user = stack_bytes_;
+  return attr;
+}
+
+absl::Status SampleRings::Add(const Group& group, const Evsel& member, int cpu, const Fd& event) {
+  if (RoleOf(group, member) != Role::kSamples) return absl::OkStatus();
+  uint64_t kernel_id = 0;
+  if (ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, rings_.at(cpu).records.event().get()) != 0 ||
+      ioctl(event.get(), PERF_EVENT_IOC_ID, &kernel_id) != 0)
+    return SystemFailure(absl::StrCat("give ", member.name, " a ring buffer"), errno);
+  sources_by_kernel_id_[kernel_id] =
+      &sources_.try_emplace(member.id, Source{&group, &member, SamplingAttrOf(group, member)})
+           .first->second;
+  return absl::OkStatus();
+}
+
+std::vector<pa_delta> SampleRings::Weigh(const Source& source, const PerfSample& sample,
+                                         uint64_t losses) {
+  const auto& [group, member, attr] = source;
+  std::vector<pa_delta> deltas = {{member->id, sample.period}};
+  // At a frequency, a software event reports the period that begins, and not the one that has
+  // ended.
+  const bool reports_next_period = attr.freq != 0 && !member->IsHardware();
+  if (!reports_next_period && sample.readings.empty()) return deltas;
+  Stream& stream = streams_[options_.target.IsGivenByTasks() ? sample.tid : 0][sample.stream_id];
+  // The counts since the previous sample are not this one's if others were lost between the two.
+  const bool follows_a_loss = std::exchange(stream.losses, losses) != losses;
+  if (reports_next_period && stream.next_period != 0) deltas.front().value = stream.next_period;
+  stream.next_period = sample.period;
+  stream.counts.resize(sample.readings.size());
+  for (size_t index = 0; index < std::min(sample.readings.size(), group->members.size()); ++index) {
+    const uint64_t count = sample.readings[index].value;
+    const uint64_t before = std::exchange(stream.counts[index], count);
+    const Evsel& other = group->members[index];
+    if (RoleOf(*group, other) == Role::kReadByLeader && count > before && !follows_a_loss)
+      deltas.push_back({other.id, count - before});
+  }
+  return deltas;
+}
+
+void SampleRings::Read(const std::function<void(const WeighedSample&)>& visit) {
+  for (auto& entry : rings_) {
+    Ring& ring = entry.second;
+    ring.records.Read([&](StringView record) {
+      ByteReader reader(record);
+      const uint32_t type = reader.Read<perf_event_header>().type;
+      const auto first = reader.Read<uint64_t>();
+      const auto second = reader.Read<uint64_t>();
+      if (type == PERF_RECORD_LOST) {
+        lost_samples_ += second;
+        ++ring.losses;
+      }
+      const auto found = sources_by_kernel_id_.find(type == PERF_RECORD_SAMPLE ? first : second);
+      if (found == sources_by_kernel_id_.end()) return;
+      const Source& source = *found->second;
+      if (type == PERF_RECORD_THROTTLE) ++throttles_[source.member->id];
+      if (type != PERF_RECORD_SAMPLE) return;
+      if (const std::optional<PerfSample> sample = ParseSample(record, source.attr)) {
+        visit({*source.member, *sample, Weigh(source, *sample, ring.losses),
+               sample->user_stack.size() == stack_bytes_});
+      }
+    });
+  }
+}
+
+}  // namespace pmuagent
