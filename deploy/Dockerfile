@@ -1,11 +1,9 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t pmuagent .
 FROM debian:12-slim AS build
 COPY . /source
-RUN /source/scripts/package
+RUN /source/scripts/image-files /image
 
-FROM debian:12-slim
-COPY --from=build /source/build/pmuagent_*.deb /tmp/
-RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates /tmp/pmuagent_*.deb \
-    && rm -rf /tmp/pmuagent_*.deb /var/lib/apt/lists/*
+FROM scratch
+COPY --from=build /image /
 ENTRYPOINT ["/usr/bin/pmuagent"]
 CMD ["daemon"]

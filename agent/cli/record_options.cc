@@ -5,7 +5,7 @@
 #include <absl/strings/str_split.h>
 
 #include "agent/base/text.h"
-#include "agent/elf/debug_file_access.h"
+#include "agent/elf/debuginfod.h"
 #include "agent/perf/host_checks.h"
 #include "pmuagent/settings.h"
 

@@ -84,8 +84,9 @@ class Top {
     TopScreen screen(view_);
     for (bool has_changed = true; !stop.stop_requested() && !screen.wants_to_quit();) {
       std::optional<Profile> profile = TakeLatest();
+      has_changed |= profile.has_value();
       if (profile) screen.Show(*std::move(profile));
-      if (profile || has_changed) Terminal::Draw(screen);
+      if (has_changed) Terminal::Draw(screen);
       has_changed = Terminal::PassKey(screen);
     }
     has_ended_ = true;

@@ -8,6 +8,7 @@
 #include "agent/base/files.h"
 #include "agent/base/isolated.h"
 #include "agent/elf/debug_file_access.h"
+#include "agent/elf/debuginfod.h"
 
 namespace pmuagent {
 

@@ -3,22 +3,11 @@
 #include <elf.h>
 #include <fcntl.h>
 
-#include <cstdlib>
-
 #include <absl/strings/match.h>
-#include <elfutils/debuginfod.h>
 
 #include "agent/base/files.h"
-#include "agent/base/lazy_library.h"
 
 namespace pmuagent {
-namespace {
-
-// Loaded on request, because it brings an HTTP and a TLS library into every run otherwise.
-void* DebuginfodLibrary() { return dlopen(DEBUGINFOD_SONAME, RTLD_NOW); }
-
-}  // namespace
-
 // Only root and the binary's owner may say what its functions are called.
 std::vector<Fd> OpenDebugFileCandidates(const std::vector<std::string>& paths, const Fd* root,
                                         const struct stat& binary) {
@@ -43,29 +32,6 @@ std::vector<Fd> OpenDebugFileCandidates(const std::vector<std::string>& paths, c
         files.push_back(std::move(file));
     }
   }
-  return files;
-}
-
-absl::Status CheckDebuginfod() {
-  if (absl::NullSafeStringView(std::getenv(DEBUGINFOD_URLS_ENV_VAR)).empty()) {
-    return UsageError("--debuginfod has no server to ask; set " DEBUGINFOD_URLS_ENV_VAR);
-  }
-  if (DebuginfodLibrary() == nullptr) {
-    return Failure("--debuginfod needs " DEBUGINFOD_SONAME "; install libdebuginfod1");
-  }
-  return absl::OkStatus();
-}
-
-std::vector<Fd> DownloadDebugFile(const std::string& build_id) {
-  void* library = DebuginfodLibrary();
-  std::vector<Fd> files;
-  if (library == nullptr || build_id.empty()) return files;
-  debuginfod_client* client = FUNCTION_IN(library, debuginfod_begin)();
-  if (client == nullptr) return files;
-  const auto* hexadecimal = reinterpret_cast<const unsigned char*>(build_id.c_str());
-  Fd file(FUNCTION_IN(library, debuginfod_find_debuginfo)(client, hexadecimal, 0, nullptr));
-  FUNCTION_IN(library, debuginfod_end)(client);
-  if (file.valid()) files.push_back(std::move(file));
   return files;
 }
 

@@ -1,4 +1,4 @@
-// Opens and downloads files that may hold a binary's debug information. This is the privileged half
+// Opens files that may hold a binary's debug information. This is the privileged half
 // of the search: it decides what a parser may be given, and parses nothing. debug_files.h is the
 // other.
 #pragma once
@@ -20,11 +20,5 @@ inline constexpr off_t kMaxDebugFileBytes = 1'000'000'000;
 // the file that they are to describe.
 std::vector<Fd> OpenDebugFileCandidates(const std::vector<std::string>& paths, const Fd* root,
                                         const struct stat& binary);
-
-// Asks the servers in $DEBUGINFOD_URLS. Gives one file or none.
-std::vector<Fd> DownloadDebugFile(const std::string& build_id);
-
-// Why DownloadDebugFile cannot work here, if it cannot.
-absl::Status CheckDebuginfod();
 
 }  // namespace pmuagent

@@ -15,7 +15,7 @@ namespace {
 
 // Loaded on request, because its tables would add 2 MB to every recording.
 void* LibpfmLibrary() {
-  static void* const library = dlopen("libpfm.so.4", RTLD_NOW);
+  static void* const library = LoadLibrary("libpfm.so.4");
   return library;
 }
 

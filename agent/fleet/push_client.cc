@@ -1,33 +1,19 @@
 #include "agent/fleet/push_client.h"
 
-#include <curl/curl.h>
-
 #include <algorithm>
 
-#include <absl/cleanup/cleanup.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
-#include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 
 #include "agent/base/files.h"
-#include "agent/base/lazy_library.h"
 
 namespace pmuagent {
 namespace {
 
 constexpr char kPushPath[] = "/push.v1.PusherService/Push";
 constexpr size_t kMaxTokenBytes = 16384;
-constexpr long kTimeoutS = 15;
-
-// Loaded on request, because it brings thirty more libraries with it.
-void* CurlLibrary() {
-  static void* const library = dlopen("libcurl.so.4", RTLD_NOW);
-  return library;
-}
-
-#define LIBCURL(function) FUNCTION_IN(CurlLibrary(), function)
 
 bool FitsInAHeader(StringView text) {
   return std::all_of(text.begin(), text.end(), absl::ascii_isgraph);
@@ -49,16 +35,6 @@ absl::StatusOr<std::string> ReadToken(const std::string& path) {
                       " is not one word of ASCII; put only the token in it");
   }
   return std::string(token);
-}
-
-size_t KeepReply(char* data, size_t /*one*/, size_t bytes, void* reply) {
-  auto& text = *static_cast<std::string*>(reply);
-  if (text.size() < 4 * kMaxTokenBytes) text.append(data, bytes);
-  return bytes;
-}
-
-int AskWhetherToStop(void* must_stop, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
-  return (*static_cast<std::function<bool()>*>(must_stop))() ? 1 : 0;
 }
 
 // A wrong token or URL is not the window's fault, and the operator may yet mend it.
@@ -86,12 +62,8 @@ absl::Status CheckPushSettings(const PushSettings& settings) {
         "--pyroscope has a user, a password or a query; give the server's address only, and use "
         "--user and --token-file");
   }
-  if (CurlLibrary() == nullptr) return UsageError("--pyroscope needs libcurl.so.4; install it");
-  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url(LIBCURL(curl_url)(),
-                                                                LIBCURL(curl_url_cleanup));
-  if ((!absl::StartsWithIgnoreCase(settings.url, "http://") &&
-       !absl::StartsWithIgnoreCase(settings.url, "https://")) ||
-      LIBCURL(curl_url_set)(url.get(), CURLUPART_URL, settings.url.c_str(), 0) != CURLUE_OK) {
+  RETURN_IF_ERROR(HttpClient::CheckAvailable("--pyroscope"));
+  if (!HttpClient::IsHttpUrl(settings.url)) {
     return UsageError(
         "--pyroscope is not an HTTP URL; write it like https://pyroscope.example.com or "
         "http://localhost:4040");
@@ -108,63 +80,29 @@ absl::Status CheckPushSettings(const PushSettings& settings) {
   return ReadToken(settings.token_file).status();
 }
 
-PushClient::PushClient(const PushSettings& settings, std::function<bool()> must_stop)
-    : settings_(settings),
-      must_stop_(std::move(must_stop)),
-      curl_(LIBCURL(curl_easy_init)(), LIBCURL(curl_easy_cleanup)) {
-  CURL* curl = curl_.get();
-  const std::string url =
-      absl::StrCat(absl::StripSuffix(absl::StripSuffix(settings.url, "/"), kPushPath), kPushPath);
-  LIBCURL(curl_easy_setopt)(curl, CURLOPT_URL, url.c_str());
-  LIBCURL(curl_easy_setopt)(curl, CURLOPT_USERAGENT, "pmuagent");
-  LIBCURL(curl_easy_setopt)(curl, CURLOPT_NOSIGNAL, 1L);
-  LIBCURL(curl_easy_setopt)(curl, CURLOPT_TIMEOUT, kTimeoutS);
-  LIBCURL(curl_easy_setopt)
-  (curl, CURLOPT_QUICK_EXIT, 1L);  // Or a stop would wait for a slow name server.
-  LIBCURL(curl_easy_setopt)(curl, CURLOPT_WRITEFUNCTION, KeepReply);
-  LIBCURL(curl_easy_setopt)(curl, CURLOPT_NOPROGRESS, 0L);
-  LIBCURL(curl_easy_setopt)(curl, CURLOPT_XFERINFOFUNCTION, AskWhetherToStop);
-  LIBCURL(curl_easy_setopt)(curl, CURLOPT_XFERINFODATA, &must_stop_);
-  if (settings.ca_file.empty()) return;
-  LIBCURL(curl_easy_setopt)(curl, CURLOPT_CAINFO, settings.ca_file.c_str());
-  LIBCURL(curl_easy_setopt)(curl, CURLOPT_CAPATH, nullptr);
-}
-
 PushReply PushClient::Post(const std::string& body) {
   const absl::StatusOr<std::string> token = ReadToken(settings_.token_file);
   if (!token.ok()) return {.cause = std::string(token.status().message())};
   const std::string credentials =
       settings_.user.empty() ? *token : absl::Base64Escape(settings_.user + ":" + *token);
-  curl_slist* headers = nullptr;
-  const absl::Cleanup free_headers = [&] { LIBCURL(curl_slist_free_all)(headers); };
-  const auto add_header = [&](const std::string& line) {
-    headers = LIBCURL(curl_slist_append)(headers, line.c_str());
-  };
-  add_header("Content-Type: application/proto");
-  add_header("Expect:");
-  if (!settings_.tenant.empty()) add_header("X-Scope-OrgID: " + settings_.tenant);
+  HttpRequest request{
+      .url = absl::StrCat(absl::StripSuffix(absl::StripSuffix(settings_.url, "/"), kPushPath),
+                          kPushPath),
+      .headers = {"Content-Type: application/proto"},
+      .body = body,
+      .ca_file = settings_.ca_file};
+  if (!settings_.tenant.empty()) request.headers.push_back("X-Scope-OrgID: " + settings_.tenant);
   if (!token->empty())
-    add_header(absl::StrCat("Authorization: ", settings_.user.empty() ? "Bearer " : "Basic ",
-                            credentials));
-
-  CURL* curl = curl_.get();
-  std::string text;
-  LIBCURL(curl_easy_setopt)(curl, CURLOPT_HTTPHEADER, headers);
-  LIBCURL(curl_easy_setopt)(curl, CURLOPT_POSTFIELDS, body.data());
-  LIBCURL(curl_easy_setopt)
-  (curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(body.size()));
-  LIBCURL(curl_easy_setopt)(curl, CURLOPT_WRITEDATA, &text);
-  if (const CURLcode error = LIBCURL(curl_easy_perform)(curl); error != CURLE_OK)
-    return {.cause = LIBCURL(curl_easy_strerror)(error)};
-  long status = 0;
-  curl_off_t wait_s = 0;
-  LIBCURL(curl_easy_getinfo)(curl, CURLINFO_RESPONSE_CODE, &status);
-  LIBCURL(curl_easy_getinfo)(curl, CURLINFO_RETRY_AFTER, &wait_s);
+    request.headers.push_back(absl::StrCat(
+        "Authorization: ", settings_.user.empty() ? "Bearer " : "Basic ", credentials));
+  absl::StatusOr<HttpReply> reply = http_.Send(request);
+  if (!reply.ok()) return {.cause = std::string(reply.status().message())};
   // A server may quote what it was sent.
-  if (!token->empty()) absl::StrReplaceAll({{credentials, "[token]"}, {*token, "[token]"}}, &text);
-  return {OutcomeOf(status),
-          static_cast<uint64_t>(std::clamp<curl_off_t>(wait_s, 0, 3600)) * kNsPerSecond,
-          absl::StrCat("status ", status, " ", absl::StripAsciiWhitespace(text).substr(0, 300))};
+  if (!token->empty())
+    absl::StrReplaceAll({{credentials, "[token]"}, {*token, "[token]"}}, &reply->body);
+  return {OutcomeOf(reply->status), reply->retry_after_s * kNsPerSecond,
+          absl::StrCat("status ", reply->status, " ",
+                       absl::StripAsciiWhitespace(reply->body).substr(0, 300))};
 }
 
 }  // namespace pmuagent

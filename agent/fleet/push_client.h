@@ -2,9 +2,9 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <string>
 
+#include "agent/base/http_client.h"
 #include "agent/base/status.h"
 #include "agent/fleet/settings.h"
 
@@ -24,16 +24,16 @@ struct PushReply {
 // Posts to Pyroscope over one connection that it keeps. It follows no redirect.
 class PushClient {
  public:
-  // CheckPushSettings must have accepted the settings. A transfer ends within a second of
-  // `must_stop` being true.
-  PushClient(const PushSettings& settings, std::function<bool()> must_stop);
+  // CheckPushSettings must have accepted the settings. A transfer ends as soon as `must_stop` is
+  // true.
+  PushClient(PushSettings settings, std::function<bool()> must_stop)
+      : settings_(std::move(settings)), http_(std::move(must_stop)) {}
 
   PushReply Post(const std::string& body);
 
  private:
   const PushSettings settings_;
-  std::function<bool()> must_stop_;
-  std::unique_ptr<void, void (*)(void*)> curl_;
+  HttpClient http_;
 };
 
 }  // namespace pmuagent

@@ -4,17 +4,20 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <thread>
 
+#include "agent/base/fd.h"
 #include "agent/base/status.h"
 
-struct mg_context;
+struct event_base;
+struct evhttp;
 
 namespace pmuagent {
 
 // `9464` and `localhost:9464` become `127.0.0.1:9464`, and `:9464` becomes `0.0.0.0:9464`.
 absl::StatusOr<std::string> ParseListenAddress(StringView text);
 
-// Serves /metrics and /healthz, and nothing else, on threads of its own.
+// Serves /metrics and /healthz, and nothing else, on one thread that waits for no client.
 class StatusServer {
  public:
   struct Pages {
@@ -32,7 +35,10 @@ class StatusServer {
   explicit StatusServer(Pages pages) : pages_(std::move(pages)) {}
 
   Pages pages_;
-  mg_context* context_ = nullptr;
+  std::shared_ptr<event_base> loop_;
+  std::shared_ptr<evhttp> http_;
+  Fd stop_;
+  std::thread thread_;
 };
 
 }  // namespace pmuagent

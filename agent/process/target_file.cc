@@ -1,6 +1,7 @@
 #include "agent/process/target_file.h"
 
 #include "agent/elf/debug_file_access.h"
+#include "agent/elf/debuginfod.h"
 
 namespace pmuagent {
 namespace {

@@ -15,7 +15,7 @@ namespace {
 void* CapstoneLibrary() {
   static void* const library = [] {
     const std::string name = absl::StrCat("libcapstone.so.", CS_API_MAJOR);
-    void* loaded = dlopen(name.c_str(), RTLD_NOW);
+    void* loaded = LoadLibrary(name.c_str());
     if (loaded == nullptr) LogWarning("there is no disassembly without " + name + "; install it");
     return loaded;
   }();

@@ -214,8 +214,9 @@ absl::Status Hooks::Prepare(TargetReader& reader, BpfNeeds& needs) {
 }
 
 absl::Status Hooks::Keep(absl::StatusOr<Fd> attachment) {
-  if (attachment.ok()) attachments_.push_back(*std::move(attachment));
-  return attachment.ok() ? absl::OkStatus() : attachment.status();
+  RETURN_IF_ERROR(attachment.status());
+  attachments_.push_back(*std::move(attachment));
+  return absl::OkStatus();
 }
 
 absl::Status Hooks::AttachKprobe(const BpfObject& bpf, const std::string& function,

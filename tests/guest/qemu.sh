@@ -1,30 +1,9 @@
 # shellcheck shell=bash
-# Sourced by tests/guest/run: fetches a guest's packages, and boots it.
+# Sourced by tests/guest/run: boots a guest.
 
-# shellcheck source=scripts/common.sh
-source "$(dirname "${BASH_SOURCE[0]}")/../../scripts/common.sh"
+# shellcheck source=scripts/foreign.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../../scripts/foreign.sh"
 cache=$root/build/guests
-
-# unpack ARCHITECTURE FOLDER PACKAGE...: with their dependencies, through apt state of our own.
-unpack() {
-  local architecture=$1 folder=$2 package
-  shift 2
-  [[ $(cat "$folder/.unpacked" 2>/dev/null) == "$*" ]] && return
-  local state=$cache/apt-$architecture
-  local apt=(apt-get -qq "-oAPT::Architecture=$architecture" "-oAPT::Architectures=$architecture"
-    "-oDir::State::Lists=$state/lists" -oDir::State::status=/dev/null "-oDir::Cache=$state"
-    -oAPT::Sandbox::User=root -oDebug::NoLocking=1)
-  rm -rf "$folder"
-  mkdir -p "$state"/{lists,archives}/partial "$folder"
-  # Third-party sources may lack the architecture.
-  "${apt[@]}" update >&2 || true
-  "${apt[@]}" install -y --download-only --no-install-recommends "$@" >&2
-  for package in "$state"/archives/*.deb; do
-    [[ $1 != linux-* || $package == */linux-* ]] && dpkg -x "$package" "$folder"
-    rm "$package"
-  done
-  echo "$*" >"$folder/.unpacked"
-}
 
 # boot NAME FILES JOB QEMU...
 boot() {

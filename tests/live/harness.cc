@@ -29,12 +29,26 @@ Result Shell(const std::string& script) {
   Result result{WEXITSTATUS(status), ReadFile(folder + "/out").value_or(""),
                 ReadFile(folder + "/err").value_or("")};
   std::filesystem::remove_all(folder);
+  if (!absl::StartsWith(script, "# no BPF\n")) {
+    EXPECT_THAT(result.err, testing::Not(HasSubstr("BPF cannot be used"))) << script;
+  }
   return result;
 }
 
 Recording::Recording(const std::string& script) : result(Shell(script)) {
   if (result.status != 0) throw std::runtime_error(script + " failed: " + result.err);
   profile_ = json::parse(result.out);
+  CheckBooks();
+}
+
+Recording Recording::Of(json profile) {
+  Recording recording;
+  recording.profile_ = std::move(profile);
+  recording.CheckBooks();
+  return recording;
+}
+
+void Recording::CheckBooks() const {
   for (const json& event : profile_["events"]) {
     uint64_t parts = 0;
     for (const char* part : {"attributed", "idle", "filtered", "lost", "unsampled"}) {

@@ -23,7 +23,8 @@ struct Result {
 // Runs a script in an empty folder, with `pmuagent` and `workload` on its PATH and the folder of
 // the workloads in $SOURCES. The script has a
 // pid namespace of its own, so it sees no process but its own, and none of them outlives it. In a
-// guest it may begin with the line `# host`, to stay in the initial namespace.
+// guest it may begin with the line `# host`, to stay in the initial namespace. An agent that falls
+// back from BPF fails the test, unless the script begins with `# no BPF`.
 Result Shell(const std::string& script);
 
 inline bool InGuest() { return std::getenv("PMUAGENT_GUEST") != nullptr; }
@@ -34,6 +35,7 @@ class Recording {
   using Filter = std::function<bool(const json& stack, const std::string& folded)>;
 
   explicit Recording(const std::string& script);
+  static Recording Of(json profile);
 
   const json& operator[](const char* key) const { return profile_.at(key); }
   const json& Event(const std::string& name) const;
@@ -48,6 +50,9 @@ class Recording {
   Result result;
 
  private:
+  Recording() = default;
+  void CheckBooks() const;
+
   json profile_;
 };
 

@@ -15,8 +15,8 @@ TEST(Manners, EachRefusalIsOneLineWithItsRemedy) {
            {"pmuagent -e cpu-clock --value faults -- touch ran", 2, "use cpu-clock"},
            {"pmuagent --strict -e '{cpu-clock,software/config=99/}' -- touch ran", 1, "--strict"},
            {"ulimit -n 20; setpriv --bounding-set -sys_resource pmuagent", 1, "ulimit -n"},
-           {"setpriv --bounding-set -all pmuagent", 1, "CAP_BPF and CAP_PERFMON"},
-           {"mount -t tmpfs none /sys/kernel/btf; pmuagent", 1, "CONFIG_DEBUG_INFO_BTF"}}) {
+           {"setpriv --bounding-set -all pmuagent --exact", 1, "CAP_BPF and CAP_PERFMON"},
+           {"mount -t tmpfs none /sys/kernel/btf; pmuagent --exact", 1, "CONFIG_DEBUG_INFO_BTF"}}) {
     const Result result = Shell(script + "; status=$?; ls; exit $status");
     EXPECT_EQ(result.status, status) << script;
     EXPECT_EQ(result.out, "") << script;
@@ -59,10 +59,10 @@ TEST(Manners, FilesPerEventBelongToWhoRanSudo) {
 
 TEST(Manners, DoctorPlanAndListNeedNoPrivilege) {
   const std::string plain = "setpriv --bounding-set -all pmuagent ";
-  EXPECT_EQ(Shell("pmuagent doctor").status, 0);
+  EXPECT_EQ(json::parse(Shell("pmuagent doctor --format json").out)["mode"], "bpf");
   const Result doctor = Shell(plain + "doctor --format json");
-  EXPECT_EQ(doctor.status, 1);
-  EXPECT_EQ(json::parse(doctor.out)["can_record"], false);
+  EXPECT_THAT(doctor.out, HasSubstr("CAP_BPF and CAP_PERFMON"));
+  EXPECT_EQ(json::parse(doctor.out)["can_record"], doctor.status == 0);
   EXPECT_EQ(json::parse(Shell(plain + "plan -e cs --format json").out)["groups"][0][0]["config"],
             "0x3");
   EXPECT_THAT(Shell(plain + "list").out, HasSubstr("software pmu capabilities: not available"));

@@ -75,6 +75,19 @@ TEST_F(ScriptedPmu, TheMainCommandNamesTheRightFunctionForEachEvent) {
   EXPECT_THAT(result.out, ContainsRegex("\n *(8|9|10|11)" + between + "9[0-3]\\.[^\n]* missing\n"));
 }
 
+TEST_F(ScriptedPmu, WithoutBpfItsSharesAndPreciseSamplesAreRight) {
+  const Recording run = Record("--no-bpf -F 99 -e '<cycles,cache-misses>' -- scripted bursts 20");
+  const double all = TruthOf("missing", run.result) + TruthOf("clean", run.result);
+  EXPECT_EQ(run.Book("cache-misses", "total"), all);
+  EXPECT_NEAR(run.ShareWith("cache-misses", ";main;bursts;clean;"),
+              TruthOf("clean", run.result) / all, 0.04);
+  EXPECT_NEAR(run.Book("cache-misses", "attributed") / all, 1, 0.05);
+  EXPECT_NEAR(run.ShareWith("cycles", ";clean;"), 0.9, 0.04);
+  const Recording precise = Record("--no-bpf -c 10007 -e cache-misses:pp -- scripted skid 50");
+  EXPECT_GT(precise.ShareWith("cache-misses", ";calls_first;"), 0.1);
+  EXPECT_EQ(precise.WholeWith("cache-misses", ";interrupted;"), 0);
+}
+
 TEST_F(ScriptedPmu, ABurstyEventGetsItsSharesAndItsSamples) {
   for (const auto& [frequency, cycle_ms] :
        {std::pair{19, 1000}, {99, 1000}, {19, 6000}, {99, 6000}, {19, 50}}) {

@@ -22,7 +22,7 @@ TEST(PackedList, IsLikeAVectorAtEveryWidth) {
     for (size_t place = 0; place < indexes.size(); ++place) ASSERT_EQ(list[place], indexes[place]);
   }
   EXPECT_FALSE(PackedList({1, 0}) == PackedList({256}));
-  EXPECT_FALSE(PackedList({0}) == PackedList());
+  EXPECT_FALSE(PackedList({0}).empty());
 }
 
 TEST(Interner, NumbersLikeAMapAlsoAfterItHasMoved) {

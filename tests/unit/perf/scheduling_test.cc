@@ -54,6 +54,8 @@ TEST(HostChecks, KnowsTheKernelsThatLockUp) {
   EXPECT_FALSE(UserReadsCanLockUp("6.1.0-40-amd64", "#1 SMP Debian 6.1.153-1 (2025-09-20)"));
   EXPECT_TRUE(UserReadsCanLockUp("6.2.0-39-generic", "#40-Ubuntu"));
   EXPECT_FALSE(UserReadsCanLockUp("6.3.10", "#1"));
+  EXPECT_TRUE(UserReadsCanLockUp("5.19.0-50-generic", "#50-Ubuntu"));
+  EXPECT_FALSE(UserReadsCanLockUp("5.14.0-570.12.1.el9_6.x86_64", "#1 SMP"));
 }
 
 }  // namespace

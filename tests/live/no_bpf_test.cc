@@ -1,0 +1,222 @@
+// Sampling through perf's ring buffers: by choice, as an ordinary user, and on a kernel without
+// BPF.
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
+#include "agent/base/files.h"
+#include "tests/live/chains.h"
+#include "tests/live/harness.h"
+
+namespace pmuagent::live {
+namespace {
+
+using testing::ContainsRegex;
+using testing::Not;
+
+Recording WithoutBpf(const std::string& arguments) { return Record("--no-bpf " + arguments); }
+
+double ShareOfWhole(const Recording& run, const std::string& event) {
+  return run.ShareWith(event, ";");
+}
+
+TEST(NoBpf, ACommandHasWholeStacksWithItsThreadsAndChildren) {
+  const Recording run = WithoutBpf(
+      "-e cpu-clock -F 499 -- sh -c 'workload threads 300; workload children 300; workload deep "
+      "300'");
+  EXPECT_THAT(run.result.err, Not(HasSubstr("warning")));
+  EXPECT_EQ(run["agent"]["samples_finished_in_kernel"], 0);
+  for (const char* part : {"io-1;", "io-2;", ";main;plain;spin;", ";recurse;recurse;spin;"})
+    EXPECT_NEAR(run.WholeWith("cpu-clock", part) / 300e6, 1, 0.3) << part;
+}
+
+TEST(NoBpf, FaultsAddUpAtAFrequencyAndAtAPeriod) {
+  for (const char* rate : {"-F 499", "-c 100"}) {
+    const Recording run =
+        WithoutBpf(absl::StrCat(rate, " -e page-faults -- workload alternate 200000"));
+    EXPECT_NEAR(run.Book("page-faults", "total") / run.Truth(), 1, 0.01) << rate;
+    EXPECT_NEAR(run.WholeWith("page-faults", ";main;alternate;fault;") / run.Truth(), 1, 0.05)
+        << rate;
+  }
+}
+
+TEST(NoBpf, KernelFramesHaveNamesAndAClockKeepsToItsLevel) {
+  const Recording run =
+      WithoutBpf("-e cpu-clock:u,cpu-clock:k -F 499 -- workload user_and_kernel 400");
+  EXPECT_GT(run.ShareWith("cpu-clock:k", "vfs_read_[k];"), 0.5);
+  EXPECT_EQ(run.WholeWith("cpu-clock:u", "_[k];"), 0);
+  EXPECT_NEAR(run.Book("cpu-clock:u", "filtered") / run.Book("cpu-clock:k", "attributed"), 1, 0.2);
+}
+
+TEST(NoBpf, ALeaderReadsItsGroup) {
+  const Recording run(R"(workload alternate 99999999 & sleep 0.2
+      pmuagent --no-bpf --format json -F 499 -e '{cpu-clock,page-faults}:S' -t $! -d 1)");
+  EXPECT_LE(run.Book("page-faults", "samples"), run.Book("cpu-clock", "samples"));
+  EXPECT_NEAR(run.Book("page-faults", "attributed") / run.Book("page-faults", "total"), 1, 0.05);
+}
+
+TEST(NoBpf, TargetsKeepOthersOut) {
+  for (const char* target : {"-p $first", "--comm 'work*'"}) {
+    const Recording run(absl::StrCat(R"(workload plain 99000 & first=$!
+        md5sum /dev/zero & sleep 0.2
+        pmuagent --no-bpf --format json -e cpu-clock -F 199 -d 1 )",
+                                     target));
+    EXPECT_GE(run.ShareWith("cpu-clock", "workload;_start;"), 0.97) << target;
+  }
+  const Recording parent =
+      WithoutBpf("-i -e cpu-clock -F 499 -- sh -c 'workload plain 300; exec workload deep 300'");
+  EXPECT_EQ(parent.WholeWith("cpu-clock", ";plain;"), 0);
+  EXPECT_NEAR(parent.Book("cpu-clock", "filtered") / 300e6, 1, 0.3);
+}
+
+TEST(NoBpf, ACgroupAndTheHost) {
+  const Result mounted =
+      Shell("grep -q cgroup2 /proc/mounts && ! grep perf_event /proc/self/cgroup");
+  if (mounted.status != 0) GTEST_SKIP() << "needs perf_event in cgroup v2";
+  const std::string start = R"sh(
+      group=$(awk '$3 == "cgroup2" { print $2; exit }' /proc/mounts)/pmuagent-$(basename "${PWD%/*}")
+      mkdir "$group"; sh -c "echo 0 >$group/cgroup.procs; exec workload plain 99000" & inside=$!
+      trap 'kill $inside; wait $inside; rmdir "$group"' EXIT
+      md5sum /dev/zero & sleep 0.2
+      pmuagent --no-bpf --format json -e cpu-clock -F 199 -d 1 )sh";
+  EXPECT_GE(Recording(start + "--cgroup $group").ShareWith("cpu-clock", "workload;_start;"), 0.97);
+  const Recording host(start + "--sort cgroup,comm");
+  EXPECT_GT(host.ShareWith("cpu-clock", "workload;_start;"), 0.2);
+  EXPECT_GT(host.ShareWith("cpu-clock", "md5sum;"), 0.2);
+  EXPECT_THAT(host["rows"].dump(), ContainsRegex(R"(/pmuagent-[^"]*","comm":"workload)"));
+}
+
+TEST(NoBpf, WhatAFullRingLosesIsInTheBooks) {
+  const Recording run = WithoutBpf(
+      "--ring-kib 4 -e page-faults -c 10 -- sh -c 'kill -STOP $PPID; workload alternate 20000; "
+      "kill -CONT $PPID; sleep 0.2; workload alternate 200 >/dev/null'");
+  EXPECT_THAT(run.result.err, HasSubstr("--ring-kib"));
+  EXPECT_NEAR(run.Book("page-faults", "lost") / run.Truth(), 1, 0.05);
+}
+
+TEST(NoBpf, TheWindowsOfADaemonAddUp) {
+  const Recording run(R"(pmuagent daemon --no-bpf -e page-faults -F 199 --interval 500ms \
+      --max-overhead 100 --spool spool -- workload alternate 500000 >&2
+      pmuagent report spool --format json)");
+  EXPECT_NEAR(run.Book("page-faults", "total") / run.Truth(), 1, 0.01);
+  EXPECT_NEAR(run.WholeWith("page-faults", ";alternate;fault;") / run.Truth(), 1, 0.05);
+}
+
+TEST(NoBpf, WhatNeedsBpfIsRefusedByName) {
+  for (const char* option : {"--off-cpu", "--exact", "--allocations", "--frame-pointers"}) {
+    const Result result = Shell(absl::StrCat("pmuagent --no-bpf ", option, " -- touch ran; ls"));
+    EXPECT_EQ(result.out, "");
+    EXPECT_THAT(result.err, HasSubstr(absl::StrCat(option, " needs BPF")));
+  }
+}
+
+TEST(NoBpf, IsChosenOnAKernelWithoutBtfUnlessStrict) {
+  const std::string start = "# no BPF\nmount -t tmpfs none /sys/kernel/btf; pmuagent -e cpu-clock ";
+  const Recording run(start + "--format json -F 499 -- workload plain 400");
+  EXPECT_THAT(run.result.err, ContainsRegex("^[^\n]*has no BTF[^\n]*--no-bpf[^\n]*\n$"));
+  EXPECT_GE(run.ShareWith("cpu-clock", ";main;plain;spin;"), 0.9);
+  EXPECT_EQ(Shell(start + "--strict -- true").status, 1);
+}
+
+#ifdef __x86_64__
+TEST(NoBpf, JavaAndNodeHaveTheirFrames) {
+  for (const auto& [start, chain] : std::span(kChainPrograms).first(2)) {
+    const Recording run = WithoutBpf(absl::StrCat("-e cpu-clock -F 499 -- ", start, " spin 800"));
+    const std::string leaf = chain.substr(chain.rfind(';', chain.size() - 2));
+    const double all = run.Sum("cpu-clock", [&](const json&, const std::string& folded) {
+      return absl::StrContains(folded, leaf);
+    });
+    EXPECT_GT(all, 400e6) << start;
+    EXPECT_GE(run.WholeWith("cpu-clock", chain) / all, 0.95) << start;
+  }
+}
+#endif
+
+// The agent is copied, because the checkout may be in a folder that only root can enter.
+class Nobody : public testing::Test {
+ protected:
+  static constexpr char kStart[] = R"sh(# no BPF
+      chmod 755 ..; chmod 777 .; cp "$(command -v pmuagent)" "$(command -v workload)" .
+      nobody() { setpriv --reuid 65534 --regid 65534 --clear-groups "$@"; }
+      )sh";
+
+  void SetUp() override {
+    if (ReadValue("/proc/sys/kernel/perf_event_paranoid") != "2")
+      GTEST_SKIP() << "needs kernel.perf_event_paranoid at 2; the guests test that on any host";
+  }
+};
+
+// The time that BPF gives to a Python function itself is that of the interpreter's loop.
+std::map<std::string, double> SharesBySymbol(const Recording& run) {
+  std::map<std::string, double> shares;
+  for (const json& row : run["rows"]) {
+    const std::string symbol = row["keys"]["symbol"];
+    shares[symbol.ends_with(')') ? "_PyEval_EvalFrameDefault" : symbol] +=
+        row["values"].value("cpu-clock:u", 0.0) / run.Book("cpu-clock:u", "attributed");
+  }
+  return shares;
+}
+
+// Both agents watch the same run, so that they differ only by their sampling.
+TEST_F(Nobody, XzAndPythonHaveWholeStacksAndTheSharesThatBpfGives) {
+  for (const auto& [comm, command] :
+       {std::pair{"xz", "timeout 4 xz -c /usr/bin/python3 /usr/bin/python3 /usr/bin/python3"},
+        {"python3",
+         "python3 -c \"import json, time\nwhile time.process_time() < 3:\n"
+         " json.loads(json.dumps([str(x) for x in range(999)]))\""}}) {
+    const Result both = Shell(absl::StrCat(
+        kStart, "pmuagent -e cpu-clock:u --frequency 2003 --sort symbol --comm ", comm,
+        " -o bpf.json -- setpriv --reuid 65534 --regid 65534 --clear-groups ./pmuagent "
+        "-e cpu-clock --sort symbol -o rings.json -- ",
+        command, " >/dev/null\necho \"[$(cat bpf.json), $(cat rings.json)]\""));
+    const json profiles = json::parse(both.out);
+    const Recording bpf = Recording::Of(profiles[0]);
+    const Recording rings = Recording::Of(profiles[1]);
+    EXPECT_GT(bpf["agent"]["samples_finished_in_kernel"], 1000);
+    EXPECT_EQ(rings["warnings"].size(), 1) << rings["warnings"];
+    EXPECT_GE(ShareOfWhole(rings, "cpu-clock:u"), 0.97) << comm;
+    std::map<std::string, double> differences = SharesBySymbol(bpf);
+    for (const auto& [symbol, share] : SharesBySymbol(rings)) differences[symbol] -= share;
+    double largest = 0;
+    for (const auto& [symbol, difference] : differences) {
+      EXPECT_NEAR(difference, 0, 0.03) << symbol;
+      largest = std::max(largest, std::abs(difference));
+    }
+    std::cout << comm << ": whole " << ShareOfWhole(rings, "cpu-clock:u") << ", largest difference "
+              << largest << "\n";
+  }
+}
+
+TEST_F(Nobody, StatCountsWhatItMayAndNamesWhatItMayNot) {
+  const Result result = Shell(absl::StrCat(
+      kStart, "nobody ./pmuagent stat --format json -e faults,cs -- ./workload alternate 50000"));
+  const json events = json::parse(result.out)["events"];
+  EXPECT_EQ(events[0]["name"], "faults:u");
+  EXPECT_NEAR(events[0]["attributed"].get<double>(), 50000, 1000);
+  EXPECT_EQ(events[1]["status"], "unsupported");
+}
+
+TEST_F(Nobody, IsToldWhatItCanDoAndHowToDoMore) {
+  const json doctor =
+      json::parse(Shell(absl::StrCat(kStart, "nobody ./pmuagent doctor --format json")).out);
+  EXPECT_EQ(doctor["mode"], "no-bpf");
+  EXPECT_EQ(doctor["can_record"], true);
+  for (const auto& [arguments, hint] : {std::pair{"-d 1", "-- COMMAND or --pid"},
+                                        {"-t 1 -d 1", "another user's"},
+                                        {"--off-cpu -- true", "sudo"}}) {
+    const Result result = Shell(absl::StrCat(kStart, "nobody ./pmuagent ", arguments));
+    EXPECT_EQ(result.status, 1) << arguments;
+    EXPECT_THAT(result.err, HasSubstr(hint));
+  }
+}
+
+TEST(Features, AKernelIsJudgedByThemAndNotByItsVersion) {
+  const Recording run(R"(cc -shared -fPIC -o old.so "$SOURCES/old_release.c"
+      LD_PRELOAD=./old.so pmuagent --format json -e cpu-clock -F 499 -- workload plain 400)");
+  EXPECT_THAT(run["hosts"].dump(), HasSubstr("5.14.0-570.el9"));
+  EXPECT_THAT(run.result.err, Not(HasSubstr("warning")));
+  EXPECT_GT(run["agent"]["samples_finished_in_kernel"], 100);
+  EXPECT_GE(run.ShareWith("cpu-clock", ";main;plain;spin;"), 0.9);
+}
+
+}  // namespace
+}  // namespace pmuagent::live
