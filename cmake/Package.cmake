@@ -6,7 +6,8 @@ install(TARGETS pmuagent COMPONENT program)
 # The vendors' tables come with their own credits and licence.
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/build/event-tables DESTINATION ${CMAKE_INSTALL_DATADIR}/pmuagent OPTIONAL)
 install(DIRECTORY docs/ TYPE DOC)
-install(FILES ${deploy}/alerts.yml ${deploy}/daemonset.yaml DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
+install(FILES ${deploy}/access.yaml ${deploy}/alerts.yml ${deploy}/daemonset.yaml ${deploy}/dashboard.json
+              ${deploy}/kustomization.yaml DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
 install(FILES ${deploy}/pmuagent.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES ${deploy}/completion.bash RENAME pmuagent
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
@@ -18,6 +19,7 @@ install(PROGRAMS $<TARGET_FILE:pmuagent-static> RENAME pmuagent TYPE BIN ${only_
 install(FILES ${PROJECT_SOURCE_DIR}/build/static-libraries/${PMUAGENT_DEBIAN_ARCH}/NOTICES TYPE DOC
         ${only_in_package})
 install(FILES ${deploy}/pmuagent.service DESTINATION lib/systemd/system ${only_in_package})
+install(PROGRAMS ${deploy}/choose-capabilities DESTINATION libexec/pmuagent ${only_in_package})
 install(FILES ${deploy}/daemon.toml DESTINATION /etc/pmuagent ${only_in_package})
 
 set(CPACK_COMPONENTS_GROUPING ALL_COMPONENTS_IN_ONE)
@@ -54,6 +56,6 @@ set(CPACK_RPM_USER_FILELIST "%config(noreplace) /etc/pmuagent/daemon.toml")
 set(CPACK_RPM_SPEC_MORE_DEFINE "%define _build_id_links none\n%define __os_install_post %{nil}")
 # The system's own packages have these folders.
 set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION
-    /usr/lib/systemd /usr/lib/systemd/system /usr/share/bash-completion /usr/share/bash-completion/completions
+    /usr/lib/systemd /usr/lib/systemd/system /usr/libexec /usr/share/bash-completion /usr/share/bash-completion/completions
     /usr/share/man /usr/share/man/man1 /usr/share/zsh /usr/share/zsh/site-functions)
 include(CPack)

@@ -44,3 +44,22 @@ groups:
         for: 1h
         annotations:
           summary: "{{ $labels.instance }} samples {{ $value }} times less often than asked."
+      - alert: PmuagentPushMisconfigured
+        expr: pmuagent_push_config_error == 1
+        for: 5m
+        annotations:
+          summary: "The {{ $labels.destination }} server turns {{ $labels.instance }} away; check its URL, token and tenant."
+      - alert: PmuagentServerAtSeriesLimit
+        expr: increase(pmuagent_push_overflowed_series_total[30m]) > 0
+        for: 30m
+        annotations:
+          summary: "Pyroscope has no room for the series of {{ $labels.instance }}; raise its limit, or lower max-series."
+      - alert: PmuagentReloadFailed
+        expr: pmuagent_config_last_reload_successful == 0
+        for: 10m
+        annotations:
+          summary: "{{ $labels.instance }} runs an old configuration, and would not start with its file."
+      - alert: PmuagentLostItsPmu
+        expr: pmuagent_events_substituted > 0 and pmuagent_events_substituted offset 1d == 0
+        annotations:
+          summary: "{{ $labels.instance }} had a PMU yesterday, and now samples a clock in the place of cycles."

@@ -1,4 +1,4 @@
-# Set the image to where you have pushed deploy/Dockerfile, and the address of your Pyroscope.
+# kustomization.yaml puts this together with access.yaml.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -6,35 +6,61 @@ metadata:
 spec:
   selector:
     matchLabels: {app: pmuagent}
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 10%}
   template:
     metadata:
       labels: {app: pmuagent}
       annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9464"}
     spec:
       hostPID: true
-      automountServiceAccountToken: false
+      serviceAccountName: pmuagent
       nodeSelector: {kubernetes.io/os: linux}
       tolerations:
         - operator: Exists
       containers:
         - name: pmuagent
           image: pmuagent:0.2.0
-          args: [daemon, --exact, "--listen=0.0.0.0:9464", "--pyroscope=http://pyroscope:4040"]
+          args:
+            - daemon
+            - --exact
+            - --listen=0.0.0.0:9464
+            - --pyroscope=$(PYROSCOPE_URL)
+            - --pods-url=https://kubernetes.default.svc/api/v1/pods?resourceVersion=0&fieldSelector=spec.nodeName=$(NODE_NAME)
           env:
+            - name: PYROSCOPE_URL
+              value: http://pyroscope:4040
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
           ports:
             - {name: metrics, containerPort: 9464}
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 5
+            failureThreshold: 60
+          readinessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 30
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 30
+            timeoutSeconds: 5
+          # The daemon keeps to its own CPU budget. Throttling would only make it lose samples.
           resources:
             requests: {cpu: 10m, memory: 96Mi}
             limits: {memory: 512Mi}
-          # A container that is not privileged has /proc/kallsyms' addresses and other pods' files
-          # hidden by its runtime's AppArmor or SELinux profile.
-          securityContext: {privileged: true, readOnlyRootFilesystem: true}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            seccompProfile: {type: RuntimeDefault}
+            # The runtimes' AppArmor and SELinux profiles forbid reading other processes.
+            appArmorProfile: {type: Unconfined}
+            seLinuxOptions: {type: spc_t}
+            capabilities:
+              drop: [ALL]
+              # Add SYS_ADMIN for nodes whose kernel.perf_event_paranoid is above 2.
+              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG]
           volumeMounts:
             - {name: spool, mountPath: /var/lib/pmuagent}
             - {name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true}

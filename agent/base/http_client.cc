@@ -86,6 +86,13 @@ bool HttpClient::IsHttpUrl(const std::string& url) {
          LIBCURL(curl_url_set)(parsed.get(), CURLUPART_URL, url.c_str(), 0) == CURLUE_OK;
 }
 
+std::string HttpClient::Escape(StringView text) {
+  const std::unique_ptr<char, decltype(&curl_free)> escaped(
+      LIBCURL(curl_easy_escape)(nullptr, text.data(), static_cast<int>(text.size())),
+      LIBCURL(curl_free));
+  return escaped.get();
+}
+
 HttpClient::HttpClient(std::function<bool()> must_stop) : must_stop_(std::move(must_stop)) {
   static const CURLcode started = LIBCURL(curl_global_init)(CURL_GLOBAL_DEFAULT);
   if (started == CURLE_OK)
@@ -123,7 +130,12 @@ absl::StatusOr<HttpReply> HttpClient::Send(const HttpRequest& request) {
   LIBCURL(curl_easy_setopt)(transfer, CURLOPT_WRITEDATA, &receiver);
   const auto error = static_cast<CURLcode>(Perform(transfer));
   HttpReply& reply = receiver.reply;
-  if (error != CURLE_OK && !reply.is_cut) return Failure(LIBCURL(curl_easy_strerror)(error));
+  if (error != CURLE_OK && !reply.is_cut) {
+    long sent_bytes = 0;
+    LIBCURL(curl_easy_getinfo)(transfer, CURLINFO_REQUEST_SIZE, &sent_bytes);
+    const char* cause = LIBCURL(curl_easy_strerror)(error);
+    return sent_bytes == 0 ? absl::UnavailableError(cause) : Failure(cause);
+  }
   curl_off_t wait_s = 0;
   LIBCURL(curl_easy_getinfo)(transfer, CURLINFO_RESPONSE_CODE, &reply.status);
   LIBCURL(curl_easy_getinfo)(transfer, CURLINFO_RETRY_AFTER, &wait_s);

@@ -34,11 +34,13 @@ class HttpClient {
   // `option` is the one that needs a client. This comes before any other call.
   static absl::Status CheckAvailable(StringView option);
   static bool IsHttpUrl(const std::string& url);
+  // For a part of a URL.
+  static std::string Escape(StringView text);
 
   // A transfer ends within a tenth of a second of `must_stop` being true.
   explicit HttpClient(std::function<bool()> must_stop = nullptr);
 
-  // It fails if no answer came, whatever its status.
+  // It fails only if no answer came. The status is kUnavailable if nothing was sent either.
   absl::StatusOr<HttpReply> Send(const HttpRequest& request);
 
  private:

@@ -223,15 +223,24 @@ absl::StatusOr<int> Trace(std::vector<std::string> words) {
   return run ? RunTrace(functions, arguments) : 0;
 }
 
-absl::StatusOr<int> DaemonCommand(std::vector<std::string> words) {
-  DaemonArguments arguments;
+void DefineCredentials(OptionParser& line, ServerSettings& server) {
+  line.Option("--tenant", server.tenant, "NAME", "Sent as X-Scope-OrgID");
+  line.Option("--token-file", server.token_file, "FILE",
+              "Holds a bearer token, or the password of --user");
+  line.Option("--user", server.user, "NAME", "For basic authentication");
+  line.Option("--ca-file", server.ca_file, "FILE",
+              "Trust these certificates instead of the system's");
+}
+
+// Returns whether the daemon is to run, and not only to print its help.
+absl::StatusOr<bool> ParseDaemon(std::vector<std::string> words, DaemonArguments& arguments) {
   FleetSettings& settings = arguments.settings;
   OptionParser line("pmuagent daemon",
                     "Profiles for ever, and writes a pprof file for each window.");
   line.ConfigFile(arguments.labels_of_file);
   line.app()
       .add_flag("--check-config", arguments.check_config,
-                "Check the options against this host, and exit")
+                "Check the options, open the events, and exit")
       ->configurable(false);
   line.Group("Windows");
   line.Option("--interval", arguments.interval, "TIME", "The length of a window. Default 60s");
@@ -245,27 +254,36 @@ absl::StatusOr<int> DaemonCommand(std::vector<std::string> words) {
               "Pack those older than this into fewer bytes, or never. Default 15m");
   line.Option("--max-overhead", arguments.max_overhead, "PERCENT",
               "Of the host's CPU; past it, sample less often. Default 1%");
+  line.Option("--debuginfod-size", arguments.debuginfod_size, "SIZE",
+              "The cache of --debuginfod, in the spool's folder. Default 1G");
+  line.Flag("--allow-pid-namespace", arguments.allow_pid_namespace,
+            "Run with no target, though not all of the host is in sight");
+  line.Group("Names");
+  line.Flag("--debuginfod", arguments.record.options.naming.debuginfod,
+            "Fetch missing debug files from $DEBUGINFOD_URLS, in the background");
   line.Flag("--source-lines", arguments.source_lines,
             "Read DWARF for lines and inlined calls, which is slow");
   line.Flag("--merge-threads", arguments.record.show.merge_threads,
             "Treat io-1, io-2, ... as one name");
-  line.Flag("--allow-pid-namespace", arguments.allow_pid_namespace,
-            "Run with no target, though not all of the host is in sight");
   line.Group("Labels");
   line.Option("--label", arguments.labels, "NAME=VALUE",
               "Repeatable. `host` is $NODE_NAME or the host's name, unless it is given");
   line.Option("--kubelet-logs", settings.kubelet_logs, "DIR",
               "Holds the kubelet's pods/ and containers/. Default /var/log");
+  line.Option("--host-root", settings.host_root, "DIR",
+              "In a container: the host's /run and /var/lib, which name images, are below this");
+  line.Option("--pods-url", settings.pods.url, "URL",
+              "Lists this node's pods: the Kubernetes API, or the kubelet's /pods");
+  line.Option("--pod-label", settings.pod_labels, "KEY",
+              "Repeatable. Take this label from each pod in --pods-url");
   line.Number("--max-series", settings.most_series, 2, 100'000,
               "Label sets in use at a time. Default 200");
   line.Group("Servers");
-  line.Option("--pyroscope", settings.push.url, "URL", "Push each window to this server");
-  line.Option("--tenant", settings.push.tenant, "NAME", "Sent as X-Scope-OrgID");
-  line.Option("--token-file", settings.push.token_file, "FILE",
-              "Holds a bearer token, or the password of --user");
-  line.Option("--user", settings.push.user, "NAME", "For basic authentication");
-  line.Option("--ca-file", settings.push.ca_file, "FILE",
-              "Trust these certificates instead of the system's");
+  line.Option("--pyroscope", settings.pyroscope.url, "URL", "Push each window to this server");
+  line.Option("--otlp", settings.otlp.url, "URL", "Send each window as OTLP profiles over HTTP");
+  DefineCredentials(line, settings.pyroscope);
+  line.Option("--otlp-token-file", settings.otlp.token_file, "FILE",
+              "Holds the bearer token for --otlp, where --token-file has Pyroscope's");
   line.Option("--listen", settings.listen, "[ADDR:]PORT",
               "Serve /metrics and /healthz; a bare port is on loopback");
   DefineMeasuringOptions(line, arguments.record);
@@ -276,7 +294,24 @@ absl::StatusOr<int> DaemonCommand(std::vector<std::string> words) {
   ASSIGN_OR_RETURN(const bool run, ParseWithCommand(line, std::move(words), arguments.record));
   if (run && arguments.check_config && line.app().count("--config") == 0)
     LogWarning("only the command line is checked; add --config FILE to check a file");
-  return run ? RunDaemon(std::move(arguments)) : 0;
+  settings.version = PMUAGENT_VERSION;
+  for (const CLI::Option* option : line.app().get_options()) {
+    const std::string& group = option->get_group();
+    if (group != "Windows" && group != "Labels" && group != "Servers")
+      absl::StrAppend(&arguments.recording_options, absl::StrJoin(option->results(), "\n"), "\t");
+  }
+  return run;
+}
+
+absl::StatusOr<int> DaemonCommand(std::vector<std::string> words) {
+  DaemonArguments arguments;
+  ASSIGN_OR_RETURN(const bool run, ParseDaemon(words, arguments));
+  if (!run) return 0;
+  return RunDaemon(std::move(arguments), [&]() -> absl::StatusOr<DaemonArguments> {
+    DaemonArguments again;
+    RETURN_IF_ERROR(ParseDaemon(words, again).status());
+    return again;
+  });
 }
 
 absl::StatusOr<int> Report(std::vector<std::string> words) {
@@ -301,7 +336,13 @@ absl::StatusOr<int> Report(std::vector<std::string> words) {
   line.Option("--comm", arguments.comm, "GLOB", "Only threads of this name");
   line.Option("--cgroup", arguments.cgroup, "PATH", "Only this cgroup and its descendants");
   line.Option("--focus", arguments.focus, "REGEX", "Only stacks with a frame that matches");
+  line.Option("--query", arguments.query, "SELECTOR",
+              "Only samples with these labels: {service_name=\"cart\"}");
   line.Flag("--strict", arguments.strict, "Fail if a window of a spool is damaged");
+  line.Group("A fleet");
+  line.Option("--pyroscope", arguments.pyroscope.url, "URL",
+              "Read from this server in the place of files; by default the last hour");
+  DefineCredentials(line, arguments.pyroscope);
   line.Group("What to compare with");
   line.Option("--base", arguments.base, "FILE_OR_DIR", "Show the change from this. Repeatable");
   line.Option("--per", arguments.per, "run|second",
@@ -310,6 +351,8 @@ absl::StatusOr<int> Report(std::vector<std::string> words) {
               "Exit 3 if --value is worse by more than this, beyond noise");
   line.Option("--base-since", arguments.base_times.since, "TIME",
               "As --since, for the base; without --base, of the same files");
+  line.Option("--base-query", arguments.base_query, "SELECTOR",
+              "As --query, for the base: {version=\"1.4\"}");
   line.Option("--base-until", arguments.base_times.until, "TIME", "As --until, for the base");
   DefineShowOptions(line, arguments.show, arguments.annotation.naming);
   line.Metrics(arguments.metrics);
@@ -326,6 +369,7 @@ absl::StatusOr<int> Report(std::vector<std::string> words) {
       "  pmuagent report profiles/ --since 10m --cgroup system.slice -o flame.svg\n  pmuagent "
       "report --annotate lzma_code");
   ASSIGN_OR_RETURN(const bool run, line.Parse(std::move(words)));
+  absl::StripAsciiWhitespace(&arguments.pyroscope.url);
   arguments.paths.insert(arguments.paths.end(), inputs.begin(), inputs.end());
   return run ? RunReport(arguments) : 0;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -59,8 +60,12 @@ struct DaemonArguments {
   bool allow_pid_namespace = false;
   bool source_lines = false;
   bool check_config = false;
+  std::optional<std::string> debuginfod_size;
   FleetSettings settings;  // Those that need no parsing.
+  // The text of all the options that the counters depend on, so that a reload sees a change.
+  std::string recording_options;
 };
+using ReadDaemonArguments = std::function<absl::StatusOr<DaemonArguments>()>;
 
 struct TimeArguments {
   std::optional<std::string> since;
@@ -72,6 +77,9 @@ struct ReportArguments {
   std::vector<std::string> base;
   TimeArguments times;
   TimeArguments base_times;
+  ServerSettings pyroscope;
+  std::string query;
+  std::optional<std::string> base_query;
   std::optional<std::string> from;
   std::optional<std::string> to;
   std::string timeline;
@@ -115,7 +123,7 @@ struct ListArguments {
 absl::StatusOr<int> RunRecord(const RecordArguments& arguments);
 absl::StatusOr<int> RunTrace(const std::vector<std::string>& functions,
                              const RecordArguments& arguments);
-absl::StatusOr<int> RunDaemon(DaemonArguments arguments);
+absl::StatusOr<int> RunDaemon(DaemonArguments arguments, const ReadDaemonArguments& read_again);
 absl::StatusOr<int> RunStat(const StatArguments& arguments);
 absl::StatusOr<int> RunTop(const TopArguments& arguments);
 absl::StatusOr<int> RunReport(const ReportArguments& arguments);

@@ -7,75 +7,163 @@
 #include "agent/base/output_file.h"
 #include "agent/base/text.h"
 #include "agent/cli/daemon_options.h"
-#include "agent/cli/record_options.h"
-#include "agent/cli/session.h"
 #include "agent/cli/window_queue.h"
+#include "agent/elf/debuginfod.h"
 #include "agent/fleet/governor.h"
-#include "agent/fleet/publisher.h"
+#include "agent/fleet/service_manager.h"
+#include "agent/perf/host_checks.h"
 
 namespace pmuagent {
 namespace {
 
-constexpr uint64_t kDaemonFrequency = 19;
 constexpr char kSlowedWarning[] = "sampled less often than asked, to keep within --max-overhead";
 
-absl::Status CheckSeesTheHost(const DaemonArguments& arguments, const Target& target) {
-  constexpr ino_t kInitialPidNamespace = 0xeffffffc;
-  struct stat own {};
-  const bool has_target = target.command || !target.pids.empty() || !target.tids.empty() ||
-                          !target.cgroup.empty() || !target.comm.empty();
-  if (has_target || arguments.allow_pid_namespace || stat("/proc/self/ns/pid", &own) != 0 ||
-      own.st_ino == kInitialPidNamespace)
-    return absl::OkStatus();
-  return UsageError(
-      "this is a pid namespace, so the daemon would see only what runs in it; give the pod hostPID "
-      "or the container --pid=host --cgroupns=host, or pass --allow-pid-namespace");
+sigset_t OnlyHangUp() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGHUP);
+  return signals;
+}
+
+bool TakeHangUp() {
+  const sigset_t signals = OnlyHangUp();
+  const timespec no_wait{};
+  return sigtimedwait(&signals, nullptr, &no_wait) == SIGHUP;
 }
 
 class Daemon {
  public:
-  Daemon(const FleetSettings& settings, uint64_t frequency, Session& session, Publisher& publisher)
-      : settings_(settings),
-        session_(session),
-        source_(session.source()),
-        publisher_(publisher),
-        windows_(session, publisher),
-        // At the slowest, a frequency still gives a sample a second.
-        governor_(settings.most_overhead * static_cast<double>(sysconf(_SC_NPROCESSORS_ONLN)),
-                  frequency != 0 ? frequency : 1 << 16) {}
+  Daemon(std::shared_ptr<DaemonPlan> plan, const ReadDaemonArguments& read_arguments)
+      : read_arguments_(read_arguments), recording_(plan), latest_(std::move(plan)) {}
 
   absl::StatusOr<int> Run() {
-    RETURN_IF_ERROR(session_.Start());
-    looked_ns_ = MonotonicNs();
-    spent_ns_ = SpentNs();
-    // So that hosts which start together do not push together.
-    std::random_device random;
-    const uint64_t shortest_ns = std::max(settings_.interval_ns / 4, session_.round_ns());
-    uint64_t window_end_ns =
-        looked_ns_ + std::uniform_int_distribution(shortest_ns, settings_.interval_ns)(random);
+    RETURN_IF_ERROR(Open());
+    RETURN_IF_ERROR(session().Start());
+    BeginWindows();
+    manager_.Notify("READY=1\nSTATUS=" + Status());
     for (;;) {
       ASSIGN_OR_RETURN(const bool has_ended,
-                       session_.RunUntil(std::min(window_end_ns, looked_ns_ + kNsPerSecond)));
-      if (has_ended || !session_.sandbox().CheckAlive().ok()) break;
-      if (const uint64_t now_ns = MonotonicNs(); now_ns >= window_end_ns) {
-        RETURN_IF_ERROR(windows_.CloseWindow());
-        if (slowdown_ > 1) windows_.Warn(kSlowedWarning);
-        // After a late close, what is left of the interval may be too short to measure.
-        const uint64_t earliest_ns = std::max(MonotonicNs(), now_ns + settings_.interval_ns / 4);
-        while (window_end_ns <= earliest_ns) window_end_ns += settings_.interval_ns;
-      }
-      RETURN_IF_ERROR(windows_.status());
+                       session().RunUntil(std::min(window_end_ns_, looked_ns_ + kNsPerSecond)));
+      if (has_ended || !session().sandbox().CheckAlive().ok()) break;
+      if (MonotonicNs() >= window_end_ns_) RETURN_IF_ERROR(CloseWindow());
+      RETURN_IF_ERROR(windows_->status());
       RETURN_IF_ERROR(KeepToBudget());
+      if (TakeHangUp()) RETURN_IF_ERROR(Reload());
+      manager_.Notify("WATCHDOG=1\nSTATUS=" + Status());
     }
-    ASSIGN_OR_RETURN(const int status, session_.Stop());
-    RETURN_IF_ERROR(windows_.Finish());
-    RETURN_IF_ERROR(session_.sandbox().CheckAlive());
+    manager_.Notify("STOPPING=1");
+    ASSIGN_OR_RETURN(const int status, session().Stop());
+    const absl::Status stored = windows_->Finish();
+    RETURN_IF_ERROR(publisher_->Finish());
+    RETURN_IF_ERROR(stored);
+    RETURN_IF_ERROR(session().sandbox().CheckAlive());
     return status;
   }
 
  private:
+  Session& session() const { return *recording_->session; }
+  const FleetSettings& settings() const { return latest_->settings; }
+
+  absl::Status Open() {
+    RETURN_IF_ERROR(CheckSeesTheHost(*latest_));
+    ASSIGN_OR_RETURN(std::unique_ptr<Spool> spool, Spool::Open(settings().spool));
+    // COMMAND would inherit the mask, and could not be handed to another recording.
+    const sigset_t hang_up = OnlyHangUp();
+    const bool reloads = latest_->arguments.record.command.empty();
+    if (reloads) sigprocmask(SIG_BLOCK, &hang_up, nullptr);
+    RETURN_IF_ERROR(session().Open(false));
+    // None of these is a reason to lose the open window.
+    for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
+    if (!reloads) std::signal(SIGHUP, SIG_IGN);
+    ASSIGN_OR_RETURN(publisher_, Publisher::Start(settings(), std::move(spool)));
+    windows_.emplace(session(), *publisher_);
+    return absl::OkStatus();
+  }
+
+  // The first window has a random length, so that hosts which start together do not push together.
+  void BeginWindows() {
+    const RecordOptions& options = latest_->options;
+    publisher_->DescribeRecording(session().source().events(), session().source().uses_bpf());
+    if (options.naming.debuginfod)
+      FetchDebugFilesInBackground(settings().spool.folder + "/.debuginfod",
+                                  settings().debuginfod_bytes);
+    // At the slowest, a frequency still gives a sample a second.
+    governor_.emplace(settings().most_overhead * static_cast<double>(sysconf(_SC_NPROCESSORS_ONLN)),
+                      options.sampling.period == 0 ? options.sampling.frequency : 1 << 16);
+    looked_ns_ = MonotonicNs();
+    spent_ns_ = SpentNs();
+    std::random_device random;
+    const uint64_t shortest_ns = std::max(settings().interval_ns / 4, session().round_ns());
+    window_end_ns_ =
+        looked_ns_ + std::uniform_int_distribution(shortest_ns, settings().interval_ns)(random);
+    LogInfo(DescribeDaemon(*latest_));
+  }
+
+  absl::Status CloseWindow() {
+    const uint64_t now_ns = MonotonicNs();
+    RETURN_IF_ERROR(windows_->CloseWindow());
+    if (slowdown_ > 1) windows_->Warn(kSlowedWarning);
+    // After a late close, what is left of the interval may be too short to measure.
+    const uint64_t earliest_ns = std::max(MonotonicNs(), now_ns + settings().interval_ns / 4);
+    while (window_end_ns_ <= earliest_ns) window_end_ns_ += settings().interval_ns;
+    return absl::OkStatus();
+  }
+
+  std::string Status() const {
+    std::string problem = publisher_->configuration_error();
+    if (problem.empty()) problem = reload_error_;
+    return Printable(problem.empty() ? DescribeDaemon(*latest_) : problem);
+  }
+
+  // Does all of a reload that can fail, and changes nothing that runs.
+  absl::StatusOr<std::shared_ptr<DaemonPlan>> PrepareReload() {
+    if (windows_->is_stalled()) return Failure("the spool is stalled; reload once it is not");
+    ASSIGN_OR_RETURN(DaemonArguments arguments, read_arguments_());
+    ASSIGN_OR_RETURN(std::shared_ptr<DaemonPlan> plan, PlanDaemon(std::move(arguments)));
+    RETURN_IF_ERROR(CheckSeesTheHost(*plan));
+    if (plan->settings.spool.folder != settings().spool.folder)
+      return Failure("a reload cannot move the spool; restart the daemon instead");
+    if (plan->arguments.recording_options != recording_->arguments.recording_options) {
+      RETURN_IF_ERROR(plan->session->Open(false, &session()));
+      plan->session->Preload();
+    }
+    RETURN_IF_ERROR(publisher_->Listen(plan->settings.listen));
+    return plan;
+  }
+
+  // The open window is stored under the old settings. The counters go on unless theirs have
+  // changed.
+  absl::Status Reload() {
+    const absl::StatusOr<std::shared_ptr<DaemonPlan>> plan = PrepareReload();
+    publisher_->NoteReload(plan.ok());
+    reload_error_ =
+        plan.ok() ? "" : absl::StrCat("the old configuration stays: ", plan.status().message());
+    if (!plan.ok()) {
+      LogError(reload_error_);
+      return absl::OkStatus();
+    }
+    LogInfo("the configuration is reloaded");
+    if ((*plan)->arguments.recording_options == recording_->arguments.recording_options) {
+      RETURN_IF_ERROR(windows_->CloseWindow());
+      windows_->WaitUntilEmpty();
+    } else {
+      RETURN_IF_ERROR(session().Stop().status());
+      RETURN_IF_ERROR((*plan)->session->Start());
+      RETURN_IF_ERROR(windows_->Finish());
+      earlier_bpf_ns_ += session().source().bpf_ns();
+      windows_.emplace(*(*plan)->session, *publisher_);
+      recording_ = *plan;
+      slowdown_ = 1;
+    }
+    latest_ = *plan;
+    publisher_->Reconfigure(settings());
+    BeginWindows();
+    return absl::OkStatus();
+  }
+
+  uint64_t BpfNs() const { return earlier_bpf_ns_ + session().source().bpf_ns(); }
   uint64_t SpentNs() const {
-    return ReadClockNs(CLOCK_PROCESS_CPUTIME_ID) + session_.sandbox().cpu_ns() + source_.bpf_ns();
+    return ReadClockNs(CLOCK_PROCESS_CPUTIME_ID) + session().sandbox().cpu_ns() + BpfNs();
   }
 
   absl::Status KeepToBudget() {
@@ -84,62 +172,59 @@ class Daemon {
     looked_ns_ += elapsed_ns;
     spent_ns_ += spent_ns;
     const uint32_t before =
-        std::exchange(slowdown_, governor_.Update(static_cast<double>(elapsed_ns) / 1e9,
-                                                  static_cast<double>(spent_ns) / 1e9));
-    publisher_.NoteOverhead({source_.bpf_ns(), session_.sandbox().cpu_ns(), slowdown_});
-    if (!windows_.is_stalled()) publisher_.NoteAlive();
+        std::exchange(slowdown_, governor_->Update(static_cast<double>(elapsed_ns) / 1e9,
+                                                   static_cast<double>(spent_ns) / 1e9));
+    publisher_->NoteOverhead({BpfNs(), session().sandbox().cpu_ns(), slowdown_});
+    if (!windows_->is_stalled()) publisher_->NoteAlive();
     if (slowdown_ == before) return absl::OkStatus();
-    windows_.Warn(kSlowedWarning);
+    windows_->Warn(kSlowedWarning);
     const std::string rate =
         slowdown_ == 1 ? "as asked" : absl::StrCat("1/", slowdown_, " of what was asked");
     if (slowdown_ > before) {
       LogWarning(absl::StrFormat(
           "the overhead has passed --max-overhead %g%%; lowering the sampling frequency to %s",
-          100 * settings_.most_overhead, rate));
+          100 * settings().most_overhead, rate));
     } else {
       LogInfo("the overhead has fallen; the sampling frequency is now " + rate);
     }
-    return source_.SetSlowdown(slowdown_);
+    return session().source().SetSlowdown(slowdown_);
   }
 
-  const FleetSettings& settings_;
-  Session& session_;
-  LiveSource& source_;
-  Publisher& publisher_;
-  WindowQueue windows_;
-  Governor governor_;
+  const ServiceManager manager_;
+  const ReadDaemonArguments& read_arguments_;
+  std::shared_ptr<DaemonPlan> recording_;  // The plan whose session runs.
+  std::shared_ptr<DaemonPlan> latest_;
+  std::unique_ptr<Publisher> publisher_;
+  std::optional<WindowQueue> windows_;
+  std::optional<Governor> governor_;
+  std::string reload_error_;
   uint32_t slowdown_ = 1;
+  uint64_t window_end_ns_ = 0;
   uint64_t looked_ns_ = 0;
   uint64_t spent_ns_ = 0;
+  uint64_t earlier_bpf_ns_ = 0;
 };
+
+// An ordinary user may check a file that the service will run, but cannot open its events.
+absl::Status CheckConfig(DaemonPlan& plan) {
+  const absl::Status opened = plan.session->Open(false);
+  if (opened.ok() || geteuid() == 0 || CheckPrivilege().ok()) {
+    RETURN_IF_ERROR(opened);
+    RETURN_IF_ERROR(Spool::Check(plan.settings.spool));
+    return WriteStdout("The configuration is valid.\n");
+  }
+  LogWarning(
+      absl::StrCat("the events have not been tried: ", CauseOf(opened), "; check again with sudo"));
+  return WriteStdout("The configuration is valid, as far as this user can tell.\n");
+}
 
 }  // namespace
 
-absl::StatusOr<int> RunDaemon(DaemonArguments arguments) {
-  RecordArguments& record = arguments.record;
-  if (!record.frequency && !record.period) record.frequency = absl::StrCat(kDaemonFrequency);
-  ASSIGN_OR_RETURN(const FleetSettings settings, ToFleetSettings(arguments));
-  ASSIGN_OR_RETURN(RecordOptions options, ToRecordOptions(record, {}, {{Format::kPprof}}));
-  options.naming.source_lines = arguments.source_lines;
-  options.window_ns = settings.interval_ns;
-  ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Plan(record, options));
-  if (arguments.check_config) {
-    RETURN_IF_ERROR(WriteStdout("The configuration is valid.\n"));
-    return 0;
-  }
-  RETURN_IF_ERROR(CheckSeesTheHost(arguments, options.target));
-  ASSIGN_OR_RETURN(std::unique_ptr<Spool> spool, Spool::Open(settings.spool));
-  RETURN_IF_ERROR(session->Open(false));
-  // None of these is a reason to lose the open window.
-  for (const int signal : {SIGPIPE, SIGHUP, SIGXFSZ}) std::signal(signal, SIG_IGN);
-  ASSIGN_OR_RETURN(const std::unique_ptr<Publisher> publisher,
-                   Publisher::Start(settings, std::move(spool), session->source().events()));
-  LogInfo(absl::StrFormat("profiling %s, %s; a window every %g s goes to %s",
-                          DescribeTarget(record, options), DescribeSampling(options.sampling),
-                          static_cast<double>(settings.interval_ns) / 1e9, settings.spool.folder));
-  return Daemon(settings, options.sampling.period != 0 ? 0 : options.sampling.frequency, *session,
-                *publisher)
-      .Run();
+absl::StatusOr<int> RunDaemon(DaemonArguments arguments, const ReadDaemonArguments& read_again) {
+  ASSIGN_OR_RETURN(std::shared_ptr<DaemonPlan> plan, PlanDaemon(std::move(arguments)));
+  if (!plan->arguments.check_config) return Daemon(std::move(plan), read_again).Run();
+  RETURN_IF_ERROR(CheckConfig(*plan));
+  return 0;
 }
 
 }  // namespace pmuagent

@@ -6,16 +6,19 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_format.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
 #include "agent/base/text.h"
-#include "agent/fleet/push_client.h"
+#include "agent/cli/record_options.h"
+#include "agent/fleet/container_labels.h"
 #include "agent/fleet/status_server.h"
 
 namespace pmuagent {
 namespace {
 
+constexpr uint64_t kDaemonFrequency = 19;
 constexpr size_t kMaxLabels = 16;  // Pyroscope takes 30, with its own and those of a workload.
 constexpr size_t kMaxLabelBytes = 1024;
 
@@ -26,7 +29,7 @@ absl::StatusOr<uint64_t> ParsePackAge(StringView text) {
                      : UsageError("--pack-after: ", age_ns.status().message(), ", or never");
 }
 
-absl::StatusOr<uint64_t> ParseSize(const std::string& text) {
+absl::StatusOr<uint64_t> ParseSize(StringView option, const std::string& text) {
   double number = 0;
   std::string prefix;
   if (RE2::FullMatch(absl::AsciiStrToLower(text), R"(\s*(\d+(?:\.\d+)?)\s*([kmgt]?)i?b?\s*)",
@@ -35,8 +38,7 @@ absl::StatusOr<uint64_t> ParseSize(const std::string& text) {
         number, prefix.empty() ? 0 : 10 * static_cast<int>(StringView(" kmgt").find(prefix)));
     if (bytes >= 1024 && bytes < 1e18) return static_cast<uint64_t>(bytes);
   }
-  return UsageError("--spool-size cannot be '", text,
-                    "'; give at least 1K, written like 512M or 2G");
+  return UsageError(option, " cannot be '", text, "'; give at least 1K, written like 512M or 2G");
 }
 
 absl::StatusOr<double> ParseOverhead(StringView text) {
@@ -77,12 +79,48 @@ absl::StatusOr<LabelSet> ParseLabels(const std::vector<std::string>& typed) {
   return labels;
 }
 
-}  // namespace
+// The credentials are Pyroscope's if there is one, since a token must not go to two servers.
+absl::Status SetUpServers(FleetSettings& settings) {
+  ServerSettings& pyroscope = settings.pyroscope;
+  ServerSettings& otlp = settings.otlp;
+  for (std::string* text : {&pyroscope.url, &pyroscope.tenant, &pyroscope.user, &otlp.url})
+    absl::StripAsciiWhitespace(text);
+  if (otlp.url.empty() && !otlp.token_file.empty())
+    return UsageError("--otlp-token-file does nothing alone; add --otlp URL");
+  if (!settings.pushes() &&
+      !(pyroscope.tenant + pyroscope.user + pyroscope.token_file + pyroscope.ca_file).empty())
+    return UsageError(
+        "--tenant, --user, --token-file and --ca-file do nothing alone; add --pyroscope URL or "
+        "--otlp URL");
+  otlp.ca_file = pyroscope.ca_file;
+  if (pyroscope.url.empty()) {
+    otlp = {otlp.url, pyroscope.tenant, pyroscope.user,
+            otlp.token_file.empty() ? pyroscope.token_file : otlp.token_file, otlp.ca_file};
+  }
+  RETURN_IF_ERROR(CheckServerSettings("--pyroscope", pyroscope));
+  return CheckServerSettings("--otlp", otlp);
+}
+
+// In a pod, the service account's token goes only to a server that the cluster has vouched for.
+absl::Status SetUpPodList(FleetSettings& settings) {
+  const std::string account = "/var/run/secrets/kubernetes.io/serviceaccount";
+  ServerSettings& pods = settings.pods;
+  absl::StripAsciiWhitespace(&pods.url);
+  if (pods.url.empty() && !settings.pod_labels.empty())
+    return UsageError("--pod-label does nothing alone; add --pods-url");
+  for (std::string& key : settings.pod_labels) {
+    absl::StripAsciiWhitespace(&key);
+    RETURN_IF_ERROR(ParseLabels({NameOfPodLabel(key) + "=any"}).status());
+  }
+  if (absl::StartsWithIgnoreCase(pods.url, "https:") && access(account.c_str(), F_OK) == 0) {
+    pods.token_file = account + "/token";
+    pods.ca_file = account + "/ca.crt";
+  }
+  return CheckServerSettings("--pods-url", pods);
+}
 
 absl::StatusOr<FleetSettings> ToFleetSettings(const DaemonArguments& arguments) {
   FleetSettings settings = arguments.settings;
-  for (std::string* text : {&settings.push.url, &settings.push.tenant, &settings.push.user})
-    absl::StripAsciiWhitespace(text);
   if (arguments.interval) {
     ASSIGN_OR_RETURN(settings.interval_ns, ParseDurationNs(*arguments.interval));
   }
@@ -92,7 +130,11 @@ absl::StatusOr<FleetSettings> ToFleetSettings(const DaemonArguments& arguments) 
   }
   if (settings.spool.folder.empty()) return UsageError("--spool is empty; give it a folder");
   if (arguments.spool_size) {
-    ASSIGN_OR_RETURN(settings.spool.most_bytes, ParseSize(*arguments.spool_size));
+    ASSIGN_OR_RETURN(settings.spool.most_bytes, ParseSize("--spool-size", *arguments.spool_size));
+  }
+  if (arguments.debuginfod_size) {
+    ASSIGN_OR_RETURN(settings.debuginfod_bytes,
+                     ParseSize("--debuginfod-size", *arguments.debuginfod_size));
   }
   if (arguments.spool_age) {
     ASSIGN_OR_RETURN(settings.spool.most_age_ns, ParseDurationNs(*arguments.spool_age));
@@ -109,11 +151,46 @@ absl::StatusOr<FleetSettings> ToFleetSettings(const DaemonArguments& arguments) 
   ASSIGN_OR_RETURN(settings.labels, ParseLabels(arguments.labels));
   ASSIGN_OR_RETURN(LabelSet of_file, ParseLabels(arguments.labels_of_file));
   settings.labels.merge(of_file);
-  if (settings.labels.size() > kMaxLabels)
+  if (settings.labels.size() + settings.pod_labels.size() > kMaxLabels)
     return UsageError("there are more than ", kMaxLabels, " labels; give fewer");
   settings.labels.emplace("host", NodeName());
-  RETURN_IF_ERROR(CheckPushSettings(settings.push));
+  RETURN_IF_ERROR(SetUpServers(settings));
+  RETURN_IF_ERROR(SetUpPodList(settings));
   return settings;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<DaemonPlan>> PlanDaemon(DaemonArguments arguments) {
+  const auto plan = std::make_shared<DaemonPlan>(DaemonPlan{std::move(arguments)});
+  RecordArguments& record = plan->arguments.record;
+  if (!record.frequency && !record.period) record.frequency = absl::StrCat(kDaemonFrequency);
+  ASSIGN_OR_RETURN(plan->settings, ToFleetSettings(plan->arguments));
+  ASSIGN_OR_RETURN(plan->options, ToRecordOptions(record, {}, {{Format::kPprof}}));
+  plan->options.naming.source_lines = plan->arguments.source_lines;
+  plan->options.window_ns = plan->settings.interval_ns;
+  ASSIGN_OR_RETURN(plan->session, Session::Plan(record, plan->options));
+  return plan;
+}
+
+absl::Status CheckSeesTheHost(const DaemonPlan& plan) {
+  constexpr ino_t kInitialPidNamespace = 0xeffffffc;
+  const Target& target = plan.options.target;
+  struct stat own {};
+  if (target.IsGivenByTasks() || !target.cgroup.empty() || !target.comm.empty() ||
+      plan.arguments.allow_pid_namespace || stat("/proc/self/ns/pid", &own) != 0 ||
+      own.st_ino == kInitialPidNamespace)
+    return absl::OkStatus();
+  return UsageError(
+      "this is a pid namespace, so the daemon would see only what runs in it; give the pod hostPID "
+      "or the container --pid=host --cgroupns=host, or pass --allow-pid-namespace");
+}
+
+std::string DescribeDaemon(const DaemonPlan& plan) {
+  return absl::StrFormat(
+      "profiling %s, %s; a window every %g s goes to %s",
+      DescribeTarget(plan.arguments.record, plan.options), DescribeSampling(plan.options.sampling),
+      static_cast<double>(plan.settings.interval_ns) / 1e9, plan.settings.spool.folder);
 }
 
 }  // namespace pmuagent

@@ -2,6 +2,7 @@
 // calls it once, at its start.
 #pragma once
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <string>
@@ -26,7 +27,8 @@ struct DescribedHost {
   static absl::StatusOr<DescribedHost> Read(const MachineArguments& arguments) {
     const std::string& sysfs = arguments.sysfs;
     Fd tracefs;
-    if (sysfs == kHostSysfs && access("/sys/kernel/tracing/events", F_OK) != 0) {
+    if (sysfs == kHostSysfs &&
+        faccessat(AT_FDCWD, "/sys/kernel/tracing/events", F_OK, AT_EACCESS) != 0) {
       tracefs = MountPrivately("tracefs").value_or(Fd());
     }
     ASSIGN_OR_RETURN(Machine machine, Machine::Read(sysfs, tracefs.valid() ? tracefs.Path() : ""));

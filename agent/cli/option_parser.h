@@ -7,6 +7,7 @@
 
 #include <CLI/CLI.hpp>
 #include <absl/strings/match.h>
+#include <absl/strings/str_join.h>
 
 #include "agent/base/log.h"
 #include "agent/base/text.h"

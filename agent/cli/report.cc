@@ -11,15 +11,16 @@
 #include "agent/base/output_file.h"
 #include "agent/base/text.h"
 #include "agent/cli/commands.h"
+#include "agent/cli/report_inputs.h"
 #include "agent/elf/debug_files.h"
 #include "agent/elf/debuginfod.h"
+#include "agent/fleet/server_client.h"
 #include "agent/profile/comparison.h"
 #include "agent/profile/data_access.h"
 #include "agent/profile/stored_metrics.h"
 #include "agent/profile/wakers.h"
 #include "agent/render/comparison_report.h"
 #include "agent/render/summary.h"
-#include "agent/report/loader.h"
 
 namespace pmuagent {
 namespace {
@@ -128,15 +129,46 @@ absl::StatusOr<std::optional<bool>> IsPerRun(const std::string& typed, bool comp
   return UsageError("--per cannot be '", typed, "'; give run or second");
 }
 
-absl::StatusOr<MergedFiles> LoadBase(const std::vector<std::string>& paths,
+absl::Status CheckServer(const ReportArguments& arguments) {
+  const ServerSettings& server = arguments.pyroscope;
+  if (server.url.empty()) {
+    if ((server.tenant + server.user + server.token_file + server.ca_file).empty())
+      return absl::OkStatus();
+    return UsageError(
+        "--tenant, --user, --token-file and --ca-file do nothing alone; add --pyroscope URL");
+  }
+  if (!arguments.paths.empty())
+    return UsageError(
+        "--pyroscope takes the place of files; leave them out, or give one as --base");
+  if (!arguments.cgroup.empty() || arguments.from || arguments.to)
+    return UsageError("Pyroscope has no cgroups or timelines; use --query, --since and --until");
+  return CheckServerSettings("--pyroscope", server);
+}
+
+// --value may name a metric that nothing has asked for yet.
+std::vector<std::string> MetricsOf(const ReportArguments& arguments, const Profile& profile) {
+  std::vector<std::string> metrics = arguments.metrics;
+  Profile trial{.events = profile.events, .metrics = profile.metrics};
+  AddMetrics(metrics, trial).IgnoreError();
+  const std::string& value = arguments.show.value;
+  if (!ChooseValue(trial.events, value, trial.metrics).ok() && AddMetrics({value}, trial).ok())
+    metrics.push_back(value);
+  return metrics;
+}
+
+absl::StatusOr<MergedFiles> LoadBase(const ReportArguments& arguments,
+                                     const std::vector<std::string>& paths,
                                      const LoadOptions& options,
                                      const std::vector<std::string>& metrics,
                                      std::optional<bool> per_run, MergedFiles& now) {
-  ASSIGN_OR_RETURN(MergedFiles base, LoadProfiles(paths, options));
+  ASSIGN_OR_RETURN(
+      MergedFiles base,
+      LoadSide(paths, arguments.base.empty() ? arguments.pyroscope : ServerSettings{}, options));
   // If the base lacks a metric's events, the comparison says so.
   AddMetrics(metrics, base.profile).IgnoreError();
   std::vector<std::string>& warnings = now.profile.warnings;
-  if (std::any_of(base.files.begin(), base.files.end(),
+  if (!arguments.base_query &&
+      std::any_of(base.files.begin(), base.files.end(),
                   [&](const auto& file) { return now.files.contains(file); })) {
     warnings.emplace_back(
         "some profiles are on both sides, which hides change; name other files, or part them with "
@@ -172,9 +204,10 @@ void WarnOfEmptySortKeys(const View& view, Profile& profile) {
 }  // namespace
 
 absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
-  const bool compares =
-      !arguments.base.empty() || arguments.base_times.since || arguments.base_times.until;
-  ASSIGN_OR_RETURN(View view, ToView(arguments.show));
+  const bool compares = !arguments.base.empty() || arguments.base_times.since ||
+                        arguments.base_times.until || arguments.base_query;
+  ASSIGN_OR_RETURN(View view, ToView(arguments.show, true));
+  RETURN_IF_ERROR(CheckServer(arguments));
   // Programs and libraries are often renamed from build to build.
   if (compares && arguments.show.sort.empty()) view.sort = {SortKey::kSymbol};
   ASSIGN_OR_RETURN(const std::vector<Output> outputs,
@@ -204,13 +237,27 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
       arguments.paths.empty() ? std::vector<std::string>{kDefaultProfile} : arguments.paths;
   const uint64_t now_ns = ReadClockNs(CLOCK_REALTIME);
   const std::vector<std::string>& base_paths = arguments.base.empty() ? paths : arguments.base;
+  ASSIGN_OR_RETURN(options.selector, LabelSelector::Parse(arguments.query));
+  for (const SortKey& key : view.sort) {
+    if (key.kind == SortKey::kLabel) options.sorted_labels.push_back(key.label);
+  }
   LoadOptions base_options = options;
+  ASSIGN_OR_RETURN(base_options.selector,
+                   LabelSelector::Parse(arguments.base_query.value_or(arguments.query)));
   ASSIGN_OR_RETURN(options.times, ToTimeRange(arguments.times, now_ns));
   ASSIGN_OR_RETURN(base_options.times, ToTimeRange(arguments.base_times, now_ns));
-  if (compares && base_paths == paths) PartAtOneTime(base_options.times, options.times);
-  ASSIGN_OR_RETURN(MergedFiles now, LoadProfiles(paths, options));
+  if (arguments.base_query && base_options.times.is_everything()) {
+    base_options.times = options.times;
+  } else if (compares && base_paths == paths) {
+    PartAtOneTime(base_options.times, options.times);
+  }
+  ASSIGN_OR_RETURN(MergedFiles now, LoadSide(paths, arguments.pyroscope, options));
   Profile& profile = now.profile;
-  RETURN_IF_ERROR(AddMetrics(arguments.metrics, profile));
+  RETURN_IF_ERROR(ResolveLabelKeys(profile, view));
+  if (std::string warning = WarningOfMixedCpus(profile, view); !warning.empty())
+    profile.warnings.push_back(std::move(warning));
+  const std::vector<std::string> metrics = MetricsOf(arguments, profile);
+  RETURN_IF_ERROR(AddMetrics(metrics, profile));
   const bool has_data = HasDataAddresses(profile);
   if (has_data && !compares) SortByData(arguments.show, view);
   if (!has_data && (view.SortsBy(SortKey::kData) || view.SortsBy(SortKey::kCacheline)))
@@ -223,7 +270,9 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
         "recording");
   MergedFiles base;
   if (compares) {
-    ASSIGN_OR_RETURN(base, LoadBase(base_paths, base_options, arguments.metrics, per_run, now));
+    ASSIGN_OR_RETURN(base, LoadBase(arguments, base_paths, base_options, metrics, per_run, now));
+    if (const std::string warning = WarningOfMixedCpus(base.profile, view); !warning.empty())
+      profile.warnings.push_back("in the base: " + warning);
     view.base = &base.profile;
     view.draws_comms = arguments.show.sort.empty() && HaveTheSameComms(base.profile, profile);
   }

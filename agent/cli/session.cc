@@ -53,14 +53,15 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Plan(const RecordArguments& ar
   return session;
 }
 
-absl::Status Session::Open(bool stdout_is_data) {
+absl::Status Session::Open(bool stdout_is_data, const Session* running) {
   if (!arguments_.command.empty()) {
     ASSIGN_OR_RETURN(command_,
                      ChildCommand::Fork(arguments_.command, arguments_.run_as, stdout_is_data));
     options_.target.command_pid = command_->pid();
   }
   signals_.Catch();
-  absl::StatusOr<LiveRecording> live = LiveRecording::Open(*recorded_, planned_.plan, options_);
+  absl::StatusOr<LiveRecording> live = LiveRecording::Open(
+      *recorded_, planned_.plan, options_, running != nullptr ? running->live_.sandbox : nullptr);
   if (!live.ok()) return WithMetricsThatExist(live.status(), host_.machine, planned_);
   live_ = *std::move(live);
   namer_.emplace(*live_.sandbox, options_.naming, options_.window_ns != 0);
@@ -69,10 +70,15 @@ absl::Status Session::Open(bool stdout_is_data) {
   return absl::OkStatus();
 }
 
-absl::Status Session::Start() {
+void Session::Preload() {
+  if (std::exchange(has_preloaded_, true)) return;
   std::vector<std::string> first_files = live_.source->probed_files();
   if (options_.target.command) first_files.push_back(command_->program());
   live_.recorder->Preload(first_files, options_.target.pids);
+}
+
+absl::Status Session::Start() {
+  Preload();
   RETURN_IF_ERROR(live_.recorder->Start());
   return command_ ? command_->Release() : absl::OkStatus();
 }

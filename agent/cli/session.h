@@ -25,7 +25,10 @@ class Session {
                                                        const RecordOptions& options);
 
   // Blocks SIGINT and SIGTERM for good, so it comes before any thread. Logs what had to change.
-  absl::Status Open(bool stdout_is_data);
+  // A session that is to follow `running` shares its sandbox, and may be opened later.
+  absl::Status Open(bool stdout_is_data, const Session* running = nullptr);
+  // Does ahead of Start what would delay it.
+  void Preload();
   absl::Status Start();
   // Returns whether the run has ended.
   absl::StatusOr<bool> RunUntil(uint64_t time_ns);
@@ -60,6 +63,7 @@ class Session {
   StopSignals signals_;
   LiveRecording live_;
   std::optional<FileNamer> namer_;
+  bool has_preloaded_ = false;
   std::set<std::string> logged_;
 };
 

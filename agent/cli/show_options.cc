@@ -8,7 +8,7 @@
 
 namespace pmuagent {
 
-absl::StatusOr<View> ToView(const ShowArguments& arguments) {
+absl::StatusOr<View> ToView(const ShowArguments& arguments, bool takes_labels) {
   View view{.rows = arguments.rows,
             .inlined_calls = !arguments.no_inline,
             .as_tree = arguments.tree,
@@ -18,7 +18,7 @@ absl::StatusOr<View> ToView(const ShowArguments& arguments) {
   if (arguments.callers && arguments.tree)
     return UsageError("--callers draws trees of its own; leave out --tree");
   if (!arguments.sort.empty()) {
-    ASSIGN_OR_RETURN(view.sort, ParseSortKeys(arguments.sort));
+    ASSIGN_OR_RETURN(view.sort, ParseSortKeys(arguments.sort, takes_labels));
   }
   return view;
 }

@@ -25,7 +25,7 @@ struct ShowArguments {
 };
 
 // Its value is chosen later, once the events are known.
-absl::StatusOr<View> ToView(const ShowArguments& arguments);
+absl::StatusOr<View> ToView(const ShowArguments& arguments, bool takes_labels = false);
 // For a profile with data addresses, unless the user has chosen other keys.
 void SortByData(const ShowArguments& arguments, View& view);
 

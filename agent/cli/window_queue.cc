@@ -63,7 +63,6 @@ absl::Status WindowQueue::Finish() {
   RETURN_IF_ERROR(session_.recorder().Stop());
   RETURN_IF_ERROR(Enqueue());
   WaitUntilEmpty();
-  RETURN_IF_ERROR(publisher_.Finish());
   return status();
 }
 

@@ -26,6 +26,7 @@ class WindowQueue {
   absl::Status CloseWindow();
   // Stops the recording, and waits until every window is stored.
   absl::Status Finish();
+  void WaitUntilEmpty();
 
   // Puts the warning into the open window.
   void Warn(const std::string& warning) { warnings_.insert(warning); }
@@ -37,7 +38,6 @@ class WindowQueue {
  private:
   void Publish(absl::StatusOr<RawWindow> window, const std::vector<std::string>& warnings);
   absl::Status Enqueue();
-  void WaitUntilEmpty();
 
   Session& session_;
   Publisher& publisher_;

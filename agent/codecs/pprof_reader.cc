@@ -117,13 +117,14 @@ class ById {
 
 class Reader {
  public:
-  explicit Reader(StringView bytes) : file_(bytes) {}
+  Reader(StringView bytes, bool is_of_server) : file_(bytes), is_of_server_(is_of_server) {}
 
   LoadedProfile Read() && {
     file_.ForEach(ProfileField::kString, [&](StringView text) {
       Check(budget_.Spend(sizeof(text) * 4));
       strings_.push_back(text);
     });
+    if (is_of_server_ && strings_.empty()) return {};
     if (strings_.empty() || !strings_.front().empty())
       throw Refusal{UsageError("it is not a profile, or is cut short")};
     is_printable_.resize(strings_.size());
@@ -271,7 +272,7 @@ class Reader {
     } else {
       location.module = ModuleOfUnmapped();
     }
-    if (description_) TakeBackMadeUpName(location);
+    if (description_ || is_of_server_) TakeBackMadeUpName(location);
     if (location.calls.front().function.empty()) unnamed_.insert(location.module);
     size_t name_bytes = has_name ? 0 : profile_.modules[location.module].path.size();
     for (const Call& call : location.calls) name_bytes += call.function.size() + 8;
@@ -418,7 +419,8 @@ class Reader {
   }
 
   void DescribeAsForeign() {
-    if (types_.empty() && !description_) throw Refusal{UsageError("it has no sample types")};
+    if (types_.empty() && !description_ && !is_of_server_)
+      throw Refusal{UsageError("it has no sample types")};
     profile_.start_ns = file_.Number(ProfileField::kTime);
     profile_.duration_ns = file_.Number(ProfileField::kDuration);
     profile_.end_ns = profile_.start_ns + profile_.duration_ns;
@@ -487,6 +489,7 @@ class Reader {
   }
 
   const Message<ProfileField> file_;
+  const bool is_of_server_;
   LoadBudget budget_;
   std::vector<StringView> strings_;
   std::vector<bool> is_printable_;
@@ -509,17 +512,23 @@ class Reader {
   Profile profile_;
 };
 
-}  // namespace
-}  // namespace pprof
-
-absl::StatusOr<LoadedProfile> ReadPprof(StringView bytes) {
+absl::StatusOr<LoadedProfile> Read(StringView bytes, bool is_of_server) {
   try {
-    return pprof::Reader(bytes).Read();
-  } catch (const pprof::Refusal& refusal) {
+    return Reader(bytes, is_of_server).Read();
+  } catch (const Refusal& refusal) {
     return refusal.cause;
   } catch (const protozero::exception&) {
     return UsageError("it is damaged or cut short, or is not a profile");
   }
+}
+
+}  // namespace
+}  // namespace pprof
+
+absl::StatusOr<LoadedProfile> ReadPprof(StringView bytes) { return pprof::Read(bytes, false); }
+
+absl::StatusOr<LoadedProfile> ReadPprofOfServer(StringView bytes) {
+  return pprof::Read(bytes, true);
 }
 
 }  // namespace pmuagent

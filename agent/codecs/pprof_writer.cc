@@ -37,11 +37,6 @@ std::string TypeName(StringView event) {
   return name.empty() ? "event" : name;
 }
 
-std::string UnitName(const Event& event) {
-  if (event.unit.empty() || event.scale != 1) return "count";
-  return event.unit == "ns" ? "nanoseconds" : TypeName(event.unit);
-}
-
 uint32_t CommonestRootModule(const Profile& profile) {
   std::vector<size_t> roots(profile.modules.size());
   for (const Stack& stack : profile.stacks) {
@@ -91,16 +86,14 @@ class Writer {
   void WriteValueType(ProfileField field, const std::string& type, const Event& event) {
     pbf_builder<ValueTypeField> message(out_, field);
     message.add_uint64(ValueTypeField::kType, strings_.Intern(type));
-    message.add_uint64(ValueTypeField::kUnit, strings_.Intern(UnitName(event)));
+    message.add_uint64(ValueTypeField::kUnit, strings_.Intern(PprofUnitName(event)));
   }
 
   void WriteSampleTypes(const ValueChoice& value) {
-    std::set<std::string> used;
+    const std::map<EvselId, std::string> types = PprofTypeNames(profile_.events);
     for (const Event& event : profile_.events) {
       if (!event.IsColumn()) continue;
-      std::string type = TypeName(event.name);
-      for (int copy = 2; !used.insert(type).second; ++copy)
-        type = absl::StrCat(TypeName(event.name), "_", copy);
+      const std::string& type = types.at(event.id);
       WriteValueType(ProfileField::kSampleType, type, event);
 
       if (value.ids.empty() ? columns_.empty() : value.ids.front() == event.id) {
@@ -231,7 +224,9 @@ class Writer {
   void WriteMappings() {
     std::vector<uint64_t> last_offsets(profile_.modules.size());
     std::vector<bool> in_kernel(profile_.modules.size());
+    std::vector<bool> lacks_names(profile_.modules.size());
     for (const Location& location : profile_.locations) {
+      if (location.calls.front().function.empty()) lacks_names[location.module] = true;
       last_offsets[location.module] = std::max(last_offsets[location.module], location.address);
       in_kernel[location.module] = location.in_kernel;
     }
@@ -240,16 +235,20 @@ class Writer {
       const uint32_t index = MappingIndex(place);
       const Module& module = profile_.modules[index];
       const bool is_file = module.path.starts_with('/') && !in_kernel[index];
-      const uint64_t bias = biases_[index] = is_file ? (place + uint64_t{1}) << 40 : 0;
+      const bool is_named_later = is_bare_ && is_file && lacks_names[index];
+      const uint64_t bias = biases_[index] =
+          is_file && !is_named_later ? (place + uint64_t{1}) << 40 : 0;
       const uint64_t first_offset = in_kernel[index] ? kKernelStart : 0;
       pbf_builder<MappingField> mapping(out_, ProfileField::kMapping);
       mapping.add_uint64(MappingField::kId, place + 1);
       mapping.add_uint64(MappingField::kStart, bias + first_offset);
-      mapping.add_uint64(MappingField::kLimit,
-                         in_kernel[index] ? UINT64_MAX : bias + last_offsets[index] + 1);
+      mapping.add_uint64(MappingField::kLimit, in_kernel[index] ? UINT64_MAX
+                                               : is_named_later ? kLimitOfSentMapping
+                                                                : bias + last_offsets[index] + 1);
       mapping.add_uint64(MappingField::kOffset, first_offset);
       mapping.add_uint64(MappingField::kFile, strings_.Intern(module.path));
       mapping.add_uint64(MappingField::kBuildId, strings_.Intern(module.build_id));
+      if (is_named_later) continue;
       // So that no reader looks for names in whatever file has this path on its machine.
       for (const auto flag : {MappingField::kHasFunctions, MappingField::kHasFiles,
                               MappingField::kHasLines, MappingField::kHasInlinedCalls})
@@ -302,6 +301,23 @@ class Writer {
 
 }  // namespace
 }  // namespace pprof
+
+std::map<EvselId, std::string> PprofTypeNames(const std::vector<Event>& events) {
+  std::map<EvselId, std::string> types;
+  std::set<std::string> used;
+  for (const Event& event : events) {
+    if (!event.IsColumn()) continue;
+    std::string& type = types[event.id] = pprof::TypeName(event.name);
+    for (int copy = 2; !used.insert(type).second; ++copy)
+      type = absl::StrCat(pprof::TypeName(event.name), "_", copy);
+  }
+  return types;
+}
+
+std::string PprofUnitName(const Event& event) {
+  if (event.unit.empty() || event.scale != 1) return "count";
+  return event.unit == "ns" ? "nanoseconds" : pprof::TypeName(event.unit);
+}
 
 std::string FormatPprof(const Profile& profile, const View& view, bool serves_go) {
   return pprof::Writer(profile, false).Write(view.value, serves_go);

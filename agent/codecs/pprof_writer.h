@@ -16,7 +16,14 @@ std::string FormatPprof(const Profile& profile, const View& view, bool serves_go
 // Whether most of its samples are in Go code.
 bool IsOfGoProgram(const Profile& profile);
 
-// For a server: not gzipped, and without comments.
+// For a server: not gzipped, and without comments. A file with unnamed code keeps its offsets, and
+// does not claim to have names, so that they can be added later.
 std::string EncodeBarePprof(const Profile& profile);
+// The same in every window, so that a server can tell that a mapping is the same.
+inline constexpr uint64_t kLimitOfSentMapping = uint64_t{1} << 40;
+
+// The sample type of each event that has stacks.
+std::map<EvselId, std::string> PprofTypeNames(const std::vector<Event>& events);
+std::string PprofUnitName(const Event& event);
 
 }  // namespace pmuagent

@@ -15,5 +15,12 @@ absl::Status CheckDebuginfod();
 
 // Gives one file or none.
 std::vector<Fd> DownloadDebugFile(const std::string& build_id);
+Fd DownloadExecutable(const std::string& build_id);
+
+// For the daemon. From now on DownloadDebugFile gives only what is in this folder already, and a
+// thread fetches the rest. The files that have gone unused for longest make room for new ones.
+void FetchDebugFilesInBackground(const std::string& folder, uint64_t most_bytes);
+// How many files that thread has fetched.
+uint64_t DebugFilesFetched();
 
 }  // namespace pmuagent

@@ -1,5 +1,6 @@
 #include "agent/events/machine.h"
 
+#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <unistd.h>
 
@@ -17,7 +18,10 @@
 namespace pmuagent {
 namespace {
 
-bool Exists(const std::string& path) { return access(path.c_str(), R_OK) == 0; }
+// Without AT_EACCESS the check would leave out the capabilities of a user other than root.
+bool Exists(const std::string& path) {
+  return faccessat(AT_FDCWD, path.c_str(), R_OK, AT_EACCESS) == 0;
+}
 
 PmuKind KindOf(const std::string& name, const std::string& folder) {
   // Sysfs does not show which drivers use the software context.

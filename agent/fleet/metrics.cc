@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "agent/base/files.h"
+#include "agent/profile/runtime_names.h"
 
 namespace pmuagent {
 namespace {
@@ -81,28 +82,68 @@ struct Metrics::Families {
       Counter("pmuagent_push_bytes_total", "The size of the requests that were taken.");
   Counters& push_failures =
       Counter("pmuagent_push_retries_total", "Requests that failed and will be made again.");
+  Counters& overflowed = Counter("pmuagent_push_overflowed_series_total",
+                                 "Times that the server had no room for a window's series.");
+  Gauges& misconfigured =
+      Gauge("pmuagent_push_config_error", "1 while a server answers 401, 403, 404 or 407.");
+  Gauges& build = Gauge("pmuagent_build_info", "The agent's version, and whether it uses BPF.");
+  Gauges& event_status = Gauge("pmuagent_event_info", "What has become of each event asked for.");
+  Gauges& substituted = Gauge("pmuagent_events_substituted",
+                              "Events that a clock stands in for, because there is no PMU.");
+  Gauges& reloaded = Gauge("pmuagent_config_last_reload_successful",
+                           "0 while the file has changes that were refused.");
+  Counters& runtime_samples =
+      Counter("pmuagent_runtime_samples_total",
+              "Samples, by their runtime and whether their stack is complete.");
+  std::vector<std::pair<Gauges*, prometheus::Gauge*>> descriptions;  // A reload replaces these.
   std::map<LabelSet, std::map<std::string, prometheus::Counter*>> of_cgroup;  // By event.
   std::map<prometheus::Counter*, double> held_back;  // Until a new series has been seen at 0.
 };
 
 // A counter begins at 0, or the first increase would not show.
-Metrics::Metrics(const FleetSettings& settings, const std::vector<Event>& events)
-    : registry_(std::make_unique<prometheus::Registry>()),
-      families_(new Families{*registry_}),
-      cgroups_(settings.most_series),
-      pushes_(!settings.push.url.empty()) {
+Metrics::Metrics()
+    : registry_(std::make_unique<prometheus::Registry>()), families_(new Families{*registry_}) {
   Families& all = *families_;
-  for (const Event& event : events) {
-    if (event.Counted()) AddBooks(event);
-  }
   for (const char* result : {"delivered", "refused", "expired", "unreadable"})
     all.pushed.Add({{"result", result}});
   for (const char* stack : {"complete", "truncated"}) all.samples.Add({{"stack", stack}});
-  for (Counters* counter : {&all.windows, &all.postponed, &all.pushed_bytes, &all.push_failures})
+  for (Counters* counter :
+       {&all.windows, &all.postponed, &all.pushed_bytes, &all.push_failures, &all.overflowed})
     counter->Add({});
   all.last_window.Add({}).SetToCurrentTime();
-  all.interval.Add({}).Set(static_cast<double>(settings.interval_ns) / 1e9);
   SetOverhead({});
+  SetReloadSucceeded(true);
+}
+
+void Metrics::Configure(const FleetSettings& settings) {
+  const std::lock_guard lock(mutex_);
+  cgroups_.set_most(settings.most_series);
+  pushes_ = settings.pushes();
+  families_->interval.Add({}).Set(static_cast<double>(settings.interval_ns) / 1e9);
+}
+
+void Metrics::DescribeRecording(const std::vector<Event>& events, const std::string& version,
+                                bool uses_bpf) {
+  const std::lock_guard lock(mutex_);
+  Families& all = *families_;
+  for (const auto& [family, gauge] : std::exchange(all.descriptions, {})) family->Remove(gauge);
+  const auto describe = [&](Gauges& family, const LabelSet& labels) {
+    all.descriptions.emplace_back(&family, &family.Add(labels)).second->Set(1);
+  };
+  describe(all.build, {{"version", version}, {"mode", uses_bpf ? "bpf" : "no-bpf"}});
+  for (const Event& event : events) {
+    if (event.Counted()) AddBooks(event);
+    describe(all.event_status,
+             {{"event", event.name},
+              {"requested", event.requested},
+              {"status", std::string(kStatusNames[static_cast<size_t>(event.status)])}});
+  }
+  all.substituted.Add({}).Set(
+      static_cast<double>(std::ranges::count(events, EventStatus::kSubstituted, &Event::status)));
+}
+
+void Metrics::SetReloadSucceeded(bool has_succeeded) {
+  families_->reloaded.Add({}).Set(has_succeeded ? 1 : 0);
 }
 
 Metrics::~Metrics() = default;
@@ -128,7 +169,7 @@ void Metrics::AddHeldBack() {
     counter->Increment(amount);
 }
 
-void Metrics::AddCgroups(const Profile& window, const WorkloadLabeller& labeller) {
+void Metrics::AddCgroups(const Profile& window, WorkloadLabeller& labeller) {
   AddHeldBack();
   const uint64_t now = MonotonicNs();
   std::map<EvselId, const Event*> events;
@@ -165,7 +206,7 @@ void Metrics::AddCgroups(const Profile& window, const WorkloadLabeller& labeller
   });
 }
 
-void Metrics::AddWindow(const Profile& window, const WorkloadLabeller& labeller) {
+void Metrics::AddWindow(const Profile& window, WorkloadLabeller& labeller) {
   const std::lock_guard lock(mutex_);
   std::set<EvselId> read_by_leader;  // Their samples are the leader's.
   for (const Event& event : window.events) {
@@ -174,14 +215,24 @@ void Metrics::AddWindow(const Profile& window, const WorkloadLabeller& labeller)
     AddBooks(event);
     families_->coverage.Add({{"event", event.name}}).Set(event.coverage);
   }
-  std::array<double, 2> samples{};
+  std::vector<uint64_t> by_stack(window.stacks.size());
   for (const Sample& sample : window.samples) {
-    if (read_by_leader.contains(sample.evsel)) continue;
-    samples[window.stacks[sample.stack].complete() ? 1 : 0] +=
-        static_cast<double>(sample.weight.samples);
+    if (!read_by_leader.contains(sample.evsel)) by_stack[sample.stack] += sample.weight.samples;
   }
-  families_->samples.Add({{"stack", "truncated"}}).Increment(samples[0]);
-  families_->samples.Add({{"stack", "complete"}}).Increment(samples[1]);
+  std::map<StringView, std::array<double, 2>> by_runtime;
+  for (size_t index = 0; index < by_stack.size(); ++index) {
+    const Stack& stack = window.stacks[index];
+    by_runtime[RuntimeOf(window, stack)][stack.complete() ? 1 : 0] +=
+        static_cast<double>(by_stack[index]);
+  }
+  for (const auto& [runtime, samples] : by_runtime) {
+    for (const auto& [stack, count] :
+         {std::pair{"truncated", samples[0]}, {"complete", samples[1]}}) {
+      families_->samples.Add({{"stack", stack}}).Increment(count);
+      families_->runtime_samples.Add({{"runtime", std::string(runtime)}, {"stack", stack}})
+          .Increment(count);
+    }
+  }
   if (window.exact) AddCgroups(window, labeller);
   families_->windows.Add({}).Increment();
   families_->last_window.Add({}).Set(static_cast<double>(window.end_ns) / 1e9);
@@ -202,6 +253,11 @@ void Metrics::CountPushedBytes(size_t bytes) {
   families_->pushed_bytes.Add({}).Increment(static_cast<double>(bytes));
 }
 void Metrics::CountPushFailure() { families_->push_failures.Add({}).Increment(); }
+
+void Metrics::CountOverflowedSeries() { families_->overflowed.Add({}).Increment(); }
+void Metrics::SetPushMisconfigured(const char* destination, bool is_so) {
+  families_->misconfigured.Add({{"destination", destination}}).Set(is_so ? 1 : 0);
+}
 
 std::string Metrics::Scrape(const Spool::Usage& spool) {
   const std::lock_guard lock(mutex_);

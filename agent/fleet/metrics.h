@@ -25,16 +25,23 @@ struct Overhead {
 
 class Metrics {
  public:
-  Metrics(const FleetSettings& settings, const std::vector<Event>& events);
+  Metrics();
   ~Metrics();
 
-  void AddWindow(const Profile& window, const WorkloadLabeller& labeller);
+  void Configure(const FleetSettings& settings);
+  void DescribeRecording(const std::vector<Event>& events, const std::string& version,
+                         bool uses_bpf);
+  void SetReloadSucceeded(bool has_succeeded);
+
+  void AddWindow(const Profile& window, WorkloadLabeller& labeller);
   void SetOverhead(const Overhead& overhead);
   void CountPostponedWindow();
 
   void CountPushedWindow(const char* result);
   void CountPushedBytes(size_t bytes);
   void CountPushFailure();
+  void CountOverflowedSeries();
+  void SetPushMisconfigured(const char* destination, bool is_so);
 
   // In the text format.
   std::string Scrape(const Spool::Usage& spool);
@@ -44,13 +51,13 @@ class Metrics {
 
   void AddHeldBack();
   void AddBooks(const Event& event);
-  void AddCgroups(const Profile& window, const WorkloadLabeller& labeller);
+  void AddCgroups(const Profile& window, WorkloadLabeller& labeller);
 
   std::mutex mutex_;
   std::unique_ptr<prometheus::Registry> registry_;
   std::unique_ptr<Families> families_;
-  SeriesLimit cgroups_;
-  const bool pushes_;
+  SeriesLimit cgroups_{0};
+  bool pushes_ = false;
   std::atomic<uint64_t> parsers_ns_ = 0;
 };
 

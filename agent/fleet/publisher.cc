@@ -9,27 +9,70 @@
 #include "agent/codecs/pprof_writer.h"
 
 namespace pmuagent {
+namespace {
+
+// So that the daemon has gone within two seconds of a SIGTERM.
+constexpr uint64_t kLastAttemptNs = 1500 * kNsPerMs;
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Publisher>> Publisher::Start(const FleetSettings& settings,
-                                                            std::unique_ptr<Spool> spool,
-                                                            const std::vector<Event>& events) {
-  std::unique_ptr<Publisher> publisher(new Publisher(settings, std::move(spool), events));
-  Publisher& self = *publisher;
-  self.labeller_.ReadKubeletLogs();
-  if (!settings.listen.empty()) {
-    const StatusServer::Pages pages{
-        [&self] { return self.metrics_.Scrape(self.spool_->usage()); },
-        [&self] { return MonotonicNs() < self.alive_ns_ + 60 * kNsPerSecond; }};
-    ASSIGN_OR_RETURN(self.server_, StatusServer::Start(settings.listen, pages));
-  }
-  if (!settings.push.url.empty()) self.pusher_.emplace(settings, *self.spool_, self.metrics_);
+                                                            std::unique_ptr<Spool> spool) {
+  std::unique_ptr<Publisher> publisher(new Publisher(std::move(spool)));
+  RETURN_IF_ERROR(publisher->Listen(settings.listen));
+  publisher->Reconfigure(settings);
   return publisher;
+}
+
+// A restart would not mend a wrong token, so that leaves the daemon healthy.
+absl::Status Publisher::Listen(const std::string& address) {
+  if (address == address_) return absl::OkStatus();
+  if (address.empty()) {
+    server_.reset();
+  } else {
+    const StatusServer::Pages pages{
+        [this] { return metrics_.Scrape(spool_->usage()); },
+        [this] { return MonotonicNs() < alive_ns_ + 60 * kNsPerSecond; },
+        [this] { return configuration_error(); }};
+    ASSIGN_OR_RETURN(server_, StatusServer::Start(address, pages));
+  }
+  address_ = address;
+  return absl::OkStatus();
+}
+
+void Publisher::StopPushers(uint64_t deadline_ns) {
+  std::list<Pusher> stopping;
+  const std::lock_guard lock(pushers_mutex_);
+  stopping.swap(pushers_);
+  for (Pusher& pusher : stopping) pusher.StopAt(deadline_ns);
+}
+
+void Publisher::Reconfigure(const FleetSettings& settings) {
+  StopPushers(MonotonicNs() + kLastAttemptNs / 4);
+  settings_ = settings;
+  spool_->SetLimits(settings.spool);
+  metrics_.Configure(settings);
+  series_.set_most(settings.most_series);
+  labeller_.BeginWindow();
+  const std::lock_guard lock(pushers_mutex_);
+  if (!settings.pyroscope.url.empty())
+    pushers_.emplace_back(PyroscopeDestination, settings_, *spool_, metrics_);
+  if (!settings.otlp.url.empty())
+    pushers_.emplace_back(OtlpDestination, settings_, *spool_, metrics_);
+}
+
+std::string Publisher::configuration_error() const {
+  const std::lock_guard lock(pushers_mutex_);
+  for (const Pusher& pusher : pushers_) {
+    if (std::string error = pusher.configuration_error(); !error.empty()) return error;
+  }
+  return "";
 }
 
 // The busiest tasks ask first, in case the series run out.
 void Publisher::Label(Profile& window) {
   const uint64_t now = MonotonicNs();
-  labeller_.ReadKubeletLogs();
+  labeller_.BeginWindow();
   series_.ForgetIdle(now, [](const LabelSet&) {});
   std::vector<std::pair<uint64_t, Task*>> by_samples;
   by_samples.reserve(window.tasks.size());
@@ -42,6 +85,7 @@ void Publisher::Label(Profile& window) {
     LabelSet& labels = known[{task->cgroup, task->comm}];
     if (labels.empty()) {
       labels = series_.Admit(labeller_.LabelsOf(task->cgroup, task->comm), now);
+      if (labels == SeriesLimit::Overflow()) labels["overflow"] = "true";
       labels.insert(settings_.labels.begin(), settings_.labels.end());
       if (settings_.labels.contains("service_name"))
         labels["service_name"] = settings_.labels.at("service_name");
@@ -54,11 +98,11 @@ void Publisher::Label(Profile& window) {
 void Publisher::Publish(Profile window) {
   Label(window);
   const absl::Status written =
-      spool_->Add(window.start_ns, FormatPprof(window, {}), pusher_.has_value());
+      spool_->Add(window.start_ns, FormatPprof(window, {}), settings_.pushes());
   metrics_.AddWindow(window, labeller_);
   if (written.ok()) {
     if (std::exchange(failed_writes_in_a_row_, 0) != 0) LogInfo("the spool takes windows again");
-    if (pusher_) pusher_->NoteNewWindow();
+    for (Pusher& pusher : pushers_) pusher.NoteNewWindow();
   } else if (std::has_single_bit(++failed_writes_in_a_row_)) {
     LogWarning(absl::StrCat(written.message(),
                             "; windows wait in memory, up to 16 MiB (failures in a row: ",
@@ -80,7 +124,7 @@ void Publisher::PackOldWindows() {
 }
 
 absl::Status Publisher::Finish() {
-  pusher_.reset();
+  StopPushers(MonotonicNs() + kLastAttemptNs);
   return spool_->RescueWaiting();
 }
 

@@ -5,18 +5,19 @@
 #include <algorithm>
 #include <bit>
 
+#include <absl/strings/strip.h>
+
 #include "agent/base/gzip.h"
 #include "agent/base/log.h"
 #include "agent/codecs/pprof_reader.h"
 #include "agent/codecs/window_name.h"
-#include "agent/fleet/push_requests.h"
 
 namespace pmuagent {
 namespace {
 
-constexpr uint64_t kLastAttemptNs = 2 * kNsPerSecond;
-constexpr uint64_t kOldestAcceptedNs = 3600 * kNsPerSecond;
+constexpr uint64_t kLongestIdleNs = 3600 * kNsPerSecond;
 constexpr uint32_t kFailuresBeforeTheNext = 3;
+constexpr char kFinishedStep[] = "finished";
 
 absl::StatusOr<LoadedProfile> LoadWindow(const std::optional<std::string>& packed) {
   if (!packed) return Failure("it is gone");
@@ -24,19 +25,28 @@ absl::StatusOr<LoadedProfile> LoadWindow(const std::optional<std::string>& packe
   return ReadPprof(bytes);
 }
 
+bool HasFinished(const DeliveryLog& log) {
+  return !log.steps.empty() && log.steps.back() == kFinishedStep;
+}
+
 }  // namespace
 
-Pusher::Pusher(const FleetSettings& settings, Spool& spool, Metrics& metrics)
+Pusher::Pusher(MakeDestination make, const FleetSettings& settings, Spool& spool, Metrics& metrics)
     : settings_(settings),
       spool_(spool),
       metrics_(metrics),
-      client_(settings.push, [this] { return MonotonicNs() >= deadline_ns_; }),
+      destination_(make(settings, metrics, [this] { return MonotonicNs() >= deadline_ns_; })),
       thread_([this] { Run(); }) {}
 
 Pusher::~Pusher() {
-  deadline_ns_ = MonotonicNs() + kLastAttemptNs;
-  NoteNewWindow();
+  if (!is_stopping()) StopAt(0);
   thread_.join();
+  SetConfigurationError(nullptr);
+}
+
+void Pusher::StopAt(uint64_t deadline_ns) {
+  deadline_ns_ = deadline_ns;
+  NoteNewWindow();
 }
 
 void Pusher::NoteNewWindow() {
@@ -45,22 +55,38 @@ void Pusher::NoteNewWindow() {
   wake_.notify_one();
 }
 
+std::string Pusher::configuration_error() const {
+  const std::lock_guard lock(mutex_);
+  return configuration_error_;
+}
+
+void Pusher::SetConfigurationError(const ServerReply* reply) {
+  metrics_.SetPushMisconfigured(destination_->name(), reply != nullptr);
+  const std::lock_guard lock(mutex_);
+  configuration_error_.clear();
+  if (reply == nullptr) return;
+  configuration_error_ = absl::StrCat(
+      "configuration error: the server of --", destination_->name(), " answers ", reply->status,
+      reply->status == 404 ? "; check its URL" : "; check the token, --user and --tenant");
+}
+
 // The oldest; but one that keeps failing lets the others have their turn.
 std::string Pusher::NextWindow() {
-  const std::vector<std::string> names = spool_.Unsent();
-  std::erase_if(progress_, [&](const auto& entry) {
-    return !std::binary_search(names.begin(), names.end(), entry.first);
-  });
+  std::vector<std::string> names = spool_.Unsent();
+  const auto is_gone = [&](const std::string& name) {
+    return !std::ranges::binary_search(names, name);
+  };
+  std::erase_if(failures_, [&](const auto& entry) { return is_gone(entry.first); });
+  std::erase_if(finished_, is_gone);
+  std::erase_if(names, [&](const std::string& name) { return finished_.contains(name); });
   if (names.empty()) return "";
   if (is_stopping()) return names.back();
-  return *std::min_element(names.begin(), names.end(),
-                           [&](const std::string& a, const std::string& b) {
-                             return progress_[a].failures / kFailuresBeforeTheNext <
-                                    progress_[b].failures / kFailuresBeforeTheNext;
-                           });
+  return *std::ranges::min_element(
+      names, {}, [&](const std::string& name) { return failures_[name] / kFailuresBeforeTheNext; });
 }
 
 void Pusher::Run() {
+  SetConfigurationError(nullptr);
   for (;;) {
     const bool is_last_attempt = is_stopping();
     const std::string name = NextWindow();
@@ -69,61 +95,79 @@ void Pusher::Run() {
     if (!is_last_attempt && (name.empty() || now < next_attempt_ns_)) {
       std::unique_lock lock(mutex_);
       wake_.wait_for(
-          lock, std::chrono::nanoseconds(name.empty() ? kOldestAcceptedNs : next_attempt_ns_ - now),
+          lock, std::chrono::nanoseconds(name.empty() ? kLongestIdleNs : next_attempt_ns_ - now),
           [&] { return std::exchange(was_woken_, false); });
-    } else if (const std::optional<PushReply> failure = Send(name)) {
-      ++progress_[name].failures;
+    } else if (const std::optional<ServerReply> failure = Send(name)) {
+      ++failures_[name];
       BackOff(*failure);
       if (is_last_attempt) return;
     }
   }
 }
 
-void Pusher::ReadBooks(const std::string& name, const char* result) {
-  spool_.MarkDone(name);
+DeliveryLog Pusher::LogOf(const std::string& name, StringView destination) const {
+  const std::string prefix = absl::StrCat(destination, " ");
+  DeliveryLog log{.store = [this, name, prefix](const std::string& step) {
+    spool_.AddNote(name, prefix + step);
+  }};
+  for (StringView note : spool_.NotesOf(name)) {
+    if (absl::ConsumePrefix(&note, prefix)) log.steps.emplace_back(note);
+  }
+  return log;
+}
+
+void Pusher::ReleaseIfAllHaveFinished(const std::string& name) {
+  finished_.insert(name);
+  if ((settings_.pyroscope.url.empty() || HasFinished(LogOf(name, "pyroscope"))) &&
+      (settings_.otlp.url.empty() || HasFinished(LogOf(name, "otlp"))))
+    spool_.MarkDone(name);
+}
+
+void Pusher::Finish(const std::string& name, const char* result) {
+  LogOf(name, destination_->name()).Add(kFinishedStep);
+  ReleaseIfAllHaveFinished(name);
   metrics_.CountPushedWindow(result);
   malloc_trim(0);
 }
 
-std::optional<PushReply> Pusher::Send(const std::string& name) {
-  const bool has_expired =
-      StartOfWindowFile(name).value_or(0) + kOldestAcceptedNs < ReadClockNs(CLOCK_REALTIME);
+std::optional<ServerReply> Pusher::Send(const std::string& name) {
+  const char* server = destination_->name();
+  DeliveryLog log = LogOf(name, server);
+  if (HasFinished(log)) {
+    ReleaseIfAllHaveFinished(name);
+    return std::nullopt;
+  }
+  const uint64_t now_ns = ReadClockNs(CLOCK_REALTIME);
+  const bool has_expired = now_ns - std::min(now_ns, StartOfWindowFile(name).value_or(0)) >
+                           destination_->oldest_accepted_ns();
   if (!std::exchange(last_had_expired_, has_expired) && has_expired) {
-    LogWarning(absl::StrCat("window ", name,
-                            " is not pushed, nor any other that is older than an hour, since "
-                            "Pyroscope takes none of those"));
+    LogWarning(absl::StrCat("window ", name, " is not pushed, nor any other that is older than an ",
+                            "hour, since the server of --", server, " takes none of those"));
   }
   if (has_expired) {
-    ReadBooks(name, "expired");
+    Finish(name, "expired");
     return std::nullopt;
   }
   absl::StatusOr<LoadedProfile> window = LoadWindow(spool_.Read(name));
   if (!window.ok()) {
     LogWarning(absl::StrCat("window ", name, " is not pushed: ", window.status().message()));
-    ReadBooks(name, "unreadable");
+    Finish(name, "unreadable");
     return std::nullopt;
   }
-  const std::vector<std::string> requests =
-      BuildPushRequests(std::move(window->profile), settings_.labels);
-  Progress& progress = progress_[name];
-  for (; progress.requests_answered < requests.size(); ++progress.requests_answered) {
-    const std::string& body = requests[progress.requests_answered];
-    PushReply reply = client_.Post(body);
-    if (reply.outcome == PushReply::kTryAgain) return reply;
-    if (std::exchange(failures_in_a_row_, 0) != 0) LogInfo("Pyroscope answers again");
-    if (reply.outcome == PushReply::kTaken) {
-      metrics_.CountPushedBytes(body.size());
-    } else {
-      LogWarning(absl::StrCat("Pyroscope has refused window ", name, " for good: ", reply.cause,
-                              "; it stays in the spool"));
-      progress.was_refused = true;
-    }
+  ServerReply reply = destination_->Send(std::move(window->profile), log);
+  if (reply.must_be_repeated()) return reply;
+  SetConfigurationError(nullptr);
+  if (std::exchange(failures_in_a_row_, 0) != 0)
+    LogInfo(absl::StrCat("the server of --", server, " answers again"));
+  if (reply.outcome == ServerReply::kRefused) {
+    LogWarning(absl::StrCat("the server of --", server, " has refused window ", name,
+                            " for good: ", reply.cause, "; it stays in the spool"));
   }
-  ReadBooks(name, progress.was_refused ? "refused" : "delivered");
+  Finish(name, reply.outcome == ServerReply::kRefused ? "refused" : "delivered");
   return std::nullopt;
 }
 
-void Pusher::BackOff(const PushReply& reply) {
+void Pusher::BackOff(const ServerReply& reply) {
   metrics_.CountPushFailure();
   const uint64_t longest_ns =
       std::clamp(settings_.interval_ns, 4 * kNsPerSecond, 60 * kNsPerSecond);
@@ -131,9 +175,14 @@ void Pusher::BackOff(const PushReply& reply) {
       std::min(longest_ns, kNsPerSecond << std::min(failures_in_a_row_, 6U));
   not_before_ns_ = MonotonicNs() + reply.retry_after_ns;
   next_attempt_ns_ = not_before_ns_ + ceiling_ns / 2 + random_() % (ceiling_ns / 2);
-  if (std::has_single_bit(++failures_in_a_row_)) {
-    LogWarning(absl::StrCat("cannot push to ", settings_.push.url, " (attempt ", failures_in_a_row_,
-                            "): ", reply.cause, "; windows wait in the spool"));
+  const std::string error_before = configuration_error();
+  if (reply.status != 0)
+    SetConfigurationError(reply.outcome == ServerReply::kMisconfigured ? &reply : nullptr);
+  const std::string error = configuration_error();
+  if (std::has_single_bit(++failures_in_a_row_) || error != error_before) {
+    LogWarning(absl::StrCat("cannot push to --", destination_->name(), " (attempt ",
+                            failures_in_a_row_, "): ", reply.cause, "; ", error,
+                            error.empty() ? "" : "; ", "windows wait in the spool"));
   }
 }
 

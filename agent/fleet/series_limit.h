@@ -15,6 +15,9 @@ class SeriesLimit {
   static constexpr uint64_t kIdleNs = 15 * 60 * kNsPerSecond;
 
   explicit SeriesLimit(size_t most) : most_(most) {}
+  void set_most(size_t most) { most_ = most; }
+
+  static LabelSet Overflow() { return {{"service_name", "other"}}; }
 
   // The labels themselves; or, once three quarters of the places are taken, only their service;
   // or, once all are, the service `other`.
@@ -26,7 +29,7 @@ class SeriesLimit {
       last_used_ns_[*candidate] = now_ns;
       return *candidate;
     }
-    return {{"service_name", "other"}};
+    return Overflow();
   }
 
   void ForgetIdle(uint64_t now_ns, const auto& on_forgotten) {
@@ -38,7 +41,7 @@ class SeriesLimit {
   }
 
  private:
-  const size_t most_;
+  size_t most_;
   std::map<LabelSet, uint64_t> last_used_ns_;
 };
 

@@ -1,16 +1,15 @@
-// The daemon's settings for its spool, its pushes and its labels. They do not change once it runs,
-// so any thread may read them.
+// The daemon's settings for its spool, its pushes and its labels. A reload replaces them only
+// while no other thread reads them.
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <string>
+#include <vector>
 
 #include "agent/base/clock.h"
+#include "agent/profile/label_selector.h"
 
 namespace pmuagent {
-
-using LabelSet = std::map<std::string, std::string>;
 
 struct SpoolSettings {
   std::string folder = "/var/lib/pmuagent";
@@ -19,8 +18,8 @@ struct SpoolSettings {
   uint64_t pack_after_ns = kNsPerSecond * 60 * 15;
 };
 
-struct PushSettings {
-  std::string url;  // Of the server; empty if nothing is pushed.
+struct ServerSettings {
+  std::string url;  // Empty if there is no such server.
   std::string tenant;
   std::string user;  // With one, the token is its password.
   std::string token_file;
@@ -31,11 +30,19 @@ struct FleetSettings {
   uint64_t interval_ns = 60 * kNsPerSecond;
   double most_overhead = 0.01;
   SpoolSettings spool;
-  PushSettings push;
-  std::string listen;  // ADDR:PORT, or empty.
-  LabelSet labels;     // With `host`.
+  ServerSettings pyroscope;
+  ServerSettings otlp;
+  ServerSettings pods;  // It lists this node's pods.
+  std::vector<std::string> pod_labels;
+  std::string host_root;  // The container runtimes' files are below it.
+  uint64_t debuginfod_bytes = 1 << 30;
+  std::string version;  // The agent's.
+  std::string listen;   // ADDR:PORT, or empty.
+  LabelSet labels;      // With `host`.
   std::string kubelet_logs = "/var/log";
   uint32_t most_series = 200;
+
+  bool pushes() const { return !pyroscope.url.empty() || !otlp.url.empty(); }
 };
 
 }  // namespace pmuagent

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 #include <absl/time/time.h>
 
@@ -26,12 +27,14 @@ std::string MarkerOf(const std::string& name) {
   return absl::StrCat(kUnsentPrefix, absl::StripSuffix(name, kWindowEnding));
 }
 
+absl::Status RefuseFolder(const SpoolSettings& settings, int error) {
+  return Failure("cannot use the spool ", settings.folder, ": ", std::strerror(error),
+                 "; give --spool a folder that this user can write",
+                 error == EROFS ? ", and under systemd name it in ReadWritePaths=" : "");
+}
+
 absl::StatusOr<Fd> LockFolder(const SpoolSettings& settings) {
-  const auto refusal = [&] {
-    return Failure("cannot use the spool ", settings.folder, ": ", std::strerror(errno),
-                   "; give --spool a folder that this user can write",
-                   errno == EROFS ? ", and under systemd name it in ReadWritePaths=" : "");
-  };
+  const auto refusal = [&] { return RefuseFolder(settings, errno); };
   const std::filesystem::path path(absl::StrCat(absl::StripSuffix(settings.folder, "/")));
   std::error_code ignored;
   std::filesystem::create_directories(path.parent_path(), ignored);
@@ -55,6 +58,21 @@ absl::StatusOr<std::unique_ptr<Spool>> Spool::Open(const SpoolSettings& settings
   spool->ShrinkTo(settings.most_bytes);
   spool->ShowUsage();
   return spool;
+}
+
+absl::Status Spool::Check(const SpoolSettings& settings) {
+  std::error_code ignored;
+  std::filesystem::path path = std::filesystem::absolute(settings.folder, ignored);
+  while (faccessat(AT_FDCWD, (path / ".").c_str(), W_OK, AT_EACCESS) != 0) {
+    if (errno != ENOENT || !path.has_relative_path()) return RefuseFolder(settings, errno);
+    path = path.parent_path();
+  }
+  return absl::OkStatus();
+}
+
+void Spool::SetLimits(const SpoolSettings& settings) {
+  const std::lock_guard lock(mutex_);
+  settings_ = settings;
 }
 
 absl::Status Spool::ReplaceIfRemoved() {
@@ -103,6 +121,9 @@ void Spool::Survey() {
       Remove(absl::StrCat(kUnsentPrefix, name));
     } else {
       window->second.unsent = true;
+      window->second.notes =
+          ReadUpTo(OpenRegularFileInRoot(folder_, MarkerOf(window->first), O_NOFOLLOW), 1 << 20)
+              .value_or("");
       ++usage_.unsent;
     }
   }
@@ -278,11 +299,30 @@ std::optional<std::string> Spool::Read(const std::string& name) const {
   return ReadUpTo(OpenRegularFileInRoot(folder_, name, O_NOFOLLOW), kMaxFileBytes);
 }
 
+std::vector<std::string> Spool::NotesOf(const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  if (!files_.contains(name)) return {};
+  return absl::StrSplit(files_.at(name).notes, '\n', absl::SkipEmpty());
+}
+
+// On a full disk a note lasts only for as long as this process.
+void Spool::AddNote(const std::string& name, const std::string& note) {
+  const std::lock_guard lock(mutex_);
+  if (!files_.contains(name)) return;
+  absl::StrAppend(&files_.at(name).notes, note, "\n");
+  const Fd marker(
+      openat(folder_.get(), MarkerOf(name).c_str(), O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC));
+  WriteAll(marker.get(), note + "\n");
+}
+
 void Spool::MarkDone(const std::string& name) {
   const std::lock_guard lock(mutex_);
   Remove(MarkerOf(name));
   const auto window = files_.find(name);
-  if (window != files_.end() && std::exchange(window->second.unsent, false)) --usage_.unsent;
+  if (window != files_.end() && std::exchange(window->second.unsent, false)) {
+    --usage_.unsent;
+    std::string().swap(window->second.notes);
+  }
   ShowUsage();
 }
 

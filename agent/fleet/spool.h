@@ -17,8 +17,8 @@
 
 namespace pmuagent {
 
-// The folder of closed windows. Beside each that is still to be sent lies an empty hidden file, so
-// a restart knows what is left. Older windows go into packs. It touches no file that it did not
+// The folder of closed windows. Beside each that is still to be sent lies a hidden file of notes,
+// so a restart knows what is left. Older windows go into packs. It touches no file that it did not
 // name. Any thread may call it.
 class Spool {
  public:
@@ -35,6 +35,11 @@ class Spool {
   // Fails if another process has it.
   static absl::StatusOr<std::unique_ptr<Spool>> Open(const SpoolSettings& settings);
 
+  // Whether Open could make or use the folder. It leaves a running daemon's lock alone.
+  static absl::Status Check(const SpoolSettings& settings);
+  // The folder stays the same.
+  void SetLimits(const SpoolSettings& settings);
+
   // Also removes the oldest windows, as the limits ask, and makes the folder again if somebody has
   // removed it. If it fails, the window waits in memory for the next call.
   absl::Status Add(uint64_t start_ns, std::string content, bool is_to_be_sent);
@@ -49,6 +54,9 @@ class Spool {
   // By their names, which sort from the oldest.
   std::vector<std::string> Unsent() const;
   std::optional<std::string> Read(const std::string& name) const;
+  // Lines about an unsent window's delivery, which last through a restart.
+  std::vector<std::string> NotesOf(const std::string& name) const;
+  void AddNote(const std::string& name, const std::string& note);
   void MarkDone(const std::string& name);
   // It does not wait for the disk, so that /metrics answers while a write is stalled.
   Usage usage() const;
@@ -61,6 +69,7 @@ class Spool {
     uint64_t windows = 1;
     bool unsent = false;
     bool may_be_packed = true;
+    std::string notes;
   };
 
   struct Waiting {
@@ -86,7 +95,7 @@ class Spool {
             uint64_t written_ns = 0) const;
   void Remove(const std::string& name) const;
 
-  const SpoolSettings settings_;
+  SpoolSettings settings_;
   Fd folder_;  // Holds the lock.
   mutable std::mutex mutex_;
   std::map<std::string, File> files_;

@@ -31,6 +31,7 @@ void Answer(evhttp_request* request, void* context) {
   } else if (path == "/healthz") {
     status = pages.is_healthy() ? 200 : 503;
     body = status == 200 ? "ok\n" : "collection has stalled\n";
+    if (const std::string problem = pages.problem(); !problem.empty()) body += problem + "\n";
   }
   evkeyvalq* headers = evhttp_request_get_output_headers(request);
   evhttp_add_header(headers, "Content-Type", "text/plain; version=0.0.4; charset=utf-8");

@@ -23,6 +23,7 @@ class StatusServer {
   struct Pages {
     std::function<std::string()> metrics;
     std::function<bool()> is_healthy;
+    std::function<std::string()> problem;  // One that leaves the daemon healthy, or empty.
   };
 
   static absl::StatusOr<std::unique_ptr<StatusServer>> Start(const std::string& address,

@@ -38,7 +38,10 @@ std::string WorkloadOfPod(std::string pod, const std::string& host) {
   return pod;
 }
 
-void WorkloadLabeller::ReadKubeletLogs() {
+void WorkloadLabeller::BeginWindow() {
+  constexpr size_t kMostContainers = 4096;
+  if (containers_.size() > kMostContainers) containers_.clear();
+  pods_.BeginWindow();
   previous_ = std::exchange(current_, {});
   for (const std::string& name : ListDirectory(settings_.kubelet_logs + "/pods")) {
     const std::vector<std::string> parts = absl::StrSplit(Printable(name), '_');
@@ -54,13 +57,20 @@ void WorkloadLabeller::ReadKubeletLogs() {
   }
 }
 
-LabelSet WorkloadLabeller::LabelsOf(const std::string& cgroup, const std::string& comm) const {
+LabelSet WorkloadLabeller::LabelsOf(const std::string& cgroup, const std::string& comm) {
   LabelSet labels = LabelsOfCgroupPath(cgroup);
   for (const char* key : {"container_id", "pod_uid"}) {
     for (const ById* known : {&current_, &previous_}) {
       const auto found = labels.contains(key) ? known->find(labels[key]) : known->end();
       if (found != known->end()) labels.insert(found->second.begin(), found->second.end());
     }
+  }
+  const auto value_of = [&](const char* name) { return labels.contains(name) ? labels[name] : ""; };
+  const std::string id = value_of("container_id");
+  labels.merge(pods_.LabelsOf(value_of("pod_uid"), id));
+  if (!id.empty()) {
+    if (!containers_.contains(id)) containers_[id] = LabelsOfContainer(settings_.host_root, id);
+    labels.insert(containers_[id].begin(), containers_[id].end());
   }
   // The kernel's threads are called like `kworker/3:1` and `migration/3`.
   const std::string program = comm.substr(0, comm.find('/'));

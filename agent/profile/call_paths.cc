@@ -65,7 +65,7 @@ class Finder {
  private:
   Path Labels(const Profile& profile, const Sample& sample) {
     Path labels;
-    for (const SortKey key : keys_) {
+    for (const SortKey& key : keys_) {
       const std::string label = SampleLabel(key, profile, sample);
       if (label.empty() || label == "-") continue;
       const bool needs_key =

@@ -24,9 +24,9 @@ constexpr std::array<StringView, 11> kKeyNames = {"comm", "pid",    "tid",      
 
 }  // namespace
 
-std::string SampleLabel(SortKey key, const Profile& profile, const Sample& sample) {
+std::string SampleLabel(const SortKey& key, const Profile& profile, const Sample& sample) {
   const Task& task = profile.tasks[sample.task];
-  switch (key) {
+  switch (key.kind) {
     case SortKey::kComm:
       return task.comm;
     case SortKey::kPid:
@@ -47,6 +47,8 @@ std::string SampleLabel(SortKey key, const Profile& profile, const Sample& sampl
       const std::optional<Waker> waker = Waker::Of(profile, sample);
       return waker ? waker->Summary() : "-";
     }
+    case SortKey::kLabel:
+      return task.labels.contains(key.label) ? task.labels.at(key.label) : "-";
     default:
       return "";
   }
@@ -56,7 +58,7 @@ namespace {
 
 using Labels = std::vector<std::string>;
 
-std::string CodeLabel(SortKey key, const Profile& profile, const Location& location) {
+std::string CodeLabel(const SortKey& key, const Profile& profile, const Location& location) {
   if (!DependsOnCode(key)) return "";
   if (key == SortKey::kDso) return ModuleName(profile, location);
   return key == SortKey::kSrcline ? SourceLineName(profile, location)
@@ -108,13 +110,13 @@ class Builder {
  private:
   uint32_t NoCode(const char* label) {
     Labels labels;
-    for (const SortKey key : keys_) labels.emplace_back(DependsOnCode(key) ? label : "");
+    for (const SortKey& key : keys_) labels.emplace_back(DependsOnCode(key) ? label : "");
     return labels_.Intern(std::move(labels));
   }
 
   uint32_t Code(const Location& location) {
     Labels labels;
-    for (const SortKey key : keys_) labels.push_back(CodeLabel(key, profile_, location));
+    for (const SortKey& key : keys_) labels.push_back(CodeLabel(key, profile_, location));
     return labels_.Intern(std::move(labels));
   }
 
@@ -122,7 +124,7 @@ class Builder {
     const auto [entry, added] = contexts_.try_emplace({sample.task, sample.cpu, sample.context});
     if (added) {
       Labels labels;
-      for (const SortKey key : keys_) labels.push_back(SampleLabel(key, profile_, sample));
+      for (const SortKey& key : keys_) labels.push_back(SampleLabel(key, profile_, sample));
       entry->second = labels_.Intern(std::move(labels));
     }
     return entry->second;
@@ -139,24 +141,34 @@ class Builder {
 
 }  // namespace
 
-absl::StatusOr<std::vector<SortKey>> ParseSortKeys(StringView list) {
+absl::StatusOr<std::vector<SortKey>> ParseSortKeys(StringView list, bool takes_labels) {
   std::vector<SortKey> keys;
   for (const StringView typed : absl::StrSplit(list, ',')) {
     std::string name = absl::AsciiStrToLower(absl::StripAsciiWhitespace(typed));
     if (name == "sym") name = "symbol";  // As in perf.
     const auto* found = std::find(kKeyNames.begin(), kKeyNames.end(), name);
-    if (found == kKeyNames.end()) {
-      return UsageError("cannot sort by '", typed, "'; use any of ", absl::StrJoin(kKeyNames, ","));
-    }
-    const auto key = static_cast<SortKey>(found - kKeyNames.begin());
+    const bool is_label = found == kKeyNames.end();
+    if (is_label && (!takes_labels || name.empty())) return NoSuchSortKey(typed, {});
+    const SortKey key = is_label ? SortKey::OfLabel(std::string(absl::StripAsciiWhitespace(typed)))
+                                 : static_cast<SortKey::Kind>(found - kKeyNames.begin());
     if (std::find(keys.begin(), keys.end(), key) == keys.end()) keys.push_back(key);
   }
   return keys;
 }
 
-StringView SortKeyName(SortKey key) { return kKeyNames[static_cast<size_t>(key)]; }
+absl::Status NoSuchSortKey(StringView typed, const std::set<std::string>& labels) {
+  return UsageError("cannot sort by '", typed, "'; use any of ", absl::StrJoin(kKeyNames, ","),
+                    ", or in `report` a label of the daemon's, such as ",
+                    labels.empty() ? "host,service_name" : absl::StrJoin(labels, ","));
+}
 
-bool DependsOnCode(SortKey key) { return key >= SortKey::kDso; }
+StringView SortKeyName(const SortKey& key) {
+  return key.kind == SortKey::kLabel ? StringView(key.label) : kKeyNames[key.kind];
+}
+
+bool DependsOnCode(const SortKey& key) {
+  return key.kind >= SortKey::kDso && key.kind != SortKey::kLabel;
+}
 
 std::vector<const Event*> ColumnsOf(const Profile& profile) {
   std::vector<const Event*> columns;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -11,26 +12,42 @@
 
 namespace pmuagent {
 
-enum class SortKey {
-  kComm,
-  kPid,
-  kTid,
-  kCgroup,
-  kCpu,
-  kData,
-  kCacheline,
-  kWaker,
-  kDso,
-  kSymbol,
-  kSrcline
+struct SortKey {
+  enum Kind {
+    kComm,
+    kPid,
+    kTid,
+    kCgroup,
+    kCpu,
+    kData,
+    kCacheline,
+    kWaker,
+    kDso,
+    kSymbol,
+    kSrcline,
+    kLabel
+  };
+
+  SortKey(Kind built_in) : kind(built_in) {}  // NOLINT(google-explicit-constructor)
+  static SortKey OfLabel(std::string name) {
+    SortKey key(kLabel);
+    key.label = std::move(name);
+    return key;
+  }
+  bool operator==(const SortKey&) const = default;
+
+  Kind kind;
+  std::string label;  // The name of one of the daemon's labels.
 };
 
-absl::StatusOr<std::vector<SortKey>> ParseSortKeys(StringView list);
-StringView SortKeyName(SortKey key);
-bool DependsOnCode(SortKey key);
+// With `takes_labels`, a name that is no other key's is taken for a label's.
+absl::StatusOr<std::vector<SortKey>> ParseSortKeys(StringView list, bool takes_labels = false);
+absl::Status NoSuchSortKey(StringView typed, const std::set<std::string>& labels);
+StringView SortKeyName(const SortKey& key);
+bool DependsOnCode(const SortKey& key);
 
 // Empty for a key that depends on code.
-std::string SampleLabel(SortKey key, const Profile& profile, const Sample& sample);
+std::string SampleLabel(const SortKey& key, const Profile& profile, const Sample& sample);
 
 // The events that have stacks, group by group.
 std::vector<const Event*> ColumnsOf(const Profile& profile);

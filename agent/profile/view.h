@@ -25,7 +25,9 @@ struct View {
   bool draws_comms = false;       // A flame graph has a row of them, though `sort` does not.
   const Profile* base = nullptr;  // To compare with. It has been through AlignForComparison.
 
-  bool SortsBy(SortKey key) const { return std::find(sort.begin(), sort.end(), key) != sort.end(); }
+  bool SortsBy(const SortKey& key) const {
+    return std::find(sort.begin(), sort.end(), key) != sort.end();
+  }
 };
 
 }  // namespace pmuagent

@@ -23,9 +23,12 @@ absl::StatusOr<std::unique_ptr<LiveSource>> OpenSource(const RecordedHost& host,
 }  // namespace
 
 absl::StatusOr<LiveRecording> LiveRecording::Open(RecordedHost& host, const Plan& plan,
-                                                  const RecordOptions& options) {
-  LiveRecording live;
-  ASSIGN_OR_RETURN(live.sandbox, Sandbox::Start());
+                                                  const RecordOptions& options,
+                                                  std::shared_ptr<Sandbox> sandbox) {
+  LiveRecording live{std::move(sandbox)};
+  if (!live.sandbox) {
+    ASSIGN_OR_RETURN(live.sandbox, Sandbox::Start());
+  }
   ASSIGN_OR_RETURN(live.source, OpenSource(host, plan, options, *live.sandbox));
   live.recorder =
       std::make_unique<Recorder>(host, *live.source, *live.sandbox, options, live.source->events());

@@ -10,11 +10,13 @@ namespace pmuagent {
 
 struct LiveRecording {
   // The counters are opened disabled. `host` must outlive the recording. Where BPF cannot be used,
-  // it takes perf's ring buffers, and the source's first warning says so.
+  // it takes perf's ring buffers, and the source's first warning says so. Once there are threads,
+  // it needs an earlier recording's `sandbox`.
   static absl::StatusOr<LiveRecording> Open(RecordedHost& host, const Plan& plan,
-                                            const RecordOptions& options);
+                                            const RecordOptions& options,
+                                            std::shared_ptr<Sandbox> sandbox = nullptr);
 
-  std::unique_ptr<Sandbox> sandbox;
+  std::shared_ptr<Sandbox> sandbox;
   std::unique_ptr<LiveSource> source;
   std::unique_ptr<Recorder> recorder;
 };

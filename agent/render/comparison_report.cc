@@ -37,7 +37,7 @@ class ComparisonTable {
     }
     for (const SharedMetric& metric : metrics_)
       AddColumns(metric.now.metric().name, metric.now.metric().name == view.value.metric, spans);
-    for (const SortKey key : view.sort)
+    for (const SortKey& key : view.sort)
       table_.AddColumn(std::string(SortKeyName(key)), Table::kLeft, kHigh);
     table_.AddSpans(std::move(spans));
   }

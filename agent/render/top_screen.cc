@@ -84,8 +84,8 @@ void TopScreen::Press(Key key) {
   } else if (key == kEnter && view_.callers_of.empty() && view_.SortsBy(SortKey::kSymbol)) {
     Move(0);
     if (selected_.empty()) return;
-    view_.callers_of =
-        selected_[std::ranges::find(view_.sort, SortKey::kSymbol) - view_.sort.begin()];
+    view_.callers_of = selected_[std::ranges::find(view_.sort, SortKey::kSymbol, &SortKey::kind) -
+                                 view_.sort.begin()];
     first_caller_line_ = 0;
   } else if (key != kEnter) {
     (view_.callers_of.empty() ? filter_ : view_.callers_of).clear();

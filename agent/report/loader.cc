@@ -143,6 +143,9 @@ class Loader {
     RETURN_IF_ERROR(FinishAllBut(0));
     if (merged_.empty()) {
       RETURN_IF_ERROR(first_damage_);
+      if (has_unselected_)
+        return UsageError("no sample has the labels ", options_.selector.ToString(),
+                          "; without it, `--sort service_name,host` shows what there is");
       return UsageError("no profile is from that time; ",
                         latest_ns_ == 0 ? "these do not say when they were taken"
                                         : absl::StrCat("they run from ", FormatTimeNs(earliest_ns_),
@@ -266,7 +269,7 @@ class Loader {
       return absl::OkStatus();
     }
     Profile& profile = loaded->profile;
-    if (!IsInTime(profile)) return absl::OkStatus();
+    if (!IsInTime(profile) || !SelectByLabels(profile)) return absl::OkStatus();
     NameFromLocalFiles(*loaded, options_.naming, local_names_);
     if (const absl::Status cut = CutTo(options_.stretch, profile); !cut.ok())
       return UsageError("cannot cut ", path, ": ", cut.message());
@@ -281,6 +284,25 @@ class Loader {
     merged_.emplace(origin.status.st_dev, origin.status.st_ino, origin.start_in_pack_ns);
     const absl::Status added = merger_.Add(profile);
     return added.ok() ? added : UsageError("cannot add ", path, ": ", added.message());
+  }
+
+  // Returns whether any task is left. A profile of one host has that host's labels too.
+  bool SelectByLabels(Profile& profile) {
+    const LabelSelector& selector = options_.selector;
+    if (selector.is_empty() && options_.sorted_labels.empty()) return true;
+    for (Task& task : profile.tasks) {
+      if (profile.hosts.size() != 1) break;
+      task.labels.insert(
+          {{"host", profile.hosts.front().name}, {"cpu_model", profile.hosts.front().cpu_model}});
+    }
+    if (selector.is_empty()) return true;
+    std::vector<bool> is_selected;
+    is_selected.reserve(profile.tasks.size());
+    for (const Task& task : profile.tasks) is_selected.push_back(selector.Matches(task.labels));
+    RemoveSamples(profile, [&](const Sample& sample) { return !is_selected[sample.task]; });
+    profile.exact.reset();  // They have no labels.
+    has_unselected_ |= profile.samples.empty();
+    return !profile.samples.empty();
   }
 
   // A spool holds thousands. Each is named by its start and was written after its end.
@@ -317,6 +339,7 @@ class Loader {
   std::map<std::pair<std::string, uint64_t>, bool> is_packed_;  // By a window's folder and start.
   std::vector<PartTotals> parts_;
   bool has_window_gone_ = false;
+  bool has_unselected_ = false;
   size_t undated_ = 0;
   size_t damaged_windows_ = 0;
   absl::Status first_damage_;

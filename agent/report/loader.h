@@ -11,6 +11,7 @@
 #include "agent/codecs/reading.h"
 #include "agent/profile/filter.h"
 #include "agent/profile/gate.h"
+#include "agent/profile/label_selector.h"
 #include "agent/profile/timeline.h"
 #include "agent/symbols/binary_names.h"
 
@@ -21,6 +22,8 @@ struct LoadOptions {
   Stretch stretch;
   uint64_t step_ns = 0;  // For the timeline of perf.data, whose samples have times of their own.
   SampleFilter filter;
+  LabelSelector selector;
+  std::vector<std::string> sorted_labels;
   NamingOptions naming;
   bool merge_threads = false;
   bool strict = false;

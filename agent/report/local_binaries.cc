@@ -9,6 +9,7 @@
 #include "agent/base/files.h"
 #include "agent/base/text.h"
 #include "agent/elf/debug_files.h"
+#include "agent/elf/debuginfod.h"
 #include "agent/symbolize/local_build.h"
 #include "agent/symbolize/printable_calls.h"
 
@@ -27,6 +28,13 @@ bool Answers(const std::string& path, LocalNames& known) {
   entry->second = done.wait_for(std::chrono::seconds(2)) == std::future_status::ready;
   known.stalls += entry->second ? 0 : 1;
   return entry->second;
+}
+
+std::optional<Binary> OpenBuild(const Module& module, uint64_t inode, bool may_download) {
+  std::optional<Binary> local = OpenLocalBuild(module.path, module.build_id, inode);
+  if (local || !may_download) return local;
+  const Fd file = DownloadExecutable(module.build_id);
+  return file.valid() ? OpenLocalBuild(file.Path(), module.build_id) : std::nullopt;
 }
 
 }  // namespace
@@ -51,8 +59,7 @@ void NameFromLocalFiles(LoadedProfile& loaded, const NamingOptions& options, Loc
     }
     const std::pair build(module.path, module.build_id);
     if (unnamed.was_searched && known.without_debug_file.contains(build)) continue;
-    const std::optional<Binary> binary =
-        OpenLocalBuild(module.path, module.build_id, unnamed.inode);
+    const std::optional<Binary> binary = OpenBuild(module, unnamed.inode, options.debuginfod);
     // The host that recorded this has looked already, but a debug file may have come since.
     if (unnamed.was_searched && !options.debuginfod && (!binary || !FindDebugFile(*binary))) {
       known.without_debug_file.insert(build);
@@ -85,7 +92,8 @@ void NameFromLocalFiles(LoadedProfile& loaded, const NamingOptions& options, Loc
   if (missing.empty()) return;
   profile.warnings.push_back(
       absl::StrCat("some frames have no names, because the builds that ran are not here: ",
-                   absl::StrJoin(missing, ", "), "; report where the profile was taken"));
+                   absl::StrJoin(missing, ", "),
+                   "; report where the profile was taken, or serve them through --debuginfod"));
 }
 
 }  // namespace pmuagent

@@ -1,6 +1,7 @@
 #include "agent/symbolize/file_namer.h"
 
 #include "agent/base/clock.h"
+#include "agent/elf/debuginfod.h"
 #include "agent/symbols/binary_names.h"
 #include "agent/unwind/cfi_table.h"
 
@@ -154,7 +155,10 @@ void FileNamer::EndWindow() {
   constexpr uint64_t kFreshNs = 600 * kNsPerSecond;
   const uint64_t now = MonotonicNs();
   if (fresh_since_ns_ == 0) fresh_since_ns_ = now;
-  if (keeps_names_ && now - fresh_since_ns_ < kFreshNs) return symbols_.TrimParser();
+  const uint64_t fetched = DebugFilesFetched();
+  if (std::exchange(debug_files_fetched_, fetched) == fetched && keeps_names_ &&
+      now - fresh_since_ns_ < kFreshNs)
+    return symbols_.TrimParser();
   symbols_.EndParser();
   recent_ = older_ = {};
   recent_bytes_ = 0;

@@ -55,6 +55,7 @@ class FileNamer {
   TargetReader symbols_;
   TargetReader dwarf_;  // libdw is given a new process for each file.
   uint64_t fresh_since_ns_ = 0;
+  uint64_t debug_files_fetched_ = 0;  // By then.
   // When the recent names fill half of the budget they become the older ones, and those are
   // dropped.
   DwarfNames recent_;

@@ -7,85 +7,20 @@ import re
 import resource
 import shutil
 import signal
-import socket
-import subprocess
 import sys
-import tempfile
 import time
 import tomllib
 import unittest
 import urllib.parse
-import urllib.request
 
-from receiver import Pprof, Receiver
+from harness import ROOT, FleetTest, free_port, get, run
+from receiver import Pprof
 
 sys.path.append(str(pathlib.Path(__file__).parent.parent / "bench"))
 import measure  # noqa: E402
 
-ROOT = pathlib.Path(__file__).resolve().parent.parent.parent
-os.environ["no_proxy"] = "127.0.0.1,localhost"
 
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-def get(port, path):
-    with urllib.request.urlopen(f"http://127.0.0.1:{port}{path}", timeout=10) as reply:
-        return reply.read().decode()
-
-
-def run(command, **options):
-    return subprocess.run(command, shell=True, capture_output=True, text=True, **options)
-
-
-class DaemonTest(unittest.TestCase):
-    def setUp(self):
-        os.chdir(self.enterContext(tempfile.TemporaryDirectory()))
-        self.port = free_port()
-
-    def start(self, command, **options):
-        process = subprocess.Popen(["sh", "-c", "exec " + command], **options)
-        self.addCleanup(lambda: (process.kill(), process.wait()))
-        return process
-
-    def daemon(self, arguments="", prefix=""):
-        events = "" if " -e " in f" {arguments}" else "-e '{cpu-clock,faults}'"
-        interval = "" if "--interval" in arguments else "--interval 500ms"
-        return self.start(f"{prefix} pmuagent daemon --allow-pid-namespace --spool spool {interval} "
-                          f"--listen {self.port} {events} {'' if 'overhead' in arguments else '--max-overhead 100'} "
-                          f"{arguments} 2>>log")
-
-    def receiver(self, *arguments):
-        receiver = Receiver(*arguments)
-        self.addCleanup(lambda: receiver.stop())
-        return receiver
-
-    def until(self, condition):
-        for _ in range(1200):
-            try:
-                if result := condition():
-                    return result
-            except OSError:
-                pass
-            time.sleep(0.05)
-        self.fail("it never happened; the log:\n" + self.log())
-
-    def stop(self, daemon):
-        daemon.terminate()
-        self.assertEqual(daemon.wait(15), 0, self.log())
-
-    def log(self):
-        return pathlib.Path("log").read_text()
-
-    def windows(self):
-        return [Pprof(path.read_bytes()) for path in sorted(pathlib.Path("spool").glob("*.pb.gz"))]
-
-    def metric(self, series):
-        found = re.search(f"^{re.escape(series)} (.*)", get(self.port, "/metrics"), re.M)
-        return float(found[1]) if found else 0
-
+class DaemonTest(FleetTest):
     def test_windows_meet_and_their_books_add_up_to_the_counters(self):
         for arguments in ("-e syscalls:sys_enter_getppid,cpu-clock,faults --off-cpu --exact",
                           "-e cpu-clock,faults,cs --max-active-groups 2 --rotate 30ms"):
@@ -119,7 +54,7 @@ class DaemonTest(unittest.TestCase):
     def test_every_window_arrives_through_outages_and_a_kill(self):
         self.start("workload plain 100000")
         pathlib.Path("token").write_text("s3cret-t0ken\r\n")
-        receiver = self.receiver([200, 429, 503, 400, 200, "stall"])
+        receiver = self.receiver([200, 429, 503, 400, *[200] * 5, "stall"])
         arguments = f"--pyroscope http://127.0.0.1:{receiver.port}/ --token-file token --tenant blue --label host=h1"
         daemon = self.daemon(arguments)
         self.until(lambda: receiver.answered("stall"))
@@ -136,16 +71,14 @@ class DaemonTest(unittest.TestCase):
         self.stop(daemon)
 
         self.assertGreaterEqual(receiver.requests[2].time - receiver.requests[1].time, 3)
-        taken, refused = receiver.answered(200), receiver.answered(400)
-        self.assertEqual(sum(request.status == 200 for request in receiver.requests), len(taken))
-        self.assertEqual({window.start_ns for window in self.windows()} - set(refused), set(taken))
-        for window in self.windows():
-            request = taken.get(window.start_ns) or refused[window.start_ns]
-            self.assertEqual(sum((part.totals for _, part in request.series), collections.Counter()), +window.totals)
-            self.assertEqual({labels["host"] for labels, _ in request.series}, {"h1"})
-            self.assertEqual([part.labels for _, part in request.series if part.labels], [])
+        arrived = collections.defaultdict(collections.Counter)
+        for request in receiver.answered(200) + receiver.answered(400):
+            for labels, part in request.series:
+                arrived[part.start_ns] += part.totals
+                self.assertEqual((labels["host"], part.labels), ("h1", {}))
             self.assertEqual(request.headers["Authorization"], "Bearer s3cret-t0ken")
             self.assertEqual(request.headers["X-Scope-OrgID"], "blue")
+        self.assertEqual(arrived, {window.start_ns: +window.totals for window in self.windows()})
         self.assertIn("status 400 you sent Bearer [token]", self.log())
         self.assertNotIn("s3cret", self.log())
 
@@ -286,18 +219,13 @@ class DaemonTest(unittest.TestCase):
 
     def test_prometheus_answers_the_documented_query_for_a_pod(self):
         uid, container = "0f3c1a52-7d1e-4b7a-9c55-1d2e3f4a5b6c", "c0ffee00" * 8
-        mount = run("findmnt -nfo TARGET -t cgroup2").stdout.strip()
-        if not mount:
-            self.skipTest("this host has no cgroup v2")
-        path = pathlib.Path(mount, f"pmuagent-test-{self.port}", f"kubepods-pod{uid.replace('-', '_')}.slice",
-                            f"cri-containerd-{container}.scope")
-        path.mkdir(parents=True)
-        self.addCleanup(lambda: [folder.rmdir() for folder in (path, *path.parents[:2])])
+        path = self.cgroup_of_pod(uid, container)
         os.makedirs(f"logs/pods/shop_cart-7d4b9c8f6d-x2x9z_{uid}")
         self.start(f"sh -c 'echo $$ >{path}/cgroup.procs; exec workload alternate 1000000000'")
         # So that the query runs without a PMU.
         self.daemon("--exact --kubelet-logs logs -e '{cpu-clock/name=cycles/,task-clock/name=instructions/}' "
-                    f"--label namespace=none --cgroup {path}", "env NODE_NAME=node-7")
+                    f"--label namespace=none --cgroup {path} --otlp http://127.0.0.1:{self.receiver().port}",
+                    "env NODE_NAME=node-7")
         pathlib.Path("prometheus.yml").write_text(json.dumps({
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": [str(ROOT / "deploy/alerts.yml")],
@@ -318,8 +246,12 @@ class DaemonTest(unittest.TestCase):
         for result in (run("promtool check metrics", input=metrics),
                        run(f"promtool check rules {ROOT}/deploy/alerts.yml")):
             self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
-        for name in re.findall(r"pmuagent_\w+", (ROOT / "deploy/alerts.yml").read_text()):
+        dashboard = (ROOT / "deploy/dashboard.json").read_text()
+        for name in re.findall(r"pmuagent_\w+", (ROOT / "deploy/alerts.yml").read_text() + dashboard):
             self.assertIn(f"# TYPE {name} ", metrics)
+        for panel in json.loads(dashboard)["panels"]:
+            asked = urllib.parse.urlencode({"query": panel["targets"][0]["expr"].replace("$instance", ".*")})
+            self.until(lambda: json.loads(get(port, "/api/v1/query?" + asked))["data"]["result"])
         labels = self.windows()[-1].labels
         self.assertEqual([labels[name] for name in ("host", "namespace", "pod", "container_id")],
                          [{"node-7"}, {"shop"}, {"cart-7d4b9c8f6d-x2x9z"}, {container}])
@@ -328,13 +260,15 @@ class DaemonTest(unittest.TestCase):
         unit = (ROOT / "deploy/pmuagent.service").read_text()
         capabilities = re.search("AmbientCapabilities=(.*)", unit)[1].lower().replace("cap_", "+").split()
         if int(pathlib.Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
-            capabilities.append("+sys_admin")  # As the package does.
+            capabilities.append("+sys_admin")  # As the unit does.
         run("chmod 777 .; cp $(command -v pmuagent) .; mkdir -m 700 private; cp $(command -v workload) private/")
         self.start("private/workload user_and_kernel 100000")
         self.until(lambda: "workload" in run("cat /proc/[0-9]*/comm").stdout)
         os.remove("private/workload")
         granted = ",".join(["-all", *capabilities])
-        daemon = self.daemon("-F 199", f"setpriv --reuid 65534 --regid 65534 --clear-groups --no-new-privs "
+        with_tracefs = "unshare --mount sh -ec 'mount -t tracefs none /sys/kernel/tracing || :; exec \"$@\"' sh"
+        daemon = self.daemon("-F 199 -e cpu-clock,sched:sched_process_exec",
+                             f"{with_tracefs} setpriv --reuid 65534 --regid 65534 --clear-groups --no-new-privs "
                              f"--bounding-set {granted} --inh-caps {granted} --ambient-caps {granted} env PATH=.")
         self.until(lambda: re.search(r"workload;_start;.*;main;user_and_kernel;.*;\w+_\[k\]",
                                      run("pmuagent report spool --format folded").stdout))
@@ -361,13 +295,6 @@ class DaemonTest(unittest.TestCase):
         self.until(lambda: os.path.ismount("mounted"))
         self.addCleanup(lambda: (server.kill(), run("umount --lazy --no-canonicalize $PWD/mounted")))
         return server
-
-    def assert_windows_meet_and_add_up(self, windows):
-        for window, following in zip(windows, windows[1:]):
-            self.assertEqual(window.start_ns + window.duration_ns, following.start_ns)
-        for event in (event for window in windows for event in window.events.values()):
-            self.assertEqual(sum(event[entry] for entry in ("attributed", "idle", "filtered", "lost", "unsampled")),
-                             event["total"])
 
     def test_samples_keep_arriving_while_a_targets_file_system_hangs(self):
         server = self.file_system_that_can_hang()

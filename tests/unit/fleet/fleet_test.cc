@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "agent/fleet/governor.h"
-#include "agent/fleet/push_requests.h"
+#include "agent/fleet/pyroscope_series.h"
 #include "agent/fleet/series_limit.h"
 #include "agent/fleet/status_server.h"
 #include "agent/fleet/workload_labels.h"
@@ -93,14 +93,14 @@ TEST(PushRequests, AreSplitAtTheLimitsAndLoseNothing) {
     counts.push_back({"cache-misses", absl::StrCat("f", function), function});
   Profile window = ProfileOf(counts);
   window.events[0].scaled_lost = 7;
-  EXPECT_EQ(BuildPushRequests(window, {}).size(), 1);
-  const std::vector<std::string> requests = BuildPushRequests(window, {}, {300, 20'000});
+  EXPECT_EQ(WindowSeries(window, {}).Requests().size(), 1);
+  const std::vector<PushRequest> requests = WindowSeries(window, {}, {300, 20'000}).Requests();
   EXPECT_GT(requests.size(), 1);
   uint64_t total = 0;
   std::set<uint64_t> milliseconds;
   size_t parts = 0;
-  for (const std::string& body : requests) {
-    for (protozero::pbf_reader request(body); request.next(1); ++parts) {
+  for (const PushRequest& one : requests) {
+    for (protozero::pbf_reader request(one.body); request.next(1); ++parts) {
       protozero::pbf_reader series = request.get_message();
       ASSERT_TRUE(series.next(2));
       protozero::pbf_reader sample = series.get_message();
@@ -114,6 +114,34 @@ TEST(PushRequests, AreSplitAtTheLimitsAndLoseNothing) {
   }
   EXPECT_EQ(total, 500'500 + 7);
   EXPECT_EQ(milliseconds.size(), parts);
+}
+
+TEST(LabelSelector, TakesWhatPeopleTypeAndMatchesAsPrometheusDoes) {
+  for (const char* text :
+       {R"({service_name="a b",host=~"web-\\d+"})", R"( service_name = 'a b', host=~web-\d+, )",
+        R"({ service_name=="a b" , host =~ "web-\d+" })"}) {
+    const LabelSelector selector = LabelSelector::Parse(text).value();
+    EXPECT_EQ(selector.ToString(), R"({service_name="a b",host=~"web-\\d+"})");
+    EXPECT_TRUE(selector.Matches({{"service_name", "a b"}, {"host", "web-12"}}));
+    EXPECT_FALSE(selector.Matches({{"service_name", "a b"}, {"host", "web-12x"}}));
+  }
+  EXPECT_TRUE(LabelSelector::Parse(R"({pod="",zone!="a"})")->Matches({}));
+  EXPECT_EQ(LabelSelector().ToString({{"comm", "\"}\\"}}), R"({comm="\"}\\"})");
+  for (const char* text : {"{host}", "{host=\"a\"", "host=~'('", "a=1 b=2"})
+    EXPECT_FALSE(LabelSelector::Parse(text).ok()) << text;
+}
+
+TEST(PodList, GivesVersionsImagesAndChosenLabelsAndSurvivesOddTypes) {
+  auto by_id = LabelsOfPodList(R"({"items": [7, {"metadata": {"uid": 5, "labels": []}},
+      {"metadata": {"uid": "u", "name": "cart-0", "labels": {"app.kubernetes.io/version": "1.4", "a.b/team": "pay", "x": "y"}},
+       "status": {"containerStatuses": [{"name": "app", "containerID": "containerd://c", "image": "shop:5000/cart:v2@sha256:00"},
+                                        {"containerID": "cri-o://d", "image": "shop:5000/cart"}]}}]})",
+                               {"a.b/team"});
+  EXPECT_EQ(by_id.size(), 3);
+  EXPECT_EQ(by_id["u"], (LabelSet{{"pod", "cart-0"}, {"version", "1.4"}, {"a_b_team", "pay"}}));
+  EXPECT_EQ(by_id["c"]["version"], "v2");
+  EXPECT_EQ(by_id["d"], (LabelSet{{"image", "shop:5000/cart"}}));
+  EXPECT_TRUE(LabelsOfPodList("<html>", {}).empty());
 }
 
 TEST(ListenAddress, ABarePortIsOnLoopback) {

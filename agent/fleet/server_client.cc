@@ -1,4 +1,4 @@
-#include "agent/fleet/push_client.h"
+#include "agent/fleet/server_client.h"
 
 #include <algorithm>
 
@@ -12,7 +12,6 @@
 namespace pmuagent {
 namespace {
 
-constexpr char kPushPath[] = "/push.v1.PusherService/Push";
 constexpr size_t kMaxTokenBytes = 16384;
 
 bool FitsInAHeader(StringView text) {
@@ -37,36 +36,35 @@ absl::StatusOr<std::string> ReadToken(const std::string& path) {
   return std::string(token);
 }
 
-// A wrong token or URL is not the window's fault, and the operator may yet mend it.
-PushReply::Outcome OutcomeOf(long status) {
-  if (status / 100 == 2) return PushReply::kTaken;
-  const bool may_pass = status == 401 || status == 403 || status == 404 || status == 407 ||
-                        status == 408 || status == 429;
-  return status / 100 == 4 && !may_pass ? PushReply::kRefused : PushReply::kTryAgain;
+ServerReply::Outcome OutcomeOf(long status) {
+  if (status / 100 == 2) return ServerReply::kTaken;
+  if (status == 401 || status == 403 || status == 404 || status == 407)
+    return ServerReply::kMisconfigured;
+  return status / 100 == 4 && status != 408 && status != 429 ? ServerReply::kRefused
+                                                             : ServerReply::kTryAgain;
+}
+
+// People paste the whole address that a server's manual gives.
+StringView WithoutKnownPath(StringView url) {
+  for (const char* ending : {"/", "/push.v1.PusherService/Push", "/v1development/profiles"})
+    absl::ConsumeSuffix(&url, ending);
+  return url;
 }
 
 }  // namespace
 
-absl::Status CheckPushSettings(const PushSettings& settings) {
-  if (settings.url.empty()) {
-    const bool has_any =
-        !(settings.tenant + settings.user + settings.token_file + settings.ca_file).empty();
-    return has_any ? UsageError(
-                         "--tenant, --user, --token-file and --ca-file do nothing alone; add "
-                         "--pyroscope URL")
-                   : absl::OkStatus();
-  }
+absl::Status CheckServerSettings(StringView option, const ServerSettings& settings) {
+  if (settings.url.empty()) return absl::OkStatus();
   // The URL is not quoted, since it may hold a password.
-  if (settings.url.find_first_of("@?#") != std::string::npos) {
-    return UsageError(
-        "--pyroscope has a user, a password or a query; give the server's address only, and use "
-        "--user and --token-file");
+  if (settings.url.find_first_of(option == "--pods-url" ? "@#" : "@?#") != std::string::npos) {
+    return UsageError(option,
+                      " has a user, a password or a query; give the server's address only, and use "
+                      "--user and --token-file");
   }
-  RETURN_IF_ERROR(HttpClient::CheckAvailable("--pyroscope"));
+  RETURN_IF_ERROR(HttpClient::CheckAvailable(option));
   if (!HttpClient::IsHttpUrl(settings.url)) {
-    return UsageError(
-        "--pyroscope is not an HTTP URL; write it like https://pyroscope.example.com or "
-        "http://localhost:4040");
+    return UsageError(option, " is not an HTTP URL; write it like https://profiles.example.com or ",
+                      option == "--otlp" ? "http://localhost:4318" : "http://localhost:4040");
   }
   if (!FitsInAHeader(settings.tenant + settings.user))
     return UsageError(
@@ -80,29 +78,31 @@ absl::Status CheckPushSettings(const PushSettings& settings) {
   return ReadToken(settings.token_file).status();
 }
 
-PushReply PushClient::Post(const std::string& body) {
+ServerReply ServerClient::Send(StringView path, HttpRequest request) {
   const absl::StatusOr<std::string> token = ReadToken(settings_.token_file);
-  if (!token.ok()) return {.cause = std::string(token.status().message())};
+  if (!token.ok()) return {.has_connected = false, .cause = std::string(token.status().message())};
   const std::string credentials =
       settings_.user.empty() ? *token : absl::Base64Escape(settings_.user + ":" + *token);
-  HttpRequest request{
-      .url = absl::StrCat(absl::StripSuffix(absl::StripSuffix(settings_.url, "/"), kPushPath),
-                          kPushPath),
-      .headers = {"Content-Type: application/proto"},
-      .body = body,
-      .ca_file = settings_.ca_file};
+  request.url = absl::StrCat(WithoutKnownPath(settings_.url), path);
+  request.ca_file = settings_.ca_file;
   if (!settings_.tenant.empty()) request.headers.push_back("X-Scope-OrgID: " + settings_.tenant);
   if (!token->empty())
     request.headers.push_back(absl::StrCat(
         "Authorization: ", settings_.user.empty() ? "Bearer " : "Basic ", credentials));
   absl::StatusOr<HttpReply> reply = http_.Send(request);
-  if (!reply.ok()) return {.cause = std::string(reply.status().message())};
+  if (!reply.ok())
+    return {.has_connected = !absl::IsUnavailable(reply.status()),
+            .cause = std::string(reply.status().message())};
+  const ServerReply::Outcome outcome = OutcomeOf(reply->status);
+  std::string text = outcome != ServerReply::kTaken ? reply->body : "";
   // A server may quote what it was sent.
-  if (!token->empty())
-    absl::StrReplaceAll({{credentials, "[token]"}, {*token, "[token]"}}, &reply->body);
-  return {OutcomeOf(reply->status), reply->retry_after_s * kNsPerSecond,
-          absl::StrCat("status ", reply->status, " ",
-                       absl::StripAsciiWhitespace(reply->body).substr(0, 300))};
+  if (!token->empty()) absl::StrReplaceAll({{credentials, "[token]"}, {*token, "[token]"}}, &text);
+  return {.outcome = outcome,
+          .status = reply->status,
+          .retry_after_ns = reply->retry_after_s * kNsPerSecond,
+          .body = std::move(reply->body),
+          .cause = absl::StrCat("status ", reply->status, " ",
+                                absl::StripAsciiWhitespace(text).substr(0, 300))};
 }
 
 }  // namespace pmuagent
