@@ -63,10 +63,11 @@ absl::StatusOr<std::unique_ptr<Spool>> Spool::Open(const SpoolSettings& settings
 absl::Status Spool::Check(const SpoolSettings& settings) {
   std::error_code ignored;
   std::filesystem::path path = std::filesystem::absolute(settings.folder, ignored);
-  while (faccessat(AT_FDCWD, (path / ".").c_str(), W_OK, AT_EACCESS) != 0) {
-    if (errno != ENOENT || !path.has_relative_path()) return RefuseFolder(settings, errno);
+  while (!std::filesystem::exists(path, ignored) && path.has_relative_path())
     path = path.parent_path();
-  }
+  std::string trial = path / ".pmuagent-XXXXXX";
+  if (mkdtemp(trial.data()) == nullptr) return RefuseFolder(settings, errno);
+  rmdir(trial.c_str());
   return absl::OkStatus();
 }
 

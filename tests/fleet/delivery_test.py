@@ -110,18 +110,21 @@ class DeliveryTest(FleetTest):
         self.addCleanup(release.set)
         receiver = self.receiver()
         self.start("./shop plain 100000")
-        daemon = self.daemon(f"--comm shop --debuginfod --debuginfod-size 200K --pyroscope http://127.0.0.1:{receiver.port}",
+        daemon = self.daemon("--comm shop --debuginfod --debuginfod-size 200K "
+                             f"--pyroscope http://127.0.0.1:{receiver.port}",
                              f"env DEBUGINFOD_URLS=http://127.0.0.1:{server}")
         self.until(lambda: len(receiver.kept) > 2)
         stripped = [mapping for _, profile in receiver.kept for mapping in profile.mappings if mapping.id == build_id]
         self.assertTrue(stripped and not any(mapping.has_functions for mapping in stripped))
         listing = run("nm -S debug").stdout
-        start, size = (int(word, 16) for line in listing.splitlines() if line.endswith(" spin") for word in line.split()[:2])
+        start, size = (int(word, 16) for line in listing.splitlines() if line.endswith(" spin")
+                       for word in line.split()[:2])
         self.assertTrue(any(0 <= offset - start < size for mapping in stripped for offset in mapping.offsets))
         release.set()
         self.until(lambda: ";main;plain;spin" in run("pmuagent report spool --format folded").stdout)
         self.stop(daemon)
-        self.assertLess(sum(path.stat().st_size for path in pathlib.Path("spool/.debuginfod").glob("*/debuginfo")), 360_000)
+        cached = pathlib.Path("spool/.debuginfod").glob("*/debuginfo")
+        self.assertLess(sum(path.stat().st_size for path in cached), 360_000, "the limit, and one that is on its way")
 
     def test_a_container_has_its_image_its_version_and_its_pods_chosen_labels(self):
         uid, container = "0f3c1a52-7d1e-4b7a-9c55-1d2e3f4a5b6c", "c0ffee00" * 8
@@ -145,7 +148,8 @@ class DeliveryTest(FleetTest):
         self.stop(daemon)
         rows = self.report("spool --sort Service_Name,image,version,example_com_team")["rows"]
         self.assertEqual([row["keys"] for row in rows],
-                         [{"service_name": "cart", "image": "shop/cart:v7", "version": "v7", "example_com_team": "pay"}])
+                         [{"service_name": "cart", "image": "shop/cart:v7", "version": "v7",
+                           "example_com_team": "pay"}])
         self.assertIn("cannot sort by 'secret'", run("pmuagent report spool --sort secret").stderr)
 
     def test_spools_are_compared_by_version_and_mixed_cpus_are_told(self):

@@ -127,7 +127,8 @@ class FleetTest(unittest.TestCase):
         sent, stored = collections.Counter(), collections.Counter()
         for sample in samples:
             names = tuple(name for name, _ in sample.frames if name and name != "[truncated]")
-            sent[sample.type, sample.attributes["thread.name"], int(sample.attributes["process.pid"]), names] += sample.value
+            task = sample.attributes["thread.name"], int(sample.attributes["process.pid"])
+            sent[sample.type, *task, names] += sample.value
             self.assertLessEqual({"host.name": "h1", "service.version": "1.4", "zone": "a"}.items(),
                                  sample.attributes.items())
         for stack in self.report("spool")["stacks"]:
@@ -136,5 +137,6 @@ class FleetTest(unittest.TestCase):
                 stored[event.replace("-", "_"), stack["comm"], stack["pid"], names] += value
         self.assertEqual(sent, +stored)
         frames = {name: attributes for sample in samples for name, attributes in sample.frames}
-        self.assertIn(frames["fault"]["process.executable.build_id.gnu"], run("readelf -n $(command -v workload)").stdout)
+        self.assertIn(frames["fault"]["process.executable.build_id.gnu"],
+                      run("readelf -n $(command -v workload)").stdout)
         self.assertEqual([frames[name]["profile.frame.type"] for name in ("fault", "do_madvise")], ["native", "kernel"])

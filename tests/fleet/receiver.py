@@ -12,7 +12,6 @@ import urllib.parse
 import urllib.request
 
 
-
 def varint(data, at):
     number = shift = 0
     while True:
@@ -64,7 +63,8 @@ class Pprof:
                 self.labels[strings[label[1][0]]].update(strings[text] for text in label[2])
         locations = list(map(fields, profile[4]))
         self.mappings = [Mapping(strings[mapping[6][0]], any(mapping[7]),
-                                 [one[3][0] - mapping[2][0] + mapping[4][0] for one in locations if one[2] == mapping[1]])
+                                 [one[3][0] - mapping[2][0] + mapping[4][0]
+                                  for one in locations if one[2] == mapping[1]])
                          for mapping in map(fields, profile[3])]
         comments = [strings[index].split(" ", 2) for index in profile[13]]
         self.events = {event["name"]: event for event in (json.loads(c[2]) for c in comments if c[1] == "event")}
@@ -123,7 +123,8 @@ class Otlp:
         location = self.tables["locationTable"][index]
         names = [self.entry("string", self.entry("function", line, "functionIndex"), "nameStrindex")
                  for line in location.get("lines", [])]
-        return "".join(names), self.attributes(location) | self.attributes(self.entry("mapping", location, "mappingIndex"))
+        mapping = self.entry("mapping", location, "mappingIndex")
+        return "".join(names), self.attributes(location) | self.attributes(mapping)
 
 
 Request = collections.namedtuple("Request", "time status headers series")

@@ -10,7 +10,7 @@ boot() {
   local name=$1 files=$2 job=$3
   shift 3
   mkdir -p "$files"/{proc,sys,dev}
-  cp "$root/tests/guest/init" "$files/"
+  cp "$root/tests/guest/${INIT:-init}" "$files/init"
   echo "${GUEST_JOB:-$job}" >"$files/job"
   (cd "$files" && find . | cpio --quiet -o -H newc) >"$cache/$name.cpio"
   timeout 1500 "$@" -accel tcg,thread=single -nic none -display none -monitor none -serial stdio \
@@ -27,6 +27,32 @@ boot() {
 new_files() {
   rm -rf "$cache/files-$1" && mkdir -p "$cache/files-$1/bin"
   echo "$cache/files-$1"
+}
+
+# x86_files NAME KERNEL_FOLDER [MODULE]: what a guest needs to mount the host's files.
+x86_files() {
+  local files module path
+  files=$(new_files "$1")
+  cp /bin/busybox "$files/bin/"
+  for module in virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci netfs \
+    fscache 9pnet 9pnet_virtio 9p "${@:3}"; do
+    path=$(find "$2" -name "$module.ko*")
+    [[ -n $path ]] || continue
+    xzcat -f "$path" >"$files/$module.ko"
+    echo "$module.ko" >>"$files/modules"
+  done
+  echo "$files"
+}
+
+# boot_x86 NAME FILES KERNEL_FOLDER JOB KERNEL_OPTIONS QEMU_OPTION...
+# The guest sees the host's files, read-only. It takes one core, so two run at a time.
+boot_x86() {
+  while (($(jobs -rp | wc -l) >= 2)); do sleep 1; done
+  boot "$1" "$2" "$4" \
+    qemu-system-x86_64 -vga none -kernel "$3"/boot/vmlinuz-* \
+    -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
+    -append "console=ttyS0 quiet panic=-1 $5" "${@:6}" &
+  running+=($!)
 }
 
 running=()

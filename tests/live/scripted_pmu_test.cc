@@ -314,9 +314,9 @@ TEST_F(ScriptedPmu, ABusyRingCutsStacksUnderItsOwnReason) {
 
 TEST_F(ScriptedPmu, ABusyMapLosesSamplesUnderItsOwnReason) {
   Set("busy_map_percent", 100);
-  const Recording run = Record("-F 199 -e cycles -- scripted bursts 1");
+  const Recording run = Record("-c 5000003 -e cycles -- scripted bursts 1");
   EXPECT_NEAR(run.Book("cycles", "lost") / 1e9, 1, 0.05);
-  EXPECT_THAT(run["agent"]["samples_lost_to_busy_map"].get<int>(), AllOf(Ge(100), Le(400)));
+  EXPECT_NEAR(run["agent"]["samples_lost_to_busy_map"].get<int>(), 1e9 / 5000003, 5);
   EXPECT_THAT(run.result.err, HasSubstr("locked"));
 }
 

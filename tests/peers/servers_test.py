@@ -26,8 +26,9 @@ class PyroscopeTest(FleetTest):
         self.start(f"{os.environ['PYROSCOPE']} -usage-stats.enabled=false -self-profiling.disable-push=true "
                    f"-server.http-listen-address=127.0.0.1 -server.http-listen-port={self.server_port} "
                    f"-server.grpc-listen-address=127.0.0.1 -server.grpc-listen-port={grpc} "
-                   f"-memberlist.bind-addr=127.0.0.1 -memberlist.advertise-addr=127.0.0.1 -memberlist.bind-port={gossip} "
-                   f"-ingester.lifecycler.addr=127.0.0.1 -ingester.min-ready-duration=0s {addresses} {options} 2>>server.log")
+                   f"-memberlist.bind-addr=127.0.0.1 -memberlist.advertise-addr=127.0.0.1 "
+                   f"-memberlist.bind-port={gossip} -ingester.lifecycler.addr=127.0.0.1 "
+                   f"-ingester.min-ready-duration=0s {addresses} {options} 2>>server.log")
         self.until(lambda: get(self.server_port, "/ready"))
         self.url = f"http://127.0.0.1:{self.server_port}"
 
@@ -42,7 +43,8 @@ class PyroscopeTest(FleetTest):
                               ["keep and stall"])
         proxy.upstream = self.url
         url = f"http://127.0.0.1:{proxy.port}"
-        hosts = (("a", "1.0", "alternate 1000000000"), ("b", "1.0", "user_and_kernel 2000"), ("c", "2.0", "deep 100000"))
+        hosts = (("a", "1.0", "alternate 1000000000"), ("b", "1.0", "user_and_kernel 2000"),
+                 ("c", "2.0", "deep 100000"))
         daemons = [self.start(f"pmuagent daemon -e '{{cpu-clock,page-faults}}' -F 199 --interval 1 --max-overhead 100 "
                               f"--spool all/{host} --label host={host} --label version={version} --pyroscope {url} -- "
                               f"sh -c 'md5sum /dev/zero & while :; do workload {work}; done' 2>>log")
@@ -63,7 +65,8 @@ class PyroscopeTest(FleetTest):
                   for source in (f"--pyroscope {self.url}", "all")]
         self.assertTrue(any("vfs_read_[k]" in line for line in folded[0]))
         self.assertEqual(*(sum(int(line.split()[-1]) for line in lines if "vfs_read_[k]" in line) for lines in folded))
-        change = run(f"pmuagent report --pyroscope {self.url} --base-query version=1.0 --query version=2.0 -o d.html -o d.txt")
+        change = run(
+            f"pmuagent report --pyroscope {self.url} --base-query version=1.0 --query version=2.0 -o d.html -o d.txt")
         self.assertEqual(change.returncode, 0, change.stderr)
         self.assertIn("spin", pathlib.Path("d.txt").read_text())
         self.assertIn("no profile", run(f"pmuagent report --pyroscope {self.url} --query host=z").stderr)
@@ -71,11 +74,13 @@ class PyroscopeTest(FleetTest):
     def test_all_of_the_weight_arrives_at_the_series_limit(self):
         self.start_server("-ingester.max-global-series-per-tenant=15")
         run("for i in $(seq 30); do cp $(command -v workload) w$i; done")
-        daemon = self.daemon(f"--interval 60 -F 499 --pyroscope {self.url} -- sh -c 'for i in $(seq 30); do ./w$i plain 20; done'")
+        daemon = self.daemon(
+            f"--interval 60 -F 499 --pyroscope {self.url} -- sh -c 'for i in $(seq 30); do ./w$i plain 20; done'")
         self.assertEqual(daemon.wait(60), 0)
         self.deliver_the_rest("spool", self.url)
         self.assertIn("series limit", self.log())
-        self.assertEqual(rows_of(self.report(f"--pyroscope {self.url} --sort comm")), rows_of(self.report("spool --sort comm")))
+        self.assertEqual(rows_of(self.report(f"--pyroscope {self.url} --sort comm")),
+                         rows_of(self.report("spool --sort comm")))
         self.assertGreater(len(self.report(f"--pyroscope {self.url} --query overflow=true --sort comm")["rows"]), 20)
 
     def test_stripped_code_is_named_later_on_a_machine_that_never_had_it(self):
@@ -102,7 +107,8 @@ class CollectorTest(FleetTest):
                         "pipelines": {"profiles": {"receivers": ["otlp"], "exporters": ["otlp_http"]}}}}))
         self.start(f"{os.environ['OTELCOL']} --config collector.yaml --feature-gates=service.profilesSupport 2>>log")
         self.start("workload alternate 1000000000")
-        daemon = self.daemon(f"--otlp http://127.0.0.1:{port} --label host=h1 --label version=1.4 --label zone=a -F 199")
+        daemon = self.daemon(
+            f"--otlp http://127.0.0.1:{port} --label host=h1 --label version=1.4 --label zone=a -F 199")
         self.until(lambda: len(sink.otlp) > 3 and not self.metric("pmuagent_push_pending_windows"))
         self.stop(daemon)
         self.until(lambda: len(sink.otlp) >= sum(bool(+collections.Counter(one.totals)) for one in self.windows()))
