@@ -92,7 +92,9 @@ class Pyroscope : public Destination {
       log.Add(kSendingStep);
     }
     ServerReply reply = Post(request);
-    if (reply.must_be_repeated() && (reply.status != 0 || !reply.has_connected))
+    // A gateway's 5xx does not tell what the server has done.
+    if (!is_in_doubt && reply.must_be_repeated() &&
+        (reply.status / 100 == 4 || !reply.has_connected))
       log.Add(kNotTakenStep);
     return reply;
   }

@@ -102,9 +102,11 @@ class Otlp:
     def __init__(self, request):
         request = decode(request, OTLP) if isinstance(request, bytes) else request
         self.tables, self.samples = request["dictionary"], []
-        assert not any(table[0] for table in self.tables.values() if table is not self.tables.get("linkTable"))
+        for name in "mappingTable", "locationTable", "functionTable", "stringTable", "attributeTable", "stackTable":
+            assert self.tables[name][0] in ("", {}, {"value": {}}), name
         for of_resource in request.get("resourceProfiles", []):
-            resource = {one["key"]: one["value"]["stringValue"] for one in of_resource["resource"]["attributes"]}
+            resource = {self.text(one, "key"): self.text(one["value"], "stringValue")
+                        for one in of_resource["resource"]["attributes"]}
             for profile in of_resource["scopeProfiles"][0]["profiles"]:
                 for sample in profile["samples"]:
                     locations = self.entry("stack", sample, "stackIndex")["locationIndices"]
@@ -114,6 +116,10 @@ class Otlp:
 
     def entry(self, table, message, field):
         return self.tables[table + "Table"][message.get(field, 0)]
+
+    def text(self, message, field):
+        """The Collector moves a resource's texts into the table."""
+        return message.get(field) or self.entry("string", message, field + "Strindex")
 
     def attributes(self, message):
         attributes = (self.tables["attributeTable"][index] for index in message.get("attributeIndices", []))

@@ -33,9 +33,8 @@ class PyroscopeTest(FleetTest):
         self.url = f"http://127.0.0.1:{self.server_port}"
 
     def deliver_the_rest(self, spool, url):
-        daemon = self.start(f"pmuagent daemon --spool {spool} --comm nothing -e cpu-clock --pyroscope {url} 2>>log")
-        self.until(lambda: not list(pathlib.Path(spool).glob(".unsent-*")))
-        self.stop(daemon)
+        self.until(lambda: run(f"pmuagent daemon --spool {spool} --comm nothing -e cpu-clock -d 2 --pyroscope {url}")
+                   and not list(pathlib.Path(spool).glob(".unsent-*")))
 
     def test_the_fleets_report_is_that_of_the_merged_spools(self):
         self.start_server()
