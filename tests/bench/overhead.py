@@ -136,6 +136,38 @@ def spool():
                     1e3 * (packing.cpu_seconds - plain.cpu_seconds) / len(packed), packing.peak_mb - plain.peak_mb)])
 
 
+def push():
+    """As for the spool, windows of a tenth of the length have ten times the rate."""
+    sys.path.append(str(pathlib.Path(__file__).parent.parent / "fleet"))
+    from receiver import Receiver
+    rows = []
+    for option in "--pyroscope", "--otlp":
+        receiver = Receiver()
+        with measure.background(MIXED), measure.background(
+                f"exec env no_proxy=127.0.0.1 pmuagent daemon --allow-pid-namespace --spool {option[2:]} --interval 6 "
+                f"-F 190 --max-overhead 100 -e '{{cpu-clock,page-faults}}' {option} http://127.0.0.1:{receiver.port}"):
+            def wait_for_windows(count):
+                while len(list(pathlib.Path(option[2:]).glob("*.gz"))) < count:
+                    time.sleep(0.1)
+                time.sleep(3)
+                return list(receiver.requests)
+
+            first = len(wait_for_windows(2))
+            requests = wait_for_windows(8)[first:]
+        rows.append((option, sum(int(one.headers["Content-Length"]) for one in requests) / 6e3, len(requests) / 6,
+                     len({str(labels) for one in requests for labels, _ in one.series})))
+    measure.table("Pushing a window of two events", ("", "KB", "Requests", "Label sets"), rows)
+
+
+def rings():
+    with measure.background(COMPILES) as loop:
+        usages = [[measure.run(f"pmuagent {mode} -e cpu-clock -F 999 -d 6 -p {loop.pid} -o x.folded".split())
+                   for mode in ("", "--no-bpf")] for _ in range(3)]
+    measure.table("Compiles at 999 Hz for 6 s", ("", "CPU s", "Peak MB"), [
+        (name, statistics.median(one.cpu_seconds for one in side), statistics.median(one.peak_mb for one in side))
+        for name, side in zip(("BPF", "--no-bpf"), zip(*usages))])
+
+
 def start():
     def seconds_until_command(*prefix):
         began = time.time()
@@ -169,9 +201,10 @@ def prepare():
 
 if __name__ == "__main__":
     prepare()
-    for part in sys.argv[1:] or ("compiles", "sample", "daemon", "spool", "start"):
+    for part in sys.argv[1:] or ("compiles", "sample", "daemon", "spool", "push", "rings", "start"):
         if part == "sample":  # Timing would add to each sample.
             sample()
             continue
         with measure.bpf_timing():
-            {"compiles": compiles, "daemon": daemon, "spool": spool, "start": start}[part]()
+            {"compiles": compiles, "daemon": daemon, "spool": spool, "push": push, "rings": rings,
+             "start": start}[part]()

@@ -126,7 +126,7 @@ class FleetTest(unittest.TestCase):
         """The daemon has had `workload alternate`, and the labels host=h1, version=1.4 and zone=a."""
         sent, stored = collections.Counter(), collections.Counter()
         for sample in samples:
-            names = tuple(name for name, _ in sample.frames if name and name != "[truncated]")
+            names = tuple(name.replace(";", ":") for name, _ in sample.frames if name and name != "[truncated]")
             task = sample.attributes["thread.name"], int(sample.attributes["process.pid"])
             sent[sample.type, *task, names] += sample.value
             self.assertLessEqual({"host.name": "h1", "service.version": "1.4", "zone": "a"}.items(),
