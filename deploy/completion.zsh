@@ -1,13 +1,13 @@
 #compdef pmuagent
 # Completes from the program's own help, so it knows every option.
-local -a commands=(record report top stat trace daemon plan list doctor selftest)
-local command=${${commands[(r)$words[2]]}:-record}
+local -a subcommands=(record report top stat trace daemon plan list doctor selftest)
+local command=${${subcommands[(r)$words[2]]}:-record}
 if (( ${words[(i)--]} < CURRENT )); then
   _default
 elif [[ $PREFIX == -* ]]; then
   compadd -- $($words[1] $command --help | grep -oE -- '--[a-z][a-z-]+')
 elif (( CURRENT == 2 )); then
-  compadd -a commands
+  compadd -a subcommands
 else
   _files
 fi

@@ -48,7 +48,7 @@ class Daemon {
       if (MonotonicNs() >= window_end_ns_) RETURN_IF_ERROR(CloseWindow());
       RETURN_IF_ERROR(windows_->status());
       RETURN_IF_ERROR(KeepToBudget());
-      if (TakeHangUp()) RETURN_IF_ERROR(Reload());
+      if (!windows_->is_stalled() && TakeHangUp()) RETURN_IF_ERROR(Reload());
       manager_.Notify("WATCHDOG=1\nSTATUS=" + Status());
     }
     manager_.Notify("STOPPING=1");
@@ -117,7 +117,6 @@ class Daemon {
 
   // Does all of a reload that can fail, and changes nothing that runs.
   absl::StatusOr<std::shared_ptr<DaemonPlan>> PrepareReload() {
-    if (windows_->is_stalled()) return Failure("the spool is stalled; reload once it is not");
     ASSIGN_OR_RETURN(DaemonArguments arguments, read_arguments_());
     ASSIGN_OR_RETURN(std::shared_ptr<DaemonPlan> plan, PlanDaemon(std::move(arguments)));
     RETURN_IF_ERROR(CheckSeesTheHost(*plan));
@@ -211,6 +210,10 @@ absl::Status CheckConfig(DaemonPlan& plan) {
   if (opened.ok() || geteuid() == 0 || CheckPrivilege().ok()) {
     RETURN_IF_ERROR(opened);
     RETURN_IF_ERROR(Spool::Check(plan.settings.spool));
+    // The running daemon may have the port, so only the address is tried.
+    if (const std::string& address = plan.settings.listen; !address.empty())
+      RETURN_IF_ERROR(
+          StatusServer::Start(address.substr(0, address.rfind(':')) + ":0", {}).status());
     return WriteStdout("The configuration is valid.\n");
   }
   LogWarning(

@@ -129,7 +129,7 @@ absl::StatusOr<std::optional<bool>> IsPerRun(const std::string& typed, bool comp
   return UsageError("--per cannot be '", typed, "'; give run or second");
 }
 
-absl::Status CheckServer(const ReportArguments& arguments) {
+absl::Status CheckServer(const ReportArguments& arguments, const View& view) {
   const ServerSettings& server = arguments.pyroscope;
   if (server.url.empty()) {
     if ((server.tenant + server.user + server.token_file + server.ca_file).empty())
@@ -142,6 +142,11 @@ absl::Status CheckServer(const ReportArguments& arguments) {
         "--pyroscope takes the place of files; leave them out, or give one as --base");
   if (!arguments.cgroup.empty() || arguments.from || arguments.to)
     return UsageError("Pyroscope has no cgroups or timelines; use --query, --since and --until");
+  for (const SortKey::Kind key : {SortKey::kPid, SortKey::kTid, SortKey::kCgroup, SortKey::kCpu}) {
+    if (view.SortsBy(key))
+      return UsageError("Pyroscope keeps no ", SortKeyName(key),
+                        "; sort by comm, or by a label such as host or unit");
+  }
   return CheckServerSettings("--pyroscope", server);
 }
 
@@ -207,7 +212,7 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
   const bool compares = !arguments.base.empty() || arguments.base_times.since ||
                         arguments.base_times.until || arguments.base_query;
   ASSIGN_OR_RETURN(View view, ToView(arguments.show, true));
-  RETURN_IF_ERROR(CheckServer(arguments));
+  RETURN_IF_ERROR(CheckServer(arguments, view));
   // Programs and libraries are often renamed from build to build.
   if (compares && arguments.show.sort.empty()) view.sort = {SortKey::kSymbol};
   ASSIGN_OR_RETURN(const std::vector<Output> outputs,

@@ -1,6 +1,5 @@
 #include "agent/cli/report_inputs.h"
 
-#include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
 
 #include "agent/base/text.h"
@@ -49,11 +48,8 @@ absl::Status ResolveLabelKeys(const Profile& profile, View& view) {
     for (const auto& [name, value] : task.labels) names.insert(name);
   }
   for (SortKey& key : view.sort) {
-    if (key.kind != SortKey::kLabel || names.contains(key.label)) continue;
-    const auto found = std::ranges::find_if(
-        names, [&](const std::string& name) { return absl::EqualsIgnoreCase(name, key.label); });
-    if (found == names.end() && !profile.samples.empty()) return NoSuchSortKey(key.label, names);
-    if (found != names.end()) key.label = *found;
+    if (key.kind != SortKey::kLabel || profile.samples.empty()) continue;
+    ASSIGN_OR_RETURN(key.label, FindLabelToSortBy(key.label, names));
   }
   return absl::OkStatus();
 }

@@ -89,10 +89,20 @@ std::map<std::string, LabelSet> LabelsOfPodList(StringView list,
   return by_id;
 }
 
+// A window waits only a moment for the answer. One that comes later serves the next window.
 void PodList::Ask() {
   asked_ns_ = MonotonicNs();
-  const ServerReply reply =
-      ServerClient(settings_.pods).Send("", {.timeout_s = 5, .most_reply_bytes = 32 << 20});
+  answer_ = std::async(std::launch::async, [this, server = settings_.pods] {
+    return ServerClient(server, [this] { return is_stopping_.load(); })
+        .Send("", {.most_reply_bytes = 32 << 20});
+  });
+  answer_.wait_for(std::chrono::milliseconds(400));
+}
+
+void PodList::TakeAnswer() {
+  if (!answer_.valid() || answer_.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
+    return;
+  const ServerReply reply = answer_.get();
   if (reply.outcome == ServerReply::kTaken) {
     known_ = LabelsOfPodList(reply.body, settings_.pod_labels);
     failures_in_a_row_ = 0;
@@ -104,8 +114,10 @@ void PodList::Ask() {
 
 LabelSet PodList::LabelsOf(const std::string& pod_uid, const std::string& container_id) {
   if (settings_.pods.url.empty() || pod_uid.empty()) return {};
+  TakeAnswer();
   const bool is_stale = !known_.contains(pod_uid) || MonotonicNs() > asked_ns_ + 600 * kNsPerSecond;
-  if (is_stale && std::exchange(may_ask_, false)) Ask();
+  if (is_stale && !answer_.valid() && std::exchange(may_ask_, false)) Ask();
+  TakeAnswer();
   LabelSet labels;
   for (const std::string& id : {pod_uid, container_id}) {
     if (known_.contains(id)) labels.insert(known_[id].begin(), known_[id].end());

@@ -2,7 +2,8 @@
 // WorkloadLabeller calls it on the symbolizer's thread.
 #pragma once
 
-#include <optional>
+#include <atomic>
+#include <future>
 
 #include "agent/fleet/server_client.h"
 
@@ -22,6 +23,7 @@ std::string NameOfPodLabel(StringView key);
 class PodList {
  public:
   explicit PodList(const FleetSettings& settings) : settings_(settings) {}
+  ~PodList() { is_stopping_ = true; }
 
   // Once for each window. It asks at most once in each.
   void BeginWindow() { may_ask_ = true; }
@@ -29,12 +31,15 @@ class PodList {
 
  private:
   void Ask();
+  void TakeAnswer();
 
   const FleetSettings& settings_;
   std::map<std::string, LabelSet> known_;
   bool may_ask_ = true;
   uint64_t asked_ns_ = 0;
   uint64_t failures_in_a_row_ = 0;
+  std::atomic<bool> is_stopping_ = false;
+  std::future<ServerReply> answer_;
 };
 
 }  // namespace pmuagent

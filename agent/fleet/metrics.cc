@@ -84,6 +84,8 @@ struct Metrics::Families {
       Counter("pmuagent_push_retries_total", "Requests that failed and will be made again.");
   Counters& overflowed = Counter("pmuagent_push_overflowed_series_total",
                                  "Times that the server had no room for a window's series.");
+  Counters& doubtful = Counter("pmuagent_push_possible_duplicates_total",
+                               "Series sent again although the server may have had them.");
   Gauges& misconfigured =
       Gauge("pmuagent_push_config_error", "1 while a server answers 401, 403, 404 or 407.");
   Gauges& build = Gauge("pmuagent_build_info", "The agent's version, and whether it uses BPF.");
@@ -107,8 +109,8 @@ Metrics::Metrics()
   for (const char* result : {"delivered", "refused", "expired", "unreadable"})
     all.pushed.Add({{"result", result}});
   for (const char* stack : {"complete", "truncated"}) all.samples.Add({{"stack", stack}});
-  for (Counters* counter :
-       {&all.windows, &all.postponed, &all.pushed_bytes, &all.push_failures, &all.overflowed})
+  for (Counters* counter : {&all.windows, &all.postponed, &all.pushed_bytes, &all.push_failures,
+                            &all.overflowed, &all.doubtful})
     counter->Add({});
   all.last_window.Add({}).SetToCurrentTime();
   SetOverhead({});
@@ -254,6 +256,7 @@ void Metrics::CountPushedBytes(size_t bytes) {
 }
 void Metrics::CountPushFailure() { families_->push_failures.Add({}).Increment(); }
 
+void Metrics::CountPossibleDuplicate() { families_->doubtful.Add({}).Increment(); }
 void Metrics::CountOverflowedSeries() { families_->overflowed.Add({}).Increment(); }
 void Metrics::SetPushMisconfigured(const char* destination, bool is_so) {
   families_->misconfigured.Add({{"destination", destination}}).Set(is_so ? 1 : 0);

@@ -41,6 +41,7 @@ class Metrics {
   void CountPushedBytes(size_t bytes);
   void CountPushFailure();
   void CountOverflowedSeries();
+  void CountPossibleDuplicate();
   void SetPushMisconfigured(const char* destination, bool is_so);
 
   // In the text format.

@@ -25,19 +25,24 @@ absl::StatusOr<std::unique_ptr<Publisher>> Publisher::Start(const FleetSettings&
 }
 
 // A restart would not mend a wrong token, so that leaves the daemon healthy.
-absl::Status Publisher::Listen(const std::string& address) {
-  if (address == address_) return absl::OkStatus();
-  if (address.empty()) {
-    server_.reset();
-  } else {
-    const StatusServer::Pages pages{
-        [this] { return metrics_.Scrape(spool_->usage()); },
-        [this] { return MonotonicNs() < alive_ns_ + 60 * kNsPerSecond; },
-        [this] { return configuration_error(); }};
+absl::Status Publisher::StartServer(const std::string& address) {
+  const StatusServer::Pages pages{[this] { return metrics_.Scrape(spool_->usage()); },
+                                  [this] { return MonotonicNs() < alive_ns_ + 60 * kNsPerSecond; },
+                                  [this] { return configuration_error(); }};
+  if (!address.empty()) {
     ASSIGN_OR_RETURN(server_, StatusServer::Start(address, pages));
   }
   address_ = address;
   return absl::OkStatus();
+}
+
+// The old server goes first, since it may have the same port.
+absl::Status Publisher::Listen(const std::string& address) {
+  if (address == address_) return absl::OkStatus();
+  server_.reset();
+  absl::Status started = StartServer(address);
+  if (!started.ok() && !StartServer(address_).ok()) address_.clear();
+  return started;
 }
 
 void Publisher::StopPushers(uint64_t deadline_ns) {
@@ -48,17 +53,18 @@ void Publisher::StopPushers(uint64_t deadline_ns) {
 }
 
 void Publisher::Reconfigure(const FleetSettings& settings) {
-  StopPushers(MonotonicNs() + kLastAttemptNs / 4);
   settings_ = settings;
   spool_->SetLimits(settings.spool);
   metrics_.Configure(settings);
   series_.set_most(settings.most_series);
   labeller_.BeginWindow();
   const std::lock_guard lock(pushers_mutex_);
+  pushers_.remove_if(std::mem_fn(&Pusher::has_ended));
+  for (Pusher& pusher : pushers_) pusher.Retire();
   if (!settings.pyroscope.url.empty())
-    pushers_.emplace_back(PyroscopeDestination, settings_, *spool_, metrics_);
+    pushers_.emplace_back(PyroscopeDestination, settings, *spool_, metrics_, pyroscope_turn_);
   if (!settings.otlp.url.empty())
-    pushers_.emplace_back(OtlpDestination, settings_, *spool_, metrics_);
+    pushers_.emplace_back(OtlpDestination, settings, *spool_, metrics_, otlp_turn_);
 }
 
 std::string Publisher::configuration_error() const {

@@ -24,6 +24,8 @@ class Publisher {
   // No window may be on its way, and the spool's folder is the same.
   void Reconfigure(const FleetSettings& settings);
 
+  ~Publisher() { StopPushers(0); }
+
   void Publish(Profile window);
   void PackOldWindows();
   // Call it after the last window. It fails if the spool did not take them all.
@@ -45,6 +47,7 @@ class Publisher {
   explicit Publisher(std::unique_ptr<Spool> spool) : spool_(std::move(spool)) {}
   void Label(Profile& window);
   void StopPushers(uint64_t deadline_ns);
+  absl::Status StartServer(const std::string& address);
 
   FleetSettings settings_;
   const std::unique_ptr<Spool> spool_;
@@ -56,6 +59,8 @@ class Publisher {
   uint64_t logged_removed_unsent_ = 0;
   std::atomic<uint64_t> alive_ns_ = MonotonicNs();
   mutable std::mutex pushers_mutex_;  // For changes of the list, which the server's thread reads.
+  std::mutex pyroscope_turn_;
+  std::mutex otlp_turn_;
   std::list<Pusher> pushers_;
   std::string address_;
   std::unique_ptr<StatusServer> server_;

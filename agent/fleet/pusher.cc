@@ -31,17 +31,28 @@ bool HasFinished(const DeliveryLog& log) {
 
 }  // namespace
 
-Pusher::Pusher(MakeDestination make, const FleetSettings& settings, Spool& spool, Metrics& metrics)
-    : settings_(settings),
+Pusher::Pusher(MakeDestination make, FleetSettings settings, Spool& spool, Metrics& metrics,
+               std::mutex& turn)
+    : settings_(std::move(settings)),
       spool_(spool),
       metrics_(metrics),
-      destination_(make(settings, metrics, [this] { return MonotonicNs() >= deadline_ns_; })),
-      thread_([this] { Run(); }) {}
+      destination_(make(settings_, metrics, [this] { return MonotonicNs() >= deadline_ns_; })),
+      thread_([this, &turn] {
+        const std::lock_guard lock(turn);
+        SetConfigurationError(nullptr);
+        Run();
+        SetConfigurationError(nullptr);
+        has_ended_ = true;
+      }) {}
 
 Pusher::~Pusher() {
   if (!is_stopping()) StopAt(0);
   thread_.join();
-  SetConfigurationError(nullptr);
+}
+
+void Pusher::Retire() {
+  is_retired_ = true;
+  NoteNewWindow();
 }
 
 void Pusher::StopAt(uint64_t deadline_ns) {
@@ -86,8 +97,7 @@ std::string Pusher::NextWindow() {
 }
 
 void Pusher::Run() {
-  SetConfigurationError(nullptr);
-  for (;;) {
+  while (!is_retired_) {
     const bool is_last_attempt = is_stopping();
     const std::string name = NextWindow();
     const uint64_t now = MonotonicNs();

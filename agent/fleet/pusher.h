@@ -21,12 +21,17 @@ class Pusher {
  public:
   using MakeDestination = decltype(&PyroscopeDestination);
 
-  Pusher(MakeDestination make, const FleetSettings& settings, Spool& spool, Metrics& metrics);
+  // It holds `turn` for as long as it runs, so it waits for the one that it replaces.
+  Pusher(MakeDestination make, FleetSettings settings, Spool& spool, Metrics& metrics,
+         std::mutex& turn);
   ~Pusher();
 
   void NoteNewWindow();
   // Until that time it makes a last attempt, with the newest window first.
   void StopAt(uint64_t deadline_ns);
+  // It finishes the window that it is sending, since cutting that off could have it arrive twice.
+  void Retire();
+  bool has_ended() const { return has_ended_; }
   // What the operator has to mend before anything arrives; or empty.
   std::string configuration_error() const;
 
@@ -42,10 +47,12 @@ class Pusher {
   void SetConfigurationError(const ServerReply* reply);
   bool is_stopping() const { return deadline_ns_ != UINT64_MAX; }
 
-  const FleetSettings& settings_;
+  const FleetSettings settings_;
   Spool& spool_;
   Metrics& metrics_;
   std::atomic<uint64_t> deadline_ns_ = UINT64_MAX;
+  std::atomic<bool> is_retired_ = false;
+  std::atomic<bool> has_ended_ = false;
   const std::unique_ptr<Destination> destination_;
   std::map<std::string, uint32_t> failures_;  // By window.
   std::set<std::string> finished_;            // Another server has yet to get these.

@@ -17,6 +17,7 @@ constexpr char kRefusedStep[] = "refused";
 constexpr char kOverflowStep[] = "overflow";
 constexpr char kSendingStep[] = "sending";  // If this is the last, the server may have it.
 constexpr char kNotTakenStep[] = "not-taken";
+constexpr uint64_t kMostLookups = 4;
 
 class Pyroscope : public Destination {
  public:
@@ -86,16 +87,20 @@ class Pyroscope : public Destination {
     if (is_in_doubt) {
       ServerReply lookup = LookUp(series, request);
       static const RE2 has_counts(R"("numTicks":\s*[1-9])");
-      if (!lookup.has_connected) return lookup;
       if (lookup.status == 200 && RE2::PartialMatch(lookup.body, has_counts)) return lookup;
+      const bool may_answer_later =
+          lookup.outcome == ServerReply::kTryAgain && lookup.status != 501;
+      if (!lookup.has_connected || (may_answer_later && ++failed_lookups_ % kMostLookups != 0))
+        return lookup;
+      if (lookup.status != 200) NoteDoubt(lookup);
     } else {
       log.Add(kSendingStep);
     }
     ServerReply reply = Post(request);
-    // A gateway's 5xx does not tell what the server has done.
-    if (!is_in_doubt && reply.must_be_repeated() &&
-        (reply.status / 100 == 4 || !reply.has_connected))
-      log.Add(kNotTakenStep);
+    // After any other 5xx, as from a gateway that has timed out, the server may have it.
+    const bool is_turned_away =
+        reply.status / 100 == 4 || reply.status == 503 || !reply.has_connected;
+    if (!is_in_doubt && reply.must_be_repeated() && is_turned_away) log.Add(kNotTakenStep);
     return reply;
   }
 
@@ -113,6 +118,14 @@ class Pyroscope : public Destination {
         {});
   }
 
+  void NoteDoubt(const ServerReply& lookup) {
+    metrics_.CountPossibleDuplicate();
+    if (!std::has_single_bit(++doubts_)) return;
+    LogWarning(absl::StrCat("a series is sent again and may count twice (", doubts_,
+                            " so far), because Pyroscope does not say whether it has it: ",
+                            lookup.cause, "; let the token read too"));
+  }
+
   void NoteOverflow() {
     metrics_.CountOverflowedSeries();
     if (!std::has_single_bit(++overflowed_)) return;
@@ -127,6 +140,8 @@ class Pyroscope : public Destination {
   ServerClient client_;
   uint64_t next_reservation_ns_ = 0;
   uint64_t overflowed_ = 0;
+  uint64_t failed_lookups_ = 0;
+  uint64_t doubts_ = 0;
 };
 
 }  // namespace

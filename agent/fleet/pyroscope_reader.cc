@@ -13,6 +13,7 @@
 #include "agent/codecs/pprof_writer.h"
 #include "agent/events/generic_events.h"
 #include "agent/fleet/pyroscope_series.h"
+#include "agent/profile/histogram.h"
 #include "agent/profile/merge.h"
 
 namespace pmuagent {
@@ -57,6 +58,17 @@ std::map<std::string, Event> EventsByProfileType(const std::set<std::string>& pr
   return events;
 }
 
+// A gap of over three times the usual one is an outage, and is left out of the mean.
+uint64_t TimeCoveredMs(const std::vector<uint64_t>& times, uint64_t step_ms) {
+  if (times.size() == 1) return step_ms;
+  std::vector<uint64_t> gaps(times.size());
+  std::adjacent_difference(times.begin(), times.end(), gaps.begin());
+  gaps.erase(gaps.begin());
+  std::ranges::sort(gaps);
+  const auto end = std::ranges::upper_bound(gaps, 3 * gaps[(gaps.size() - 1) / 2]);
+  return std::accumulate(gaps.begin(), end, uint64_t{0}) * times.size() / (end - gaps.begin());
+}
+
 class PyroscopeReader {
  public:
   PyroscopeReader(const ServerSettings& server, const FleetQuery& query)
@@ -85,30 +97,51 @@ class PyroscopeReader {
                       FormatTimeNs(query_.times.until_ns), "; check --query, --since and --tenant");
   }
 
-  // The server keeps no window's length, so each host's is the usual gap between its windows.
+  // The server keeps no window's length, so it is taken from the gaps between each host's windows.
+  // A first look finds the time that has any, so that the second can have finer steps.
   absl::StatusOr<uint64_t> EstimateHostTimeNs() {
-    const uint64_t step_ms = std::max<uint64_t>((end_ms_ - start_ms_) / 200'000, 1) * 1000;
-    ASSIGN_OR_RETURN(const Json reply,
-                     AskInJson("SelectSeries", {{"profileTypeID", first_type_},
-                                                {"labelSelector", query_.selector.ToString()},
-                                                {"groupBy", {"host"}},
-                                                {"step", step_ms / 1000}}));
-    uint64_t total_ms = 0;
-    for (const Json& series : reply.value("series", Json::array())) {
-      std::vector<uint64_t> times;
-      for (const Json& point : series.value("points", Json::array()))
-        times.push_back(std::stoull(point.at("timestamp").get<std::string>()));
-      std::vector<uint64_t> gaps(times.size());
-      std::adjacent_difference(times.begin(), times.end(), gaps.begin());
-      if (gaps.empty()) continue;
-      gaps.front() = step_ms;
-      std::ranges::sort(gaps);
-      total_ms += gaps.size() * gaps[gaps.size() / 2];
+    ASSIGN_OR_RETURN(const WindowTimes coarse, FindWindowTimes(start_ms_, end_ms_));
+    uint64_t first_ms = end_ms_;
+    uint64_t last_ms = start_ms_;
+    for (const std::vector<uint64_t>& times : coarse.by_host) {
+      first_ms = std::min(first_ms, times.front() - coarse.step_ms);
+      last_ms = std::max(last_ms, times.back() + coarse.step_ms);
     }
+    if (coarse.by_host.empty()) return 0;
+    ASSIGN_OR_RETURN(const WindowTimes fine,
+                     FindWindowTimes(std::max(first_ms, start_ms_), std::min(last_ms, end_ms_)));
+    uint64_t total_ms = 0;
+    for (const std::vector<uint64_t>& times : fine.by_host)
+      total_ms += TimeCoveredMs(times, fine.step_ms);
     return total_ms * kNsPerMs;
   }
 
  private:
+  struct WindowTimes {
+    uint64_t step_ms = 0;
+    std::vector<std::vector<uint64_t>> by_host;  // The ends of the steps in which windows began.
+  };
+
+  // The server drops a last step that is not whole, so the steps are counted back from the end.
+  absl::StatusOr<WindowTimes> FindWindowTimes(uint64_t start_ms, uint64_t end_ms) {
+    WindowTimes found{.step_ms = ((end_ms - start_ms) / 200'000 + 1) * 1000};
+    ASSIGN_OR_RETURN(
+        const Json reply,
+        AskInJson("SelectSeries", {{"profileTypeID", first_type_},
+                                   {"labelSelector", query_.selector.ToString()},
+                                   {"groupBy", {"host"}},
+                                   {"step", found.step_ms / 1000},
+                                   {"start", start_ms + (end_ms - start_ms) % found.step_ms},
+                                   {"end", end_ms}}));
+    for (const Json& series : reply.value("series", Json::array())) {
+      std::vector<uint64_t> times;
+      for (const Json& point : series.value("points", Json::array()))
+        times.push_back(std::stoull(point.at("timestamp").get<std::string>()));
+      if (!times.empty()) found.by_host.push_back(std::move(times));
+    }
+    return found;
+  }
+
   absl::StatusOr<std::string> Ask(StringView method, StringView format, const std::string& body) {
     ServerReply reply =
         client_.Send(absl::StrCat("/querier.v1.QuerierService/", method),
@@ -127,7 +160,8 @@ class PyroscopeReader {
   }
 
   absl::StatusOr<Json> AskInJson(StringView method, Json request) {
-    request.update({{"start", start_ms_}, {"end", end_ms_}});
+    request.emplace("start", start_ms_);
+    request.emplace("end", end_ms_);
     ASSIGN_OR_RETURN(const std::string reply, Ask(method, "json", Dump(request, -1)));
     return Json::parse(reply);
   }
@@ -137,8 +171,13 @@ class PyroscopeReader {
     std::vector<std::string> names = query_.kept_labels;
     if (!names.empty()) {
       ASSIGN_OR_RETURN(const Json reply, AskInJson("LabelNames", Json::object()));
-      for (const std::string name : reply.value("names", Json::array())) {
-        for (std::string& kept : names) kept = absl::EqualsIgnoreCase(kept, name) ? name : kept;
+      auto known = reply.value("names", std::set<std::string>{});
+      std::erase_if(known, [](const std::string& name) {
+        return name.starts_with("__") || name == kEventsLabel;
+      });
+      for (std::string& kept : names) {
+        if (known.empty()) break;
+        ASSIGN_OR_RETURN(kept, FindLabelToSortBy(kept, known));
       }
     }
     names.insert(names.end(), {"cpu_model", kEventsLabel, kTypeLabel});

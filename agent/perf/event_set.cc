@@ -105,15 +105,6 @@ void EventSet::Control(unsigned request) const {
   }
 }
 
-void EventSet::SetPeriod(EvselId id, uint64_t period) const {
-  for (const Opened& opened : opened_) {
-    for (size_t index = 0; index < opened.members.size(); ++index) {
-      if (opened.group->members[index].id == id)
-        ioctl(opened.members[index].event.get(), PERF_EVENT_IOC_PERIOD, &period);
-    }
-  }
-}
-
 std::map<EvselId, std::map<int, EventSet::Gain>> EventSet::Read() {
   std::map<EvselId, std::map<int, Gain>> gains;
   for (Opened& opened : opened_) {

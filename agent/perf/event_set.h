@@ -38,8 +38,6 @@ class EventSet {
                     const Listener& on_open = nullptr);
   void Start() const { Control(PERF_EVENT_IOC_ENABLE); }
   void Stop() const { Control(PERF_EVENT_IOC_DISABLE); }
-  // It is a frequency, if the event was opened with one. Existing children keep theirs.
-  void SetPeriod(EvselId id, uint64_t period) const;
 
   struct Gain {
     uint64_t count = 0;

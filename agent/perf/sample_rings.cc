@@ -20,12 +20,13 @@ bool HasReadMembers(const Group& group, const Evsel& member) {
 }  // namespace
 
 absl::Status SampleRings::Open(const CpuMap& cpus) {
-  constexpr size_t kUsualBytes = 4 << 20;
+  // A daemon samples seldom, and its reload needs room for a second set of rings.
+  const size_t usual_bytes = options_.window_ns != 0 ? 1 << 20 : 4 << 20;
   constexpr size_t kUsualBytesInAll = 64 << 20;
   const size_t asked = size_t{options_.capacities.ring_kib} << 10;
   size_t bytes = std::bit_floor(std::max(
       kSmallestRingBytes,
-      asked != 0 ? asked / cpus.size() : std::min(kUsualBytes, kUsualBytesInAll / cpus.size())));
+      asked != 0 ? asked / cpus.size() : std::min(usual_bytes, kUsualBytesInAll / cpus.size())));
   absl::Status opened = OpenWith(cpus, bytes);
   while (!opened.ok() && bytes > kSmallestRingBytes) opened = OpenWith(cpus, bytes /= 2);
   // Each sample takes this much of the ring, however little of it the stack fills.
@@ -54,12 +55,6 @@ bool SampleRings::CanReadInheritedGroups() {
   return OpenPerfEvent(attr, -1, -1, 0).valid();
 }
 
-// If a software event with a fixed period is asked for that period, it samples every occurrence.
-bool SampleRings::ReportsItsPeriod(const Evsel& member) const {
-  return member.IsHardware() || member.IsClock() ||
-         SamplingOf(member, {options_.sampling.frequency, options_.sampling.period}).period <= 1;
-}
-
 perf_event_attr SampleRings::SamplingAttrOf(const Group& group, const Evsel& member) const {
   perf_event_attr attr = AttrOf(group, member, options_.sampling);
   if (RoleOf(group, member) != Role::kSamples) return attr;
@@ -69,7 +64,8 @@ perf_event_attr SampleRings::SamplingAttrOf(const Group& group, const Evsel& mem
   attr.sample_type |= PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
                       PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_CALLCHAIN |
                       PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-  if (ReportsItsPeriod(member)) attr.sample_type |= PERF_SAMPLE_PERIOD;
+  // If a software event with a fixed period is asked for that period, it samples every occurrence.
+  if (member.IsHardware() || sampling.period <= 1) attr.sample_type |= PERF_SAMPLE_PERIOD;
   if (takes_cgroups_) attr.sample_type |= PERF_SAMPLE_CGROUP;
   if (reads_groups_ && HasReadMembers(group, member)) {
     attr.sample_type |= PERF_SAMPLE_READ;

@@ -25,7 +25,7 @@ struct WeighedSample {
 
 class SampleRings {
  public:
-  // `options` must outlive it. Its sampling may change.
+  // `options` must outlive it.
   SampleRings(const RecordOptions& options, bool takes_cgroups)
       : options_(options), takes_cgroups_(takes_cgroups) {}
 
@@ -36,8 +36,6 @@ class SampleRings {
   void ReadNoGroups() { reads_groups_ = false; }
 
   perf_event_attr SamplingAttrOf(const Group& group, const Evsel& member) const;
-  // Whether its samples say what their period was, so that this can change.
-  bool ReportsItsPeriod(const Evsel& member) const;
   // Sends the samples of an event that has just been opened to its CPU's ring.
   absl::Status Add(const Group& group, const Evsel& member, int cpu, const Fd& event);
 

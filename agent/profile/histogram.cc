@@ -7,6 +7,7 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
@@ -21,6 +22,12 @@ namespace {
 constexpr std::array<StringView, 11> kKeyNames = {"comm", "pid",    "tid",       "cgroup",
                                                   "cpu",  "data",   "cacheline", "waker",
                                                   "dso",  "symbol", "srcline"};
+
+absl::Status NoSuchSortKey(StringView typed, const std::set<std::string>& labels) {
+  return UsageError("cannot sort by '", typed, "'; use any of ", absl::StrJoin(kKeyNames, ","),
+                    ", or in `report` a label of the daemon's, such as ",
+                    labels.empty() ? "host,service_name" : absl::StrJoin(labels, ","));
+}
 
 }  // namespace
 
@@ -156,10 +163,13 @@ absl::StatusOr<std::vector<SortKey>> ParseSortKeys(StringView list, bool takes_l
   return keys;
 }
 
-absl::Status NoSuchSortKey(StringView typed, const std::set<std::string>& labels) {
-  return UsageError("cannot sort by '", typed, "'; use any of ", absl::StrJoin(kKeyNames, ","),
-                    ", or in `report` a label of the daemon's, such as ",
-                    labels.empty() ? "host,service_name" : absl::StrJoin(labels, ","));
+absl::StatusOr<std::string> FindLabelToSortBy(const std::string& typed,
+                                              const std::set<std::string>& labels) {
+  if (labels.contains(typed)) return typed;
+  for (const std::string& label : labels) {
+    if (absl::EqualsIgnoreCase(label, typed)) return label;
+  }
+  return NoSuchSortKey(typed, labels);
 }
 
 StringView SortKeyName(const SortKey& key) {

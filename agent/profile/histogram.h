@@ -42,7 +42,9 @@ struct SortKey {
 
 // With `takes_labels`, a name that is no other key's is taken for a label's.
 absl::StatusOr<std::vector<SortKey>> ParseSortKeys(StringView list, bool takes_labels = false);
-absl::Status NoSuchSortKey(StringView typed, const std::set<std::string>& labels);
+// The one of `labels` that was typed, in any letter case.
+absl::StatusOr<std::string> FindLabelToSortBy(const std::string& typed,
+                                              const std::set<std::string>& labels);
 StringView SortKeyName(const SortKey& key);
 bool DependsOnCode(const SortKey& key);
 

@@ -26,6 +26,9 @@ absl::StatusOr<LabelSelector> LabelSelector::Parse(StringView text) {
       return UsageError("'", text.substr(0, 200), "' is not a selector; write it like ",
                         R"('{service_name="cart",host=~"web-.*"}')");
     }
+    if (matcher.name.find('.') != std::string::npos)
+      return UsageError("no label is called '", matcher.name,
+                        "'; they have _ for a dot, as in service_name");
     // A pattern's own backslashes are often typed once.
     if (!absl::CUnescape(quoted, &matcher.value)) matcher.value = quoted;
     matcher.value += raw + bare;

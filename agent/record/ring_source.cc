@@ -109,14 +109,9 @@ std::vector<uint32_t> RingSource::LiveProcesses() const {
   return pids;
 }
 
+// A new period would not reach the events that children have inherited.
 absl::Status RingSource::SetSlowdown(uint32_t slowdown) {
-  options_.sampling.slowdown = slowdown;
-  for (const Group& group : accepted_.groups) {
-    for (const Evsel& member : group.members) {
-      if (RoleOf(group, member) == Role::kSamples && rings_.ReportsItsPeriod(member))
-        events_.SetPeriod(member.id, rings_.SamplingAttrOf(group, member).sample_period);
-    }
-  }
+  slowdown_ = slowdown;
   return absl::OkStatus();
 }
 
@@ -167,7 +162,9 @@ void RingSource::ApplyThreadRecords(uint64_t until_ns) {
        thread_records_.pop_front()) {
     const ThreadRecord& record = thread_records_.front();
     threads_.Apply(record);
-    if (record.kind == ThreadRecord::kExit) rings_.Forget(record.tid);
+    if (record.kind != ThreadRecord::kExit) continue;
+    rings_.Forget(record.tid);
+    ++exits_in_window_;
   }
 }
 
@@ -192,17 +189,29 @@ void RingSource::Take(const WeighedSample& sample, std::vector<Waiting>& waiting
   waiting.push_back({fields.time_ns, MessageOfCopiedSample(sample)});
 }
 
+bool RingSource::Skips(pa_sample& sample) {
+  Skipped& skipped = skipped_[{sample.deltas[0].evsel, sample.cpu}];
+  const bool skips = ++skipped.samples < slowdown_;
+  for (pa_delta& delta : std::span(sample.deltas, sample.delta_count)) {
+    uint64_t& count = skipped.counts[delta.evsel] += delta.value;
+    if (!skips) delta.value = std::exchange(count, 0);
+  }
+  if (!skips) skipped.samples = 0;
+  return skips;
+}
+
 void RingSource::NameAndQueue(std::string message) {
   auto& sample = *reinterpret_cast<pa_sample*>(message.data());
   const uint64_t cgroup_id = sample.task.cgroup_id;
   sample.task = threads_.Describe(sample.task.pid, sample.task.tid);
   sample.task.cgroup_id = cgroup_id;
   if (!options_.keep_tid) sample.task.tid = 0;
-  const std::vector<pa_delta> deltas(sample.deltas, sample.deltas + sample.delta_count);
   const uint32_t cpu = sample.cpu;
   const std::string& glob = options_.target.comm;
   if (!glob.empty() && fnmatch(glob.c_str(), sample.task.comm, 0) != 0)
-    return Enter(deltas, cpu, &Books::filtered);
+    return Enter({sample.deltas, sample.delta_count}, cpu, &Books::filtered);
+  if (Skips(sample)) return;
+  const std::vector<pa_delta> deltas(sample.deltas, sample.deltas + sample.delta_count);
   Enter(deltas, cpu, queue_.Add(std::move(message)) ? &Books::attributed : &Books::lost);
 }
 
@@ -210,8 +219,20 @@ absl::StatusOr<WindowCounts> RingSource::CloseWindow(SumSink& /*sink*/) {
   Drain();
   WindowCounts counts = EndWindow();
   ReadBooks(counts);
+  exits_in_window_ = 0;
   counts.limits.has_rings = true;
   return counts;
+}
+
+// Each thread has a clock of its own, and takes the rest of its last period with it.
+uint64_t RingSource::MostLeftByExits(const Event& event) const {
+  for (const Group& group : accepted_.groups) {
+    for (const Evsel& member : group.members) {
+      if (member.id == event.id && member.IsClock() && options_.target.IsGivenByTasks())
+        return exits_in_window_ * SamplingOf(member, options_.sampling).period;
+    }
+  }
+  return 0;
 }
 
 // What the samples do not account for is unsampled. The kernel says only how many samples it has
@@ -242,8 +263,15 @@ void RingSource::ReadBooks(WindowCounts& counts) {
     uint64_t rest = books.total - std::min(books.total, known);
     const uint64_t lost = std::min(rest, ScaleUp(known, lost_share));
     books.lost += lost;
+    rest -= lost;
+    const uint64_t of_exits = std::min(rest, MostLeftByExits(event));
+    if (exits_in_window_ > 1 && of_exits * 5 > books.total)
+      counts.run.warnings.push_back(event.name +
+                                    ": much of it may be unsampled, because without BPF a thread "
+                                    "that is shorter than a period gets no sample; raise -F");
     // The kernel has dropped such a clock's ticks in kernel mode, but has counted their time.
-    if (options_.user_mode_only && event.meaning == Meaning::kClock) books.filtered += rest - lost;
+    if (options_.user_mode_only && event.meaning == Meaning::kClock && slowdown_ == 1)
+      books.filtered += rest - of_exits;
     books.unsampled = static_cast<int64_t>(books.total - books.attributed - books.idle -
                                            books.filtered - books.lost);
     event.books = books;

@@ -42,15 +42,23 @@ class RingSource : public LiveSource {
     std::string message;
   };
 
+  // Samples that are not unwound, to keep to the budget. The next one that is takes their counts.
+  struct Skipped {
+    uint32_t samples = 0;
+    std::map<uint64_t, uint64_t> counts;  // By evsel id.
+  };
+
   RingSource(const RecordedHost& host, const RecordOptions& options);
   absl::Status Accept(Plan plan, const absl::Status& why_no_bpf);
   absl::Status OpenEvents();
   void Drain();
   void Take(const WeighedSample& sample, std::vector<Waiting>& waiting);
   void NameAndQueue(std::string message);
+  bool Skips(pa_sample& sample);
   void ApplyThreadRecords(uint64_t until_ns);
   void Enter(std::span<const pa_delta> deltas, uint32_t cpu, uint64_t Books::*entry);
   void ReadBooks(WindowCounts& counts);
+  uint64_t MostLeftByExits(const Event& event) const;
   uint64_t InitialStackPointer(const pa_task& task);
 
   const RecordedHost& host_;
@@ -63,6 +71,9 @@ class RingSource : public LiveSource {
   std::set<uint32_t> first_processes_;                // For -i.
   std::map<std::pair<EvselId, int>, Books> sampled_;  // In the open window, by event and CPU.
   uint64_t samples_in_window_ = 0;
+  uint64_t exits_in_window_ = 0;
+  uint32_t slowdown_ = 1;
+  std::map<std::pair<EvselId, int>, Skipped> skipped_;  // By event and CPU.
   SampleQueue queue_;
   absl::flat_hash_map<uint64_t, uint64_t> initial_stack_pointers_;  // By image, for the unwinder.
 };

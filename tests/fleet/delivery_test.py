@@ -27,6 +27,7 @@ class DeliveryTest(FleetTest):
 
     def test_no_series_arrives_twice_after_a_429_a_lost_answer_or_a_kill(self):
         receiver = self.receiver([200, 200, 429, 200, "keep and hang up", 200, "keep and stall"])
+        receiver.script_of_queries = [503]
         arguments = f"-F 499 --interval 60 --pyroscope http://127.0.0.1:{receiver.port}"
         self.assertEqual(self.daemon(f"{arguments} -- {self.run_many_programs(6)}").wait(60), 0)
         daemon = self.daemon(f"{arguments} --comm nothing")
@@ -35,6 +36,13 @@ class DeliveryTest(FleetTest):
         daemon.wait()
         self.deliver_the_rest(arguments.replace("--interval 60", ""))
         self.assertEqual(receiver.totals(), totals_of(self.windows()))
+
+    def test_a_series_that_may_arrive_twice_is_told(self):
+        receiver = self.receiver(["keep and hang up"])
+        receiver.script_of_queries = [403]
+        self.daemon(f"--pyroscope http://127.0.0.1:{receiver.port}")
+        self.until(lambda: self.metric("pmuagent_push_possible_duplicates_total") == 1)
+        self.until(lambda: "may count twice" in self.log())
 
     def test_at_the_servers_series_limit_the_rest_arrives_in_one_series(self):
         receiver = self.receiver()

@@ -152,6 +152,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             return error.code, error.read()
 
     def do_GET(self):
+        if self.server.receiver.script_of_queries:
+            return self.answer(self.server.receiver.script_of_queries.pop(0), b"")
         if self.server.receiver.upstream:
             return self.answer(*self.forward())
         asked = dict(urllib.parse.parse_qsl(urllib.parse.urlsplit(self.path).query))
@@ -178,7 +180,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
             if receiver.upstream:
                 assert self.forward(body)[0] == 200
         receiver.requests.append(Request(time.monotonic(), status, self.headers, series))
-        if "stall" in str(status):
+        if status == "keep and answer late":
+            time.sleep(1)
+            self.answer(200, b"")
+        elif "stall" in str(status):
             self.rfile.read(1)
         elif status == "flood":
             self.flood()
@@ -202,12 +207,12 @@ class Handler(http.server.BaseHTTPRequestHandler):
 class Receiver:
     """Gives the answers in `script` in turn, and then 200. With `upstream` it passes on what it keeps.
 
-    An answer is a status, "stall", "flood", "keep and stall" or "keep and hang up".
+    An answer is a status, "stall", "flood", "keep and stall", "keep and answer late" or "keep and hang up".
     """
 
     def __init__(self, script=(), certificate=None):
         self.script, self.certificate, self.port = list(script), certificate, 0
-        self.requests, self.kept, self.otlp = [], [], []
+        self.requests, self.kept, self.otlp, self.script_of_queries = [], [], [], []
         self.most_series, self.upstream, self.flooded_bytes = 5000, None, 0
         self.start()
 

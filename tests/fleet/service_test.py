@@ -46,9 +46,21 @@ class ServiceTest(FleetTest):
         self.assertIn("WATCHDOG=1", self.notifications)
         self.until(lambda: "STOPPING=1" in self.notifications)
 
+    def test_a_reload_sends_nothing_twice_to_a_slow_collector(self):
+        collector = self.receiver(["keep and answer late"] * 3)
+        settings = f"spool = 'spool'\notlp = 'http://127.0.0.1:{collector.port}'\nlisten = {self.port}"
+        pathlib.Path("c.toml").write_text(f"allow-pid-namespace = true\ninterval = '400ms'\n{settings}")
+        daemon = self.start("pmuagent daemon --config c.toml 2>>log")
+        self.until(lambda: collector.otlp)
+        self.reload(daemon, settings)
+        self.until(lambda: not collector.script and not self.metric("pmuagent_push_pending_windows"))
+        self.stop(daemon)
+        self.assertEqual(len(collector.otlp), len(self.windows()))
+
     def test_a_check_fails_for_a_daemon_that_could_not_run(self):
         for prefix, arguments, cause in (("", "-e software/config=99/", "no event can be counted"),
                                          ("", "--spool /proc/none", "cannot use the spool"),
+                                         ("", "--listen 192.0.2.1:9464", "cannot listen"),
                                          ("setpriv --bounding-set -all", "--exact", "CAP_BPF")):
             result = run(f"{prefix} pmuagent daemon --check-config {arguments}")
             self.assertEqual(result.returncode, 1, result.stderr)

@@ -101,6 +101,15 @@ TEST(NoBpf, TheWindowsOfADaemonAddUp) {
   EXPECT_NEAR(run.WholeWith("page-faults", ";alternate;fault;") / run.Truth(), 1, 0.05);
 }
 
+TEST(NoBpf, ADaemonThatSlowsDownKeepsItsWeights) {
+  const Recording run(R"(pmuagent daemon --no-bpf -e cpu-clock -F 999 --max-overhead 0.01 \
+      --spool spool -- workload plain 3500
+      pmuagent report spool --format json)");
+  EXPECT_THAT(run.result.err, HasSubstr("lowering the sampling frequency"));
+  EXPECT_LT(run.Book("cpu-clock", "samples"), 3000);
+  EXPECT_NEAR(run.Book("cpu-clock", "attributed") / 3.5e9, 1, 0.2);
+}
+
 TEST(NoBpf, WhatNeedsBpfIsRefusedByName) {
   for (const char* option : {"--off-cpu", "--exact", "--allocations", "--frame-pointers"}) {
     const Result result = Shell(absl::StrCat("pmuagent --no-bpf ", option, " -- touch ran; ls"));
@@ -184,6 +193,13 @@ TEST_F(Nobody, XzAndPythonHaveWholeStacksAndTheSharesThatBpfGives) {
     std::cout << comm << ": whole " << ShareOfWhole(rings, "cpu-clock:u") << ", largest difference "
               << largest << "\n";
   }
+}
+
+TEST_F(Nobody, ProcessesShorterThanAPeriodAreUnsampledAndNotTakenForTheKernel) {
+  const Recording run(absl::StrCat(
+      kStart, "nobody ./pmuagent --format json -e cpu-clock -F 19 -- ./workload children 300"));
+  EXPECT_GT(run.Book("cpu-clock:u", "unsampled") / run.Book("cpu-clock:u", "total"), 0.7);
+  EXPECT_THAT(run.result.err, HasSubstr("shorter than a period"));
 }
 
 TEST_F(Nobody, StatCountsWhatItMayAndNamesWhatItMayNot) {
