@@ -56,3 +56,22 @@ make_arm64_sysroot() {
     ln -sfnr "$sysroot$(readlink "$link")" "$link"
   done < <(find "$sysroot" -type l -lname '/*')
 }
+
+# Both of these have mounts of their own, so none is left behind, or is removed with the folder.
+# make_system SUITE FOLDER: a bare Debian.
+make_system() {
+  install_missing debootstrap
+  rm -rf "$2" && mkdir -p "$2"
+  unshare --mount --pid --fork --mount-proc debootstrap --variant=minbase "$1" "$2" "$(mirror)" >/dev/null
+}
+
+# run_in_system FOLDER SCRIPT
+run_in_system() {
+  unshare --mount --pid --fork bash -es "$@" <<'END'
+mount --bind "$1" "$1"
+mount -t proc proc "$1/proc"
+mount --rbind /sys "$1/sys"
+mount --rbind /dev "$1/dev"
+chroot "$1" env -i PATH=/usr/bin:/usr/sbin DEBIAN_FRONTEND=noninteractive sh -exc "$2" </dev/null
+END
+}

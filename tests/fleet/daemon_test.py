@@ -78,7 +78,10 @@ class DaemonTest(FleetTest):
                 self.assertEqual((labels["host"], part.labels), ("h1", {}))
             self.assertEqual(request.headers["Authorization"], "Bearer s3cret-t0ken")
             self.assertEqual(request.headers["X-Scope-OrgID"], "blue")
-        self.assertEqual(arrived, {window.start_ns: +window.totals for window in self.windows()})
+        self.assertLessEqual(set(arrived), {window.start_ns for window in self.windows()})
+        for window in self.windows():
+            del arrived[window.start_ns]["reserved"]
+            self.assertEqual(arrived[window.start_ns], +window.totals)
         self.assertIn("status 400 you sent Bearer [token]", self.log())
         self.assertNotIn("s3cret", self.log())
 
@@ -422,7 +425,7 @@ class DaemonTest(FleetTest):
                 '  "cs",\r\n]\r\nexact = true\r\n\r\n[labels] # ours\r\nZone = "a b"\r\n'
         self.assertEqual(check(saved), (0, ""))
         self.assertEqual(check(saved.replace(" = ", "\u00a0=\u00a0")), (0, ""))
-        self.assertEqual(check('interval = "soon"', "--interval 5"), (0, ""))
+        self.assertEqual(check('interval = "soon"', "--interval 5 -e cpu-clock"), (0, ""))
         for text, message in (("intervl = 5", "unknown key 'intervl'; did you mean interval"),
                               ("[push]\nurl = 1", "unknown key 'push.url'"), ("interval: 5", "not KEY = VALUE"),
                               ('interval = "soon"', "not a time"), ('events = "cycels"', "did you mean cycles"),

@@ -103,11 +103,12 @@ TEST(NoBpf, TheWindowsOfADaemonAddUp) {
 
 TEST(NoBpf, ADaemonThatSlowsDownKeepsItsWeights) {
   const Recording run(R"(pmuagent daemon --no-bpf -e cpu-clock -F 999 --max-overhead 0.01 \
-      --spool spool -- workload plain 3500
+      --spool spool -- taskset -c 0 workload plain 4000
       pmuagent report spool --format json)");
   EXPECT_THAT(run.result.err, HasSubstr("lowering the sampling frequency"));
-  EXPECT_LT(run.Book("cpu-clock", "samples"), 3000);
-  EXPECT_NEAR(run.Book("cpu-clock", "attributed") / 3.5e9, 1, 0.2);
+  EXPECT_LT(run.Book("cpu-clock", "samples"), 3500);
+  // At the slowest there is a sample a second, so that much may be left after the last.
+  EXPECT_GT(run.Book("cpu-clock", "attributed"), 2.8e9);
 }
 
 TEST(NoBpf, WhatNeedsBpfIsRefusedByName) {

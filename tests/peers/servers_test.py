@@ -64,7 +64,7 @@ class PyroscopeTest(FleetTest):
                   for source in (f"--pyroscope {self.url}", "all")]
         self.assertTrue(any("vfs_read_[k]" in line for line in folded[0]))
         self.assertEqual(*(sum(int(line.split()[-1]) for line in lines if "vfs_read_[k]" in line) for lines in folded))
-        seconds = self.report("all")["duration_s"]
+        seconds = self.report("all --query 'version=~.+'")["duration_s"]
         for since in "100s", "7m", "1h", "6h":
             estimate = self.report(f"--pyroscope {self.url} --since {since}")["duration_s"]
             self.assertAlmostEqual(estimate, seconds, delta=len(hosts) * 1.5, msg="a window and a step on each host")
