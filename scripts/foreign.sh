@@ -6,7 +6,7 @@
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
 # The mirror that this machine uses. The label is Debian or Debian-Security.
-mirror() { apt-get indextargets --format "\$(REPO_URI)" "Label: ${1:-Debian}" | sed -n 1p; }
+mirror() { apt-get indextargets --format "\$(REPO_URI)" "Label: $1" | sed -n 1p; }
 
 # open_apt NAME ARCHITECTURE [SOURCES]: sets the arrays `apt_options` and `apt`, and `apt_state`.
 # SOURCES are lines of a sources.list, and replace this machine's.
@@ -33,7 +33,7 @@ unpack() {
   [[ $(cat "$folder/.unpacked" 2>/dev/null) == "$*" ]] && return
   rm -rf "$folder"
   mkdir -p "$folder"
-  open_apt "$architecture${SUITE:+-$SUITE}" "$architecture" "${SUITE:+deb $(mirror) $SUITE main}"
+  open_apt "$architecture${SUITE:+-$SUITE}" "$architecture" "${SUITE:+deb $(mirror Debian) $SUITE main}"
   "${apt[@]}" install -y --download-only --no-install-recommends "$@" >&2
   for package in "$apt_state"/archives/*.deb; do
     [[ $1 != linux-* || $package == */linux-* ]] && dpkg -x "$package" "$folder"
@@ -62,7 +62,7 @@ make_arm64_sysroot() {
 make_system() {
   install_missing debootstrap
   rm -rf "$2" && mkdir -p "$2"
-  unshare --mount --pid --fork --mount-proc debootstrap --variant=minbase "$1" "$2" "$(mirror)" >/dev/null
+  unshare --mount --pid --fork --mount-proc debootstrap --variant=minbase "$1" "$2" "$(mirror Debian)" >/dev/null
 }
 
 # run_in_system FOLDER SCRIPT
