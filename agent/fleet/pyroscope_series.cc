@@ -91,6 +91,13 @@ std::string EncodePush(const LabelSet& labels, const std::string& profile, uint6
   return request;
 }
 
+Meaning MeaningOfName(StringView name) {
+  const GenericEvent event = FindGenericEvent(name).value_or(GenericEvent{.type = PERF_TYPE_RAW});
+  const bool is_clock =
+      event.type == PERF_TYPE_SOFTWARE && event.config <= PERF_COUNT_SW_TASK_CLOCK;
+  return is_clock ? Meaning::kClock : MeaningOf(event.type, event.config, name);
+}
+
 // A name may have commas, as in `cpu/event=1,umask=2/`, but it has no spaces.
 std::string LabelOfEvents(const std::vector<Event>& events) {
   constexpr size_t kMostBytes = 2000;
@@ -222,14 +229,16 @@ void RestoreTasks(Profile& profile, const LabelSet& labels) {
 std::vector<Event> EventsOfLabel(StringView value) {
   std::vector<Event> events;
   uint32_t group = 0;
+  std::map<StringView, EvselId> origins;
   for (StringView name : absl::StrSplit(value, ' ', absl::SkipEmpty())) {
     absl::ConsumePrefix(&name, "{");
     const bool ends_group = absl::ConsumeSuffix(&name, "}");
     Event& event = events.emplace_back(ForeignEvent(events.size(), Printable(name), ""));
     event.group = ends_group ? group++ : group;
-    const std::optional<GenericEvent> generic = FindGenericEvent(name.substr(0, name.find(':')));
-    event.meaning = generic ? MeaningOf(generic->type, generic->config, name)
-                            : MeaningOf(PERF_TYPE_RAW, 0, name);
+    // On a hybrid CPU, `cpu_core/cycles/u` and `cpu_atom/cycles/u` are one event as it was typed.
+    const StringView without_pmu = name.substr(name.find('/') + 1);
+    event.origin = origins.try_emplace(without_pmu, event.id).first->second;
+    event.meaning = MeaningOfName(without_pmu.substr(0, without_pmu.find_first_of(":/#")));
   }
   return events;
 }

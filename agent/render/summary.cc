@@ -174,6 +174,10 @@ std::string FormatHeader(const Profile& profile) {
                     FormatTimeNs(profile.end_ns), "\n");
   if (profile.hosts.empty()) text += "\nhost: not recorded\n";
   for (const Host& host : profile.hosts) {
+    if (host.name.empty() && host.kernel.empty()) {  // A server knows only the CPU.
+      absl::StrAppend(&text, "\ncpu model: ", host.cpu_model, "\n");
+      continue;
+    }
     absl::StrAppendFormat(&text,
                           "\nhost: %s\nkernel: Linux %s on %s\ncpu model: %s\nonline cpus: %s\n",
                           host.name, host.kernel, host.architecture, host.cpu_model, host.cpus);

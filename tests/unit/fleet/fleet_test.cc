@@ -144,6 +144,18 @@ TEST(PodList, GivesVersionsImagesAndChosenLabelsAndSurvivesOddTypes) {
   EXPECT_TRUE(LabelsOfPodList("<html>", {}).empty());
 }
 
+TEST(EventsOfLabel, HaveTheirGroupsAndMeaningsAlsoOnAHybridCpu) {
+  const std::vector<Event> events = EventsOfLabel(
+      "{cpu-clock:u faults} {cpu_core/cycles/ cpu_core/instructions/} {cpu_atom/cycles/}");
+  std::vector<std::tuple<uint32_t, uint32_t, Meaning>> found;
+  found.reserve(events.size());
+  for (const Event& event : events) found.emplace_back(event.group, event.origin, event.meaning);
+  using std::tuple;
+  EXPECT_THAT(found, ElementsAre(tuple(0, 0, Meaning::kClock), tuple(0, 1, Meaning::kOther),
+                                 tuple(1, 2, Meaning::kCycles), tuple(1, 3, Meaning::kInstructions),
+                                 tuple(2, 2, Meaning::kCycles)));
+}
+
 TEST(ListenAddress, ABarePortIsOnLoopback) {
   EXPECT_EQ(*ParseListenAddress(" 9464 "), "127.0.0.1:9464");
   EXPECT_EQ(*ParseListenAddress("[::1]:80"), "[::1]:80");
