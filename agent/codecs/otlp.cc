@@ -218,12 +218,12 @@ class Writer {
     for (const auto& [id, encoded] : samples) {
       if (!types_.contains(id)) continue;
       const std::string& type = types_.at(id);
+      const std::string unit = PprofUnitName(*window_.FindEvent(id));
       const std::array<uint64_t, 2> profile_id = {window_.start_ns,
                                                   std::hash<std::string>()(resource + type)};
       of_scope.add_message(
           kChildren, encoded + Encode([&](pbf_writer& profile) {
-                       profile.add_message(kSampleType,
-                                           ValueType(type, PprofUnitName(*window_.FindEvent(id))));
+                       profile.add_message(kSampleType, ValueType(type, unit));
                        profile.add_fixed64(kTime, window_.start_ns);
                        profile.add_uint64(kDuration, window_.duration_ns);
                        profile.add_message(kPeriodType, ValueType("events", "count"));

@@ -67,4 +67,16 @@ StringView SymbolNameIn(StringView names, const Elf64_Sym& symbol) {
   return name.substr(0, name.find('@'));
 }
 
+void ForEachDefinedSymbol(const ElfFile& elf,
+                          const std::function<void(StringView name, const Elf64_Sym&)>& visit) {
+  for (const uint32_t type : {SHT_SYMTAB, SHT_DYNSYM}) {
+    const std::optional<SymbolReader> reader = SymbolReader::Open(elf, type);
+    if (!reader) continue;
+    const std::string names = reader->ReadNames();
+    reader->ForEach([&](const Elf64_Sym& symbol) {
+      if (symbol.st_shndx != SHN_UNDEF) visit(SymbolNameIn(names, symbol), symbol);
+    });
+  }
+}
+
 }  // namespace pmuagent

@@ -42,4 +42,8 @@ class SymbolReader {
 // In what ReadNames has given, and without its version.
 StringView SymbolNameIn(StringView names, const Elf64_Sym& symbol);
 
+// Those that the file defines, in both of its tables.
+void ForEachDefinedSymbol(const ElfFile& elf,
+                          const std::function<void(StringView name, const Elf64_Sym&)>& visit);
+
 }  // namespace pmuagent

@@ -40,16 +40,11 @@ class FunctionFinder {
   }
 
   void Search(const ElfFile& elf) {
-    for (const uint32_t type : {SHT_SYMTAB, SHT_DYNSYM}) {
-      const std::optional<SymbolReader> reader = SymbolReader::Open(elf, type);
-      if (!reader) continue;
-      const std::string names = reader->ReadNames();
-      reader->ForEach([&](const Elf64_Sym& symbol) {
-        const int kind = ELF64_ST_TYPE(symbol.st_info);
-        if (symbol.st_shndx == SHN_UNDEF || (kind != STT_FUNC && kind != STT_GNU_IFUNC)) return;
-        Consider(SymbolNameIn(names, symbol), symbol.st_value, kind == STT_GNU_IFUNC);
-      });
-    }
+    ForEachDefinedSymbol(elf, [&](StringView name, const Elf64_Sym& symbol) {
+      const int kind = ELF64_ST_TYPE(symbol.st_info);
+      if (kind == STT_FUNC || kind == STT_GNU_IFUNC)
+        Consider(name, symbol.st_value, kind == STT_GNU_IFUNC);
+    });
   }
 
   void Consider(StringView symbol, uint64_t address, bool is_resolver) {

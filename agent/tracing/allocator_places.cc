@@ -54,18 +54,12 @@ uint64_t RoleOfOperator(StringView name) {
 
 struct AllocatorFunctions {
   void Search(const ElfFile& elf) {
-    for (const uint32_t type : {SHT_SYMTAB, SHT_DYNSYM}) {
-      const std::optional<SymbolReader> reader = SymbolReader::Open(elf, type);
-      if (!reader) continue;
-      const std::string names = reader->ReadNames();
-      reader->ForEach([&](const Elf64_Sym& symbol) {
-        if (symbol.st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol.st_info) != STT_FUNC) return;
-        const StringView name = SymbolNameIn(names, symbol);
-        const uint64_t role = RoleOfCFunction(name) | RoleOfOperator(name);
-        if (role != 0) roles.try_emplace(symbol.st_value, role);
-        has_malloc |= role != 0 && absl::EndsWith(name, "malloc");
-      });
-    }
+    ForEachDefinedSymbol(elf, [&](StringView name, const Elf64_Sym& symbol) {
+      if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC) return;
+      const uint64_t role = RoleOfCFunction(name) | RoleOfOperator(name);
+      if (role != 0) roles.try_emplace(symbol.st_value, role);
+      has_malloc |= role != 0 && absl::EndsWith(name, "malloc");
+    });
   }
 
   std::map<uint64_t, uint64_t> roles;  // By address.
