@@ -145,7 +145,10 @@ TEST(Rules, InferredFromInstructionsAgreeWithCfi) {
 // The inferred offset of the CFA, by the address of each instruction that has a rule.
 std::map<uint64_t, int32_t> InferredCfaOffsets(const std::string& hex) {
   std::map<uint64_t, int32_t> offsets;
-  EmitInferredRules(absl::HexStringToBytes(hex), 0, [&](AddressRange range, const pa_rule& rule) {
+  std::string code;
+  for (size_t at = 0; at < hex.size(); at += 2)
+    code += static_cast<char>(std::stoi(hex.substr(at, 2), nullptr, 16));
+  EmitInferredRules(code, 0, [&](AddressRange range, const pa_rule& rule) {
     offsets[range.start] = rule.cfa_offset;
   });
   return offsets;
