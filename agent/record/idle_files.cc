@@ -9,7 +9,7 @@ namespace pmuagent {
 IdleFiles::Verdict IdleFiles::Judge(const std::vector<uint32_t>& held,
                                     const std::set<uint32_t>& used, uint64_t now_ns) {
   constexpr uint64_t kIdleNs = 300 * kNsPerSecond;
-  constexpr size_t kMostIdle = 128;
+  constexpr size_t kMostIdle = 96;
   Verdict verdict;
   std::vector<std::pair<uint64_t, uint32_t>> idle;
   for (const uint32_t id : held) {

@@ -173,5 +173,15 @@ TEST(IdleFiles, WithdrawsAWindowBeforeItDrops) {
   EXPECT_THAT(retirement.Judge({2, 3, 4, 5}, {4}, later).dropped, ElementsAre(5));
 }
 
+TEST(IdleFiles, KeepsThe96ThatWereUsedLast) {
+  IdleFiles retirement;
+  std::vector<uint32_t> held;
+  for (uint32_t id = 98; id > 0; --id) {
+    held.push_back(id);
+    retirement.Judge({id}, {id}, held.size());
+  }
+  EXPECT_THAT(retirement.Judge(held, {}, kNsPerSecond).withdrawn, ElementsAre(97, 98));
+}
+
 }  // namespace
 }  // namespace pmuagent
