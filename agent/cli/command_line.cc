@@ -214,7 +214,8 @@ absl::StatusOr<int> Trace(std::vector<std::string> words) {
       "Text and JSON are the histograms; any other -o also takes a profile.\n"
       "A call that an exception or a longjmp leaves is counted as unfinished.\n");
   line.app()
-      .add_option("BINARY:FUNCTION", functions, "BINARY is a path, a program on $PATH or a library")
+      .add_option("FUNCTION", functions,
+                  "As BINARY:FUNCTION. BINARY is a path, a program on $PATH or a library")
       ->type_name("");
   DefineRecordOptions(line, arguments);
   line.app().footer(
