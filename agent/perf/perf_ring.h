@@ -27,6 +27,7 @@ class PerfRing {
   }
 
   const Fd& event() const { return event_; }
+  size_t size() const { return memory_.As<char>().size() - getpagesize(); }
 
   // Calls `visit` with each record, from its header on. Returns how many bytes there were.
   template <typename Visitor>

@@ -236,13 +236,14 @@ uint64_t RingSource::MostLeftByExits(const Event& event) const {
 }
 
 // What the samples do not account for is unsampled. The kernel says only how many samples it has
-// lost, so those are taken to be like the others.
+// lost, so those are taken to be like the others. Until it has said so, all the rest may be lost.
 void RingSource::ReadBooks(WindowCounts& counts) {
   auto gains = events_.Read();
   auto sampled = std::exchange(sampled_, {});
   std::map<EvselId, uint64_t> throttles = rings_.TakeThrottles();
   const double lost_share = static_cast<double>(rings_.TakeLostSamples()) /
                             std::max<double>(std::exchange(samples_in_window_, 0), 1);
+  const bool ended_full = rings_.TakeWhetherARingEndedFull();
   for (Event& event : counts.run.events) {
     if (!event.Counted()) continue;
     Books books;
@@ -261,7 +262,8 @@ void RingSource::ReadBooks(WindowCounts& counts) {
     }
     const uint64_t known = books.attributed + books.idle + books.filtered + books.lost;
     uint64_t rest = books.total - std::min(books.total, known);
-    const uint64_t lost = std::min(rest, ScaleUp(known, lost_share));
+    const uint64_t lost =
+        ended_full && event.has_stacks ? rest : std::min(rest, ScaleUp(known, lost_share));
     books.lost += lost;
     rest -= lost;
     const uint64_t of_exits = std::min(rest, MostLeftByExits(event));

@@ -24,4 +24,9 @@ inline const std::vector<std::pair<std::string, std::string>> kChainPrograms = {
      ";main::main (chain.pl);main::outer (chain.pl);main::middle (chain.pl);Shop::Till::inner "
      "(chain.pl);"}};
 
+// Goes before a command that never ends. Its start is then the same share of it on a busy host.
+inline std::string ForCpuSeconds(int seconds) {
+  return "sh -c '\"$@\" || true' sh prlimit --cpu=" + std::to_string(seconds) + " ";
+}
+
 }  // namespace pmuagent::live

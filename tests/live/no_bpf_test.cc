@@ -86,11 +86,15 @@ TEST(NoBpf, ACgroupAndTheHost) {
 }
 
 TEST(NoBpf, WhatAFullRingLosesIsInTheBooks) {
-  const Recording run = WithoutBpf(
-      "--ring-kib 4 -e page-faults -c 10 -- sh -c 'kill -STOP $PPID; workload alternate 20000; "
-      "kill -CONT $PPID; sleep 0.2; workload alternate 200 >/dev/null'");
-  EXPECT_THAT(run.result.err, HasSubstr("--ring-kib"));
-  EXPECT_NEAR(run.Book("page-faults", "lost") / run.Truth(), 1, 0.05);
+  // The kernel tells of the loss only if a later sample comes on the same CPU.
+  for (const char* later : {"; sleep 0.2; workload alternate 200 >/dev/null", ""}) {
+    const Recording run = WithoutBpf(
+        absl::StrCat("--ring-kib 4 -e page-faults -c 10 -- taskset -c 0 sh -c 'kill -STOP $PPID; "
+                     "workload alternate 20000; kill -CONT $PPID",
+                     later, "'"));
+    EXPECT_THAT(run.result.err, HasSubstr("--ring-kib")) << later;
+    EXPECT_NEAR(run.Book("page-faults", "lost") / run.Truth(), 1, 0.05) << later;
+  }
 }
 
 TEST(NoBpf, TheWindowsOfADaemonAddUp) {
@@ -130,12 +134,13 @@ TEST(NoBpf, IsChosenOnAKernelWithoutBtfUnlessStrict) {
 #ifdef __x86_64__
 TEST(NoBpf, JavaAndNodeHaveTheirFrames) {
   for (const auto& [start, chain] : std::span(kChainPrograms).first(2)) {
-    const Recording run = WithoutBpf(absl::StrCat("-e cpu-clock -F 499 -- ", start, " spin 800"));
+    const Recording run =
+        WithoutBpf(absl::StrCat("-e cpu-clock -F 499 -- ", ForCpuSeconds(2), start, " spin 99000"));
     const std::string leaf = chain.substr(chain.rfind(';', chain.size() - 2));
     const double all = run.Sum("cpu-clock", [&](const json&, const std::string& folded) {
       return absl::StrContains(folded, leaf);
     });
-    EXPECT_GT(all, 400e6) << start;
+    EXPECT_GT(all, 1e9) << start;
     EXPECT_GE(run.WholeWith("cpu-clock", chain) / all, 0.95) << start;
   }
 }

@@ -81,7 +81,7 @@ TEST(Runtimes, DeepRubyPhpAndPerlKeepTheirInnermostFrames) {
         "php -r 'function hot() { while (1); } function down($n) { $n ? down($n - 1) : hot(); } "
         "down(400);'",
         "perl -e 'sub hot { 1 while 1 } sub down { $_[0] ? down($_[0] - 1) : hot() } down(400)'"}) {
-    const Recording run = Script(absl::StrCat("record -d 0.6 -- ", start));
+    const Recording run = Script(absl::StrCat("record -- ", ForCpuSeconds(1), start));
     const double kept = run.Sum("cpu-clock:u", [](const json& stack, const std::string& folded) {
       return stack.value("cut_reason", "") == "too-deep" && absl::StrContains(folded, "down (") &&
              absl::StrContains(folded, "hot (");
@@ -91,9 +91,10 @@ TEST(Runtimes, DeepRubyPhpAndPerlKeepTheirInnermostFrames) {
 }
 
 TEST(Runtimes, APerlEvalBlockIsNoFrameWhileCodeIsCompiled) {
-  const Recording run = Script(
-      "record -d 0.4 -- perl -e 'sub hot { 1 while 1 } sub tries { eval { hot() } } BEGIN { "
-      "tries() }'");
+  const Recording run =
+      Script("record -- " + ForCpuSeconds(1) +
+             "perl -e 'sub hot { 1 while 1 } sub tries { eval { hot() } } BEGIN { "
+             "tries() }'");
   EXPECT_GT(Share(run, ";main::tries (-e);main::hot (-e);"), 0.8) << run["stacks"];
 }
 
