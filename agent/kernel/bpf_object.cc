@@ -53,7 +53,7 @@ Fd CreateUprobeLink(int program, const std::string& path, uint32_t pid,
 
 // The verifier is the test of whether this kernel has all that the programs need.
 absl::Status FailureToLoad(int error) {
-  const absl::Status failure = BpfFailure("load the BPF programs", error);
+  absl::Status failure = BpfFailure("load the BPF programs", error);
   if (error == EMFILE || error == ENFILE || error == ENOMEM) return failure;
   if (error == EPERM) return AsLackOfBpf(failure);
   return AsLackOfBpf(Failure(

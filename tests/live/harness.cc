@@ -41,12 +41,12 @@ Recording::Recording(const std::string& script) : result(Shell(script)) {
   CheckBooks();
 }
 
-Recording Recording::Of(json profile) {
-  Recording recording;
-  recording.profile_ = std::move(profile);
-  recording.CheckBooks();
-  return recording;
+Recording::Recording(Result of_script, json profile)
+    : result(std::move(of_script)), profile_(std::move(profile)) {
+  CheckBooks();
 }
+
+Recording Recording::Of(json profile) { return {{}, std::move(profile)}; }
 
 void Recording::CheckBooks() const {
   for (const json& event : profile_["events"]) {

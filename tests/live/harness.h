@@ -50,7 +50,7 @@ class Recording {
   Result result;
 
  private:
-  Recording() = default;
+  Recording(Result of_script, json profile);
   void CheckBooks() const;
 
   json profile_;
