@@ -71,6 +71,8 @@ std::shared_ptr<Dwarf> DwarfSections::Open(const Parts& parts) const {
                .d_version = EV_CURRENT,
                .d_size = bytes.size(),
                .d_align = 1};
+      // Which of the two libdw reads depends on its version.
+      if (Elf_Data* raw = elf_rawdata(stored, nullptr)) *raw = *data;
       header.sh_flags &= ~uint64_t{SHF_COMPRESSED | SHF_GROUP};
     } else {
       header.sh_name = 0;  // libdw goes by the names.

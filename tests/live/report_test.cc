@@ -208,10 +208,10 @@ __attribute__((noinline)) void touch(volatile char* pages) {
     for (volatile int turn = 0; turn < 20000; turn++);
   }
 }
+int prctl(int, ...);
 int main(void) { prctl(41, 1, 0, 0, 0); touch(malloc(20000 * 4096L)); return 0; }
 END
-  record() { gcc -include sys/prctl.h -O1 -g touch.c -o touch
-    pmuagent -e '{cpu-clock,faults}' -o p.pb.gz -- ./touch; }
+  record() { gcc -w -O1 -g touch.c -o touch; pmuagent -e '{cpu-clock,faults}' -o p.pb.gz -- ./touch; }
   annotate() { pmuagent report p.pb.gz --annotate touch "$@"; }
 )";
 
