@@ -142,7 +142,9 @@ PA_INLINE enum pa_step pa_step_by_frame_pointer(struct pa_registers* registers,
   if (registers->initial_sp - sp < 16) return PA_STEP_COMPLETE;
   __u64 fp = 0;
   __u64 pc = 0;
+  // Above the stack's start are the program's arguments, at which the register may well point.
   if (!pa_read_register(registers, memory, PA_REG_FP, &fp) || fp < sp || fp % 8 != 0 ||
+      (sp < registers->initial_sp && fp >= registers->initial_sp) ||
       !pa_read_word(memory, fp + 8, &pc)) {
     return pa_step_to_entry_point(registers, memory);
   }

@@ -84,8 +84,10 @@ INSTANTIATE_TEST_SUITE_P(
         Case{"SplitDwarfInTheObject",
              "CC=clang build a.o -c -g -gsplit-dwarf=single -DWORK=a_work; cc -o a a.o" SPIN,
              kInlined, 0.9},
-        Case{"DwarfPackage4", "build a -gdwarf-4 -gsplit-dwarf; dwp -e a; rm *.dwo" SPIN, kInlined,
-             0.9},
+        Case{"DwarfPackage4",
+             "build a -gdwarf-4 -gsplit-dwarf; $(command -v dwp || echo llvm-dwp) -e a -o a.dwp; "
+             "rm *.dwo" SPIN,
+             kInlined, 0.9},
         Case{"DwarfPackage5",
              "CC=clang build a.o -c -gdwarf-5 -gsplit-dwarf -DWORK=a_work; cc -o a a.o; llvm-dwp "
              "-e a -o a.dwp; rm *.dwo" SPIN,
@@ -217,9 +219,19 @@ TEST(Names, AZeroWhereTheReturnAddressShouldBeIsNoFirstFrame) {
       R"(echo 'int main(void) { asm("push $0; 1: jmp 1b"); }' >a.c; cc -O2 -o a a.c; record -d 0.3 -- ./a)");
   EXPECT_THAT(run.result.out, HasSubstr(R"(["[truncated]","main"])"));
 }
-#endif
 
-#ifdef __x86_64__
+// As in Debian 13's musl, main's caller has no CFI and keeps argv in the frame pointer's register.
+TEST(Names, APointerToTheArgumentsIsNoFramePointer) {
+  const Recording run = Script(R"(cat >a.c <<'END'
+      #include <unistd.h>
+      int main(void) { for (getpid();;); }
+      asm(".globl _start; _start: lea 8(%rsp), %rbp; and $-16, %rsp; call stage\n"
+          "stage: push %rax; call main; hlt");
+END
+      cc -O2 -nostartfiles -o a a.c; record -d 0.3 -- ./a word)");
+  EXPECT_GT(Share(run, ";main;"), 0.8) << run["stacks"];
+}
+
 TEST(Names, A32BitProcessGetsItsLeaf) {
   const Recording run = Script(
       "echo 'void _start(void) { for (;;); }' >a.c; cc -m32 -static -nostdlib -o a a.c; record -d "
