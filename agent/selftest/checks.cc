@@ -69,9 +69,12 @@ Result ClockShares(const Place& place) {
 Result PageFaultCount(const Place& place) {
   ASSIGN_OR_RETURN(const Trial trial, Trial::Run(place, "page-faults", {.period = 1}, PageFaults));
   const double faults = trial.In(trial.events().front(), "selftest_touch");
+  const Books& books = trial.events().front().books;
   // The function's own code and stack may fault too.
   return Verdict{faults >= kTouchedPages && faults <= kTouchedPages + 3,
-                 absl::StrCat(kTouchedPages, " faults in one function"), absl::StrCat(faults)};
+                 absl::StrCat(kTouchedPages, " faults in one function"),
+                 absl::StrCat(faults, " of ", books.attributed, " attributed; lost ", books.lost,
+                              ", unsampled ", books.unsampled)};
 }
 
 Result WholeStacks(const Place& place, const std::string& event) {
