@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "agent/base/byte_reader.h"
 #include "agent/base/fd.h"
@@ -27,7 +28,10 @@ class PerfRing {
   }
 
   const Fd& event() const { return event_; }
-  size_t size() const { return memory_.As<char>().size() - getpagesize(); }
+
+  // Whether the ring was found full and has had no record since. The kernel tells of a loss only
+  // with the next record, which may never come.
+  bool TakeWhetherItEndedFull() { return std::exchange(full_at_head_, UINT64_MAX) == Head(); }
 
   // Calls `visit` with each record, from its header on. Returns how many bytes there were.
   template <typename Visitor>
@@ -35,7 +39,7 @@ class PerfRing {
     auto& control = memory_.As<perf_event_mmap_page>().front();
     const std::span<char> pages = memory_.As<char>().subspan(getpagesize());
     const StringView data(pages.data(), pages.size());
-    const uint64_t head = __atomic_load_n(&control.data_head, __ATOMIC_ACQUIRE);
+    const uint64_t head = Head();
     const uint64_t first = control.data_tail;
     for (uint64_t tail = first; tail < head;) {
       const StringView until_wrap = data.substr(tail % data.size());
@@ -46,15 +50,26 @@ class PerfRing {
       } else {
         visit(absl::StrCat(until_wrap, data.substr(0, size - until_wrap.size())));
       }
+      const uint64_t old_limit = tail + data.size();
       tail += size;
       __atomic_store_n(&control.data_tail, tail, __ATOMIC_RELEASE);
+      if (const uint64_t now = Head(); now + size + kSpreadOfSizes >= old_limit)
+        full_at_head_ = now;
     }
     return head - first;
   }
 
  private:
+  // A sample's kernel frames and readings vary in size by less than this.
+  static constexpr size_t kSpreadOfSizes = 2048;
+
+  uint64_t Head() const {
+    return __atomic_load_n(&memory_.As<perf_event_mmap_page>().front().data_head, __ATOMIC_ACQUIRE);
+  }
+
   Fd event_;
   SharedMemory memory_;
+  uint64_t full_at_head_ = UINT64_MAX;
 };
 
 }  // namespace pmuagent

@@ -116,9 +116,7 @@ std::vector<pa_delta> SampleRings::Weigh(const Source& source, const PerfSample&
 void SampleRings::Read(const std::function<void(const WeighedSample&)>& visit) {
   for (auto& entry : rings_) {
     Ring& ring = entry.second;
-    size_t largest = 0;
-    const size_t bytes = ring.records.Read([&](StringView record) {
-      largest = std::max(largest, record.size());
+    ring.records.Read([&](StringView record) {
       ByteReader reader(record);
       const uint32_t type = reader.Read<perf_event_header>().type;
       const auto first = reader.Read<uint64_t>();
@@ -137,15 +135,12 @@ void SampleRings::Read(const std::function<void(const WeighedSample&)>& visit) {
                sample->user_stack.size() == stack_bytes_});
       }
     });
-    // A sample's kernel frames and readings vary in size by less than this.
-    constexpr size_t kMarginBytes = 2048;
-    if (bytes != 0) ring.ended_full = bytes + largest + kMarginBytes >= ring.records.size();
   }
 }
 
 bool SampleRings::TakeWhetherARingEndedFull() {
   bool any = false;
-  for (auto& [cpu, ring] : rings_) any |= std::exchange(ring.ended_full, false);
+  for (auto& [cpu, ring] : rings_) any |= ring.records.TakeWhetherItEndedFull();
   return any;
 }
 

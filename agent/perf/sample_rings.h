@@ -47,7 +47,6 @@ class SampleRings {
 
   // Since the last call.
   uint64_t TakeLostSamples() { return std::exchange(lost_samples_, 0); }
-  // The kernel tells of a loss only with the next record in the same ring, which may never come.
   bool TakeWhetherARingEndedFull();
   std::map<EvselId, uint64_t> TakeThrottles() { return std::exchange(throttles_, {}); }
 
@@ -68,7 +67,6 @@ class SampleRings {
   struct Ring {
     PerfRing records;
     uint64_t losses = 0;
-    bool ended_full = false;  // When it last had any records.
   };
 
   absl::Status OpenWith(const CpuMap& cpus, size_t ring_bytes);

@@ -125,7 +125,7 @@ void SideBand::ReadRing(Ring& ring) {
     }
   });
   // The kernel reports a loss only once there is room again, so a full ring counts as one now.
-  if (bytes + kLargestRecordBytes > ring_bytes_) {
+  if (ring.records.TakeWhetherItEndedFull() || bytes + kLargestRecordBytes > ring_bytes_) {
     // Two losses are recorded. The first marks the mappings as unknown since the last record, and
     // the second marks the time from which /proc describes them again.
     pending_.push_back({SideBandRecord::kLoss, ring.latest_ns + 1});

@@ -71,10 +71,11 @@ Result PageFaultCount(const Place& place) {
   const double faults = trial.In(trial.events().front(), "selftest_touch");
   const Books& books = trial.events().front().books;
   // The function's own code and stack may fault too.
-  return Verdict{faults >= kTouchedPages && faults <= kTouchedPages + 3,
-                 absl::StrCat(kTouchedPages, " faults in one function"),
-                 absl::StrCat(faults, " of ", books.attributed, " attributed; lost ", books.lost,
-                              ", unsampled ", books.unsampled)};
+  const bool is_right = faults >= kTouchedPages && faults <= kTouchedPages + 3;
+  return Verdict{is_right, absl::StrCat(kTouchedPages, " faults in one function"),
+                 is_right ? absl::StrCat(faults)
+                          : absl::StrCat(faults, " of ", books.attributed, " attributed; lost ",
+                                         books.lost, ", unsampled ", books.unsampled)};
 }
 
 Result WholeStacks(const Place& place, const std::string& event) {
