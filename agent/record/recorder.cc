@@ -16,6 +16,10 @@ void Recorder::Preload(const std::vector<std::string>& paths, const std::vector<
   });
 }
 
+void Recorder::PreloadOwnCodeNear(uint64_t address) {
+  unwinder_.PostAndWait([&] { builder_.loader().PreloadOwnCodeNear(address); });
+}
+
 // The unwinder's thread learns the time before it can meet the first sample.
 absl::Status Recorder::Start() {
   const uint64_t start_ns = MonotonicNs();

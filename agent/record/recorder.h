@@ -23,6 +23,8 @@ class Recorder : private SumSink {
   // Loads the unwind rules of these files, and of the C library, ahead of their first samples. It
   // also looks into the interpreters that these processes run.
   void Preload(const std::vector<std::string>& paths, const std::vector<uint32_t>& pids = {});
+  // Preload takes only the start of a large file. This takes the agent's own code near an address.
+  void PreloadOwnCodeNear(uint64_t address);
 
   absl::Status Start();
   // Collects until that time, or until one of `stop_fds` is readable.

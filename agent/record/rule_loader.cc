@@ -238,6 +238,15 @@ void RuleLoader::Preload(const std::string& path) {
   if (const TargetFile* file = files_.OpenOwn(path)) Preload(*file);
 }
 
+void RuleLoader::PreloadOwnCodeNear(uint64_t address) {
+  for (const MappedRange& range : ParseExecutableRanges(ReadFile("/proc/self/maps").value_or(""))) {
+    for (const uint64_t near : {address - PA_CHUNK_BYTES / 2, address + PA_CHUNK_BYTES / 2}) {
+      if (near >= range.start && near < range.end)
+        RuleIn(files_.OpenOwn("/proc/self/exe"), near - range.start + range.offset, near);
+    }
+  }
+}
+
 void RuleLoader::PreloadCommonLibraries() {
   Preload(*files_.Find(PA_FILE_VDSO));
   for (const MappedRange& range : ParseExecutableRanges(ReadFile("/proc/self/maps").value_or(""))) {

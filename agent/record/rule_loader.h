@@ -46,6 +46,7 @@ class RuleLoader {
   // These load rules ahead of the first sample.
   void PreloadCommonLibraries();
   void Preload(const std::string& path);
+  void PreloadOwnCodeNear(uint64_t address);
 
   // Between windows: lets go of files that are no longer used.
   void CloseIdleFiles(const std::set<uint32_t>& used);

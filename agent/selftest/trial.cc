@@ -110,6 +110,8 @@ absl::StatusOr<Trial> Trial::Run(const Place& place, const std::string& events,
   ASSIGN_OR_RETURN(const LiveRecording live, LiveRecording::Open(host, plan, options));
   Recorder& recorder = *live.recorder;
   recorder.Preload({"/proc/self/exe"});
+  // On a busy host, a burst of samples could fill the ring before these rules were loaded.
+  recorder.PreloadOwnCodeNear(reinterpret_cast<uintptr_t>(workload));
   RETURN_IF_ERROR(recorder.Start());
   send(channel.get(), "", 1, MSG_NOSIGNAL);
   constexpr uint64_t kLongestRunNs = 60 * kNsPerSecond;
