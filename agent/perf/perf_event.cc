@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstring>
 
@@ -176,9 +177,9 @@ absl::Status ApplyFilter(const Evsel& evsel, const Fd& event) {
 }
 
 std::optional<Reading> ReadPerfEvent(const Fd& event) {
-  Reading reading;
-  if (read(event.get(), &reading, sizeof(reading)) != sizeof(reading)) return std::nullopt;
-  return reading;
+  std::array<uint64_t, 4> words{};  // The last is there with PERF_FORMAT_ID.
+  if (read(event.get(), words.data(), sizeof(words)) <= 0) return std::nullopt;
+  return Reading{words[0], words[1], words[2]};
 }
 
 }  // namespace pmuagent

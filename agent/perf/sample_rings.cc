@@ -71,6 +71,10 @@ perf_event_attr SampleRings::SamplingAttrOf(const Group& group, const Evsel& mem
     attr.sample_type |= PERF_SAMPLE_READ;
     attr.read_format |= PERF_FORMAT_GROUP | PERF_FORMAT_ID;
   }
+  if (reads_groups_ && attr.freq != 0 && member.IsHardware()) {
+    attr.sample_type |= PERF_SAMPLE_READ;
+    attr.read_format |= PERF_FORMAT_ID;
+  }
   attr.exclude_callchain_user = 1;
   attr.sample_regs_user = UnwindingRegisterMask();
   attr.sample_stack_user = stack_bytes_;
@@ -106,7 +110,10 @@ std::vector<pa_delta> SampleRings::Weigh(const Source& source, const PerfSample&
   for (size_t index = 0; index < std::min(sample.readings.size(), group->members.size()); ++index) {
     const uint64_t count = sample.readings[index].value;
     const uint64_t before = std::exchange(stream.counts[index], count);
-    const Evsel& other = group->members[index];
+    const Evsel& other = HasReadMembers(*group, *member) ? group->members[index] : *member;
+    // Some PMUs' drivers also report the period that begins, which may be more than was counted.
+    if (&other == member && member->IsHardware() && count > before)
+      deltas.front().value = std::min<uint64_t>(sample.period, count - before);
     if (RoleOf(*group, other) == Role::kReadByLeader && count > before && !follows_a_loss)
       deltas.push_back({other.id, count - before});
   }

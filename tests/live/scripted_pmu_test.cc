@@ -84,8 +84,8 @@ TEST_F(ScriptedPmu, WithoutBpfItsSharesAndPreciseSamplesAreRight) {
   EXPECT_NEAR(run.Book("cache-misses", "attributed") / all, 1, 0.05);
   EXPECT_NEAR(run.ShareWith("cycles", ";clean;"), 0.9, 0.04);
   const Recording precise = Record("--no-bpf -c 10007 -e cache-misses:pp -- scripted skid 50");
-  EXPECT_GT(precise.ShareWith("cache-misses", ";calls_first;"), 0.1);
-  EXPECT_EQ(precise.WholeWith("cache-misses", ";interrupted;"), 0);
+  EXPECT_GT(precise.ShareWith("cache-misses:pp", ";calls_first;"), 0.1);
+  EXPECT_EQ(precise.WholeWith("cache-misses:pp", ";interrupted;"), 0);
 }
 
 TEST_F(ScriptedPmu, ABurstyEventGetsItsSharesAndItsSamples) {

@@ -8,6 +8,7 @@
 #include <linux/module.h>
 #include <linux/perf_event.h>
 #include <linux/sched/clock.h>
+#include <linux/version.h>
 
 #include "module.h"
 
@@ -124,6 +125,9 @@ static void deliver(struct perf_event* event, struct pt_regs* interrupted) {
     if (event->attr.sample_type & PERF_SAMPLE_CALLCHAIN) {
       data.callchain = callchain_of(event, interrupted);
       data.sample_flags |= PERF_SAMPLE_CALLCHAIN;
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 3, 0)
+      data.dyn_size += (1 + data.callchain->nr) * sizeof(u64);
+#endif
     }
   }
   // Recent kernels add a PEBS period to the count only after they have delivered its sample.
