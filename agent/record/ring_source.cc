@@ -25,7 +25,7 @@ void SampleTracepoints(Plan& plan, const Sampling& usual) {
 std::string DescribeFallback(const absl::Status& why_no_bpf, bool user_mode_only) {
   return absl::StrCat(
       "BPF cannot be used (", CauseOf(why_no_bpf),
-      "), so this is --no-bpf: it copies each sample's stack, which takes several times the CPU "
+      "), so this is --no-bpf: it copies each sample's stack, which can double the CPU "
       "time, and it shows an interpreter's C functions but not its scripts",
       user_mode_only ? ", nor any time in the kernel" : "",
       "; `pmuagent doctor` says what BPF needs");

@@ -160,12 +160,15 @@ def push():
 
 
 def rings():
-    with measure.background(COMPILES) as loop:
-        usages = [[measure.run(f"pmuagent {mode} -e cpu-clock -F 999 -d 6 -p {loop.pid} -o x.folded".split())
-                   for mode in ("", "--no-bpf")] for _ in range(3)]
-    measure.table("Compiles at 999 Hz for 6 s", ("", "CPU s", "Peak MB"), [
-        (name, statistics.median(one.cpu_seconds for one in side), statistics.median(one.peak_mb for one in side))
-        for name, side in zip(("BPF", "--no-bpf"), zip(*usages))])
+    rows = []
+    for load, command in ("Compiles", COMPILES), ("One xz", "exec xz -c </dev/urandom >/dev/null"):
+        with measure.background(command) as loop:
+            usages = [[measure.run(f"pmuagent {mode} -e cpu-clock -F 999 -d 6 -p {loop.pid} -o x.folded".split())
+                       for mode in ("", "--no-bpf")] for _ in range(3)]
+        rows += [(f"{load}, {name}", statistics.median(one.cpu_seconds for one in side),
+                  statistics.median(one.peak_mb for one in side))
+                 for name, side in zip(("BPF", "--no-bpf"), zip(*usages))]
+    measure.table("At 999 Hz for 6 s", ("", "CPU s", "Peak MB"), rows)
 
 
 def start():
