@@ -11,7 +11,7 @@ using testing::Not;
 
 TEST(Timeline, AStallIsFoundAndOpenedAlone) {
   const Recording run(R"sh(
-    pmuagent --timeline -e cpu-clock -F 499 -o p.pb.gz -- suspect stalls 600
+    pmuagent --timeline -e cpu-clock -F 1999 -o p.pb.gz -- suspect stalls 600
     range=$(pmuagent report p.pb.gz | tee /dev/stderr | grep ' in hiccup' | grep -o -- '--from.*--to [0-9.]*')
     pmuagent report -i p.pb.gz $range --format json)sh");
   EXPECT_NEAR(run.WholeWith("cpu-clock", ";hiccup;"), 250e6, 70e6) << run.result.err;
