@@ -156,7 +156,7 @@ TEST(Runtimes, AnUnknownOneKeepsItsNativeStackAndGetsARemedy) {
   constexpr char kStart[] =
       "luajit -e 'io.open(\"ready\", \"w\") while 1 do x = math.tan(os.clock()) for i = 1, 9999 do "
       "x = x % 7 + i end end' & until [ -e ready ]; do sleep 0.1; done; ";
-  const Recording run = Script(absl::StrCat(kStart, "record -F 999 -d 0.5 -p $!"));
+  const Recording run = Script(absl::StrCat(kStart, "record -F 999 -d 1.5 -p $!"));
   EXPECT_THAT(run["warnings"].get<std::vector<std::string>>(),
               testing::ElementsAre(HasSubstr(kRemedy)));
   const Result doctor = Shell(absl::StrCat(kStart, "pmuagent doctor -p $!"));
@@ -168,7 +168,7 @@ TEST(Runtimes, AnUnknownOneKeepsItsNativeStackAndGetsARemedy) {
 TEST(Runtimes, AnUnknownVersionKeepsItsNativeStackAndGetsAWarning) {
   const Recording run = Script(R"(
       echo 'int ruby_api_version[] = {9, 9}; int main(void) { for (;;); }' | cc -rdynamic -x c -o ruby -
-      record -F 999 -d 0.5 -- ./ruby)");
+      record -F 999 -d 1.5 -- ./ruby)");
   EXPECT_GE(Share(run, ";main;"), 0.9);
   EXPECT_THAT(run["warnings"].get<std::vector<std::string>>(),
               testing::ElementsAre(HasSubstr("is Ruby 9.9, so it has native frames only")));
