@@ -50,10 +50,14 @@ class ProcessMemory {
   }
   // A terminated string, cut off after `most_bytes`.
   std::string CString(uint64_t address, size_t most_bytes = 256);
+  void ForgetPages() { pages_ = EmptyCache(); }
 
  private:
+  // A runtime's objects are small and scattered.
+  static PageCache EmptyCache() { return {1024, 1024}; }
+
   Fd file_;
-  PageCache pages_{1024, 1024};  // A runtime's objects are small and scattered.
+  PageCache pages_ = EmptyCache();
 };
 
 }  // namespace pmuagent

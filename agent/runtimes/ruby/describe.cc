@@ -99,7 +99,8 @@ CodeDescription DescribeSequence(ProcessMemory& memory, const pa_ruby_offsets& a
       pa_ruby_hash_of_body(first_line, memory.At<uint32_t>(code.address + at.body_size),
                            memory.At(code.address + at.body_instructions),
                            code.type == PA_RUBY_FILE ? end_of_path : paths);
-  if (name.empty() || memory.At(label + 16) != code.identity[0] ||
+  // A path that the collector is moving reads as none.
+  if (name.empty() || path.empty() || memory.At(label + 16) != code.identity[0] ||
       memory.At(label + 24) != code.identity[1] || hash != code.identity[2])
     return {};
   const uint32_t start_line = at.first_line_bytes == 8 ? first_line >> 1 : first_line;

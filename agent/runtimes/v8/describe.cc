@@ -249,9 +249,16 @@ CodeDescription DescribeV8Code(ParserContext& context, ProcessMemory& memory,
   V8Heap heap(memory, layout, notice.image, context.Kept<ScriptLines>());
   const pa_code& code = notice.code;
   if (code.type == PA_V8_BUILTINS) return DescribeBuiltins(heap, notice.layout.code_bytes);
-  if (code.type == PA_V8_COMPILED) return DescribeCompiled(heap, code);
-  return IfStillThere(heap, code.address, code.identity[0],
-                      [&] { return DescribeBytecode(heap, code.address, code.identity[1]); });
+  constexpr int kMostAttempts = 3;
+  for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
+    CodeDescription description =
+        code.type == PA_V8_COMPILED
+            ? DescribeCompiled(heap, code)
+            : IfStillThere(heap, code.address, code.identity[0],
+                           [&] { return DescribeBytecode(heap, code.address, code.identity[1]); });
+    if (heap.HeldStill()) return description;
+  }
+  return {};
 }
 
 }  // namespace pmuagent

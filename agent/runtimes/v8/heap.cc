@@ -30,11 +30,27 @@ uint32_t JsFunction::LineAt(int64_t position) const {
 
 uint64_t V8Heap::Object(uint64_t field) {
   const uint64_t word = memory_.At(field);
-  return (word & 1) != 0 ? word & ~3ULL : 0;
+  if ((word & 1) == 0) return 0;
+  followed_.emplace(field, word);
+  return word & ~3ULL;
+}
+
+bool V8Heap::HeldStill() {
+  memory_.ForgetPages();
+  const bool held_still = std::ranges::all_of(std::exchange(followed_, {}), [&](const auto& field) {
+    return memory_.At(field.first) == field.second;
+  });
+  for (const ScriptLines::Key& script : std::exchange(new_scripts_, {})) {
+    if (!held_still) lines_.starts.erase(script);
+  }
+  if (!held_still) memory_.ForgetPages();
+  return held_still;
 }
 
 uint16_t V8Heap::TypeOf(uint64_t object) {
-  const uint64_t map = object != 0 ? Object(object) : 0;
+  if (object == 0) return UINT16_MAX;
+  // While the collector moves an object, the address of the copy stands in place of its map.
+  const uint64_t map = Object(object) != 0 ? Object(object) : Object(memory_.At(object));
   return map != 0 ? memory_.At<uint16_t>(map + layout_.map_type) : UINT16_MAX;
 }
 
@@ -93,8 +109,10 @@ std::shared_ptr<const std::vector<uint32_t>> V8Heap::LineStarts(uint64_t script)
   constexpr size_t kMostLines = 2 << 20;
   const Characters source = FindCharacters(Object(script + layout_.script_source));
   if (lines_.count > kMostLines) lines_ = {};
-  auto& starts = lines_.starts[{image_, Number(script + layout_.script_id), source.count}];
+  const ScriptLines::Key key{image_, Number(script + layout_.script_id), source.count};
+  auto& starts = lines_.starts[key];
   if (starts) return starts;
+  new_scripts_.push_back(key);
   starts = std::make_shared<std::vector<uint32_t>>(1, 0);
   for (uint32_t done = 0; done < source.count; done += kCharactersAtOnce) {
     const size_t bytes = size_t{std::min(source.count - done, kCharactersAtOnce)} * source.width;

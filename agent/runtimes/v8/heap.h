@@ -13,7 +13,8 @@ namespace pmuagent {
 // Where each line of a script begins. The parser keeps these from job to job.
 struct ScriptLines {
   // By the process, the script's id and the length of its source.
-  std::map<std::tuple<uint64_t, uint64_t, uint32_t>, std::shared_ptr<std::vector<uint32_t>>> starts;
+  using Key = std::tuple<uint64_t, uint64_t, uint32_t>;
+  std::map<Key, std::shared_ptr<std::vector<uint32_t>>> starts;
   size_t count = 0;
 };
 
@@ -50,6 +51,10 @@ class V8Heap {
   uint64_t CurrentIdOf(uint64_t shared);
   JsFunction ReadFunction(uint64_t shared);
 
+  // Whether each pointer that was followed is still as it was. If not, the collector has moved an
+  // object, and all that was read is dropped so that it can be read afresh.
+  bool HeldStill();
+
  private:
   // Where the characters of a flat string are.
   struct Characters {
@@ -70,6 +75,8 @@ class V8Heap {
   const pa_v8_layout& layout_;
   const uint64_t image_;
   ScriptLines& lines_;
+  absl::flat_hash_map<uint64_t, uint64_t> followed_;  // The words, by their addresses.
+  std::vector<ScriptLines::Key> new_scripts_;
 };
 
 }  // namespace pmuagent

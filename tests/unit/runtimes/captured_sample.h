@@ -43,7 +43,7 @@ struct ReplayedStack {
 // Runs the runtime's BPF half on the memory, and then its other half until there are enough calls.
 inline ReplayedStack WalkAndName(
     const CapturedSample& captured, const Fd& memory, TargetReader& reader, size_t most_calls,
-    const std::function<void()>& before_naming = [] {}) {
+    const std::function<void(ProcessMemory&)>& before_naming = [](ProcessMemory&) {}) {
   struct Walk {
     ProcessMemory memory;
     std::vector<std::string> messages;
@@ -74,8 +74,8 @@ inline ReplayedStack WalkAndName(
     frames = {sample->interpreted.frames, sample->interpreted.frame_count};
   }
 
-  before_naming();
-  walk.memory = ProcessMemory(Fd(fcntl(memory.get(), F_DUPFD_CLOEXEC, 0)));
+  walk.memory.ForgetPages();
+  before_naming(walk.memory);
   // These would have the sandbox open the memory of a process, so they are called directly.
   const std::map<uint64_t, decltype(&DescribeV8Code)> describers = {
       {PA_KIND_hotspot, DescribeHotSpotCode},

@@ -40,6 +40,14 @@ class CapturedSamples : public testing::TestWithParam<const char*> {
   uint64_t WordAt(uint64_t address) const {
     return ByteReader(ReadAt(memory_, address, 8)).Read<uint64_t>();
   }
+  std::vector<uint64_t> PlacesOf(const std::string& wanted) const {
+    std::vector<uint64_t> places;
+    for (const auto& [address, bytes] : sample_.pages) {
+      for (size_t at = 0; (at = bytes.find(wanted, at)) != std::string::npos; ++at)
+        places.push_back(address + at);
+    }
+    return places;
+  }
   ReplayedStack Play() { return WalkAndName(sample_, memory_, reader_, 4); }
 
   const std::unique_ptr<Sandbox> sandbox_ = Sandbox::Start().value();
@@ -105,13 +113,45 @@ INSTANTIATE_TEST_SUITE_P(Runtimes, CapturedSamples,
 TEST_F(CapturedSamples, AJavaMethodIsNotNamedAfterTheClassThatHasTakenItsMemory) {
   for (const char* build : {"openjdk-8", "openjdk-25"}) {
     Load(build);
-    const auto replace_class = [&] {
+    const auto replace_class = [&](ProcessMemory&) {
       for (const auto& [address, bytes] : sample_.pages)
         Write(address, absl::StrReplaceAll(bytes, {{"Chain", "Other"}}));
     };
     const CodeName calls = WalkAndName(sample_, memory_, reader_, 2, replace_class).calls;
     ASSERT_EQ(calls.size(), 2);
     for (const auto& call : calls) EXPECT_EQ(call.function, "") << build;
+  }
+}
+
+// V8's collector copies an object and puts the copy's address in place of the original's map. Later
+// it updates the pointers, and frees the original.
+TEST_F(CapturedSamples, AJavaScriptFunctionKeepsItsNameWhileTheCollectorMovesThat) {
+  constexpr uint64_t kCopy = 1ULL << 46;
+  constexpr size_t kStringBytes = 24;
+  for (const char* build : {"nodejs-18", "nodejs-24", "nodejs-26"}) {
+    Load(build);
+    const std::vector<uint64_t> lengths = PlacesOf(Pack(uint32_t{6}) + "middle");
+    ASSERT_EQ(lengths.size(), 1) << build;
+    const uint64_t name = lengths[0] - 12;
+    const auto forward = [&](ProcessMemory&) {
+      Write(kCopy, ReadAt(memory_, name, kStringBytes));
+      Write(name, Pack(kCopy));
+    };
+    const auto move_after_the_pointers_were_read = [&](ProcessMemory& read) {
+      Write(kCopy, ReadAt(memory_, name, kStringBytes));
+      for (const uint64_t pointer : PlacesOf(Pack(name + 1))) {
+        read.At(pointer);
+        Write(pointer, Pack(kCopy + 1));
+      }
+      Write(name, std::string(kStringBytes, 0));
+    };
+    EXPECT_EQ(WalkAndName(sample_, memory_, reader_, 2, forward).calls.at(1).function,
+              "middle (chain.js)");
+    Restore();
+    EXPECT_EQ(WalkAndName(sample_, memory_, reader_, 2, move_after_the_pointers_were_read)
+                  .calls.at(1)
+                  .function,
+              "middle (chain.js)");
   }
 }
 
