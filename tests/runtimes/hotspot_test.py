@@ -33,6 +33,10 @@ class HotSpot(ChainCases):
     def start_of(self, options):
         return [self.program, "-XX:-UsePerfData", *options, "Chain"]
 
+    def assert_share(self, run, pattern, least=0.95, among="^(?!.*;CompileBroker::compiler_thread_loop;)"):
+        """The compilers' threads do not run the workload, and on a busy host they are still at work."""
+        super().assert_share(run, pattern, least, among)
+
     def name_and_version(self):
         return "Java " + re.search(r'version "(?:1\.)?(\d+)', self.output_of("-version"))[1]
 

@@ -45,8 +45,8 @@ def touch():
         memory.find(b"x")
 
 
-def compress():
-    zlib.compress(bytes(1 << 20))
+def compress(data=bytes(1 << 20)):
+    zlib.compress(data)
 
 
 def fork():

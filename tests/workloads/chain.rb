@@ -1,7 +1,7 @@
 # ruby chain.rb WORK MILLISECONDS does one kind of work below main;outer;middle.
 def inner(total = 0)
   i = 0
-  total = (total * 31 + (i += 1)) % 1_000_003 while i < 20_000 # The hot line.
+  total = (total * 31 + (i += 1)) % 1_000_003 while i < 200_000 # The hot line.
   total
 end
 
@@ -10,7 +10,7 @@ def blocks
 end
 
 def threads
-  Array.new(3) { Thread.new { 20.times { inner } } }.each(&:join)
+  Array.new(3) { Thread.new { 10.times { inner } } }.each(&:join)
 end
 
 def fibers
@@ -18,7 +18,7 @@ def fibers
 end
 
 def forked
-  Process.wait(fork { 50.times { inner } })
+  Process.wait(fork { 5.times { inner } })
 end
 
 def nap
