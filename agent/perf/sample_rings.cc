@@ -107,10 +107,11 @@ std::vector<pa_delta> SampleRings::Weigh(const Source& source, const PerfSample&
   if (reports_next_period && stream.next_period != 0) deltas.front().value = stream.next_period;
   stream.next_period = sample.period;
   stream.counts.resize(sample.readings.size());
+  const bool reads_group = HasReadMembers(*group, *member);
   for (size_t index = 0; index < std::min(sample.readings.size(), group->members.size()); ++index) {
     const uint64_t count = sample.readings[index].value;
     const uint64_t before = std::exchange(stream.counts[index], count);
-    const Evsel& other = HasReadMembers(*group, *member) ? group->members[index] : *member;
+    const Evsel& other = reads_group ? group->members[index] : *member;
     // Some PMUs' drivers also report the period that begins, which may be more than was counted.
     if (&other == member && member->IsHardware() && count > before)
       deltas.front().value = std::min<uint64_t>(sample.period, count - before);

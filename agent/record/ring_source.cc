@@ -164,28 +164,24 @@ void RingSource::ApplyThreadRecords(uint64_t until_ns) {
     threads_.Apply(record);
     if (record.kind != ThreadRecord::kExit) continue;
     rings_.Forget(record.tid);
-    ++exits_in_window_;
+    books_.NoteExit();
   }
-}
-
-void RingSource::Enter(std::span<const pa_delta> deltas, uint32_t cpu, uint64_t Books::*entry) {
-  for (const pa_delta& delta : deltas) sampled_[{delta.evsel, cpu}].*entry += delta.value;
 }
 
 void RingSource::Take(const WeighedSample& sample, std::vector<Waiting>& waiting) {
   const PerfSample& fields = sample.fields;
-  ++samples_in_window_;
+  books_.NoteSample();
   if (fields.pid == UINT32_MAX) return;  // The last moments of a thread, which has lost its id.
   // The idle task has pid 0, and so have the tasks outside our pid namespace.
   if (fields.pid == 0 && fields.user_registers.empty())
-    return Enter(sample.deltas, fields.cpu, &Books::idle);
+    return books_.Enter(sample.deltas, fields.cpu, &Books::idle);
   // A clock ticks at every privilege level, if it may.
   const bool is_excluded = sample.trigger.IsClock() &&
                            (fields.mode == PERF_RECORD_MISC_USER ? sample.trigger.exclude_user
                                                                  : sample.trigger.exclude_kernel);
   if (fields.pid == 0 || is_excluded ||
       (!first_processes_.empty() && !first_processes_.contains(fields.pid)))
-    return Enter(sample.deltas, fields.cpu, &Books::filtered);
+    return books_.Enter(sample.deltas, fields.cpu, &Books::filtered);
   waiting.push_back({fields.time_ns, MessageOfCopiedSample(sample)});
 }
 
@@ -209,78 +205,18 @@ void RingSource::NameAndQueue(std::string message) {
   const uint32_t cpu = sample.cpu;
   const std::string& glob = options_.target.comm;
   if (!glob.empty() && fnmatch(glob.c_str(), sample.task.comm, 0) != 0)
-    return Enter({sample.deltas, sample.delta_count}, cpu, &Books::filtered);
+    return books_.Enter({sample.deltas, sample.delta_count}, cpu, &Books::filtered);
   if (Skips(sample)) return;
   const std::vector<pa_delta> deltas(sample.deltas, sample.deltas + sample.delta_count);
-  Enter(deltas, cpu, queue_.Add(std::move(message)) ? &Books::attributed : &Books::lost);
+  books_.Enter(deltas, cpu, queue_.Add(std::move(message)) ? &Books::attributed : &Books::lost);
 }
 
 absl::StatusOr<WindowCounts> RingSource::CloseWindow(SumSink& /*sink*/) {
   Drain();
   WindowCounts counts = EndWindow();
-  ReadBooks(counts);
-  exits_in_window_ = 0;
+  books_.Close(events_, rings_, slowdown_, counts);
   counts.limits.has_rings = true;
   return counts;
-}
-
-// Each thread has a clock of its own, and takes the rest of its last period with it.
-uint64_t RingSource::MostLeftByExits(const Event& event) const {
-  for (const Group& group : accepted_.groups) {
-    for (const Evsel& member : group.members) {
-      if (member.id == event.id && member.IsClock() && options_.target.IsGivenByTasks())
-        return exits_in_window_ * SamplingOf(member, options_.sampling).period;
-    }
-  }
-  return 0;
-}
-
-// What the samples do not account for is unsampled. The kernel says only how many samples it has
-// lost, so those are taken to be like the others. Until it has said so, all the rest may be lost.
-void RingSource::ReadBooks(WindowCounts& counts) {
-  auto gains = events_.Read();
-  auto sampled = std::exchange(sampled_, {});
-  std::map<EvselId, uint64_t> throttles = rings_.TakeThrottles();
-  const double lost_share = static_cast<double>(rings_.TakeLostSamples()) /
-                            std::max<double>(std::exchange(samples_in_window_, 0), 1);
-  const bool ended_full = rings_.TakeWhetherARingEndedFull();
-  for (Event& event : counts.run.events) {
-    if (!event.Counted()) continue;
-    Books books;
-    uint64_t running_ns = 0;
-    uint64_t expected_ns = 0;
-    for (const auto& [cpu, gain] : gains[event.id]) {
-      const double factor = gain.running_ns == 0 ? 1
-                                                 : static_cast<double>(gain.expected_ns) /
-                                                       static_cast<double>(gain.running_ns);
-      if (factor != 1) counts.scaling.Set(cpu, event.id, factor);
-      books += sampled[{event.id, cpu}];
-      books.total += gain.count;
-      event.scaled_total += ScaleUp(gain.count, factor);
-      running_ns += gain.running_ns;
-      expected_ns += gain.expected_ns;
-    }
-    const uint64_t known = books.attributed + books.idle + books.filtered + books.lost;
-    uint64_t rest = books.total - std::min(books.total, known);
-    const uint64_t lost =
-        ended_full && event.has_stacks ? rest : std::min(rest, ScaleUp(known, lost_share));
-    books.lost += lost;
-    rest -= lost;
-    const uint64_t of_exits = std::min(rest, MostLeftByExits(event));
-    if (exits_in_window_ > 1 && of_exits * 5 > books.total)
-      counts.run.warnings.push_back(event.name +
-                                    ": much of it may be unsampled, because without BPF a thread "
-                                    "that is shorter than a period gets no sample; raise -F");
-    // The kernel has dropped such a clock's ticks in kernel mode, but has counted their time.
-    if (options_.user_mode_only && event.meaning == Meaning::kClock && slowdown_ == 1)
-      books.filtered += rest - of_exits;
-    books.unsampled = static_cast<int64_t>(books.total - books.attributed - books.idle -
-                                           books.filtered - books.lost);
-    event.books = books;
-    event.throttles = throttles[event.id];
-    SetCoverage(event, running_ns, expected_ns);
-    if (event.Counted()) event.scaled_lost = ScaleUp(books.lost, 1 / event.coverage);
-  }
 }
 
 uint64_t RingSource::InitialStackPointer(const pa_task& task) {

@@ -9,6 +9,7 @@
 #include "agent/perf/thread_table.h"
 #include "agent/record/host.h"
 #include "agent/record/live_source.h"
+#include "agent/record/ring_books.h"
 #include "agent/record/sample_queue.h"
 
 namespace pmuagent {
@@ -56,9 +57,6 @@ class RingSource : public LiveSource {
   void NameAndQueue(std::string message);
   bool Skips(pa_sample& sample);
   void ApplyThreadRecords(uint64_t until_ns);
-  void Enter(std::span<const pa_delta> deltas, uint32_t cpu, uint64_t Books::*entry);
-  void ReadBooks(WindowCounts& counts);
-  uint64_t MostLeftByExits(const Event& event) const;
   uint64_t InitialStackPointer(const pa_task& task);
 
   const RecordedHost& host_;
@@ -68,10 +66,8 @@ class RingSource : public LiveSource {
   EventSet events_;
   ThreadTable threads_{host_.proc};
   std::deque<ThreadRecord> thread_records_;
-  std::set<uint32_t> first_processes_;                // For -i.
-  std::map<std::pair<EvselId, int>, Books> sampled_;  // In the open window, by event and CPU.
-  uint64_t samples_in_window_ = 0;
-  uint64_t exits_in_window_ = 0;
+  std::set<uint32_t> first_processes_;  // For -i.
+  RingBooks books_{options_, accepted_.groups};
   uint32_t slowdown_ = 1;
   std::map<std::pair<EvselId, int>, Skipped> skipped_;  // By event and CPU.
   SampleQueue queue_;
