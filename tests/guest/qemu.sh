@@ -4,6 +4,9 @@
 # shellcheck source=scripts/foreign.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../../scripts/foreign.sh"
 cache=$root/build/guests
+# With fast strings, Linux copies and clears memory byte by byte, and a guest takes twice as long.
+# shellcheck disable=SC2034  # The scripts that source this one use it.
+x86_cpu=max,-erms,-fsrm
 
 # boot NAME FILES JOB QEMU...
 boot() {
