@@ -3,6 +3,8 @@ find_package(Threads REQUIRED)
 
 add_library(test_support INTERFACE)
 target_compile_definitions(test_support INTERFACE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+# The tests are the two largest files of the build, and this halves their time to compile.
+target_compile_options(test_support INTERFACE $<$<CONFIG:Release>:-Og>)
 target_link_libraries(test_support INTERFACE GTest::gmock GTest::gtest_main pmuagent_base
                                              nlohmann_json::nlohmann_json)
 
@@ -30,9 +32,11 @@ add_executable(unit_tests ${unit_sources} fuzz/parsers.cc)
 target_link_libraries(unit_tests PRIVATE test_support pmuagent_fleet pmuagent_record pmuagent_report
                                          pmuagent_symbolize)
 
-if(PMUAGENT_SANITIZERS MATCHES fuzzer)
-  # Unoptimised, its loops over each byte of a chunk would take all of the fuzzer's time.
+if(PMUAGENT_SANITIZERS)
+  # Unoptimised, its loops over each byte of a chunk would take most of the time.
   target_compile_options(pmuagent_unwind PRIVATE -O2)
+endif()
+if(PMUAGENT_SANITIZERS MATCHES fuzzer)
   add_executable(fuzz_parsers fuzz/parsers.cc)
   target_link_libraries(fuzz_parsers PRIVATE pmuagent_record pmuagent_report)
   target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
