@@ -110,8 +110,7 @@ PA_INLINE void sample_block(void* context, struct scratch* scratch, __u64 addres
     add_to(&state.untracked_bytes, block.bytes);
 }
 
-SEC("?kprobe")
-int on_allocator_instruction(struct overflow* probe) {
+PA_INLINE int at_allocator_instruction(struct overflow* probe) {
   const __u64 place = bpf_get_attach_cookie(probe);
   struct allocating_call call = {probe->registers[word_of_register(PA_REG_SP)],
                                  probe->registers[WORD_OF_PC], return_address_at_entry(probe)};
@@ -139,6 +138,13 @@ int on_allocator_instruction(struct overflow* probe) {
   release_scratch(scratch);
   return 0;
 }
+
+// The kernel attaches a program either to perf events or to uprobe links, so there are two.
+SEC("?kprobe")
+int on_allocator_event(struct overflow* probe) { return at_allocator_instruction(probe); }
+
+SEC("?kprobe")
+int on_allocator_link(struct overflow* probe) { return at_allocator_instruction(probe); }
 
 // An exec frees all that the process has. An entry with no address tells the agent its time.
 SEC("?raw_tp")

@@ -126,8 +126,8 @@ absl::Status BpfObject::Configure(const RecordOptions& options, const BpfNeeds& 
   bpf_program__set_autoload(bpf_->progs.follow_fork, settings.only_listed_processes != 0 ||
                                                          settings.only_listed_threads != 0);
   bpf_program__set_autoload(bpf_->progs.follow_exec, options.target.command);
-  if (needs.uses_uprobe_links) {
-    bpf_program__set_expected_attach_type(bpf_->progs.on_allocator_instruction,
+  if (needs.programs.contains("on_allocator_link")) {
+    bpf_program__set_expected_attach_type(bpf_->progs.on_allocator_link,
                                           static_cast<bpf_attach_type>(kUprobeLinkType));
   }
   bpf_program* program = nullptr;

@@ -50,7 +50,7 @@ class BpfObject {
                                    const Fd& event) const;
   absl::StatusOr<Fd> AttachToRawTracepoint(const std::string& program,
                                            const std::string& tracepoint) const;
-  // It needs `uses_uprobe_links`. The descriptor is not valid if the process has just ended.
+  // The descriptor is not valid if the process has just ended.
   absl::StatusOr<Fd> AttachToUprobes(const std::string& program, const Fd& file, uint32_t pid,
                                      const std::vector<uint64_t>& offsets,
                                      const std::vector<uint64_t>& cookies) const;

@@ -19,7 +19,6 @@ struct BpfNeeds {
   uint32_t cpu_count = 0;          // 0 for all that this host can have.
   std::set<std::string> programs;  // Of those that are loaded only on demand.
   bool every_program = false;
-  bool uses_uprobe_links = false;  // For the allocator's program.
 };
 
 // Before the cgroup and the hooks have added theirs.

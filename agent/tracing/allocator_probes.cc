@@ -20,11 +20,12 @@
 namespace pmuagent {
 namespace {
 
-constexpr char kAllocatorProgram[] = "on_allocator_instruction";
-
 // Without uprobe links, removing a process's probes takes a second in which no other can be put
 // in. They then stay to the end of the run, also if the process does not.
 size_t MostProbedProcesses() { return HasUprobeLinks() ? 256 : 8; }
+
+// A link can belong only to a main thread.
+bool UsesUprobeLink(uint32_t pid, uint32_t thread) { return HasUprobeLinks() && thread == pid; }
 
 bool IsNamedAsAllocator(StringView path) {
   static const RE2 name(R"(^(libc[.-]|ld-musl-|lib(je|tc|mi)malloc))");
@@ -73,16 +74,16 @@ absl::StatusOr<bool> AllocatorProbes::ProbeFile(uint32_t pid, const TargetFile& 
     offsets.push_back(offset);
     cookies.push_back(cookie);
   }
-  if (HasUprobeLinks()) {
+  process.thread = ThreadToProbe(proc_, pid);
+  if (UsesUprobeLink(pid, process.thread)) {
     ASSIGN_OR_RETURN(process.links.emplace_back(),
-                     bpf_.AttachToUprobes(kAllocatorProgram, *file.file, pid, offsets, cookies));
+                     bpf_.AttachToUprobes("on_allocator_link", *file.file, pid, offsets, cookies));
     return true;
   }
-  process.thread = ThreadToProbe(proc_, pid);
   for (const auto& [offset, cookie] : places_[id]) {
     ASSIGN_OR_RETURN(
         process.links.emplace_back(),
-        AttachUprobe(machine_, bpf_, kAllocatorProgram, cookie, file, {offset}, process.thread));
+        AttachUprobe(machine_, bpf_, "on_allocator_event", cookie, file, {offset}, process.thread));
   }
   return true;
 }
@@ -148,10 +149,7 @@ uint64_t AllocatorProbes::Watch() {
       has_left_out_any_ = true;
       continue;
     }
-    // A perf event's probe ends with the thread that it was opened for.
-    if (known != processes_.end() && known->second.thread != 0 &&
-        !ReadLink(proc_.Folder(known->second.thread) + "/exe"))
-      known->second = {.links = std::move(known->second.links)};
+    if (known != processes_.end()) ForgetProbesOfEndedThread(pid, known->second);
     const absl::StatusOr<bool> is_late = ProbeMappings(pid);
     failure_.Update(is_late.status());
     if (is_late.value_or(false)) probed_in_time_.erase(pid);
@@ -160,6 +158,16 @@ uint64_t AllocatorProbes::Watch() {
     return removal.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
   });
   return kPauseNs;
+}
+
+// The kernel keeps a probe's breakpoints only while its thread lives. The first sign of a thread's
+// end is let pass, because the whole process may be ending.
+void AllocatorProbes::ForgetProbesOfEndedThread(uint32_t pid, ProbedProcess& process) {
+  const bool has_ended = process.thread != 0 && !ReadLink(proc_.Folder(process.thread) + "/exe");
+  if (!std::exchange(process.has_lost_thread, has_ended) || !has_ended) return;
+  // A link would see the breakpoints of the new probes too, and count each call twice.
+  if (UsesUprobeLink(pid, process.thread)) process.links.clear();
+  process = {.links = std::move(process.links)};
 }
 
 // The kernel waits for a grace period at each removal, and several waits can share one.

@@ -112,8 +112,8 @@ absl::Status Hooks::PrepareEvsel(TargetReader& reader, const Evsel& evsel, BpfNe
       if (machine_.FindPmu("uprobe") == nullptr) return Failure(kNoUprobes);
       settings.allocated_evsel = evsel.id;
       settings.follows_allocations = 1;
-      needs.programs.insert("on_allocator_instruction");
-      needs.uses_uprobe_links = HasUprobeLinks();
+      needs.programs.insert("on_allocator_event");
+      if (HasUprobeLinks()) needs.programs.insert("on_allocator_link");
       AddRawHook("note_exec_of_allocator", "sched_process_exec");
       AddRawHook("forget_allocating_thread", "sched_process_exit");
       break;

@@ -93,7 +93,9 @@ TEST(Allocations, OfGlibc) {
 }
 
 TEST(Allocations, ASmallLeakShowsBesideLargeBlocksAndAnExecFreesAll) {
-  const Recording run = Record("--allocations -e cpu-clock -- suspect execs 0");
+  // When `sleep` ends, the kernel removes each breakpoint that it sees no need for.
+  const Recording run =
+      Record("--allocations -e cpu-clock -- sh -c 'sleep 0.4 & exec suspect execs 0'");
   EXPECT_NEAR(run.WholeWith("live", ";drips;"), 500e3, 50e3) << run.result.err;
   EXPECT_EQ(run.WholeWith("allocated", ";execs;"), 50e6);
   EXPECT_EQ(run.WholeWith("live", ";execs;"), 0);

@@ -65,8 +65,8 @@ KEEP void allocates(void) { zeroes(), aligns(), grows(), fails(), leaks(), churn
 
 // It leaks `amount` times 100 bytes between much larger blocks, after its main thread has ended.
 KEEP void* drips(void* unused) {
-  // An older kernel's probes have to be attached again, which is slow in an emulated guest.
-  sleep(getenv("PMUAGENT_GUEST") ? 4 : 1);
+  // The probes have to be attached again, which is slow in an emulated guest.
+  sleep(getenv("PMUAGENT_GUEST") ? 6 : 2);
   for (long call = 0; call < amount; call++) free(block = malloc(100000)), block = malloc(100);
   return unused;
 }
