@@ -16,9 +16,11 @@ TEST(Books, FaultsLandOnTheFunctionThatTakesThem) {
   }
 }
 
+// Other processes' faults lengthen the period, so on a busy host the estimate is off by about 25
+// faults either way. The bursts take 6,400.
 TEST(Books, ShortBurstsKeepTheirTails) {
   const Recording run =
-      Record("-F 99 -e faults,faults/period=1,name=every/ -- workload bursts 100");
+      Record("-F 99 -e faults,faults/period=1,name=every/ -- workload bursts 400");
   EXPECT_NEAR(run.Book("faults", "attributed") / run.Book("every", "attributed"), 1, 0.05);
 }
 
