@@ -139,9 +139,10 @@ void Bursts(Truth& truth) {
   for (int burst = 0; burst < 6; ++burst) {
     const uint64_t before = truth.turns[1];
     RunFor(50, selftest_longer, kTurnsBetweenLooks, 1, truth);
-    const uint64_t turns = (truth.turns[1] - before) / 1000 + 1;
-    for (int pause = 0; pause < 100; ++pause) {
-      selftest_calm(turns, 3500 + random() % 2000);
+    // The sleeps are few, since a PMU that counts the kernel too adds their cost to the calm's.
+    const uint64_t turns = (truth.turns[1] - before) / 200 + 1;
+    for (int pause = 0; pause < 20; ++pause) {
+      selftest_calm(turns, 17'500 + random() % 10'000);
       truth.turns[0] += turns;
     }
   }
