@@ -5,6 +5,7 @@
 #include "bpf/hits.h"
 #include "bpf/kernel_names.h"
 #include "bpf/overflow.h"
+#include "bpf/probed_threads.h"
 #include "bpf/switches.h"
 #include "bpf/waits.h"
 

@@ -9,6 +9,7 @@
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
 #define PF_KTHREAD 0x200000
+#define SIGNAL_GROUP_EXIT 0x4
 #define VM_EXEC 0x4
 #define VM_SHARED 0x8
 
@@ -174,6 +175,15 @@ struct thread_struct {
 };
 #endif
 
+typedef struct {
+  int counter;
+} atomic_t;
+
+struct signal_struct {
+  atomic_t live;
+  unsigned int flags;
+};
+
 struct task_struct {
   unsigned int flags;
   int pid;
@@ -190,6 +200,7 @@ struct task_struct {
   unsigned long nvcsw;
   unsigned long nivcsw;
   char comm[16];
+  struct signal_struct* signal;
   struct css_set* cgroups;
   struct uprobe_task* utask;
 };

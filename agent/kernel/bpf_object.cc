@@ -160,6 +160,8 @@ void BpfObject::SizeMaps(uint32_t cpu_count) {
       {maps.calling_threads, if_used(settings.traced_function_count, kThreads)},
       {maps.open_calls, if_used(settings.traced_function_count, kThreads)},
       {maps.allocating_calls, if_used(settings.follows_allocations, kThreads)},
+      {maps.probed_threads,
+       if_used(settings.traced_function_count | settings.follows_allocations, kThreads)},
       {maps.live_blocks, if_used(settings.follows_allocations, PA_MAX_LIVE_BLOCKS)},
       {maps.traced_functions, std::max(settings.traced_function_count, 1U)},
       {maps.messages, settings.ring_bytes},

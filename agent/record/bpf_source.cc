@@ -160,10 +160,9 @@ void BpfSource::Stop() {
   bpf_->state().traces_calls = 0;
   stopped_ns_ = MonotonicNs();
   counters_->Stop();
-  hooks_.Detach();
-  if (!allocator_probes_) return;
-  for (std::string& warning : allocator_probes_->Stop())
-    accepted_.warnings.push_back(std::move(warning));
+  const auto warnings = std::back_inserter(accepted_.warnings);
+  std::ranges::move(hooks_.Detach(*bpf_), warnings);
+  if (allocator_probes_) std::ranges::move(allocator_probes_->Stop(), warnings);
 }
 
 uint64_t BpfSource::SumOverCpus(__u64 pa_scratch_status::*count) const {

@@ -16,6 +16,7 @@
 #include "agent/process/mapped_files.h"
 #include "agent/tracing/probe_events.h"
 #include "agent/tracing/probed_files.h"
+#include "agent/tracing/probed_threads.h"
 
 namespace pmuagent {
 namespace {
@@ -23,9 +24,6 @@ namespace {
 // Without uprobe links, removing a process's probes takes a second in which no other can be put
 // in. They then stay to the end of the run, also if the process does not.
 size_t MostProbedProcesses() { return HasUprobeLinks() ? 256 : 8; }
-
-// A link can belong only to a main thread.
-bool UsesUprobeLink(uint32_t pid, uint32_t thread) { return HasUprobeLinks() && thread == pid; }
 
 bool IsNamedAsAllocator(StringView path) {
   static const RE2 name(R"(^(libc[.-]|ld-musl-|lib(je|tc|mi)malloc))");
@@ -74,17 +72,21 @@ absl::StatusOr<bool> AllocatorProbes::ProbeFile(uint32_t pid, const TargetFile& 
     offsets.push_back(offset);
     cookies.push_back(cookie);
   }
-  process.thread = ThreadToProbe(proc_, pid);
-  if (UsesUprobeLink(pid, process.thread)) {
+  const int thread = ThreadToProbe(proc_, pid);
+  process.threads.insert(thread);
+  RETURN_IF_ERROR(WatchProbedThread(bpf_, thread));
+  // A link can belong only to a main thread.
+  if (HasUprobeLinks() && std::cmp_equal(thread, pid)) {
     ASSIGN_OR_RETURN(process.links.emplace_back(),
                      bpf_.AttachToUprobes("on_allocator_link", *file.file, pid, offsets, cookies));
-    return true;
+  } else {
+    for (const auto& [offset, cookie] : places_[id]) {
+      ASSIGN_OR_RETURN(
+          process.links.emplace_back(),
+          AttachUprobe(machine_, bpf_, "on_allocator_event", cookie, file, {offset}, thread));
+    }
   }
-  for (const auto& [offset, cookie] : places_[id]) {
-    ASSIGN_OR_RETURN(
-        process.links.emplace_back(),
-        AttachUprobe(machine_, bpf_, "on_allocator_event", cookie, file, {offset}, process.thread));
-  }
+  process.has_lost_probes |= !process.links.back().valid();
   return true;
 }
 
@@ -149,7 +151,7 @@ uint64_t AllocatorProbes::Watch() {
       has_left_out_any_ = true;
       continue;
     }
-    if (known != processes_.end()) ForgetProbesOfEndedThread(pid, known->second);
+    if (known != processes_.end()) ForgetProbesOfEndedThread(known->second);
     const absl::StatusOr<bool> is_late = ProbeMappings(pid);
     failure_.Update(is_late.status());
     if (is_late.value_or(false)) probed_in_time_.erase(pid);
@@ -160,13 +162,13 @@ uint64_t AllocatorProbes::Watch() {
   return kPauseNs;
 }
 
-// The kernel keeps a probe's breakpoints only while its thread lives. The first sign of a thread's
-// end is let pass, because the whole process may be ending.
-void AllocatorProbes::ForgetProbesOfEndedThread(uint32_t pid, ProbedProcess& process) {
-  const bool has_ended = process.thread != 0 && !ReadLink(proc_.Folder(process.thread) + "/exe");
-  if (!std::exchange(process.has_lost_thread, has_ended) || !has_ended) return;
+// The kernel keeps a probe's breakpoints only while its thread lives.
+void AllocatorProbes::ForgetProbesOfEndedThread(ProbedProcess& process) {
+  for (const int thread : process.threads)
+    process.has_lost_probes |= TakeWhetherOutlived(bpf_, thread);
+  if (!process.has_lost_probes) return;
   // A link would see the breakpoints of the new probes too, and count each call twice.
-  if (UsesUprobeLink(pid, process.thread)) process.links.clear();
+  if (HasUprobeLinks()) process.links.clear();
   process = {.links = std::move(process.links)};
 }
 
@@ -189,9 +191,9 @@ std::vector<std::string> AllocatorProbes::Stop() {
         "no allocator was found; one that is linked statically needs its symbols");
   if (missed != 0) {
     warnings.push_back(absl::StrCat(
-        "the first allocations of ", missed, missed == 1 ? " process are" : " processes are",
-        " missing, since a new process or allocator is probed only once it has been seen; to see "
-        "them all, make that program COMMAND"));
+        "some allocations of ", missed, missed == 1 ? " process are" : " processes are",
+        " missing, since probes follow a moment after a new process, a new allocator or the end of "
+        "a main thread; to see a program from its start, make it COMMAND"));
   }
   if (has_left_out_any_)
     warnings.push_back(absl::StrCat("only ", MostProbedProcesses(),

@@ -33,12 +33,12 @@ class AllocatorProbes {
     std::set<std::string> mappings;  // Those that have been looked at.
     std::set<FileId> files;
     std::vector<Fd> links;
-    int thread = 0;  // Which its probes belong to, if it has any.
-    bool has_lost_thread = false;
+    std::set<int> threads;         // Those that its probes belong to.
+    bool has_lost_probes = false;  // A thread ended while they were being attached.
   };
 
   uint64_t Watch();
-  void ForgetProbesOfEndedThread(uint32_t pid, ProbedProcess& process);
+  void ForgetProbesOfEndedThread(ProbedProcess& process);
   void Remove(ProbedProcess& process);
   // Returns whether it has put in new probes.
   absl::StatusOr<bool> ProbeMappings(uint32_t pid);

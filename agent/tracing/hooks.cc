@@ -9,6 +9,7 @@
 #include "agent/perf/host_checks.h"
 #include "agent/perf/perf_event.h"
 #include "agent/tracing/probe_events.h"
+#include "agent/tracing/probed_threads.h"
 #include "pmuagent/calls.h"
 
 namespace pmuagent {
@@ -116,6 +117,7 @@ absl::Status Hooks::PrepareEvsel(TargetReader& reader, const Evsel& evsel, BpfNe
       if (HasUprobeLinks()) needs.programs.insert("on_allocator_link");
       AddRawHook("note_exec_of_allocator", "sched_process_exec");
       AddRawHook("forget_allocating_thread", "sched_process_exit");
+      AddRawHook("note_exit_of_probed_thread", "sched_process_exit");
       break;
   }
   return absl::OkStatus();
@@ -173,6 +175,10 @@ absl::Status Hooks::PrepareTracedFunctions(TargetReader& reader) {
       for (const int pid : pids)
         user_probes_.push_back({kCallProgram, cookie, file, {offset}, pid});
     }
+  }
+  if (!functions.empty() && !pids.contains(-1)) {
+    probed_threads_ = pids;
+    AddRawHook("note_exit_of_probed_thread", "sched_process_exit");
   }
   constexpr size_t kManyProbes = 100;
   if (!functions.empty() && user_probes_.size() > kManyProbes)
@@ -248,6 +254,7 @@ absl::Status Hooks::Attach(const BpfObject& bpf) {
     ASSIGN_OR_RETURN(attachments_.emplace_back(),
                      bpf.AttachToRawTracepoint(hook.program, hook.tracepoint));
   }
+  for (const int thread : probed_threads_) RETURN_IF_ERROR(WatchProbedThread(bpf, thread));
   for (const UserProbe& probe : user_probes_) {
     const absl::Status attached = Keep(AttachUprobe(machine_, bpf, probe.program, probe.cookie,
                                                     *probe.file, probe.site, probe.pid));
@@ -258,6 +265,17 @@ absl::Status Hooks::Attach(const BpfObject& bpf) {
   return absl::OkStatus();
 }
 
-void Hooks::Detach() { attachments_.clear(); }
+std::vector<std::string> Hooks::Detach(const BpfObject& bpf) {
+  std::vector<std::string> warnings;
+  for (const int thread : probed_threads_) {
+    if (!TakeWhetherOutlived(bpf, thread)) continue;
+    warnings.push_back(absl::StrCat(
+        "the probes belonged to thread ", thread,
+        ", which ended before its process, so later calls may be missing; trace it again, or with "
+        "--comm or --cgroup"));
+  }
+  attachments_.clear();
+  return warnings;
+}
 
 }  // namespace pmuagent

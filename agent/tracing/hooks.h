@@ -27,7 +27,8 @@ class Hooks {
 
   // Once the counters are open: at a tracepoint, whatever came first runs first.
   absl::Status Attach(const BpfObject& bpf);
-  void Detach();
+  // Returns what the user should know.
+  std::vector<std::string> Detach(const BpfObject& bpf);
 
   std::vector<std::string> probed_files() const;
   const std::set<std::string>& warnings() const { return warnings_; }
@@ -62,6 +63,7 @@ class Hooks {
   std::map<std::string, TargetFile> files_;
   std::vector<RawHook> raw_hooks_;
   std::vector<UserProbe> user_probes_;
+  std::set<int> probed_threads_;
   std::string resume_function_;  // Where the kernel has no tracepoint for it.
   std::vector<Fd> attachments_;
   std::set<std::string> warnings_;

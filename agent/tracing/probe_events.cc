@@ -32,9 +32,4 @@ absl::StatusOr<Fd> AttachUprobe(const Machine& machine, const BpfObject& bpf,
                             absl::StrCat(file.path, "+0x", absl::Hex(site.offset)), pid);
 }
 
-int ThreadToProbe(const ProcFs& proc, uint32_t pid) {
-  const std::optional<std::string> folder = proc.LiveFolder(pid);
-  return folder ? std::stoi(folder->substr(folder->rfind('/') + 1)) : static_cast<int>(pid);
-}
-
 }  // namespace pmuagent

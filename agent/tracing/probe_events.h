@@ -6,7 +6,6 @@
 
 #include "agent/events/machine.h"
 #include "agent/kernel/bpf_object.h"
-#include "agent/process/proc_fs.h"
 #include "agent/process/target_file.h"
 #include "agent/symbols/probe_sites.h"
 
@@ -21,8 +20,5 @@ absl::StatusOr<Fd> AttachToProbeEvent(const Machine& machine, const BpfObject& b
 absl::StatusOr<Fd> AttachUprobe(const Machine& machine, const BpfObject& bpf,
                                 const std::string& program, uint64_t cookie, const TargetFile& file,
                                 const ProbeSite& site, int pid);
-
-// A main thread that has exited has no mappings, so another thread stands for its process.
-int ThreadToProbe(const ProcFs& proc, uint32_t pid);
 
 }  // namespace pmuagent

@@ -101,6 +101,13 @@ TEST(Allocations, ASmallLeakShowsBesideLargeBlocksAndAnExecFreesAll) {
   EXPECT_EQ(run.WholeWith("live", ";execs;"), 0);
 }
 
+TEST(Allocations, AreSeenAfterAnExecByAnotherThread) {
+  const Recording run = Record("--allocations -e cpu-clock -- suspect execs_in_thread 0");
+  EXPECT_EQ(run.WholeWith("allocated", ";leaks_late;"), 3e6) << run.result.err;
+  EXPECT_THAT(run.result.err, HasSubstr("some allocations of 1 process are missing"));
+  EXPECT_THAT(run.result.err, Not(HasSubstr("left out")));
+}
+
 TEST(Gate, AFewLargeBlocksAreNoNoise) {
   const Result result = Shell(R"sh(
     for n in 20 30; do pmuagent --allocations -e cpu-clock -o $n.pb.gz -- suspect allocates $n; done
@@ -141,7 +148,7 @@ END
   EXPECT_GE(run.Sum("live",
                     [](const json& stack, const std::string&) { return stack["comm"] == "perl"; }),
             5e6);
-  EXPECT_THAT(run.result.err, HasSubstr("the first allocations of"));
+  EXPECT_THAT(run.result.err, HasSubstr("some allocations of"));
 }
 
 TEST(Wakers, NameTheLocksHolderAndTheTimer) {

@@ -63,10 +63,12 @@ KEEP void grows(void) {
 KEEP void fails(void) { sink = realloc(block, (size_t)amount << 48) != NULL; }
 KEEP void allocates(void) { zeroes(), aligns(), grows(), fails(), leaks(), churns(), sink = 0; }
 
+// The probes have to be attached again, which is slow in an emulated guest.
+static void wait_for_probes(void) { sleep(getenv("PMUAGENT_GUEST") ? 6 : 2); }
+
 // It leaks `amount` times 100 bytes between much larger blocks, after its main thread has ended.
 KEEP void* drips(void* unused) {
-  // The probes have to be attached again, which is slow in an emulated guest.
-  sleep(getenv("PMUAGENT_GUEST") ? 6 : 2);
+  wait_for_probes();
   for (long call = 0; call < amount; call++) free(block = malloc(100000)), block = malloc(100);
   return unused;
 }
@@ -78,6 +80,16 @@ KEEP void outlives(void) {
 KEEP void execs(void) {
   block = malloc(50000000);
   sink = execl("/proc/self/exe", "suspect", "outlives", "5000", NULL);
+}
+KEEP void leaks_late(void) { wait_for_probes(), block = malloc(amount); }
+KEEP void* replaces_program(void* unused) {
+  sink = execl("/proc/self/exe", "suspect", "leaks_late", "3000000", NULL);
+  return unused;
+}
+KEEP void execs_in_thread(void) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, replaces_program, NULL);
+  pause();
 }
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -120,6 +132,8 @@ int main(int argc, char** argv) {
   MODE(allocates)
   MODE(outlives)
   MODE(execs)
+  MODE(leaks_late)
+  MODE(execs_in_thread)
   MODE(contends)
   return 2;
 }
