@@ -114,12 +114,16 @@ PA_INLINE void loop(__u32 times, long (*step)(__u32, struct scratch**), struct s
   bpf_loop(times, step, &scratch, 0);
 }
 
-// 0 if it cannot be read.
+// 0 if it cannot be read. The helper sees to that, and each instruction adds to the verifier's
+// time.
 PA_INLINE __u64 user_word(__u64 address) {
-  __u64 word = 0;
+  __u64 word;
   bpf_probe_read_user(&word, sizeof(word), (void*)address);
   return word;
 }
+
+// An assignment takes two instructions for each word, and so longer to verify.
+#define COPY_STRUCT(to, from) bpf_probe_read_kernel(&(to), sizeof(to), &(from))
 
 // Each program claims a per-CPU scratch buffer, because an NMI can interrupt a program that is
 // using one. A program tries its CPU's buffers in order, starting at the index for its kind. The

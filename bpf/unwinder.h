@@ -62,10 +62,12 @@ VERIFIED_ALONE int read_stack_block(struct scratch* scratch, __u64 address) {
 // bpf_probe_read_user costs more than copying the block does.
 PA_INLINE bool pa_read_word(const struct pa_memory* memory, __u64 address, __u64* word) {
   struct scratch* scratch = (void*)memory;
-  const __u64 offset = address - scratch->block_start;
-  if (((offset >= scratch->block_bytes) | (offset % 8 != 0)) && !read_stack_block(scratch, address))
-    return false;
-  *word = scratch->block[(address - scratch->block_start) / 8 % (STACK_BLOCK_BYTES / 8)];
+  __u64 offset = address - scratch->block_start;
+  if ((offset | offset << 61) >= scratch->block_bytes) {
+    if (!read_stack_block(scratch, address)) return false;
+    offset = 0;
+  }
+  *word = scratch->block[offset / 8 % (STACK_BLOCK_BYTES / 8)];
   return true;
 }
 
@@ -268,7 +270,7 @@ VERIFIED_ALONE int find_jit(struct scratch* scratch) {
     jit = bpf_map_lookup_elem(&jits, &preloaded);
   }
   if (!jit) return false;
-  scratch->jit = *jit;
+  COPY_STRUCT(scratch->jit, *jit);
   scratch->jit_was_sought = true;
   return true;
 }
@@ -389,7 +391,7 @@ VERIFIED_ALONE int read_interpreter_at(struct scratch* scratch, __u64 address) {
   const struct pa_runtime_layout* layout =
       array_entry(&runtime_layouts, mapping->file.runtime_layout);
   if (!mapping->file.runtime_layout || !layout) return false;
-  scratch->runtime_layout = *layout;
+  COPY_STRUCT(scratch->runtime_layout, *layout);
   call_interpreter(scratch, mapping->start - mapping->file_offset);
   return true;
 }
@@ -413,10 +415,10 @@ PA_INLINE void look_past_miss(struct scratch* scratch) {
   if (!find_jit(scratch) || !scratch->jit.kind || sample->interpreted.run_count) return;
   const __u32 user_frame_count = sample->user_frame_count;
   const __u32 cut = sample->stack.cut;
-  scratch->registers_at_miss = sample->registers;
+  COPY_STRUCT(scratch->registers_at_miss, sample->registers);
   sample->has_looked_past_miss = true;
   loop(PA_MAX_USER_FRAMES, walk_frames, scratch);
-  sample->registers = scratch->registers_at_miss;
+  COPY_STRUCT(sample->registers, scratch->registers_at_miss);
   sample->user_frame_count = user_frame_count;
   sample->stack.cut = cut;
 }

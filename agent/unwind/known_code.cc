@@ -74,9 +74,10 @@ void EmitPltRules(const ElfFile& elf, AddressRange range, const RuleSink& sink) 
   }
 }
 
-void EmitEntryPointRule(const ElfFile& elf, const RuleSink& sink) {
+void EmitEntryPointRule(const ElfFile& elf, AddressRange range, const RuleSink& sink) {
   constexpr size_t kLongestEntry = 43;
   const uint64_t entry = elf.header().e_entry;
+  if (entry >= range.end || entry + kLongestEntry <= range.start) return;
   const std::string code = elf.ReadAtAddress(entry, kLongestEntry);
   // It begins with `xor %ebp, %ebp; mov %rdx, %r9`, and has `hlt` after its call.
   const size_t end = code.rfind('\xf4');

@@ -15,7 +15,7 @@ pa_rule EntryRule();
 void EmitPltRules(const ElfFile& elf, AddressRange range, const RuleSink& sink);
 
 // The program's entry point, which old versions of glibc leave without CFI.
-void EmitEntryPointRule(const ElfFile& elf, const RuleSink& sink);
+void EmitEntryPointRule(const ElfFile& elf, AddressRange range, const RuleSink& sink);
 
 // The signal trampolines in `code`, which lies at `address`: musl's and arm64's have no CFI.
 void EmitSignalTrampolineRules(StringView code, uint64_t address, const RuleSink& sink);

@@ -94,7 +94,7 @@ CompiledChunk RuleCompiler::Compile(uint64_t chunk_offset) const {
     const AddressRange range{address, address + (end - start)};
     const RuleSink sink = SinkFor(canvas, range, start - chunk_offset);
     EmitPltRules(*elf_, range, sink);
-    EmitEntryPointRule(*elf_, sink);
+    EmitEntryPointRule(*elf_, range, sink);
     if (go_) EmitGoRules(*go_, range, sink);
     if (debug_frame_) debug_frame_->EmitRules(range, sink);
     if (eh_frame_) eh_frame_->EmitRules(range, sink);

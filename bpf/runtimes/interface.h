@@ -28,13 +28,13 @@
 #include "pmuagent/thread_locals.h"
 
 PA_INLINE __u32 user_u32(__u64 address) {
-  __u32 number = 0;
+  __u32 number;
   bpf_probe_read_user(&number, sizeof(number), (void*)address);
   return number;
 }
 
 PA_INLINE __u8 user_byte(__u64 address) {
-  __u8 byte = 0;
+  __u8 byte;
   bpf_probe_read_user(&byte, sizeof(byte), (void*)address);
   return byte;
 }

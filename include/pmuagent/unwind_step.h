@@ -27,17 +27,19 @@ PA_INLINE bool pa_read_register(const struct pa_registers* registers,
   return !(registers->spilled >> number & 1) || pa_read_word(memory, *value, value);
 }
 
-// The address of a register that a frame has saved in memory.
-PA_INLINE bool pa_place_address(const struct pa_registers* registers,
-                                const struct pa_memory* memory, __s32 place, __u64 cfa,
-                                __u64* address) {
+// Gives the value of a register that a frame keeps in another, and else the address of its copy.
+PA_INLINE bool pa_evaluate_place(const struct pa_registers* registers,
+                                 const struct pa_memory* memory, __s32 place, __u64 cfa,
+                                 __u64* result) {
   const __u32 kind = pa_place_kind_of(place);
-  *address = kind == PA_PLACE_AT_SP ? registers->values[PA_REG_SP] : cfa;
-  if (kind == PA_PLACE_AT_FP && !pa_read_register(registers, memory, PA_REG_FP, address)) {
+  const bool in_register = kind == PA_PLACE_REGISTER;
+  *result = kind == PA_PLACE_AT_SP ? registers->values[PA_REG_SP] : cfa;
+  if ((in_register || kind == PA_PLACE_AT_FP) &&
+      !pa_read_register(registers, memory, in_register ? pa_place_operand(place) : PA_REG_FP,
+                        result))
     return false;
-  }
-  *address += pa_place_operand(place);
-  return kind >= PA_PLACE_AT_CFA;
+  if (!in_register) *result += pa_place_operand(place);
+  return in_register || kind >= PA_PLACE_AT_CFA;
 }
 
 PA_INLINE bool pa_compute_cfa(const struct pa_registers* registers, const struct pa_memory* memory,
@@ -79,14 +81,10 @@ PA_INLINE enum pa_step pa_step_by_rule(struct pa_registers* registers,
   __u64 cfa = 0;
   __u64 pc = 0;
   if (!pa_compute_cfa(registers, memory, rule, &cfa)) return PA_STEP_CUT;
-  if (pa_place_kind_of(rule->return_address) == PA_PLACE_REGISTER) {
-    if (!pa_read_register(registers, memory, pa_place_operand(rule->return_address), &pc)) {
-      return PA_STEP_CUT;
-    }
-  } else if (!pa_place_address(registers, memory, rule->return_address, cfa, &pc) ||
-             !pa_read_word(memory, pc, &pc)) {
+  if (!pa_evaluate_place(registers, memory, rule->return_address, cfa, &pc) ||
+      (pa_place_kind_of(rule->return_address) != PA_PLACE_REGISTER &&
+       !pa_read_word(memory, pc, &pc)))
     return PA_STEP_CUT;
-  }
   // Some threads do begin with a return address of 0, but a wrong rule finds zeroes just as well.
   if (pc == 0) return PA_STEP_CUT;
 
@@ -103,9 +101,7 @@ PA_INLINE enum pa_step pa_step_by_rule(struct pa_registers* registers,
     preserved |= bit;
     if (pa_place_kind_of(place) == PA_PLACE_UNCHANGED) continue;
     const bool in_register = pa_place_kind_of(place) == PA_PLACE_REGISTER;
-    const bool found = in_register
-                           ? pa_read_register(registers, memory, pa_place_operand(place), &value)
-                           : pa_place_address(registers, memory, place, cfa, &value);
+    const bool found = pa_evaluate_place(registers, memory, place, cfa, &value);
     registers->values[number] = value;
     registers->known = found ? registers->known | bit : registers->known & ~bit;
     registers->spilled = in_register ? registers->spilled & ~bit : registers->spilled | bit;
