@@ -127,10 +127,14 @@ NAMED_IN_PROFILES void selftest_descend(size_t depth, Workload at_the_bottom, Tr
   asm volatile("");  // The call must not become a jump.
 }
 
+// An interrupt that comes late tends to land on the next look at the clock, in neither loop. So
+// only the first round looks often, to learn how many turns take its time.
 void UnequalLoops(Truth& truth) {
+  RunFor(50, selftest_shorter, 10 * kTurnsBetweenLooks, 0, truth);
+  const uint64_t turns = truth.turns[0];
   for (int round = 0; round < 10; ++round) {
-    RunFor(50, selftest_shorter, 10 * kTurnsBetweenLooks, 0, truth);
-    RunFor(150, selftest_longer, 10 * kTurnsBetweenLooks, 1, truth);
+    if (round > 0) RunFor(1, selftest_shorter, turns, 0, truth);
+    RunFor(1, selftest_longer, 3 * turns, 1, truth);
   }
 }
 
