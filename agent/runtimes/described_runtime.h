@@ -74,6 +74,9 @@ class FunctionNoticeRuntime : public DescribedRuntime {
   RuntimeFrame NameOf(uint64_t frame) const override;
 };
 
+// The file of code that was compiled from a string and given no name.
+inline constexpr char kNamelessFile[] = "<eval>";
+
 // `function (file)`, with the last part of the path, or `function (C function)` if there is none.
 std::string NameWithFile(StringView function, StringView path);
 

@@ -31,6 +31,10 @@ class CPython(ChainCases):
     def test_a_thread_that_has_released_the_gil(self):
         self.assert_share(self.attach("compress"), self.callers("compress") + ".*deflate")
 
+    def test_code_whose_file_name_is_empty(self):
+        code = "exec(compile('def work():\\n while True: pass\\nwork()', '', 'exec'))"
+        self.assertGreater(Recording(["-d", 1, "--", self.program, "-c", code]).weight(r";work \(<eval>\)"), 0.1e9)
+
     def test_a_forked_worker(self):
         self.assert_share(self.launch("fork"), self.callers("fork", "inner"), among=self.chain("inner"))
 

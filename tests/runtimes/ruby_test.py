@@ -34,6 +34,10 @@ class Ruby(ChainCases):
             self.assertGreater(run.weight(f";{own} ", f"{own}.rb"), 0.1e9)
             self.assertEqual(run.weight(f";{own} ", f"{other}.rb"), 0)
 
+    def test_code_whose_file_name_is_empty(self):
+        run = Recording(["-d", 1, "--", self.program, "-e", "eval('def work; nil while true; end', binding, ''); work"])
+        self.assertGreater(run.weight(r";work \(<eval>\)"), 0.1e9)
+
     def test_threads(self):
         self.assert_share(self.attach("threads"), "^whole;.*" + self.chain("block (3 levels) in threads", "inner"))
 

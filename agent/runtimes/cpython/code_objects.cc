@@ -61,7 +61,8 @@ bool PythonCodes::is_full() const { return bytes_ > kBudgetBytes; }
 
 void PythonCodes::Add(const pa_python_code& code) {
   if (is_full() || codes_.contains(code.id)) return;
-  const std::string file = ToUtf8(code.file);
+  std::string file = ToUtf8(code.file);
+  if (file.empty()) file = kNamelessFile;
   const Code& added =
       codes_[code.id] = {{NameWithFile(ToUtf8(code.name), file), file, code.first_line},
                          {code.line_table, code.line_table + code.line_table_bytes},

@@ -9,20 +9,21 @@ class RubyHeap {
  public:
   RubyHeap(ProcessMemory& memory, const pa_ruby_offsets& at) : memory_(memory), at_(at) {}
 
-  // Empty for anything but a string.
-  std::string Text(uint64_t string) {
+  // Nothing for anything but a string that can be read.
+  std::optional<std::string> Text(uint64_t string) {
     constexpr uint64_t kLongestText = 512;
     constexpr uint64_t kLength = 16;
     const uint64_t flags = memory_.At(string);
-    if ((flags & PA_RUBY_TYPE_MASK) != PA_RUBY_STRING) return "";
+    if ((flags & PA_RUBY_TYPE_MASK) != PA_RUBY_STRING) return std::nullopt;
     const bool is_embedded = (flags & PA_RUBY_EMBEDDING_FLAG) == 0;
     // At first an embedded string had its length in its flags.
     const uint64_t length = is_embedded && at_.string_embedded == kLength
                                 ? flags >> 14 & 31
                                 : memory_.At(string + kLength);
-    return memory_.Read(
+    std::string text = memory_.Read(
         is_embedded ? string + at_.string_embedded : memory_.At(string + at_.string_pointer),
         std::min(length, kLongestText));
+    return text.empty() && length != 0 ? std::nullopt : std::optional(std::move(text));
   }
 
   // 0 for anything but an array.
@@ -48,7 +49,8 @@ CodeDescription DescribeCFunction(ProcessMemory& memory, const pa_ruby_layout& l
   const uint64_t id = code.identity[0];
   const uint64_t serial = id > layout.at.last_operator_id ? id >> 4 : id;
   const uint64_t symbols = heap.Element(memory.At(code.address), serial / kSymbolsInAnArray);
-  const std::string name = heap.Text(heap.Element(symbols, serial % kSymbolsInAnArray * 2));
+  const std::string name =
+      heap.Text(heap.Element(symbols, serial % kSymbolsInAnArray * 2)).value_or("");
   if (name.empty() || layout.symbols == 0) return {};
   return {"", {{NameWithFile(name, "")}}, {{}}};
 }
@@ -90,22 +92,27 @@ CodeDescription DescribeSequence(ProcessMemory& memory, const pa_ruby_offsets& a
   RubyHeap heap(memory, at);
   const uint64_t label = memory.At(code.address + at.body_label);
   const auto first_line = memory.At<uint32_t>(code.address + at.body_first_line);
-  const std::string name = heap.Text(label);
+  const std::string name = heap.Text(label).value_or("");
   // It is the path, or an array of the path as it was given and the real one.
   const uint64_t paths = memory.At(code.address + at.body_path);
-  const std::string path = heap.Text(paths) + heap.Text(heap.Element(paths, 0));
+  const uint64_t given = heap.Element(paths, 0);
+  const std::optional<std::string> text = heap.Text(given != 0 ? given : paths);
+  // A path that the collector is moving cannot be read.
+  if (!text) return {};
+  const std::string& path = *text;
   const auto end_of_path = ByteReader(path, path.size() - 8).Read<uint64_t>();
   const uint64_t hash =
       pa_ruby_hash_of_body(first_line, memory.At<uint32_t>(code.address + at.body_size),
                            memory.At(code.address + at.body_instructions),
                            code.type == PA_RUBY_FILE ? end_of_path : paths);
-  // A path that the collector is moving reads as none.
-  if (name.empty() || path.empty() || memory.At(label + 16) != code.identity[0] ||
+  if (name.empty() || memory.At(label + 16) != code.identity[0] ||
       memory.At(label + 24) != code.identity[1] || hash != code.identity[2])
     return {};
   const uint32_t start_line = at.first_line_bytes == 8 ? first_line >> 1 : first_line;
   CodeDescription description{
-      "", {{NameWithFile(name, path), path, start_line}}, {{0, start_line}}};
+      "",
+      {{NameWithFile(name, path.empty() ? kNamelessFile : path), path, start_line}},
+      {{0, start_line}}};
   AddRubyLines(memory, at, code.address, description);
   return description;
 }

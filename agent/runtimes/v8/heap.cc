@@ -167,7 +167,7 @@ JsFunction V8Heap::ReadFunction(uint64_t shared) {
   read.function.start_line = read.LineAt(is_whole_script ? 0 : start);
   read.function.file =
       std::string(absl::StripPrefix(Text(Object(script + layout_.script_name)), "file://"));
-  if (read.function.file.empty()) read.function.file = "<eval>";
+  if (read.function.file.empty()) read.function.file = kNamelessFile;
   if (is_whole_script) name = "<script>";
   if (name.empty()) name = absl::StrCat("<anonymous:", read.function.start_line, ">");
   read.function.name = NameWithFile(name, read.function.file);
