@@ -29,17 +29,19 @@ TEST(Stat, ACommandsCountsAreThoseOfPerfAndGetrusage) {
   const Result result = Shell(R"sh(setarch -R sh -ec '
     workload alternate 100000000 &
     pmuagent stat -e page-faults -o ours.json -- data places
-    pmuagent --exact -e page-faults -o exact.json -- data places
-    perf stat -x " " -e page-faults -o perf.txt -- data places
+    pmuagent --exact -e page-faults:u -o exact.json -- data places
+    perf stat -x " " -e page-faults,page-faults:u -o perf.txt -- data places
     pmuagent stat -e page-faults -o both.json -- data own_count >rusage
-    echo "[$(cat ours.json), $(cat exact.json), $(awk "/page-faults/ { print \$1 }" perf.txt),
-           $(cat both.json), $(cat rusage)]"')sh");
+    echo "[$(cat ours.json), $(cat exact.json), $(awk "/page-faults / { print \$1 }" perf.txt),
+           $(cat both.json), $(cat rusage), $(awk "/page-faults:u/ { print \$1 }" perf.txt)]"')sh");
   ASSERT_EQ(result.status, 0) << result.err;
   const json all = json::parse(result.out);
   const double perf = all[2];
   // The environments differ in size, which may cost the stack a page.
   EXPECT_NEAR(FaultsOf(all[0]), perf, 2);
-  EXPECT_NEAR(all[1]["exact"]["processes"][0]["values"]["page-faults"].get<double>(), perf, 2);
+  // --exact begins as the exec ends, after the kernel has taken a few faults for it.
+  EXPECT_NEAR(all[1]["exact"]["processes"][0]["values"]["page-faults:u"].get<double>(),
+              all[5].get<double>(), 2);
   EXPECT_NEAR(perf, kTouchedPages + kFaultsOfAStart / 2, kFaultsOfAStart / 2);
   // getrusage also has the faults between the fork and the exec, and lacks those of the exit.
   EXPECT_NEAR(FaultsOf(all[3]), all[4].get<double>() - 50, 60);
