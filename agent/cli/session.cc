@@ -8,6 +8,7 @@
 #include "agent/events/planner.h"
 #include "agent/perf/data_events.h"
 #include "agent/profile/data_access.h"
+#include "agent/profile/metric_columns.h"
 #include "agent/profile/names.h"
 #include "agent/record/run_checks.h"
 #include "agent/symbolize/profile_builder.h"
@@ -66,6 +67,7 @@ absl::Status Session::Open(bool stdout_is_data, const Session* running) {
   live_ = *std::move(live);
   namer_.emplace(*live_.sandbox, options_.naming, options_.window_ns != 0);
   LogNew(live_.source->warnings());
+  planned_.metrics = WithReasonsForStandIns(std::move(planned_.metrics), live_.source->events());
   LogNew(WarningsOfEmptyMetrics(planned_.metrics, live_.source->events()));
   return absl::OkStatus();
 }

@@ -14,6 +14,7 @@
 #include "agent/codecs/stat_json.h"
 #include "agent/events/planner.h"
 #include "agent/perf/host_description.h"
+#include "agent/profile/metric_columns.h"
 #include "agent/record/run_checks.h"
 #include "agent/render/stat_report.h"
 #include "agent/stat/slice_counters.h"
@@ -125,9 +126,9 @@ class StatRunner {
                  .end_ns = read_ns_ + wall_offset_ns_,
                  .duration_ns = read_ns_ - before_ns,
                  .target = DescribeTarget(arguments_, options_),
-                 .metrics = planned_.metrics,
                  .warnings = counting_->warnings()};
     ASSIGN_OR_RETURN(part.events, counting_->Read());
+    part.metrics = WithReasonsForStandIns(planned_.metrics, part.events);
     for (Event& event : part.events) event.duration_ns = part.duration_ns;
     Profile& run = counted_.runs.back();
     const bool is_first = run.events.empty();

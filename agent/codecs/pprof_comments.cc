@@ -45,6 +45,7 @@ void Fields(Event& event, auto& field) {
   field("precise_ip", event.precise_ip);
   field("for_metrics", event.for_metrics);
   field("lost_samples", event.lost_samples);
+  field("counted_in", event.counted_in);
   field("duration_ns", event.duration_ns);
   field("samples", event.samples);
   field("throttles", event.throttles);

@@ -80,13 +80,19 @@ class PyroscopeReader {
   absl::Status Read(const std::function<absl::Status(LoadedProfile)>& add) {
     ASSIGN_OR_RETURN(const auto all, FindSeries());
     size_t queries = 0;
-    for (const auto& [labels, types] : all) queries += types.size();
+    // The server has no series for an event that was counted and stayed at 0.
+    std::map<std::string, std::set<std::string>> counted_types;
+    for (const auto& [labels, types] : all) {
+      queries += types.size();
+      counted_types[labels.at(kEventsLabel)].insert(types.begin(), types.end());
+    }
     if (queries > kMostQueries)
       return UsageError("this would take ", queries, " queries, and the limit is ", kMostQueries,
                         "; narrow --query, or --sort by fewer labels");
     bool has_any = false;
     for (const auto& [labels, types] : all) {
-      ASSIGN_OR_RETURN(LoadedProfile part, ReadSeries(labels, types));
+      ASSIGN_OR_RETURN(LoadedProfile part,
+                       ReadSeries(labels, types, counted_types[labels.at(kEventsLabel)]));
       if (part.profile.samples.empty()) continue;
       has_any = true;
       RETURN_IF_ERROR(add(std::move(part)));
@@ -219,8 +225,10 @@ class PyroscopeReader {
   }
 
   absl::StatusOr<LoadedProfile> ReadSeries(const LabelSet& labels,
-                                           const std::set<std::string>& types) {
-    std::map<std::string, Event> events = EventsByProfileType(types, labels.at(kEventsLabel));
+                                           const std::set<std::string>& types,
+                                           const std::set<std::string>& counted_types) {
+    std::map<std::string, Event> events =
+        EventsByProfileType(counted_types, labels.at(kEventsLabel));
     LabelSet of_tasks;
     for (const auto& [name, value] : labels) {
       if (!value.empty() && name != kEventsLabel) of_tasks[Printable(name)] = Printable(value);
@@ -232,6 +240,7 @@ class PyroscopeReader {
     std::ranges::sort(all, {}, &Event::id);
     Merger merger;
     for (const auto& [type, event] : events) {
+      if (!types.contains(type)) continue;
       ASSIGN_OR_RETURN(LoadedProfile loaded, ReadEvent(type, labels));
       Profile& part = loaded.profile;
       if (part.events.size() != 1 || part.samples.empty()) continue;

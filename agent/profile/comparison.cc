@@ -37,12 +37,15 @@ void AlignEvents(Profile& base, const Profile& now) {
   for (Sample& sample : base.samples) sample.evsel = ids[sample.evsel];
 }
 
-// Offsets mean nothing in another build, and nor do the names of a compiler's clones.
+// Offsets mean nothing in another build, and nor do lines or the names of a compiler's clones.
 void NameAcrossBuilds(Profile& profile, const Profile& other) {
   std::set<std::string> builds;
   for (const Module& module : other.modules) builds.insert(module.build_id);
   for (Location& location : profile.locations) {
-    for (Call& call : location.calls) call.function = WithoutCloneSuffix(call);
+    for (Call& call : location.calls) {
+      call.function = WithoutStartLine(call);
+      call.function = WithoutCloneSuffix(call);
+    }
     const std::string& build = profile.modules[location.module].build_id;
     if (location.calls.front().function.empty() && (build.empty() || !builds.contains(build))) {
       const std::string module = ModuleName(profile, location);

@@ -128,7 +128,7 @@ Merger::Ids Merger::AddEvents(const Profile& part) {
   Ids ids;
   std::map<uint32_t, uint32_t> origins;
   std::map<uint32_t, EvselId> first_of_group;
-  std::set<EvselId> counted;
+  absl::flat_hash_map<EvselId, uint32_t> counted_in;
   absl::flat_hash_map<EvselId, uint32_t> groups;  // Of the events that have stacks in this part.
   for (const Event& event : part.events) {
     const auto [entry, added] = events_.try_emplace(event.Identity(), MergedEvent{event});
@@ -145,20 +145,21 @@ Merger::Ids Merger::AddEvents(const Profile& part) {
     const EvselId first = first_of_group.try_emplace(event.group, sum.id).first->second;
     entry->second.first_groups.insert(first);
     if (event.IsColumn()) groups[sum.id] = event.group;
-    if (event.Counted()) counted.insert(sum.id);
+    if (event.Counted()) counted_in[sum.id] = event.counted_in;
   }
   // An event's history numbers the sequence of groups that it has been in, over the parts so far.
   // History 0 is that of events which have had no stacks yet.
   Interner<std::pair<uint32_t, int64_t>> group_histories;
   group_histories.Intern({0, -1});
-  Interner<std::pair<uint32_t, bool>> counting_histories;
-  counting_histories.Intern({0, false});
+  Interner<std::pair<uint32_t, int64_t>> counting_histories;
+  counting_histories.Intern({0, -1});
   for (auto& [identity, merged] : events_) {
     const auto group = groups.find(merged.event.id);
     merged.group_history = group_histories.Intern(
         {merged.group_history, group == groups.end() ? -1 : int64_t{group->second}});
-    merged.counting_history =
-        counting_histories.Intern({merged.counting_history, counted.contains(merged.event.id)});
+    const auto counted = counted_in.find(merged.event.id);
+    merged.counting_history = counting_histories.Intern(
+        {merged.counting_history, counted == counted_in.end() ? -1 : int64_t{counted->second}});
   }
   return ids;
 }
@@ -206,21 +207,6 @@ void Merger::AddMetrics(const Profile& part, const Ids& ids) {
   }
 }
 
-// A metric of the sums is right only if they are sums over the same profiles.
-void Merger::CheckMetrics() {
-  std::map<EvselId, uint32_t> histories;
-  for (const auto& [identity, merged] : events_)
-    histories[merged.event.id] = merged.counting_history;
-  for (Metric& metric : merged_.metrics) {
-    std::set<uint32_t> distinct;
-    for (const EvselId id : metric.expression.Events()) distinct.insert(histories[id]);
-    // An event that never counted has the history 0, and a reason of its own.
-    if (distinct.size() > 1 && !distinct.contains(0) && metric.reason.empty())
-      metric.reason =
-          "some of the profiles have only a part of its events; report those that have all";
-  }
-}
-
 // Ratios are taken within a group. If one host counted {cycles,instructions} and another only
 // cycles, the sums' quotient would be no IPC, so the two no longer share a group.
 void Merger::NumberGroups() {
@@ -252,8 +238,10 @@ void Merger::NumberGroups() {
                      "shown; for those, report only profiles with the same groups"));
   }
   std::set<std::string> names;
+  Interner<uint32_t> countings;
   for (MergedEvent* merged : by_id) {
     Event& event = merged_.events.emplace_back(std::move(merged->event));
+    event.counted_in = event.Counted() ? countings.Intern(merged->counting_history) : 0;
     const std::string name = event.name;
     for (int copy = 2; !names.insert(event.name).second; ++copy)
       event.name = absl::StrCat(name, "#", copy);
@@ -261,11 +249,10 @@ void Merger::NumberGroups() {
 }
 
 Profile Merger::Finish() && {
-  CheckMetrics();
   NumberGroups();
   merged_.modules = std::move(modules_).TakeAll();
   merged_.locations = std::move(locations_).TakeAll();
-  TellFilesApart(merged_.locations);
+  TellNamesakesApart(merged_.locations, false);
   merged_.stacks = std::move(stacks_).TakeAll();
   merged_.tasks = std::move(tasks_).TakeAll();
   merged_.contexts = std::move(contexts_).TakeAll();

@@ -40,7 +40,6 @@ class Merger {
   Ids AddEvents(const Profile& part);
   void AddSamples(const Profile& part, const Ids& ids);
   void AddMetrics(const Profile& part, const Ids& ids);
-  void CheckMetrics();
   void NumberGroups();
 
   Profile merged_{.parts = 0};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include <absl/strings/str_join.h>
 
@@ -26,15 +27,31 @@ Columns TargetCounts(const Profile& profile) {
 
 std::string WhyMetricIsEmpty(const Profile& profile, const Metric& metric) {
   if (!metric.reason.empty()) return metric.reason;
+  std::set<uint32_t> countings;
   for (const EvselId id : metric.expression.Events()) {
     const Event* event = profile.FindEvent(id);
     if (event == nullptr) return "one of its events is not in the profile";
-    if (event->status == EventStatus::kSubstituted) return event->requested + " did not count";
+    countings.insert(event->counted_in);
     if (!event->Counted())
       return absl::StrCat(event->name, " did not count",
                           event->reason.empty() ? "" : " (" + event->reason + ")");
   }
+  // A metric of the sums is right only if they are sums over the same profiles.
+  if (countings.size() > 1)
+    return "some of the profiles have only a part of its events; report those that have all";
   return "";
+}
+
+std::vector<Metric> WithReasonsForStandIns(std::vector<Metric> planned,
+                                           const std::vector<Event>& events) {
+  for (Metric& metric : planned) {
+    for (const EvselId id : metric.expression.Events()) {
+      const auto event = std::ranges::find(events, id, &Event::id);
+      if (event != events.end() && event->status == EventStatus::kSubstituted)
+        metric.reason = event->requested + " did not count";
+    }
+  }
+  return planned;
 }
 
 MetricColumn::MetricColumn(const Profile& profile, const Metric& metric, const Columns& target)

@@ -58,6 +58,10 @@ std::vector<const Event*> ShownEventColumns(const Profile& profile, const View& 
 // Empty if every event of the metric counts.
 std::string WhyMetricIsEmpty(const Profile& profile, const Metric& metric);
 
+// A metric that was planned with cycles must not be computed from the clock that has replaced them.
+std::vector<Metric> WithReasonsForStandIns(std::vector<Metric> planned,
+                                           const std::vector<Event>& events);
+
 // In the order of the view's value. By a metric, the rows whose value is certain come first.
 Histogram SortedHistogram(const Profile& profile, const View& view);
 

@@ -16,14 +16,31 @@
 namespace pmuagent {
 namespace {
 
+std::string EndWithStartLine(const Call& call) { return absl::StrCat(":", call.start_line, ")"); }
+
+bool ShowsStartLine(const Call& call) {
+  return call.start_line != 0 && call.function.ends_with(EndWithStartLine(call));
+}
+
 // The name up to its bracket, if that holds the end of the file's path.
 std::optional<std::string> NameBeforeFile(const Call& call) {
-  const size_t bracket = call.function.find(" (");
-  if (bracket == std::string::npos || !call.function.ends_with(')')) return std::nullopt;
-  const StringView shown =
-      StringView(call.function).substr(bracket + 2, call.function.size() - bracket - 3);
+  if (!call.function.ends_with(')')) return std::nullopt;
+  const std::string name = WithoutStartLine(call);
+  const size_t bracket = name.rfind(" (", name.size() - BaseName(call.file).size() - 3);
+  if (bracket == std::string::npos) return std::nullopt;
+  const StringView shown = StringView(name).substr(bracket + 2, name.size() - bracket - 3);
   if (shown.empty() || !absl::EndsWith(call.file, shown)) return std::nullopt;
-  return call.function.substr(0, bracket);
+  return name.substr(0, bracket);
+}
+
+// These have one name and one file. Between recordings, a line may differ because of an edit.
+bool NeedStartLines(const std::vector<Call*>& calls, bool are_of_one_recording) {
+  std::set<uint32_t> lines;
+  for (const Call* call : calls) {
+    if (ShowsStartLine(*call)) return true;
+    if (call->start_line != 0) lines.insert(call->start_line);
+  }
+  return are_of_one_recording && lines.size() > 1;
 }
 
 StringView LastParts(StringView path, size_t count) {
@@ -69,7 +86,12 @@ std::string WithoutCloneSuffix(const Call& call) {
   return name;
 }
 
-void TellFilesApart(std::vector<Location>& locations) {
+std::string WithoutStartLine(const Call& call) {
+  if (!ShowsStartLine(call)) return call.function;
+  return absl::StrCat(absl::StripSuffix(call.function, EndWithStartLine(call)), ")");
+}
+
+void TellNamesakesApart(std::vector<Location>& locations, bool are_of_one_recording) {
   using CallsByFile = std::map<StringView, std::vector<Call*>>;
   std::map<std::pair<std::string, StringView>, CallsByFile> namesakes;
   for (Location& location : locations) {
@@ -86,8 +108,13 @@ void TellFilesApart(std::vector<Location>& locations) {
       for (const auto& [file, calls] : files) ends.insert(LastParts(file, parts));
     }
     for (const auto& [file, calls] : files) {
-      for (Call* call : parts > 1 ? calls : std::vector<Call*>{})
-        call->function = absl::StrCat(key.first, " (", LastParts(file, parts), ")");
+      const bool with_lines = NeedStartLines(calls, are_of_one_recording);
+      if (parts == 1 && !with_lines) continue;
+      for (Call* call : calls) {
+        call->function =
+            absl::StrCat(key.first, " (", LastParts(file, parts),
+                         with_lines && call->start_line != 0 ? EndWithStartLine(*call) : ")");
+      }
     }
   }
 }

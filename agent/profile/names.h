@@ -39,8 +39,10 @@ std::string SourceLineName(const Profile& profile, const Location& location);
 std::string WithoutCloneSuffix(const Call& call);
 
 // An interpreter's function is called `work (util.py)`. Where several files give the same name,
-// each gets as much of its path as tells them apart.
-void TellFilesApart(std::vector<Location>& locations);
+// each gets as much of its path as tells them apart. Where one file has several functions of that
+// name, each gets its first line: `work (util.py:12)`.
+void TellNamesakesApart(std::vector<Location>& locations, bool are_of_one_recording);
+std::string WithoutStartLine(const Call& call);
 
 // `io-1` and `io-2` become `io`.
 std::string WithoutThreadNumber(StringView comm);

@@ -74,6 +74,7 @@ struct Event {
   bool for_metrics = false;  // Only a metric has asked for it.
   int precise_ip = 0;
 
+  uint32_t counted_in = 0;   // Equal for the events that the same merged profiles counted.
   uint64_t duration_ns = 0;  // Of those merged profiles that counted it; 0 if it is not known.
   uint64_t samples = 0;
   uint64_t throttles = 0;

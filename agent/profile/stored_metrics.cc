@@ -28,7 +28,9 @@ bool IsSameEvent(StringView a, StringView b) {
                          : absl::EqualsIgnoreCase(a, b);
 }
 
-absl::StatusOr<Expression> FindStored(const Profile& profile, const std::string& name) {
+// It sets `why_empty` if all that the profile has is a clock in the event's place.
+absl::StatusOr<Expression> FindStored(const Profile& profile, const std::string& name,
+                                      std::string& why_empty) {
   const auto scaled = [](const Event& event) {
     return event.scale == 1 ? Expression::CountOf(event.id)
                             : Expression::Constant(event.scale) * Expression::CountOf(event.id);
@@ -49,6 +51,10 @@ absl::StatusOr<Expression> FindStored(const Profile& profile, const std::string&
     return UsageError(near.empty() ? "the profile has no event '" : "several events are called '",
                       name, "'; use ", absl::StrJoin(names, " or "),
                       ", in quotes if it has a / or a #");
+  }
+  for (const Event* event : near) {
+    if (event->status == EventStatus::kSubstituted && !IsSameEvent(BareName(event->name), name))
+      why_empty = event->requested + " did not count";
   }
   Expression sum = scaled(*near.front());
   for (size_t index = 1; index < near.size(); ++index) sum = sum + scaled(*near[index]);
@@ -81,7 +87,7 @@ absl::Status AddMetrics(const std::vector<std::string>& lists, Profile& profile)
   for (const WantedMetric& wanted : all) {
     Metric metric = wanted.metric;
     const absl::StatusOr<Expression> bound = metric.expression.ReplaceNames(
-        [&](const std::string& name) { return FindStored(profile, name); });
+        [&](const std::string& name) { return FindStored(profile, name, metric.reason); });
     if (!bound.ok())
       return UsageError("in the metric ", metric.name, ", ", bound.status().message());
     metric.expression = *bound;

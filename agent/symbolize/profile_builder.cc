@@ -159,7 +159,7 @@ std::vector<ExactCount> ExactCountsOf(const RawWindow& window,
 Profile BuildProfile(RawWindow window, FileNamer& namer) {
   Profile profile = window.run;
   AddStacks(window, namer, profile);
-  TellFilesApart(profile.locations);
+  TellNamesakesApart(profile.locations, true);
   AddDataContexts(
       window.sums.accesses,
       [&](uint32_t file, const std::vector<uint64_t>& addresses) {

@@ -46,8 +46,8 @@ print(json.dumps(times))"""])))
 # Each first yields the arguments that turn it on, and after the run each function's weight without its callees.
 # The first pattern finds that name in one of our frames, and the second the stacks that it does not sample.
 OWN_PROFILERS = {"java": (flight_recorder, r"^((?:[a-z]+\.)+[\w$]+\.[\w$<>]+)$", r";[^;.]*(::|_)[^;.]*;$"),
-                 "node": (v8_profiler, r"([\w$]+) \(\w+\.js\)$", "Heap::CollectGarbage"),
-                 "python3": (cprofile, r"([^.]+) \([^ ]+\.py\)$", "^$")}
+                 "node": (v8_profiler, r"([\w$]+) \(\w+\.js(:\d+)?\)$", "Heap::CollectGarbage"),
+                 "python3": (cprofile, r"([^.]+) \([^ ]+\.py(:\d+)?\)$", "^$")}
 WITHOUT_OWN_PROFILER = {"openjdk-8": "its Flight Recorder takes no settings on the command line",
                         "openjdk-11": "its Flight Recorder takes no settings on the command line"}
 

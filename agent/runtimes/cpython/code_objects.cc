@@ -64,7 +64,7 @@ void PythonCodes::Add(const pa_python_code& code) {
   std::string file = ToUtf8(code.file);
   if (file.empty()) file = kNamelessFile;
   const Code& added =
-      codes_[code.id] = {{NameWithFile(ToUtf8(code.name), file), file, code.first_line},
+      codes_[code.id] = {{NameWithFile(ToUtf8(code.name), file), file, 0, code.first_line},
                          {code.line_table, code.line_table + code.line_table_bytes},
                          code.version};
   bytes_ += sizeof(added) + added.start.function.size() + file.size() + added.line_table.size();
@@ -85,8 +85,8 @@ CodeName PythonCodes::NameOf(uint64_t frame) const {
   NamedCall call = code->second.start;
   const auto& [start, table, version] = code->second;
   const uint64_t instruction = frame & PA_PYTHON_INSTRUCTION_MASK;
-  call.line = version >= 311 ? PythonLineOf(table, start.line, instruction)
-                             : LineInPairs(table, start.line, instruction, version == 310);
+  call.line = version >= 311 ? PythonLineOf(table, start.start_line, instruction)
+                             : LineInPairs(table, start.start_line, instruction, version == 310);
   return {call};
 }
 

@@ -29,6 +29,27 @@ TEST(MetricColumn, IsRecomputedFromTheSumsOfStoredProfiles) {
   EXPECT_EQ(OfTarget(merged).value, 0.85);
 }
 
+TEST(MetricColumn, IsEmptyIfOnlySomeProfilesCountedAnEvent) {
+  const Profile both = ProfileOf({{"cycles", "f", 1000}, {"instructions", "f", 4000}});
+  const Profile merged = Merged({both, ProfileOf({{"cycles", "f", 1000}})});
+  const Profile stored = ReadProfile(FormatPprof(merged, ViewOf(merged, "cycles"))).value().profile;
+  for (Profile profile : {merged, stored, Merged({stored, both})}) {
+    ASSERT_TRUE(AddMetrics({"ipc", "twice=2*cycles"}, profile).ok());
+    EXPECT_EQ(OfTarget(profile).value, std::nullopt);
+    EXPECT_THAT(OfTarget(profile).reason, testing::HasSubstr("only a part of its events"));
+    EXPECT_EQ(MetricColumnsOf(profile).at(1).of_target().value, 2000 * profile.parts);
+  }
+}
+
+TEST(MetricColumn, AClockInPlaceOfCyclesServesAsAClockOnly) {
+  Profile profile = ProfileOf({{"cpu-clock", "f", 3000}});
+  profile.events.front().status = EventStatus::kSubstituted;
+  profile.events.front().requested = "cycles";
+  ASSERT_TRUE(AddMetrics({"of_time=cpu-clock/1000", "of_cycles=cycles/1000"}, profile).ok());
+  EXPECT_EQ(OfTarget(profile).value, 3);
+  EXPECT_EQ(MetricColumnsOf(profile).at(1).of_target().reason, "cycles did not count");
+}
+
 TEST(MetricColumn, TheMarginFollowsTheNumberOfSamples) {
   const auto with_samples = [](uint64_t samples) {
     return OfTarget(
