@@ -40,6 +40,11 @@ std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& li
           "throttled by the kernel, so samples are missing and ratios within the group may be "
           "skewed; sample less often, or raise kernel.perf_event_max_sample_rate");
     }
+    if (event.pmu == kAllocatorPmu && event.name == "allocated" && event.books.total == 0) {
+      note(
+          "no call of an allocator was seen; one that is linked statically needs its symbols, and "
+          "a heap such as Go's or Java's is not seen at all");
+    }
     if (event.has_exact && event.coverage < 1)
       note("not counting all the time, so its exact totals are scaled estimates");
     // An event with a stack for every count has no sampling error, so it needs no warning about too

@@ -65,7 +65,6 @@ absl::StatusOr<bool> AllocatorProbes::ProbeFile(uint32_t pid, const TargetFile& 
                       .value_or(std::vector<AllocatorPlace>{});
   }
   if (places_[id].empty()) return false;
-  has_probed_any_ = true;
   std::vector<uint64_t> offsets;
   std::vector<uint64_t> cookies;
   for (const auto& [offset, cookie] : places_[id]) {
@@ -186,9 +185,6 @@ std::vector<std::string> AllocatorProbes::Stop() {
       std::ranges::count_if(pids, [&](uint32_t pid) { return !probed_in_time_.contains(pid); });
   for (auto& [pid, process] : processes_) Remove(process);
   removals_.clear();
-  if (!has_probed_any_)
-    warnings.emplace_back(
-        "no allocator was found; one that is linked statically needs its symbols");
   if (missed != 0) {
     warnings.push_back(absl::StrCat(
         "some allocations of ", missed, missed == 1 ? " process are" : " processes are",

@@ -52,7 +52,6 @@ class AllocatorProbes {
   std::map<uint32_t, ProbedProcess> processes_;
   std::set<uint32_t> probed_in_time_;
   std::vector<std::future<void>> removals_;
-  bool has_probed_any_ = false;
   bool has_left_out_any_ = false;
   absl::Status failure_;
   std::optional<TaskThread> watcher_;  // It comes last, so that it ends before what it uses.

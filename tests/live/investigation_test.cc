@@ -123,6 +123,13 @@ TEST(OtherAllocators, AreProbedWhenPreloaded) {
   }
 }
 
+TEST(OtherAllocators, OneThatIsNotFoundGetsAWarning) {
+  const Recording run(
+      R"sh(echo 'void* volatile kept; int main() { kept = __builtin_malloc(9); }' >app.c
+    cc -static -s app.c -o app; pmuagent --allocations --format json -- ./app)sh");
+  EXPECT_THAT(run.result.err, HasSubstr("no call of an allocator was seen"));
+}
+
 TEST(OtherAllocators, NewCountsOnceAndStillThrows) {
   const Recording run(R"sh(cat >app.cc <<'END'
 #include <new>
