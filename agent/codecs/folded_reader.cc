@@ -19,15 +19,12 @@
 namespace pmuagent {
 namespace {
 
-// Scripts print `12.0`, `1.5` and `1e+06`. `1.234` may be a thousand or one, and is refused.
+// Scripts print `12.0`, `1.5` and `1e+06`.
 std::optional<long double> ParseValue(StringView word) {
-  static const RE2 may_have_thousands(R"([1-9]\d{0,2}\.\d{3})");
   if (uint64_t whole = 0; absl::SimpleAtoi(word, &whole))
     return whole <= INT64_MAX ? std::optional<long double>(whole) : std::nullopt;
   double value = 0;
-  if (RE2::FullMatch(std::string(word), may_have_thousands) || !absl::SimpleAtod(word, &value) ||
-      !(value >= 0 && value < 9e18))
-    return std::nullopt;
+  if (!absl::SimpleAtod(word, &value) || !(value >= 0 && value < 9e18)) return std::nullopt;
   return value;
 }
 
@@ -47,6 +44,7 @@ class FoldedReader {
     if (!exact)
       return UsageError("ends in '", line.substr(space + 1, 30),
                         "', not in a number from 0 to 2^63 without separators of thousands");
+    NoteDot(line.substr(space + 1));
     const uint64_t value = Rounded(*exact);
     const StringView frames = absl::StripAsciiWhitespace(line.substr(0, space));
     const size_t gap = frames.rfind(' ');
@@ -88,6 +86,11 @@ class FoldedReader {
           "each line ends in two numbers, as a folded comparison does; give the two profiles, one "
           "of them as --base, or if the first number is part of a name, join it to that with _");
     }
+    if (!ambiguous_value_.empty() && !has_decimal_point_) {
+      return absl::UnimplementedError(absl::StrCat(
+          "the dot in its value '", ambiguous_value_,
+          "' may separate thousands or a fraction; remove such dots, or print a fourth decimal"));
+    }
     profile_.events.emplace_back(ForeignEvent(0, "samples", "")).scaled_lost = lost_;
     profile_.locations = std::move(locations_).TakeAll();
     profile_.stacks = std::move(stacks_).TakeAll();
@@ -103,6 +106,14 @@ class FoldedReader {
   }
 
  private:
+  // `1.234` may be a thousand or one, unless a value such as `0.125` shows what a dot means.
+  void NoteDot(StringView value) {
+    static const RE2 may_have_thousands(R"([1-9]\d{0,2}\.\d{3})");
+    if (has_decimal_point_ || !absl::StrContains(value, '.')) return;
+    has_decimal_point_ = !RE2::FullMatch(std::string(value), may_have_thousands);
+    if (ambiguous_value_.empty()) ambiguous_value_ = value;
+  }
+
   // `gap` is where the leaf's last space is.
   void NoteNumbersInNames(StringView frames, size_t gap) {
     repeats_a_stack_ |= !stacks_without_number_.insert(frames.substr(0, gap)).second;
@@ -133,6 +144,8 @@ class FoldedReader {
 
   long double carried_ = 0;
   bool has_fractions_ = false;
+  bool has_decimal_point_ = false;
+  StringView ambiguous_value_;
   Profile profile_{.target = "folded stacks", .modules = {{"[unknown]"}, {"[kernel]"}}};
   uint64_t lost_ = 0;
   bool all_have_two_values_ = true;

@@ -199,7 +199,10 @@ TEST(FoldedText, GivesTheSameHoweverItWasSaved) {
     EXPECT_EQ(FoldedBy(ReadProfile(text).value().profile, ""), clean);
   }
   EXPECT_THAT(CauseOfRefusing("a;b 1 2\na;c 0 4\n"), HasSubstr("two numbers"));
-  for (const char* value : {"1,234", "1.000", "-3", "many", "9223372036854775808"}) {
+  EXPECT_THAT(CauseOfRefusing("a 1\na;b 1.000"), HasSubstr("'1.000' may separate thousands"));
+  EXPECT_EQ(FoldedBy(ReadProfile("a;b 12.000\na;c 1234.000\n").value().profile, ""),
+            "a;b 12\na;c 1234\n");
+  for (const char* value : {"1,234", "1.000.000", "-3", "many", "9223372036854775808"}) {
     EXPECT_THAT(CauseOfRefusing(absl::StrCat("a 1\na;b ", value)),
                 HasSubstr(absl::StrCat("line 2 ends in '", value)));
   }
