@@ -5,6 +5,7 @@
 #include <absl/strings/str_format.h>
 
 #include "agent/profile/filter.h"
+#include "agent/profile/names.h"
 
 namespace pmuagent {
 namespace {
@@ -59,6 +60,8 @@ absl::Status CutTo(const Stretch& stretch, Profile& profile) {
     const uint64_t offset_ns = OffsetOf(profile, sample);
     return offset_ns < from_ns || (offset_ns >= to_ns && to_ns != length_ns);
   });
+  // What ends early is no longer a run, and so is compared per second.
+  if (to_ns != length_ns && NamesCommands(profile.target)) profile.target.insert(0, "a part of ");
   profile.exact.reset();
   profile.duration_ns = to_ns - from_ns;
   if (profile.start_ns != 0) {

@@ -85,6 +85,17 @@ TEST(Timeline, ACutKeepsWholeStepsAndTheBooks) {
   EXPECT_THAT(std::string(CutTo({0, 5}, plain).message()), HasSubstr("--timeline"));
 }
 
+TEST(Timeline, OnlyACutThatReachesTheEndIsComparedAsARun) {
+  for (const bool reaches_end : {true, false}) {
+    Profile base = MinuteOf([](uint64_t) { return "f"; });
+    base.target = "`app`";
+    Profile now = base;
+    ASSERT_TRUE(CutTo({1'000'000'000, reaches_end ? UINT64_MAX : 2'000'000'000}, now).ok());
+    ASSERT_TRUE(AlignForComparison(base, now).ok());
+    EXPECT_EQ(now.is_compared_per_run, reaches_end);
+  }
+}
+
 Profile TwoBursts() {
   return MinuteOf([](uint64_t tick) {
     return tick < 10 ? "early" : tick / 10 == 30 ? "late" : "";
