@@ -139,6 +139,9 @@ absl::StatusOr<HttpReply> HttpClient::Send(const HttpRequest& request) {
   curl_off_t wait_s = 0;
   LIBCURL(curl_easy_getinfo)(transfer, CURLINFO_RESPONSE_CODE, &reply.status);
   LIBCURL(curl_easy_getinfo)(transfer, CURLINFO_RETRY_AFTER, &wait_s);
+  const char* content_type = nullptr;
+  LIBCURL(curl_easy_getinfo)(transfer, CURLINFO_CONTENT_TYPE, &content_type);
+  reply.content_type = std::string(absl::NullSafeStringView(content_type));
   if (reply.status == 0) reply.status = 200;  // A local file has none.
   reply.retry_after_s = std::clamp<curl_off_t>(wait_s, 0, 3600);
   return std::move(reply);

@@ -25,6 +25,7 @@ struct HttpRequest {
 struct HttpReply {
   long status = 0;
   uint64_t retry_after_s = 0;
+  std::string content_type;
   std::string body;
   bool is_cut = false;  // The body was longer than allowed, and the rest was not read.
 };

@@ -78,7 +78,9 @@ void Pusher::SetConfigurationError(const ServerReply* reply) {
   if (reply == nullptr) return;
   configuration_error_ = absl::StrCat(
       "configuration error: the server of --", destination_->name(), " answers ", reply->status,
-      reply->status == 404 ? "; check its URL" : "; check the token, --user and --tenant");
+      reply->status / 100 == 2 ? " with a web page; check its URL and the token"
+      : reply->status == 404   ? "; check its URL"
+                               : "; check the token, --user and --tenant");
 }
 
 // The oldest; but one that keeps failing lets the others have their turn.

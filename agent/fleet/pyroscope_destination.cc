@@ -92,14 +92,15 @@ class Pyroscope : public Destination {
           lookup.outcome == ServerReply::kTryAgain && lookup.status != 501;
       if (!lookup.has_connected || (may_answer_later && ++failed_lookups_ % kMostLookups != 0))
         return lookup;
-      if (lookup.status != 200) NoteDoubt(lookup);
+      if (lookup.outcome != ServerReply::kTaken) NoteDoubt(lookup);
     } else {
       log.Add(kSendingStep);
     }
     ServerReply reply = Post(request);
     // After any other 5xx, as from a gateway that has timed out, the server may have it.
-    const bool is_turned_away =
-        reply.status / 100 == 4 || reply.status == 503 || !reply.has_connected;
+    const bool is_turned_away = reply.outcome == ServerReply::kMisconfigured ||
+                                reply.status / 100 == 4 || reply.status == 503 ||
+                                !reply.has_connected;
     if (!is_in_doubt && reply.must_be_repeated() && is_turned_away) log.Add(kNotTakenStep);
     return reply;
   }

@@ -4,6 +4,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 
@@ -36,6 +37,17 @@ absl::StatusOr<std::string> ReadToken(const std::string& path) {
   return std::string(token);
 }
 
+absl::Status CheckCertificates(const std::string& path) {
+  const std::optional<std::string> text = ReadUpTo(OpenRegularFile(path), 1 << 20);
+  if (!text) {
+    return UsageError("cannot read --ca-file ", path,
+                      "; check that it is a file, and its permissions");
+  }
+  if (absl::StrContains(*text, "CERTIFICATE-----")) return absl::OkStatus();
+  return UsageError("--ca-file ", path,
+                    " has no certificate in PEM form; `openssl x509 -inform der` converts one");
+}
+
 ServerReply::Outcome OutcomeOf(long status) {
   if (status / 100 == 2) return ServerReply::kTaken;
   if (status == 401 || status == 403 || status == 404 || status == 407)
@@ -63,18 +75,17 @@ absl::Status CheckServerSettings(StringView option, const ServerSettings& settin
   }
   RETURN_IF_ERROR(HttpClient::CheckAvailable(option));
   if (!HttpClient::IsHttpUrl(settings.url)) {
-    return UsageError(option, " is not an HTTP URL; write it like https://profiles.example.com or ",
-                      option == "--otlp" ? "http://localhost:4318" : "http://localhost:4040");
+    return UsageError(option, " is not an HTTP URL; write it like ",
+                      option == "--pods-url" ? "https://kubernetes.default.svc/api/v1/pods"
+                      : option == "--otlp"   ? "http://localhost:4318"
+                                             : "http://localhost:4040");
   }
   if (!FitsInAHeader(settings.tenant + settings.user))
     return UsageError(
         "--tenant and --user must each be one word of ASCII; remove the other characters");
   if (!settings.user.empty() && settings.token_file.empty())
     return UsageError("--user has no password; add --token-file FILE");
-  if (!settings.ca_file.empty() && !OpenRegularFile(settings.ca_file).valid()) {
-    return UsageError("cannot read --ca-file ", settings.ca_file,
-                      "; check that it is a file, and its permissions");
-  }
+  if (!settings.ca_file.empty()) RETURN_IF_ERROR(CheckCertificates(settings.ca_file));
   return ReadToken(settings.token_file).status();
 }
 
@@ -93,6 +104,12 @@ ServerReply ServerClient::Send(StringView path, HttpRequest request) {
   if (!reply.ok())
     return {.has_connected = !absl::IsUnavailable(reply.status()),
             .cause = std::string(reply.status().message())};
+  // A proxy's login page, and a web application at another path, say that all is well.
+  if (reply->status / 100 == 2 && absl::StartsWithIgnoreCase(reply->content_type, "text/html")) {
+    return {.outcome = ServerReply::kMisconfigured,
+            .status = reply->status,
+            .cause = absl::StrCat("status ", reply->status, " with a web page")};
+  }
   const ServerReply::Outcome outcome = OutcomeOf(reply->status);
   std::string text = outcome != ServerReply::kTaken ? reply->body : "";
   // A server may quote what it was sent.

@@ -414,6 +414,11 @@ class DaemonTest(FleetTest):
         self.assertEqual(totals["syscalls_sys_enter_getppid"], 30_000 + 1)  # And the shell's.
         self.assertIn("or never", run("pmuagent daemon --check-config --pack-after soon").stderr)
 
+    def test_a_file_with_no_certificate_is_refused(self):
+        result = run("echo text >ca.pem; pmuagent daemon --check-config --otlp https://127.0.0.1:1 --ca-file ca.pem")
+        self.assertEqual(result.returncode, 2)
+        self.assertIn("no certificate", result.stderr)
+
     def test_a_config_file(self):
         def check(text, arguments=""):
             pathlib.Path("c.toml").write_bytes(text.encode())

@@ -3,6 +3,7 @@ import collections
 import http.server
 import json
 import pathlib
+import re
 import socket
 import subprocess
 import threading
@@ -56,13 +57,13 @@ class DeliveryTest(FleetTest):
 
     def test_a_wrong_token_or_url_keeps_the_data_and_is_told_everywhere(self):
         self.start("workload plain 100000")
-        for status, remedy in (401, "token"), (403, "token"), (404, "URL"):
+        for status, remedy in (401, "token"), (403, "token"), (404, "URL"), ("web page", "URL"):
             receiver = self.receiver([status] * 999)
             daemon = self.daemon(f"--pyroscope http://127.0.0.1:{receiver.port}", self.service_manager())
             self.until(lambda: self.metric('pmuagent_push_config_error{destination="pyroscope"}'))
             told = f"configuration error.*{status}.*{remedy}"
             self.assertRegex(get(self.port, "/healthz"), told)
-            self.until(lambda: any(f"answers {status}" in line for line in self.notifications))
+            self.until(lambda: any(re.search(f"answers .*{status}", line) for line in self.notifications))
             self.assertRegex(self.log(), told)
             receiver.script.clear()
             self.until(lambda: not self.metric('pmuagent_push_config_error{destination="pyroscope"}'))

@@ -138,7 +138,9 @@ Request = collections.namedtuple("Request", "time status headers series")
 
 class Handler(http.server.BaseHTTPRequestHandler):
     def answer(self, status, body):
-        self.send_response(status)
+        self.send_response(200 if status == "web page" else status)
+        if status == "web page":
+            self.send_header("Content-Type", "text/html; charset=utf-8")
         self.send_header("Retry-After", "3" if status == 429 else "0")
         self.end_headers()
         self.wfile.write(body)
@@ -207,7 +209,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 class Receiver:
     """Gives the answers in `script` in turn, and then 200. With `upstream` it passes on what it keeps.
 
-    An answer is a status, "stall", "flood", "keep and stall", "keep and answer late" or "keep and hang up".
+    An answer is a status, "web page", "stall", "flood", "keep and stall", "keep and answer late" or "keep and hang up".
     """
 
     def __init__(self, script=(), certificate=None):
