@@ -340,7 +340,8 @@ VERIFIED_ALONE int walk_one_frame(struct scratch* scratch) {
     if (may_walk_simple_frames(sample, mapping)) walk_simple_frames(scratch);
     return true;
   }
-  if (step == PA_STEP_COMPLETE) {
+  if (step == PA_STEP_COMPLETE ||
+      pa_is_start_of_fiber(&sample->interpreted, sample->registers.pc)) {
     scratch->outcome = WALK_COMPLETE;
   } else {
     cut_stack(sample, step == PA_STEP_CONTINUE       ? PA_CUT_TOO_DEEP

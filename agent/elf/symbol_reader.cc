@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <absl/strings/match.h>
+
 #include "agent/base/byte_reader.h"
 #include "agent/base/files.h"
 
@@ -51,6 +53,7 @@ std::string SymbolReader::NameAt(uint32_t offset) const {
 std::optional<Elf64_Sym> SymbolReader::Find(StringView name) const {
   const std::string names = ReadNames();
   const std::string terminated = absl::StrCat(name, StringView("", 1));
+  if (!absl::StrContains(names, terminated)) return std::nullopt;
   std::optional<Elf64_Sym> found;
   ForEach([&](const Elf64_Sym& symbol) {
     if (symbol.st_shndx != SHN_UNDEF &&

@@ -95,6 +95,15 @@ void EmitSignalTrampolineRules(StringView code, uint64_t address, const RuleSink
   }
 }
 
+void EmitFiberStartRules(StringView code, uint64_t address, const RuleSink& sink) {
+  // push %rbp; jmp *%rbx; and then perhaps endbr64; xor %rdi, %rdi; call _exit
+  for (const StringView start : {Code("\x55\xff\xe3\x48\x31\xff\xe8"),
+                                 Code("\x55\xff\xe3\xf3\x0f\x1e\xfa\x48\x31\xff\xe8")}) {
+    if (const size_t at = code.find(start); at != StringView::npos)
+      sink({address + at, address + at + start.size()}, {.kind = PA_RULE_FIRST_FRAME});
+  }
+}
+
 size_t BytesStillCoveredAfterCfi([[maybe_unused]] StringView code) {
 #ifdef PA_X86_64
   // syscall; test %rax, %rax; jl; jz; ret

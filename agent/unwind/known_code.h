@@ -20,6 +20,9 @@ void EmitEntryPointRule(const ElfFile& elf, AddressRange range, const RuleSink& 
 // The signal trampolines in `code`, which lies at `address`: musl's and arm64's have no CFI.
 void EmitSignalTrampolineRules(StringView code, uint64_t address, const RuleSink& sink);
 
+// The place in `code` to which a fiber of Boost.Context would return. PHP's fibers are such.
+void EmitFiberStartRules(StringView code, uint64_t address, const RuleSink& sink);
+
 // glibc ends the CFI of clone just before its system call, since it is wrong for the child. For the
 // parent it still holds for this many bytes of `code`, which follows the end of some CFI.
 size_t BytesStillCoveredAfterCfi(StringView code);

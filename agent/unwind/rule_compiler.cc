@@ -27,7 +27,7 @@ RuleSink SinkFor(RuleCanvas& canvas, AddressRange range, uint64_t position) {
   };
 }
 
-// Signal trampolines and the end of clone, which C libraries leave without CFI.
+// Signal trampolines, the end of clone and the start of a fiber, which are left without CFI.
 void PaintKnownCodeInGaps(StringView code, RuleCanvas& canvas) {
   const RuleSink sink =
       SinkFor(canvas, {1, PA_CHUNK_BYTES + 1}, 0);  // From 1: it paints a byte early.
@@ -37,6 +37,7 @@ void PaintKnownCodeInGaps(StringView code, RuleCanvas& canvas) {
       canvas.Paint({gap.start, gap.start + BytesStillCoveredAfterCfi(bytes)},
                    canvas.RuleAt(gap.start - 1));
     EmitSignalTrampolineRules(bytes, gap.start + 1, sink);
+    EmitFiberStartRules(bytes, gap.start + 1, sink);
   }
 }
 

@@ -68,6 +68,14 @@ PA_INLINE __u32 pa_take_interpreted_run(struct pa_interpreted_stack* stack, __u6
   return stack->run_ends[run];
 }
 
+// For a step that was cut. A fiber begins with a return address of 0, which is believed if all the
+// interpreter's frames have found their places above it.
+PA_INLINE bool pa_is_start_of_fiber(const struct pa_interpreted_stack* stack,
+                                    __u64 return_address) {
+  return return_address == 0 && stack->runs_placed != 0 &&
+         stack->runs_placed + stack->optional_runs >= stack->run_count;
+}
+
 // The index up to which `frames` should be placed when the native stack has ended. The interpreter
 // knows its callers even where the native ones are lost, or where their code was not recognised.
 PA_INLINE __u32 pa_take_last_interpreted_frames(const struct pa_interpreted_stack* stack,

@@ -86,7 +86,11 @@ PA_INLINE enum pa_step pa_step_by_rule(struct pa_registers* registers,
        !pa_read_word(memory, pc, &pc)))
     return PA_STEP_CUT;
   // Some threads do begin with a return address of 0, but a wrong rule finds zeroes just as well.
-  if (pc == 0) return PA_STEP_CUT;
+  // pa_is_start_of_fiber may know better.
+  if (pc == 0) {
+    registers->pc = 0;
+    return PA_STEP_CUT;
+  }
 
   // The frame pointer comes last, because the others' places may be based on it.
   __u32 preserved = PA_CALLER_SAVED_REGISTERS;

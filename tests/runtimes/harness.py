@@ -6,6 +6,7 @@ import os
 import pathlib
 import random
 import re
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -196,6 +197,12 @@ class ChainCases:
         runtime, = (check for check in told["checks"] if check["name"] == "runtime")
         self.assertEqual(runtime["status"], "ok", runtime)
         self.assertIn(self.name_and_version(), runtime["detail"])
+
+    def assert_chain_under_another_name(self):
+        if not self.program.is_relative_to("/usr"):
+            self.skipTest("this build finds its libraries from its own path")
+        self.program = pathlib.Path(shutil.copy(self.program, "app")).resolve()
+        self.assert_share(self.attach("spin"), self.callers("inner"))
 
     def output_of(self, *arguments):
         return subprocess.check_output([self.program, *arguments], text=True, stderr=subprocess.STDOUT)

@@ -15,6 +15,9 @@ class Perl(ChainCases):
     def test_a_sub_that_sort_calls(self):
         self.assert_share(self.attach("sort"), self.callers() + "Perl_pp_sort;.*" + self.chain("by_work", "inner"))
 
+    def test_under_another_name(self):
+        self.assert_chain_under_another_name()
+
     def test_eval(self):
         self.assert_share(self.attach("eval"), self.callers() + r"<script> \(\(eval \d+\)\)" + self.chain("inner"), 0.9)
 

@@ -31,8 +31,19 @@ class Php(ChainCases):
         self.assert_share(self.attach("callback"),
                           self.callers() + r"array_map \(C function\).*" + self.chain("Shop::sell", "inner"))
 
+    def test_under_another_name(self):
+        self.assert_chain_under_another_name()
+
     def test_generators(self):
         self.assert_share(self.attach("generator"), self.callers(..., "produce", "inner"))
+
+    def test_fibers(self):
+        if self.version() < (8, 1):
+            self.skipTest("fibers came with PHP 8.1")
+        pathlib.Path("app.php").write_text("<?php function work() { touch('ready'); while (true); }"
+                                           "function starts() { (new Fiber('work'))->start(); } starts();")
+        with self.running([self.program, "app.php"]) as process:
+            self.assert_share(Recording(["-d", 0.4, "-p", process.pid]), r"^whole;.*;starts \(.*;work \(")
 
     def test_a_compiled_regular_expression(self):
         self.assert_share(self.attach("pcre"), self.callers() + ".*preg_match.*;regular expression;", 0.9)

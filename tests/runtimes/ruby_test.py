@@ -43,7 +43,7 @@ class Ruby(ChainCases):
 
     def test_fibers(self):
         run = self.attach("fibers")
-        self.assert_share(run, self.chain("block in fibers", "inner"), 0.9)
+        self.assert_share(run, "^whole;.*" + self.chain("block in fibers", "inner"), 0.9)
 
     def test_a_forked_worker(self):
         self.assert_share(self.launch("fork"), self.callers("forked", ..., "inner"), among=self.chain("inner"))
