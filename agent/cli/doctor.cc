@@ -122,11 +122,15 @@ std::vector<Check> RunChecks(const Machine& machine, std::string& mode) {
   return checks;
 }
 
-std::vector<Check> CheckRuntimes(const InspectedProcess& process) {
+std::vector<Check> CheckRuntimes(const InspectedProcess& process, bool has_bpf) {
   std::vector<Check> checks;
   for (const absl::StatusOr<std::string>& runtime : process.runtimes) {
-    checks.push_back(NotVital("runtime", runtime.status(),
-                              runtime.value_or("") + ": its functions get names, files and lines"));
+    checks.push_back(runtime.ok()
+                         ? Wanted("runtime", has_bpf || !process.has_interpreter,
+                                  *runtime + ": its functions get names, files and lines",
+                                  *runtime + ": without BPF only its C functions are shown",
+                                  "mend what BPF needs, above")
+                         : NotVital("runtime", runtime.status(), ""));
   }
   if (const PerfMapSwitch* known = process.perf_map_switch) {
     checks.push_back(Wanted("runtime", process.has_perf_map,
@@ -141,14 +145,18 @@ std::vector<Check> CheckRuntimes(const InspectedProcess& process) {
                  "have its JIT write a perf map or a jitdump file")};
 }
 
-absl::StatusOr<std::vector<Check>> CheckProcess(StringView typed_pid) {
-  constexpr size_t kMostFilesNamed = 5;
+absl::StatusOr<InspectedProcess> Inspect(StringView typed_pid) {
   ASSIGN_OR_RETURN(const uint32_t pid, ParseId("--pid", typed_pid));
   ASSIGN_OR_RETURN(const ProcFs proc, ProcFs::OfThisNamespace());
   ASSIGN_OR_RETURN(const std::unique_ptr<Sandbox> sandbox, Sandbox::Start());
-  ASSIGN_OR_RETURN(const InspectedProcess process, InspectProcess(proc, *sandbox, pid));
-  std::vector<Check> checks = CheckRuntimes(process);
-  checks.insert(checks.begin(), {"process", "ok", absl::StrCat(pid, " is ", process.name), ""});
+  return InspectProcess(proc, *sandbox, pid);
+}
+
+std::vector<Check> CheckProcess(const InspectedProcess& process, bool has_bpf) {
+  constexpr size_t kMostFilesNamed = 5;
+  std::vector<Check> checks = CheckRuntimes(process, has_bpf);
+  checks.insert(checks.begin(),
+                {"process", "ok", absl::StrCat(process.pid, " is ", process.name), ""});
   std::vector<std::string> stripped = process.files_without_symbols;
   if (stripped.size() > kMostFilesNamed) {
     stripped.resize(kMostFilesNamed);
@@ -166,12 +174,11 @@ absl::StatusOr<std::vector<Check>> CheckProcess(StringView typed_pid) {
 
 absl::StatusOr<int> RunDoctor(const std::optional<std::string>& pid, bool json) {
   // This comes first, because the sandbox must start before any thread does.
-  ASSIGN_OR_RETURN(const std::vector<Check> of_process,
-                   pid ? CheckProcess(*pid) : std::vector<Check>{});
+  ASSIGN_OR_RETURN(const InspectedProcess process, pid ? Inspect(*pid) : InspectedProcess{});
   ASSIGN_OR_RETURN(const DescribedHost host, DescribedHost::Read({}));
   std::string mode;
   std::vector<Check> checks = RunChecks(host.machine, mode);
-  checks.insert(checks.end(), of_process.begin(), of_process.end());
+  if (pid) std::ranges::move(CheckProcess(process, mode == "bpf"), std::back_inserter(checks));
   bool can_record = true;
   std::string text;
   Json list = Json::array();

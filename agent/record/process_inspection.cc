@@ -59,7 +59,8 @@ absl::StatusOr<InspectedProcess> InspectProcess(const ProcFs& proc, Sandbox& san
   std::ranges::stable_sort(mappings, std::greater(),
                            [](const MappedRange& range) { return range.end - range.start; });
 
-  InspectedProcess found{.name = Printable(absl::StrJoin(proc.StatusField(pid, "Name"), " ")),
+  InspectedProcess found{.pid = pid,
+                         .name = Printable(absl::StrJoin(proc.StatusField(pid, "Name"), " ")),
                          .perf_map_switch = FindPerfMapSwitch(mappings)};
   ProcessTable processes(proc);
   FileTable files(proc, processes, reader, [](TargetFile&) { return absl::OkStatus(); });
@@ -74,6 +75,7 @@ absl::StatusOr<InspectedProcess> InspectProcess(const ProcFs& proc, Sandbox& san
         ParseFile(reader, *file, FindFileFactsInSandbox, false).value_or(FileFacts{});
     ++found.file_count;
     if (!facts.has_symbols) found.files_without_symbols.push_back(Printable(BaseName(file->path)));
+    found.has_interpreter |= IsInterpreter(facts.layout.kind);
     if (facts.layout.kind != 0 || !facts.warning.empty())
       found.runtimes.push_back(RuntimeOfMapping(reader, proc, pid, range, facts));
   }

@@ -10,9 +10,11 @@ namespace pmuagent {
 
 // Its texts are safe to print.
 struct InspectedProcess {
+  uint32_t pid = 0;
   std::string name;
   // Each is a name with a version, such as `Java 17`, or else says why we cannot read the runtime.
   std::vector<absl::StatusOr<std::string>> runtimes;
+  bool has_interpreter = false;
   const PerfMapSwitch* perf_map_switch = nullptr;
   bool has_perf_map = false;
   bool has_generated_code = false;

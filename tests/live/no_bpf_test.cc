@@ -217,6 +217,12 @@ TEST_F(Nobody, StatCountsWhatItMayAndNamesWhatItMayNot) {
   EXPECT_EQ(events[1]["status"], "unsupported");
 }
 
+TEST_F(Nobody, IsNotPromisedAnInterpretersFrames) {
+  const Result result = Shell(absl::StrCat(kStart, R"(nobody /usr/bin/python3 -c '
+import os; os.system(f"./pmuagent doctor -p {os.getpid()}")')"));
+  EXPECT_THAT(result.out, testing::ContainsRegex("warn +runtime +CPython.*only its C functions"));
+}
+
 TEST_F(Nobody, IsToldWhatItCanDoAndHowToDoMore) {
   const json doctor =
       json::parse(Shell(absl::StrCat(kStart, "nobody ./pmuagent doctor --format json")).out);
