@@ -297,6 +297,7 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
   } else if (!arguments.annotation.function.empty()) {
     ASSIGN_OR_RETURN(view.value,
                      ChooseValue(profile.events, arguments.show.value, profile.metrics));
+    if (outputs.front().path.empty()) view.width = TerminalWidth();
     ASSIGN_OR_RETURN(const std::string text, Annotate(profile, view, arguments.annotation));
     RETURN_IF_ERROR(WriteText(outputs.front(), text));
   } else {

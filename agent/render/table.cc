@@ -75,9 +75,10 @@ void Table::RemoveColumn(size_t column) {
 
 std::vector<std::string> Table::FitInto(size_t width) {
   constexpr size_t kWidthForNames = 28;
+  constexpr size_t kWidthForCode = 48;
   constexpr size_t kLeastWidthForNames = 12;
   constexpr size_t kWidthOfOtherText = 22;
-  size_t wanted = kWidthForNames;
+  size_t wanted = ends_with_code_ ? kWidthForCode : kWidthForNames;
   for (auto& row : rows_) {
     wanted = std::max(wanted, kWidthForNames + DisplayWidth(TreeLinesOf(row.back())));
     for (size_t column = 0; column + 1 < std::min(row.size() + 1, column_count()); ++column) {
@@ -98,6 +99,7 @@ std::vector<std::string> Table::FitInto(size_t width) {
     left_out.push_back(std::move(title));
     RemoveColumn(column);
   }
+  if (ends_with_code_) return left_out;
   const size_t room = std::max(width - std::min(width, taken()), kLeastWidthForNames);
   for (auto& row : rows_) {
     if (row.size() != column_count()) continue;

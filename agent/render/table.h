@@ -27,6 +27,9 @@ class Table {
   void AddSpans(std::vector<Span> spans) { spans_.push_back(std::move(spans)); }
   void AddRow(std::vector<std::string> cells) { rows_.push_back(std::move(cells)); }
 
+  // Source code is wider than a name, and means nothing once it is shortened.
+  void EndWithCode() { ends_with_code_ = true; }
+
   // With a width, names are shortened too, and a last line says if columns are left out.
   std::string Render(size_t width = 0) const;
 
@@ -36,6 +39,7 @@ class Table {
   // Returns the headings that it has left out.
   std::vector<std::string> FitInto(size_t width);
 
+  bool ends_with_code_ = false;
   std::vector<Alignment> alignments_;
   std::vector<int> importances_;
   std::vector<std::vector<Span>> spans_;

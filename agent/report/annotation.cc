@@ -11,6 +11,7 @@
 #include "agent/profile/derived_columns.h"
 #include "agent/render/metric_text.h"
 #include "agent/render/numbers.h"
+#include "agent/render/short_names.h"
 #include "agent/render/table.h"
 #include "agent/report/disassembler.h"
 #include "agent/report/source_files.h"
@@ -99,6 +100,8 @@ class Annotator {
         options_(options),
         histogram_(histogram),
         columns_(ShownEventColumns(profile, view)),
+        value_(view.value),
+        width_(view.width),
         metrics_(ShownMetricColumns(profile, view)),
         module_(profile.modules[histogram.module]),
         binary_(FindBinary()),
@@ -120,8 +123,9 @@ class Annotator {
     AddWeights(histogram_.self, &Counts::self);
     AddWeights(histogram_.in_callees, &Counts::in_callees);
 
-    std::string text = absl::StrCat(histogram_.function, " in ", module_.path, "\n", Totals(),
-                                    BySourceLine(), "\n", ByInstruction(has_code));
+    std::string text =
+        absl::StrCat(histogram_.function, " in ", module_.path, "\n", WrapLines(Totals(), width_),
+                     BySourceLine(), "\n", ByInstruction(has_code));
     if (!has_code && module_.path.starts_with('/')) {
       absl::StrAppend(&text, "No disassembly: ",
                       module_.build_id.empty() ? "the profile has no build id for "
@@ -184,16 +188,22 @@ class Annotator {
     std::vector<Table::Span> spans;
     for (const Event* event : columns_) {
       const size_t first = table.column_count();
-      table.AddColumn("self", Table::kRight);
-      if (!histogram_.in_callees.empty()) table.AddColumn("callees", Table::kRight);
+      const bool has_counts =
+          total_.self[event->id].value + total_.in_callees[event->id].value != 0;
+      const int importance =
+          std::ranges::count(value_.ids, event->id) != 0 ? Table::kEssential : int{has_counts};
+      table.AddColumn("self", Table::kRight, importance);
+      if (!histogram_.in_callees.empty()) table.AddColumn("callees", Table::kRight, importance);
       if (const auto ratio = DerivedColumnFor(*event, profile_.events))
-        table.AddColumn(ratio->name, Table::kRight);
+        table.AddColumn(ratio->name, Table::kRight, importance);
       spans.push_back({event->name, first, table.column_count() - first});
     }
     for (const MetricColumn& column : metrics_)
-      table.AddColumn(column.metric().name, Table::kRight);
+      table.AddColumn(column.metric().name, Table::kRight,
+                      column.metric().name == value_.metric ? Table::kEssential : 2);
     table.AddColumn(place, Table::kLeft);
     table.AddColumn(content, Table::kLeft);
+    table.EndWithCode();
     table.AddSpans(std::move(spans));
     return table;
   }
@@ -244,7 +254,7 @@ class Annotator {
     for (const auto& [line, counts] : lines)
       table.AddRow(
           Cells(counts, Place(line.first, line.second), sources_.Line(line.first, line.second)));
-    return "\n" + table.Render();
+    return "\n" + table.Render(width_);
   }
 
   std::string ByInstruction(bool has_code) {
@@ -261,13 +271,15 @@ class Annotator {
       previous = &call;
       table.AddRow(Cells(row.counts, absl::StrFormat("%x", row.address), row.text));
     }
-    return table.Render();
+    return table.Render(width_);
   }
 
   const Profile& profile_;
   const AnnotationOptions& options_;
   const AddressHistogram& histogram_;
   const std::vector<const Event*> columns_;
+  const ValueChoice& value_;
+  const size_t width_;
   const std::vector<MetricColumn> metrics_;
   const Module& module_;
   const std::optional<Binary> binary_;

@@ -169,6 +169,29 @@ TEST(Report, FunctionsOfFilesWithOneBaseNameStayApart) {
   }
 }
 
+TEST(Report, FunctionsOfOneNameInOneFileStayApartExceptInAComparison) {
+  const Result result = Shell(R"sh(set -e
+    printf 'def work():\n  for i in range(3000000): pass\nwork()\n' >one
+    cat one one >app.py; pmuagent -e cpu-clock -o old.pb.gz -- python3 app.py
+    cat one one | sed '1i #' >app.py; pmuagent -e cpu-clock -o new.pb.gz -- python3 app.py
+    pmuagent report old.pb.gz --format folded; pmuagent report --base old.pb.gz new.pb.gz >&2)sh");
+  EXPECT_THAT(result.out, HasSubstr(";work (app.py:1)"));
+  EXPECT_THAT(result.out, HasSubstr(";work (app.py:4)"));
+  EXPECT_THAT(result.out, Not(HasSubstr(";work (app.py)")));
+  EXPECT_THAT(result.err, HasSubstr(" work (app.py)\n"));
+  EXPECT_THAT(result.err, Not(HasSubstr("app.py:")));
+}
+
+TEST(Report, AnAnnotationLeavesATerminalRoomForTheCode) {
+  const Result result = Shell(R"sh(set -e
+    pmuagent -e cpu-clock,faults,cs --off-cpu -o a.pb.gz -- workload plain 200
+    script -qc 'stty cols 80; pmuagent report a.pb.gz --annotate spin' /dev/null)sh");
+  const size_t heading = result.out.find("source\r\n");
+  ASSERT_NE(heading, std::string::npos) << result.out;
+  EXPECT_LE(heading - result.out.rfind('\n', heading), 40);
+  EXPECT_THAT(result.out, HasSubstr("for (int i = 0; i < 20000; i++) sink = i;"));
+}
+
 TEST(Report, ATimeFilterReadsNoOtherWindowOfASpool) {
   const Result result = Shell(R"(
     pmuagent daemon --spool spool --interval 200ms -F 199 -e cpu-clock -- workload plain 500
