@@ -127,7 +127,8 @@ class FleetTest(unittest.TestCase):
         sent, stored = collections.Counter(), collections.Counter()
         for sample in samples:
             names = tuple(name.replace(";", ":") for name, _ in sample.frames if name and name != "[truncated]")
-            task = sample.attributes["thread.name"], int(sample.attributes["process.pid"])
+            # A tick that lands in our own BPF program is the profiler's, which has no pid.
+            task = sample.attributes["thread.name"], int(sample.attributes.get("process.pid", 0))
             sent[sample.type, *task, names] += sample.value
             self.assertLessEqual({"host.name": "h1", "service.version": "1.4", "zone": "a"}.items(),
                                  sample.attributes.items())
