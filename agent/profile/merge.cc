@@ -67,6 +67,13 @@ void AddCounts(const Event& part, Event& sum) {
   sum.scaled_lost += part.scaled_lost;
 }
 
+// It has none if its target was idle, or if a filter has left nothing of it.
+bool HasCountsOfTarget(const Profile& part) {
+  return !part.samples.empty() || std::ranges::any_of(part.events, [](const Event& event) {
+    return event.Counted() && (!event.has_stacks || event.scaled_lost != 0);
+  });
+}
+
 void KeepIfSame(const std::string& part, const char* otherwise, std::string& merged) {
   if (merged != part) merged = otherwise;
 }
@@ -153,10 +160,12 @@ Merger::Ids Merger::AddEvents(const Profile& part) {
   group_histories.Intern({0, -1});
   Interner<std::pair<uint32_t, int64_t>> counting_histories;
   counting_histories.Intern({0, -1});
+  const bool has_counts = HasCountsOfTarget(part);
   for (auto& [identity, merged] : events_) {
     const auto group = groups.find(merged.event.id);
     merged.group_history = group_histories.Intern(
         {merged.group_history, group == groups.end() ? -1 : int64_t{group->second}});
+    if (!has_counts) continue;
     const auto counted = counted_in.find(merged.event.id);
     merged.counting_history = counting_histories.Intern(
         {merged.counting_history, counted == counted_in.end() ? -1 : int64_t{counted->second}});

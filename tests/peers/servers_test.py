@@ -74,6 +74,20 @@ class PyroscopeTest(FleetTest):
         self.assertIn("spin", pathlib.Path("d.txt").read_text())
         self.assertIn("no profile", run(f"pmuagent report --pyroscope {self.url} --query host=z").stderr)
 
+    def test_a_metric_needs_its_events_counted_on_every_host_but_not_above_zero(self):
+        self.start_server()
+        both = "{cpu-clock,syscalls:sys_enter_getppid}"
+        for host, events, work in (("calls", both, "suspect calls 1000"), ("spins", both, "workload plain 200"),
+                                   ("other", "cpu-clock", "suspect calls 100000")):
+            run(f"pmuagent daemon -e '{events}' -F 999 --max-overhead 100 --spool {host} --label host={host} "
+                f"--pyroscope {self.url} -- {work}", check=True)
+            self.deliver_the_rest(host, self.url)
+        options = "-M \"rate='syscalls:sys_enter_getppid'/cpu-clock\" --sort host"
+        report = self.report(f"--pyroscope {self.url} {options} --query 'host!=other'")
+        self.assertEqual(rows_of(report), rows_of(self.report(f"calls spins {options}")))
+        self.assertGreater(report["metrics"]["rate"], 0)
+        self.assertIsNone(self.report(f"--pyroscope {self.url} {options}")["metrics"]["rate"])
+
     def test_all_of_the_weight_arrives_at_the_series_limit(self):
         self.start_server("-ingester.max-global-series-per-tenant=15")
         run("for i in $(seq 30); do cp $(command -v workload) w$i; done")

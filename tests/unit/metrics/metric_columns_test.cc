@@ -41,6 +41,14 @@ TEST(MetricColumn, IsEmptyIfOnlySomeProfilesCountedAnEvent) {
   }
 }
 
+TEST(MetricColumn, AProfileWithNoSamplesNeedNotHaveItsEvents) {
+  Profile idle = ProfileOf({{"cycles", "f", 1000}});
+  idle.samples.clear();
+  EXPECT_EQ(
+      OfTarget(Merged({WithIpc({{"cycles", "f", 1000}, {"instructions", "f", 4000}}), idle})).value,
+      4);
+}
+
 TEST(MetricColumn, AClockInPlaceOfCyclesServesAsAClockOnly) {
   Profile profile = ProfileOf({{"cpu-clock", "f", 3000}});
   profile.events.front().status = EventStatus::kSubstituted;
