@@ -43,13 +43,6 @@ constexpr std::array<NamedFormat, 10> kEndings = {{{".speedscope.json", Format::
                                                    {".html", Format::kHtml},
                                                    {".svg", Format::kSvg}}};
 
-size_t TerminalWidth() {
-  constexpr size_t kUsualWidth = 80;
-  winsize size{};
-  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return 0;
-  return size.ws_col != 0 ? size.ws_col : kUsualWidth;
-}
-
 std::string FormatPageWithSources(const Profile& profile, const View& view) {
   const SourceTexts sources =
       view.sources != View::kNoSources ? ReadSourcesForPage(profile, view) : SourceTexts{};
@@ -163,6 +156,13 @@ bool Writes(const std::vector<Output>& outputs, Format format) {
   return std::any_of(outputs.begin(), outputs.end(), [&](const Output& output) {
     return output.format == format || (format == Format::kPprof && output.format == Format::kPgo);
   });
+}
+
+size_t TerminalWidth() {
+  constexpr size_t kUsualWidth = 80;
+  winsize size{};
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return 0;
+  return size.ws_col != 0 ? size.ws_col : kUsualWidth;
 }
 
 absl::Status WriteText(const Output& output, StringView text) {

@@ -27,6 +27,9 @@ absl::StatusOr<std::vector<Output>> PlanOutputs(const std::vector<std::string>& 
 // A .pgo file is pprof too.
 bool Writes(const std::vector<Output>& outputs, Format format);
 
+// Of stdout; 0 if that is no terminal.
+size_t TerminalWidth();
+
 absl::Status WriteText(const Output& output, StringView text);
 
 // Writes kDefaultProfile, and keeps the one before as `.old`.
