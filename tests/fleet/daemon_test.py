@@ -256,6 +256,8 @@ class DaemonTest(FleetTest):
             asked = urllib.parse.urlencode({"query": panel["targets"][0]["expr"].replace("$instance", ".*")})
             self.until(lambda: json.loads(get(port, "/api/v1/query?" + asked))["data"]["result"])
         labels = self.windows()[-1].labels
+        if "[pmuagent]" in labels["comm"]:  # The profiler's own samples have only the host's labels.
+            labels["namespace"].discard("none")
         self.assertEqual([labels[name] for name in ("host", "namespace", "pod", "container_id")],
                          [{"node-7"}, {"shop"}, {"cart-7d4b9c8f6d-x2x9z"}, {container}])
 

@@ -16,9 +16,14 @@ void ExpectRowsFromTheirOwnCounts(const Recording& run) {
     ++checked;
   }
   EXPECT_GT(checked, 0);
-  EXPECT_NEAR(run["metrics"]["per_ms"].get<double>(),
-              run.Book("page-faults", "attributed") / run.Book("cpu-clock", "attributed") * 1e6,
-              1e-6);
+  // A tick that lands in our own BPF program is not the target's.
+  const double own_ns = run.Sum("cpu-clock", [](const json& stack, const std::string&) {
+    return stack["comm"] == "[pmuagent]";
+  });
+  EXPECT_NEAR(
+      run["metrics"]["per_ms"].get<double>(),
+      run.Book("page-faults", "attributed") / (run.Book("cpu-clock", "attributed") - own_ns) * 1e6,
+      1e-6);
 }
 
 TEST(Metrics, AFormulaAddsItsEventsAndAColumn) {

@@ -35,7 +35,11 @@ TEST(RestartedService, IsFollowedIntoItsNewCgroup) {
       rmdir $g; sleep 1; mkdir $g; sleep 1; sh service'
     rmdir $g)");
   EXPECT_NEAR(run.WholeWith("cpu-clock", ";main;plain;spin;") / 0.5e9, 1, 0.3);
-  EXPECT_THAT(run["stacks"][0]["cgroup"], HasSubstr("/pmuagent-"));
+  for (const json& stack : run["stacks"]) {
+    if (stack["comm"] == "workload") {
+      EXPECT_THAT(stack["cgroup"], HasSubstr("/pmuagent-"));
+    }
+  }
   EXPECT_THAT(run.result.err, HasSubstr("cgroup was removed"));
 }
 
