@@ -87,7 +87,8 @@ pa_cut_reason UnwindCopy(const pa_sample& sample, const StackCopy& copy,
     place_interpreted_frames(
         pa_take_interpreted_run(&interpreted, address, registers.values[PA_REG_SP]));
     frames.push_back(frame);
-    if (step == PA_STEP_COMPLETE || pa_is_start_of_fiber(&interpreted, registers.pc))
+    if (step == PA_STEP_COMPLETE ||
+        (step == PA_STEP_CUT && pa_is_start_of_fiber(&interpreted, registers.pc)))
       return end(PA_WHOLE);
     if (step == PA_STEP_CUT || sample.leaf_only != 0)
       return end(why_no_copy != PA_WHOLE ? why_no_copy : pa_why_step_failed(&found.rule));
