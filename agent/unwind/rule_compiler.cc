@@ -4,6 +4,7 @@
 
 #include "agent/base/files.h"
 #include "agent/elf/debug_files.h"
+#include "agent/elf/symbol_reader.h"
 #include "agent/unwind/go_rules.h"
 #include "agent/unwind/inferred_rules.h"
 #include "agent/unwind/known_code.h"
@@ -25,6 +26,11 @@ RuleSink SinkFor(RuleCanvas& canvas, AddressRange range, uint64_t position) {
     if (start < end)
       canvas.Paint({position + start - range.start, position + end - range.start}, rule);
   };
+}
+
+bool IsProgramWithFibers(const ElfFile& elf) {
+  const std::optional<SymbolReader> exported = SymbolReader::Open(elf, SHT_DYNSYM);
+  return elf.FindSegment(PT_INTERP) != nullptr && exported && exported->Find("make_fcontext");
 }
 
 // Signal trampolines, the end of clone and the start of a fiber, which are left without CFI.
@@ -68,8 +74,9 @@ RuleCompiler::RuleCompiler(const Binary& binary) {
   infers_rules_ = kMachine == EM_X86_64 && elf->FindSection(".gnu.version_r") == nullptr &&
                   elf->FindSection(".gnu.version_d") == nullptr;
   constexpr off_t kLargestCLibraryBytes = 32 << 20;  // With its debug information.
-  may_be_c_library_ = elf->FindSection(".gnu.version_r") == nullptr ||
-                      StatusOf(elf->fd()).st_size < kLargestCLibraryBytes;
+  may_have_known_code_ = elf->FindSection(".gnu.version_r") == nullptr ||
+                         StatusOf(elf->fd()).st_size < kLargestCLibraryBytes ||
+                         IsProgramWithFibers(*elf);
   debug_frame_ = CfiTable::OfDebugFrame(*elf);
   if (debug_frame_) return;
   if (const auto debug_file = FindDebugFile(binary))
@@ -100,7 +107,7 @@ CompiledChunk RuleCompiler::Compile(uint64_t chunk_offset) const {
     if (debug_frame_) debug_frame_->EmitRules(range, sink);
     if (eh_frame_) eh_frame_->EmitRules(range, sink);
   }
-  if (may_be_c_library_)
+  if (may_have_known_code_)
     PaintKnownCodeInGaps(ReadAt(elf_->fd(), chunk_offset, done_until - chunk_offset), canvas);
   if (infers_rules_) {
     constexpr uint64_t kContextBytes = 8192;  // For functions that cross the chunk's ends.

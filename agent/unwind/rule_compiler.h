@@ -29,7 +29,7 @@ class RuleCompiler {
   std::optional<CfiTable> debug_frame_;
   std::optional<GoTable> go_;
   bool infers_rules_ = false;
-  bool may_be_c_library_ = true;
+  bool may_have_known_code_ = true;  // To look for it costs a read of each chunk.
 };
 
 }  // namespace pmuagent
