@@ -44,6 +44,7 @@ class ElfFile {
   const Fd& fd() const { return file_; }
   const Elf64_Ehdr& header() const { return header_; }
   bool is_64_bit() const { return header_.e_ident[EI_CLASS] == ELFCLASS64; }
+  bool is_dynamic_program() const { return FindSegment(PT_INTERP) != nullptr; }
   const std::vector<Elf64_Phdr>& segments() const { return segments_; }
   const std::vector<Section>& sections() const { return sections_; }
 

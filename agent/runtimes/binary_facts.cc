@@ -80,7 +80,7 @@ pa_thread_locals BinaryFacts::FindThreadLocals() const {
   pa_thread_locals locals{
       .vector_entry_bytes = static_cast<uint16_t>(elf_.FindSection(".gnu.version_r") ? 16 : 8),
       .bytes = static_cast<uint32_t>(block->p_memsz)};
-  if (elf_.header().e_type == ET_EXEC || elf_.FindSegment(PT_INTERP) != nullptr) {
+  if (elf_.header().e_type == ET_EXEC || elf_.is_dynamic_program()) {
     const uint64_t alignment = std::max<uint64_t>(block->p_align, 1);
     locals.kind = PA_LOCALS_AT_OFFSET;
     locals.offset = -static_cast<int32_t>((block->p_memsz + alignment - 1) / alignment * alignment);

@@ -17,9 +17,6 @@ namespace pmuagent {
 // Null if the file has no code.
 const Elf64_Phdr* FindCodeSegment(const ElfFile& elf);
 
-// A program may be an interpreter under any name, whereas a library keeps its own.
-inline bool IsProgram(const ElfFile& elf) { return elf.FindSegment(PT_INTERP) != nullptr; }
-
 class BinaryFacts {
  public:
   // The file must outlive this.

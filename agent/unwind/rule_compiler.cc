@@ -30,7 +30,7 @@ RuleSink SinkFor(RuleCanvas& canvas, AddressRange range, uint64_t position) {
 
 bool IsProgramWithFibers(const ElfFile& elf) {
   const std::optional<SymbolReader> exported = SymbolReader::Open(elf, SHT_DYNSYM);
-  return elf.FindSegment(PT_INTERP) != nullptr && exported && exported->Find("make_fcontext");
+  return elf.is_dynamic_program() && exported && exported->Find("make_fcontext");
 }
 
 // Signal trampolines, the end of clone and the start of a fiber, which are left without CFI.

@@ -31,7 +31,9 @@ const pa_perl_offsets* FindPerlOffsets(uint32_t version) {
 }
 
 std::optional<absl::StatusOr<pa_runtime_layout>> RecognizePerl(const Binary& binary) {
-  if (!IsNamedLikePerl(BaseName(binary.path())) && !IsProgram(*binary.elf())) return std::nullopt;
+  // A program may have any name, whereas a library keeps its own.
+  if (!IsNamedLikePerl(BaseName(binary.path())) && !binary.elf()->is_dynamic_program())
+    return std::nullopt;
   const BinaryFacts facts(*binary.elf());
   const uint64_t loop = facts.Exported("Perl_runops_standard").st_value;
   if (loop == 0) return std::nullopt;

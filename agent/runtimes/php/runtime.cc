@@ -44,7 +44,9 @@ uint32_t FindPhpApiVersion(const ElfFile& elf) {
 }
 
 std::optional<absl::StatusOr<pa_runtime_layout>> RecognizePhp(const Binary& binary) {
-  if (!IsNamedLikePhp(BaseName(binary.path())) && !IsProgram(*binary.elf())) return std::nullopt;
+  // A program may have any name, whereas a library keeps its own.
+  if (!IsNamedLikePhp(BaseName(binary.path())) && !binary.elf()->is_dynamic_program())
+    return std::nullopt;
   const BinaryFacts facts(*binary.elf());
   const uint64_t loop = facts.Exported("execute_ex").st_value;
   if (loop == 0) return std::nullopt;

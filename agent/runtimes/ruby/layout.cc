@@ -70,7 +70,9 @@ bool IsNamedLikeRuby(StringView name) {
 }
 
 std::optional<absl::StatusOr<pa_runtime_layout>> RecognizeRuby(const Binary& binary) {
-  if (!IsNamedLikeRuby(BaseName(binary.path())) && !IsProgram(*binary.elf())) return std::nullopt;
+  // A program may have any name, whereas a library keeps its own.
+  if (!IsNamedLikeRuby(BaseName(binary.path())) && !binary.elf()->is_dynamic_program())
+    return std::nullopt;
   const BinaryFacts facts(*binary.elf());
   const uint64_t version_address = facts.Exported("ruby_api_version").st_value;
   if (version_address == 0) return std::nullopt;
