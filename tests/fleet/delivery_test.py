@@ -3,7 +3,6 @@ import collections
 import http.server
 import json
 import pathlib
-import re
 import socket
 import subprocess
 import threading
@@ -63,7 +62,8 @@ class DeliveryTest(FleetTest):
             self.until(lambda: self.metric('pmuagent_push_config_error{destination="pyroscope"}'))
             told = f"configuration error.*{status}.*{remedy}"
             self.assertRegex(get(self.port, "/healthz"), told)
-            self.until(lambda: any(re.search(f"answers .*{status}", line) for line in self.notifications))
+            answer = "200 with a web page" if status == "web page" else status
+            self.until(lambda: any(f"answers {answer}" in line for line in self.notifications))
             self.assertRegex(self.log(), told)
             receiver.script.clear()
             self.until(lambda: not self.metric('pmuagent_push_config_error{destination="pyroscope"}'))

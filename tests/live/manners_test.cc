@@ -53,7 +53,7 @@ TEST(Manners, FilesPerEventBelongToWhoRanSudo) {
       "SUDO_UID=123 SUDO_GID=45 pmuagent -e '{cpu-clock,faults}' --merge-threads -o "
       "'{event}.folded' "
       "-- workload threads 100; stat -c '%n %u:%g' $(ls -A); cut -d';' -f1 cpu-clock.folded | grep "
-      "-v -e workload -e pmuagent | uniq");
+      "-v -F -e workload -e '[pmuagent]' | uniq");
   EXPECT_EQ(result.out, "cpu-clock.folded 123:45\nfaults.folded 123:45\na:b ?[m?\ufffd\nio\n");
 }
 
