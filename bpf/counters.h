@@ -36,25 +36,10 @@ VERIFIED_ALONE __u64 reading_of(__u32 evsel_id) {
   return reading < 0 ? 0 : reading;
 }
 
-// Moves `last` towards the reading, and returns by how much.
-PA_INLINE __u64 take_gain(__u64* last, __u64 reading, __u64 most) {
-  const __u64 before = *(volatile __u64*)last;
-  if (reading <= before) return 0;
-  const __u64 gain = reading - before < most ? reading - before : most;
-  return __sync_val_compare_and_swap(last, before, before + gain) == before ? gain : 0;
-}
-
 PA_INLINE __u64* entry_for(struct pa_counter* counter, int task_class) {
   return task_class == TASK_IDLE       ? &counter->idle
          : task_class == TASK_FILTERED ? &counter->filtered
                                        : &counter->pending;
-}
-
-// Records as unsampled the part of a delta that does not belong to this sample's stack.
-PA_INLINE void set_aside(const struct scratch* scratch, struct pa_counter* counter, __u64 count) {
-  if (count == 0) return;
-  add_to(&counter->unsampled, count);
-  if (scratch->rest_was_dropped) add_to(&counter->dropped, count);
 }
 
 // Returns the part of a delta that this sample keeps. The kernel silently drops a clock's ticks
@@ -72,32 +57,20 @@ PA_INLINE __u64 set_aside_missed_ticks(struct scratch* scratch, const struct pa_
   }
   if (scratch->sampled_share == WHOLE_SHARE) return delta;
   const __u64 kept = delta * scratch->sampled_share / WHOLE_SHARE;
-  set_aside(scratch, counter, delta - kept);
+  pa_set_aside(counter, delta - kept, scratch->rest_was_dropped);
   return kept;
 }
 
-// With a period this short, skid alone often makes a delta a multiple of the period, so that is no
-// sign of dropped overflows.
-#define PERIOD_OF_MOSTLY_SKID 512
-
-// Returns the count that an overflow's sample gets, which is usually one period. If the
-// delta is several whole periods, the kernel has dropped overflows, and the extra periods are
-// unsampled. Any other excess comes from an interrupt so late that the driver restarted the period,
-// and the sample keeps it. A software event has no interrupt, so its excess is always unsampled.
+// Returns the count that an overflow's sample gets, and notes what share of the gain that is.
 PA_INLINE __u64 take_period(struct scratch* scratch, const struct pa_evsel* evsel,
                             struct pa_counter* counter) {
-  const __u64 period = scratch->overflow_period;
-  const __u64 gain = take_gain(&counter->last, scratch->overflow_reading, -1ULL);
-  // A change abandons the period in progress, whose counts belong to no sample.
-  const bool has_changed = period != counter->period;
-  counter->period = period;
-  const bool may_be_late =
-      (evsel->flags & PA_EVSEL_HARDWARE) && (period <= PERIOD_OF_MOSTLY_SKID || gain % period != 0);
-  scratch->rest_was_dropped = !has_changed && !may_be_late;
-  const __u64 kept = gain > period && (has_changed || scratch->rest_was_dropped) ? period : gain;
-  scratch->sampled_share = kept == gain ? WHOLE_SHARE : WHOLE_SHARE * kept / gain;
-  set_aside(scratch, counter, gain - kept);
-  return kept;
+  const struct pa_period_taken taken =
+      pa_take_period(counter, scratch->overflow_reading, scratch->overflow_period,
+                     evsel->flags & ~settings.unused_flags);
+  scratch->rest_was_dropped = taken.rest_was_dropped;
+  scratch->sampled_share =
+      taken.kept == taken.gain ? WHOLE_SHARE : WHOLE_SHARE * taken.kept / taken.gain;
+  return taken.kept;
 }
 
 // Reads a counter, and adds its delta to `idle`, `filtered` or `pending`. Returns whether the delta
@@ -111,7 +84,7 @@ VERIFIED_ALONE int read_counter(struct scratch* scratch, __u32 evsel_id, int tas
   // kernel did not run this program.
   __u64 delta = has_flag(evsel, PA_EVSEL_HARDWARE) || (evsel->flags & PA_EVSEL_SOFTWARE)
                     ? take_period(scratch, evsel, counter)
-                    : take_gain(&counter->last, reading_of(evsel_id),
+                    : pa_take_gain(&counter->last, reading_of(evsel_id),
                                 evsel->flags & PA_EVSEL_HITS ? 1 : -1ULL);
   if (evsel->flags & PA_EVSEL_READ_AT_TICKS)
     delta = set_aside_missed_ticks(scratch, evsel, counter, delta);

@@ -59,15 +59,16 @@ PA_INLINE void sample_overflow(struct overflow* overflow, struct scratch* scratc
 }
 
 // The kernel throttles an event after so many overflows with no scheduler tick between them. An
-// idle CPU has no ticks, so even a slow clock gets there. It then stays stopped, from Linux 6.16 on
+// idle CPU has no ticks, so even a slow event gets there. It then stays stopped, from Linux 6.16 on
 // with its whole group, and the next task to wake there would not be counted.
-PA_INLINE void report_throttled_clock(struct overflow* overflow, __u32 evsel_id) {
+PA_INLINE void watch_for_throttle(struct overflow* overflow, struct scratch* scratch,
+                                  __u32 evsel_id) {
   struct perf_event* event = BPF_CORE_READ((struct bpf_perf_event_data_kern*)overflow, event);
+  const __u64 interrupts = BPF_CORE_READ(event, hw.interrupts);
   struct pa_counter* counter = counter_here(evsel_id);
-  if (!counter || BPF_CORE_READ(event, hw.interrupts) != -1ULL) return;
-  counter->is_throttled = true;
-  state.needs_periods = true;
-  wake_agent();
+  if (counter && pa_needs_a_look(counter, &scratch->crowded_overflows, interrupts,
+                                 interrupts == PA_THROTTLED ? bpf_ktime_get_ns() : 0))
+    ask_for_periods();
 }
 
 SEC("perf_event")
@@ -82,7 +83,8 @@ int on_overflow(struct overflow* overflow) {
   if (evsel->flags & PA_EVSEL_SOFTWARE) scratch->overflow_reading = reading_of(evsel_id);
   if (collect_deltas(scratch, evsel_id, is_in_user_mode))
     sample_overflow(overflow, scratch, evsel->flags & ~settings.unused_flags, is_in_user_mode);
-  if (evsel->flags & PA_EVSEL_CLOCK) report_throttled_clock(overflow, evsel_id);
+  if (evsel->flags & (PA_EVSEL_CLOCK | PA_EVSEL_HARDWARE))
+    watch_for_throttle(overflow, scratch, evsel_id);
   release_scratch(scratch);
   return 0;  // The kernel writes no sample record.
 }

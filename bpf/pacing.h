@@ -3,20 +3,9 @@
 
 #include "bpf/common.h"
 #include "bpf/evsels.h"
+#include "pmuagent/overflows.h"
 
-// A token bucket: it earns one sample each `interval_ns`, and holds at most `most_saved`. This
-// takes one out. Returns -1 if the bucket was empty, or else how many samples it had no room for
-// since the last call.
 #define SAVED_SAMPLES 64
-PA_INLINE __s64 spend_a_sample(struct pa_counter* counter, __u64 interval_ns, __u64 most_saved,
-                               __u64 now) {
-  const __u64 earned = counter->saved_ns + now - counter->sampled_ns;
-  const __u64 whole = earned / interval_ns;
-  const __u64 unsaved = whole > most_saved ? whole - most_saved : 0;
-  counter->saved_ns = earned - (unsaved + (whole != 0)) * interval_ns;
-  counter->sampled_ns = now;
-  return whole == 0 ? -1 : unsaved;
-}
 
 // Returns whether this overflow or hit gets a stack. The kernel's frequency mode overshoots on a
 // burst of software events, and then takes no samples for a long time. So these events overflow
@@ -39,7 +28,7 @@ VERIFIED_ALONE int is_stack_due(__u32 evsel_id) {
   const __u64 elapsed = now - counter->sampled_ns;
   const bool after_silence = elapsed > SILENCE_NS + 4 * evsel->interval_ns;
   if (!after_silence && counter->pending < counter->threshold) return false;
-  const __s64 unused = spend_a_sample(counter, evsel->interval_ns, SAVED_SAMPLES, now);
+  const __s64 unused = pa_spend_a_sample(counter, evsel->interval_ns, SAVED_SAMPLES, now);
   if (after_silence) {
     // The pending counts are from a burst long ago, so they do not belong to this stack.
     if (counter->stride > 1 && counter->pending > 1)
@@ -62,24 +51,15 @@ VERIFIED_ALONE int is_stack_due(__u32 evsel_id) {
   return true;
 }
 
-// Returns whether this overflow is part of a flood, and so gets no stack. When a hardware event's
-// rate jumps, it overflows far too often until the agent lengthens its period. The flood's first
-// overflow measures the new rate and wakes the agent.
+PA_INLINE void ask_for_periods(void) {
+  state.needs_periods = true;
+  wake_agent();
+}
+
+// Returns whether this overflow is part of a flood, and so gets no stack.
 VERIFIED_ALONE int is_in_flood(__u32 evsel_id) {
   struct pa_counter* counter = counter_here(evsel_id);
-  const __u64 interval_ns = counter ? counter->flood_interval_ns : 0;
-  if (!counter || interval_ns == 0) return false;
-  const __u64 now = bpf_ktime_get_ns();
-  const __s64 unused = spend_a_sample(counter, interval_ns, counter->flood_allowance, now);
-  if (unused < 0 && counter->flood_rate == 0) {
-    const __u64 microseconds = (now - counter->burst_began_ns) / 1000 + 1;
-    counter->flood_rate = (counter->last - counter->burst_began_at) * 1000 / microseconds + 1;
-    state.needs_periods = true;
-    wake_agent();
-  } else if (unused <= 0) {
-    return unused < 0;
-  }
-  counter->burst_began_ns = now;
-  counter->burst_began_at = counter->last;
-  return unused < 0;
+  const enum pa_flood flood = counter ? pa_look_for_flood(counter, bpf_ktime_get_ns()) : PA_NO_FLOOD;
+  if (flood == PA_FLOOD_BEGINS) ask_for_periods();
+  return flood != PA_NO_FLOOD;
 }

@@ -46,7 +46,7 @@ PA_INLINE void enter_in_totals(const struct time_slice* slice, struct pa_counter
 
 PA_INLINE void add_exact_count(const struct time_slice* slice, __u32 evsel_id,
                                struct pa_counter* counter, __u64 reading) {
-  const __u64 gain = take_gain(&counter->exact_last, reading, -1ULL);
+  const __u64 gain = pa_take_gain(&counter->exact_last, reading, -1ULL);
   if (settings.keeps_only_totals) return enter_in_totals(slice, counter, gain);
   if (gain == 0 || slice->task_class != TASK_TARGET) return;
   const struct pa_sum_key key = {bpf_get_smp_processor_id(), evsel_id, 0, slice->process,
@@ -60,7 +60,7 @@ PA_INLINE void add_exact_count(const struct time_slice* slice, __u32 evsel_id,
 PA_INLINE void carry_count(const struct time_slice* slice, __u32 evsel_id,
                            struct pa_counter* counter, __u64 reading) {
   const __u64 key = carry_key(evsel_id);
-  __u64 gain = take_gain(&counter->last, reading, -1ULL);
+  __u64 gain = pa_take_gain(&counter->last, reading, -1ULL);
   if (slice->is_dead) bpf_map_delete_elem(&carried, &key);
   if (slice->task_class != TASK_TARGET && !slice->has_several_tasks) {
     add_to(entry_for(counter, slice->task_class), gain);

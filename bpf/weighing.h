@@ -26,7 +26,7 @@ VERIFIED_ALONE __u64 weigh_amount(struct pa_counter* pacing, __u64 interval_ns, 
       return 0;
     pacing->threshold = 0;
   }
-  const __s64 unused = spend_a_sample(pacing, interval_ns, SAVED_SAMPLES, bpf_ktime_get_ns());
+  const __s64 unused = pa_spend_a_sample(pacing, interval_ns, SAVED_SAMPLES, bpf_ktime_get_ns());
   const __u64 step = stride / 16;
   pacing->stride = stride + (unused < 0 ? step + 1000 : -step * (unused < 8 ? unused : 8));
   return value;

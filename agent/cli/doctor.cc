@@ -12,6 +12,7 @@
 #include "agent/codecs/json.h"
 #include "agent/events/planner.h"
 #include "agent/perf/host_checks.h"
+#include "agent/perf/overflow_limit.h"
 #include "agent/perf/perf_rights.h"
 #include "agent/record/live_recording.h"
 #include "agent/record/process_inspection.h"
@@ -114,7 +115,7 @@ std::vector<Check> RunChecks(const Machine& machine, std::string& mode) {
   checks.push_back(
       Wanted("sample-rate", MaxSampleRate() >= 2000, absl::StrCat("up to ", MaxSampleRate(), " Hz"),
              absl::StrCat("the kernel has lowered its limit to ", MaxSampleRate(), " Hz"),
-             "raise kernel.perf_event_max_sample_rate"));
+             kHowToRaiseTheLimit));
   checks.push_back(Wanted("nmi-watchdog", !machine.has_core_pmu() || !NmiWatchdogIsOn(),
                           "it holds no counter",
                           "it holds a counter, so the widest groups do not fit",

@@ -170,7 +170,7 @@ absl::StatusOr<int> RunList(const ListArguments& arguments) {
   const Listing listing(host.machine, arguments.pattern);
   if (listing.empty())
     return Failure("no PMU, event or metric matches '", arguments.pattern,
-                   "'; try a shorter pattern");
+                   "'; try a shorter pattern", host.machine.HintAtMissingTable());
   RETURN_IF_ERROR(WriteStdout(arguments.json ? listing.AsJson() : listing.AsText()));
   return 0;
 }

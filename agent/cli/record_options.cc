@@ -6,7 +6,7 @@
 
 #include "agent/base/text.h"
 #include "agent/elf/debuginfod.h"
-#include "agent/perf/host_checks.h"
+#include "agent/perf/overflow_limit.h"
 #include "pmuagent/settings.h"
 
 namespace pmuagent {
@@ -68,7 +68,7 @@ absl::StatusOr<Sampling> ToSampling(const RecordArguments& arguments) {
     return UsageError("-F contradicts -c; use one of them");
   Sampling sampling;
   if (!arguments.command.empty()) sampling.frequency = kCommandFrequency;
-  sampling.frequency = std::min(sampling.frequency, MaxSampleRate());
+  sampling.frequency = std::min(sampling.frequency, OverflowLimit::OfHost().SafeClockRate());
   if (arguments.frequency) {
     ASSIGN_OR_RETURN(sampling.frequency, ParseCount("-F", *arguments.frequency, kNsPerSecond));
   }

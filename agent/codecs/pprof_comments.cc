@@ -49,6 +49,8 @@ void Fields(Event& event, auto& field) {
   field("duration_ns", event.duration_ns);
   field("samples", event.samples);
   field("throttles", event.throttles);
+  field("stopped_ns", event.stopped_ns);
+  field("in_doubt", event.in_doubt);
   field("coverage", event.coverage);
   field("total", event.books.total);
   field("attributed", event.books.attributed);

@@ -31,6 +31,7 @@ Json EventJson(const Event& event) {
                {"exclude_guest", event.excludes_guests},
                {"samples", event.samples},
                {"throttles", event.throttles},
+               {"stopped_ns", event.stopped_ns},
                {"coverage", event.coverage},
                {"total", event.books.total},
                {"attributed", event.books.attributed},
@@ -43,6 +44,10 @@ Json EventJson(const Event& event) {
   if (event.scaled_attributed) json["scaled_attributed"] = *event.scaled_attributed;
   if (event.lost_samples != 0) json["lost_samples"] = event.lost_samples;
   if (!event.reason.empty()) json["reason"] = event.reason;
+  if (event.IsSkewed()) {
+    json["scaled_total"] = nullptr;
+    json["reason"] = kWhySkewed;
+  }
   if (!event.description.empty()) json["description"] = event.description;
   return json;
 }

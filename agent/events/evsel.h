@@ -39,6 +39,12 @@ enum class Hook {
 
 inline constexpr char kAllocatorPmu[] = "allocator";
 
+// What an event counts in a second on one CPU. The defaults are those of a software event.
+struct EventRates {
+  double fastest = 1e7;
+  double usual = 1e4;  // A guess, for a busy CPU.
+};
+
 // One event on one PMU.
 struct Evsel {
   EvselId id = 0;
@@ -70,6 +76,8 @@ struct Evsel {
   bool highest_precision = false;
 
   Meaning meaning = Meaning::kOther;
+  EventRates rates;
+  bool always_counts = false;  // No code can run for long without it.
   std::string unit;
   double scale = 1;
   bool snapshot = false;
@@ -88,6 +96,9 @@ struct Evsel {
     return hook == Hook::kKprobe ? "kprobe" : hook > Hook::kKprobe ? "uprobe" : pmu->name;
   }
   bool IsHardware() const { return pmu->kind != PmuKind::kSoftware; }
+  bool IsSampledByIbs() const { return pmu->IsIbs() || (precise_ip > 0 && pmu->ForwardsToIbs()); }
+  // Whether a sample's pc is another instruction's than the rest of its registers.
+  bool HasPrecisePc() const { return precise_ip > 0 || pmu->IsIbs(); }
   bool IsSoftware() const { return type == PERF_TYPE_SOFTWARE && pmu->kind == PmuKind::kSoftware; }
   bool IsClock() const {
     return IsSoftware() &&

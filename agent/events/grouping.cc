@@ -41,7 +41,7 @@ std::vector<Home> HomesOf(const Evsel& evsel, const std::vector<Evsel>& members)
     for (const Evsel& other : members) {
       if (other.pmu->kind == PmuKind::kSoftware || !other.can_sample) continue;
       const Home home = OwnHome(other, members);
-      if (home.topdown || !Intersect(covered, home.cpus).empty()) continue;
+      if (home.topdown || home.cpus.empty() || !Intersect(covered, home.cpus).empty()) continue;
       hosts.push_back(home);
       covered.insert(home.cpus.begin(), home.cpus.end());
     }
@@ -76,6 +76,19 @@ bool IsTopdownMetric(const Evsel& evsel) {
 
 bool IsTopdownSlots(const Evsel& evsel) {
   return IsRawOnTopdownPmu(evsel) && evsel.config[0] == kSlotsConfig;
+}
+
+bool NeedsAuxiliaryEvent(const Evsel& evsel) {
+  constexpr uint64_t kLoadLatencyConfig = 0x01cd;
+  return evsel.takes_data_address && evsel.type == evsel.pmu->type &&
+         (evsel.config[0] & 0xffff) == kLoadLatencyConfig &&
+         evsel.pmu->FindAlias(kAuxiliaryEvent) != nullptr;
+}
+
+bool IsAuxiliaryEvent(const Evsel& evsel) {
+  constexpr uint64_t kAuxiliaryConfig = 0x8203;
+  return evsel.type == evsel.pmu->type && evsel.config[0] == kAuxiliaryConfig &&
+         evsel.pmu->FindAlias(kAuxiliaryEvent) != nullptr;
 }
 
 std::vector<std::vector<Evsel>> SplitByPmuAndCpus(const std::vector<Evsel>& members) {

@@ -152,13 +152,15 @@ std::vector<const Pmu*> Machine::MatchPmus(const std::string& pattern) const {
 std::vector<const Pmu*> Machine::CorePmus() const {
   std::vector<const Pmu*> cores;
   for (const Pmu& pmu : pmus_) {
-    if (pmu.kind == PmuKind::kCore) cores.push_back(&pmu);
+    if (pmu.kind == PmuKind::kCore && !pmu.cpus.empty()) cores.push_back(&pmu);
   }
   if (cores.empty()) return {&absent_core_.front()};
   std::stable_sort(cores.begin(), cores.end(),
                    [](const Pmu* a, const Pmu* b) { return a->cpus < b->cpus; });
   return cores;
 }
+
+bool Machine::is_hybrid() const { return std::ranges::count(pmus_, PmuKind::kCore, &Pmu::kind) > 1; }
 
 bool Machine::has_core_pmu() const { return CorePmus().front() != &absent_core_.front(); }
 
@@ -210,8 +212,24 @@ const absl::StatusOr<VendorTable>& Machine::TableOf(const Pmu& pmu) const {
   return entry->second;
 }
 
+std::string Machine::HintAtMissingTable() const {
+  const absl::StatusOr<VendorTable>& table = TableOf(*CorePmus().front());
+  if (table.ok() && !table->events.empty()) return "";
+  if (!tables_folder_.empty() && !CpuIdOf(*CorePmus().front())) return "";
+  return absl::StrCat(tables_folder_.empty() ? "; the vendors' tables of names are not installed"
+                                             : "; the vendors' tables have no names for this CPU",
+                      ": give --event-tables the folder tools/perf/pmu-events of a recent kernel");
+}
+
 std::optional<std::string> Machine::ReadCpuFile(StringView name) const {
   return ReadValue(absl::StrCat(sysfs_, "/devices/system/cpu/", name));
+}
+
+double Machine::FastestHzOf(const Pmu& pmu) const {
+  const std::string file =
+      absl::StrCat("cpu", pmu.cpus.empty() ? 0 : *pmu.cpus.begin(), "/cpufreq/cpuinfo_max_freq");
+  double kilohertz = 0;
+  return absl::SimpleAtod(ReadCpuFile(file).value_or(""), &kilohertz) ? 1000 * kilohertz : 0;
 }
 
 std::vector<Tracepoint> Machine::MatchTracepoints(const std::string& system_glob,

@@ -36,11 +36,12 @@ class Machine {
   const Pmu* FindPmu(StringView name) const;
   std::vector<const Pmu*> MatchPmus(const std::string& pattern) const;
 
-  // The PMUs of the generic hardware events: one, or one per kind of core. A machine with none
-  // gets a stand-in named `cpu`, so that a plan still says what was meant.
+  // The PMUs of the generic hardware events: one, or one per kind of core that has a CPU online. A
+  // machine with none gets a stand-in named `cpu`, so that a plan still says what was meant.
   std::vector<const Pmu*> CorePmus() const;
   bool has_core_pmu() const;
-  bool is_hybrid() const { return CorePmus().size() > 1; }
+  // Whether the kernel has a PMU for several kinds of core, even if only one kind is online.
+  bool is_hybrid() const;
 
   // Replaces the CPU's id and the folder of the vendors' tables, where these are not empty. If the
   // machine has no core PMU for that id, it gets those that such a CPU usually has.
@@ -52,9 +53,13 @@ class Machine {
   // call, so call this only on the main thread.
   const absl::StatusOr<VendorTable>& TableOf(const Pmu& pmu) const;
   const std::string& tables_folder() const { return tables_folder_; }
+  // For the end of a message about a name that is not known. Empty unless a table is missing.
+  std::string HintAtMissingTable() const;
   // Whether the CPU is the one that we run on. libpfm4 knows only that one by itself.
   bool has_our_cpu() const { return is_host() && !has_other_cpu_; }
   std::optional<std::string> ReadCpuFile(StringView name) const;
+  // The highest clock of the PMU's first CPU; 0 if it is not known.
+  double FastestHzOf(const Pmu& pmu) const;
 
   bool has_tracepoints() const { return !tracepoints_.empty(); }
   std::vector<Tracepoint> MatchTracepoints(const std::string& system_glob,

@@ -64,6 +64,9 @@ struct Pmu {
 
   // Whether its overflows can run a BPF program of the perf_event type.
   bool CanSample() const;
+  bool IsIbs() const { return name.starts_with("ibs_"); }
+  // AMD's core PMU has no precision of its own, and hands precise events to IBS.
+  bool ForwardsToIbs() const { return capabilities.Find("max_precise") == "0"; }
 };
 
 // The one rule for what a PMU name in an event means: that PMU, with or without `uncore_`, or its

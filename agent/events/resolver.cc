@@ -6,6 +6,7 @@
 #include <absl/strings/match.h>
 
 #include "agent/base/text.h"
+#include "agent/events/event_rates.h"
 #include "agent/events/generic_events.h"
 #include "agent/events/parser.h"
 #include "agent/events/terms.h"
@@ -113,7 +114,8 @@ class Resolver {
   std::vector<const Pmu*> PmusWithAlias() const {
     std::vector<const Pmu*> owners;
     for (const Pmu& pmu : machine_.pmus()) {
-      if (pmu.FindAlias(name_) != nullptr) owners.push_back(&pmu);
+      if (pmu.FindAlias(name_) != nullptr && !(pmu.kind == PmuKind::kCore && pmu.cpus.empty()))
+        owners.push_back(&pmu);
     }
     return owners;
   }
@@ -217,7 +219,8 @@ class Resolver {
   absl::Status Unknown(StringView what, StringView name, const std::vector<std::string>& known) {
     std::string remedy = SuggestNearest(name, known);
     if (remedy.empty()) remedy = "; `pmuagent list` shows what there is";
-    return ErrorAt(event_.name.position, absl::StrCat("unknown ", what, " '", name, "'", remedy));
+    return ErrorAt(event_.name.position, absl::StrCat("unknown ", what, " '", name, "'", remedy,
+                                                      machine_.HintAtMissingTable()));
   }
 
   absl::Status UnknownName() {
@@ -274,6 +277,9 @@ absl::StatusOr<std::vector<Evsel>> ResolveEvent(const Machine& machine, const Ev
       evsel.meaning = Meaning::kClock;
       evsel.unit = "ns";
     }
+    evsel.rates = RatesOf(machine, evsel);
+    evsel.always_counts =
+        evsel.meaning == Meaning::kCycles || evsel.meaning == Meaning::kInstructions;
     if (evsel.IsSoftware() && evsel.hook == Hook::kNone &&
         (evsel.config[0] == PERF_COUNT_SW_DUMMY || evsel.config[0] == PERF_COUNT_SW_BPF_OUTPUT)) {
       evsel.can_sample = false;  // It never overflows, so it must not be left to read others.

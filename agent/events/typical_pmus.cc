@@ -22,6 +22,16 @@ void AddIntelTopdownEvents(Core core, Pmu& pmu) {
                            absl::StrFormat("event=0,umask=%#x", 0x80 + index)});
 }
 
+void AddIntelMemoryEvents(const CpuId& id, Pmu& pmu) {
+  const Core core = id.CoreOn(pmu.name);
+  const bool is_atom = core == Core::kGracemont || core == Core::kCrestmont;
+  pmu.aliases.push_back(
+      {"mem-loads", is_atom ? "event=0xd0,umask=5,ldlat=3" : "event=0xcd,umask=1,ldlat=3"});
+  pmu.aliases.push_back({"mem-stores", is_atom                    ? "event=0xd0,umask=6"
+                                       : core == Core::kGoldenCove ? "event=0xcd,umask=2"
+                                                                   : "event=0xd0,umask=0x82"});
+}
+
 }  // namespace
 
 std::vector<Pmu> TypicalCorePmus(const CpuId& id, const CpuMap& cpus) {
@@ -48,10 +58,12 @@ std::vector<Pmu> TypicalCorePmus(const CpuId& id, const CpuMap& cpus) {
              pmu);
   Pmu atom = pmu;
   AddIntelTopdownEvents(id.CoreOn(pmu.name), pmu);
+  AddIntelMemoryEvents(id, pmu);
   if (!id.is_hybrid()) return {pmu};
   pmu.name = "cpu_core";
   atom.name = "cpu_atom";
   atom.type = kSomeDynamicType;
+  AddIntelMemoryEvents(id, atom);
   return {pmu, atom};
 }
 

@@ -35,7 +35,7 @@ BpfNeeds NeedsOf(const std::vector<Group>& groups, const Sampling& usual) {
       needs.settings.evsel_count = std::max(needs.settings.evsel_count, member.id + 1);
       if (RoleOf(group, member) == Role::kCountsOnly) continue;
       needs.settings.unused_flags &= ~((member.IsHardware() ? PA_EVSEL_HARDWARE : 0) |
-                                       (member.precise_ip > 0 ? PA_EVSEL_PRECISE : 0) |
+                                       (member.HasPrecisePc() ? PA_EVSEL_PRECISE : 0) |
                                        (member.takes_data_address ? PA_EVSEL_DATA : 0) |
                                        (member.IsClock() ? 0 : PA_EVSEL_PACED));
       const Sampling sampling = SamplingOf(member, usual);

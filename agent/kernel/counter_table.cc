@@ -57,8 +57,8 @@ bool CounterTable::TakeAlarm() {
   return __atomic_exchange_n(&bpf_.state().needs_periods, 0, __ATOMIC_SEQ_CST) != 0;
 }
 
-bool CounterTable::TakeThrottle(int cpu, EvselId id) {
-  return __atomic_exchange_n(&CounterOf(cpu, id).is_throttled, 0, __ATOMIC_SEQ_CST) != 0;
+uint64_t CounterTable::TakeThrottle(int cpu, EvselId id) {
+  return __atomic_exchange_n(&CounterOf(cpu, id).throttled_ns, 0, __ATOMIC_SEQ_CST);
 }
 
 uint64_t CounterTable::TakeFloodRate(int cpu, EvselId id) {

@@ -22,9 +22,10 @@ class CounterTable : public OverflowHandler {
   void WaitUntilIdle() const override { bpf_.WaitForRunningPrograms(); }
   void EndTimeSlices(const CpuMap& cpus) override;
 
+  void NoteRestart(int cpu, EvselId id) override { CounterOf(cpu, id).period = 0; }
   void LimitOverflows(int cpu, EvselId id, const FloodLimit& limit) override;
   bool TakeAlarm() override;
-  bool TakeThrottle(int cpu, EvselId id) override;
+  uint64_t TakeThrottle(int cpu, EvselId id) override;
   uint64_t TakeFloodRate(int cpu, EvselId id) override;
 
  private:

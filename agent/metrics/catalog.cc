@@ -188,7 +188,7 @@ absl::Status MetricCatalog::Unknown(const std::string& name) const {
     known.insert(known.end(), vendors.groups.begin(), vendors.groups.end());
   }
   return UsageError("unknown metric '", name.substr(0, 100), "'", SuggestNearest(name, known),
-                    existing);
+                    existing, machine_ != nullptr ? machine_->HintAtMissingTable() : "");
 }
 
 std::vector<MetricCatalog::Entry> MetricCatalog::All(bool with_vendors) {

@@ -6,7 +6,7 @@
 #include <absl/strings/strip.h>
 
 #include "agent/events/planner.h"
-#include "agent/metrics/topdown.h"
+#include "agent/events/event_rates.h"
 
 namespace pmuagent {
 namespace {

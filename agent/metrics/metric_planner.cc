@@ -89,6 +89,7 @@ class MetricPlanner {
     ASSIGN_OR_RETURN(std::vector<Evsel> evsels, ResolveSpec(machine_, spec));
     for (Evsel& evsel : evsels) {
       evsel.for_metrics = true;
+      evsel.always_counts |= IsSteadyTopdownEvent(machine_, evsel);
       if (!evsel.named_by_user) continue;
       // This is one of our own formulas' events: an encoding under its vendor's name.
       const std::string prefix = evsel.pmu->name + "/";

@@ -4,6 +4,7 @@
 
 #include <absl/strings/str_format.h>
 
+#include "agent/events/event_rates.h"
 #include "agent/metrics/formula.h"
 #include "agent/metrics/topdown_formulas.h"
 #include "agent/metrics/topdown_names.h"
@@ -138,6 +139,17 @@ std::vector<WantedMetric> TopdownMetrics(const Machine& machine, MetricUse use) 
                         .higher_is_better = &category == std::end(kTopdownCategories) - 1},
                        events});
   }
+  // A virtual machine cannot tell whether its cores have a second thread.
+  const std::string smt = machine.ReadCpuFile("smt/control").value_or("");
+  if (pmus.front().Defines(kSmtContention) && smt != "off" && smt != "forceoff") {
+    const Expression fraction = pmus.front().Fraction(kSmtContention);
+    metrics.push_back({{.name = kSmtContention,
+                        .description = "slots that went to the core's other thread",
+                        .expression = fraction,
+                        .is_fraction = true},
+                       fraction.Names(),
+                       true});
+  }
   for (const TopdownCategory& category : kTopdownCategories) {
     const auto has_it = [&](const TopdownOfPmu& pmu) { return pmu.Defines(category.first); };
     if (std::ranges::all_of(pmus, has_it)) {
@@ -151,34 +163,19 @@ std::vector<WantedMetric> TopdownMetrics(const Machine& machine, MetricUse use) 
   return metrics;
 }
 
+bool IsSteadyTopdownEvent(const Machine& machine, const Evsel& evsel) {
+  if (evsel.pmu->kind != PmuKind::kCore || evsel.type != evsel.pmu->type) return false;
+  const TopdownFormulas topdown = TopdownFormulasOf(machine.CoreOf(*evsel.pmu));
+  return std::ranges::any_of(topdown.events, [&](const auto& event) {
+    return event.second == evsel.config[0] && !MayCountNothing(event.first);
+  });
+}
+
 std::optional<Expression> StandInForTopdownEvent(const Machine& machine, const Pmu& pmu,
                                                  const std::string& name, MetricUse use) {
   const TopdownOfPmu topdown(machine, pmu, use);
   if (!name.starts_with("topdown-") || !topdown.Defines(name)) return std::nullopt;
   return topdown.Of(name);
-}
-
-int SlotsPerCycle(const Machine& machine, const Pmu& pmu) {
-  switch (machine.CoreOf(pmu)) {
-    case Core::kSkylake:
-      return 4;
-    case Core::kIceLake:
-    case Core::kGracemont:
-    case Core::kNeoverseN2:
-      return 5;
-    case Core::kGoldenCove:
-    case Core::kCrestmont:
-    case Core::kZen4:
-      return 6;
-    case Core::kZen5:
-    case Core::kNeoverseV1:
-    case Core::kNeoverseV2:
-      return 8;
-    case Core::kOther:
-      break;
-  }
-  return static_cast<int>(
-      std::strtol(pmu.capabilities.Find("slots").value_or("").c_str(), nullptr, 0));
 }
 
 }  // namespace pmuagent

@@ -13,11 +13,11 @@ enum class MetricUse { kSampling, kCounting };
 // Level 1 and then level 2. Empty if some kind of core of this machine has no formulas.
 std::vector<WantedMetric> TopdownMetrics(const Machine& machine, MetricUse use);
 
+// Whether it is one of the events of top-down that no code can run for long without.
+bool IsSteadyTopdownEvent(const Machine& machine, const Evsel& evsel);
+
 // What stands in for one of Intel's `topdown-*` events; nothing if it can be used as it is.
 std::optional<Expression> StandInForTopdownEvent(const Machine& machine, const Pmu& pmu,
                                                  const std::string& name, MetricUse use);
-
-// How many operations a core can start in a cycle; 0 if it is not known.
-int SlotsPerCycle(const Machine& machine, const Pmu& pmu);
 
 }  // namespace pmuagent

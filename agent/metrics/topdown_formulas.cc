@@ -1,5 +1,7 @@
 #include "agent/metrics/topdown_formulas.h"
 
+#include <re2/re2.h>
+
 namespace pmuagent {
 namespace {
 
@@ -124,6 +126,7 @@ TopdownFormulas Zen(uint64_t width, const std::string& restarts, uint64_t restar
            {"de_no_dispatch_per_slot.no_ops_from_frontend.whole_cycles",
             kNoDispatch | 0x0100 | AtLeast(width)},
            {"de_no_dispatch_per_slot.backend_stalls", kNoDispatch | 0x1e00},
+           {"de_no_dispatch_per_slot.smt_contention", kNoDispatch | 0x6000},
            {"de_src_op_disp.all", 0x07aa},
            {"ex_ret_ops", 0x00c1},
            {"ex_ret_brn_misp", 0x00c3},
@@ -136,6 +139,7 @@ TopdownFormulas Zen(uint64_t width, const std::string& restarts, uint64_t restar
            {"bad_speculation", "(de_src_op_disp.all - ex_ret_ops) / all_slots"},
            {"backend_bound", "de_no_dispatch_per_slot.backend_stalls / all_slots"},
            {"retiring", "ex_ret_ops / all_slots"},
+           {"smt_contention", "de_no_dispatch_per_slot.smt_contention / all_slots"},
            {"fetch_latency",
             "#slots * de_no_dispatch_per_slot.no_ops_from_frontend.whole_cycles / all_slots"},
            {"branch_mispredicts",
@@ -168,6 +172,12 @@ TopdownFormulas Neoverse(int lost_in_frontend) {
 }
 
 }  // namespace
+
+bool MayCountNothing(StringView event) {
+  return RE2::PartialMatch(std::string(event),
+                           "smt_contention|one_thread_active|clears|resync|uop_dropping|"
+                           "recovery_cycles|bound_on_stores");
+}
 
 TopdownFormulas TopdownFormulasOf(Core core) {
   switch (core) {

@@ -18,4 +18,7 @@ struct TopdownFormulas {
 // Empty for Core::kOther. `#slots` is the core's width, and `#smt_on` whether threads share it.
 TopdownFormulas TopdownFormulasOf(Core core);
 
+// Whether the event of that name can stay at 0 while a program runs.
+bool MayCountNothing(StringView event);
+
 }  // namespace pmuagent

@@ -14,6 +14,9 @@ struct TopdownCategory {
   const char* rest_description;
 };
 
+// On AMD, the fifth part of level 1. It has no level 2.
+inline constexpr char kSmtContention[] = "smt_contention";
+
 inline constexpr TopdownCategory kTopdownCategories[] = {
     {"frontend_bound", "slots left empty because instructions were not fetched and decoded in time",
      "fetch_latency",

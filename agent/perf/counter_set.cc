@@ -6,11 +6,10 @@
 #include "agent/base/log.h"
 #include "agent/perf/host_checks.h"
 #include "agent/perf/perf_event.h"
+#include "agent/perf/silent_events.h"
 
 namespace pmuagent {
 namespace {
-
-constexpr uint64_t kFirstPacingNs = 2 * kNsPerMs;
 
 template <typename Map, typename Visitor>
 void ForEachOn(Map& groups, int cpu, const Visitor& visit) {
@@ -50,7 +49,10 @@ pa_evsel ToBpf(const Group& group, const Evsel& member, const RecordOptions& opt
                    (member.exclude_kernel ? PA_EVSEL_EXCLUDE_KERNEL : 0);
   }
   if (role == Role::kSamples && member.hook == Hook::kNone) {
-    if (member.precise_ip > 0) evsel.flags |= PA_EVSEL_PRECISE;
+    if (member.HasPrecisePc()) evsel.flags |= PA_EVSEL_PRECISE;
+    // IBS's terms in these two words, such as `ldlat` and `swfilt`, are all filters.
+    if (member.pmu->IsIbs() && (member.config[1] | member.config[2]) != 0)
+      evsel.flags |= PA_EVSEL_DRIVER_FILTERS;
     if (member.takes_data_address) evsel.flags |= PA_EVSEL_DATA;
     if (member.IsHardware()) {
       evsel.flags |= PA_EVSEL_HARDWARE | (member.exclude_kernel ? PA_EVSEL_EXCLUDE_KERNEL : 0);
@@ -120,27 +122,19 @@ absl::Status CounterSet::OpenOn(int cpu, uint32_t index) {
   RETURN_IF_ERROR(opened.Open());
 
   for (size_t member = 0; member < opened.events().size(); ++member) {
-    if (RoleOf(group, group.members[member]) == Role::kSamples) {
-      side_band_.WatchForThrottling(cpu, group.members[member].id, opened.events()[member]);
-    }
+    const Evsel& evsel = group.members[member];
+    samples_hardware_ |= evsel.IsHardware() && RoleOf(group, evsel) == Role::kSamples;
+    if (LogsThrottles(group, evsel))
+      side_band_.WatchForThrottling(cpu, evsel.id, opened.events()[member]);
   }
   if (opened.is_open() && TakesTurns(index)) queue_.Add(cpu, index);
   return absl::OkStatus();
 }
 
 void CounterSet::Start() {
+  watch_.Start();
   for (const int cpu : side_band_.cpus()) StartOn(cpu, 0);
-  started_ns_ = software_paced_ns_ = hardware_paced_ns_ = looked_ns_ = MonotonicNs();
-  sample_rate_limit_.at_start = sample_rate_limit_.now = MaxSampleRate();
-  if (SamplesHardware()) next_hardware_pacing_ns_ = started_ns_ + kFirstPacingNs;
-}
-
-bool CounterSet::SamplesHardware() const {
-  return std::any_of(groups_.begin(), groups_.end(), [](const Group& group) {
-    return std::any_of(group.members.begin(), group.members.end(), [&](const Evsel& member) {
-      return member.IsHardware() && RoleOf(group, member) == Role::kSamples;
-    });
-  });
+  software_paced_ns_ = looked_ns_ = MonotonicNs();
 }
 
 void CounterSet::StartOn(int cpu, uint64_t missed_ns) {
@@ -173,34 +167,28 @@ void CounterSet::PaceSoftware() {
   software_paced_ns_ = now;
 }
 
-void CounterSet::ReadSampleRateLimit() {
-  const uint64_t before = std::exchange(sample_rate_limit_.now, MaxSampleRate());
-  if (sample_rate_limit_.now < before) ++sample_rate_limit_.drops;
-}
-
 void CounterSet::PaceHardware() {
-  ReadSampleRateLimit();
-  const uint64_t now = MonotonicNs();
-  for (auto& [key, group] : open_)
-    group.PaceHardware(now - hardware_paced_ns_, sample_rate_limit_.now);
-  hardware_paced_ns_ = now;
-  next_hardware_pacing_ns_ =
-      now + std::clamp((now - started_ns_) / 2, kFirstPacingNs, kNsPerSecond);
+  watch_.Reread();
+  const uint64_t elapsed_ns = watch_.BeginLook();
+  for (auto& [key, group] : open_) group.PaceHardware(elapsed_ns, watch_);
 }
 
 void CounterSet::AnswerAlarm() {
   if (!handler_.TakeAlarm()) return;
-  for (auto& [key, group] : open_) {
-    group.EndFloods(sample_rate_limit_.now);
-    group.RestartThrottledClocks(sample_rate_limit_.now);
-  }
+  watch_.Reread();
+  KeepCounting(false);
+}
+
+void CounterSet::KeepCounting(bool restarts_all) {
+  for (auto& [key, group] : open_) group.KeepCounting(watch_.limit(), restarts_all);
 }
 
 void CounterSet::Stop() {
   for (auto& [key, group] : open_) group.End(MonotonicNs());
+  stopped_ns_ = MonotonicNs();
   handler_.EndTimeSlices(side_band_.cpus());
   for (auto& [key, group] : open_) group.Close();
-  if (SamplesHardware()) ReadSampleRateLimit();
+  watch_.Reread();
 }
 
 // The kernel moves an uncore group to another CPU of its package, so that one stays open.
@@ -252,38 +240,46 @@ CounterSet::Corrections CounterSet::ReadBooks(std::vector<Event>& events) {
   std::vector<std::map<int, CpuGroup::Window>> windows(groups_.size());
   for (auto& [key, group] : open_) windows[key.second][key.first] = group.TakeWindow();
   std::map<EvselId, Event*> by_id;
-  std::map<EvselId, uint64_t> throttles = side_band_.TakeThrottles();
-  for (Event& event : events) {
-    by_id[event.id] = &event;
-    event.throttles = throttles[event.id];
-  }
+  for (Event& event : events) by_id[event.id] = &event;
+  const auto is_safe = [&](const Evsel& evsel) {
+    return IsPacedByAgent(evsel, options_.sampling) ||
+           watch_.limit().Allows(evsel, SamplingOf(evsel, options_.sampling).period);
+  };
+  const ThrottleEffects throttles(
+      side_band_.TakeThrottles(stopped_ns_ != 0 ? stopped_ns_ : MonotonicNs()), is_safe,
+      {.stops_whole_groups = ThrottlesWholeGroups()});
   Corrections corrections;
   for (uint32_t index = 0; index < groups_.size(); ++index) {
     for (size_t member = 0; member < groups_[index].members.size(); ++member) {
       const auto event = by_id.find(groups_[index].members[member].id);
       if (event != by_id.end())
-        ReadBooksOfMember(index, member, windows[index], *event->second, corrections);
+        ReadBooksOfMember(index, member, windows[index], throttles, *event->second, corrections);
     }
   }
+  MarkSilentEvents(groups_, events);
   return corrections;
 }
 
 void CounterSet::ReadBooksOfMember(uint32_t index, size_t member,
-                                   const std::map<int, CpuGroup::Window>& windows, Event& event,
+                                   const std::map<int, CpuGroup::Window>& windows,
+                                   const ThrottleEffects& throttles, Event& event,
                                    Corrections& corrections) {
   const Evsel& evsel = groups_[index].members[member];
   uint64_t running_ns = 0;
   uint64_t expected_ns = 0;
   for (const auto& [cpu, window] : windows) {
-    running_ns += window.running_ns;
-    expected_ns += window.expected_ns;
-    const bool scales = window.running_ns != 0 && window.running_ns < window.expected_ns &&
-                        !evsel.snapshot && !evsel.IsCountedByBpf();
-    const double factor =
-        scales ? static_cast<double>(window.expected_ns) / static_cast<double>(window.running_ns)
-               : 1;
-    if (scales) corrections.scaling.Set(cpu, event.id, factor);
     const Books& books = window.members[member].books;
+    const uint64_t stopped_ns =
+        throttles.Enter(groups_[index], evsel, cpu, books.total, window.running_ns, event);
+    // A clock's total has the time for which it was stopped; see CpuGroup::ReadTotals.
+    const uint64_t counting_ns = window.running_ns - (evsel.IsClock() ? 0 : stopped_ns);
+    running_ns += counting_ns;
+    expected_ns += window.expected_ns;
+    const bool scales = counting_ns != 0 && counting_ns < window.expected_ns && !evsel.snapshot &&
+                        !evsel.IsCountedByBpf();
+    const double factor =
+        scales ? static_cast<double>(window.expected_ns) / static_cast<double>(counting_ns) : 1;
+    if (scales) corrections.scaling.Set(cpu, event.id, factor);
     event.books += books;
     event.scaled_total += ScaleUp(books.total, factor);
     event.scaled_lost += ScaleUp(books.lost, factor);
@@ -292,11 +288,9 @@ void CounterSet::ReadBooksOfMember(uint32_t index, size_t member,
           event.scaled_attributed.value_or(0) + ScaleUp(books.attributed, factor);
     corrections.exact_lost[event.id] += window.members[member].exact_lost;
   }
-  // Such a clock was only throttled on an idle CPU; see RestartThrottledClocks.
-  if (IsSlowClock(evsel, options_.sampling, MaxSampleRate())) event.throttles = 0;
   if (evsel.IsCountedByBpf()) {
     event.coverage = 1;  // Its hook does not take turns with its group.
-  } else if (running_ns != 0) {
+  } else if (running_ns != 0 || event.stopped_ns != 0) {
     event.coverage =
         std::min(1.0, static_cast<double>(running_ns) / static_cast<double>(expected_ns));
   } else {

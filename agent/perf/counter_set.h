@@ -13,13 +13,6 @@
 
 namespace pmuagent {
 
-// kernel.perf_event_max_sample_rate, which the kernel lowers when PMU interrupts are slow.
-struct SampleRateLimit {
-  uint64_t at_start = 0;
-  uint64_t now = 0;
-  uint64_t drops = 0;
-};
-
 // Every group on each of its CPUs, through rotation and hotplug.
 class CounterSet {
  public:
@@ -39,13 +32,15 @@ class CounterSet {
   bool rotates() const { return rotates_; }
   void Rotate();
   void PaceSoftware();
-  // When PaceHardware is next due: at short intervals first, since periods start from a guess.
-  uint64_t next_hardware_pacing_ns() const { return next_hardware_pacing_ns_; }
+  uint64_t next_hardware_pacing_ns() const {
+    return samples_hardware_ ? watch_.next_look_ns() : UINT64_MAX;
+  }
   void PaceHardware();
-  // Lengthens the periods of the counters that BPF has found to overflow far too often, and
-  // restarts the clocks that the kernel has throttled on an idle CPU.
+  // Does what BPF has asked for, if it has: see CpuGroup::KeepCounting.
   void AnswerAlarm();
-  const SampleRateLimit& sample_rate_limit() const { return sample_rate_limit_; }
+  // Linux 6.10 to 6.15 do not restart a throttled sibling at the next tick, so this has to.
+  void RestartThrottled() { KeepCounting(true); }
+  const LimitWatch& watch() const { return watch_; }
 
   // Closes what CPUs that went offline have left behind, and opens on those that have come.
   absl::Status FollowHotplug();
@@ -69,10 +64,10 @@ class CounterSet {
   void RotateOn(int cpu);
   void CloseOn(int cpu, uint64_t until_ns);
   bool TakesTurns(uint32_t index) const;
-  bool SamplesHardware() const;
-  void ReadSampleRateLimit();
+  void KeepCounting(bool restarts_all);
   void ReadBooksOfMember(uint32_t index, size_t member,
-                         const std::map<int, CpuGroup::Window>& windows, Event& event,
+                         const std::map<int, CpuGroup::Window>& windows,
+                         const ThrottleEffects& throttles, Event& event,
                          Corrections& corrections);
 
   const Machine& machine_;
@@ -83,11 +78,10 @@ class CounterSet {
   std::map<Key, CpuGroup> open_;
   RotationQueue queue_;
   bool rotates_ = false;
-  uint64_t started_ns_ = 0;
+  bool samples_hardware_ = false;
+  LimitWatch watch_;
   uint64_t software_paced_ns_ = 0;
-  uint64_t hardware_paced_ns_ = 0;
-  uint64_t next_hardware_pacing_ns_ = UINT64_MAX;
-  SampleRateLimit sample_rate_limit_;
+  uint64_t stopped_ns_ = 0;
   uint64_t looked_ns_ = 0;  // For CPUs that came or went.
 };
 

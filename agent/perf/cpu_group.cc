@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "agent/perf/host_checks.h"
 #include "agent/perf/perf_event.h"
 
 namespace pmuagent {
@@ -43,10 +42,12 @@ absl::Status CpuGroup::Open() {
   pacing_.assign(events_.size(), {});
   for (size_t index = 0; index < events_.size(); ++index) {
     const Evsel& member = group_.members[index];
-    if (RoleOf(group_, member) != Role::kSamples || !IsPacedByAgent(member, sampling_)) continue;
-    const PeriodController::Rates rates = RatesOf(index, MaxSampleRate());
-    pacing_[index].hardware.emplace(member, rates);
-    handler_.LimitOverflows(cpu_, member.id, PeriodController::FloodLimitAt(rates));
+    if (RoleOf(group_, member) != Role::kSamples) continue;
+    pacing_[index].period = std::max<uint64_t>(SamplingOf(member, sampling_).period, 1);
+    if (!IsPacedByAgent(member, sampling_)) continue;
+    const Pace pace = PaceOf(index, OverflowLimit::OfHost());
+    pacing_[index].hardware.emplace(member, pace);
+    handler_.LimitOverflows(cpu_, member.id, PeriodController::FloodLimitAt(pace));
   }
   return absl::OkStatus();
 }
@@ -67,16 +68,18 @@ bool CpuGroup::IsPaced(size_t member) const {
 
 void CpuGroup::ReplacePeriodsOfOne(uint64_t period) {
   for (size_t index = 0; index < events_.size(); ++index) {
-    if (IsPaced(index) && pacing_[index].period == 1) SetPeriod(index, period);
+    if (IsPaced(index) && pacing_[index].period == 1) SetPeriod(events_[index], period);
   }
 }
 
-void CpuGroup::SetPeriod(size_t member, uint64_t period) const {
-  ioctl(events_[member].get(), PERF_EVENT_IOC_PERIOD, &period);
+void CpuGroup::Restart(size_t member) {
+  const Pacing& pacing = pacing_[member];
+  handler_.NoteRestart(cpu_, group_.members[member].id);
+  SetPeriod(events_[member], pacing.hardware ? pacing.hardware->period() : pacing.period);
 }
 
-PeriodController::Rates CpuGroup::RatesOf(size_t member, uint64_t kernel_limit) const {
-  return {SamplingOf(group_.members[member], sampling_).frequency, kernel_limit};
+Pace CpuGroup::PaceOf(size_t member, const OverflowLimit& limit) const {
+  return {SamplingOf(group_.members[member], sampling_).frequency, limit};
 }
 
 void CpuGroup::SetArmed(bool armed) {
@@ -158,42 +161,47 @@ void CpuGroup::Resample() {
   for (size_t index = 0; index < events_.size(); ++index) {
     const Evsel& member = group_.members[index];
     const uint64_t period = SamplingOf(member, sampling_).period;
-    if (RoleOf(group_, member) == Role::kSamples && member.hook == Hook::kNone && period != 0)
-      SetPeriod(index, period);
+    if (RoleOf(group_, member) == Role::kSamples && member.hook == Hook::kNone && period != 0 &&
+        std::exchange(pacing_[index].period, period) != period)
+      Restart(index);
   }
 }
 
-void CpuGroup::PaceHardware(uint64_t elapsed_ns, uint64_t kernel_limit) {
+void CpuGroup::PaceHardware(uint64_t elapsed_ns, LimitWatch& watch) {
   for (size_t index = 0; index < events_.size(); ++index) {
     Pacing& pacing = pacing_[index];
     if (!pacing.hardware) continue;
     const EvselId id = group_.members[index].id;
+    const uint64_t period = pacing.hardware->period();
     // A read interrupts the counter's CPU, so BPF's reading serves if it is recent.
-    uint64_t count = handler_.ReadCounter(cpu_, id).last;
-    if (count < pacing.count + 8 * pacing.hardware->period())
+    const uint64_t at_last_overflow = handler_.ReadCounter(cpu_, id).last;
+    uint64_t count = at_last_overflow;
+    if (count < pacing.count + 8 * period)
       count = std::max(pacing.count, ReadPerfEvent(events_[index]).value_or(Reading{}).count);
-    const PeriodController::Rates rates = RatesOf(index, kernel_limit);
-    if (pacing.hardware->Observe(count - std::exchange(pacing.count, count), elapsed_ns, rates))
-      SetPeriod(index, pacing.hardware->period());
-    handler_.LimitOverflows(cpu_, id, PeriodController::FloodLimitAt(rates));
+    // On x86, a counter that overflows just as its group is throttled never interrupts again.
+    const bool is_silent = count > at_last_overflow + 4 * period && count > pacing.count + period;
+    const Pace pace = PaceOf(index, watch.limit());
+    if (pacing.hardware->Observe(count - std::exchange(pacing.count, count), elapsed_ns, pace) ||
+        is_silent)
+      Restart(index);
+    handler_.LimitOverflows(cpu_, id, PeriodController::FloodLimitAt(pace));
+    watch.NoteOverflowsOfOneCounter(pacing.hardware->overflows());
   }
 }
 
-void CpuGroup::EndFloods(uint64_t kernel_limit) {
-  for (size_t index = 0; index < events_.size(); ++index) {
-    std::optional<PeriodController>& controller = pacing_[index].hardware;
-    const uint64_t rate = controller ? handler_.TakeFloodRate(cpu_, group_.members[index].id) : 0;
-    if (rate != 0 && controller && controller->ObserveFlood(rate, RatesOf(index, kernel_limit)))
-      SetPeriod(index, controller->period());
-  }
-}
-
-// Setting a period ends the throttling. A clock that really is too fast is left to the kernel.
-void CpuGroup::RestartThrottledClocks(uint64_t kernel_limit) {
+void CpuGroup::KeepCounting(const OverflowLimit& limit, bool restarts_all) {
   for (size_t index = 0; index < events_.size(); ++index) {
     const Evsel& member = group_.members[index];
-    if (IsSlowClock(member, sampling_, kernel_limit) && handler_.TakeThrottle(cpu_, member.id))
-      SetPeriod(index, SamplingOf(member, sampling_).period);
+    std::optional<PeriodController>& controller = pacing_[index].hardware;
+    if (!controller && !restarts_all && !limit.Allows(member, pacing_[index].period)) continue;
+    const uint64_t throttled_ns = handler_.TakeThrottle(cpu_, member.id);
+    bool restarts = throttled_ns != 0;
+    if (controller) {
+      const Pace pace = PaceOf(index, limit);
+      if (restarts) controller->ObserveThrottle(throttled_ns, MonotonicNs(), pace);
+      restarts |= controller->KeepSafe(pace, handler_.TakeFloodRate(cpu_, member.id));
+    }
+    if (restarts) Restart(index);
   }
 }
 
@@ -214,7 +222,7 @@ void CpuGroup::PaceSoftware(uint64_t elapsed_ns) {
     // Odd, so that it does not keep step with a workload's powers of two.
     const uint64_t period = pacing.rate / OverflowsPerSecond(frequency) | 1;
     if (period * 2 > pacing.period && period < pacing.period * 2) continue;
-    SetPeriod(index, period);
+    SetPeriod(events_[index], period);
     pacing.period = period;
   }
 }

@@ -60,13 +60,14 @@ class CpuGroup {
   // Its own clocks miss the time in which it waits for its turn.
   void NoteGap() { has_gaps_ = true; }
 
-  // These set the periods of the members that sample at a frequency. The first two go by what each
-  // has counted since the last call, and the third by what BPF has said of a flood.
+  // These set the periods of the members that sample at a frequency, by what each has counted since
+  // the last call.
   void PaceSoftware(uint64_t elapsed_ns);
-  void PaceHardware(uint64_t elapsed_ns, uint64_t kernel_limit);
-  void EndFloods(uint64_t kernel_limit);
-
-  void RestartThrottledClocks(uint64_t kernel_limit);
+  void PaceHardware(uint64_t elapsed_ns, LimitWatch& watch);
+  // Lengthens the periods that a flood or a lower limit has left too short, and restarts the
+  // counters that were throttled. One whose fixed period is too short is restarted only with
+  // `restarts_all`, so that the kernel's limit keeps its force.
+  void KeepCounting(const OverflowLimit& limit, bool restarts_all);
   void Resample();
 
   // What has been added since the last call.
@@ -75,7 +76,7 @@ class CpuGroup {
  private:
   struct Pacing {
     uint64_t count = 0;
-    uint64_t period = 1;
+    uint64_t period = 1;  // Unless `hardware` has it.
     uint64_t rate = 0;  // A second, at its recent peak.
     std::optional<PeriodController> hardware;
   };
@@ -84,8 +85,8 @@ class CpuGroup {
   void SetArmed(bool armed);
   bool IsPaced(size_t member) const;
   void ReplacePeriodsOfOne(uint64_t period);
-  void SetPeriod(size_t member, uint64_t period) const;
-  PeriodController::Rates RatesOf(size_t member, uint64_t kernel_limit) const;
+  void Restart(size_t member);
+  Pace PaceOf(size_t member, const OverflowLimit& limit) const;
 
   const Group& group_;
   const int cpu_;

@@ -10,15 +10,6 @@ namespace {
 
 bool NeedsACounter(const Group& group) { return group.HostPmu().kind != PmuKind::kSoftware; }
 
-// For an event with PERF_FORMAT_GROUP and PERF_FORMAT_ID.
-std::optional<Reading> ReadOneOfGroup(const Fd& event, size_t index, size_t members) {
-  constexpr size_t kHeadWords = 3;
-  std::vector<uint64_t> words(kHeadWords + 2 * members);
-  if (read(event.get(), words.data(), words.size() * sizeof(uint64_t)) <= 0 || words[0] != members)
-    return std::nullopt;
-  return Reading{words[kHeadWords + 2 * index], words[1], words[2]};
-}
-
 }  // namespace
 
 absl::StatusOr<EventScope> EventScope::Of(const Target& target, const ProcFs& proc,
@@ -105,6 +96,32 @@ void EventSet::Control(unsigned request) const {
   }
 }
 
+// A reading of a group has PERF_FORMAT_ID too.
+std::optional<Reading> EventSet::Counter::Read() const {
+  if (!reads_its_group) return ReadPerfEvent(*event);
+  constexpr size_t kHeadWords = 3;
+  const size_t members = group->members.size();
+  std::vector<uint64_t> words(kHeadWords + 2 * members);
+  if (read(event->get(), words.data(), words.size() * sizeof(uint64_t)) <= 0 || words[0] != members)
+    return std::nullopt;
+  return Reading{words[kHeadWords + 2 * (member - group->members.data())], words[1], words[2]};
+}
+
+EventSet::Counter EventSet::CounterOf(const Opened& opened, size_t index) {
+  const Member& member = opened.members[index];
+  return {opened.group, &opened.group->members[index], opened.cpu, &member.event,
+          member.reads_its_group};
+}
+
+std::vector<EventSet::Counter> EventSet::Counters() const {
+  std::vector<Counter> counters;
+  for (const Opened& opened : opened_) {
+    for (size_t index = 0; index < opened.members.size(); ++index)
+      counters.push_back(CounterOf(opened, index));
+  }
+  return counters;
+}
+
 std::map<EvselId, std::map<int, EventSet::Gain>> EventSet::Read() {
   std::map<EvselId, std::map<int, Gain>> gains;
   for (Opened& opened : opened_) {
@@ -114,10 +131,7 @@ std::map<EvselId, std::map<int, EventSet::Gain>> EventSet::Read() {
     uint64_t expected_ns = 0;
     for (size_t index = 0; index < opened.members.size(); ++index) {
       Member& member = opened.members[index];
-      const Reading now =
-          (member.reads_its_group ? ReadOneOfGroup(member.event, index, opened.members.size())
-                                  : ReadPerfEvent(member.event))
-              .value_or(member.before);
+      const Reading now = CounterOf(opened, index).Read().value_or(member.before);
       const Reading before = std::exchange(member.before, now);
       if (index == 0) {
         running_ns = now.running_ns - before.running_ns;
@@ -138,7 +152,7 @@ std::map<EvselId, std::map<int, EventSet::Gain>> EventSet::Read() {
 void SetCoverage(Event& event, uint64_t running_ns, uint64_t expected_ns) {
   event.coverage =
       expected_ns == 0 ? 1 : static_cast<double>(running_ns) / static_cast<double>(expected_ns);
-  if (event.coverage != 0) return;
+  if (event.coverage != 0 || event.stopped_ns != 0) return;
   event.status = EventStatus::kNotCounted;
   event.reason = "its group never had a turn on the PMU: run for longer, or use fewer counters";
 }

@@ -47,6 +47,18 @@ class EventSet {
   // Since the last call, by evsel id and then by CPU, where -1 stands for any.
   std::map<EvselId, std::map<int, Gain>> Read();
 
+  // One member's event, for one task or for all on one CPU. It is valid while the set is.
+  struct Counter {
+    const Group* group;
+    const Evsel* member;
+    int cpu;
+    const Fd* event;
+    bool reads_its_group;
+
+    std::optional<Reading> Read() const;
+  };
+  std::vector<Counter> Counters() const;
+
  private:
   struct Member {
     Fd event;
@@ -69,6 +81,7 @@ class EventSet {
 
   static absl::Status OpenGroup(Opened& opened, const EventScope& scope, const AttrMaker& attr_of,
                                 const Listener& on_open);
+  static Counter CounterOf(const Opened& opened, size_t index);
   void Control(unsigned request) const;
 
   std::vector<Opened> opened_;

@@ -7,6 +7,9 @@
 
 #include <absl/strings/numbers.h>
 
+#include "agent/events/grouping.h"
+#include "agent/events/terms.h"
+#include "agent/perf/cpu_binding.h"
 #include "agent/perf/perf_event.h"
 
 namespace pmuagent {
@@ -58,14 +61,28 @@ int HighestPrecisionOf(const Pmu& pmu) {
 }
 
 // The member at the highest precision up to `limit` at which it opens alone, or else as it is.
-Evsel MostPreciseAlone(const GroupProbe& probe, const Evsel& member, int limit) {
+Evsel MostPreciseAlone(const GroupProbe& probe, const Group& group, const Evsel& member, int limit) {
   for (int level = std::min(limit, HighestPrecisionOf(*member.pmu)); level > member.precise_ip;
        --level) {
     Evsel raised = member;
     raised.precise_ip = level;
-    if (FitAtItsPrecision(probe, {}, raised) == 0) return raised;
+    if (FitAtItsPrecision(probe, PrerequisitesOf(group, member), raised) == 0) return raised;
   }
   return member;
+}
+
+int RunForAMoment(const Group& group, const std::vector<Fd>& events) {
+  ioctl(events.front().get(), PERF_EVENT_IOC_ENABLE, 0);
+  const bool runs = ReadPerfEvent(events.front()).has_value();
+  ioctl(events.front().get(), PERF_EVENT_IOC_DISABLE, 0);
+  if (!runs) return ENOSPC;
+  const auto is_like_leader = [&leader = group.members.front()](const Evsel& member) {
+    return member.implicit && member.type == leader.type && member.config == leader.config;
+  };
+  if (!std::ranges::all_of(group.members, is_like_leader)) return 0;
+  const size_t silent = std::ranges::count_if(
+      events, [](const Fd& event) { return ReadPerfEvent(event).value_or(Reading{}).count == 0; });
+  return silent == 0 || silent == events.size() ? 0 : kSomeCountNothing;
 }
 
 }  // namespace
@@ -79,6 +96,10 @@ GroupProbe KernelProbe(const Sampling& sampling, bool for_tasks) {
     const bool needs_trial_run =
         std::count_if(group.members.begin(), group.members.end(),
                       [](const Evsel& member) { return member.pmu->kind == PmuKind::kCore; }) > 1;
+    // An event for this thread runs only while the thread is on the event's CPU.
+    std::optional<CpuBinding> binding;
+    if (needs_trial_run && group.members.front().cpus.contains(sched_getcpu())) cpu = sched_getcpu();
+    if (needs_trial_run && for_tasks) binding.emplace(cpu);
     std::vector<Fd> events;
     for (const Evsel& member : group.members) {
       perf_event_attr attr = AttrOf(group, member, sampling);
@@ -90,11 +111,7 @@ GroupProbe KernelProbe(const Sampling& sampling, bool for_tasks) {
 #endif
       events.push_back(std::move(event));
     }
-    if (!needs_trial_run) return 0;
-    ioctl(events.front().get(), PERF_EVENT_IOC_ENABLE, 0);
-    const bool runs = ReadPerfEvent(events.front()).has_value();
-    ioctl(events.front().get(), PERF_EVENT_IOC_DISABLE, 0);
-    return runs ? 0 : ENOSPC;
+    return needs_trial_run ? RunForAMoment(group, events) : 0;
   };
 }
 
@@ -105,7 +122,8 @@ int TryAsMember(const GroupProbe& probe, Group group, const Evsel& candidate) {
 
 int FitAsMember(const GroupProbe& probe, const Group& group, Evsel& candidate) {
   if (!candidate.highest_precision) return FitAtItsPrecision(probe, group, candidate);
-  candidate.precise_ip = 0;
+  // Only a precise sample has a data address.
+  candidate.precise_ip = candidate.takes_data_address && candidate.pmu->kind == PmuKind::kCore;
   const int error = FitAtItsPrecision(probe, group, candidate);
   // Some events, such as Intel's mem-loads, exist only as precise ones.
   for (Evsel raised = candidate;
@@ -117,6 +135,36 @@ int FitAsMember(const GroupProbe& probe, const Group& group, Evsel& candidate) {
   return error;
 }
 
+Group PrerequisitesOf(const Group& group, const Evsel& member) {
+  Group needed;
+  for (const Evsel& other : group.members) {
+    if (other.id == member.id) break;
+    if (IsTopdownMetric(member) ? IsTopdownSlots(other)
+                                : NeedsAuxiliaryEvent(member) && IsAuxiliaryEvent(other))
+      needed.members = {other};
+  }
+  return needed;
+}
+
+std::optional<size_t> FindWorkingCounters(const GroupProbe& probe, const Machine& machine,
+                                          const Evsel& like, size_t wanted) {
+  constexpr size_t kMostCounters = 16;
+  Evsel copy =
+      GenericEvsel(machine, *like.pmu, {"", PERF_TYPE_HARDWARE, PERF_COUNT_HW_INSTRUCTIONS});
+  copy.cpus = like.cpus;
+  copy.exclude_kernel = copy.exclude_hv = like.kernel_is_forbidden;
+  copy.excludes_guests_by_default = like.excludes_guests_by_default;
+  copy.implicit = true;
+  copy.can_sample = false;
+  bool some_count_nothing = false;
+  for (size_t count = std::min(wanted, kMostCounters); count > 1; --count) {
+    const int error = probe({.members = std::vector(count, copy)}, *copy.cpus.begin());
+    if (error == 0) return some_count_nothing ? std::optional(count) : std::nullopt;
+    some_count_nothing |= error == kSomeCountNothing;
+  }
+  return some_count_nothing ? std::optional<size_t>(1) : std::nullopt;
+}
+
 // Members that each open alone may still clash: Sapphire Rapids has one counter for the highest
 // precision, and on AMD a precise event moves to another PMU than the rest of its group.
 void RaisePrecision(const GroupProbe& probe, Group& group) {
@@ -126,7 +174,7 @@ void RaisePrecision(const GroupProbe& probe, Group& group) {
     for (Evsel& member : raised.members) {
       if (!member.highest_precision || RoleOf(raised, member) != Role::kSamples) continue;
       const int before = member.precise_ip;
-      member = MostPreciseAlone(probe, member, limit);
+      member = MostPreciseAlone(probe, raised, member, limit);
       has_changed |= member.precise_ip != before;
     }
     if (!has_changed) return;

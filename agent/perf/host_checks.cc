@@ -3,6 +3,7 @@
 #include <linux/capability.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <array>
@@ -81,6 +82,12 @@ uint64_t MaxSampleRate() {
                           &rate)
              ? rate
              : 100'000;
+}
+
+bool ThrottlesWholeGroups() {
+  utsname system{};
+  uname(&system);
+  return ParseVersion(system.release) >= Version{6, 16, 0};
 }
 
 bool NmiWatchdogIsOn() { return ReadValue("/proc/sys/kernel/nmi_watchdog") == "1"; }

@@ -23,6 +23,8 @@ absl::Status PermissionFailure(StringView action);
 bool UserReadsCanLockUp(StringView release, StringView version);
 
 uint64_t MaxSampleRate();
+// From Linux 6.16 on, a throttle stops the whole group, and only the leader logs it.
+bool ThrottlesWholeGroups();
 
 // It then holds one counter on each CPU.
 bool NmiWatchdogIsOn();

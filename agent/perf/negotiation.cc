@@ -8,6 +8,7 @@
 #include <absl/strings/strip.h>
 
 #include "agent/base/text.h"
+#include "agent/events/event_rates.h"
 #include "agent/events/generic_descriptions.h"
 #include "agent/events/grouping.h"
 #include "agent/events/planner.h"
@@ -67,12 +68,18 @@ bool KeepToUserMode(Evsel& member, bool only_totals) {
 
 class Negotiator {
  public:
-  Negotiator(const Machine& machine, const RecordOptions& options, const GroupProbe& probe)
-      : machine_(machine), options_(options), probe_(probe) {}
+  Negotiator(const Machine& machine, const Plan& plan, const RecordOptions& options,
+             const GroupProbe& probe)
+      : machine_(machine), options_(options), probe_(probe), next_number_(plan.groups.size()) {
+    for (const Group& group : plan.groups) {
+      for (const Evsel& member : group.members) ++planned_counters_[member.pmu];
+    }
+  }
 
   absl::Status Add(const Group& planned, uint32_t number) {
-    Group group = planned;
-    group.members.clear();
+    Group empty = planned;
+    empty.members.clear();
+    std::vector<Group> parts = {empty};
     for (Evsel member : planned.members) {
       if (options_.cpus && member.pmu->kind != PmuKind::kUncore) {
         member.cpus = Intersect(member.cpus, *options_.cpus);
@@ -91,25 +98,21 @@ class Negotiator {
         refusals_.push_back(
             {member, number, EventStatus::kNotCounted, "none of its CPUs is in use"});
       } else {
-        RETURN_IF_ERROR(Admit(group, member, number));
+        RETURN_IF_ERROR(Admit(parts, member, number));
       }
     }
-    if (!std::exchange(must_split_, false)) {
-      Keep(group, number);
-      return absl::OkStatus();
+    // The user has not asked for a metric's group, so it is no news that it is split.
+    if (parts.size() > 1 && (options_.strict || !planned.members.front().for_metrics)) {
+      changes_.push_back(absl::StrCat("the weak group of ", parts.front().members.front().name,
+                                      " does not fit on the PMU, so it counts in ", parts.size(),
+                                      " parts"));
     }
-    changes_.push_back(absl::StrCat("the weak group of ", group.members.front().name,
-                                    " does not fit on the PMU, so its members count apart"));
-    for (const Evsel& member : group.members) {
-      Keep({.members = {member}, .pinned = group.pinned},
-           &member == &group.members.front() ? number : next_number_++);
-    }
+    for (Group& part : parts) Keep(part, &part == &parts.front() ? number : next_number_++);
     return absl::OkStatus();
   }
 
-  void set_next_number(uint32_t number) { next_number_ = number; }
-
   absl::StatusOr<AcceptedPlan> Finish() && {
+    DropSecondClocks();
     std::vector<Evsel*> all;
     for (Group& group : accepted_.groups) {
       for (Evsel& member : group.members) all.push_back(&member);
@@ -131,15 +134,45 @@ class Negotiator {
   }
 
  private:
-  // Top-down metrics open only under their leader; anything else is first tried alone.
   int TryAlone(const Group& group, Evsel& member) const {
-    const bool needs_leader = !member.can_sample && member.pmu->kind == PmuKind::kCore;
-    const int error = FitAsMember(probe_, needs_leader ? group : Group{}, member);
-    return needs_leader && error != 0 && !IsTopdownMetric(member) ? FitAsMember(probe_, {}, member)
-                                                                  : error;
+    return FitAsMember(probe_, PrerequisitesOf(group, member), member);
+  }
+
+  // Nothing unless some of the PMU's counters count nothing. It is found out once for each PMU.
+  std::optional<size_t> WorkingCounters(const Evsel& member) {
+    constexpr size_t kAlwaysWorking = 2;
+    const size_t wanted = planned_counters_[member.pmu];
+    if (member.pmu->kind != PmuKind::kCore || wanted <= kAlwaysWorking) return std::nullopt;
+    const auto [entry, added] = working_counters_.try_emplace(member.pmu);
+    if (added) entry->second = FindWorkingCounters(probe_, machine_, member, wanted);
+    return entry->second;
+  }
+
+  int TryIn(const Group& group, const Evsel& member) {
+    const size_t used = std::ranges::count(group.members, member.pmu, &Evsel::pmu);
+    return used >= WorkingCounters(member).value_or(SIZE_MAX) ? kSomeCountNothing
+                                                              : TryAsMember(probe_, group, member);
+  }
+
+  // A member of a weak group goes in the first part that has room, so the parts are as large as
+  // they can be. Returns why it fits nowhere, or 0.
+  int Place(std::vector<Group>& parts, const Evsel& member) {
+    int clash = 0;
+    for (Group& part : parts) {
+      if (clash = TryIn(part, member); clash != 0) continue;
+      part.members.push_back(member);
+      return 0;
+    }
+    if (!parts.front().weak || TryAsMember(probe_, {}, member) != 0) return clash;
+    Group part = parts.front();
+    part.members = {member};
+    parts.push_back(std::move(part));
+    return 0;
   }
 
   std::string WhyItDoesNotFit(const Group& group, const Evsel& member, int error) const {
+    if (error == kSomeCountNothing)
+      return "its group needs more counters than the hypervisor has free: split it, or add :W";
     Group imprecise = group;
     imprecise.members.push_back(member);
     for (Evsel& other : imprecise.members) other.precise_ip = 0;
@@ -151,7 +184,8 @@ class Negotiator {
                             : "");
   }
 
-  absl::Status Admit(Group& group, Evsel member, uint32_t number) {
+  absl::Status Admit(std::vector<Group>& parts, Evsel member, uint32_t number) {
+    const Group& group = parts.front();
     int error = TryAlone(group, member);
     if (error == EACCES || error == EPERM) return PermissionFailure("open " + member.name);
     if (error == EMFILE || error == ENFILE || error == ENOMEM)
@@ -162,15 +196,11 @@ class Negotiator {
     std::string reason;
     if (error != 0) {
       reason = Explain(member, error);
-    } else if (const int clash = TryAsMember(probe_, group, member); clash != 0) {
-      must_split_ |= group.weak;
-      if (!group.weak) reason = WhyItDoesNotFit(group, member, clash);
+    } else if (const int clash = Place(parts, member); clash != 0) {
+      reason = WhyItDoesNotFit(group, member, clash);
     }
-    if (reason.empty()) {
-      group.members.push_back(std::move(member));
-    } else {
+    if (!reason.empty())
       refusals_.push_back({std::move(member), number, EventStatus::kUnsupported, reason});
-    }
     return absl::OkStatus();
   }
 
@@ -194,12 +224,13 @@ class Negotiator {
     clock.config = {PERF_COUNT_SW_CPU_CLOCK};
     clock.meaning = Meaning::kClock;
     clock.unit = "ns";
+    clock.rates = RatesOf(machine_, clock);
     clock.precise_ip = 0;
     clock.highest_precision = clock.excludes_guests_by_default = false;
     if (options_.only_totals) clock.exclude_user = clock.exclude_kernel = clock.exclude_hv = false;
     clock.name = NameWithModifiers("cpu-clock", clock);  // Even the user's name= was for cycles.
     if (TryAsMember(probe_, {}, clock) != 0) return error;
-    substituted_[member.id] = member.name;
+    substituted_[member.id] = member;
     member = std::move(clock);
     return 0;
   }
@@ -208,6 +239,8 @@ class Negotiator {
     if (member.pmu->kind == PmuKind::kCore && !machine_.has_core_pmu()) return "no hardware PMU";
     if (error == ENOENT) return "its PMU has no such event";
     if (error == ENOSPC || error == EBUSY) return "all the registers for it are taken";
+    if (member.takes_data_address && member.highest_precision)
+      return "it has a data address only as a precise event, which its PMU refuses";
     if (member.precise_ip > 0) return "its PMU refuses this precision: try :P";
     if (!member.can_sample &&
         (member.exclude_user || member.exclude_kernel || member.exclude_guest)) {
@@ -217,10 +250,54 @@ class Negotiator {
   }
 
   void Keep(Group group, uint32_t number) {
-    if (group.members.empty()) return;
+    if (std::ranges::all_of(group.members, &Evsel::implicit)) return;
+    // The kernel knows nothing of counters that do not work, and would run two groups at once.
+    const auto working = working_counters_.find(&group.HostPmu());
+    group.exclusive |= working != working_counters_.end() && working->second && !group.pinned;
     RaisePrecision(probe_, group);
     accepted_.groups.push_back(std::move(group));
     numbers_.push_back(number);
+  }
+
+  // A clock that stands in for cycles may be the same as another. If only a metric has asked for
+  // one of the two, that one goes.
+  void DropSecondClocks() {
+    std::vector<Evsel> clocks;
+    for (const Group& group : accepted_.groups)
+      std::ranges::copy_if(group.members, std::back_inserter(clocks), &Evsel::IsClock);
+    const auto identity = [](const Evsel& clock) {
+      return std::tie(clock.config, clock.exclude_user, clock.exclude_kernel, clock.cpus);
+    };
+    for (const Evsel& stand_in : clocks) {
+      const auto other = std::ranges::find_if(clocks, [&](const Evsel& clock) {
+        return identity(clock) == identity(stand_in) && !substituted_.contains(clock.id);
+      });
+      if (!substituted_.contains(stand_in.id) || other == clocks.end()) continue;
+      if (stand_in.for_metrics) {
+        const Evsel& cycles = substituted_.at(stand_in.id);
+        refusals_.push_back({cycles, Remove(stand_in.id), EventStatus::kUnsupported,
+                             Explain(cycles, ENOENT)});
+      } else if (other->for_metrics) {
+        Remove(other->id);
+        serves_for_[stand_in.id] = other->id;
+      }
+    }
+    for (const Refusal& refusal : refusals_) substituted_.erase(refusal.evsel.id);
+  }
+
+  // Returns the number of the group that had it.
+  uint32_t Remove(EvselId id) {
+    for (size_t index = 0; index < accepted_.groups.size(); ++index) {
+      std::vector<Evsel>& members = accepted_.groups[index].members;
+      if (std::erase_if(members, [&](const Evsel& member) { return member.id == id; }) == 0)
+        continue;
+      const uint32_t number = numbers_[index];
+      if (!members.empty()) return number;
+      accepted_.groups.erase(accepted_.groups.begin() + static_cast<ptrdiff_t>(index));
+      numbers_.erase(numbers_.begin() + static_cast<ptrdiff_t>(index));
+      return number;
+    }
+    return 0;
   }
 
   void ListEvents() {
@@ -229,6 +306,7 @@ class Negotiator {
         if (member.implicit) continue;
         Event event = Describe(member, numbers_[&group - accepted_.groups.data()]);
         if (substituted_.contains(member.id)) event.status = EventStatus::kSubstituted;
+        if (serves_for_.contains(member.id)) event.serves_for = serves_for_.at(member.id);
         event.has_stacks = RoleOf(group, member) != Role::kCountsOnly && !options_.only_totals;
         event.read_by_leader = RoleOf(group, member) == Role::kReadByLeader;
         if (!event.has_stacks && !options_.only_totals && !member.snapshot &&
@@ -282,7 +360,7 @@ class Negotiator {
     std::map<std::string, std::vector<std::string>> dropped;
     for (const Event& event : accepted_.events) {
       if (event.status == EventStatus::kSubstituted) {
-        parts.push_back(absl::StrCat(substituted_.at(event.id), " is replaced by ", event.name));
+        parts.push_back(absl::StrCat(substituted_.at(event.id).name, " is replaced by ", event.name));
       } else if (event.status == EventStatus::kUnsupported) {
         dropped[event.reason].push_back(event.name);
       }
@@ -302,13 +380,15 @@ class Negotiator {
   const Machine& machine_;
   const RecordOptions& options_;
   const GroupProbe& probe_;
+  uint32_t next_number_;
   AcceptedPlan accepted_;
   std::vector<uint32_t> numbers_;  // Of the accepted groups.
   std::vector<Refusal> refusals_;
-  std::map<EvselId, std::string> substituted_;
+  std::map<EvselId, Evsel> substituted_;  // As they were planned.
+  std::map<EvselId, EvselId> serves_for_;
+  std::map<const Pmu*, size_t> planned_counters_;
+  std::map<const Pmu*, std::optional<size_t>> working_counters_;
   std::vector<std::string> changes_;
-  uint32_t next_number_ = 0;
-  bool must_split_ = false;
   bool has_warned_of_uncore_ = false;
 };
 
@@ -316,8 +396,7 @@ class Negotiator {
 
 absl::StatusOr<AcceptedPlan> Negotiate(const Machine& machine, const Plan& plan,
                                        const RecordOptions& options, const GroupProbe& probe) {
-  Negotiator negotiator(machine, options, probe);
-  negotiator.set_next_number(plan.groups.size());
+  Negotiator negotiator(machine, plan, options, probe);
   for (const Group& group : plan.groups)
     RETURN_IF_ERROR(negotiator.Add(group, &group - plan.groups.data()));
   ASSIGN_OR_RETURN(AcceptedPlan accepted, std::move(negotiator).Finish());

@@ -41,6 +41,8 @@ struct Sampling {
   uint64_t frequency = 99;
   uint64_t period = 0;    // Replaces the frequency unless it is 0.
   uint32_t slowdown = 1;  // Applies to every event.
+  // A second, for clocks at a frequency. It is set when the kernel lowers its limit during a run.
+  uint64_t fastest_clock = UINT64_MAX;
 };
 
 // Sizes in the kernel. 0 chooses one from the number of samples a second.

@@ -31,12 +31,14 @@ class OverflowHandler {
   // For --exact: gives the running tasks what they have gained so far.
   virtual void EndTimeSlices(const CpuMap& cpus) = 0;
 
+  // The period in progress is about to be abandoned, though the next may be as long.
+  virtual void NoteRestart(int cpu, EvselId id) = 0;
   // Overflows beyond the limit take no stack, and raise the alarm.
   virtual void LimitOverflows(int cpu, EvselId id, const FloodLimit& limit) = 0;
-  // Whether one of the next two has something to say of some counter.
+  // Whether the limit is to be read again, or one of the next two has something to say.
   virtual bool TakeAlarm() = 0;
-  // Whether the kernel has throttled this clock since the last call.
-  virtual bool TakeThrottle(int cpu, EvselId id) = 0;
+  // When the kernel last throttled the counter; 0 if it has not since the last call.
+  virtual uint64_t TakeThrottle(int cpu, EvselId id) = 0;
   // In counts a second; 0 if the counter has not flooded since the last call.
   virtual uint64_t TakeFloodRate(int cpu, EvselId id) = 0;
 };

@@ -24,14 +24,14 @@ void SetSampling(const Evsel& evsel, const Sampling& usual, perf_event_attr& att
   if (IsPacedInBpf(evsel, usual)) {
     attr.sample_period = 1;
   } else if (IsPacedByAgent(evsel, usual)) {
-    attr.sample_period = PeriodController(evsel, {sampling.frequency, MaxSampleRate()}).period();
+    attr.sample_period = PeriodController(evsel, {sampling.frequency, OverflowLimit::OfHost()}).period();
   } else {
     attr.sample_period = sampling.period;
   }
   attr.precise_ip = evsel.precise_ip;
   // Without a callchain the kernel refuses our program, and batches PEBS records past it. We ask
   // for no registers, so that the driver leaves those of the interrupt in place.
-  if (evsel.precise_ip > 0) attr.sample_type = PERF_SAMPLE_CALLCHAIN;
+  if (evsel.HasPrecisePc()) attr.sample_type = PERF_SAMPLE_CALLCHAIN;
   if (evsel.takes_data_address) attr.sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC;
 }
 
@@ -46,7 +46,7 @@ const Evsel* SamplingLeader(const Group& group) {
 
 Role RoleOf(const Group& group, const Evsel& member) {
   const Evsel* leader = SamplingLeader(group);
-  if (leader == nullptr || member.snapshot) return Role::kCountsOnly;
+  if (leader == nullptr || member.snapshot || member.implicit) return Role::kCountsOnly;
   const bool is_probe = member.hook > Hook::kTracepoint;  // It has no counter to be read.
   if (&member == leader || is_probe || (member.can_sample && !group.leader_reads_all))
     return Role::kSamples;
@@ -76,9 +76,9 @@ Sampling SamplingAsAsked(const Evsel& evsel, const Sampling& usual) {
                           ? Sampling{evsel.sample_freq, evsel.sample_period}
                           : usual;
   if (evsel.IsClock()) {
-    sampling.period =
-        std::max(kShortestClockPeriodNs,
-                 sampling.period != 0 ? sampling.period : kNsPerSecond / sampling.frequency);
+    const uint64_t frequency = std::min(sampling.frequency, usual.fastest_clock);
+    sampling.period = std::max(kShortestClockPeriodNs,
+                               sampling.period != 0 ? sampling.period : kNsPerSecond / frequency);
   }
   if (sampling.period == 0) return sampling;
   const uint64_t step = PeriodStepOf(evsel);
@@ -92,10 +92,6 @@ Sampling SamplingOf(const Evsel& evsel, const Sampling& usual) {
   if (asked.period == 0) return {std::max<uint64_t>(asked.frequency / usual.slowdown, 1)};
   return {
       0, asked.period <= INT64_MAX / usual.slowdown ? asked.period * usual.slowdown : asked.period};
-}
-
-bool IsSlowClock(const Evsel& evsel, const Sampling& usual, uint64_t kernel_limit) {
-  return evsel.IsClock() && kNsPerSecond / SamplingOf(evsel, usual).period <= kernel_limit / 2;
 }
 
 bool IsPacedInBpf(const Evsel& evsel, const Sampling& usual) {
@@ -174,6 +170,10 @@ absl::Status ApplyFilter(const Evsel& evsel, const Fd& event) {
                     "; write it like 'fd == 2 && count > 100', with the fields in "
                     "/sys/kernel/tracing/events/",
                     absl::StrReplaceAll(evsel.hook_name, {{":", "/"}}), "/format");
+}
+
+void SetPeriod(const Fd& event, uint64_t period) {
+  ioctl(event.get(), PERF_EVENT_IOC_PERIOD, &period);
 }
 
 std::optional<Reading> ReadPerfEvent(const Fd& event) {

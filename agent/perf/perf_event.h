@@ -28,9 +28,6 @@ bool IsCarried(const Group& group, const Evsel& member);
 // How often a member that samples does so. Exactly one of the two is set.
 Sampling SamplingOf(const Evsel& evsel, const Sampling& usual);
 
-// Whether it is a clock that ticks far less often than kernel.perf_event_max_sample_rate allows.
-bool IsSlowClock(const Evsel& evsel, const Sampling& usual, uint64_t kernel_limit);
-
 // Software events overflow often and BPF keeps to the frequency; see is_stack_due.
 bool IsPacedInBpf(const Evsel& evsel, const Sampling& usual);
 
@@ -58,6 +55,9 @@ struct Reading {
 
 // Nothing for a pinned event that lost its place on the PMU.
 std::optional<Reading> ReadPerfEvent(const Fd& event);
+
+// It abandons the period in progress, and restarts a counter that the kernel has throttled.
+void SetPeriod(const Fd& event, uint64_t period);
 
 // An attr whose readings ReadPerfEvent understands and whose records have BPF's clock.
 perf_event_attr BaseAttr(uint32_t type, uint64_t config);

@@ -16,18 +16,14 @@ constexpr double kBurstFactor = 32;
 constexpr double kBusyFactor = 4;
 constexpr double kMostOverflowsInABurst = 10'000;  // A second, unless -F asks for nearly as many.
 
-// What a busy CPU is taken to count in a second, until there is a measurement.
-constexpr double kGuessedRate = 1e9;
-constexpr double kGuessedRateOfMisses = 1e7;
-// Even 100 million events a second, which come without warning, then stay within the kernel's usual
-// limit of 100,000 overflows.
-constexpr double kShortestPeriod = 1000;
+// A second, on a CPU that has just woken, and at an event's fastest rate until the limit has settled.
+// The limit stays above twice this while an interrupt takes less than 50 microseconds.
+constexpr double kCautiousOverflows = 2000;
 
-double BurstLimit(const PeriodController::Rates& rates, double factor) {
-  const auto frequency = static_cast<double>(rates.frequency);
-  const double wanted =
-      std::max(2 * frequency, std::min(factor * frequency, kMostOverflowsInABurst));
-  return std::max(1.0, std::min(wanted, static_cast<double>(rates.kernel_limit) / 2));
+double BurstLimit(const Pace& pace, double factor) {
+  const auto frequency = static_cast<double>(pace.frequency);
+  return std::min(std::max(2 * frequency, std::min(factor * frequency, kMostOverflowsInABurst)),
+                  pace.limit.SafeRate());
 }
 
 bool IsPrime(uint64_t number) {
@@ -39,35 +35,30 @@ bool IsPrime(uint64_t number) {
 
 }  // namespace
 
-uint64_t PeriodStepOf(const Evsel& evsel) {
-  // AMD's core PMU reports no precision of its own, and hands precise events to IBS.
-  const bool is_ibs = evsel.pmu->name.starts_with("ibs_") ||
-                      (evsel.precise_ip > 0 && evsel.pmu->capabilities.Find("max_precise") == "0");
-  return is_ibs ? 16 : 1;
-}
+uint64_t PeriodStepOf(const Evsel& evsel) { return evsel.IsSampledByIbs() ? 16 : 1; }
 
-PeriodController::PeriodController(const Evsel& evsel, const Rates& rates)
+PeriodController::PeriodController(const Evsel& evsel, const Pace& pace)
     : runs_with_time_(evsel.meaning == Meaning::kCycles ||
-                      evsel.meaning == Meaning::kInstructions || PeriodStepOf(evsel) != 1),
-      step_(PeriodStepOf(evsel)) {
-  const double guess = evsel.meaning == Meaning::kMisses ? kGuessedRateOfMisses : kGuessedRate;
-  SetPeriod(std::max(ShortestPeriod(rates),
-                     guess / std::min<double>(rates.frequency, BurstLimit(rates, 1))));
+                      evsel.meaning == Meaning::kInstructions || evsel.IsSampledByIbs()),
+      step_(PeriodStepOf(evsel)),
+      rates_(evsel.rates) {
+  SetPeriod(std::max(ShortestPeriod(pace), rates_.usual / static_cast<double>(pace.frequency)));
 }
 
-FloodLimit PeriodController::FloodLimitAt(const Rates& rates) {
-  // A short burst does no harm, until the kernel throttles it at its usual 400 overflows in a tick.
-  return {static_cast<uint64_t>(std::llround(1.5 * BurstLimit(rates, kBurstFactor))),
-          std::clamp<uint64_t>(4 * rates.frequency, 128, 256)};
+FloodLimit PeriodController::FloodLimitAt(const Pace& pace) {
+  // A short burst costs little.
+  return {static_cast<uint64_t>(std::llround(1.5 * BurstLimit(pace, kBurstFactor))),
+          std::clamp<uint64_t>(4 * pace.frequency, 128, 256)};
 }
 
-double PeriodController::ShortestPeriod(const Rates& rates) const {
-  if (!runs_with_time_)
-    return std::max(kShortestPeriod, peak_rate_ / BurstLimit(rates, kBurstFactor));
-  // An idle CPU can be busy at any moment.
-  const double if_busy =
-      kGuessedRate / std::max(kMostOverflowsInABurst, BurstLimit(rates, kBusyFactor));
-  return std::max({kShortestPeriod, if_busy, peak_rate_ / BurstLimit(rates, kBusyFactor)});
+double PeriodController::ShortestPeriod(const Pace& pace) const {
+  const auto frequency = static_cast<double>(pace.frequency);
+  const double at_fastest = pace.limit.is_settled ? std::max(kMostOverflowsInABurst, 2 * frequency)
+                                                  : std::max(kCautiousOverflows, frequency);
+  return std::max({rates_.fastest / std::min(at_fastest, pace.limit.SafeRate()),
+                   rates_.usual / std::max(kCautiousOverflows, 2 * frequency),
+                   peak_rate_ / BurstLimit(pace, runs_with_time_ ? kBusyFactor : kBurstFactor),
+                   period_for_throttles_});
 }
 
 // The period is a prime number of steps, so that samples do not fall into step with a loop.
@@ -78,7 +69,7 @@ bool PeriodController::SetPeriod(double wanted) {
   return std::exchange(period_, steps * step_) != steps * step_;
 }
 
-bool PeriodController::Observe(uint64_t count, uint64_t elapsed_ns, const Rates& rates) {
+bool PeriodController::Observe(uint64_t count, uint64_t elapsed_ns, const Pace& pace) {
   if (elapsed_ns == 0) return false;
   const double seconds = static_cast<double>(elapsed_ns) / 1e9;
   const auto counted = static_cast<double>(count);
@@ -86,23 +77,46 @@ bool PeriodController::Observe(uint64_t count, uint64_t elapsed_ns, const Rates&
   recent_count_ = recent_count_ * fading + counted;
   recent_seconds_ = recent_seconds_ * fading + seconds;
   peak_rate_ = std::max(counted / std::max(seconds, kShortestPeakSeconds), peak_rate_ * fading);
+  period_for_throttles_ *= fading;
   count_since_change_ += counted;
 
   const auto period = static_cast<double>(period_);
+  overflows_ += counted / period;
   const double mean_rate = recent_count_ / recent_seconds_;
-  const double wanted = std::max({mean_rate / static_cast<double>(rates.frequency),
-                                  ShortestPeriod(rates), period / kLargestCut});
+  const double wanted = std::max({mean_rate / static_cast<double>(pace.frequency),
+                                  ShortestPeriod(pace), period / kLargestCut});
   // A change abandons the period in progress, which is then unsampled. So a small change has to
   // wait until that is a small part of what was sampled.
   constexpr double kPeriodsBeforeASmallChange = 200;
   const double tolerance = count_since_change_ > kPeriodsBeforeASmallChange * period ? 1.1 : 1.5;
-  return (wanted > period * tolerance || period > wanted * tolerance) && SetPeriod(wanted);
+  return wanted > period * tolerance || period > wanted * tolerance ? SetPeriod(wanted)
+                                                                    : KeepSafe(pace);
 }
 
-bool PeriodController::ObserveFlood(uint64_t rate, const Rates& rates) {
-  peak_rate_ = std::max(peak_rate_, static_cast<double>(rate));
-  const double shortest = ShortestPeriod(rates);
-  return shortest > static_cast<double>(period_) && SetPeriod(shortest);
+bool PeriodController::KeepSafe(const Pace& pace, uint64_t flood_rate) {
+  constexpr double kTolerance = 1.15;
+  peak_rate_ = std::max(peak_rate_, static_cast<double>(flood_rate));
+  rates_.fastest = std::max(rates_.fastest, peak_rate_);
+  const double shortest = ShortestPeriod(pace);
+  return shortest > static_cast<double>(period_) * kTolerance && SetPeriod(shortest);
+}
+
+// A CPU that wakes only briefly, or one in nohz_full, may take no tick for a long time, and then
+// any period is throttled in the end. The period grows until the time that the agent takes to
+// restart the counter is a small part of what was counted.
+bool PeriodController::ObserveThrottle(uint64_t stopped_ns, uint64_t now_ns, const Pace& pace) {
+  constexpr double kLargestLoss = 0.02;
+  const auto period = static_cast<double>(period_);
+  const auto overflows = static_cast<double>(pace.limit.PerTick());
+  const uint64_t ran_ns = stopped_ns - std::min(stopped_ns, std::exchange(restarted_ns_, now_ns));
+  // A counter that is stopped again so soon counts faster than it was thought to.
+  const bool is_too_fast = ran_ns < pace.limit.tick_ns && overflows > 1 &&
+                           ShortestPeriod(pace) < 2 * period;
+  if (is_too_fast) rates_.fastest *= 2;
+  const double missed = rates_.fastest * static_cast<double>(now_ns - stopped_ns) / 1e9;
+  period_for_throttles_ = std::min({missed / kLargestLoss / overflows, 2 * period,
+                                    rates_.usual / static_cast<double>(pace.frequency)});
+  return KeepSafe(pace);
 }
 
 }  // namespace pmuagent

@@ -59,8 +59,10 @@ perf_event_attr SampleRings::SamplingAttrOf(const Group& group, const Evsel& mem
   perf_event_attr attr = AttrOf(group, member, options_.sampling);
   if (RoleOf(group, member) != Role::kSamples) return attr;
   const Sampling sampling = SamplingOf(member, options_.sampling);
-  attr.freq = sampling.period == 0;
-  attr.sample_period = attr.freq != 0 ? sampling.frequency : sampling.period;
+  if (IsPacedInBpf(member, options_.sampling)) {
+    attr.freq = 1;
+    attr.sample_freq = sampling.frequency;
+  }
   attr.sample_type |= PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
                       PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_CALLCHAIN |
                       PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
@@ -71,18 +73,15 @@ perf_event_attr SampleRings::SamplingAttrOf(const Group& group, const Evsel& mem
     attr.sample_type |= PERF_SAMPLE_READ;
     attr.read_format |= PERF_FORMAT_GROUP | PERF_FORMAT_ID;
   }
-  if (reads_groups_ && attr.freq != 0 && member.IsHardware()) {
-    attr.sample_type |= PERF_SAMPLE_READ;
-    attr.read_format |= PERF_FORMAT_ID;
-  }
-  attr.exclude_callchain_user = 1;
+  // IBS replaces the pc among the registers, and only the call chain has the interrupt's.
+  attr.exclude_callchain_user = !member.IsSampledByIbs();
   attr.sample_regs_user = UnwindingRegisterMask();
   attr.sample_stack_user = stack_bytes_;
   return attr;
 }
 
 absl::Status SampleRings::Add(const Group& group, const Evsel& member, int cpu, const Fd& event) {
-  if (RoleOf(group, member) != Role::kSamples) return absl::OkStatus();
+  if (!LogsThrottles(group, member)) return absl::OkStatus();
   uint64_t kernel_id = 0;
   if (ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, rings_.at(cpu).records.event().get()) != 0 ||
       ioctl(event.get(), PERF_EVENT_IOC_ID, &kernel_id) != 0)
@@ -99,7 +98,7 @@ std::vector<pa_delta> SampleRings::Weigh(const Source& source, const PerfSample&
   std::vector<pa_delta> deltas = {{member->id, sample.period}};
   // At a frequency, a software event reports the period that begins, and not the one that has
   // ended.
-  const bool reports_next_period = attr.freq != 0 && !member->IsHardware();
+  const bool reports_next_period = attr.freq != 0;
   if (!reports_next_period && sample.readings.empty()) return deltas;
   Stream& stream = streams_[options_.target.IsGivenByTasks() ? sample.tid : 0][sample.stream_id];
   // The counts since the previous sample are not this one's if others were lost between the two.
@@ -107,40 +106,45 @@ std::vector<pa_delta> SampleRings::Weigh(const Source& source, const PerfSample&
   if (reports_next_period && stream.next_period != 0) deltas.front().value = stream.next_period;
   stream.next_period = sample.period;
   stream.counts.resize(sample.readings.size());
-  const bool reads_group = HasReadMembers(*group, *member);
   for (size_t index = 0; index < std::min(sample.readings.size(), group->members.size()); ++index) {
     const uint64_t count = sample.readings[index].value;
     const uint64_t before = std::exchange(stream.counts[index], count);
-    const Evsel& other = reads_group ? group->members[index] : *member;
-    // Some PMUs' drivers also report the period that begins, which may be more than was counted.
-    if (&other == member && member->IsHardware() && count > before)
-      deltas.front().value = std::min<uint64_t>(sample.period, count - before);
+    const Evsel& other = group->members[index];
     if (RoleOf(*group, other) == Role::kReadByLeader && count > before && !follows_a_loss)
       deltas.push_back({other.id, count - before});
   }
   return deltas;
 }
 
+const SampleRings::Source* SampleRings::SourceOf(uint64_t kernel_id) const {
+  const auto found = sources_by_kernel_id_.find(kernel_id);
+  return found != sources_by_kernel_id_.end() ? found->second : nullptr;
+}
+
 void SampleRings::Read(const std::function<void(const WeighedSample&)>& visit) {
   for (auto& entry : rings_) {
+    const int cpu = entry.first;
     Ring& ring = entry.second;
     ring.records.Read([&](StringView record) {
       ByteReader reader(record);
       const uint32_t type = reader.Read<perf_event_header>().type;
-      const auto first = reader.Read<uint64_t>();
-      const auto second = reader.Read<uint64_t>();
+      const auto [first, second] = reader.Read<std::array<uint64_t, 2>>();
+      const bool follows_throttle =
+          std::exchange(ring.follows_throttle, type == PERF_RECORD_THROTTLE);
       if (type == PERF_RECORD_LOST) {
         lost_samples_ += second;
         ++ring.losses;
+        throttles_.EndAllOn(cpu, ring.latest_ns);
+      } else if (const std::optional<ThrottleRecord> throttle = ThrottleRecord::Parse(record)) {
+        if (const Source* source = SourceOf(throttle->kernel_id))
+          throttles_.Add({source->member->id, cpu}, *throttle);
       }
-      const auto found = sources_by_kernel_id_.find(type == PERF_RECORD_SAMPLE ? first : second);
-      if (found == sources_by_kernel_id_.end()) return;
-      const Source& source = *found->second;
-      if (type == PERF_RECORD_THROTTLE) ++throttles_[source.member->id];
-      if (type != PERF_RECORD_SAMPLE) return;
-      if (const std::optional<PerfSample> sample = ParseSample(record, source.attr)) {
-        visit({*source.member, *sample, Weigh(source, *sample, ring.losses),
-               sample->user_stack.size() == stack_bytes_});
+      const Source* source = type == PERF_RECORD_SAMPLE ? SourceOf(first) : nullptr;
+      if (source == nullptr) return;
+      if (const std::optional<PerfSample> sample = ParseSample(record, source->attr)) {
+        ring.latest_ns = sample->time_ns;
+        visit({*source->member, *sample, Weigh(*source, *sample, ring.losses),
+               sample->user_stack.size() == stack_bytes_, follows_throttle});
       }
     });
   }

@@ -11,6 +11,7 @@
 #include "agent/perf/perf_event.h"
 #include "agent/perf/perf_ring.h"
 #include "agent/perf/sample_record.h"
+#include "agent/perf/throttles.h"
 #include "pmuagent/samples.h"
 
 namespace pmuagent {
@@ -21,6 +22,7 @@ struct WeighedSample {
   PerfSample fields;
   std::vector<pa_delta> deltas;  // Those of the members that it has read come after its own.
   bool stack_is_partial = false;
+  bool was_throttled = false;  // The kernel has stopped its counter at this overflow.
 };
 
 class SampleRings {
@@ -48,7 +50,7 @@ class SampleRings {
   // Since the last call.
   uint64_t TakeLostSamples() { return std::exchange(lost_samples_, 0); }
   bool TakeWhetherARingEndedFull();
-  std::map<EvselId, uint64_t> TakeThrottles() { return std::exchange(throttles_, {}); }
+  ThrottleLog& throttles() { return throttles_; }
 
  private:
   struct Source {
@@ -67,8 +69,11 @@ class SampleRings {
   struct Ring {
     PerfRing records;
     uint64_t losses = 0;
+    uint64_t latest_ns = 0;
+    bool follows_throttle = false;  // Its record comes just before the sample that caused it.
   };
 
+  const Source* SourceOf(uint64_t kernel_id) const;
   absl::Status OpenWith(const CpuMap& cpus, size_t ring_bytes);
   std::vector<pa_delta> Weigh(const Source& source, const PerfSample& sample, uint64_t losses);
 
@@ -83,7 +88,7 @@ class SampleRings {
   // By thread, or under 0 if the event is not a task's; and then by the kernel's stream id.
   absl::flat_hash_map<uint32_t, std::map<uint64_t, Stream>> streams_;
   uint64_t lost_samples_ = 0;
-  std::map<EvselId, uint64_t> throttles_;
+  ThrottleLog throttles_{OverflowLimit::OfHost().tick_ns};
 };
 
 }  // namespace pmuagent

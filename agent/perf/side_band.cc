@@ -84,7 +84,8 @@ absl::Status SideBand::WatchWithThreads(const std::vector<int>& threads, bool in
 void SideBand::Unwatch(int cpu) {
   const std::lock_guard lock(mutex_);
   epoll_ctl(fd(), EPOLL_CTL_DEL, rings_.at(cpu).records.event().get(), nullptr);
-  ReadRing(rings_.at(cpu));
+  ReadRing(cpu, rings_.at(cpu));
+  throttles_.EndAllOn(cpu, rings_.at(cpu).latest_ns);
   rings_.erase(cpu);
 }
 
@@ -108,20 +109,21 @@ CpuMap SideBand::FindStalledCpus() const {
   return stalled;
 }
 
-void SideBand::ReadRing(Ring& ring) {
+void SideBand::ReadRing(int cpu, Ring& ring) {
   const size_t bytes = ring.records.Read([&](StringView one) {
     const auto header = ByteReader(one).Read<perf_event_header>();
     if (auto record = keeps_thread_records_ ? ParseThreadRecord(one) : std::nullopt)
       thread_records_.push_back(*std::move(record));
-    if (header.type == PERF_RECORD_LOST)
+    if (header.type == PERF_RECORD_LOST) {
       pending_.push_back({SideBandRecord::kLoss, ring.latest_ns + 1});
-    if (auto record = ParseSideBandRecord(one)) {
+      throttles_.EndAllOn(cpu, ring.latest_ns);
+    }
+    if (const std::optional<ThrottleRecord> throttle = ThrottleRecord::Parse(one)) {
+      const auto evsel = evsels_by_kernel_id_.find(throttle->kernel_id);
+      if (evsel != evsels_by_kernel_id_.end()) throttles_.Add({evsel->second, cpu}, *throttle);
+    } else if (auto record = ParseSideBandRecord(one)) {
       ring.latest_ns = record->time_ns;
-      if (record->kind != SideBandRecord::kThrottle) {
-        pending_.push_back(*std::move(record));
-      } else if (evsels_by_kernel_id_.contains(record->id)) {
-        ++throttles_[evsels_by_kernel_id_[record->id]];
-      }
+      pending_.push_back(*std::move(record));
     }
   });
   // The kernel reports a loss only once there is room again, so a full ring counts as one now.
@@ -139,13 +141,13 @@ void SideBand::ReadRing(Ring& ring) {
 // pass wait for the next call.
 std::vector<SideBandRecord> SideBand::TakeRecords() {
   const std::lock_guard lock(mutex_);
-  for (auto& [cpu, ring] : rings_) ReadRing(ring);
+  for (auto& [cpu, ring] : rings_) ReadRing(cpu, ring);
   if (pending_.empty()) return {};
   const auto earlier = [](const SideBandRecord& a, const SideBandRecord& b) {
     return a.time_ns < b.time_ns;
   };
   const uint64_t horizon = std::max_element(pending_.begin(), pending_.end(), earlier)->time_ns;
-  for (auto& [cpu, ring] : rings_) ReadRing(ring);
+  for (auto& [cpu, ring] : rings_) ReadRing(cpu, ring);
   std::stable_sort(pending_.begin(), pending_.end(), earlier);
   const auto later =
       std::find_if(pending_.begin(), pending_.end(),
@@ -158,14 +160,14 @@ std::vector<SideBandRecord> SideBand::TakeRecords() {
 
 std::vector<ThreadRecord> SideBand::TakeThreadRecords() {
   const std::lock_guard lock(mutex_);
-  for (auto& [cpu, ring] : rings_) ReadRing(ring);
+  for (auto& [cpu, ring] : rings_) ReadRing(cpu, ring);
   return std::exchange(thread_records_, {});
 }
 
-std::map<EvselId, uint64_t> SideBand::TakeThrottles() {
+std::map<ThrottleLog::Counter, ThrottleLog::Stops> SideBand::TakeThrottles(uint64_t now_ns) {
   const std::lock_guard lock(mutex_);
-  for (auto& [cpu, ring] : rings_) ReadRing(ring);
-  return std::exchange(throttles_, {});
+  for (auto& [cpu, ring] : rings_) ReadRing(cpu, ring);
+  return throttles_.Take(now_ns);
 }
 
 void SideBand::WatchForThrottling(int cpu, EvselId id, const Fd& event) {

@@ -12,6 +12,7 @@
 #include "agent/events/evsel.h"
 #include "agent/perf/perf_ring.h"
 #include "agent/perf/side_band_records.h"
+#include "agent/perf/throttles.h"
 
 namespace pmuagent {
 
@@ -39,8 +40,7 @@ class SideBand {
   std::vector<ThreadRecord> TakeThreadRecords();
 
   void WatchForThrottling(int cpu, EvselId id, const Fd& event);
-  // How often each event has been throttled since the last call.
-  std::map<EvselId, uint64_t> TakeThrottles();
+  std::map<ThrottleLog::Counter, ThrottleLog::Stops> TakeThrottles(uint64_t now_ns);
 
  private:
   struct Ring {
@@ -48,7 +48,7 @@ class SideBand {
     uint64_t latest_ns = 0;
   };
 
-  void ReadRing(Ring& ring);
+  void ReadRing(int cpu, Ring& ring);
 
   const bool follows_data_;
   const size_t ring_bytes_;
@@ -61,7 +61,7 @@ class SideBand {
   std::vector<SideBandRecord> pending_;
   std::vector<ThreadRecord> thread_records_;
   std::map<uint64_t, EvselId> evsels_by_kernel_id_;
-  std::map<EvselId, uint64_t> throttles_;
+  ThrottleLog throttles_{OverflowLimit::OfHost().tick_ns};
 };
 
 }  // namespace pmuagent

@@ -68,11 +68,6 @@ std::optional<SideBandRecord> ParseSideBandRecord(StringView bytes) {
           header.type == PERF_RECORD_FORK ? SideBandRecord::kFork : SideBandRecord::kMainThreadExit;
       useful = ReadTask(reader, record) && record.pid != 0;
       break;
-    case PERF_RECORD_THROTTLE:
-      record.kind = SideBandRecord::kThrottle;
-      record.time_ns = reader.Read<uint64_t>();  // It comes from a sampling event, with no trailer.
-      record.id = reader.Read<uint64_t>();
-      break;
     case PERF_RECORD_KSYMBOL:
       record.kind = SideBandRecord::kKernelCode;
       record.range.start = reader.Read<uint64_t>();

@@ -12,13 +12,13 @@ namespace pmuagent {
 
 // What a record of a perf ring says. Each is written with PERF_SAMPLE_TID | PERF_SAMPLE_TIME.
 struct SideBandRecord {
-  enum Kind { kMmap, kExec, kFork, kMainThreadExit, kLoss, kThrottle, kKernelCode, kCgroup };
+  enum Kind { kMmap, kExec, kFork, kMainThreadExit, kLoss, kKernelCode, kCgroup };
 
   Kind kind = kLoss;
   uint64_t time_ns = 0;
   uint32_t pid = 0;
   uint32_t parent = 0;
-  uint64_t id = 0;       // Of the throttled event, or of the cgroup.
+  uint64_t id = 0;       // Of the cgroup.
   MappedRange range;     // Its path is also the name of kernel code or of a cgroup.
   std::string build_id;  // Of a mapped file, if the record has it in place of the inode.
 };

@@ -13,6 +13,8 @@ namespace {
 
 constexpr StringView kBigEndianMagic = "2ELIFREP";
 constexpr size_t kMostWaitingBytes = 256 << 20;
+constexpr size_t kMostDeferredBytes = 64 << 20;
+constexpr uint32_t kRecordDeferredCallChain = 22;
 
 class PerfDataReader {
  public:
@@ -28,6 +30,7 @@ class PerfDataReader {
     for (StringView record = stream.Next(); !record.empty(); record = stream.Next())
       RETURN_IF_ERROR(Queue(record));
     RETURN_IF_ERROR(ApplyUpTo(UINT64_MAX));
+    RETURN_IF_ERROR(GiveUpDeferred(0));
     if (header_.has_only_counts())
       return absl::UnimplementedError(
           "it is from `perf stat record`, and has no samples; read it with `perf stat report`");
@@ -38,6 +41,24 @@ class PerfDataReader {
   }
 
  private:
+  // What a sample adds to the sums, whatever its stack.
+  struct Weighed {
+    struct Part {
+      EvselId event;
+      uint32_t context;
+      uint64_t value;
+    };
+    uint32_t task;
+    uint32_t cpu;
+    std::vector<Part> parts;
+  };
+
+  // A sample that waits for the user part of its call chain.
+  struct Deferred {
+    std::string record;
+    Weighed weighed;
+  };
+
   // Each CPU's records are in order, but perf empties the CPUs' rings in turn. A record is never
   // older than all those of the round before the last, so these can be sorted and applied.
   absl::Status Queue(StringView record) {
@@ -67,7 +88,12 @@ class PerfDataReader {
       case PERF_RECORD_SAMPLE: {
         const std::optional<PerfSample> sample = ParseSample(record, header_);
         unreadable_samples_ += sample ? 0 : 1;
-        return sample ? AddSample(*sample) : absl::OkStatus();
+        return sample ? AddSample(*sample, record) : absl::OkStatus();
+      }
+      case kRecordDeferredCallChain: {
+        const auto [cookie, count] = reader.Read<std::array<uint64_t, 2>>();
+        return FinishDeferred(
+            cookie, reader.Bytes(std::min<uint64_t>(count, UINT16_MAX) * sizeof(uint64_t)));
       }
       case PERF_RECORD_LOST:
         lost_records_ += reader.Read<std::array<uint64_t, 2>>().back();
@@ -84,27 +110,47 @@ class PerfDataReader {
     }
   }
 
-  absl::Status AddSample(const PerfSample& sample) {
+  absl::Status AddSample(const PerfSample& sample, StringView record) {
+    const Process& process = tasks_.ProcessOf(sample.pid);
+    Weighed weighed = Weigh(sample, process);
+    const uint64_t cookie = DeferredCookieOf(sample);
+    if (cookie == 0) return AddToSums(weighed, stacks_.StackOf(sample, process));
+    deferred_bytes_ += record.size() + kBytesPerWaitingRecord;
+    deferred_.emplace(cookie, Deferred{std::string(record), std::move(weighed)});
+    return GiveUpDeferred(kMostDeferredBytes);
+  }
+
+  absl::Status FinishDeferred(uint64_t cookie, StringView user_chain) {
+    while (const auto waiting = deferred_.extract(cookie)) {
+      const auto& [record, weighed] = waiting.mapped();
+      deferred_bytes_ -= record.size() + kBytesPerWaitingRecord;
+      const PerfSample sample = ParseSample(record, header_).value_or(PerfSample{});
+      RETURN_IF_ERROR(AddToSums(
+          weighed, stacks_.StackOfDeferred(sample, user_chain, tasks_.ProcessOf(sample.pid))));
+    }
+    return absl::OkStatus();
+  }
+
+  // A thread that exits, or is still in the kernel at the end, never gives its user frames.
+  absl::Status GiveUpDeferred(size_t bytes_to_keep) {
+    while (deferred_bytes_ > bytes_to_keep)
+      RETURN_IF_ERROR(FinishDeferred(deferred_.begin()->first, ""));
+    return absl::OkStatus();
+  }
+
+  Weighed Weigh(const PerfSample& sample, const Process& process) {
     if (sample.time_ns != 0) {
       first_sample_ns_ = std::min(first_sample_ns_, sample.time_ns);
       last_sample_ns_ = std::max(last_sample_ns_, sample.time_ns);
     }
-    const Process& process = tasks_.ProcessOf(sample.pid);
-    const auto entries = [&] {
-      return sums_.size() + task_list_.size() + profile_.locations.size();
-    };
-    const size_t entries_before = entries();
-    const uint32_t stacks_before = stack_list_.size();
-    const uint32_t stack = stack_list_.Intern(stacks_.StackOf(sample, process));
-    const uint32_t task = task_list_.Intern(tasks_.TaskOf(sample));
+    Weighed weighed{task_list_.Intern(tasks_.TaskOf(sample)), sample.cpu};
     const uint64_t step =
         step_ns_ != 0 && sample.time_ns != 0 ? (sample.time_ns - first_sample_ns_) / step_ns_ : 0;
     const auto context = [&](uint32_t access) {
       return access == kNoContext && step_ns_ == 0 ? kNoContext : contexts_.Intern({access, step});
     };
     const uint32_t access = context(AddAccess(sample, process));
-    if (sample.readings.empty())
-      sums_[{task, stack, sample.cpu, sample.event, access}] += {sample.period, 1};
+    if (sample.readings.empty()) weighed.parts.push_back({sample.event, access, sample.period});
     for (const auto& [id, value] : sample.readings) {
       const std::optional<uint32_t> event = header_.IndexOfId(id);
       if (!event) continue;
@@ -113,14 +159,23 @@ class PerfDataReader {
       const uint64_t gain =
           value - std::exchange(readings_[{id, is_per_thread ? sample.tid : 0}], value);
       if (gain != 0)
-        sums_[{task, stack, sample.cpu, *event,
-               *event == sample.event ? access : context(kNoContext)}] += {gain, 1};
+        weighed.parts.push_back(
+            {*event, *event == sample.event ? access : context(kNoContext), gain});
     }
+    return weighed;
+  }
+
+  absl::Status AddToSums(const Weighed& weighed, const Stack& whole) {
+    const uint32_t stacks_before = stack_list_.size();
+    const uint32_t stack = stack_list_.Intern(whole);
+    for (const auto& [event, context, value] : weighed.parts)
+      sums_[{weighed.task, stack, weighed.cpu, event, context}] += {value, 1};
+    const size_t entries = sums_.size() + task_list_.size() + profile_.locations.size();
     constexpr size_t kBytesPerEntry = 256;
     constexpr size_t kBytesPerSpeltFrame = 32;
-    return budget_.Spend((entries() - entries_before) * kBytesPerEntry +
-                         (stack_list_.size() - stacks_before) *
-                             stack_list_[stack].locations.size() * kBytesPerSpeltFrame);
+    return budget_.Spend((entries - std::exchange(entries_paid_for_, entries)) * kBytesPerEntry +
+                         (stack_list_.size() - stacks_before) * whole.locations.size() *
+                             kBytesPerSpeltFrame);
   }
 
   uint32_t AddAccess(const PerfSample& sample, const Process& process) {
@@ -177,6 +232,10 @@ class PerfDataReader {
     for (Event& event : profile_.events) {
       event.lost_samples = lost_samples_[event.id];
       event.throttles = throttles_[event.id];
+      if (event.throttles != 0 && event.meaning != Meaning::kClock)
+        profile_.warnings.push_back(absl::StrCat(
+            "the kernel throttled perf's ", event.name, " ", event.throttles,
+            " times, and it did not count meanwhile, so its total may be too low"));
     }
     // perf adds a `dummy` event for the records that are not samples.
     std::erase_if(profile_.events, [&](const Event& event) {
@@ -225,6 +284,10 @@ class PerfDataReader {
   uint64_t latest_ns_ = 0;
   uint64_t last_round_ns_ = 0;  // The latest time at the end of the last round.
 
+  std::multimap<uint64_t, Deferred> deferred_;  // By cookie.
+  size_t deferred_bytes_ = 0;
+
+  size_t entries_paid_for_ = 0;
   Interner<Stack> stack_list_;
   Interner<Task> task_list_;
   RawAccesses accesses_;

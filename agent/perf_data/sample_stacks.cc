@@ -14,12 +14,32 @@ constexpr char kOwnArchitecture[] = "x86_64";
 constexpr char kOwnArchitecture[] = "aarch64";
 #endif
 
+constexpr auto kContextUserDeferred = static_cast<uint64_t>(-640);  // From Linux 6.19 on.
+
 uint8_t ModeAfter(uint64_t marker) {
-  if (marker == PERF_CONTEXT_USER) return PERF_RECORD_MISC_USER;
+  if (marker == PERF_CONTEXT_USER || marker == kContextUserDeferred) return PERF_RECORD_MISC_USER;
   return marker == PERF_CONTEXT_KERNEL ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_GUEST_KERNEL;
 }
 
 }  // namespace
+
+uint64_t DeferredCookieOf(const PerfSample& sample) {
+  using Ending = std::array<uint64_t, 2>;
+  if (sample.call_chain.size() < sizeof(Ending)) return 0;
+  const auto [marker, cookie] =
+      ByteReader(sample.call_chain, sample.call_chain.size() - sizeof(Ending)).Read<Ending>();
+  return marker == kContextUserDeferred ? cookie : 0;
+}
+
+Stack SampleStacks::StackOfDeferred(PerfSample sample, StringView user_chain,
+                                    const Process& process) {
+  sample.call_chain.remove_suffix(sizeof(uint64_t));
+  const std::string whole = absl::StrCat(sample.call_chain, user_chain);
+  sample.call_chain = whole;
+  Stack stack = StackOf(sample, process);
+  if (user_chain.empty()) stack.cut = PA_CUT_UNKNOWN;
+  return stack;
+}
 
 Stack SampleStacks::StackOf(const PerfSample& sample, const Process& process) {
   // The file does not say whether a call chain reaches the first frame, so it is taken as it is.

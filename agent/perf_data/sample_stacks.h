@@ -7,6 +7,10 @@
 
 namespace pmuagent {
 
+// With `--call-graph fp,defer`, a sample in the kernel has a cookie in the place of its user frames,
+// and a later record has those. Returns the cookie, or 0.
+uint64_t DeferredCookieOf(const PerfSample& sample);
+
 class SampleStacks {
  public:
   // It adds the modules and locations to `loaded`, without names.
@@ -15,6 +19,8 @@ class SampleStacks {
       : header_(header), files_(files), kernel_(kernel), loaded_(loaded) {}
 
   Stack StackOf(const PerfSample& sample, const Process& process);
+  // For a sample that has a cookie. `user_chain` is empty if its record never came.
+  Stack StackOfDeferred(PerfSample sample, StringView user_chain, const Process& process);
   // Whether a sample had a copy of its stack, but of another architecture than ours.
   bool met_foreign_stack() const { return met_foreign_stack_; }
 

@@ -13,8 +13,9 @@ bool DerivedColumn::IsUncertainIn(const Columns& columns) const {
       expression.Events(), [&](EvselId id) { return columns[id].samples < kSamplesForCertainty; });
 }
 
-std::optional<DerivedColumn> DerivedColumnFor(const Event& member,
-                                              const std::vector<Event>& events) {
+namespace {
+
+std::optional<DerivedColumn> RatioFor(const Event& member, const std::vector<Event>& events) {
   const auto first_in_group = [&](std::optional<Meaning> meaning) -> const Event* {
     for (const Event& event : events) {
       if (event.group == member.group && event.Counted() && event.has_stacks &&
@@ -47,6 +48,17 @@ std::optional<DerivedColumn> DerivedColumnFor(const Event& member,
     return DerivedColumn{"per ms", per(leader, 1e6)};
   }
   return DerivedColumn{"per " + leader->name, per(leader, 1)};
+}
+
+}  // namespace
+
+std::optional<DerivedColumn> DerivedColumnFor(const Event& member,
+                                              const std::vector<Event>& events) {
+  std::optional<DerivedColumn> ratio = RatioFor(member, events);
+  for (const Event& event : events) {
+    if (ratio && event.IsSkewed() && ratio->expression.Events().contains(event.id)) ratio.reset();
+  }
+  return ratio;
 }
 
 }  // namespace pmuagent

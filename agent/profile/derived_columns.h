@@ -25,7 +25,8 @@ struct DerivedColumn {
   bool IsUncertainIn(const Columns& columns) const;
 };
 
-// The ratio that matters for a member, within its group; none for the leader.
+// The ratio that matters for a member, within its group; none for the leader, or if an event is
+// skewed.
 std::optional<DerivedColumn> DerivedColumnFor(const Event& member,
                                               const std::vector<Event>& events);
 

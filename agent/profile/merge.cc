@@ -60,6 +60,8 @@ void AddCounts(const Event& part, Event& sum) {
   sum.duration_ns += part.duration_ns;
   sum.samples += part.samples;
   sum.throttles += part.throttles;
+  sum.stopped_ns += part.stopped_ns;
+  sum.in_doubt += part.in_doubt;
   sum.lost_samples += part.lost_samples;
   sum.for_metrics &= part.for_metrics;
   sum.books += part.books;
@@ -152,7 +154,7 @@ Merger::Ids Merger::AddEvents(const Profile& part) {
     const EvselId first = first_of_group.try_emplace(event.group, sum.id).first->second;
     entry->second.first_groups.insert(first);
     if (event.IsColumn()) groups[sum.id] = event.group;
-    if (event.Counted()) counted_in[sum.id] = event.counted_in;
+    if (event.Counted() || event.HasNoCpus()) counted_in[sum.id] = event.counted_in;
   }
   // An event's history numbers the sequence of groups that it has been in, over the parts so far.
   // History 0 is that of events which have had no stacks yet.

@@ -27,11 +27,18 @@ Columns TargetCounts(const Profile& profile) {
 
 std::string WhyMetricIsEmpty(const Profile& profile, const Metric& metric) {
   if (!metric.reason.empty()) return metric.reason;
+  const std::set<EvselId> ids = metric.expression.Events();
+  const bool has_cpus = std::ranges::any_of(profile.events, [&](const Event& event) {
+    return ids.contains(event.id) && !event.HasNoCpus();
+  });
   std::set<uint32_t> countings;
-  for (const EvselId id : metric.expression.Events()) {
+  for (const EvselId id : ids) {
     const Event* event = profile.FindEvent(id);
     if (event == nullptr) return "one of its events is not in the profile";
+    // A kind of core that is not in use adds nothing to a sum over all kinds.
+    if (event->HasNoCpus() && has_cpus) continue;
     countings.insert(event->counted_in);
+    if (event->IsSkewed()) return absl::StrCat(event->name, " is skewed: ", kWhySkewed);
     if (!event->Counted())
       return absl::StrCat(event->name, " did not count",
                           event->reason.empty() ? "" : " (" + event->reason + ")");
@@ -50,6 +57,10 @@ std::vector<Metric> WithReasonsForStandIns(std::vector<Metric> planned,
       if (event != events.end() && event->status == EventStatus::kSubstituted)
         metric.reason = event->requested + " did not count";
     }
+    metric.expression = metric.expression.Renumbered([&](EvselId id) {
+      const auto stand_in = std::ranges::find(events, id, &Event::serves_for);
+      return stand_in != events.end() ? stand_in->id : id;
+    });
   }
   return planned;
 }
@@ -67,10 +78,11 @@ MetricColumn::MetricColumn(const Profile& profile, const Metric& metric, const C
   }
   for (const EvselId id : events_) {
     const Event& event = *profile.FindEvent(id);
+    if (event.HasNoCpus()) continue;
     seconds_ = static_cast<double>(event.duration_ns) / 1e9;
     if (!event.has_stacks) why_rows_are_empty_ = event.name + " is only counted, and has no stacks";
   }
-  of_target_ = Evaluate(target);
+  of_target_ = Evaluate(target_);
 }
 
 MetricValue MetricColumn::In(const Columns& row) const {
@@ -95,6 +107,8 @@ MetricValue MetricColumn::Evaluate(const Columns& counts) const {
     for (const EvselId id : events_) {
       if (counts[id].value == 0) missing.push_back(profile_->FindEvent(id)->name);
     }
+    if (&counts == &target_ && missing.size() == events_.size() && missing.size() > 1)
+      return {.reason = "none of its events has a count; a virtual machine's PMU may accept events and count nothing"};
     return {.reason = missing.empty() ? "it divides by zero"
                                       : "it divides by zero, with no count of " +
                                             absl::StrJoin(missing, " or ")};
@@ -102,8 +116,11 @@ MetricValue MetricColumn::Evaluate(const Columns& counts) const {
   double variance = 0;
   for (const EvselId id : events_) {
     const Weight own = counts[id];
-    const Weight typical = own.samples != 0 ? own : target_[id];
-    if (typical.samples == 0 || typical.samples >= typical.value) continue;
+    Weight typical = own.samples != 0 ? own : target_[id];
+    // An event that has not reached the end of a period may still have counted that much here.
+    if (typical.samples == 0)
+      typical = {static_cast<uint64_t>(std::max<int64_t>(profile_->FindEvent(id)->books.unsampled, 0)), 1};
+    if (typical.samples >= typical.value) continue;
     const double error = static_cast<double>(typical.value) / static_cast<double>(typical.samples) *
                          std::sqrt(std::max<double>(own.samples, 1));
     // At a limit, such as that of a fraction, the metric moves in only one direction.

@@ -59,6 +59,7 @@ std::vector<const Event*> ShownEventColumns(const Profile& profile, const View& 
 std::string WhyMetricIsEmpty(const Profile& profile, const Metric& metric);
 
 // A metric that was planned with cycles must not be computed from the clock that has replaced them.
+// One that was planned with a clock may be.
 std::vector<Metric> WithReasonsForStandIns(std::vector<Metric> planned,
                                            const std::vector<Event>& events);
 

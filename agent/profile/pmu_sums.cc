@@ -18,13 +18,14 @@ void AddSum(const ValueChoice& parts, EvselId id, uint32_t first_free_group, Pro
   sum.name = parts.name;
   sum.group += first_free_group;
   sum.books = {};
-  sum.samples = sum.scaled_total = sum.scaled_lost = 0;
+  sum.samples = sum.scaled_total = sum.scaled_lost = sum.in_doubt = 0;
   for (const Event& event : profile.events) {
     if (!is_part(event.id)) continue;
     sum.books += event.books;
     sum.samples += event.samples;
     sum.scaled_total += event.scaled_total;
     sum.scaled_lost += event.scaled_lost;
+    sum.in_doubt += event.in_doubt;
   }
   profile.events.push_back(std::move(sum));
   for (size_t index = 0, count = profile.samples.size(); index < count; ++index) {

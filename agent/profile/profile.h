@@ -52,6 +52,8 @@ enum class EventStatus { kOk, kSubstituted, kUnsupported, kNotCounted };
 inline constexpr std::array<StringView, 4> kStatusNames = {"ok", "substituted", "unsupported",
                                                            "not-counted"};
 
+inline constexpr char kWhySkewed[] = "the kernel stopped it for overflowing too often";
+
 struct Event {
   EvselId id = 0;
   uint32_t group = 0;
@@ -73,11 +75,15 @@ struct Event {
   bool excludes_guests = false;
   bool for_metrics = false;  // Only a metric has asked for it.
   int precise_ip = 0;
+  // A metric's clock, which was not opened since this stand-in counts the same. It is not stored.
+  std::optional<EvselId> serves_for;
 
   uint32_t counted_in = 0;   // Equal for the events that the same merged profiles counted.
   uint64_t duration_ns = 0;  // Of those merged profiles that counted it; 0 if it is not known.
   uint64_t samples = 0;
   uint64_t throttles = 0;
+  uint64_t stopped_ns = 0;  // By those throttles, on all CPUs together.
+  uint64_t in_doubt = 0;    // How far off they may have left the scaled total.
   double coverage = 0;
   Books books;
   uint64_t scaled_total = 0;  // Scaled up per CPU, as the values are.
@@ -86,6 +92,10 @@ struct Event {
   uint64_t lost_samples = 0;  // In perf.data, which does not say what they stood for.
 
   bool Counted() const { return status == EventStatus::kOk || status == EventStatus::kSubstituted; }
+  // Its PMU is that of a kind of core which was not in use, so its true count is 0.
+  bool HasNoCpus() const { return status == EventStatus::kNotCounted && cpus.empty(); }
+  // Whether throttles have left its total, and every ratio with it, unfit to be shown.
+  bool IsSkewed() const { return in_doubt > scaled_total / 32; }
   bool IsColumn() const { return Counted() && has_stacks; }
   // Events of different profiles are the same if this is.
   auto Identity() const { return std::tuple(name, unit, scale); }

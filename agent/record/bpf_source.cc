@@ -131,6 +131,7 @@ absl::Status BpfSource::Run(uint64_t until_ns, const std::vector<int>& stop_fds,
     if (WaitUntilReadable(fds, wake_ns - now) < stop_fds.size()) break;
     alarms_->Read([](StringView) { return true; });
     counters_->AnswerAlarm();
+    RETURN_IF_ERROR(KeepClocksWithinLimit());
     if (SumTablesAreHalfFull(*bpf_)) RETURN_IF_ERROR(Drain(sink));
   }
   return absl::OkStatus();
@@ -140,7 +141,16 @@ absl::Status BpfSource::DoPeriodicWork(SumSink& sink) {
   FollowTargetCgroup();
   RETURN_IF_ERROR(counters_->FollowHotplug());
   counters_->PaceSoftware();
+  counters_->RestartThrottled();
   return sink.wants_sums_soon() ? Drain(sink) : absl::OkStatus();
+}
+
+absl::Status BpfSource::KeepClocksWithinLimit() {
+  const LimitWatch& watch = counters_->watch();
+  const uint64_t rate = watch.limit().SafeClockRate();
+  const bool has_changed =
+      watch.drops() != 0 && std::exchange(options_.sampling.fastest_clock, rate) != rate;
+  return has_changed ? counters_->Resample() : absl::OkStatus();
 }
 
 absl::Status BpfSource::Drain(SumSink& sink) {
@@ -179,7 +189,7 @@ AgentCounts BpfSource::TakeAgentCounts() {
       .samples_cut_in_kernel_entry = SumOverCpus(&pa_scratch_status::cut_in_kernel_entry),
       .samples_lost_to_busy_map = bpf_->state().busy_maps,
       .context_switches_missed = bpf_->state().missed_switches,
-      .sample_rate_limit_drops = counters_->sample_rate_limit().drops};
+      .sample_rate_limit_drops = counters_->watch().drops()};
   AgentCounts counts = so_far;
   for (const auto& [name, count] : kAgentCounts) counts.*count -= reported_counts_.*count;
   reported_counts_ = so_far;
@@ -202,7 +212,8 @@ absl::StatusOr<WindowCounts> BpfSource::CloseWindow(SumSink& sink) {
   const uint64_t waits = bpf_->state().waits_without_room;
   counts.limits = {.waits = waits - std::exchange(reported_waits_without_room_, waits),
                    .target_cgroup_was_gone = std::exchange(target_cgroup_was_gone_, false),
-                   .sample_rate_limit_at_start = counters_->sample_rate_limit().at_start};
+                   .sample_rate_limit_at_start = counters_->watch().at_start(),
+                   .sample_rate_limit = counters_->watch().limit().per_second};
   return counts;
 }
 

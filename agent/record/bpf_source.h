@@ -56,6 +56,7 @@ class BpfSource : public LiveSource {
   absl::Status Accept(const Plan& plan);
   absl::Status LoadAndOpen(Sandbox& sandbox);
   absl::Status DoPeriodicWork(SumSink& sink);
+  absl::Status KeepClocksWithinLimit();
   absl::Status Drain(SumSink& sink);
   void FollowTargetCgroup();
   uint64_t SumOverCpus(__u64 pa_scratch_status::*count) const;

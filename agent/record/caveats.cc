@@ -5,6 +5,8 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
+#include "agent/perf/overflow_limit.h"
+
 namespace pmuagent {
 
 std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& limits) {
@@ -16,7 +18,12 @@ std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& li
     const auto note = [&](const std::string& caveat) {
       names_by_caveat[caveat].push_back(event.name);
     };
-    if (event.status == EventStatus::kNotCounted) note("not counted: " + event.reason);
+    // It is no news that a kind of core which is not in use has counted nothing.
+    const bool has_other_pmu = std::ranges::any_of(profile.events, [&](const Event& other) {
+      return other.Counted() && (other.origin == event.origin || event.for_metrics);
+    });
+    if (event.status == EventStatus::kNotCounted && !(event.HasNoCpus() && has_other_pmu))
+      note("not counted: " + event.reason);
     if (!event.Counted()) continue;
     if (!event.books.Balance())
       note("the parts of the total do not add up to it; this is a fault in pmuagent");
@@ -35,10 +42,12 @@ std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& li
           "the kernel dropped over 2% of the overflows, as it does while another BPF program runs, "
           "so their counts are unsampled; `bpftool prog` lists such programs");
     }
-    if (event.throttles != 0) {
-      note(
-          "throttled by the kernel, so samples are missing and ratios within the group may be "
-          "skewed; sample less often, or raise kernel.perf_event_max_sample_rate");
+    if (event.IsSkewed()) {
+      note(absl::StrCat("throttled: ", kWhySkewed,
+                        ", so its total and ratios are left empty, and its shares favour calm code; "
+                        "give it a longer period, or let -F choose one"));
+    } else if (event.meaning == Meaning::kClock && event.stopped_ns > event.books.total / 100) {
+      note("throttled by the kernel, so it has fewer samples than were asked for; sample less often");
     }
     if (event.pmu == kAllocatorPmu && event.name == "allocated" && event.books.total == 0) {
       note(
@@ -77,9 +86,11 @@ std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& li
   }
   if (agent.sample_rate_limit_drops != 0) {
     caveats.push_back(absl::StrCat(
-        "the kernel found the PMU's interrupts slow and lowered its limit on samples a second, for "
-        "every tool on this host; `sysctl kernel.perf_event_max_sample_rate=",
-        limits.sample_rate_limit_at_start, "` restores it"));
+        "the kernel has lowered its limit on samples a second from ",
+        limits.sample_rate_limit_at_start, " to ", limits.sample_rate_limit,
+        " for every tool on this host, as it does under perf when PMU interrupts are slow, and "
+        "pmuagent keeps within it; ",
+        kHowToRaiseTheLimit));
   }
   if (agent.reads_given_up != 0) {
     caveats.emplace_back(

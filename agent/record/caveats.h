@@ -19,6 +19,7 @@ struct LimitsMet {
   bool cgroup_namespace = false;
   bool target_cgroup_was_gone = false;
   uint64_t sample_rate_limit_at_start = 0;
+  uint64_t sample_rate_limit = 0;
   bool has_rings = false;       // The samples come through perf's ring buffers, and not from maps.
   bool is_one_of_many = false;  // A window, whose few samples will be merged with others.
 };

@@ -3,14 +3,23 @@
 namespace pmuagent {
 namespace {
 
-std::vector<uint64_t> KernelFramesOf(const PerfSample& fields) {
-  std::vector<uint64_t> frames;
-  for (ByteReader reader(fields.call_chain);
-       !reader.done() && frames.size() < PA_MAX_KERNEL_FRAMES;) {
+struct CallChain {
+  std::vector<uint64_t> kernel_frames;
+  uint64_t user_pc = 0;  // Where the interrupt came, if the chain goes on into user mode.
+};
+
+CallChain ReadCallChain(const PerfSample& fields) {
+  CallChain chain;
+  for (ByteReader reader(fields.call_chain); !reader.done();) {
     const auto address = reader.Read<uint64_t>();
-    if (address < PERF_CONTEXT_MAX) frames.push_back(address | PA_FRAME_KERNEL);
+    if (address == PERF_CONTEXT_USER) {
+      chain.user_pc = reader.Read<uint64_t>();
+      break;
+    }
+    if (address < PERF_CONTEXT_MAX && chain.kernel_frames.size() < PA_MAX_KERNEL_FRAMES)
+      chain.kernel_frames.push_back(address | PA_FRAME_KERNEL);
   }
-  return frames;
+  return chain;
 }
 
 void SetDataAddress(const PerfSample& fields, pa_sample& sample) {
@@ -40,7 +49,7 @@ void SetUserStack(const WeighedSample& taken, pa_sample& sample) {
 
 std::string MessageOfCopiedSample(const WeighedSample& sample) {
   const PerfSample& fields = sample.fields;
-  const std::vector<uint64_t> frames = KernelFramesOf(fields);
+  const auto [frames, user_pc] = ReadCallChain(fields);
   const size_t head_bytes = offsetof(pa_sample, frames) + frames.size() * sizeof(uint64_t);
   std::string message;
   message.reserve(std::max(sizeof(pa_sample), head_bytes + fields.user_stack.size()));
@@ -57,8 +66,9 @@ std::string MessageOfCopiedSample(const WeighedSample& sample) {
                 frames.size() == PA_MAX_KERNEL_FRAMES ? PA_CUT_KERNEL_STACK : PA_WHOLE};
   std::ranges::copy(frames, head.frames);
   if (!fields.user_registers.empty()) SetUserStack(sample, head);
+  if (user_pc != 0 && head.registers.pc != 0) head.registers.pc = user_pc;
   SetDataAddress(fields, head);
-  if (sample.trigger.precise_ip == 0) return message;
+  if (!sample.trigger.HasPrecisePc()) return message;
   if (fields.mode == PERF_RECORD_MISC_USER) {
     if (fields.ip != head.registers.pc) head.precise_address = fields.ip;
   } else if (frames.empty() || frames.front() != (fields.ip | PA_FRAME_KERNEL)) {

@@ -1,29 +1,36 @@
 #include "agent/record/ring_books.h"
 
+#include "agent/perf/silent_events.h"
+
 namespace pmuagent {
 
 void RingBooks::Enter(std::span<const pa_delta> deltas, uint32_t cpu, uint64_t Books::*entry) {
   for (const pa_delta& delta : deltas) sampled_[{delta.evsel, cpu}].*entry += delta.value;
 }
 
-// Each thread has a clock of its own, and takes the rest of its last period with it.
-uint64_t RingBooks::MostLeftByExits(const Event& event) const {
+std::pair<const Group*, const Evsel*> RingBooks::Find(EvselId id) const {
   for (const Group& group : groups_) {
-    for (const Evsel& member : group.members) {
-      if (member.id == event.id && member.IsClock() && options_.target.IsGivenByTasks())
-        return exits_in_window_ * SamplingOf(member, options_.sampling).period;
-    }
+    const auto member = std::ranges::find(group.members, id, &Evsel::id);
+    if (member != group.members.end()) return {&group, &*member};
   }
-  return 0;
+  return {};
+}
+
+// Each thread has a counter of its own, and takes the rest of its last period with it.
+uint64_t RingBooks::MostLeftByExits(const Evsel& member) const {
+  if (!options_.target.IsGivenByTasks() || (!member.IsClock() && !member.IsHardware())) return 0;
+  const Sampling sampling = SamplingOf(member, options_.sampling);
+  return exits_in_window_ * (sampling.period != 0 ? sampling.period
+                                                  : static_cast<uint64_t>(member.rates.usual) /
+                                                        sampling.frequency);
 }
 
 // What the samples do not account for is unsampled. The kernel says only how many samples it has
 // lost, so those are taken to be like the others. Until it has said so, all the rest may be lost.
-void RingBooks::Close(EventSet& events, SampleRings& rings, uint32_t slowdown,
+void RingBooks::Close(EventSet& events, SampleRings& rings, const ThrottleEffects& throttles, uint32_t slowdown,
                       WindowCounts& counts) {
   auto gains = events.Read();
   auto sampled = std::exchange(sampled_, {});
-  std::map<EvselId, uint64_t> throttles = rings.TakeThrottles();
   const double lost_share = static_cast<double>(rings.TakeLostSamples()) /
                             std::max<double>(std::exchange(samples_in_window_, 0), 1);
   const bool ended_full = rings.TakeWhetherARingEndedFull();
@@ -32,7 +39,16 @@ void RingBooks::Close(EventSet& events, SampleRings& rings, uint32_t slowdown,
     Books books;
     uint64_t running_ns = 0;
     uint64_t expected_ns = 0;
-    for (const auto& [cpu, gain] : gains[event.id]) {
+    const auto [group, member] = Find(event.id);
+    for (auto& [cpu, gain] : gains[event.id]) {
+      const uint64_t stopped_ns =
+          throttles.Enter(*group, *member, cpu, gain.count, gain.running_ns, event);
+      // What a stopped clock has missed is known, and is unsampled.
+      if (member->IsClock()) {
+        gain.count = std::max(gain.count, std::min(gain.count + stopped_ns, gain.running_ns));
+      } else {
+        gain.running_ns -= stopped_ns;
+      }
       const double factor = gain.running_ns == 0 ? 1
                                                  : static_cast<double>(gain.expected_ns) /
                                                        static_cast<double>(gain.running_ns);
@@ -49,7 +65,7 @@ void RingBooks::Close(EventSet& events, SampleRings& rings, uint32_t slowdown,
         ended_full && event.has_stacks ? rest : std::min(rest, ScaleUp(known, lost_share));
     books.lost += lost;
     rest -= lost;
-    const uint64_t of_exits = std::min(rest, MostLeftByExits(event));
+    const uint64_t of_exits = std::min(rest, MostLeftByExits(*member));
     if (exits_in_window_ > 1 && of_exits * 5 > books.total)
       counts.run.warnings.push_back(event.name +
                                     ": much of it may be unsampled, because without BPF a thread "
@@ -60,10 +76,10 @@ void RingBooks::Close(EventSet& events, SampleRings& rings, uint32_t slowdown,
     books.unsampled = static_cast<int64_t>(books.total - books.attributed - books.idle -
                                            books.filtered - books.lost);
     event.books = books;
-    event.throttles = throttles[event.id];
     SetCoverage(event, running_ns, expected_ns);
-    if (event.Counted()) event.scaled_lost = ScaleUp(books.lost, 1 / event.coverage);
+    if (event.coverage != 0) event.scaled_lost = ScaleUp(books.lost, 1 / event.coverage);
   }
+  MarkSilentEvents(groups_, counts.run.events);
   exits_in_window_ = 0;
 }
 

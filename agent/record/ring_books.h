@@ -21,10 +21,11 @@ class RingBooks {
   void Enter(std::span<const pa_delta> deltas, uint32_t cpu, uint64_t Books::*entry);
 
   // Gives each event of `counts` its books, and begins the next window.
-  void Close(EventSet& events, SampleRings& rings, uint32_t slowdown, WindowCounts& counts);
+  void Close(EventSet& events, SampleRings& rings, const ThrottleEffects& throttles, uint32_t slowdown, WindowCounts& counts);
 
  private:
-  uint64_t MostLeftByExits(const Event& event) const;
+  std::pair<const Group*, const Evsel*> Find(EvselId id) const;
+  uint64_t MostLeftByExits(const Evsel& member) const;
 
   const RecordOptions& options_;
   const std::vector<Group>& groups_;

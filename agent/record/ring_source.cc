@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "agent/base/files.h"
+#include "agent/perf/host_checks.h"
 #include "agent/perf/host_description.h"
 #include "agent/perf/perf_rights.h"
 #include "agent/record/copied_sample.h"
@@ -116,6 +117,7 @@ absl::Status RingSource::SetSlowdown(uint32_t slowdown) {
 }
 
 absl::Status RingSource::Start(uint64_t /*timeline_start_ns*/) {
+  pacer_.Start(events_, options_);
   NoteStart();
   events_.Start();
   return absl::OkStatus();
@@ -130,6 +132,7 @@ absl::Status RingSource::Run(uint64_t until_ns, const std::vector<int>& stop_fds
   for (uint64_t now = MonotonicNs(); now < until_ns; now = MonotonicNs()) {
     const size_t ready = WaitUntilReadable(fds, std::min(until_ns - now, longest_wait_ns));
     Drain();
+    pacer_.SetPeriods();
     if (ready < stop_fds.size()) break;
   }
   return absl::OkStatus();
@@ -171,6 +174,8 @@ void RingSource::ApplyThreadRecords(uint64_t until_ns) {
 void RingSource::Take(const WeighedSample& sample, std::vector<Waiting>& waiting) {
   const PerfSample& fields = sample.fields;
   books_.NoteSample();
+  pacer_.NoteSample();
+  if (sample.was_throttled) pacer_.NoteThrottle({sample.trigger.id, fields.cpu}, fields.time_ns);
   if (fields.pid == UINT32_MAX) return;  // The last moments of a thread, which has lost its id.
   // The idle task has pid 0, and so have the tasks outside our pid namespace.
   if (fields.pid == 0 && fields.user_registers.empty())
@@ -214,8 +219,17 @@ void RingSource::NameAndQueue(std::string message) {
 absl::StatusOr<WindowCounts> RingSource::CloseWindow(SumSink& /*sink*/) {
   Drain();
   WindowCounts counts = EndWindow();
-  books_.Close(events_, rings_, slowdown_, counts);
-  counts.limits.has_rings = true;
+  const ThrottleEffects throttles(
+      rings_.throttles().Take(stopped_ns_ != 0 ? stopped_ns_ : MonotonicNs()),
+      std::bind_front(&RingPacer::IsSafe, &pacer_),
+      {ThrottlesWholeGroups(), options_.target.IsGivenByTasks()});
+  books_.Close(events_, rings_, throttles, slowdown_, counts);
+  const LimitWatch& watch = pacer_.watch();
+  counts.run.agent.sample_rate_limit_drops =
+      watch.drops() - std::exchange(reported_limit_drops_, watch.drops());
+  counts.limits = {.sample_rate_limit_at_start = watch.at_start(),
+                   .sample_rate_limit = watch.limit().per_second,
+                   .has_rings = true};
   return counts;
 }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "agent/perf/event_set.h"
+#include "agent/perf/ring_pacer.h"
 #include "agent/perf/sample_rings.h"
 #include "agent/perf/side_band.h"
 #include "agent/perf/thread_table.h"
@@ -64,6 +65,8 @@ class RingSource : public LiveSource {
   SideBand side_band_;
   SampleRings rings_;
   EventSet events_;
+  RingPacer pacer_;
+  uint64_t reported_limit_drops_ = 0;
   ThreadTable threads_{host_.proc};
   std::deque<ThreadRecord> thread_records_;
   std::set<uint32_t> first_processes_;  // For -i.

@@ -2,6 +2,7 @@
 
 #include "agent/base/log.h"
 #include "agent/perf/host_checks.h"
+#include "agent/perf/overflow_limit.h"
 
 namespace pmuagent {
 namespace {
@@ -41,7 +42,7 @@ absl::Status CheckRates(const Plan& plan, const Sampling& usual) {
       const uint64_t frequency = member.sample_freq != 0 ? member.sample_freq : usual.frequency;
       if (frequency > limit && (member.sample_freq != 0 || usual.period == 0)) {
         return UsageError(frequency, " Hz is above the kernel's limit of ", limit,
-                          "; sample less often, or raise kernel.perf_event_max_sample_rate");
+                          "; sample less often: ", kHowToRaiseTheLimit);
       }
     }
   }

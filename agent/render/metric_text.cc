@@ -39,6 +39,8 @@ constexpr Advice kAdvice[] = {
      "-e cache-misses:P --sort srcline finds the line, and --data the variable"},
     {"core_bound", "mostly for arithmetic",
      "--annotate shows the divisions and the chains of dependent instructions"},
+    {kSmtContention, "shares its core with another busy thread",
+     "--sort cpu,comm shows what runs beside it"},
     {"retiring", "keeps the CPU busy with useful work",
      "-e instructions --sort srcline shows where it could do less"},
     {"heavy_operations", "mostly in complex instructions", "--annotate shows which they are"},
@@ -71,13 +73,16 @@ Finding Largest(const std::vector<MetricColumn>& columns, const std::vector<Stri
 std::string SentenceOn(const std::vector<MetricColumn>& columns, const Columns& row) {
   std::vector<StringView> level1;
   for (const TopdownCategory& category : kTopdownCategories) level1.emplace_back(category.name);
+  level1.emplace_back(kSmtContention);
   const Finding main = Largest(columns, level1, row);
   if (!main.value.value) return "";
   if (main.value.is_uncertain && main.value.margin > *main.value.value / 3)
     return "has too few samples to tell what limits it. Next: run for longer, or raise -F.";
-  const TopdownCategory& category =
-      kTopdownCategories[std::ranges::find(level1, main.advice->metric) - level1.begin()];
-  const Finding detail = Largest(columns, {category.first, category.rest}, row);
+  Finding detail;
+  for (const TopdownCategory& category : kTopdownCategories) {
+    if (StringView(category.name) == main.advice->metric)
+      detail = Largest(columns, {category.first, category.rest}, row);
+  }
   const bool has_detail =
       detail.value.value && *detail.value.value - detail.value.margin > *main.value.value / 2;
   const auto figure = [](const Finding& finding) {

@@ -46,8 +46,11 @@ std::string BooksLine(const Event& event) {
           : "",
       event.samples);
   if (event.read_by_leader) text += ", read at the leader's";
+  if (event.stopped_ns != 0)
+    absl::StrAppend(&text, "; stopped by the kernel for ", Amount(event.stopped_ns, {.unit = "ns"}));
   if (event.coverage < 1)
-    absl::StrAppend(&text, "; coverage ", Percent(event.coverage), ", scaled up below");
+    absl::StrAppend(&text, "; coverage ", Percent(event.coverage),
+                    event.IsSkewed() ? ", and what it missed is not known" : ", scaled up below");
   return text + "\n";
 }
 
@@ -139,7 +142,9 @@ std::string AccountingThatMatters(const Profile& profile) {
       absl::StrAppend(&text, "Up to ", Percent(share), " of ", event.name,
                       " could not be given to a stack.\n");
     }
-    if (event.has_books && event.coverage < 1) {
+    if (event.IsSkewed()) {
+      absl::StrAppend(&text, event.name, " has no counts or ratios, because ", kWhySkewed, ".\n");
+    } else if (event.has_books && event.coverage < 1 - kLeastShare / 100) {
       absl::StrAppend(&text, event.name, " counted for ", Percent(event.coverage),
                       " of the time, and is scaled up.\n");
     }
@@ -159,6 +164,10 @@ std::string TargetLine(const Profile& profile, const View& view) {
     exact.Add(count.evsel, {count.value});
   std::vector<std::string> figures;
   for (const Event* event : ShownEventColumns(profile, view)) {
+    if (event->IsSkewed()) {
+      figures.push_back(absl::StrCat("no figure for ", event->name, " (", kWhySkewed, ")"));
+      continue;
+    }
     const bool is_exact = event->has_exact && profile.exact;
     figures.push_back(absl::StrCat(Amount((is_exact ? exact : sampled)[event->id].value, *event),
                                    event->unit.empty() ? " " : " of ", event->name,

@@ -1,16 +1,14 @@
 #include "agent/selftest/checks.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <cmath>
 
-#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
 #include "agent/base/files.h"
 #include "agent/kernel/bpf_object.h"
+#include "agent/perf/cpu_binding.h"
 #include "agent/perf/perf_event.h"
 #include "agent/process/proc_fs.h"
 
@@ -20,6 +18,7 @@ namespace {
 using Result = absl::StatusOr<Verdict>;
 
 constexpr Sampling kUsualRate{.frequency = 499};
+constexpr Sampling kRateOfACommand{.frequency = 1999};
 
 double Divide(double part, double whole) { return whole == 0 ? 0 : part / whole; }
 std::string Percent(double share) { return absl::StrFormat("%.1f%%", 100 * share); }
@@ -129,11 +128,8 @@ Result SampleCost(const Place& place, const std::string& event) {
 // of reading it, and the median leaves out the runs that were interrupted.
 Result InstructionCount(const Place& place) {
   constexpr uint64_t kTurns = 50'000;
-  cpu_set_t allowed;
-  sched_getaffinity(0, sizeof(allowed), &allowed);
-  const absl::Cleanup unbind = [&] { sched_setaffinity(0, sizeof(allowed), &allowed); };
-  BindTo(place.cpu);
-  ASSIGN_OR_RETURN(const Fd counter, OpenCounterOfThisThread(place, "instructions:u"));
+  const CpuBinding binding(place.cpu);
+  ASSIGN_OR_RETURN(const Fd counter, OpenCounterOf(0, place, "instructions:u"));
   const auto count = [&](uint64_t turns) {
     const uint64_t before = ReadPerfEvent(counter).value_or(Reading{}).count;
     selftest_shorter(turns);
@@ -156,7 +152,7 @@ double InstructionsOf(const Trial& trial) {
 
 Result InstructionShares(const Place& place) {
   ASSIGN_OR_RETURN(const Trial trial,
-                   Trial::Run(place, "{instructions,cycles}:u", kUsualRate, UnequalLoops));
+                   Trial::RunForSamples(place, "{instructions,cycles}:u", kUsualRate, UnequalLoops));
   const Event& event = trial.events().front();
   const auto& turns = trial.truth().turns;
   return ShareNear(Divide(trial.In(event, "selftest_shorter"), trial.All(event)),
@@ -165,35 +161,40 @@ Result InstructionShares(const Place& place) {
 
 Result PmuBooks(const Place& place) {
   ASSIGN_OR_RETURN(const Trial trial,
-                   Trial::Run(place, "instructions:uD", kUsualRate, UnequalLoops));
+                   Trial::RunForSamples(place, "instructions:uD", kUsualRate, UnequalLoops));
   return BooksOf(trial, InstructionsOf(trial));
 }
 
 Result MissesLandOn(const Place& place, const std::string& event, Workload workload,
                     const std::string& function) {
-  ASSIGN_OR_RETURN(const Trial trial, Trial::Run(place, event + ":u", kUsualRate, workload));
+  ASSIGN_OR_RETURN(const Trial trial, Trial::RunForSamples(place, event + ":u", kUsualRate, workload));
   const Event& misses = trial.events().front();
   return ShareAtLeast(Divide(trial.In(misses, function), trial.All(misses)), 0.9,
                       absl::StrCat("in ", function, ", which takes half of the time"));
 }
 
 Result BurstShares(const Place& place) {
-  constexpr Sampling kRate{.frequency = 1999};
-  absl::StatusOr<Trial> trial = Trial::Run(place, "branches:u", kRate, Bursts);
-  if (absl::IsUnavailable(trial.status()))
-    trial = Trial::Run(place, "instructions:u", kRate, Bursts);
-  RETURN_IF_ERROR(trial.status());
-  const Event& event = trial->events().front();
-  const auto& turns = trial->truth().turns;
-  return ShareNear(Divide(trial->In(event, "selftest_calm"), trial->All(event)),
+  ASSIGN_OR_RETURN(const Trial trial, Trial::Run(place, "cycles:u", kRateOfACommand, Bursts));
+  const Event& event = trial.events().front();
+  const auto& turns = trial.truth().turns;
+  return ShareNear(Divide(trial.In(event, "selftest_calm"), trial.All(event)),
                    Divide(turns[0], turns[0] + turns[1]), 4,
                    "in the function that runs between bursts");
+}
+
+// A period that has followed an idle CPU down would be throttled when the CPU wakes. The workload's
+// own counter takes no samples, so nothing stops it.
+Result WakingCpu(const Place& place) {
+  ASSIGN_OR_RETURN(const Trial trial,
+                   Trial::Run(place, "cycles:u", kRateOfACommand, Waking, "cycles:u"));
+  return ShareNear(Divide(trial.All(trial.events().front()), trial.reference_count()), 1, 5,
+                   "of the cycles of a program that works for 10 ms at a time");
 }
 
 Result Multiplexing(const Place& place) {
   const std::vector<std::string> events(24, "instructions:u");
   ASSIGN_OR_RETURN(const Trial trial,
-                   Trial::Run(place, absl::StrJoin(events, ","), {.frequency = 99}, UnequalLoops));
+                   Trial::RunForSamples(place, absl::StrJoin(events, ","), {.frequency = 99}, UnequalLoops));
   double least = INFINITY;
   double most = 0;
   double coverage = 0;
@@ -235,7 +236,7 @@ uint64_t OffsetInOurFile(const char* code) {
 }
 
 Result PreciseLeaf(const Place& place) {
-  ASSIGN_OR_RETURN(const Trial trial, Trial::Run(place, "branches:upp", kUsualRate, LongLoop));
+  ASSIGN_OR_RETURN(const Trial trial, Trial::RunForSamples(place, "branches:upp", kUsualRate, LongLoop));
   const Event& event = trial.events().front();
   // Before Ice Lake, Intel's driver accepts any event as precise, and most then give no samples.
   if (event.precise_ip == 0 || event.samples == 0)
@@ -269,6 +270,7 @@ constexpr Check kChecks[] = {
        return MissesLandOn(place, "branch-misses", BranchMisses, "selftest_unpredictable");
      }},
     {"bursts", true, BurstShares},
+    {"waking", true, WakingCpu},
     {"multiplexing", true, Multiplexing},
     {"precise-shares", true, PreciseShares},
     {"precise-leaf", true, PreciseLeaf},

@@ -1,6 +1,5 @@
 #include "agent/selftest/trial.h"
 
-#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -13,6 +12,8 @@
 #include "agent/base/files.h"
 #include "agent/base/shared_memory.h"
 #include "agent/events/planner.h"
+#include "agent/perf/cpu_binding.h"
+#include "agent/perf/overflow_limit.h"
 #include "agent/perf/perf_event.h"
 #include "agent/record/live_recording.h"
 #include "agent/symbolize/profile_builder.h"
@@ -23,7 +24,8 @@ namespace {
 [[noreturn]] void RunChild(int channel, int cpu, Workload workload, Truth& truth) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   char go = 0;
-  if (!BindTo(cpu) || read(channel, &go, 1) != 1) _exit(1);
+  const CpuBinding binding(cpu);
+  if (!binding.is_bound() || read(channel, &go, 1) != 1) _exit(1);
   const uint64_t start_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID);
   workload(truth);
   truth.all_cpu_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID) - start_ns;
@@ -55,7 +57,7 @@ absl::Status CheckSampled(const Place& place, const Plan& plan, const RecordOpti
 
 }  // namespace
 
-absl::StatusOr<Fd> OpenCounterOfThisThread(const Place& place, const std::string& event) {
+absl::StatusOr<Fd> OpenCounterOf(int thread, const Place& place, const std::string& event) {
   ASSIGN_OR_RETURN(Plan plan, PlanOn(place, event));
   Group& group = plan.groups.front();
   Evsel& evsel = group.members.front();
@@ -66,25 +68,44 @@ absl::StatusOr<Fd> OpenCounterOfThisThread(const Place& place, const std::string
   if (error == 0) {
     perf_event_attr attr = AttrOf(group, evsel, {});
     attr.disabled = 0;
-    if (Fd counter = OpenPerfEvent(attr, place.cpu, -1, 0); counter.valid()) return counter;
+    if (Fd counter = OpenPerfEvent(attr, place.cpu, -1, thread); counter.valid()) return counter;
     error = errno;
   }
   return absl::UnavailableError(
       absl::StrCat(event, " cannot be counted here: ", std::strerror(error)));
 }
 
-bool BindTo(int cpu) {
-  std::vector<cpu_set_t> sets(cpu / CPU_SETSIZE + 1);
-  const size_t bytes = sets.size() * sizeof(cpu_set_t);
-  CPU_SET_S(cpu, bytes, sets.data());
-  return sched_setaffinity(0, bytes, sets.data()) == 0;
+absl::StatusOr<Trial> Trial::Run(const Place& place, const std::string& events,
+                                 const Sampling& sampling, Workload workload,
+                                 const std::string& reference) {
+  ASSIGN_OR_RETURN(const Plan plan, PlanOn(place, events));
+  return RunPlan(place, plan, sampling, workload, reference);
 }
 
-absl::StatusOr<Trial> Trial::Run(const Place& place, const std::string& events,
-                                 const Sampling& sampling, Workload workload) {
+absl::StatusOr<Trial> Trial::RunForSamples(const Place& place, const std::string& events,
+                                           const Sampling& sampling, Workload workload) {
+  ASSIGN_OR_RETURN(Plan plan, PlanOn(place, events));
+  ASSIGN_OR_RETURN(Trial trial, RunPlan(place, plan, sampling, workload, ""));
+  const Event& first = trial.events().front();
+  // The event may come in half of the workload's time.
+  const double wanted =
+      std::min<double>(sampling.frequency, OverflowLimit::OfHost().SafeRate() / 2) *
+      static_cast<double>(trial.truth().all_cpu_ns) / 1e9 * first.coverage;
+  const auto count = static_cast<double>(first.books.attributed + first.books.unsampled);
+  constexpr double kShortestPeriod = 200;
+  if (static_cast<double>(first.samples) >= wanted / 2 || count < wanted * kShortestPeriod)
+    return trial;
+  for (Evsel* evsel : EvselsOf(plan)) {
+    if (evsel->requested == first.requested)
+      evsel->sample_period = static_cast<uint64_t>(count / wanted) | 1;
+  }
+  return RunPlan(place, plan, sampling, workload, "");
+}
+
+absl::StatusOr<Trial> Trial::RunPlan(const Place& place, const Plan& plan, const Sampling& sampling,
+                                     Workload workload, const std::string& reference) {
   RecordOptions options{.cpus = CpuMap{place.cpu}, .sampling = sampling};
   options.naming.source_lines = false;
-  ASSIGN_OR_RETURN(const Plan plan, PlanOn(place, events));
   RETURN_IF_ERROR(CheckSampled(place, plan, options));
 
   const Fd file = MemoryFile(std::string(sizeof(Truth), '\0'));
@@ -104,6 +125,10 @@ absl::StatusOr<Trial> Trial::Run(const Place& place, const std::string& events,
     waitpid(child, nullptr, 0);
   };
 
+  Fd counter;
+  if (!reference.empty()) {
+    ASSIGN_OR_RETURN(counter, OpenCounterOf(child, place, reference));
+  }
   options.needs_bpf = true;
   options.target.pids = {static_cast<uint32_t>(child)};
   ASSIGN_OR_RETURN(RecordedHost host, RecordedHost::Of(place.machine));
@@ -120,6 +145,7 @@ absl::StatusOr<Trial> Trial::Run(const Place& place, const std::string& events,
   if (truth.all_cpu_ns == 0)
     return Failure("the workload did not finish; try again when CPU ", place.cpu, " is less busy");
   Trial trial;
+  trial.reference_count_ = ReadPerfEvent(counter).value_or(Reading{}).count;
   FileNamer namer(*live.sandbox, options.naming, false);
   trial.profile_ = BuildProfile(std::move(window), namer);
   trial.truth_ = std::make_unique<Truth>(truth);

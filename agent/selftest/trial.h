@@ -26,11 +26,18 @@ class Trial {
   using StackFilter = std::function<bool(const Stack&)>;
 
   // The status is kUnavailable, with the reason, if this host cannot sample one of the events.
+  // `reference` is an event that a counter of the workload's own counts beside them, if any.
   static absl::StatusOr<Trial> Run(const Place& place, const std::string& events,
-                                   const Sampling& sampling, Workload workload);
+                                   const Sampling& sampling, Workload workload,
+                                   const std::string& reference = "");
+  // For a workload that is always busy. If the first event is too rare for a safe period to give
+  // enough samples, it runs again at a period that suits the rate that was seen.
+  static absl::StatusOr<Trial> RunForSamples(const Place& place, const std::string& events,
+                                             const Sampling& sampling, Workload workload);
 
   const Profile& profile() const { return profile_; }
   const Truth& truth() const { return *truth_; }
+  uint64_t reference_count() const { return reference_count_; }
   // Those of the CPU, in the order in which they were named.
   const std::vector<Event>& events() const { return profile_.events; }
 
@@ -41,14 +48,17 @@ class Trial {
   size_t FramesOf(const std::string& function, const Stack& stack) const;
 
  private:
+  static absl::StatusOr<Trial> RunPlan(const Place& place, const Plan& plan,
+                                       const Sampling& sampling, Workload workload,
+                                       const std::string& reference);
+
+  uint64_t reference_count_ = 0;
   Profile profile_;
   std::unique_ptr<Truth> truth_;
 };
 
-// A counter that only counts, and only for the calling thread. kUnavailable if there is none.
-absl::StatusOr<Fd> OpenCounterOfThisThread(const Place& place, const std::string& event);
-
-// Keeps the calling thread on that CPU.
-bool BindTo(int cpu);
+// A counter that only counts, and only for one thread, which is the caller if it is 0. The status is
+// kUnavailable if there is none.
+absl::StatusOr<Fd> OpenCounterOf(int thread, const Place& place, const std::string& event);
 
 }  // namespace pmuagent::selftest

@@ -152,6 +152,14 @@ void Bursts(Truth& truth) {
   }
 }
 
+void Waking(Truth& truth) {
+  usleep(500'000);
+  for (int wake = 0; wake < 25; ++wake) {
+    RunFor(10, selftest_shorter, kTurnsBetweenLooks, 0, truth);
+    usleep(90'000);
+  }
+}
+
 void PageFaults(Truth& /*truth*/) {
   const size_t bytes = kTouchedPages * getpagesize();
   void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -27,6 +27,8 @@ inline constexpr size_t kDepth = 30;
 void UnequalLoops(Truth& truth);
 // selftest_shorter runs a little between sleeps, and selftest_longer in bursts.
 void Bursts(Truth& truth);
+// After a sleep, it works for 10 ms in every 100.
+void Waking(Truth& truth);
 // selftest_touch takes a page fault on each of kTouchedPages.
 void PageFaults(Truth& truth);
 // selftest_missing and selftest_hitting take equal times.

@@ -4,6 +4,7 @@
 
 #include "agent/base/files.h"
 #include "agent/perf/perf_rights.h"
+#include "agent/perf/silent_events.h"
 #include "agent/profile/scaling.h"
 
 namespace pmuagent {
@@ -70,6 +71,7 @@ absl::StatusOr<std::vector<Event>> TaskCounters::Read() {
     if (event.Counted())
       event.scaled_attributed = event.scaled_total = ScaleUp(event.books.total, 1 / event.coverage);
   }
+  MarkSilentEvents(accepted_.groups, events);
   return events;
 }
 

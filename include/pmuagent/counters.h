@@ -20,6 +20,7 @@ enum pa_evsel_flags {
   PA_EVSEL_PRECISE = 1024,
   PA_EVSEL_DATA = 2048,      // Its samples keep their data address.
   PA_EVSEL_SOFTWARE = 4096,  // It overflows exactly at the end of each period, and is no clock.
+  PA_EVSEL_DRIVER_FILTERS = 8192,  // The driver discards the samples that were not asked for.
 };
 
 // Keyed by evsel id.
@@ -52,13 +53,13 @@ struct pa_counter {
   __u64 exact_last;     // The reading at the last context switch.
   __u64 exact_lost;
 
-  __u64 period;                  // The period that ended at the last overflow.
+  __u64 period;                  // The one that ended at the last overflow; 0 after a restart.
   __u64 flood_interval_ns;       // Overflows that keep coming sooner are a flood. 0 for no limit.
   __u64 flood_allowance;         // How many early overflows are allowed before it is a flood.
   __u64 burst_began_ns;          // When the current run of early overflows began.
   __u64 burst_began_at;          // The counter's reading at that time.
   __u64 flood_rate;              // Counts in a millisecond. BPF sets it, and the agent takes it.
-  __u64 is_throttled;            // Clocks: BPF sets it, and the agent restarts the clock.
+  __u64 throttled_ns;            // When the kernel last stopped it. The agent takes this too.
 } __attribute__((aligned(64)));  // Whole cache lines, so that CPUs share none.
 
 PA_INLINE __u32 pa_counter_slot(__u32 cpu, __u32 evsel, __u32 evsel_count) {

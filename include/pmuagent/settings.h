@@ -89,6 +89,6 @@ struct pa_state {
   __u64 waits_without_room;
   __u64 missed_switches;
   __u64 busy_maps;        // How often a sample found a map's lock held.
-  __u64 needs_periods;    // Some counter has a `flood_rate`, or `is_throttled`.
+  __u64 needs_periods;    // The agent has to look at the counters and the limit.
   char kernel_name[600];  // The longest symbol and the longest module.
 };

@@ -3,8 +3,6 @@
 set -euo pipefail
 trap 'echo "line $LINENO has failed: $BASH_COMMAND"' ERR
 set -E
-# Emulation makes every interrupt look slow, and the kernel would lower the sample rate for it.
-echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent
 
 # eventually COMMAND...
 eventually() {

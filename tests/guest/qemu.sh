@@ -27,6 +27,8 @@ boot() {
   grep -q '^\[  PASSED  \] [1-9]' "$cache/$name.log" || fail "no test ran in guest $name"
 }
 
+kernel_in() { find "$1" -type f -name 'vmlinuz*' -print -quit; }
+
 new_files() {
   rm -rf "$cache/files-$1" && mkdir -p "$cache/files-$1/bin"
   echo "$cache/files-$1"
@@ -52,7 +54,7 @@ x86_files() {
 boot_x86() {
   while (($(jobs -rp | wc -l) >= 2)); do sleep 1; done
   boot "$1" "$2" "$4" \
-    qemu-system-x86_64 -vga none -kernel "$3"/boot/vmlinuz-* \
+    qemu-system-x86_64 -vga none -kernel "$(kernel_in "$3")" \
     -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
     -append "console=ttyS0 quiet panic=-1 $5" "${@:6}" &
   running+=($!)

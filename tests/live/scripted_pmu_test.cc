@@ -1,46 +1,21 @@
-// The scripted PMU of tests/guest/pmu: overflows are NMIs, and the workloads know their own counts.
-#include <filesystem>
-#include <fstream>
-
+// Events, groups, skid and stacks in an NMI, on the scripted PMU.
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
+#include "tests/guest/pmu/scripted_pmu.h"
 #include "tests/live/chains.h"
-#include "tests/live/harness.h"
+#include "tests/live/scripted_pmu.h"
 
 namespace pmuagent::live {
 namespace {
 
+using testing::_;
 using testing::AllOf;
 using testing::ContainsRegex;
 using testing::Ge;
 using testing::Le;
 using testing::Not;
-
-constexpr char kParameters[] = "/sys/module/scripted_pmu/parameters/";
-
-void Set(const std::string& parameter, int value) {
-  std::ofstream file(kParameters + parameter);
-  ASSERT_TRUE(file << value << std::flush) << parameter;
-}
-
-class ScriptedPmu : public testing::Test {
-  void SetUp() override {
-    if (!std::filesystem::exists(kParameters))
-      GTEST_SKIP() << "needs the scripted PMU's guest: scripts/test guests";
-    for (const char* parameter :
-         {"ibs", "wants_exclude_guest", "reserved_counters", "miscount_percent", "free_running",
-          "hot_code", "busy_ring", "busy_map_percent", "hide_switches", "hide_switches_in"})
-      Set(parameter, 0);
-  }
-};
-
-double TruthOf(const std::string& function, const Result& result) {
-  const std::string label = "truth " + function + " ";
-  const size_t place = result.err.find(label);
-  if (place == std::string::npos) throw std::runtime_error("no " + label + "in " + result.err);
-  return std::stod(result.err.substr(place + label.size()));
-}
+using testing::Pair;
 
 double EndingIn(const Recording& run, const std::string& event, const std::string& leaves) {
   return run.Sum(event, [&](const json&, const std::string& folded) {
@@ -63,18 +38,6 @@ TEST_F(ScriptedPmu, PerfSeesItsCountsSkidAndDataAddresses) {
   EXPECT_THAT(result.out, ContainsRegex(" (49|50) +[0-9a-f]+ interrupted late\n"));
 }
 
-TEST_F(ScriptedPmu, TheMainCommandNamesTheRightFunctionForEachEvent) {
-  const Result result =
-      Shell("scripted bursts 40 & pmuagent --duration 30 --events '<cycles,cache-misses>'");
-  EXPECT_EQ(result.status, 0);
-  EXPECT_THAT(result.err, Not(HasSubstr("warning")));
-  EXPECT_THAT(result.out, HasSubstr("cache-misses counts misses in the L2 cache"));
-  // A row is the share of cycles, three more columns, and the share of misses.
-  const std::string between = "\\.[0-9]+% +[^ ]+ +[^ ]+ +";
-  EXPECT_THAT(result.out, ContainsRegex("\n *(8[89]|9[01])" + between + "[6-9]\\.[^\n]* clean\n"));
-  EXPECT_THAT(result.out, ContainsRegex("\n *(8|9|10|11)" + between + "9[0-3]\\.[^\n]* missing\n"));
-}
-
 TEST_F(ScriptedPmu, WithoutBpfItsSharesAndPreciseSamplesAreRight) {
   const Recording run = Record("--no-bpf -F 99 -e '<cycles,cache-misses>' -- scripted bursts 20");
   const double all = TruthOf("missing", run.result) + TruthOf("clean", run.result);
@@ -88,49 +51,9 @@ TEST_F(ScriptedPmu, WithoutBpfItsSharesAndPreciseSamplesAreRight) {
   EXPECT_EQ(precise.WholeWith("cache-misses:pp", ";interrupted;"), 0);
 }
 
-TEST_F(ScriptedPmu, ABurstyEventGetsItsSharesAndItsSamples) {
-  for (const auto& [frequency, cycle_ms] :
-       {std::pair{19, 1000}, {99, 1000}, {19, 6000}, {99, 6000}, {19, 50}}) {
-    SCOPED_TRACE(absl::StrCat(frequency, " Hz, a burst every ", cycle_ms, " ms"));
-    const Recording run = Record(absl::StrCat(
-        "-F ", frequency, " -e '<cycles,cache-misses>' -- scripted bursts 60 ", cycle_ms));
-    const double all = TruthOf("missing", run.result) + TruthOf("clean", run.result);
-    const double share = run.ShareWith("cache-misses", ";main;bursts;clean;");
-    const double unsampled = run.Book("cache-misses", "unsampled") / all;
-    const double nominal = run["duration_s"].get<double>() * frequency;
-    const double samples = run.Book("cache-misses", "samples") / nominal;
-    std::cout << frequency << " Hz, " << cycle_ms << " ms: clean has " << share << ", unsampled "
-              << unsampled << ", samples " << samples << " of nominal\n";
-    EXPECT_EQ(run.Book("cache-misses", "total"), all);
-    EXPECT_NEAR(share, TruthOf("clean", run.result) / all, 0.04);
-    EXPECT_NEAR(run.ShareWith("cache-misses", ";main;bursts;missing;"),
-                TruthOf("missing", run.result) / all, 0.04);
-    EXPECT_LE(unsampled, 0.03);
-    EXPECT_THAT(samples, AllOf(Ge(0.5), Le(2)));
-    EXPECT_NEAR(run.ShareWith("cycles", ";clean;"), 0.9, 0.04);
-    EXPECT_NEAR(run.Book("cycles", "samples") / nominal, 1, 0.15);
-  }
-}
-
-TEST_F(ScriptedPmu, ALeapOfTheRateDoesNotFloodTheCpu) {
-  const Recording run = Record("-F 99 -e cache-misses -- scripted leap 3");
-  // At the period of the quiet part there would be half a million.
-  EXPECT_LT(run.Book("cache-misses", "samples"), 6000);
-  EXPECT_NEAR(run.WholeWith("cache-misses", ";storm;") / TruthOf("storm", run.result), 1, 0.03);
-}
-
-TEST_F(ScriptedPmu, TheWindowsOfADaemonAddUpAcrossChangesOfPeriod) {
-  const Recording run(R"(pmuagent daemon -e cache-misses --interval 2 --max-overhead 100 \
-      --spool spool -- scripted bursts 12 3000 && pmuagent report spool --format json)");
-  const double all = TruthOf("missing", run.result) + TruthOf("clean", run.result);
-  EXPECT_EQ(run.Book("cache-misses", "total"), all);
-  EXPECT_NEAR(run.ShareWith("cache-misses", ";missing;"), TruthOf("missing", run.result) / all,
-              0.04);
-}
-
 TEST_F(ScriptedPmu, MultiplexedGroupsAreScaled) {
   const std::string group = " -e '{cache-misses,r1,r2,r3}'";
-  const Recording run = Record("-F 499" + group + group + group + " -- scripted bursts 5 730");
+  const Recording run = Record("-F 499" + group + group + group + " -- scripted bursts 5 730000");
   for (const char* name : {"cache-misses", "cache-misses#2", "cache-misses#3"}) {
     EXPECT_NEAR(run.Book(name, "coverage"), 1.0 / 3, 0.03);
     EXPECT_NEAR(run.WholeWith(name, ";missing;") / TruthOf("missing", run.result), 1, 0.1);
@@ -138,26 +61,51 @@ TEST_F(ScriptedPmu, MultiplexedGroupsAreScaled) {
 }
 
 TEST_F(ScriptedPmu, TopdownGivesEachFunctionItsOwnFractions) {
-  const std::array names = {"frontend_bound", "bad_speculation", "backend_bound", "retiring"};
-  const std::map<std::string, std::array<double, 4>> truth = {{"starved", {0.6, 0.1, 0.1, 0.2}},
-                                                              {"guessing", {0.1, 0.5, 0.15, 0.25}},
-                                                              {"waiting", {0.05, 0.05, 0.8, 0.1}}};
-  // Level 2 needs more counters than there are, so with it the groups take turns.
+  // They need more counters than there are, so the groups take turns.
   for (const char* options :
-       {"-M topdown -- scripted pipelines 10", "-M topdown1 -F 99 -- scripted pipelines 30"}) {
+       {"-M topdown -- scripted pipelines 10", "-M topdown1 -F 99 -- scripted pipelines 60"}) {
     SCOPED_TRACE(options);
     const Recording run = Record(absl::StrCat("--sort symbol ", options));
-    size_t checked = 0;
-    for (const json& row : run["rows"]) {
-      const std::string function = row["keys"]["symbol"];
-      for (size_t index = 0; index < names.size() && truth.contains(function); ++index, ++checked) {
-        const double shown = row["metrics"][names[index]];
-        std::cout << options << ": " << function << " " << names[index] << " " << shown << "\n";
-        EXPECT_NEAR(shown, truth.at(function)[index], 0.08) << function << " " << names[index];
-      }
-    }
-    EXPECT_EQ(checked, 12);
+    std::cout << options << ": off by " << ExpectTruePipelines(run, 0.08) << " at most\n";
+    double sum = 0;
+    for (const char* name :
+         {"frontend_bound", "bad_speculation", "backend_bound", "retiring", "smt_contention"})
+      sum += run["metrics"][name].get<double>();
+    EXPECT_NEAR(sum, 1, 0.02);
   }
+}
+
+TEST_F(ScriptedPmu, TopdownIsEmptyWhereARawEventCountsNothing) {
+  Set("silent_sources", 1 << FRONT_END_SLOTS);
+  for (const char* command : {"record", "record --no-bpf", "stat"}) {
+    SCOPED_TRACE(command);
+    const Result result = Shell(
+        absl::StrCat("pmuagent ", command, " -M topdown1 --format json -- scripted pipelines 1"));
+    const json metrics = json::parse(result.out)["metrics"];
+    EXPECT_TRUE(metrics["frontend_bound"].is_null());
+    EXPECT_NEAR(metrics["backend_bound"], 1.0 / 3, 0.08);
+    EXPECT_THAT(result.out, HasSubstr("accepts it and counts nothing"));
+  }
+}
+
+TEST_F(ScriptedPmu, TopdownKeepsItsEventsTogetherOnFewerCounters) {
+  Set("reserved_counters", 2);
+  const Recording run = Record("-M topdown1 --sort symbol -- scripted pipelines 5");
+  std::map<int, int> sizes;
+  for (const json& event : run["events"]) ++sizes[event["group"]];
+  EXPECT_THAT(sizes, testing::UnorderedElementsAre(Pair(_, 3), Pair(_, 2), Pair(_, 1)));
+  ExpectTruePipelines(run, 0.08);
+}
+
+TEST_F(ScriptedPmu, CountersThatAHypervisorWithholdsAreNotUsed) {
+  RunFreely();
+  Set("working_counters", 4);
+  const Result result = Shell(R"(pmuagent stat --format json \
+    -e '{instructions,instructions,instructions,instructions}:W' -- workload known_lengths 100)");
+  const json events = json::parse(result.out)["events"];
+  ASSERT_THAT(events, testing::SizeIs(4));
+  for (const json& event : events)
+    EXPECT_NEAR(event["scaled_total"].get<double>() / 400e6, 1, 0.05) << event;
 }
 
 TEST_F(ScriptedPmu, TopdownLeadsToALineOfSource) {
@@ -185,6 +133,47 @@ TEST_F(ScriptedPmu, APreciseEventNamesItsData) {
   EXPECT_NEAR(
       run["rows"][0]["values"]["cache-misses:pp"].get<double>() / TruthOf("each", run.result), 4,
       0.1);
+}
+
+TEST_F(ScriptedPmu, MemLoadsGetsTheEventThatItsDriverNeeds) {
+  for (const char* options :
+       {"-e mem-loads", "-e '{mem-loads-aux,mem-loads}'", "-e '{cycles,mem-loads}' --value mem-loads",
+        "--no-bpf -e mem-loads"}) {
+    SCOPED_TRACE(options);
+    const Recording run = Record(absl::StrCat("--data --sort data ", options, " -- scripted skid 2500"));
+    double in_table = 0;
+    for (const json& row : run["rows"])
+      in_table += row["keys"]["data"] == "table" ? row["values"]["mem-loads"].get<double>() : 0;
+    EXPECT_NEAR(in_table / TruthOf("each", run.result), 4, 0.1);
+  }
+}
+
+TEST_F(ScriptedPmu, DataRefusesAnEventWithoutAddresses) {
+  const Result result = Shell("pmuagent --data -e instructions -- true");
+  EXPECT_EQ(result.status, 2);
+  EXPECT_THAT(result.err, AllOf(HasSubstr("instructions has no data address"), HasSubstr("mem-loads")));
+}
+
+TEST_F(ScriptedPmu, IbsIsPreciseWithoutBeingAsked) {
+  const Recording run = Record("-e ibs_op// -- scripted skid 300");
+  const Recording copied = Record("--no-bpf -a -e ibs_op// -- scripted skid 300");
+  for (const char* function : {"returns_first;miss;", "calls_first;miss;"}) {
+    EXPECT_NEAR(run.ShareWith("ibs_op//", absl::StrCat(";main;skid;", function)), 0.25, 0.02);
+    EXPECT_NEAR(copied.ShareWith("ibs_op//", absl::StrCat(";main;skid;", function)), 0.25, 0.02);
+  }
+}
+
+TEST_F(ScriptedPmu, WhatIbsFiltersOutIsNotTakenForDroppedOverflows) {
+  const Recording run = Record("-c 4000000 -e ibs_op/ldlat=128/ -- scripted bursts 1");
+  EXPECT_NEAR(run.Book("ibs_op/ldlat=128/", "attributed") / 3e9, 0.25, 0.01);
+  EXPECT_NEAR(run.Book("ibs_op/ldlat=128/", "filtered") / 3e9, 0.75, 0.01);
+  EXPECT_EQ(run.Book("ibs_op/ldlat=128/", "dropped"), 0);
+}
+
+TEST_F(ScriptedPmu, EachPrivilegeLevelHasItsOwnTotal) {
+  const Recording run = Record("-e cache-misses:u,cache-misses:k -- scripted levels 100");
+  EXPECT_EQ(run.Book("cache-misses:u", "total"), TruthOf("clean", run.result));
+  EXPECT_EQ(run.Book("cache-misses:k", "total"), TruthOf("run_kernel", run.result));
 }
 
 TEST_F(ScriptedPmu, APreciseLeafJoinsTheInterruptedStack) {
@@ -220,18 +209,17 @@ TEST_F(ScriptedPmu, AGroupTakesThePrecisionAtWhichAllOfItOpens) {
 
   Set("ibs", 1);
   const Recording ibs =
-      Record("-e '{cycles,cache-misses}:P,cycles:P,cycles/period=1000003/pp'" + command);
+      Record("-e '{cycles,cache-misses}:P,cycles:P,cycles/period=3000017/pp'" + command);
   EXPECT_EQ(ibs.Book("cycles:P", "precise_ip"), 0);
   EXPECT_EQ(ibs.Event("cache-misses:P")["status"], "ok");
   EXPECT_EQ(ibs.Book("cycles:P#2", "precise_ip"), 2);
-  EXPECT_NEAR(ibs.Book("cycles/period=1000003/pp", "samples"), 1000, 2);
+  EXPECT_NEAR(ibs.Book("cycles/period=3000017/pp", "samples"), 1000, 2);
 }
 
 TEST_F(ScriptedPmu, AnIbsPeriodFollowsTheRate) {
   Set("ibs", 1);
-  // Only one of two processes counts, so there are half as many cycles as the first guess has.
-  const Recording run =
-      Record("-F 199 -e cycles:pp -- sh -c 'workload plain 100000 & scripted bursts 5; kill $!'");
+  // It works half of the time, so there are half as many cycles as the first guess has.
+  const Recording run = Record("-F 199 -e cycles:pp -C 0 -- scripted pipelines 1 2000 1000");
   EXPECT_NEAR(run.Book("cycles:pp", "samples") / run["duration_s"].get<double>() / 199, 1, 0.2);
 }
 
@@ -251,16 +239,19 @@ TEST_F(ScriptedPmu, AGuestsCountsAreLeftOutUnlessAskedFor) {
 }
 
 TEST_F(ScriptedPmu, AGroupThatTheWatchdogLeavesNoRoomForIsMendedAtTheStart) {
-  Set("reserved_counters", 1);
   const Recording run = Record("-e '{cycles,r1,r2,r3,r4,cache-misses}' -- scripted bursts 1");
   EXPECT_GT(run.ShareWith("cycles", ";clean;"), 0.85);
   EXPECT_THAT(run.Event("cache-misses")["reason"], HasSubstr("too many members"));
   const Recording weak = Record("-e '{cycles,r1,r2,r3,r4,cache-misses}:W' -- scripted bursts 1");
   EXPECT_GT(weak.ShareWith("cache-misses", ";missing;"), 0.8);
+  // An event for a task is tried only while the agent is on that event's CPU.
+  const Result counted = Shell(R"(taskset 2 pmuagent stat --format json \
+    -e '{cycles,r1,r2,r3,r4,cache-misses}' -- scripted bursts 1)");
+  EXPECT_EQ(json::parse(counted.out)["events"][0]["attributed"], 3e9);
 }
 
 TEST_F(ScriptedPmu, TheCountsOfDroppedOverflowsGoToNoOtherStack) {
-  const Recording run = Record("-c 5003 -e '{cache-misses,instructions}:S' -- scripted dropped 20");
+  const Recording run = Record("-c 150001 -e '{cache-misses,instructions}:S' -- scripted dropped 10");
   EXPECT_NEAR(run.WholeWith("cache-misses", ";clean;") / TruthOf("clean", run.result), 1, 0.03);
   EXPECT_NEAR(run.Book("cache-misses", "dropped") / TruthOf("missing", run.result), 1, 0.07);
   EXPECT_THAT(run.result.err, HasSubstr("dropped over 2% of the overflows"));
@@ -282,14 +273,14 @@ TEST_F(ScriptedPmu, TheCountsOfDroppedSoftwareOverflowsGoToNoOtherStack) {
 // One function only takes page faults and the other only makes system calls, so the registers of
 // the entry before are always the wrong function's.
 TEST_F(ScriptedPmu, AnNmiInEntryCodeFindsTheRightUserRegisters) {
-  Set("free_running", 1);
-  const Recording run = Record("-c 100003 -e cycles -- workload enter_kernel 3000");
+  RunFreely();
+  const Recording run = Record("-c 1500007 -e cycles -- workload enter_kernel 12000");
   const auto sum = [&](const char* entry, const char* function) {
     return run.Sum("cycles", [&](const json&, const std::string& folded) {
       return absl::StrContains(folded, function) && absl::StrContains(folded, entry) &&
              !absl::StrContains(folded, "do_syscall_64") &&
              !absl::StrContains(folded, ";exc_page_fault") && !absl::StrContains(folded, "sysvec");
-    }) / 100003;
+    }) / 1500007;
   };
   EXPECT_GT(sum(";entry_SYSCALL_64", ";main;enter_kernel;by_system_call;"), 100);
   EXPECT_GT(sum(";asm_exc_page_fault", ";main;enter_kernel;by_page_fault;"), 10);
@@ -297,7 +288,7 @@ TEST_F(ScriptedPmu, AnNmiInEntryCodeFindsTheRightUserRegisters) {
   EXPECT_EQ(sum(";asm_exc_page_fault", ";by_system_call;"), 0);
   const double cut = run.Sum("cycles", [](const json& stack, const std::string& folded) {
     return stack["complete"] == false && !absl::StrContains(folded, "enter_kernel");
-  }) / 100003;
+  }) / 1500007;
   EXPECT_NEAR(cut, run["agent"]["samples_cut_in_kernel_entry"].get<double>(), 10);
   EXPECT_LT(cut, run.Book("cycles", "samples") / 100);
 }
@@ -306,7 +297,7 @@ TEST_F(ScriptedPmu, ABusyRingCutsStacksUnderItsOwnReason) {
   Set("busy_ring", 1);
   // The agent has not heard of the program that the shell runs, and now cannot be told.
   const Recording run = Record("-F 199 -e cycles -- sh -c 'scripted bursts 1; true'");
-  EXPECT_NEAR(run.Book("cycles", "attributed") / 1e9, 1, 0.05);
+  EXPECT_NEAR(run.Book("cycles", "attributed") / 3e9, 1, 0.05);
   EXPECT_EQ(run["agent"]["samples_cut_for_busy_ring"], run.Event("cycles")["samples"]);
   EXPECT_EQ(run["agent"]["samples_cut_for_lack_of_room"], 0);
   EXPECT_THAT(run.result.err, AllOf(HasSubstr("was locked"), Not(HasSubstr("--ring-kib"))));
@@ -315,32 +306,19 @@ TEST_F(ScriptedPmu, ABusyRingCutsStacksUnderItsOwnReason) {
 TEST_F(ScriptedPmu, ABusyMapLosesSamplesUnderItsOwnReason) {
   Set("busy_map_percent", 100);
   const Recording run = Record("-c 5000003 -e cycles -- scripted bursts 1");
-  EXPECT_NEAR(run.Book("cycles", "lost") / 1e9, 1, 0.05);
-  EXPECT_NEAR(run["agent"]["samples_lost_to_busy_map"].get<int>(), 1e9 / 5000003, 5);
+  EXPECT_NEAR(run.Book("cycles", "lost") / 3e9, 1, 0.05);
+  EXPECT_NEAR(run["agent"]["samples_lost_to_busy_map"].get<int>(), 3e9 / 5000003, 5);
   EXPECT_THAT(run.result.err, HasSubstr("locked"));
 }
 
 TEST_F(ScriptedPmu, EachRuntimeHasItsFramesInAnNmi) {
-  Set("free_running", 1);
+  RunFreely();
   for (const auto& [start, chain] : kChainPrograms) {
     const Recording run(absl::StrCat(start, R"( spin 999000 &
         until [ -e ready ]; do sleep 0.1; done; sleep 0.3; pmuagent --format json -e cycles:u -F 299 -d 1 -p $!)"));
     EXPECT_GE(run.ShareWith("cycles:u", chain), 0.9)
         << start << run["stacks"].dump().substr(0, 1500);
   }
-}
-
-TEST_F(ScriptedPmu, ALimitThatSlowNmisHaveLoweredIsReportedAndKeptTo) {
-  Set("free_running", 1);
-  const Recording run(R"(cd /proc/sys/kernel; echo 25 >perf_cpu_time_max_percent
-    pmuagent --format json -F 9999 -e cycles -- workload plain 3000; cat perf_event_max_sample_rate >&2
-    echo 100000 >perf_event_max_sample_rate; echo 0 >perf_cpu_time_max_percent)");
-  const double limit = run.Truth();
-  EXPECT_LT(limit, 9999);
-  EXPECT_GT(run["agent"]["sample_rate_limit_drops"], 0);
-  EXPECT_THAT(run.result.err, HasSubstr("kernel.perf_event_max_sample_rate=100000"));
-  EXPECT_LT(run.Book("cycles", "samples") / run["duration_s"].get<double>(), 0.8 * limit);
-  EXPECT_LT(run.Book("cycles", "throttles"), 50);
 }
 
 TEST_F(ScriptedPmu, CallsAcrossAnUnseenSwitchAreReportedAsUnknown) {
@@ -370,7 +348,7 @@ TEST_F(ScriptedPmu, CountsBeforeAnUnseenSwitchGoToNoOtherProcess) {
 // The script gives the module the places in selftest's workloads where each event is to count.
 std::map<std::string, std::string> SelftestWithMissesIn(const std::string& function,
                                                         const std::string& checks) {
-  Set("free_running", 1);
+  RunFreely();
   const Result result = Shell(absl::StrCat(
       R"sh(symbols=$(nm -DS "$(command -v pmuagent)")
     at() { echo "$symbols" | awk "\$NF == \"selftest_$1\" { print \"0x\" \$${2:-1} }"; }
@@ -383,7 +361,7 @@ std::map<std::string, std::string> SelftestWithMissesIn(const std::string& funct
 
 TEST_F(ScriptedPmu, SelftestPassesEveryCheck) {
   const auto statuses = SelftestWithMissesIn("missing", "");
-  EXPECT_GE(statuses.size(), 17);
+  EXPECT_GE(statuses.size(), 18);
   EXPECT_THAT(statuses, testing::Each(testing::Pair(testing::_, "pass")));
 }
 

@@ -99,15 +99,17 @@ const LIMITS = [
   ['bad_speculation', 'wrong guesses', palette[MIDDLE]],
   ['backend_bound', 'memory or arithmetic', palette[WORST]],
   ['retiring', 'useful work', palette[0]],
+  ['smt_contention', 'the core\'s other thread', '#8fbf9f'],
 ];
 
-/** @returns {Colouring[]} One if the profile has the four top-down metrics. */
+/** @returns {Colouring[]} One if the profile has the top-down metrics, of which only AMD has the last. */
 function byTopDown() {
-  const metrics = LIMITS.flatMap(([name]) => data.metrics.filter((metric) => metric.name === name));
-  return metrics.length !== LIMITS.length ? [] : [{
+  const limits = LIMITS.filter(([name]) => data.metrics.some((metric) => metric.name === name));
+  const metrics = limits.flatMap(([name]) => data.metrics.filter((metric) => metric.name === name));
+  return !LIMITS.slice(0, -1).every((limit) => limits.includes(limit)) ? [] : [{
     name: 'top-down: what limits it',
-    note: 'The largest of the four top-down shares.',
-    legend: [...LIMITS.map(([, label, colour]) => [colour, label]), [grey, 'too few samples']],
+    note: 'The largest of the top-down shares.',
+    legend: [...limits.map(([, label, colour]) => [colour, label]), [grey, 'too few samples']],
     colour(_, sums) {
       const shares = metrics.map((metric) => metricIn(metric, sums));
       const largest = shares.findIndex(({value}) => shares.every((other) => value >= other.value));

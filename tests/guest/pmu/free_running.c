@@ -1,7 +1,7 @@
 // Lets the scripted PMU count for programs that know nothing of it. Under QEMU's -icount the TSC is
 // an instruction count, and the PIT, routed as an NMI, interrupts any instruction: also those of
-// the kernel's entry code. The counts include the kernel's and the idle task's, whatever the event
-// asks.
+// the kernel's entry code. The counts include the kernel's, whatever the event asks, and stand
+// still while the idle task runs. There is one PIT, so only the first CPU may be online.
 #include <asm/io.h>
 #include <asm/io_apic.h>
 #include <asm/msr.h>
@@ -10,6 +10,7 @@
 #include <linux/module.h>
 #include <linux/sched.h>
 #include <linux/timex.h>
+#include <linux/tracepoint.h>
 
 #include "module.h"
 
@@ -34,17 +35,18 @@ module_param_array(hot_code, ulong, &hot_code_words, 0644);
   for (const struct hot_code* code = (void*)hot_code; \
        (unsigned long*)(code + 1) <= hot_code + hot_code_words; code++)
 
-static u64 paused_at;  // A real PMU stands still during its interrupt.
+// A real PMU stands still during its interrupt, and on an idle CPU.
+static bool is_idle;
+static bool is_in_nmi_pause;
+static u64 paused_at;
 static u64 paused_ns;
 static u64 polled_at;
 static u64 wait_ns[SOURCE_COUNT];
 
-static u64 running_ns(void) { return (paused_at ?: rdtsc()) - paused_ns; }
+static u64 running_ns(void) { return (READ_ONCE(paused_at) ?: rdtsc()) - paused_ns; }
 
 // Every second instruction is taken for a branch.
-static int shift_of(int source) {
-  return source == CYCLES ? 0 : source == INSTRUCTIONS ? ICOUNT_SHIFT : ICOUNT_SHIFT + 1;
-}
+static int shift_of(int source) { return source == BRANCHES ? ICOUNT_SHIFT + 1 : ICOUNT_SHIFT; }
 
 bool follows_the_cpu(int source) {
   return free_running && (source == CYCLES || source == INSTRUCTIONS || source == BRANCHES);
@@ -57,18 +59,22 @@ bool has_hot_code(int source) {
   return false;
 }
 
-u64 free_running_count(int source) { return running_ns() >> shift_of(source); }
+u64 free_running_count(int source) {
+  return source == CYCLES ? running_ns() * CYCLES_IN_A_NS : running_ns() >> shift_of(source);
+}
 
 void interrupt_after(int source, u64 count) {
   wait_ns[source] = U64_MAX;
   if (count == S64_MAX || !free_running) return;
-  wait_ns[source] = follows_the_cpu(source) ? count << shift_of(source) : POLL_NS;
+  wait_ns[source] = !follows_the_cpu(source) ? POLL_NS
+                    : source == CYCLES       ? count / CYCLES_IN_A_NS
+                                             : count << shift_of(source);
 }
 
 void arm_timer(void) {
   u64 soonest = U64_MAX;
   for (int source = 0; source < SOURCE_COUNT; source++) soonest = min(soonest, wait_ns[source]);
-  if (soonest == U64_MAX) return;
+  if (soonest == U64_MAX || is_idle) return;
   const u64 ticks = min_t(u64, soonest, 50 * NSEC_PER_MSEC) * PIT_TICK_RATE / NSEC_PER_SEC + 2;
   outb(0x30, 0x43);  // Channel 0 counts down once.
   outb(ticks & 0xff, 0x40);
@@ -83,10 +89,11 @@ static unsigned long load_address(void) {
 }
 
 void pause_free_running(const struct pt_regs* interrupted) {
+  if (!free_running || paused_at) return;
+  is_in_nmi_pause = true;
   paused_at = rdtsc();
   const u64 elapsed = min_t(u64, running_ns() - polled_at, POLL_NS);
   polled_at = running_ns();
-  if (!free_running) return;
   script->precise_address = 0;
   if (!user_mode((struct pt_regs*)interrupted)) return;
   const unsigned long base = load_address();
@@ -97,9 +104,25 @@ void pause_free_running(const struct pt_regs* interrupted) {
   }
 }
 
-void resume_free_running(void) {
+static void resume(void) {
   paused_ns += rdtsc() - paused_at;
-  paused_at = 0;
+  WRITE_ONCE(paused_at, 0);
+}
+
+void resume_free_running(void) {
+  if (is_in_nmi_pause) resume();
+  is_in_nmi_pause = false;
+}
+
+// The PMU is disabled meanwhile, so that no interrupt sees half of the change. Enabling it arms the
+// timer.
+static void on_switch(void* data, bool preempts, struct task_struct* before,
+                      struct task_struct* next, unsigned int state) {
+  if (smp_processor_id() != 0 || is_idle == (free_running && is_idle_task(next))) return;
+  core_pmu.pmu_disable(&core_pmu);
+  is_idle = !is_idle;
+  is_idle ? (void)(paused_at = rdtsc()) : resume();
+  core_pmu.pmu_enable(&core_pmu);
 }
 
 // The kernel's own tick comes from the local APIC, so the PIT is free.
@@ -112,5 +135,5 @@ int start_free_running(void) {
   writel(0x10 + 2 * PIT_PIN, io_apic);
   writel(DELIVER_AS_NMI, io_apic + 4);
   local_irq_enable();
-  return 0;
+  return tracepoint_probe_register(find_symbol("__tracepoint_sched_switch"), on_switch, NULL);
 }

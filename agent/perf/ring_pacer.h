@@ -1,0 +1,47 @@
+// Sets the periods of hardware events when there is no BPF, and restarts what the kernel has
+// throttled. The kernel's frequency mode would shorten an idle CPU's period until its next task is
+// throttled. The collecting thread calls it each time that it has emptied the rings.
+//
+// A new period does not reach the events that children have inherited. So those of tasks keep the
+// first guess, and follow only a falling limit.
+#pragma once
+
+#include <map>
+
+#include "agent/perf/event_set.h"
+#include "agent/perf/period_controller.h"
+#include "agent/perf/throttles.h"
+
+namespace pmuagent {
+
+class RingPacer {
+ public:
+  // `events` and `options` must outlive it.
+  void Start(const EventSet& events, const RecordOptions& options);
+  void NoteSample() { ++samples_since_reading_; }
+  void NoteThrottle(const ThrottleLog::Counter& counter, uint64_t time_ns);
+  void SetPeriods();
+
+  const LimitWatch& watch() const { return watch_; }
+  // See ThrottleEffects::IsSafe.
+  bool IsSafe(const Evsel& evsel) const;
+
+ private:
+  // The events of one evsel on one CPU: one for all tasks, or one for each thread.
+  struct Paced {
+    std::vector<EventSet::Counter> counters;
+    std::optional<PeriodController> controller;
+    uint64_t count = 0;
+    uint64_t throttled_ns = 0;
+  };
+
+  bool Adjust(Paced& paced, uint64_t elapsed_ns);
+
+  const RecordOptions* options_ = nullptr;
+  LimitWatch watch_;
+  std::map<ThrottleLog::Counter, Paced> paced_;
+  std::map<EvselId, uint64_t> first_periods_;
+  uint64_t samples_since_reading_ = 0;
+};
+
+}  // namespace pmuagent

@@ -1,0 +1,234 @@
+// Totals and shares on the scripted PMU under the kernel's own limits, whatever the load does.
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_split.h>
+
+#include "tests/live/scripted_pmu.h"
+
+namespace pmuagent::live {
+namespace {
+
+using testing::AllOf;
+using testing::ContainsRegex;
+using testing::Not;
+
+struct Load {
+  const char* name;
+  const char* command;
+};
+// The first wakes too briefly to meet a scheduler tick, as an idle host's daemons do.
+constexpr Load kIdle = {"idle", "scripted pipelines 30 20000 200"};
+constexpr Load kWaking = {"waking", "scripted pipelines 30 500000 10000"};
+constexpr Load kBursty = {"bursty", "scripted pipelines 30 3000000 300000"};
+constexpr Load kSteady = {"steady", "scripted pipelines 10"};
+
+double Shown(const Recording& run, const std::string& event) {
+  return run.Sum(event, [](auto&...) { return true; }) / TruthOf(event, run.result);
+}
+
+// The kernel's note of its lower limit is no fault of the run's.
+void ExpectNoWarning(const Result& result) {
+  for (const absl::string_view line : absl::StrSplit(result.err, '\n')) {
+    if (line.find("has lowered its limit") == absl::string_view::npos) {
+      EXPECT_THAT(std::string(line), Not(HasSubstr("warning")));
+    }
+  }
+}
+
+void ExpectTrueTotals(const std::string& options, const Load& load) {
+  SCOPED_TRACE(options + " -- " + load.command);
+  const Recording run = Record(absl::StrCat(options, " -- ", load.command));
+  const double cycles = Shown(run, "cycles");
+  const double instructions = Shown(run, "instructions");
+  const double throttles = run.Book("cycles", "throttles") + run.Book("instructions", "throttles");
+  std::cout << absl::StrFormat("%s, %s: cycles %.1f%%, instructions %.1f%%, %.0f throttles\n",
+                               load.name, options, 100 * cycles, 100 * instructions, throttles);
+  EXPECT_NEAR(cycles, 1, 0.03);
+  EXPECT_NEAR(instructions, 1, 0.03);
+  EXPECT_NEAR(instructions / cycles, 1, 0.05);
+  EXPECT_THAT(run.result.err, Not(HasSubstr("throttled")));
+  if (&load != &kIdle) {
+    EXPECT_EQ(throttles, 0);
+  }
+}
+
+void ExpectTrueTopdown(const std::string& options, const Load& load) {
+  SCOPED_TRACE(options + " -- " + load.command);
+  const Recording run = Record(absl::StrCat("-M topdown1 ", options, " -- ", load.command));
+  double worst = 0;
+  // The three functions take equal times.
+  for (const auto& [name, truth] : {std::pair{"frontend_bound", 0.70 / 3},
+                                    {"bad_speculation", 0.65 / 3},
+                                    {"backend_bound", 1.0 / 3},
+                                    {"retiring", 0.5 / 3},
+                                    {"smt_contention", 0.05}}) {
+    EXPECT_NEAR(run["metrics"][name], truth, 0.05) << name;
+    worst = std::max(worst, std::abs(run["metrics"][name].get<double>() - truth));
+  }
+  std::cout << absl::StrFormat("%s, %s: top-down is off by %.3f\n", load.name, options, worst);
+  EXPECT_THAT(run.result.err, Not(HasSubstr("throttled")));
+}
+
+// The whole matrix takes long, so CI leaves it out.
+TEST_F(ScriptedPmu, MatrixOfLoadsAndFrequencies) {
+  for (const Load* load : {&kIdle, &kWaking, &kBursty, &kSteady}) {
+    for (const char* frequency : {"-F 19", "-F 99", "-F 1999"}) {
+      ResetLimit();
+      ExpectTrueTotals(frequency, *load);
+      ExpectTrueTopdown(frequency, *load);
+    }
+    ResetLimit();
+    ExpectTrueTotals("--no-bpf", *load);
+    ExpectTrueTotals("--no-bpf -a -F 99", *load);
+  }
+}
+
+TEST_F(ScriptedPmu, AWakingCpuIsNotThrottled) {
+  ExpectTrueTotals("", kWaking);
+  ExpectTrueTopdown("-F 99", kWaking);
+}
+
+TEST_F(ScriptedPmu, AWakingCpuIsNotThrottledWithoutBpf) {
+  ExpectTrueTotals("--no-bpf", kWaking);
+  ExpectTrueTotals("--no-bpf -a -F 99", kWaking);
+}
+
+TEST_F(ScriptedPmu, ACpuThatTakesNoTicksKeepsCounting) { ExpectTrueTotals("-F 99", kIdle); }
+
+// A row is the share of cycles, two more columns, and the share of misses.
+std::string RowOf(const std::string& cycles, const std::string& misses, const std::string& symbol) {
+  return absl::StrCat("\n *(", cycles, ")\\.[0-9]+% +[^ ]+ +[^ ]+ +(", misses, ")\\.[^\n]* ", symbol, "\n");
+}
+
+constexpr char kMainCommand[] = "pmuagent --duration 30 --events '<cycles,cache-misses>'";
+
+TEST_F(ScriptedPmu, TheMainCommandNamesTheRightFunctionOnABusyHost) {
+  const Result result = Shell(absl::StrCat("scripted bursts 40 & ", kMainCommand));
+  EXPECT_EQ(result.status, 0);
+  ExpectNoWarning(result);
+  EXPECT_THAT(result.out, HasSubstr("cache-misses counts misses in the L2 cache"));
+  EXPECT_THAT(result.out, ContainsRegex(RowOf("8[89]|9[01]", "[6-9]", "clean")));
+  EXPECT_THAT(result.out, ContainsRegex(RowOf("8|9|10|11", "9[0-3]", "missing")));
+}
+
+TEST_F(ScriptedPmu, TheMainCommandGivesTheTrueTotalOnAnIdleHost) {
+  const Recording run(absl::StrCat("(sleep 4; scripted pipelines 28 500000 10000) & ", kMainCommand,
+                                   " --format json; wait"));
+  ExpectNoWarning(run.result);
+  for (const char* event : {"cycles", "cache-misses"}) {
+    EXPECT_EQ(run.Book(event, "total"), TruthOf(event, run.result));
+    EXPECT_NEAR(Shown(run, event), 1, 0.03);
+    EXPECT_EQ(run.Book(event, "throttles"), 0);
+    std::cout << event << ": " << Shown(run, event) << " of the truth\n";
+  }
+  EXPECT_GT(run.ShareWith("cache-misses", ";waiting;"), 0.95);
+  EXPECT_NEAR(run.ShareWith("cycles", ";waiting;"), 1.0 / 3, 0.04);
+}
+
+void ExpectTrueSharesOfBursts(int frequency, int cycle_ms) {
+  SCOPED_TRACE(absl::StrCat(frequency, " Hz, a burst every ", cycle_ms, " ms"));
+  const Recording run = Record(absl::StrCat(
+      "-F ", frequency, " -e '<cycles,cache-misses>' -- scripted bursts 60 ", 1000 * cycle_ms));
+  const double all = TruthOf("missing", run.result) + TruthOf("clean", run.result);
+  const double share = run.ShareWith("cache-misses", ";main;bursts;clean;");
+  const double unsampled = run.Book("cache-misses", "unsampled") / all;
+  const double nominal = run["duration_s"].get<double>() * frequency;
+  const double samples = run.Book("cache-misses", "samples") / nominal;
+  std::cout << frequency << " Hz, " << cycle_ms << " ms: clean has " << share << ", unsampled "
+            << unsampled << ", samples " << samples << " of nominal\n";
+  EXPECT_EQ(run.Book("cache-misses", "total"), all);
+  EXPECT_NEAR(share, TruthOf("clean", run.result) / all, 0.04);
+  EXPECT_NEAR(run.ShareWith("cache-misses", ";main;bursts;missing;"),
+              TruthOf("missing", run.result) / all, 0.04);
+  EXPECT_LE(unsampled, 0.03);
+  EXPECT_THAT(samples, AllOf(testing::Ge(0.5), testing::Le(2)));
+  EXPECT_NEAR(run.ShareWith("cycles", ";clean;"), 0.9, 0.04);
+  EXPECT_NEAR(run.Book("cycles", "samples") / nominal, 1, 0.15);
+}
+
+TEST_F(ScriptedPmu, ABurstyEventGetsItsSharesAndItsSamples) {
+  for (const auto& [frequency, cycle_ms] :
+       {std::pair{19, 1000}, {99, 1000}, {19, 6000}, {99, 6000}, {19, 50}})
+    ExpectTrueSharesOfBursts(frequency, cycle_ms);
+}
+
+TEST_F(ScriptedPmu, ALeapOfTheRateNeitherFloodsNorStopsTheCounter) {
+  const Recording run = Record("-F 99 -e cache-misses -- scripted leap 3");
+  EXPECT_LT(run.Book("cache-misses", "samples"), 6000);
+  EXPECT_EQ(run.Book("cache-misses", "total"),
+            TruthOf("quiet", run.result) + TruthOf("storm", run.result));
+  EXPECT_NEAR(run.WholeWith("cache-misses", ";storm;") / TruthOf("storm", run.result), 1, 0.03);
+}
+
+TEST_F(ScriptedPmu, TheWindowsOfADaemonAddUpAcrossChangesOfPeriod) {
+  const Recording run(R"(pmuagent daemon -e cache-misses --interval 2 --max-overhead 100 \
+      --spool spool -- scripted bursts 12 3000000 && pmuagent report spool --format json)");
+  const double all = TruthOf("missing", run.result) + TruthOf("clean", run.result);
+  EXPECT_EQ(run.Book("cache-misses", "total"), all);
+  EXPECT_NEAR(run.ShareWith("cache-misses", ";missing;"), TruthOf("missing", run.result) / all,
+              0.04);
+}
+
+TEST_F(ScriptedPmu, ADaemonHasTheTrueTotalsOfAWakingCpu) {
+  const Recording run(absl::StrCat("pmuagent daemon --interval 5 --spool spool -- ", kWaking.command,
+                                   " && pmuagent report spool --format json"));
+  for (const char* event : {"cycles", "instructions"}) {
+    EXPECT_EQ(run.Book(event, "total"), TruthOf(event, run.result));
+    EXPECT_NEAR(Shown(run, event), 1, 0.03);
+  }
+}
+
+TEST_F(ScriptedPmu, ALimitThatSlowNmisHaveLoweredIsReportedAndKeptTo) {
+  RunFreely();
+  const Recording run(absl::StrCat(
+      "pmuagent --format json -F 9999 -e cycles -- workload plain 3000; cat ", kLimitFile, " >&2"));
+  const double limit = run.Truth();
+  EXPECT_LT(limit, 9999);
+  EXPECT_GT(run["agent"]["sample_rate_limit_drops"], 0);
+  EXPECT_THAT(run.result.err, HasSubstr(absl::StrCat("from 100000 to ", limit, " ")));
+  EXPECT_LT(run.Book("cycles", "samples") / run["duration_s"].get<double>(), 0.8 * limit);
+  EXPECT_LT(run.Book("cycles", "throttles"), 50);
+  // What the warning says of raising it is true.
+  const Result raised = Shell(absl::StrCat(R"(cd /proc/sys/kernel
+    sample() { pmuagent -F 99 -e cycles -- workload plain 50 >/dev/null; cat )", kLimitFile, R"(; }
+    echo 100000 >)", kLimitFile, R"(; sample
+    echo 100000 >)", kLimitFile, R"(; echo 0 >perf_cpu_time_max_percent; sample
+    echo 25 >perf_cpu_time_max_percent)"));
+  EXPECT_THAT(raised.out, testing::MatchesRegex("[0-9]{4}\n100000\n"));
+}
+
+TEST_F(ScriptedPmu, ALimitThatIsCutDuringTheRunCostsNextToNothing) {
+  for (const auto& [options, limit] : {std::pair{"", 1000}, {"", 250}, {"--no-bpf", 1000}}) {
+    SCOPED_TRACE(absl::StrCat(options, " at ", limit));
+    ResetLimit();
+    const Recording run(absl::StrCat("(sleep 4; echo ", limit, " >", kLimitFile,
+                                     ") & pmuagent --format json ", options,
+                                     " -- scripted pipelines 8"));
+    EXPECT_NEAR(Shown(run, "cycles"), 1, 0.03);
+    EXPECT_NEAR(Shown(run, "instructions"), 1, 0.03);
+    EXPECT_THAT(run.result.err, Not(HasSubstr("throttled")));
+  }
+}
+
+TEST_F(ScriptedPmu, WhatAShortPeriodHasSkewedIsEmptyWithTheReason) {
+  for (const char* options : {"", "--no-bpf"}) {
+    SCOPED_TRACE(options);
+    const Recording run(absl::StrCat("pmuagent ", options, R"( -M ipc -o p.json -o p.pb.gz \
+      -e '{cycles/period=3000017/,instructions/period=100003/}' -- scripted pipelines 3 500000 10000
+      pmuagent report p.pb.gz >&2; cat p.json)"));
+    const json& stopped = run.Event("instructions/period=100003/");
+    EXPECT_LT(stopped["total"], 0.9 * TruthOf("instructions", run.result));
+    EXPECT_GT(stopped["stopped_ns"], 30e6);
+    EXPECT_LT(stopped["coverage"], 1);
+    EXPECT_TRUE(stopped["scaled_total"].is_null());
+    EXPECT_TRUE(run["metrics"]["ipc"].is_null());
+    EXPECT_THAT(run.result.err, AllOf(HasSubstr("no figure for instructions"),
+                                      HasSubstr("stopped by the kernel for"), Not(HasSubstr("IPC"))));
+    // From Linux 6.16 on, the leader stops with it.
+    const json& leader = run.Event("cycles/period=3000017/");
+    EXPECT_EQ(leader["scaled_total"].is_null(), leader["total"] != TruthOf("cycles", run.result));
+  }
+}
+
+}  // namespace
+}  // namespace pmuagent::live
