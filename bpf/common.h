@@ -55,13 +55,13 @@ struct scratch {
   __u64 index;
   __u64 taken_ns;
   __u64 mm;
-  __u64 outcome;           // A walk_outcome.
-  __u64 overflow_reading;  // The counter's count at the end of the period.
-  __u64 overflow_period;   // The length of that period.
-  __u64 sampled_share;     // How much of each member's delta the sample gets, out of WHOLE_SHARE.
-  __u64 rest_was_dropped;  // The rest of the delta is from overflows that the kernel dropped.
+  __u64 outcome;            // A walk_outcome.
+  __u64 overflow_reading;   // The counter's count at the end of the period.
+  __u64 overflow_period;    // The length of that period.
+  __u64 sampled_share;      // How much of each member's delta the sample gets, out of WHOLE_SHARE.
+  __u64 rest_was_dropped;   // The rest of the delta is from overflows that the kernel dropped.
   __u64 crowded_overflows;  // So far on this CPU; see pa_needs_a_look.
-  __u64 mappings_version;  // version_of_mappings() when `mappings` was filled; 0 forbids reuse.
+  __u64 mappings_version;   // version_of_mappings() when `mappings` was filled; 0 forbids reuse.
   __u64 last_mapping;
   __u64 block_start;  // The part of the stack that is in `block`.
   __u64 block_bytes;

@@ -85,7 +85,7 @@ VERIFIED_ALONE int read_counter(struct scratch* scratch, __u32 evsel_id, int tas
   __u64 delta = has_flag(evsel, PA_EVSEL_HARDWARE) || (evsel->flags & PA_EVSEL_SOFTWARE)
                     ? take_period(scratch, evsel, counter)
                     : pa_take_gain(&counter->last, reading_of(evsel_id),
-                                evsel->flags & PA_EVSEL_HITS ? 1 : -1ULL);
+                                   evsel->flags & PA_EVSEL_HITS ? 1 : -1ULL);
   if (evsel->flags & PA_EVSEL_READ_AT_TICKS)
     delta = set_aside_missed_ticks(scratch, evsel, counter, delta);
   if (settings.carries_counts && (evsel->flags & PA_EVSEL_CARRIED) && is_task_unexpected()) {

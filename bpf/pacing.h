@@ -59,7 +59,8 @@ PA_INLINE void ask_for_periods(void) {
 // Returns whether this overflow is part of a flood, and so gets no stack.
 VERIFIED_ALONE int is_in_flood(__u32 evsel_id) {
   struct pa_counter* counter = counter_here(evsel_id);
-  const enum pa_flood flood = counter ? pa_look_for_flood(counter, bpf_ktime_get_ns()) : PA_NO_FLOOD;
+  const enum pa_flood flood =
+      counter ? pa_look_for_flood(counter, bpf_ktime_get_ns()) : PA_NO_FLOOD;
   if (flood == PA_FLOOD_BEGINS) ask_for_periods();
   return flood != PA_NO_FLOOD;
 }

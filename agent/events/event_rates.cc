@@ -44,7 +44,8 @@ constexpr std::pair<const char*, PerCycle> kByName[] = {
 
 PerCycle PerCycleOf(const Machine& machine, const Evsel& evsel) {
   constexpr uint64_t kIbsCountsOperations = 1 << 19;
-  if (evsel.pmu->IsIbs()) return evsel.config[0] & kIbsCountsOperations ? kEachOperation : kEachCycle;
+  if (evsel.pmu->IsIbs())
+    return evsel.config[0] & kIbsCountsOperations ? kEachOperation : kEachCycle;
   if (evsel.meaning == Meaning::kCycles) return kEachCycle;
   if (evsel.meaning == Meaning::kInstructions) return kEachOperation;
   std::string name = absl::AsciiStrToLower(evsel.requested);

@@ -160,7 +160,9 @@ std::vector<const Pmu*> Machine::CorePmus() const {
   return cores;
 }
 
-bool Machine::is_hybrid() const { return std::ranges::count(pmus_, PmuKind::kCore, &Pmu::kind) > 1; }
+bool Machine::is_hybrid() const {
+  return std::ranges::count(pmus_, PmuKind::kCore, &Pmu::kind) > 1;
+}
 
 bool Machine::has_core_pmu() const { return CorePmus().front() != &absent_core_.front(); }
 

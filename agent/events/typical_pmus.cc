@@ -27,7 +27,7 @@ void AddIntelMemoryEvents(const CpuId& id, Pmu& pmu) {
   const bool is_atom = core == Core::kGracemont || core == Core::kCrestmont;
   pmu.aliases.push_back(
       {"mem-loads", is_atom ? "event=0xd0,umask=5,ldlat=3" : "event=0xcd,umask=1,ldlat=3"});
-  pmu.aliases.push_back({"mem-stores", is_atom                    ? "event=0xd0,umask=6"
+  pmu.aliases.push_back({"mem-stores", is_atom                     ? "event=0xd0,umask=6"
                                        : core == Core::kGoldenCove ? "event=0xcd,umask=2"
                                                                    : "event=0xd0,umask=0x82"});
 }

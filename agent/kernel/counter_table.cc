@@ -57,6 +57,11 @@ bool CounterTable::TakeAlarm() {
   return __atomic_exchange_n(&bpf_.state().needs_periods, 0, __ATOMIC_SEQ_CST) != 0;
 }
 
+bool CounterTable::TakeAwaitedOverflow(int cpu, EvselId id) {
+  return __sync_bool_compare_and_swap(&CounterOf(cpu, id).awaited, PA_OVERFLOW_HAS_COME,
+                                      PA_NOT_AWAITED);
+}
+
 uint64_t CounterTable::TakeThrottle(int cpu, EvselId id) {
   return __atomic_exchange_n(&CounterOf(cpu, id).throttled_ns, 0, __ATOMIC_SEQ_CST);
 }

@@ -24,7 +24,11 @@ class CounterTable : public OverflowHandler {
 
   void NoteRestart(int cpu, EvselId id) override { CounterOf(cpu, id).period = 0; }
   void LimitOverflows(int cpu, EvselId id, const FloodLimit& limit) override;
+  void AwaitOverflow(int cpu, EvselId id) override {
+    CounterOf(cpu, id).awaited = PA_OVERFLOW_AWAITED;
+  }
   bool TakeAlarm() override;
+  bool TakeAwaitedOverflow(int cpu, EvselId id) override;
   uint64_t TakeThrottle(int cpu, EvselId id) override;
   uint64_t TakeFloodRate(int cpu, EvselId id) override;
 

@@ -5,8 +5,8 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/strip.h>
 
-#include "agent/events/planner.h"
 #include "agent/events/event_rates.h"
+#include "agent/events/planner.h"
 
 namespace pmuagent {
 namespace {

@@ -24,6 +24,8 @@ struct WantedMetric {
   Metric metric;
   std::vector<std::string> events;  // Those names and perhaps more, to be counted in one group.
   bool spans_groups = false;        // It can use events that are already in other groups.
+  // A formula that needs one counter less, for when the NMI watchdog holds one.
+  std::optional<Expression> beside_watchdog;
 };
 
 }  // namespace pmuagent

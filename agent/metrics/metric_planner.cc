@@ -285,10 +285,14 @@ absl::StatusOr<std::vector<Metric>> PlanMetrics(const Machine& machine,
                                                 const MetricPlanning& planning, Plan& plan) {
   std::vector<Metric> metrics;
   if (lists.empty()) return metrics;
-  ASSIGN_OR_RETURN(const std::vector<WantedMetric> all,
+  ASSIGN_OR_RETURN(std::vector<WantedMetric> all,
                    MetricCatalog(&machine, planning.use).Select(lists));
   MetricPlanner planner(machine, planning, plan);
-  for (const WantedMetric& wanted : all) {
+  for (WantedMetric& wanted : all) {
+    if (wanted.beside_watchdog && planning.has_nmi_watchdog) {
+      wanted.metric.expression = *wanted.beside_watchdog;
+      wanted.events = wanted.metric.expression.Names();
+    }
     absl::StatusOr<Metric> metric = planner.Add(wanted);
     if (!metric.ok())
       return UsageError("in the metric ", wanted.metric.name, ", ", metric.status().message());

@@ -143,12 +143,17 @@ std::vector<WantedMetric> TopdownMetrics(const Machine& machine, MetricUse use) 
   const std::string smt = machine.ReadCpuFile("smt/control").value_or("");
   if (pmus.front().Defines(kSmtContention) && smt != "off" && smt != "forceoff") {
     const Expression fraction = pmus.front().Fraction(kSmtContention);
+    // Its event is the sixth of level 1. Every slot is in one of the five parts, so with only five
+    // counters it is what the others leave, and no group has to take turns.
+    Expression rest = Expression::Constant(1);
+    for (const WantedMetric& other : metrics) rest = rest - other.metric.expression;
     metrics.push_back({{.name = kSmtContention,
                         .description = "slots that went to the core's other thread",
                         .expression = fraction,
                         .is_fraction = true},
                        fraction.Names(),
-                       true});
+                       true,
+                       Clamped(rest, Expression::Constant(1))});
   }
   for (const TopdownCategory& category : kTopdownCategories) {
     const auto has_it = [&](const TopdownOfPmu& pmu) { return pmu.Defines(category.first); };

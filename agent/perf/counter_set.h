@@ -67,8 +67,7 @@ class CounterSet {
   void KeepCounting(bool restarts_all);
   void ReadBooksOfMember(uint32_t index, size_t member,
                          const std::map<int, CpuGroup::Window>& windows,
-                         const ThrottleEffects& throttles, Event& event,
-                         Corrections& corrections);
+                         const ThrottleEffects& throttles, Event& event, Corrections& corrections);
 
   const Machine& machine_;
   const std::vector<Group>& groups_;

@@ -178,30 +178,53 @@ void CpuGroup::PaceHardware(uint64_t elapsed_ns, LimitWatch& watch) {
     uint64_t count = at_last_overflow;
     if (count < pacing.count + 8 * period)
       count = std::max(pacing.count, ReadPerfEvent(events_[index]).value_or(Reading{}).count);
-    // On x86, a counter that overflows just as its group is throttled never interrupts again.
+    // A throttle can leave a counter counting without interrupts; see KeepCounting.
     const bool is_silent = count > at_last_overflow + 4 * period && count > pacing.count + period;
     const Pace pace = PaceOf(index, watch.limit());
     if (pacing.hardware->Observe(count - std::exchange(pacing.count, count), elapsed_ns, pace) ||
         is_silent)
       Restart(index);
+    if (pacing.hardware->has_waiting_change()) handler_.AwaitOverflow(cpu_, id);
     handler_.LimitOverflows(cpu_, id, PeriodController::FloodLimitAt(pace));
     watch.NoteOverflowsOfOneCounter(pacing.hardware->overflows());
   }
 }
 
+// How much of its period a hardware counter has counted; more than 1 if its overflow is overdue.
+double CpuGroup::ProgressOf(size_t member) const {
+  const pa_counter counter = handler_.ReadCounter(cpu_, group_.members[member].id);
+  const uint64_t count = ReadPerfEvent(events_[member]).value_or(Reading{}).count;
+  if (counter.period == 0 || count < counter.last) return 0;
+  const double periods =
+      static_cast<double>(count - counter.last) / static_cast<double>(counter.period);
+  // BPF's reading of a precise event may be a period behind.
+  return group_.members[member].precise_ip > 0 && periods >= 1 ? periods - 1 : periods;
+}
+
 void CpuGroup::KeepCounting(const OverflowLimit& limit, bool restarts_all) {
+  constexpr double kLargestSkid = 0.1;
+  bool was_throttled = false;
   for (size_t index = 0; index < events_.size(); ++index) {
     const Evsel& member = group_.members[index];
     std::optional<PeriodController>& controller = pacing_[index].hardware;
     if (!controller && !restarts_all && !limit.Allows(member, pacing_[index].period)) continue;
     const uint64_t throttled_ns = handler_.TakeThrottle(cpu_, member.id);
-    bool restarts = throttled_ns != 0;
+    was_throttled |= throttled_ns != 0;
+    // If a tick has restarted it already, another restart would only abandon a period.
+    bool restarts = throttled_ns != 0 && (!controller || ProgressOf(index) < kLargestSkid);
     if (controller) {
       const Pace pace = PaceOf(index, limit);
-      if (restarts) controller->ObserveThrottle(throttled_ns, MonotonicNs(), pace);
+      if (throttled_ns != 0)
+        restarts |= controller->ObserveThrottle(throttled_ns, MonotonicNs(), pace);
+      if (handler_.TakeAwaitedOverflow(cpu_, member.id))
+        restarts |= controller->MakeWaitingChange();
       restarts |= controller->KeepSafe(pace, handler_.TakeFloodRate(cpu_, member.id));
     }
     if (restarts) Restart(index);
+  }
+  // On x86, a counter that overflows just as its group is throttled never interrupts again.
+  for (size_t index = 0; index < events_.size() && was_throttled; ++index) {
+    if (pacing_[index].hardware && ProgressOf(index) >= 1) Restart(index);
   }
 }
 

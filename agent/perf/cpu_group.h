@@ -77,7 +77,7 @@ class CpuGroup {
   struct Pacing {
     uint64_t count = 0;
     uint64_t period = 1;  // Unless `hardware` has it.
-    uint64_t rate = 0;  // A second, at its recent peak.
+    uint64_t rate = 0;    // A second, at its recent peak.
     std::optional<PeriodController> hardware;
   };
 
@@ -86,6 +86,7 @@ class CpuGroup {
   bool IsPaced(size_t member) const;
   void ReplacePeriodsOfOne(uint64_t period);
   void Restart(size_t member);
+  double ProgressOf(size_t member) const;
   Pace PaceOf(size_t member, const OverflowLimit& limit) const;
 
   const Group& group_;

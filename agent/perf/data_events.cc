@@ -57,8 +57,9 @@ absl::Status AddAuxiliaryEvents(const Machine& machine, Plan& plan) {
     const auto load = std::ranges::find_if(group.members, NeedsAuxiliaryEvent);
     if (load == group.members.end() || std::any_of(group.members.begin(), load, IsAuxiliaryEvent))
       continue;
-    ASSIGN_OR_RETURN(std::vector<Evsel> added,
-                     ResolveSpec(machine, absl::StrCat(load->pmu->name, "/", kAuxiliaryEvent, "/")));
+    ASSIGN_OR_RETURN(
+        std::vector<Evsel> added,
+        ResolveSpec(machine, absl::StrCat(load->pmu->name, "/", kAuxiliaryEvent, "/")));
     Evsel& auxiliary = added.front();
     auxiliary.id = auxiliary.origin = next_number++;
     auxiliary.implicit = true;

@@ -8,7 +8,8 @@
 namespace pmuagent {
 
 // Marks the events that can have an address, and has the hardware ones sample precisely and
-// with the event that their driver needs beside them. It warns of the user's other events, and fails if there are only those.
+// with the event that their driver needs beside them. It warns of the user's other events, and
+// fails if there are only those.
 absl::Status AskForDataAddresses(const Machine& machine, Plan& plan);
 
 // `page-faults, mem:ADDRESS, mem-loads`

@@ -61,7 +61,8 @@ int HighestPrecisionOf(const Pmu& pmu) {
 }
 
 // The member at the highest precision up to `limit` at which it opens alone, or else as it is.
-Evsel MostPreciseAlone(const GroupProbe& probe, const Group& group, const Evsel& member, int limit) {
+Evsel MostPreciseAlone(const GroupProbe& probe, const Group& group, const Evsel& member,
+                       int limit) {
   for (int level = std::min(limit, HighestPrecisionOf(*member.pmu)); level > member.precise_ip;
        --level) {
     Evsel raised = member;
@@ -98,7 +99,8 @@ GroupProbe KernelProbe(const Sampling& sampling, bool for_tasks) {
                       [](const Evsel& member) { return member.pmu->kind == PmuKind::kCore; }) > 1;
     // An event for this thread runs only while the thread is on the event's CPU.
     std::optional<CpuBinding> binding;
-    if (needs_trial_run && group.members.front().cpus.contains(sched_getcpu())) cpu = sched_getcpu();
+    if (needs_trial_run && group.members.front().cpus.contains(sched_getcpu()))
+      cpu = sched_getcpu();
     if (needs_trial_run && for_tasks) binding.emplace(cpu);
     std::vector<Fd> events;
     for (const Evsel& member : group.members) {

@@ -31,8 +31,8 @@ int FitAsMember(const GroupProbe& probe, const Group& group, Evsel& candidate);
 Group PrerequisitesOf(const Group& group, const Evsel& member);
 
 // A hypervisor may offer more counters than its host has free, and those beyond count nothing.
-// Returns how many count at once, if that is fewer than `wanted` for this reason. `like` is an event
-// of the PMU.
+// Returns how many count at once, if that is fewer than `wanted` for this reason. `like` is an
+// event of the PMU.
 std::optional<size_t> FindWorkingCounters(const GroupProbe& probe, const Machine& machine,
                                           const Evsel& like, size_t wanted);
 

@@ -275,8 +275,8 @@ class Negotiator {
       if (!substituted_.contains(stand_in.id) || other == clocks.end()) continue;
       if (stand_in.for_metrics) {
         const Evsel& cycles = substituted_.at(stand_in.id);
-        refusals_.push_back({cycles, Remove(stand_in.id), EventStatus::kUnsupported,
-                             Explain(cycles, ENOENT)});
+        refusals_.push_back(
+            {cycles, Remove(stand_in.id), EventStatus::kUnsupported, Explain(cycles, ENOENT)});
       } else if (other->for_metrics) {
         Remove(other->id);
         serves_for_[stand_in.id] = other->id;
@@ -360,7 +360,8 @@ class Negotiator {
     std::map<std::string, std::vector<std::string>> dropped;
     for (const Event& event : accepted_.events) {
       if (event.status == EventStatus::kSubstituted) {
-        parts.push_back(absl::StrCat(substituted_.at(event.id).name, " is replaced by ", event.name));
+        parts.push_back(
+            absl::StrCat(substituted_.at(event.id).name, " is replaced by ", event.name));
       } else if (event.status == EventStatus::kUnsupported) {
         dropped[event.reason].push_back(event.name);
       }

@@ -35,8 +35,11 @@ class OverflowHandler {
   virtual void NoteRestart(int cpu, EvselId id) = 0;
   // Overflows beyond the limit take no stack, and raise the alarm.
   virtual void LimitOverflows(int cpu, EvselId id, const FloodLimit& limit) = 0;
-  // Whether the limit is to be read again, or one of the next two has something to say.
+  // Has the alarm raised at the counter's next overflow.
+  virtual void AwaitOverflow(int cpu, EvselId id) = 0;
+  // Whether the limit is to be read again, or one of the next three has something to say.
   virtual bool TakeAlarm() = 0;
+  virtual bool TakeAwaitedOverflow(int cpu, EvselId id) = 0;
   // When the kernel last throttled the counter; 0 if it has not since the last call.
   virtual uint64_t TakeThrottle(int cpu, EvselId id) = 0;
   // In counts a second; 0 if the counter has not flooded since the last call.

@@ -9,7 +9,7 @@ namespace pmuagent {
 namespace {
 
 // At the lowest limit every overflow stops its counter, so there must be few of them.
-constexpr double kRateAtTheLowestLimit = 16;
+constexpr double kRateAtTheLowestLimit = 50;
 
 double TicksInASecond(const OverflowLimit& limit) {
   return 1e9 / static_cast<double>(limit.tick_ns);
@@ -29,8 +29,8 @@ uint64_t OverflowLimit::PerTick() const {
 }
 
 double OverflowLimit::SafeRate() const {
-  return std::max(kRateAtTheLowestLimit,
-                  static_cast<double>(PerTick() - 1) * TicksInASecond(*this) / 2);
+  return PerTick() == 1 ? kRateAtTheLowestLimit
+                        : static_cast<double>(PerTick() - 1) * TicksInASecond(*this) / 2;
 }
 
 uint64_t OverflowLimit::SafeClockRate() const {

@@ -24,7 +24,8 @@ void SetSampling(const Evsel& evsel, const Sampling& usual, perf_event_attr& att
   if (IsPacedInBpf(evsel, usual)) {
     attr.sample_period = 1;
   } else if (IsPacedByAgent(evsel, usual)) {
-    attr.sample_period = PeriodController(evsel, {sampling.frequency, OverflowLimit::OfHost()}).period();
+    attr.sample_period =
+        PeriodController(evsel, {sampling.frequency, OverflowLimit::OfHost()}).period();
   } else {
     attr.sample_period = sampling.period;
   }

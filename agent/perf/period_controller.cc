@@ -16,8 +16,8 @@ constexpr double kBurstFactor = 32;
 constexpr double kBusyFactor = 4;
 constexpr double kMostOverflowsInABurst = 10'000;  // A second, unless -F asks for nearly as many.
 
-// A second, on a CPU that has just woken, and at an event's fastest rate until the limit has settled.
-// The limit stays above twice this while an interrupt takes less than 50 microseconds.
+// A second, on a CPU that has just woken, and at an event's fastest rate until the limit has
+// settled. The limit stays above twice this while an interrupt takes less than 50 microseconds.
 constexpr double kCautiousOverflows = 2000;
 
 double BurstLimit(const Pace& pace, double factor) {
@@ -65,7 +65,7 @@ double PeriodController::ShortestPeriod(const Pace& pace) const {
 bool PeriodController::SetPeriod(double wanted) {
   auto steps = static_cast<uint64_t>(std::ceil(wanted / static_cast<double>(step_)));
   while (!IsPrime(steps)) ++steps;
-  count_since_change_ = 0;
+  count_since_change_ = next_period_ = 0;
   return std::exchange(period_, steps * step_) != steps * step_;
 }
 
@@ -85,12 +85,18 @@ bool PeriodController::Observe(uint64_t count, uint64_t elapsed_ns, const Pace& 
   const double mean_rate = recent_count_ / recent_seconds_;
   const double wanted = std::max({mean_rate / static_cast<double>(pace.frequency),
                                   ShortestPeriod(pace), period / kLargestCut});
-  // A change abandons the period in progress, which is then unsampled. So a small change has to
-  // wait until that is a small part of what was sampled.
+  // A small change has to wait until the mean is sure.
   constexpr double kPeriodsBeforeASmallChange = 200;
   const double tolerance = count_since_change_ > kPeriodsBeforeASmallChange * period ? 1.1 : 1.5;
-  return wanted > period * tolerance || period > wanted * tolerance ? SetPeriod(wanted)
-                                                                    : KeepSafe(pace);
+  const double change = std::max(wanted / period, period / wanted);
+  constexpr double kUrgentChange = 4;
+  if (change > (has_waiting_change() ? tolerance : kUrgentChange)) return SetPeriod(wanted);
+  next_period_ = change > tolerance ? wanted : 0;
+  return KeepSafe(pace);
+}
+
+bool PeriodController::MakeWaitingChange() {
+  return has_waiting_change() && SetPeriod(next_period_);
 }
 
 bool PeriodController::KeepSafe(const Pace& pace, uint64_t flood_rate) {
@@ -106,16 +112,18 @@ bool PeriodController::KeepSafe(const Pace& pace, uint64_t flood_rate) {
 // restart the counter is a small part of what was counted.
 bool PeriodController::ObserveThrottle(uint64_t stopped_ns, uint64_t now_ns, const Pace& pace) {
   constexpr double kLargestLoss = 0.02;
+  constexpr double kFewestWhileBusy = 99;  // Samples a second, unless -F asks for fewer.
   const auto period = static_cast<double>(period_);
   const auto overflows = static_cast<double>(pace.limit.PerTick());
   const uint64_t ran_ns = stopped_ns - std::min(stopped_ns, std::exchange(restarted_ns_, now_ns));
   // A counter that is stopped again so soon counts faster than it was thought to.
-  const bool is_too_fast = ran_ns < pace.limit.tick_ns && overflows > 1 &&
-                           ShortestPeriod(pace) < 2 * period;
+  const bool is_too_fast =
+      ran_ns < pace.limit.tick_ns && overflows > 1 && ShortestPeriod(pace) < 2 * period;
   if (is_too_fast) rates_.fastest *= 2;
   const double missed = rates_.fastest * static_cast<double>(now_ns - stopped_ns) / 1e9;
-  period_for_throttles_ = std::min({missed / kLargestLoss / overflows, 2 * period,
-                                    rates_.usual / static_cast<double>(pace.frequency)});
+  period_for_throttles_ =
+      std::min({missed / kLargestLoss / overflows, 2 * period,
+                rates_.usual / std::min<double>(pace.frequency, kFewestWhileBusy)});
   return KeepSafe(pace);
 }
 

@@ -35,12 +35,17 @@ class PeriodController {
   PeriodController(const Evsel& evsel, const Pace& pace);
 
   uint64_t period() const { return period_; }
+  bool has_waiting_change() const { return next_period_ != 0; }
   double overflows() const { return overflows_; }
   static FloodLimit FloodLimitAt(const Pace& pace);
 
   // These return whether the period has changed.
   // The counter has gained `count` in `elapsed_ns`.
   bool Observe(uint64_t count, uint64_t elapsed_ns, const Pace& pace);
+  // A change abandons the period in progress, which is then unsampled. So one that is not urgent
+  // waits for the next overflow, after which the caller makes it with this, or for the next
+  // Observe.
+  bool MakeWaitingChange();
   // The limit may have fallen. `flood_rate` is what it counted in a second for a moment, or 0.
   bool KeepSafe(const Pace& pace, uint64_t flood_rate = 0);
   // The kernel stopped the counter at `stopped_ns`, and it is about to be restarted.
@@ -54,6 +59,7 @@ class PeriodController {
   uint64_t step_;
   EventRates rates_;
   uint64_t period_ = 0;
+  double next_period_ = 0;
   double recent_count_ = 0;  // These two fade together, so their quotient is the mean rate.
   double recent_seconds_ = 0;
   double peak_rate_ = 0;

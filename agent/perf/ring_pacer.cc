@@ -19,10 +19,13 @@ void RingPacer::Start(const EventSet& events, const RecordOptions& options) {
   }
 }
 
-void RingPacer::NoteThrottle(const ThrottleLog::Counter& counter, uint64_t time_ns) {
-  const auto found = paced_.find(counter);
-  if (found != paced_.end()) found->second.throttled_ns = time_ns;
-  samples_since_reading_ += PA_CROWDED_OVERFLOWS_PER_LOOK;
+void RingPacer::NoteSample(const WeighedSample& sample) {
+  const auto found = paced_.find({sample.trigger.id, sample.fields.cpu});
+  if (found == paced_.end()) return;
+  found->second.has_sampled = true;
+  if (sample.was_throttled) found->second.throttled_ns = sample.fields.time_ns;
+  if (sample.was_throttled || found->second.controller)
+    samples_since_reading_ += sample.was_throttled ? PA_CROWDED_OVERFLOWS_PER_LOOK : 1;
 }
 
 bool RingPacer::IsSafe(const Evsel& evsel) const {
@@ -47,9 +50,10 @@ void RingPacer::SetPeriods() {
 // Returns whether the period has to be set. `elapsed_ns` is 0 between looks.
 bool RingPacer::Adjust(Paced& paced, uint64_t elapsed_ns) {
   const Evsel& member = *paced.counters.front().member;
-  // The kernel restarts a task's counter when the task next runs.
+  // The kernel restarts a task's counter when the task next runs. A period that is too short is
+  // restarted only at a look, so that the kernel's limit keeps its force.
   const bool is_for_tasks = options_->target.IsGivenByTasks();
-  const bool may_restart = !is_for_tasks && (elapsed_ns != 0 || IsSafe(member));
+  const bool may_restart = IsSafe(member) ? !is_for_tasks : elapsed_ns != 0;
   const uint64_t throttled_ns = may_restart ? std::exchange(paced.throttled_ns, 0) : 0;
   if (!paced.controller) return throttled_ns != 0;
   const Pace pace{SamplingOf(member, options_->sampling).frequency, watch_.limit()};
@@ -57,8 +61,12 @@ bool RingPacer::Adjust(Paced& paced, uint64_t elapsed_ns) {
   if (has_changed) paced.controller->ObserveThrottle(throttled_ns, MonotonicNs(), pace);
   if (!is_for_tasks && elapsed_ns != 0) {
     const uint64_t count = paced.counters.front().Read().value_or(Reading{paced.count}).count;
+    const uint64_t gain = count - std::exchange(paced.count, count);
+    // A throttle can leave a counter counting without interrupts; see CpuGroup::KeepCounting.
     has_changed |=
-        paced.controller->Observe(count - std::exchange(paced.count, count), elapsed_ns, pace);
+        !std::exchange(paced.has_sampled, false) && gain > 4 * paced.controller->period();
+    has_changed |= paced.controller->Observe(gain, elapsed_ns, pace);
+    has_changed |= paced.controller->MakeWaitingChange();
     watch_.NoteOverflowsOfOneCounter(paced.controller->overflows());
   }
   return paced.controller->KeepSafe(pace) || has_changed;

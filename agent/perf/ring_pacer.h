@@ -10,7 +10,7 @@
 
 #include "agent/perf/event_set.h"
 #include "agent/perf/period_controller.h"
-#include "agent/perf/throttles.h"
+#include "agent/perf/sample_rings.h"
 
 namespace pmuagent {
 
@@ -18,8 +18,7 @@ class RingPacer {
  public:
   // `events` and `options` must outlive it.
   void Start(const EventSet& events, const RecordOptions& options);
-  void NoteSample() { ++samples_since_reading_; }
-  void NoteThrottle(const ThrottleLog::Counter& counter, uint64_t time_ns);
+  void NoteSample(const WeighedSample& sample);
   void SetPeriods();
 
   const LimitWatch& watch() const { return watch_; }
@@ -33,6 +32,7 @@ class RingPacer {
     std::optional<PeriodController> controller;
     uint64_t count = 0;
     uint64_t throttled_ns = 0;
+    bool has_sampled = false;  // Since the last look.
   };
 
   bool Adjust(Paced& paced, uint64_t elapsed_ns);

@@ -1,5 +1,5 @@
-// Finds the events that a PMU has accepted and does not count, as a cloud's virtual machines do with
-// those that they do not pass through. A source calls it when it has a window's totals.
+// Finds the events that a PMU has accepted and does not count, as a cloud's virtual machines do
+// with those that they do not pass through. A source calls it when it has a window's totals.
 #pragma once
 
 #include "agent/profile/profile.h"

@@ -58,7 +58,8 @@ uint64_t ThrottleEffects::Enter(const Group& group, const Evsel& member, int cpu
   bool is_safe = true;
   bool has_clock = false;
   for (const Evsel& cause : group.members) {
-    if (!CanBeThrottled(group, cause) || (!facts_.stops_whole_groups && &cause != &member)) continue;
+    if (!CanBeThrottled(group, cause) || (!facts_.stops_whole_groups && &cause != &member))
+      continue;
     is_safe &= is_safe_(cause);
     has_clock |= cause.IsClock();
   }
@@ -70,12 +71,11 @@ uint64_t ThrottleEffects::Enter(const Group& group, const Evsel& member, int cpu
   event.throttles += stops.count;
   event.stopped_ns += ns;
   if (member.IsClock()) return ns;
-  constexpr double kErrorOfScaling = 0.25;
+  constexpr double kErrorOfScaling = 0.5;
   const double missed = static_cast<double>(ns) *
-                        (is_safe && ns < running_ns
-                             ? kErrorOfScaling * static_cast<double>(count) /
-                                   static_cast<double>(running_ns - ns)
-                             : member.rates.fastest / 1e9);
+                        (is_safe && ns < running_ns ? kErrorOfScaling * static_cast<double>(count) /
+                                                          static_cast<double>(running_ns - ns)
+                                                    : member.rates.fastest / 1e9);
   event.in_doubt += static_cast<uint64_t>(missed);
   return ns;
 }

@@ -233,9 +233,9 @@ class PerfDataReader {
       event.lost_samples = lost_samples_[event.id];
       event.throttles = throttles_[event.id];
       if (event.throttles != 0 && event.meaning != Meaning::kClock)
-        profile_.warnings.push_back(absl::StrCat(
-            "the kernel throttled perf's ", event.name, " ", event.throttles,
-            " times, and it did not count meanwhile, so its total may be too low"));
+        profile_.warnings.push_back(
+            absl::StrCat("the kernel throttled perf's ", event.name, " ", event.throttles,
+                         " times, and it did not count meanwhile, so its total may be too low"));
     }
     // perf adds a `dummy` event for the records that are not samples.
     std::erase_if(profile_.events, [&](const Event& event) {

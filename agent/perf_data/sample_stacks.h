@@ -7,8 +7,8 @@
 
 namespace pmuagent {
 
-// With `--call-graph fp,defer`, a sample in the kernel has a cookie in the place of its user frames,
-// and a later record has those. Returns the cookie, or 0.
+// With `--call-graph fp,defer`, a sample in the kernel has a cookie in the place of its user
+// frames, and a later record has those. Returns the cookie, or 0.
 uint64_t DeferredCookieOf(const PerfSample& sample);
 
 class SampleStacks {

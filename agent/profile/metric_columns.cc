@@ -108,7 +108,9 @@ MetricValue MetricColumn::Evaluate(const Columns& counts) const {
       if (counts[id].value == 0) missing.push_back(profile_->FindEvent(id)->name);
     }
     if (&counts == &target_ && missing.size() == events_.size() && missing.size() > 1)
-      return {.reason = "none of its events has a count; a virtual machine's PMU may accept events and count nothing"};
+      return {.reason =
+                  "none of its events has a count; a virtual machine's PMU may accept events and "
+                  "count nothing"};
     return {.reason = missing.empty() ? "it divides by zero"
                                       : "it divides by zero, with no count of " +
                                             absl::StrJoin(missing, " or ")};
@@ -119,7 +121,8 @@ MetricValue MetricColumn::Evaluate(const Columns& counts) const {
     Weight typical = own.samples != 0 ? own : target_[id];
     // An event that has not reached the end of a period may still have counted that much here.
     if (typical.samples == 0)
-      typical = {static_cast<uint64_t>(std::max<int64_t>(profile_->FindEvent(id)->books.unsampled, 0)), 1};
+      typical = {
+          static_cast<uint64_t>(std::max<int64_t>(profile_->FindEvent(id)->books.unsampled, 0)), 1};
     if (typical.samples >= typical.value) continue;
     const double error = static_cast<double>(typical.value) / static_cast<double>(typical.samples) *
                          std::sqrt(std::max<double>(own.samples, 1));

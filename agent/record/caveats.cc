@@ -43,11 +43,14 @@ std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& li
           "so their counts are unsampled; `bpftool prog` lists such programs");
     }
     if (event.IsSkewed()) {
-      note(absl::StrCat("throttled: ", kWhySkewed,
-                        ", so its total and ratios are left empty, and its shares favour calm code; "
-                        "give it a longer period, or let -F choose one"));
+      note(
+          absl::StrCat("throttled: ", kWhySkewed,
+                       ", so its total and ratios are left empty, and its shares favour calm code; "
+                       "give it a longer period, or let -F choose one"));
     } else if (event.meaning == Meaning::kClock && event.stopped_ns > event.books.total / 100) {
-      note("throttled by the kernel, so it has fewer samples than were asked for; sample less often");
+      note(
+          "throttled by the kernel, so it has fewer samples than were asked for; sample less "
+          "often");
     }
     if (event.pmu == kAllocatorPmu && event.name == "allocated" && event.books.total == 0) {
       note(

@@ -20,15 +20,15 @@ std::pair<const Group*, const Evsel*> RingBooks::Find(EvselId id) const {
 uint64_t RingBooks::MostLeftByExits(const Evsel& member) const {
   if (!options_.target.IsGivenByTasks() || (!member.IsClock() && !member.IsHardware())) return 0;
   const Sampling sampling = SamplingOf(member, options_.sampling);
-  return exits_in_window_ * (sampling.period != 0 ? sampling.period
-                                                  : static_cast<uint64_t>(member.rates.usual) /
-                                                        sampling.frequency);
+  return exits_in_window_ * (sampling.period != 0
+                                 ? sampling.period
+                                 : static_cast<uint64_t>(member.rates.usual) / sampling.frequency);
 }
 
 // What the samples do not account for is unsampled. The kernel says only how many samples it has
 // lost, so those are taken to be like the others. Until it has said so, all the rest may be lost.
-void RingBooks::Close(EventSet& events, SampleRings& rings, const ThrottleEffects& throttles, uint32_t slowdown,
-                      WindowCounts& counts) {
+void RingBooks::Close(EventSet& events, SampleRings& rings, const ThrottleEffects& throttles,
+                      uint32_t slowdown, WindowCounts& counts) {
   auto gains = events.Read();
   auto sampled = std::exchange(sampled_, {});
   const double lost_share = static_cast<double>(rings.TakeLostSamples()) /

@@ -21,7 +21,8 @@ class RingBooks {
   void Enter(std::span<const pa_delta> deltas, uint32_t cpu, uint64_t Books::*entry);
 
   // Gives each event of `counts` its books, and begins the next window.
-  void Close(EventSet& events, SampleRings& rings, const ThrottleEffects& throttles, uint32_t slowdown, WindowCounts& counts);
+  void Close(EventSet& events, SampleRings& rings, const ThrottleEffects& throttles,
+             uint32_t slowdown, WindowCounts& counts);
 
  private:
   std::pair<const Group*, const Evsel*> Find(EvselId id) const;

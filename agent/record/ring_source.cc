@@ -174,8 +174,7 @@ void RingSource::ApplyThreadRecords(uint64_t until_ns) {
 void RingSource::Take(const WeighedSample& sample, std::vector<Waiting>& waiting) {
   const PerfSample& fields = sample.fields;
   books_.NoteSample();
-  pacer_.NoteSample();
-  if (sample.was_throttled) pacer_.NoteThrottle({sample.trigger.id, fields.cpu}, fields.time_ns);
+  pacer_.NoteSample(sample);
   if (fields.pid == UINT32_MAX) return;  // The last moments of a thread, which has lost its id.
   // The idle task has pid 0, and so have the tasks outside our pid namespace.
   if (fields.pid == 0 && fields.user_registers.empty())

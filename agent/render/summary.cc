@@ -47,7 +47,8 @@ std::string BooksLine(const Event& event) {
       event.samples);
   if (event.read_by_leader) text += ", read at the leader's";
   if (event.stopped_ns != 0)
-    absl::StrAppend(&text, "; stopped by the kernel for ", Amount(event.stopped_ns, {.unit = "ns"}));
+    absl::StrAppend(&text, "; stopped by the kernel for ",
+                    Amount(event.stopped_ns, {.unit = "ns"}));
   if (event.coverage < 1)
     absl::StrAppend(&text, "; coverage ", Percent(event.coverage),
                     event.IsSkewed() ? ", and what it missed is not known" : ", scaled up below");

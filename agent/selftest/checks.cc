@@ -151,8 +151,8 @@ double InstructionsOf(const Trial& trial) {
 }
 
 Result InstructionShares(const Place& place) {
-  ASSIGN_OR_RETURN(const Trial trial,
-                   Trial::RunForSamples(place, "{instructions,cycles}:u", kUsualRate, UnequalLoops));
+  ASSIGN_OR_RETURN(const Trial trial, Trial::RunForSamples(place, "{instructions,cycles}:u",
+                                                           kUsualRate, UnequalLoops));
   const Event& event = trial.events().front();
   const auto& turns = trial.truth().turns;
   return ShareNear(Divide(trial.In(event, "selftest_shorter"), trial.All(event)),
@@ -167,7 +167,8 @@ Result PmuBooks(const Place& place) {
 
 Result MissesLandOn(const Place& place, const std::string& event, Workload workload,
                     const std::string& function) {
-  ASSIGN_OR_RETURN(const Trial trial, Trial::RunForSamples(place, event + ":u", kUsualRate, workload));
+  ASSIGN_OR_RETURN(const Trial trial,
+                   Trial::RunForSamples(place, event + ":u", kUsualRate, workload));
   const Event& misses = trial.events().front();
   return ShareAtLeast(Divide(trial.In(misses, function), trial.All(misses)), 0.9,
                       absl::StrCat("in ", function, ", which takes half of the time"));
@@ -193,8 +194,8 @@ Result WakingCpu(const Place& place) {
 
 Result Multiplexing(const Place& place) {
   const std::vector<std::string> events(24, "instructions:u");
-  ASSIGN_OR_RETURN(const Trial trial,
-                   Trial::RunForSamples(place, absl::StrJoin(events, ","), {.frequency = 99}, UnequalLoops));
+  ASSIGN_OR_RETURN(const Trial trial, Trial::RunForSamples(place, absl::StrJoin(events, ","),
+                                                           {.frequency = 99}, UnequalLoops));
   double least = INFINITY;
   double most = 0;
   double coverage = 0;
@@ -236,7 +237,8 @@ uint64_t OffsetInOurFile(const char* code) {
 }
 
 Result PreciseLeaf(const Place& place) {
-  ASSIGN_OR_RETURN(const Trial trial, Trial::RunForSamples(place, "branches:upp", kUsualRate, LongLoop));
+  ASSIGN_OR_RETURN(const Trial trial,
+                   Trial::RunForSamples(place, "branches:upp", kUsualRate, LongLoop));
   const Event& event = trial.events().front();
   // Before Ice Lake, Intel's driver accepts any event as precise, and most then give no samples.
   if (event.precise_ip == 0 || event.samples == 0)

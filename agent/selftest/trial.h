@@ -57,8 +57,8 @@ class Trial {
   std::unique_ptr<Truth> truth_;
 };
 
-// A counter that only counts, and only for one thread, which is the caller if it is 0. The status is
-// kUnavailable if there is none.
+// A counter that only counts, and only for one thread, which is the caller if it is 0. The status
+// is kUnavailable if there is none.
 absl::StatusOr<Fd> OpenCounterOf(int thread, const Place& place, const std::string& event);
 
 }  // namespace pmuagent::selftest

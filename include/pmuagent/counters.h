@@ -32,6 +32,9 @@ struct pa_evsel {
   __u16 members[PA_MAX_MEMBERS];  // The evsel ids that its overflow reads, its own first.
 };
 
+// The agent asks to be woken at a counter's next overflow, to change its period then.
+enum pa_awaited { PA_NOT_AWAITED, PA_OVERFLOW_AWAITED, PA_OVERFLOW_HAS_COME };
+
 // Keyed by (cpu, evsel id); see pa_counter_slot. Only that CPU writes it while the counter runs.
 struct pa_counter {
   __u64 last;  // The latest reading. It equals the sum of the next six.
@@ -59,6 +62,7 @@ struct pa_counter {
   __u64 burst_began_ns;          // When the current run of early overflows began.
   __u64 burst_began_at;          // The counter's reading at that time.
   __u64 flood_rate;              // Counts in a millisecond. BPF sets it, and the agent takes it.
+  __u64 awaited;                 // A pa_awaited.
   __u64 throttled_ns;            // When the kernel last stopped it. The agent takes this too.
 } __attribute__((aligned(64)));  // Whole cache lines, so that CPUs share none.
 

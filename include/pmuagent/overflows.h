@@ -94,11 +94,14 @@ PA_INLINE enum pa_flood pa_look_for_flood(struct pa_counter* counter, __u64 now)
 // Returns whether the agent has to look at the periods. `crowded` is shared by a CPU's counters.
 PA_INLINE bool pa_needs_a_look(struct pa_counter* counter, __u64* crowded, __u64 interrupts,
                                __u64 now) {
+  const bool was_awaited = counter->awaited == PA_OVERFLOW_AWAITED;
+  if (was_awaited) counter->awaited = PA_OVERFLOW_HAS_COME;
   if (interrupts != PA_THROTTLED) {
     const bool is_paced = counter->flood_interval_ns != 0;
-    return is_paced && interrupts > 1 && ++*crowded % PA_CROWDED_OVERFLOWS_PER_LOOK == 0;
+    return was_awaited ||
+           (is_paced && interrupts > 1 && ++*crowded % PA_CROWDED_OVERFLOWS_PER_LOOK == 0);
   }
-  const bool is_news = counter->throttled_ns == 0;
+  const bool is_news = was_awaited || counter->throttled_ns == 0;
   counter->throttled_ns = now;
   return is_news;
 }

@@ -1,4 +1,7 @@
 // -M on software events, so that it needs no PMU. Top-down is in scripted_pmu_test.cc.
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
 #include "tests/live/harness.h"
 
 namespace pmuagent::live {
@@ -56,6 +59,31 @@ TEST(Metrics, AreInEveryView) {
     pmuagent report a.pb.gz --value per_ms -o flame.svg; grep -q per_ms flame.svg)");
   ASSERT_EQ(result.status, 0) << result.out << result.err;
   EXPECT_THAT(result.out, ContainsRegex(" data\n"));
+}
+
+TEST(Metrics, ShareTheClockThatStandsInForCycles) {
+  if (absl::StrContains(Shell("pmuagent doctor").out, "ok    pmu"))
+    GTEST_SKIP() << "this host has a PMU";
+  for (const char* options :
+       {"-e cycles -M cpus_used", "-M ipc,cpus_used", "--off-cpu -M cpus_used"}) {
+    SCOPED_TRACE(options);
+    const Recording run = Record(absl::StrCat(options, " -- workload plain 500"));
+    EXPECT_EQ(std::ranges::count_if(run["events"],
+                                    [](const json& event) { return event["pmu"] == "software"; }),
+              1);
+    EXPECT_NEAR(run["metrics"]["cpus_used"].get<double>() * run["duration_s"].get<double>(),
+                run.Book("cpu-clock", "attributed") / 1e9, 0.02);
+  }
+}
+
+TEST(Metrics, AnUnknownNameSaysWhenTheVendorsTablesAreMissing) {
+  // The tables are looked for beside the program.
+  const Result result = Shell(R"sh(cp "$(command -v pmuagent)" .
+    plan="./pmuagent plan --cpu-id GenuineIntel-6-8F-8"
+    $plan -M tma_dram_bound; $plan -e no_such.event; ./pmuagent list tma_dram_bound)sh");
+  EXPECT_THAT(
+      result.err,
+      ContainsRegex("^([^\n]*tables of names are not installed[^\n]*\n([^p][^\n]*\n)*){3}$"));
 }
 
 TEST(Metrics, AnUnknownOneNamesThoseThatExist) {

@@ -97,7 +97,8 @@ TEST_F(ScriptedPmu, ACpuThatTakesNoTicksKeepsCounting) { ExpectTrueTotals("-F 99
 
 // A row is the share of cycles, two more columns, and the share of misses.
 std::string RowOf(const std::string& cycles, const std::string& misses, const std::string& symbol) {
-  return absl::StrCat("\n *(", cycles, ")\\.[0-9]+% +[^ ]+ +[^ ]+ +(", misses, ")\\.[^\n]* ", symbol, "\n");
+  return absl::StrCat("\n *(", cycles, ")\\.[0-9]+% +[^ ]+ +[^ ]+ +(", misses, ")\\.[^\n]* ",
+                      symbol, "\n");
 }
 
 constexpr char kMainCommand[] = "pmuagent --duration 30 --events '<cycles,cache-misses>'";
@@ -112,7 +113,7 @@ TEST_F(ScriptedPmu, TheMainCommandNamesTheRightFunctionOnABusyHost) {
 }
 
 TEST_F(ScriptedPmu, TheMainCommandGivesTheTrueTotalOnAnIdleHost) {
-  const Recording run(absl::StrCat("(sleep 4; scripted pipelines 28 500000 10000) & ", kMainCommand,
+  const Recording run(absl::StrCat("(sleep 8; scripted pipelines 22 500000 10000) & ", kMainCommand,
                                    " --format json; wait"));
   ExpectNoWarning(run.result);
   for (const char* event : {"cycles", "cache-misses"}) {
@@ -170,8 +171,8 @@ TEST_F(ScriptedPmu, TheWindowsOfADaemonAddUpAcrossChangesOfPeriod) {
 }
 
 TEST_F(ScriptedPmu, ADaemonHasTheTrueTotalsOfAWakingCpu) {
-  const Recording run(absl::StrCat("pmuagent daemon --interval 5 --spool spool -- ", kWaking.command,
-                                   " && pmuagent report spool --format json"));
+  const Recording run(absl::StrCat("pmuagent daemon --interval 5 --spool spool -- ",
+                                   kWaking.command, " && pmuagent report spool --format json"));
   for (const char* event : {"cycles", "instructions"}) {
     EXPECT_EQ(run.Book(event, "total"), TruthOf(event, run.result));
     EXPECT_NEAR(Shown(run, event), 1, 0.03);
@@ -189,10 +190,14 @@ TEST_F(ScriptedPmu, ALimitThatSlowNmisHaveLoweredIsReportedAndKeptTo) {
   EXPECT_LT(run.Book("cycles", "samples") / run["duration_s"].get<double>(), 0.8 * limit);
   EXPECT_LT(run.Book("cycles", "throttles"), 50);
   // What the warning says of raising it is true.
-  const Result raised = Shell(absl::StrCat(R"(cd /proc/sys/kernel
-    sample() { pmuagent -F 99 -e cycles -- workload plain 50 >/dev/null; cat )", kLimitFile, R"(; }
-    echo 100000 >)", kLimitFile, R"(; sample
-    echo 100000 >)", kLimitFile, R"(; echo 0 >perf_cpu_time_max_percent; sample
+  const Result raised =
+      Shell(absl::StrCat(R"(cd /proc/sys/kernel
+    sample() { pmuagent -F 99 -e cycles -- workload plain 50 >/dev/null; cat )",
+                         kLimitFile, R"(; }
+    echo 100000 >)",
+                         kLimitFile, R"(; sample
+    echo 100000 >)",
+                         kLimitFile, R"(; echo 0 >perf_cpu_time_max_percent; sample
     echo 25 >perf_cpu_time_max_percent)"));
   EXPECT_THAT(raised.out, testing::MatchesRegex("[0-9]{4}\n100000\n"));
 }
@@ -222,8 +227,9 @@ TEST_F(ScriptedPmu, WhatAShortPeriodHasSkewedIsEmptyWithTheReason) {
     EXPECT_LT(stopped["coverage"], 1);
     EXPECT_TRUE(stopped["scaled_total"].is_null());
     EXPECT_TRUE(run["metrics"]["ipc"].is_null());
-    EXPECT_THAT(run.result.err, AllOf(HasSubstr("no figure for instructions"),
-                                      HasSubstr("stopped by the kernel for"), Not(HasSubstr("IPC"))));
+    EXPECT_THAT(run.result.err,
+                AllOf(HasSubstr("no figure for instructions"),
+                      HasSubstr("stopped by the kernel for"), Not(HasSubstr("IPC"))));
     // From Linux 6.16 on, the leader stops with it.
     const json& leader = run.Event("cycles/period=3000017/");
     EXPECT_EQ(leader["scaled_total"].is_null(), leader["total"] != TruthOf("cycles", run.result));

@@ -41,8 +41,9 @@ class ScriptedPmu : public testing::Test {
     for (const char* parameter :
          {"ibs", "wants_exclude_guest", "silent_sources", "reserved_counters", "working_counters",
           "miscount_percent", "free_running", "hot_code", "busy_ring", "busy_map_percent",
-          "hide_switches", "hide_switches_in"})
+          "hide_switches", "hide_switches_in", "watchdog"})
       Set(parameter, 0);
+    // A CPU that came online with the watchdog on would get the kernel's event as well as ours.
     WriteSetting("/sys/devices/system/cpu/cpu1/online", 1);
     Set("watchdog", 1);
     ResetLimit();

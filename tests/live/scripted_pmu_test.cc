@@ -1,8 +1,9 @@
 // Events, groups, skid and stacks in an NMI, on the scripted PMU.
+#include "tests/guest/pmu/scripted_pmu.h"
+
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
-#include "tests/guest/pmu/scripted_pmu.h"
 #include "tests/live/chains.h"
 #include "tests/live/scripted_pmu.h"
 
@@ -61,17 +62,25 @@ TEST_F(ScriptedPmu, MultiplexedGroupsAreScaled) {
 }
 
 TEST_F(ScriptedPmu, TopdownGivesEachFunctionItsOwnFractions) {
-  // They need more counters than there are, so the groups take turns.
+  // Level 2 needs more counters than there are, so with it the groups take turns.
   for (const char* options :
-       {"-M topdown -- scripted pipelines 10", "-M topdown1 -F 99 -- scripted pipelines 60"}) {
+       {"-M topdown -- scripted pipelines 10", "-M topdown1 -F 99 -- scripted pipelines 30"}) {
     SCOPED_TRACE(options);
     const Recording run = Record(absl::StrCat("--sort symbol ", options));
     std::cout << options << ": off by " << ExpectTruePipelines(run, 0.08) << " at most\n";
+  }
+}
+
+TEST_F(ScriptedPmu, Level1AddsUpWithSmtContention) {
+  // Without the watchdog there is a counter for its event.
+  for (const int watchdog : {0, 1}) {
+    Set("watchdog", watchdog);
+    const Recording run = Record("-M topdown1 -- scripted pipelines 2");
+    EXPECT_THAT(run["events"], testing::SizeIs(6 - watchdog));
+    EXPECT_NEAR(run["metrics"]["smt_contention"], 0.05, 0.01);
     double sum = 0;
-    for (const char* name :
-         {"frontend_bound", "bad_speculation", "backend_bound", "retiring", "smt_contention"})
-      sum += run["metrics"][name].get<double>();
-    EXPECT_NEAR(sum, 1, 0.02);
+    for (const json& fraction : run["metrics"]) sum += fraction.get<double>();
+    EXPECT_NEAR(sum, 1, 0.01);
   }
 }
 
@@ -89,11 +98,12 @@ TEST_F(ScriptedPmu, TopdownIsEmptyWhereARawEventCountsNothing) {
 }
 
 TEST_F(ScriptedPmu, TopdownKeepsItsEventsTogetherOnFewerCounters) {
-  Set("reserved_counters", 2);
-  const Recording run = Record("-M topdown1 --sort symbol -- scripted pipelines 5");
+  Set("watchdog", 0);
+  Set("reserved_counters", 3);
+  const Recording run = Record("-M topdown1 -F 499 --sort symbol -- scripted pipelines 20");
   std::map<int, int> sizes;
   for (const json& event : run["events"]) ++sizes[event["group"]];
-  EXPECT_THAT(sizes, testing::UnorderedElementsAre(Pair(_, 3), Pair(_, 2), Pair(_, 1)));
+  EXPECT_THAT(sizes, testing::UnorderedElementsAre(Pair(_, 3), Pair(_, 3)));
   ExpectTruePipelines(run, 0.08);
 }
 
@@ -111,7 +121,7 @@ TEST_F(ScriptedPmu, CountersThatAHypervisorWithholdsAreNotUsed) {
 TEST_F(ScriptedPmu, TopdownLeadsToALineOfSource) {
   const Result result = Shell(R"(set -e; pmuagent -M topdown1 -o p.pb.gz -- scripted pipelines 3
     pmuagent report p.pb.gz --sort symbol --rows 3
-    pmuagent report p.pb.gz --annotate waiting)");
+    pmuagent report p.pb.gz --annotate waiting | grep -v nop)");
   ASSERT_EQ(result.status, 0) << result.err;
   EXPECT_THAT(result.out, HasSubstr("\nstarved waits for its instructions"));
   EXPECT_THAT(result.out, HasSubstr("\nguessing does work that is thrown away"));
@@ -137,10 +147,11 @@ TEST_F(ScriptedPmu, APreciseEventNamesItsData) {
 
 TEST_F(ScriptedPmu, MemLoadsGetsTheEventThatItsDriverNeeds) {
   for (const char* options :
-       {"-e mem-loads", "-e '{mem-loads-aux,mem-loads}'", "-e '{cycles,mem-loads}' --value mem-loads",
-        "--no-bpf -e mem-loads"}) {
+       {"-e mem-loads", "-e '{mem-loads-aux,mem-loads}'",
+        "-e '{cycles,mem-loads}' --value mem-loads", "--no-bpf -e mem-loads"}) {
     SCOPED_TRACE(options);
-    const Recording run = Record(absl::StrCat("--data --sort data ", options, " -- scripted skid 2500"));
+    const Recording run =
+        Record(absl::StrCat("--data --sort data ", options, " -- scripted skid 2500"));
     double in_table = 0;
     for (const json& row : run["rows"])
       in_table += row["keys"]["data"] == "table" ? row["values"]["mem-loads"].get<double>() : 0;
@@ -151,7 +162,8 @@ TEST_F(ScriptedPmu, MemLoadsGetsTheEventThatItsDriverNeeds) {
 TEST_F(ScriptedPmu, DataRefusesAnEventWithoutAddresses) {
   const Result result = Shell("pmuagent --data -e instructions -- true");
   EXPECT_EQ(result.status, 2);
-  EXPECT_THAT(result.err, AllOf(HasSubstr("instructions has no data address"), HasSubstr("mem-loads")));
+  EXPECT_THAT(result.err,
+              AllOf(HasSubstr("instructions has no data address"), HasSubstr("mem-loads")));
 }
 
 TEST_F(ScriptedPmu, IbsIsPreciseWithoutBeingAsked) {
@@ -251,7 +263,8 @@ TEST_F(ScriptedPmu, AGroupThatTheWatchdogLeavesNoRoomForIsMendedAtTheStart) {
 }
 
 TEST_F(ScriptedPmu, TheCountsOfDroppedOverflowsGoToNoOtherStack) {
-  const Recording run = Record("-c 150001 -e '{cache-misses,instructions}:S' -- scripted dropped 10");
+  const Recording run =
+      Record("-c 150001 -e '{cache-misses,instructions}:S' -- scripted dropped 20");
   EXPECT_NEAR(run.WholeWith("cache-misses", ";clean;") / TruthOf("clean", run.result), 1, 0.03);
   EXPECT_NEAR(run.Book("cache-misses", "dropped") / TruthOf("missing", run.result), 1, 0.07);
   EXPECT_THAT(run.result.err, HasSubstr("dropped over 2% of the overflows"));
@@ -327,6 +340,12 @@ TEST_F(ScriptedPmu, CallsAcrossAnUnseenSwitchAreReportedAsUnknown) {
     pmuagent trace --format json traced:request -e faults -- traced requests 100)sh");
   const json function = json::parse(result.out)["functions"][0];
   EXPECT_EQ(function["calls"], 100);
+  // From Linux 6.16 on, a second hook runs in the task that was switched in, and mends that.
+  if (Shell("grep -q __tracepoint_sched_exit_tp /proc/kallsyms").status == 0) {
+    EXPECT_EQ(function["without_counts"], 0);
+    EXPECT_NEAR(function["summary"]["faults"]["p100"], 40, 1);
+    return;
+  }
   EXPECT_THAT(function["without_counts"].get<int>(), AllOf(Ge(10), Le(12)));
   // The calls that sleep are the only ones that fault.
   EXPECT_EQ(function["summary"]["faults"]["p100"], 0);

@@ -46,11 +46,12 @@ INLINE void interrupt(void) {
   asm volatile("jmp 1f; 1: nop");
 }
 
-// Under -icount a step takes ten microseconds, and it costs the emulator almost nothing.
+// Under -icount a step takes ten microseconds, and it costs the emulator almost nothing. The
+// emulator runs one CPU at a time, and without the `pause` it would starve the other.
 #define STEP_US 10
 #define CYCLES_IN_A_STEP (STEP_US * 1000L * CYCLES_IN_A_NS)
 #define INSTRUCTIONS_IN_A_STEP (CYCLES_IN_A_STEP * 12 / 5)
-INLINE void work(void) { asm volatile(".rept 2460; nop; .endr"); }
+INLINE void work(void) { asm volatile(".rept 2460; nop; .endr; pause"); }
 
 INLINE long run(long microseconds, long misses_in_a_step) {
   for (long i = 0; i < microseconds / STEP_US; i++) {
@@ -244,8 +245,8 @@ int main(int argc, char** argv) {
   static const struct {
     const char* name;
     void (*run)(void);
-  } modes[] = {MODE(bursts),     MODE(leap), MODE(dropped),
-               MODE(hypervisor), MODE(levels), MODE(skid), MODE(pipelines)};
+  } modes[] = {MODE(bursts), MODE(leap), MODE(dropped),  MODE(hypervisor),
+               MODE(levels), MODE(skid), MODE(pipelines)};
   device = open("/dev/scripted_pmu", O_RDWR);
   char* pages = mmap(0, 2L * 4096, PROT_READ | PROT_WRITE, MAP_SHARED, device, 0);
   if (pages == MAP_FAILED) return perror("/dev/scripted_pmu"), 1;

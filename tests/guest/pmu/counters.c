@@ -237,7 +237,8 @@ static int set_watchdog(const char* text, const struct kernel_param* parameter) 
     if (watchdogs[cpu]) perf_event_release_kernel(watchdogs[cpu]);
     watchdogs[cpu] = NULL;
     if (!is_on || !cpu_online(cpu)) continue;
-    struct perf_event* event = perf_event_create_kernel_counter(&attr, cpu, NULL, on_watchdog, NULL);
+    struct perf_event* event =
+        perf_event_create_kernel_counter(&attr, cpu, NULL, on_watchdog, NULL);
     if (IS_ERR(event)) return PTR_ERR(event);
     watchdogs[cpu] = event;
   }

@@ -111,8 +111,8 @@ static ssize_t show_alias(struct device* device, struct device_attribute* attrib
   return sysfs_emit(text, "%s\n",
                     container_of(attribute, struct perf_pmu_events_attr, attr)->event_str);
 }
-#define ALIAS(alias, terms)                                                              \
-  &(struct perf_pmu_events_attr){                                                        \
+#define ALIAS(alias, terms)                                                                    \
+  &(struct perf_pmu_events_attr){                                                              \
       .attr = {.attr = {.name = alias, .mode = 0444}, .show = show_alias}, .event_str = terms} \
        .attr.attr
 static struct attribute* aliases[] = {ALIAS("cache-misses", "event=0x64,umask=0x09"),

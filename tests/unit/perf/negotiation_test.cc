@@ -4,7 +4,10 @@
 #include <gmock/gmock.h>
 
 #include "agent/events/planner.h"
+#include "agent/metrics/metric_planner.h"
+#include "agent/perf/data_events.h"
 #include "agent/perf/perf_event.h"
+#include "agent/profile/metric_columns.h"
 #include "tests/unit/events/described_machines.h"
 
 namespace pmuagent {
@@ -17,15 +20,23 @@ using testing::HasSubstr;
 
 using Attrs = std::vector<perf_event_attr>;
 
-AcceptedPlan Agree(const DescribedMachine& machine, const std::string& spec,
-                   const std::function<int(const Attrs&)>& driver) {
+using Driver = std::function<int(const Attrs&)>;
+
+AcceptedPlan Agree(const Machine& machine, const Plan& plan, const Driver& driver,
+                   const RecordOptions& options = {}) {
   const auto probe = [&](const Group& group, int) {
     Attrs attrs;
     for (const Evsel& member : group.members) attrs.push_back(AttrOf(group, member, {}));
     return driver(attrs);
   };
-  return Negotiate(*machine, PlanEvents(*machine, {spec}, false).value(), {}, probe).value();
+  return Negotiate(machine, plan, options, probe).value();
 }
+
+AcceptedPlan Agree(const DescribedMachine& machine, const std::string& spec, const Driver& driver) {
+  return Agree(*machine, PlanEvents(*machine, {spec}, false).value(), driver);
+}
+
+int AcceptsAll(const Attrs& /*group*/) { return 0; }
 
 std::vector<int> PrecisionsOf(const AcceptedPlan& accepted) {
   std::vector<int> levels;
@@ -123,6 +134,92 @@ TEST(Negotiation, AGenericEventSaysWhatItCountsOnThisCpu) {
     EXPECT_THAT(accepted.events[0].description, HasSubstr(cache));
     EXPECT_EQ(accepted.events[1].description, "");
   }
+}
+
+// The rule of intel_pmu_hw_config, which holds for the large cores only.
+int WantsAuxiliaryEvent(const Attrs& group) {
+  bool has_it = false;
+  for (const perf_event_attr& attr : group) {
+    if (attr.config == 0x1cd && (attr.sample_type & PERF_SAMPLE_DATA_SRC) != 0 && !has_it)
+      return ENODATA;
+    has_it |= attr.config == 0x8203;
+  }
+  return 0;
+}
+
+TEST(Negotiation, MemLoadsOpensBehindItsAuxiliaryEvent) {
+  const DescribedMachine machine("alderlake");
+  for (const char* spec : {"mem-loads", "{mem-loads-aux,mem-loads}", "{mem-loads,mem-loads-aux}",
+                           "{cpu_core/mem-stores/,cpu_core/mem-loads,ldlat=30/}:W"}) {
+    SCOPED_TRACE(spec);
+    Plan plan = PlanEvents(*machine, {spec}, false).value();
+    ASSERT_TRUE(AskForDataAddresses(*machine, plan).ok());
+    const AcceptedPlan accepted = Agree(*machine, plan, WantsAuxiliaryEvent);
+    for (const Event& event : accepted.events) {
+      EXPECT_EQ(event.status, EventStatus::kOk) << event.name << ": " << event.reason;
+      EXPECT_EQ(event.precise_ip, absl::StrContains(event.name, "aux") ? 0 : 3) << event.name;
+    }
+  }
+}
+
+TEST(DataAddresses, OnlyEventsThatHaveOneAreAccepted) {
+  for (const auto& [name, spec, has_one] : {std::tuple{"icelake-server", "cycles:pp", false},
+                                            {"icelake-server", "cache-misses", false},
+                                            {"icelake-server", "mem-stores", true},
+                                            {"icelake-server", "r20d1", true},
+                                            {"zen", "cache-misses:P", false},
+                                            {"zen", "ibs_op//", true},
+                                            {"zen", "cycles", true},
+                                            {"neoverse", "cycles:pp", false}}) {
+    const DescribedMachine machine(name);
+    Plan plan = PlanEvents(*machine, {spec}, false).value();
+    EXPECT_EQ(AskForDataAddresses(*machine, plan).ok(), has_one) << name << " " << spec;
+  }
+}
+
+TEST(Negotiation, GravitonsFiveCountersSplitTopdownInTwo) {
+  Machine machine = Machine::Read(DescribedMachine("neoverse").root()).value();
+  ASSERT_TRUE(machine.Override("0x410fd400", "").ok());
+  Plan plan;
+  ASSERT_TRUE(PlanMetrics(machine, {"topdown"}, {}, plan).ok());
+  const AcceptedPlan accepted = Agree(machine, plan, [](const Attrs& group) {
+    constexpr uint64_t kCycles = 0x11;
+    return group.size() - std::ranges::count(group, kCycles, &perf_event_attr::config) > 5 ? EINVAL
+                                                                                           : 0;
+  });
+  ASSERT_THAT(accepted.groups, testing::SizeIs(2));
+  EXPECT_THAT(accepted.groups[0].members, testing::SizeIs(6));
+  EXPECT_THAT(accepted.events, Each(Field(&Event::status, EventStatus::kOk)));
+}
+
+// The IPC and the retiring share of a target that has counted a million of each event that counts.
+std::vector<std::optional<double>> MetricsOn(const Machine& machine, const RecordOptions& options) {
+  Plan plan;
+  Profile profile{.metrics = PlanMetrics(machine, {"ipc,retiring"}, {}, plan).value()};
+  profile.events = Agree(machine, plan, AcceptsAll, options).events;
+  Columns counts;
+  for (const Event& event : profile.events) {
+    if (event.Counted()) counts.Add(event.id, {1'000'000, 1000});
+  }
+  return {MetricColumn(profile, profile.metrics[0], counts).In(counts).value,
+          MetricColumn(profile, profile.metrics[1], counts).In(counts).value};
+}
+
+TEST(Negotiation, AKindOfCoreThatIsNotInUseLeavesMetricsWhole) {
+  const DescribedMachine machine("alderlake");
+  EXPECT_THAT(MetricsOn(*machine, {.cpus = CpuMap{0, 1}}), ElementsAre(1, 1));
+  // An E-core has five slots in a cycle.
+  EXPECT_THAT(MetricsOn(*machine, {.cpus = CpuMap{16}}), ElementsAre(1, 0.2));
+
+  std::ofstream(machine.root() + "/bus/event_source/devices/cpu_atom/cpus") << "\n";
+  std::ofstream(machine.root() + "/devices/system/cpu/online") << "0-15\n";
+  const Machine large_only = Machine::Read(machine.root()).value();
+  EXPECT_THAT(MetricsOn(large_only, {}), ElementsAre(1, 1));
+  const AcceptedPlan accepted =
+      Agree(large_only, PlanEvents(large_only, {"{cycles,cpu-clock},mem-loads"}, false).value(),
+            AcceptsAll);
+  EXPECT_THAT(accepted.events, testing::SizeIs(3));
+  EXPECT_THAT(accepted.events, Each(Field(&Event::status, EventStatus::kOk)));
 }
 
 }  // namespace

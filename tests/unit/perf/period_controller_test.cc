@@ -4,83 +4,174 @@
 
 #include <gmock/gmock.h>
 
-#include "agent/base/clock.h"
+#include "agent/events/planner.h"
+#include "tests/unit/events/described_machines.h"
+#include "tests/unit/perf/throttling_kernel.h"
 
 namespace pmuagent {
 namespace {
 
-struct Outcome {
-  double samples_a_second = 0;
-  double calm_share = 0;
-  double true_calm_share = 0;
-  double unsampled_share = 0;
+class Periods : public testing::Test {
+ protected:
+  Evsel EvselOf(const std::string& spec) const {
+    return ResolveSpec(*machine_, spec).value().at(0);
+  }
+
+  double Between(double least, double most) {
+    return least * std::pow(most / least, std::uniform_real_distribution<>()(random_));
+  }
+  template <typename Value>
+  Value OneOf(std::initializer_list<Value> values) {
+    return values.begin()[random_() % values.size()];
+  }
+
+  ThrottlingKernel::Host RandomHost() {
+    return {.tick_ns = OneOf<uint64_t>({1'000'000, 3'333'333, 4'000'000, 10'000'000}),
+            .limit = OneOf<uint64_t>({100'000, 100'000, 25'000, 8000, 4000, 3000}),
+            .handler_ns = Between(2e3, 60e3),
+            .agent_latency_ns = Between(30e3, 1e6),
+            .stops_whole_groups = OneOf({false, true})};
+  }
+
+  // Of cycles, instructions, slots and cache-misses, up to the most that Ice Lake can do.
+  std::vector<double> RandomRates(double hz) {
+    const bool is_extreme = random_() % 4 == 0;
+    return {hz, hz * (is_extreme ? 5 : Between(0.2, 5)), 5 * hz,
+            is_extreme ? 5e8 : Between(1e3, 5e8)};
+  }
+
+  static void ExpectBooksToBalance(const ThrottlingKernel::Counter& counter) {
+    const pa_counter& books = counter.books;
+    EXPECT_EQ(books.last, books.attributed + books.pending + books.unsampled);
+    EXPECT_LE(books.last, counter.count + 1);
+    EXPECT_EQ(books.dropped, 0);
+  }
+
+  const DescribedMachine machine_{"icelake-server"};
+  const std::vector<Evsel> evsels_ = {EvselOf("cycles"), EvselOf("instructions"), EvselOf("slots"),
+                                      EvselOf("cache-misses")};
+  std::mt19937 random_{1U + GTEST_FLAG_GET(random_seed)};  // It is 0 unless it is given.
 };
 
-const Pmu kCorePmu{.name = "cpu", .kind = PmuKind::kCore};
-
-// A minute of a counter, a millisecond at a time, whose rate is a hundred times higher in the last
-// tenth of each cycle. A change of period abandons the one in progress, as the kernel does.
-Outcome Simulate(uint64_t frequency, uint64_t calm_per_ms, uint64_t cycle_ms) {
-  const PeriodController::Rates rates{frequency, 100'000};
-  PeriodController controller({.pmu = &kCorePmu, .meaning = Meaning::kMisses}, rates);
-  std::array<double, 2> truth{};
-  std::array<double, 2> attributed{};
-  uint64_t samples = 0;
-  uint64_t in_period = 0;
-  uint64_t since_look = 0;
-  for (uint64_t ms = 1, last_look = 0, next_look = 2; ms <= 60'000; ++ms) {
-    const bool bursts = ms % cycle_ms >= cycle_ms * 9 / 10;
-    const uint64_t count = calm_per_ms * (bursts ? 100 : 1);
-    truth[bursts] += count;
-    since_look += count;
-    in_period += count;
-    samples += in_period / controller.period();
-    attributed[bursts] += in_period - in_period % controller.period();
-    in_period %= controller.period();
-    if (ms != next_look) continue;
-    if (controller.Observe(std::exchange(since_look, 0), (ms - last_look) * kNsPerMs, rates))
-      in_period = 0;
-    last_look = ms;
-    next_look += std::clamp<uint64_t>(ms / 2, 2, 1000);
+TEST_F(Periods, NoLoadIsThrottledAtAnyTickRateOrLimit) {
+  int rounds_with_a_falling_limit = 0;
+  for (int round = 0; round < 120; ++round) {
+    const ThrottlingKernel::Host host = RandomHost();
+    const auto frequency = OneOf<uint64_t>({19, 99, 1999});
+    const double hz = Between(1.5e9, 4e9);
+    const double longest_idle_ns = OneOf({1.0, 1e8, 2e9});
+    SCOPED_TRACE(testing::Message() << "round " << round << ": " << frequency << " Hz, limit "
+                                    << host.limit << ", tick " << host.tick_ns << ", handler "
+                                    << host.handler_ns << ", latency " << host.agent_latency_ns);
+    ThrottlingKernel kernel(host, evsels_, frequency);
+    kernel.Run({Between(1e6, 20e9)});
+    for (double busy_ns = 0; busy_ns < 3e9;) {
+      // Each wake lasts for a tick at least.
+      const double ns = Between(host.tick_ns, 1e9);
+      kernel.Run({ns, RandomRates(hz)});
+      kernel.Run({Between(1, longest_idle_ns)});
+      busy_ns += ns;
+    }
+    EXPECT_EQ(kernel.throttles(), 0);
+    rounds_with_a_falling_limit += kernel.limit() < host.limit ? 1 : 0;
+    for (const ThrottlingKernel::Counter& counter : kernel.counters()) {
+      ExpectBooksToBalance(counter);
+      EXPECT_NEAR(counter.count / counter.all_truth(), 1, 1e-9);
+    }
   }
-  const double all = truth[0] + truth[1];
-  return {samples / 60.0, attributed[0] / (attributed[0] + attributed[1]), truth[0] / all,
-          1 - (attributed[0] + attributed[1]) / all};
+  EXPECT_GT(rounds_with_a_falling_limit, 30);
 }
 
-TEST(PeriodController, BurstsOfAnyLengthAndRateKeepTheirShares) {
-  std::mt19937 random(1);
+TEST_F(Periods, AWakingCpuHasItsTotalsAndItsIpc) {
+  for (int round = 0; round < 60; ++round) {
+    SCOPED_TRACE(round);
+    ThrottlingKernel kernel(RandomHost(), {evsels_[0], evsels_[1]},
+                            OneOf<uint64_t>({19, 99, 1999}));
+    const double hz = Between(2e9, 4e9);
+    for (int wake = 0; wake < 60; ++wake) {
+      kernel.Run({490e6});
+      kernel.Run({10e6, {hz, 2.4 * hz}});
+    }
+    EXPECT_EQ(kernel.throttles(), 0);
+    for (const ThrottlingKernel::Counter& counter : kernel.counters())
+      EXPECT_NEAR(counter.all_attributed() / counter.all_truth(), 1, 0.03);
+  }
+}
+
+// The kernel throttles such a CPU at any period, since no tick resets its count of overflows.
+TEST_F(Periods, ACpuThatWakesBetweenTicksLosesLittleToThrottles) {
+  uint64_t throttles = 0;
+  for (int round = 0; round < 40; ++round) {
+    SCOPED_TRACE(round);
+    const ThrottlingKernel::Host host = RandomHost();
+    ThrottlingKernel kernel(host, {evsels_[0], evsels_[1]}, OneOf<uint64_t>({19, 99, 1999}));
+    const double wake_ns = Between(0.05, 0.5) * static_cast<double>(host.tick_ns);
+    const double cycle_ns = 5.0 * static_cast<double>(host.tick_ns);
+    for (double start_ns = 1000; start_ns < 30e9; start_ns += cycle_ns) {
+      kernel.Run({start_ns - 1e9 * kernel.seconds()});
+      kernel.Run({wake_ns, {3e9, 7.2e9}});
+    }
+    throttles += kernel.throttles();
+    for (const ThrottlingKernel::Counter& counter : kernel.counters()) {
+      ExpectBooksToBalance(counter);
+      EXPECT_NEAR(counter.count / counter.all_truth(), 1, 0.03);
+    }
+  }
+  EXPECT_GT(throttles, 100);
+}
+
+TEST_F(Periods, ALimitThatIsCutAtOnceCostsAFewThrottles) {
+  for (const uint64_t limit : {2000, 1000, 500}) {
+    ThrottlingKernel kernel({}, evsels_, 1999);
+    kernel.Run({2e9, {4e9, 2e10, 2e10, 5e8}});
+    kernel.SetLimit(limit);
+    kernel.Run({2e9, {4e9, 2e10, 2e10, 5e8}});
+    EXPECT_LE(kernel.throttles(), evsels_.size()) << limit;
+  }
+}
+
+TEST_F(Periods, AnEventThatIsFasterThanWasThoughtIsSoonSafe) {
+  ThrottlingKernel kernel({.limit = 4000}, {evsels_[3]}, 99);
+  for (int burst = 0; burst < 100; ++burst) {
+    kernel.Run({1e9});
+    kernel.Run({10e6, {1e10}});
+  }
+  EXPECT_LT(kernel.throttles(), 10);
+}
+
+TEST_F(Periods, BurstsOfAnyLengthAndRateKeepTheirShares) {
   for (int round = 0; round < 40; ++round) {
     const uint64_t frequency = round % 2 == 0 ? 19 : 99;
-    const uint64_t calm_per_ms = uint64_t{20} << random() % 12;
-    const uint64_t cycle_ms = 10 + random() % 5000;
-    SCOPED_TRACE(testing::Message() << frequency << " Hz, " << calm_per_ms << ", " << cycle_ms);
-    const Outcome outcome = Simulate(frequency, calm_per_ms, cycle_ms);
-    EXPECT_NEAR(outcome.calm_share, outcome.true_calm_share, 0.04);
-    EXPECT_LE(outcome.unsampled_share, 0.03);
-    EXPECT_GE(outcome.samples_a_second, 0.5 * frequency);
-    EXPECT_LE(outcome.samples_a_second, 2.0 * frequency);
+    const double calm_rate = Between(5e5, 5e6);
+    const double cycle_ns = Between(10e6, 5e9);
+    SCOPED_TRACE(testing::Message() << frequency << " Hz, " << calm_rate << ", " << cycle_ns);
+    ThrottlingKernel kernel({}, {evsels_[3]}, frequency);
+    while (kernel.seconds() < 60) {
+      kernel.Run({0.9 * cycle_ns, {calm_rate}, 0});
+      kernel.Run({0.1 * cycle_ns, {100 * calm_rate}, 1});
+    }
+    const ThrottlingKernel::Counter& counter = kernel.counters()[0];
+    EXPECT_NEAR(counter.attributed[0] / counter.all_attributed(),
+                counter.truth[0] / counter.all_truth(), 0.04);
+    EXPECT_NEAR(counter.all_attributed() / counter.all_truth(), 1, 0.03);
+    EXPECT_THAT(counter.samples / kernel.seconds() / frequency,
+                testing::AllOf(testing::Ge(0.5), testing::Le(2)));
   }
 }
 
-TEST(PeriodController, AFloodLengthensThePeriodAtOnceAndTheKernelsLimitHolds) {
-  PeriodController::Rates rates{99, 100'000};
-  PeriodController controller({.pmu = &kCorePmu, .meaning = Meaning::kMisses}, rates);
-  for (int second = 0; second < 5; ++second) controller.Observe(100, kNsPerSecond, rates);
-  EXPECT_GE(controller.period(), 1000);
-  EXPECT_TRUE(controller.ObserveFlood(500'000'000, rates));
-  EXPECT_LE(500'000'000 / controller.period(), PeriodController::FloodLimitAt(rates).per_second);
-
-  rates = {4000, 1000};
-  for (int second = 0; second < 5; ++second) controller.Observe(500'000'000, kNsPerSecond, rates);
-  EXPECT_LT(500'000'000 / controller.period(), 1000);
+TEST_F(Periods, AFloodLengthensThePeriodAtOnce) {
+  const Pace pace{19};
+  PeriodController controller(evsels_[3], pace);
+  for (int second = 0; second < 5; ++second) controller.Observe(100, kNsPerSecond, pace);
+  EXPECT_TRUE(controller.KeepSafe(pace, 500'000'000));
+  EXPECT_LE(500'000'000 / controller.period(), PeriodController::FloodLimitAt(pace).per_second);
 }
 
-TEST(PeriodController, IbsGetsMultiplesOf16) {
+TEST_F(Periods, IbsGetsMultiplesOf16) {
   const Pmu ibs{.name = "ibs_op"};
-  PeriodController controller({.pmu = &ibs}, {997, 100'000});
+  PeriodController controller({.pmu = &ibs}, {997});
   for (uint64_t rate = 1'000'003; rate < 10'000'000'000; rate *= 3) {
-    controller.Observe(rate, kNsPerSecond, {997, 100'000});
+    controller.Observe(rate, kNsPerSecond, {997});
     EXPECT_EQ(controller.period() % 16, 0);
   }
 }

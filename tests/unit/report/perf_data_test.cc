@@ -92,6 +92,20 @@ TEST(PerfDataFile, CallersComeFromTheBranchStackWithLbr) {
             ":5;[app+0x200];[app+0x100];[app+0x10] 1000\n");
 }
 
+TEST(PerfDataFile, DeferredCallersJoinTheirSamples) {
+  constexpr uint32_t kDeferredRecord = 22;
+  constexpr auto kDeferred = static_cast<uint64_t>(-640);
+  const auto sample = [](uint64_t address, uint64_t cookie) {
+    return RecordOf(PERF_RECORD_SAMPLE, {address, kParent, 2, kDeferred, cookie});
+  };
+  const std::string bytes =
+      PipeOf({.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_CALLCHAIN}) +
+      MappingOf(kParent, 0x1000) + sample(0x1010, 7) + sample(0x1010, 7) + sample(0x1020, 8) +
+      RecordOf(kDeferredRecord, {7, 3, 0x1010, 0x1101, 0x1201});
+  EXPECT_EQ(FoldedBy(ReadProfile(bytes).value().profile, ""),
+            ":5;[app+0x200];[app+0x100];[app+0x10] 2000\n:5;[truncated];[app+0x20] 1000\n");
+}
+
 TEST(PerfDataFile, ManyForksOfALargeProcessAreReadAndAChildKeepsItsOwnMappings) {
   constexpr uint64_t kChild = 6 | uint64_t{6} << 32;
   constexpr uint64_t kChildOfParent = 6 | uint64_t{5} << 32;
