@@ -66,8 +66,10 @@ PA_INLINE void watch_for_throttle(struct overflow* overflow, struct scratch* scr
   struct perf_event* event = BPF_CORE_READ((struct bpf_perf_event_data_kern*)overflow, event);
   const __u64 interrupts = BPF_CORE_READ(event, hw.interrupts);
   struct pa_counter* counter = counter_here(evsel_id);
-  if (counter && pa_needs_a_look(counter, &scratch->crowded_overflows, interrupts,
-                                 interrupts == PA_THROTTLED ? bpf_ktime_get_ns() : 0))
+  // A clock's ordinary tick, which is the usual overflow, has no use for the time.
+  if (!counter || (interrupts != PA_THROTTLED && counter->flood_interval_ns == 0)) return;
+  if (pa_needs_a_look(counter, &scratch->crowded_overflows, &state.asked_for_look_ns, interrupts,
+                      bpf_ktime_get_ns()))
     ask_for_periods();
 }
 

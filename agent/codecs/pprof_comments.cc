@@ -39,6 +39,7 @@ void Fields(Event& event, auto& field) {
   field("has_stacks", event.has_stacks);
   field("has_books", event.has_books);
   field("has_exact", event.has_exact);
+  field("total_is_targets", event.total_is_targets);
   field("read_by_leader", event.read_by_leader);
   field("description", event.description);
   field("exclude_guest", event.excludes_guests);

@@ -28,18 +28,21 @@ constexpr PerCycle kEachOperation = {kWidth, 1};
 // No vendor publishes these limits, so they go by what a name says. The first line that has a part
 // of the name applies.
 constexpr std::pair<const char*, PerCycle> kByName[] = {
+    {"xclk one_thread_active", {1.0 / 32, 1.0 / 120}},  // A crystal of 100 MHz at most.
     {"cyc clk", kEachCycle},
-    {"slot", {kWidth, 3}},
+    {"slot topdown", {kWidth, 3}},
     // These add the length of a queue in each cycle.
     {"outstanding pending occupancy alloc_mab", {32, 1}},
+    {"sse_avx_ops flops", {64, 1}},  // These count each element of a vector.
     // Each of these empties the pipeline.
-    {"clears resync", {1.0 / 16, kRare}},
+    {"clears resync assists", {1.0 / 16, kRare}},
     {"misp mis_pred branch-miss branch-load-miss", {1.0 / 8, kRare}},
     {"stall walk_active", kEachCycle},
     // One core gets no more lines than this from memory, or from the other caches.
     {"llc-load-miss llc-store-miss l3_miss longest_lat_cache.miss", {1.0 / 8, kRare}},
-    {"cache-misses llc- mem-loads load_latency", {1.0 / 4, kRare}},
-    {"miss refill cache-references", {1.0 / 2, kRare}},
+    {"cache-misses llc- mem-loads load_latency l3_hit xsnp ocr. offcore_response lock_loads",
+     {1.0 / 4, kRare}},
+    {"miss refill cache-references l2_lines l2_hit _fills split_", {1.0 / 2, kRare}},
     {"branch br_ ex_ret_brn", {2, 0.2}}};
 
 PerCycle PerCycleOf(const Machine& machine, const Evsel& evsel) {
@@ -50,9 +53,14 @@ PerCycle PerCycleOf(const Machine& machine, const Evsel& evsel) {
   if (evsel.meaning == Meaning::kInstructions) return kEachOperation;
   std::string name = absl::AsciiStrToLower(evsel.requested);
   const std::optional<CpuId> id = machine.CpuIdOf(*evsel.pmu);
-  if (absl::StrContains(name, "cache-misses") && evsel.type == PERF_TYPE_HARDWARE && id &&
-      id->vendor == Vendor::kIntel)
-    name = "longest_lat_cache.miss";
+  // These two are the last-level cache on Intel, and the first on Arm.
+  if (evsel.type == PERF_TYPE_HARDWARE && id) {
+    const uint64_t generic = evsel.config[0] & PERF_HW_EVENT_MASK;
+    if (generic == PERF_COUNT_HW_CACHE_MISSES && id->vendor == Vendor::kIntel)
+      name = "longest_lat_cache.miss";
+    if (generic == PERF_COUNT_HW_CACHE_REFERENCES && id->vendor == Vendor::kArm)
+      return kEachOperation;
+  }
   PerCycle rate = kEachOperation;
   const auto line = std::ranges::find_if(kByName, [&](const auto& line) {
     const std::vector<StringView> parts = absl::StrSplit(line.first, ' ');

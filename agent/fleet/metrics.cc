@@ -153,7 +153,7 @@ Metrics::~Metrics() = default;
 void Metrics::AddBooks(const Event& event) {
   const Books& books = event.books;
   families_->event.Add({{"event", event.name}, {"unit", event.unit.empty() ? "count" : event.unit}})
-      .Increment(static_cast<double>(event.scaled_total) * event.scale);
+      .Increment(event.IsSkewed() ? 0 : static_cast<double>(event.scaled_total) * event.scale);
   for (const auto& [entry, count] : {std::pair{"total", books.total},
                                      {"attributed", books.attributed},
                                      {"idle", books.idle},

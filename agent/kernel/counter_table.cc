@@ -5,6 +5,16 @@
 #include <bpf/bpf.h>
 
 namespace pmuagent {
+namespace {
+
+// It is nearly always 0, and then its cache line stays with the CPU that writes it.
+uint64_t TakeIfSet(__u64& word) {
+  return __atomic_load_n(&word, __ATOMIC_SEQ_CST) == 0
+             ? 0
+             : __atomic_exchange_n(&word, 0, __ATOMIC_SEQ_CST);
+}
+
+}  // namespace
 
 uint32_t CounterTable::SlotOf(int cpu, EvselId id) const {
   return pa_counter_slot(cpu, id, bpf_.settings().evsel_count);
@@ -53,21 +63,20 @@ void CounterTable::LimitOverflows(int cpu, EvselId id, const FloodLimit& limit) 
   CounterOf(cpu, id).flood_interval_ns = kNsPerSecond / limit.per_second;
 }
 
-bool CounterTable::TakeAlarm() {
-  return __atomic_exchange_n(&bpf_.state().needs_periods, 0, __ATOMIC_SEQ_CST) != 0;
-}
+bool CounterTable::TakeAlarm() { return TakeIfSet(bpf_.state().needs_periods) != 0; }
 
 bool CounterTable::TakeAwaitedOverflow(int cpu, EvselId id) {
-  return __sync_bool_compare_and_swap(&CounterOf(cpu, id).awaited, PA_OVERFLOW_HAS_COME,
-                                      PA_NOT_AWAITED);
+  __u64& awaited = CounterOf(cpu, id).awaited;
+  return __atomic_load_n(&awaited, __ATOMIC_SEQ_CST) == PA_OVERFLOW_HAS_COME &&
+         TakeIfSet(awaited) != 0;
 }
 
 uint64_t CounterTable::TakeThrottle(int cpu, EvselId id) {
-  return __atomic_exchange_n(&CounterOf(cpu, id).throttled_ns, 0, __ATOMIC_SEQ_CST);
+  return TakeIfSet(CounterOf(cpu, id).throttled_ns);
 }
 
 uint64_t CounterTable::TakeFloodRate(int cpu, EvselId id) {
-  return __atomic_exchange_n(&CounterOf(cpu, id).flood_rate, 0, __ATOMIC_SEQ_CST) * 1000;
+  return TakeIfSet(CounterOf(cpu, id).flood_rate) * 1000;
 }
 
 }  // namespace pmuagent

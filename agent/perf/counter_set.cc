@@ -247,7 +247,7 @@ CounterSet::Corrections CounterSet::ReadBooks(std::vector<Event>& events) {
   };
   const ThrottleEffects throttles(
       side_band_.TakeThrottles(stopped_ns_ != 0 ? stopped_ns_ : MonotonicNs()), is_safe,
-      {.stops_whole_groups = ThrottlesWholeGroups()});
+      {watch_.limit(), ThrottlesWholeGroups()});
   Corrections corrections;
   for (uint32_t index = 0; index < groups_.size(); ++index) {
     for (size_t member = 0; member < groups_[index].members.size(); ++member) {

@@ -174,15 +174,13 @@ void CpuGroup::PaceHardware(uint64_t elapsed_ns, LimitWatch& watch) {
     const EvselId id = group_.members[index].id;
     const uint64_t period = pacing.hardware->period();
     // A read interrupts the counter's CPU, so BPF's reading serves if it is recent.
-    const uint64_t at_last_overflow = handler_.ReadCounter(cpu_, id).last;
-    uint64_t count = at_last_overflow;
-    if (count < pacing.count + 8 * period)
-      count = std::max(pacing.count, ReadPerfEvent(events_[index]).value_or(Reading{}).count);
-    // A throttle can leave a counter counting without interrupts; see KeepCounting.
-    const bool is_silent = count > at_last_overflow + 4 * period && count > pacing.count + period;
+    uint64_t count = handler_.ReadCounter(cpu_, id).last;
+    if (count < pacing.count + 8 * period) count = std::max(pacing.count, CountOf(index));
+    // A throttle that BPF did not see, or another member's, can leave it without interrupts.
+    const bool is_overdue = ProgressOf(index, count) >= 1;
     const Pace pace = PaceOf(index, watch.limit());
     if (pacing.hardware->Observe(count - std::exchange(pacing.count, count), elapsed_ns, pace) ||
-        is_silent)
+        is_overdue)
       Restart(index);
     if (pacing.hardware->has_waiting_change()) handler_.AwaitOverflow(cpu_, id);
     handler_.LimitOverflows(cpu_, id, PeriodController::FloodLimitAt(pace));
@@ -190,10 +188,14 @@ void CpuGroup::PaceHardware(uint64_t elapsed_ns, LimitWatch& watch) {
   }
 }
 
-// How much of its period a hardware counter has counted; more than 1 if its overflow is overdue.
-double CpuGroup::ProgressOf(size_t member) const {
+uint64_t CpuGroup::CountOf(size_t member) const {
+  return ReadPerfEvent(events_[member]).value_or(Reading{}).count;
+}
+
+// How much of its period a hardware counter had counted at `count`, which was read before this
+// call. It is 1 or more if its overflow is overdue, and 0 from a restart to the next overflow.
+double CpuGroup::ProgressOf(size_t member, uint64_t count) const {
   const pa_counter counter = handler_.ReadCounter(cpu_, group_.members[member].id);
-  const uint64_t count = ReadPerfEvent(events_[member]).value_or(Reading{}).count;
   if (counter.period == 0 || count < counter.last) return 0;
   const double periods =
       static_cast<double>(count - counter.last) / static_cast<double>(counter.period);
@@ -211,7 +213,8 @@ void CpuGroup::KeepCounting(const OverflowLimit& limit, bool restarts_all) {
     const uint64_t throttled_ns = handler_.TakeThrottle(cpu_, member.id);
     was_throttled |= throttled_ns != 0;
     // If a tick has restarted it already, another restart would only abandon a period.
-    bool restarts = throttled_ns != 0 && (!controller || ProgressOf(index) < kLargestSkid);
+    bool restarts =
+        throttled_ns != 0 && (!controller || ProgressOf(index, CountOf(index)) < kLargestSkid);
     if (controller) {
       const Pace pace = PaceOf(index, limit);
       if (throttled_ns != 0)
@@ -224,7 +227,7 @@ void CpuGroup::KeepCounting(const OverflowLimit& limit, bool restarts_all) {
   }
   // On x86, a counter that overflows just as its group is throttled never interrupts again.
   for (size_t index = 0; index < events_.size() && was_throttled; ++index) {
-    if (pacing_[index].hardware && ProgressOf(index) >= 1) Restart(index);
+    if (pacing_[index].hardware && ProgressOf(index, CountOf(index)) >= 1) Restart(index);
   }
 }
 

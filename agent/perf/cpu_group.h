@@ -86,7 +86,8 @@ class CpuGroup {
   bool IsPaced(size_t member) const;
   void ReplacePeriodsOfOne(uint64_t period);
   void Restart(size_t member);
-  double ProgressOf(size_t member) const;
+  uint64_t CountOf(size_t member) const;
+  double ProgressOf(size_t member, uint64_t count) const;
   Pace PaceOf(size_t member, const OverflowLimit& limit) const;
 
   const Group& group_;

@@ -7,6 +7,7 @@ namespace pmuagent {
 namespace {
 
 constexpr double kMeanSeconds = 10;
+constexpr double kFastestRateSeconds = 3600;
 constexpr double kShortestPeakSeconds = 0.1;
 constexpr double kLargestCut = 16;
 
@@ -41,7 +42,8 @@ PeriodController::PeriodController(const Evsel& evsel, const Pace& pace)
     : runs_with_time_(evsel.meaning == Meaning::kCycles ||
                       evsel.meaning == Meaning::kInstructions || evsel.IsSampledByIbs()),
       step_(PeriodStepOf(evsel)),
-      rates_(evsel.rates) {
+      rates_(evsel.rates),
+      fastest_rate_(rates_.fastest) {
   SetPeriod(std::max(ShortestPeriod(pace), rates_.usual / static_cast<double>(pace.frequency)));
 }
 
@@ -55,7 +57,7 @@ double PeriodController::ShortestPeriod(const Pace& pace) const {
   const auto frequency = static_cast<double>(pace.frequency);
   const double at_fastest = pace.limit.is_settled ? std::max(kMostOverflowsInABurst, 2 * frequency)
                                                   : std::max(kCautiousOverflows, frequency);
-  return std::max({rates_.fastest / std::min(at_fastest, pace.limit.SafeRate()),
+  return std::max({fastest_rate_ / std::min(at_fastest, pace.limit.SafeRate()),
                    rates_.usual / std::max(kCautiousOverflows, 2 * frequency),
                    peak_rate_ / BurstLimit(pace, runs_with_time_ ? kBusyFactor : kBurstFactor),
                    period_for_throttles_});
@@ -78,6 +80,8 @@ bool PeriodController::Observe(uint64_t count, uint64_t elapsed_ns, const Pace& 
   recent_seconds_ = recent_seconds_ * fading + seconds;
   peak_rate_ = std::max(counted / std::max(seconds, kShortestPeakSeconds), peak_rate_ * fading);
   period_for_throttles_ *= fading;
+  fastest_rate_ =
+      std::max(rates_.fastest, fastest_rate_ * std::exp(-seconds / kFastestRateSeconds));
   count_since_change_ += counted;
 
   const auto period = static_cast<double>(period_);
@@ -102,7 +106,7 @@ bool PeriodController::MakeWaitingChange() {
 bool PeriodController::KeepSafe(const Pace& pace, uint64_t flood_rate) {
   constexpr double kTolerance = 1.15;
   peak_rate_ = std::max(peak_rate_, static_cast<double>(flood_rate));
-  rates_.fastest = std::max(rates_.fastest, peak_rate_);
+  fastest_rate_ = std::max(fastest_rate_, peak_rate_);
   const double shortest = ShortestPeriod(pace);
   return shortest > static_cast<double>(period_) * kTolerance && SetPeriod(shortest);
 }
@@ -119,8 +123,8 @@ bool PeriodController::ObserveThrottle(uint64_t stopped_ns, uint64_t now_ns, con
   // A counter that is stopped again so soon counts faster than it was thought to.
   const bool is_too_fast =
       ran_ns < pace.limit.tick_ns && overflows > 1 && ShortestPeriod(pace) < 2 * period;
-  if (is_too_fast) rates_.fastest *= 2;
-  const double missed = rates_.fastest * static_cast<double>(now_ns - stopped_ns) / 1e9;
+  if (is_too_fast) fastest_rate_ *= 2;
+  const double missed = fastest_rate_ * static_cast<double>(now_ns - stopped_ns) / 1e9;
   period_for_throttles_ =
       std::min({missed / kLargestLoss / overflows, 2 * period,
                 rates_.usual / std::min<double>(pace.frequency, kFewestWhileBusy)});

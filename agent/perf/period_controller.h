@@ -63,6 +63,7 @@ class PeriodController {
   double recent_count_ = 0;  // These two fade together, so their quotient is the mean rate.
   double recent_seconds_ = 0;
   double peak_rate_ = 0;
+  double fastest_rate_;              // That of `rates_`, unless the counter has lately been faster.
   double period_for_throttles_ = 0;  // It keeps small what throttles without a cause cost.
   uint64_t restarted_ns_ = 0;
   double count_since_change_ = 0;

@@ -23,14 +23,24 @@ void RingPacer::NoteSample(const WeighedSample& sample) {
   const auto found = paced_.find({sample.trigger.id, sample.fields.cpu});
   if (found == paced_.end()) return;
   found->second.has_sampled = true;
-  if (sample.was_throttled) found->second.throttled_ns = sample.fields.time_ns;
+  if (sample.was_throttled)
+    throttled_cpus_[found->first.second] = found->second.throttled_ns = sample.fields.time_ns;
   if (sample.was_throttled || found->second.controller)
     samples_since_reading_ += sample.was_throttled ? PA_CROWDED_OVERFLOWS_PER_LOOK : 1;
 }
 
 bool RingPacer::IsSafe(const Evsel& evsel) const {
-  return (IsPacedByAgent(evsel, options_->sampling) && !options_->target.IsGivenByTasks()) ||
-         watch_.limit().Allows(evsel, first_periods_.at(evsel.id));
+  const OverflowLimit& limit = watch_.limit();
+  if (!options_->target.IsGivenByTasks())
+    return IsPacedByAgent(evsel, options_->sampling) ||
+           limit.Allows(evsel, FirstPeriodOf(evsel.id));
+  // Where every overflow is throttled, an inherited counter may stay stopped for long.
+  return limit.PerTick() > 1 && limit.Allows(evsel, FirstPeriodOf(evsel.id));
+}
+
+uint64_t RingPacer::FirstPeriodOf(EvselId id) const {
+  const auto found = first_periods_.find(id);
+  return found != first_periods_.end() ? found->second : 0;
 }
 
 void RingPacer::SetPeriods() {
@@ -40,36 +50,55 @@ void RingPacer::SetPeriods() {
   watch_.Reread();
   const uint64_t elapsed_ns = is_look_due ? watch_.BeginLook() : 0;
   for (auto& [key, paced] : paced_) {
-    if (!Adjust(paced, elapsed_ns)) continue;
+    const bool is_silent = throttled_cpus_.contains(key.second) && HasFallenSilent(paced);
+    if (!Adjust(paced, elapsed_ns) && !is_silent) continue;
     for (const EventSet::Counter& counter : paced.counters)
       SetPeriod(*counter.event,
-                paced.controller ? paced.controller->period() : first_periods_.at(key.first));
+                paced.controller ? paced.controller->period() : FirstPeriodOf(key.first));
   }
+  constexpr uint64_t kNsToWatchForSilence = 3 * kNsPerSecond;
+  std::erase_if(throttled_cpus_, [now = MonotonicNs()](const auto& entry) {
+    return now > entry.second + kNsToWatchForSilence;
+  });
 }
 
 // Returns whether the period has to be set. `elapsed_ns` is 0 between looks.
 bool RingPacer::Adjust(Paced& paced, uint64_t elapsed_ns) {
   const Evsel& member = *paced.counters.front().member;
-  // The kernel restarts a task's counter when the task next runs. A period that is too short is
-  // restarted only at a look, so that the kernel's limit keeps its force.
   const bool is_for_tasks = options_->target.IsGivenByTasks();
-  const bool may_restart = IsSafe(member) ? !is_for_tasks : elapsed_ns != 0;
-  const uint64_t throttled_ns = may_restart ? std::exchange(paced.throttled_ns, 0) : 0;
-  if (!paced.controller) return throttled_ns != 0;
-  const Pace pace{SamplingOf(member, options_->sampling).frequency, watch_.limit()};
+  // A period that is too short is restarted only at a look, so that the limit keeps its force.
+  const uint64_t throttled_ns =
+      IsSafe(member) || elapsed_ns != 0 ? std::exchange(paced.throttled_ns, 0) : 0;
   bool has_changed = throttled_ns != 0;
+  if (!paced.controller) return has_changed;
+  const Pace pace{SamplingOf(member, options_->sampling).frequency, watch_.limit()};
   if (has_changed) paced.controller->ObserveThrottle(throttled_ns, MonotonicNs(), pace);
   if (!is_for_tasks && elapsed_ns != 0) {
-    const uint64_t count = paced.counters.front().Read().value_or(Reading{paced.count}).count;
-    const uint64_t gain = count - std::exchange(paced.count, count);
-    // A throttle can leave a counter counting without interrupts; see CpuGroup::KeepCounting.
-    has_changed |=
-        !std::exchange(paced.has_sampled, false) && gain > 4 * paced.controller->period();
+    const uint64_t count = CountOf(paced);
+    const uint64_t gain = count - std::min(count, std::exchange(paced.count, count));
     has_changed |= paced.controller->Observe(gain, elapsed_ns, pace);
     has_changed |= paced.controller->MakeWaitingChange();
     watch_.NoteOverflowsOfOneCounter(paced.controller->overflows());
   }
   return paced.controller->KeepSafe(pace) || has_changed;
+}
+
+uint64_t RingPacer::CountOf(const Paced& paced) {
+  uint64_t count = 0;
+  for (const EventSet::Counter& counter : paced.counters)
+    count += counter.Read().value_or(Reading{}).count;
+  return count;
+}
+
+// On x86, a counter that overflows just as its group is throttled never interrupts again.
+bool RingPacer::HasFallenSilent(Paced& paced) {
+  if (!paced.controller || std::exchange(paced.has_sampled, false)) {
+    paced.count_without_samples.reset();
+    return false;
+  }
+  const uint64_t count = CountOf(paced);
+  const uint64_t before = std::exchange(paced.count_without_samples, count).value_or(count);
+  return count > before + 2 * paced.controller->period();
 }
 
 }  // namespace pmuagent

@@ -3,7 +3,7 @@
 // throttled. The collecting thread calls it each time that it has emptied the rings.
 //
 // A new period does not reach the events that children have inherited. So those of tasks keep the
-// first guess, and follow only a falling limit.
+// first guess, unless a falling limit or a throttle makes it longer.
 #pragma once
 
 #include <map>
@@ -24,6 +24,8 @@ class RingPacer {
   const LimitWatch& watch() const { return watch_; }
   // See ThrottleEffects::IsSafe.
   bool IsSafe(const Evsel& evsel) const;
+  // Of a clock or a hardware event that samples; otherwise 0.
+  uint64_t FirstPeriodOf(EvselId id) const;
 
  private:
   // The events of one evsel on one CPU: one for all tasks, or one for each thread.
@@ -32,15 +34,19 @@ class RingPacer {
     std::optional<PeriodController> controller;
     uint64_t count = 0;
     uint64_t throttled_ns = 0;
-    bool has_sampled = false;  // Since the last look.
+    bool has_sampled = false;  // Since the last call of HasFallenSilent.
+    std::optional<uint64_t> count_without_samples;
   };
 
+  static uint64_t CountOf(const Paced& paced);
+  static bool HasFallenSilent(Paced& paced);
   bool Adjust(Paced& paced, uint64_t elapsed_ns);
 
   const RecordOptions* options_ = nullptr;
   LimitWatch watch_;
   std::map<ThrottleLog::Counter, Paced> paced_;
   std::map<EvselId, uint64_t> first_periods_;
+  std::map<int, uint64_t> throttled_cpus_;  // With the time of the last throttle.
   uint64_t samples_since_reading_ = 0;
 };
 

@@ -26,7 +26,8 @@ void ThrottleLog::Add(const Counter& counter, const ThrottleRecord& record) {
     const uint64_t ns = record.time_ns - std::min(record.time_ns, stop.mapped().since_ns);
     Stops& stops = stops_[stop.mapped().counter];
     stops.ns += ns;
-    if (ns <= tick_ns_) stops.brief_ns += ns;
+    // A task that met no tick left the CPU soon, and its counter was restarted when it came back.
+    stops.on_cpu_ns += ns <= tick_ns_ + tick_ns_ / 4 ? ns : tick_ns_ / 8;
   }
 }
 
@@ -47,8 +48,8 @@ std::map<ThrottleLog::Counter, ThrottleLog::Stops> ThrottleLog::Take(uint64_t no
   return std::exchange(stops_, {});
 }
 
-// A stop at a safe period comes at no particular time, so scaling for it is about right. Any other
-// comes in a burst, and all that is known of what it hid is the event's fastest rate.
+// A stop at a safe period comes in no burst, so scaling for it is about right, apart from the rest
+// of the wake in which it came. All that is known of what any other has hidden is the fastest rate.
 uint64_t ThrottleEffects::Enter(const Group& group, const Evsel& member, int cpu, uint64_t count,
                                 uint64_t running_ns, Event& event) const {
   const Evsel& logger = facts_.stops_whole_groups ? group.members.front() : member;
@@ -64,18 +65,25 @@ uint64_t ThrottleEffects::Enter(const Group& group, const Evsel& member, int cpu
     has_clock |= cause.IsClock();
   }
   const uint64_t ns =
-      std::min(running_ns, is_safe && facts_.counts_tasks ? stops.brief_ns : stops.ns);
+      std::min(running_ns, is_safe && facts_.counts_tasks ? stops.on_cpu_ns : stops.ns);
   // A slow clock goes on ticking on an idle CPU, which is where it is stopped. There is nothing for
   // the others to count there.
-  if (is_safe && has_clock) return member.IsClock() ? ns : 0;
+  const bool stops_at_each_overflow = facts_.limit.PerTick() == 1;
+  if (is_safe && has_clock && !stops_at_each_overflow) return member.IsClock() ? ns : 0;
   event.throttles += stops.count;
   event.stopped_ns += ns;
   if (member.IsClock()) return ns;
-  constexpr double kErrorOfScaling = 0.5;
-  const double missed = static_cast<double>(ns) *
-                        (is_safe && ns < running_ns ? kErrorOfScaling * static_cast<double>(count) /
-                                                          static_cast<double>(running_ns - ns)
-                                                    : member.rates.fastest / 1e9);
+  double missed = member.rates.fastest * static_cast<double>(ns) / 1e9;
+  if (is_safe && ns < running_ns) {
+    constexpr double kErrorOfScaling = 0.5;
+    const uint64_t awake_ns = std::min(
+        stops.on_cpu_ns, stops.count * facts_.limit.tick_ns / (stops_at_each_overflow ? 1 : 8));
+    const double scaled_for =
+        static_cast<double>(count) * static_cast<double>(ns) / static_cast<double>(running_ns - ns);
+    const double if_busy =
+        count == 0 ? 0 : member.rates.usual * static_cast<double>(awake_ns) / 1e9;
+    missed = kErrorOfScaling * std::max(scaled_for, if_busy);
+  }
   event.in_doubt += static_cast<uint64_t>(missed);
   return ns;
 }

@@ -27,7 +27,7 @@ class ThrottleLog {
   struct Stops {
     uint64_t count = 0;
     uint64_t ns = 0;
-    uint64_t brief_ns = 0;  // Of those that were over within a tick.
+    uint64_t on_cpu_ns = 0;  // For a task's counter, about how much of that the task was running.
   };
 
   explicit ThrottleLog(uint64_t tick_ns) : tick_ns_(tick_ns) {}
@@ -53,9 +53,10 @@ class ThrottleLog {
 class ThrottleEffects {
  public:
   // Whether the period of a member that samples cannot overflow too often. Such a counter is only
-  // stopped on a CPU that takes no ticks, and then at no particular time.
+  // stopped on a CPU that takes no ticks, or at the lowest limit.
   using IsSafe = std::function<bool(const Evsel&)>;
   struct Facts {
+    OverflowLimit limit;
     bool stops_whole_groups = false;
     bool counts_tasks = false;  // A stop then also lasts while its task is off the CPU.
   };

@@ -135,6 +135,11 @@ Verdict Judge(const Side& base, const Side& now) {
 absl::Status AlignForComparison(Profile& base, Profile& now, std::optional<bool> per_run) {
   now.is_compared_per_run = per_run.value_or(IsOfCommandRuns(base) && IsOfCommandRuns(now));
   AlignEvents(base, now);
+  for (const Event* event : SharedColumns(base, now)) {
+    if (event->IsSkewed() || FindColumn(base, event->id)->IsSkewed())
+      return UsageError(event->name, " cannot be compared, because ", kWhySkewed,
+                        "; record again with a longer period, or let -F choose one");
+  }
   if (SharedColumns(base, now).empty()) {
     const auto names = [](const Profile& profile) {
       return absl::StrJoin(ColumnsOf(profile), ", ", [](std::string* out, const Event* event) {

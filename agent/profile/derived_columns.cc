@@ -9,8 +9,9 @@ std::optional<double> DerivedColumn::In(const Columns& columns) const {
 }
 
 bool DerivedColumn::IsUncertainIn(const Columns& columns) const {
-  return std::ranges::any_of(
-      expression.Events(), [&](EvselId id) { return columns[id].samples < kSamplesForCertainty; });
+  return is_biased || std::ranges::any_of(expression.Events(), [&](EvselId id) {
+           return columns[id].samples < kSamplesForCertainty;
+         });
 }
 
 namespace {
@@ -56,7 +57,10 @@ std::optional<DerivedColumn> DerivedColumnFor(const Event& member,
                                               const std::vector<Event>& events) {
   std::optional<DerivedColumn> ratio = RatioFor(member, events);
   for (const Event& event : events) {
-    if (ratio && event.IsSkewed() && ratio->expression.Events().contains(event.id)) ratio.reset();
+    constexpr double kLargestBias = 0.05;
+    if (!ratio || !ratio->expression.Events().contains(event.id)) continue;
+    if (event.IsSkewed()) return std::nullopt;
+    ratio->is_biased |= event.ShareBeyondSamples() > kLargestBias;
   }
   return ratio;
 }

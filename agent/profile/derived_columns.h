@@ -19,6 +19,7 @@ struct DerivedColumn {
   std::string name;  // `IPC`, `per 1k insn`, `per ms`
   Expression expression;
   bool higher_is_better = false;
+  bool is_biased = false;  // Short threads have left much of one of its events unsampled.
 
   // Gives nothing where a divisor has no count.
   std::optional<double> In(const Columns& columns) const;

@@ -38,6 +38,7 @@ void AddCounts(const Event& part, Event& sum) {
     sum.description = part.description;
     sum.excludes_guests = part.excludes_guests;
     sum.has_exact = part.has_exact;
+    sum.total_is_targets = part.total_is_targets;
     sum.coverage = part.coverage;
   } else if (sum.coverage != part.coverage) {
     const auto weight = [](const Event& event) {
@@ -56,6 +57,7 @@ void AddCounts(const Event& part, Event& sum) {
   sum.has_stacks |= part.has_stacks;
   sum.has_books &= part.has_books;
   sum.has_exact &= part.has_exact;
+  sum.total_is_targets &= part.total_is_targets;
   sum.read_by_leader |= part.read_by_leader;
   sum.duration_ns += part.duration_ns;
   sum.samples += part.samples;

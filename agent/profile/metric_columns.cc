@@ -21,6 +21,8 @@ Columns TargetCounts(const Profile& profile) {
     // As many samples as counts mark a figure that has no sampling error.
     counts.Add(event.id,
                event.has_stacks ? Weight{event.scaled_lost, 0} : Weight{counted, counted});
+    if (event.has_stacks && event.ShareBeyondSamples() != 0)
+      counts.Add(event.id, {counted - std::min(counted, counts[event.id].value), 0});
   }
   return counts;
 }
@@ -124,8 +126,12 @@ MetricValue MetricColumn::Evaluate(const Columns& counts) const {
       typical = {
           static_cast<uint64_t>(std::max<int64_t>(profile_->FindEvent(id)->books.unsampled, 0)), 1};
     if (typical.samples >= typical.value) continue;
-    const double error = static_cast<double>(typical.value) / static_cast<double>(typical.samples) *
-                         std::sqrt(std::max<double>(own.samples, 1));
+    const double beyond_samples =
+        &counts == &target_ ? 0 : profile_->FindEvent(id)->ShareBeyondSamples();
+    const double error =
+        std::hypot(static_cast<double>(typical.value) / static_cast<double>(typical.samples) *
+                       std::sqrt(std::max<double>(own.samples, 1)),
+                   beyond_samples * static_cast<double>(own.value));
     // At a limit, such as that of a fraction, the metric moves in only one direction.
     double largest = 0;
     for (const double by : {error, -std::min(error, static_cast<double>(own.value) / 2)})

@@ -72,6 +72,7 @@ struct Event {
   bool read_by_leader = false;
   bool has_books = true;  // Another tool's event has only its stacks.
   bool has_exact = false;
+  bool total_is_targets = false;  // Its counters counted the target's threads and no others.
   bool excludes_guests = false;
   bool for_metrics = false;  // Only a metric has asked for it.
   int precise_ip = 0;
@@ -96,6 +97,13 @@ struct Event {
   bool HasNoCpus() const { return status == EventStatus::kNotCounted && cpus.empty(); }
   // Whether throttles have left its total, and every ratio with it, unfit to be shown.
   bool IsSkewed() const { return in_doubt > scaled_total / 32; }
+  // What the target is known to have counted beyond its samples, as a share of those. Each of its
+  // threads leaves the rest of a period, so this differs between events.
+  double ShareBeyondSamples() const {
+    if (!total_is_targets || books.filtered != 0 || books.unsampled <= 0) return 0;
+    return static_cast<double>(books.unsampled) /
+           static_cast<double>(std::max<uint64_t>(books.attributed + books.lost, 1));
+  }
   bool IsColumn() const { return Counted() && has_stacks; }
   // Events of different profiles are the same if this is.
   auto Identity() const { return std::tuple(name, unit, scale); }

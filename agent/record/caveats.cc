@@ -6,11 +6,13 @@
 #include <absl/strings/str_join.h>
 
 #include "agent/perf/overflow_limit.h"
+#include "agent/profile/derived_columns.h"
 
 namespace pmuagent {
 
 std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& limits) {
   constexpr uint64_t kSamplesToTrust = 100;
+  constexpr uint64_t kShortPeriod = 10007;
   std::map<std::string, std::vector<std::string>> names_by_caveat;
   uint64_t most_samples = 0;
   bool any_stacks = false;
@@ -57,6 +59,15 @@ std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& li
           "no call of an allocator was seen; one that is linked statically needs its symbols, and "
           "a heap such as Go's or Java's is not seen at all");
     }
+    // A period that is safe in any burst is long for an event that is rare here.
+    if (event.has_stacks && !event.for_metrics && !limits.is_one_of_many &&
+        event.meaning != Meaning::kClock && event.unit.empty() && event.pmu != "software" &&
+        event.samples < kSamplesForCertainty &&
+        event.books.attributed + event.books.unsampled > kShortPeriod * kSamplesForCertainty)
+      note(
+          absl::StrCat("too few samples to trust; run for longer, or set a short period, as in "
+                       "cache-misses/period=",
+                       kShortPeriod, "/"));
     if (event.has_exact && event.coverage < 1)
       note("not counting all the time, so its exact totals are scaled estimates");
     // An event with a stack for every count has no sampling error, so it needs no warning about too

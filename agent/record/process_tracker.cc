@@ -33,7 +33,6 @@ void ProcessTracker::Apply(const SideBandRecord& record) {
       if (kernel_code_.size() < kMaxKernelCode)
         kernel_code_.push_back({range.start, range.end - range.start, range.path});
       return;
-      return;
   }
 }
 

@@ -1,5 +1,6 @@
 #include "agent/record/ring_books.h"
 
+#include "agent/perf/host_checks.h"
 #include "agent/perf/silent_events.h"
 
 namespace pmuagent {
@@ -16,19 +17,15 @@ std::pair<const Group*, const Evsel*> RingBooks::Find(EvselId id) const {
   return {};
 }
 
-// Each thread has a counter of its own, and takes the rest of its last period with it.
-uint64_t RingBooks::MostLeftByExits(const Evsel& member) const {
-  if (!options_.target.IsGivenByTasks() || (!member.IsClock() && !member.IsHardware())) return 0;
-  const Sampling sampling = SamplingOf(member, options_.sampling);
-  return exits_in_window_ * (sampling.period != 0
-                                 ? sampling.period
-                                 : static_cast<uint64_t>(member.rates.usual) / sampling.frequency);
-}
-
 // What the samples do not account for is unsampled. The kernel says only how many samples it has
 // lost, so those are taken to be like the others. Until it has said so, all the rest may be lost.
-void RingBooks::Close(EventSet& events, SampleRings& rings, const ThrottleEffects& throttles,
+void RingBooks::Close(EventSet& events, SampleRings& rings, const RingPacer& pacer, uint64_t end_ns,
                       uint32_t slowdown, WindowCounts& counts) {
+  const bool is_for_tasks = options_.target.IsGivenByTasks();
+  const ThrottleEffects throttles(rings.throttles().Take(end_ns),
+                                  std::bind_front(&RingPacer::IsSafe, &pacer),
+                                  {pacer.watch().limit(), ThrottlesWholeGroups(),
+                                   is_for_tasks || !options_.target.cgroup.empty()});
   auto gains = events.Read();
   auto sampled = std::exchange(sampled_, {});
   const double lost_share = static_cast<double>(rings.TakeLostSamples()) /
@@ -65,11 +62,15 @@ void RingBooks::Close(EventSet& events, SampleRings& rings, const ThrottleEffect
         ended_full && event.has_stacks ? rest : std::min(rest, ScaleUp(known, lost_share));
     books.lost += lost;
     rest -= lost;
-    const uint64_t of_exits = std::min(rest, MostLeftByExits(*member));
+    // Each thread has a counter of its own, and takes the rest of its last period with it.
+    const uint64_t of_exits =
+        is_for_tasks ? std::min(rest, exits_in_window_ * pacer.FirstPeriodOf(event.id)) : 0;
+    event.total_is_targets = is_for_tasks && member->IsHardware();
     if (exits_in_window_ > 1 && of_exits * 5 > books.total)
-      counts.run.warnings.push_back(event.name +
-                                    ": much of it may be unsampled, because without BPF a thread "
-                                    "that is shorter than a period gets no sample; raise -F");
+      counts.run.warnings.push_back(
+          event.name +
+          ": much of it may be unsampled, because without BPF a thread "
+          "that is shorter than a period gets no sample; raise -F, or set a shorter period");
     // The kernel has dropped such a clock's ticks in kernel mode, but has counted their time.
     if (options_.user_mode_only && event.meaning == Meaning::kClock && slowdown == 1)
       books.filtered += rest - of_exits;

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "agent/perf/event_set.h"
+#include "agent/perf/ring_pacer.h"
 #include "agent/perf/sample_rings.h"
 #include "agent/record/sample_source.h"
 
@@ -21,12 +22,11 @@ class RingBooks {
   void Enter(std::span<const pa_delta> deltas, uint32_t cpu, uint64_t Books::*entry);
 
   // Gives each event of `counts` its books, and begins the next window.
-  void Close(EventSet& events, SampleRings& rings, const ThrottleEffects& throttles,
+  void Close(EventSet& events, SampleRings& rings, const RingPacer& pacer, uint64_t end_ns,
              uint32_t slowdown, WindowCounts& counts);
 
  private:
   std::pair<const Group*, const Evsel*> Find(EvselId id) const;
-  uint64_t MostLeftByExits(const Evsel& member) const;
 
   const RecordOptions& options_;
   const std::vector<Group>& groups_;

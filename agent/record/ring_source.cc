@@ -3,7 +3,6 @@
 #include <fnmatch.h>
 
 #include "agent/base/files.h"
-#include "agent/perf/host_checks.h"
 #include "agent/perf/host_description.h"
 #include "agent/perf/perf_rights.h"
 #include "agent/record/copied_sample.h"
@@ -218,11 +217,8 @@ void RingSource::NameAndQueue(std::string message) {
 absl::StatusOr<WindowCounts> RingSource::CloseWindow(SumSink& /*sink*/) {
   Drain();
   WindowCounts counts = EndWindow();
-  const ThrottleEffects throttles(
-      rings_.throttles().Take(stopped_ns_ != 0 ? stopped_ns_ : MonotonicNs()),
-      std::bind_front(&RingPacer::IsSafe, &pacer_),
-      {ThrottlesWholeGroups(), options_.target.IsGivenByTasks()});
-  books_.Close(events_, rings_, throttles, slowdown_, counts);
+  books_.Close(events_, rings_, pacer_, stopped_ns_ != 0 ? stopped_ns_ : MonotonicNs(), slowdown_,
+               counts);
   const LimitWatch& watch = pacer_.watch();
   counts.run.agent.sample_rate_limit_drops =
       watch.drops() - std::exchange(reported_limit_drops_, watch.drops());

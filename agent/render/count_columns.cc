@@ -109,7 +109,6 @@ std::string CountColumns::CellOf(const Column& column, const Columns& counts) {
     any_uncertain_ratio_ |= is_uncertain;
     return (is_uncertain ? "~" : "") + ThreeDigits(*value);
   }
-  if (column.kind == Column::kCount && column.event->IsSkewed()) return "-";
   const uint64_t value = counts[column.event->id].value;
   return column.kind == Column::kCount ? Amount(static_cast<double>(value), *column.event)
                                        : Percent(Share(value, total_[column.event->id].value));
@@ -128,8 +127,14 @@ std::vector<std::string> CountColumns::CellsOf(const Columns& self, const Column
 std::string CountColumns::Footnotes() const {
   std::string text;
   if (any_uncertain_ratio_) {
-    absl::StrAppend(&text, "~ marks an uncertain ratio: it rests on fewer than ",
-                    kSamplesForCertainty, " samples.\n");
+    absl::StrAppend(
+        &text, "~ marks an uncertain ratio: it rests on fewer than ", kSamplesForCertainty,
+        " samples",
+        std::ranges::any_of(
+            columns_, [](const Column& column) { return column.ratio && column.ratio->is_biased; })
+            ? ", or on threads too short for their periods"
+            : "",
+        ".\n");
   }
   if (any_uncertain_metric_)
     text +=

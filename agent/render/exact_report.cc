@@ -44,7 +44,8 @@ std::string ExactTable(const Profile& profile, const View& view, const Labels& h
     Labels cells;
     for (const Event& event : events) {
       const uint64_t value = columns[event.id].value;
-      cells.push_back(event.unit.empty() ? absl::StrCat(value) : Amount(value, event));
+      cells.push_back(event.unit.empty() && !event.IsSkewed() ? absl::StrCat(value)
+                                                              : Amount(value, event));
       if (const auto ratio = DerivedColumnFor(event, events))
         cells.push_back(ratio->In(columns) ? ThreeDigits(*ratio->In(columns)) : "-");
     }

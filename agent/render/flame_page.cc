@@ -74,7 +74,8 @@ class PageData {
                               {"isShown", std::ranges::count(shown_, &event) != 0},
                               {"exposure", exposure.now},
                               {"baseExposure", exposure.base},
-                              {"perSecond", exposure.in_seconds}});
+                              {"perSecond", exposure.in_seconds},
+                              {"isSkewed", event.IsSkewed()}});
     const std::optional<DerivedColumn> ratio =
         view_.base != nullptr ? SharedDerivedColumn(event, *view_.base, profile_)
                               : DerivedColumnFor(event, profile_.events);
@@ -84,7 +85,8 @@ class PageData {
                               {"numerator", column_of_.at(quotient->numerator)},
                               {"denominator", column_of_.at(quotient->denominator)},
                               {"factor", quotient->factor},
-                              {"higherIsBetter", ratio->higher_is_better}});
+                              {"higherIsBetter", ratio->higher_is_better},
+                              {"isBiased", ratio->is_biased}});
   }
 
   Json FormulaJson(const Expression& expression) const {

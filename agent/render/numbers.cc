@@ -23,6 +23,7 @@ std::string ThreeDigits(double value) {
 }
 
 std::string Amount(double count, const Event& event) {
+  if (event.IsSkewed()) return "-";
   if (count == 0) return "0";
   if (count < 0) return "-" + Amount(-count, event);
   const double value = count * event.scale;

@@ -16,7 +16,10 @@
 namespace pmuagent {
 namespace {
 
-std::string BooksLine(const Event& event) {
+std::string BooksLine(Event event) {
+  // The books are raw counts, which stay true.
+  const bool is_skewed = event.IsSkewed();
+  event.in_doubt = 0;
   if (!event.Counted()) {
     return absl::StrCat(
         event.name, event.status == EventStatus::kUnsupported ? ": not supported" : ": not counted",
@@ -51,7 +54,7 @@ std::string BooksLine(const Event& event) {
                     Amount(event.stopped_ns, {.unit = "ns"}));
   if (event.coverage < 1)
     absl::StrAppend(&text, "; coverage ", Percent(event.coverage),
-                    event.IsSkewed() ? ", and what it missed is not known" : ", scaled up below");
+                    is_skewed ? ", and what it missed is not known" : ", scaled up below");
   return text + "\n";
 }
 

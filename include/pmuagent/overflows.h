@@ -91,17 +91,22 @@ PA_INLINE enum pa_flood pa_look_for_flood(struct pa_counter* counter, __u64 now)
 // the agent reads it again after every so many overflows that share their tick with another.
 #define PA_CROWDED_OVERFLOWS_PER_LOOK 32
 
-// Returns whether the agent has to look at the periods. `crowded` is shared by a CPU's counters.
-PA_INLINE bool pa_needs_a_look(struct pa_counter* counter, __u64* crowded, __u64 interrupts,
-                               __u64 now) {
-  const bool was_awaited = counter->awaited == PA_OVERFLOW_AWAITED;
-  if (was_awaited) counter->awaited = PA_OVERFLOW_HAS_COME;
-  if (interrupts != PA_THROTTLED) {
-    const bool is_paced = counter->flood_interval_ns != 0;
-    return was_awaited ||
-           (is_paced && interrupts > 1 && ++*crowded % PA_CROWDED_OVERFLOWS_PER_LOOK == 0);
+#define PA_NS_BETWEEN_LOOKS 1000000  // On the whole host, however many CPUs it has.
+
+// Returns whether the agent has to look at the periods. `crowded` is shared by a CPU's counters,
+// and `asked_ns` by all.
+PA_INLINE bool pa_needs_a_look(struct pa_counter* counter, __u64* crowded, __u64* asked_ns,
+                               __u64 interrupts, __u64 now) {
+  bool is_needed = counter->awaited == PA_OVERFLOW_AWAITED;
+  if (is_needed) counter->awaited = PA_OVERFLOW_HAS_COME;
+  const bool is_paced = counter->flood_interval_ns != 0;
+  if (interrupts == PA_THROTTLED) {
+    is_needed |= counter->throttled_ns == 0;
+    counter->throttled_ns = now;
+  } else if (is_paced && interrupts > 1 && ++*crowded % PA_CROWDED_OVERFLOWS_PER_LOOK == 0 &&
+             now > *asked_ns + PA_NS_BETWEEN_LOOKS) {
+    *asked_ns = now;
+    is_needed = true;
   }
-  const bool is_news = was_awaited || counter->throttled_ns == 0;
-  counter->throttled_ns = now;
-  return is_news;
+  return is_needed;
 }

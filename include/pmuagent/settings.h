@@ -88,7 +88,8 @@ struct pa_state {
   __u64 untracked_bytes;  // Of the sampled blocks that found no room among the live ones.
   __u64 waits_without_room;
   __u64 missed_switches;
-  __u64 busy_maps;        // How often a sample found a map's lock held.
-  __u64 needs_periods;    // The agent has to look at the counters and the limit.
-  char kernel_name[600];  // The longest symbol and the longest module.
+  __u64 busy_maps;          // How often a sample found a map's lock held.
+  __u64 needs_periods;      // The agent has to look at the counters and the limit.
+  __u64 asked_for_look_ns;  // See pa_needs_a_look.
+  char kernel_name[600];    // The longest symbol and the longest module.
 };

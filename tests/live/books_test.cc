@@ -157,11 +157,22 @@ TEST(WholeHost, ANewCgroupHasItsPathWherePerfEventIsOnVersion1) {
   EXPECT_EQ(run["stacks"].at(0)["cgroup"], "/new");
 }
 
+TEST(WholeHost, ADefaultClockKeepsWithinALowLimit) {
+  if (!InGuest()) GTEST_SKIP() << "sysctls belong in a guest";
+  const Recording run(R"(# host
+    cd /proc/sys/kernel; echo 1000 >perf_event_max_sample_rate
+    pmuagent --format json -e cpu-clock -- sh -c '
+      workload plain 1000; echo 500 >perf_event_max_sample_rate; workload plain 2000 2>/dev/null'
+    echo 100000 >perf_event_max_sample_rate)");
+  EXPECT_THAT(run.result.err, testing::Not(HasSubstr("throttled")));
+  EXPECT_LT(run.Book("cpu-clock", "samples"), 375 + 2 * 125 + 200);
+}
+
 TEST(WholeHost, ThrottlingAndHiddenKernelAddressesAreReported) {
   if (!InGuest()) GTEST_SKIP() << "sysctls belong in a guest";
   const Recording run(R"(# host
     cd /proc/sys/kernel
-    limit() { echo 25 >perf_cpu_time_max_percent; echo $1 >perf_event_max_sample_rate; echo 0 >perf_cpu_time_max_percent; }
+    limit() { echo $1 >perf_event_max_sample_rate; }
     limit 250; echo 2 >kptr_restrict
     pmuagent --format json -e cpu-clock -c 1000000 -- workload user_and_kernel 300
     limit 100000; echo 0 >kptr_restrict)");

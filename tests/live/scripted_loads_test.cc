@@ -16,7 +16,7 @@ struct Load {
   const char* name;
   const char* command;
 };
-// The first wakes too briefly to meet a scheduler tick, as an idle host's daemons do.
+// The first wakes often and briefly, as an idle host's daemons do.
 constexpr Load kIdle = {"idle", "scripted pipelines 30 20000 200"};
 constexpr Load kWaking = {"waking", "scripted pipelines 30 500000 10000"};
 constexpr Load kBursty = {"bursty", "scripted pipelines 30 3000000 300000"};
@@ -35,7 +35,8 @@ void ExpectNoWarning(const Result& result) {
   }
 }
 
-void ExpectTrueTotals(const std::string& options, const Load& load) {
+// Returns how many there were.
+double ExpectTrueTotalsDespiteThrottles(const std::string& options, const Load& load) {
   SCOPED_TRACE(options + " -- " + load.command);
   const Recording run = Record(absl::StrCat(options, " -- ", load.command));
   const double cycles = Shown(run, "cycles");
@@ -47,9 +48,11 @@ void ExpectTrueTotals(const std::string& options, const Load& load) {
   EXPECT_NEAR(instructions, 1, 0.03);
   EXPECT_NEAR(instructions / cycles, 1, 0.05);
   EXPECT_THAT(run.result.err, Not(HasSubstr("throttled")));
-  if (&load != &kIdle) {
-    EXPECT_EQ(throttles, 0);
-  }
+  return throttles;
+}
+
+void ExpectTrueTotals(const std::string& options, const Load& load) {
+  EXPECT_EQ(ExpectTrueTotalsDespiteThrottles(options, load), 0) << options << " " << load.name;
 }
 
 void ExpectTrueTopdown(const std::string& options, const Load& load) {
@@ -70,7 +73,8 @@ void ExpectTrueTopdown(const std::string& options, const Load& load) {
 }
 
 // The whole matrix takes long, so CI leaves it out.
-TEST_F(ScriptedPmu, MatrixOfLoadsAndFrequencies) {
+using ScriptedPmuMatrix = ScriptedPmu;
+TEST_F(ScriptedPmuMatrix, EveryLoadAtEveryFrequency) {
   for (const Load* load : {&kIdle, &kWaking, &kBursty, &kSteady}) {
     for (const char* frequency : {"-F 19", "-F 99", "-F 1999"}) {
       ResetLimit();
@@ -85,6 +89,8 @@ TEST_F(ScriptedPmu, MatrixOfLoadsAndFrequencies) {
 
 TEST_F(ScriptedPmu, AWakingCpuIsNotThrottled) {
   ExpectTrueTotals("", kWaking);
+  ExpectTrueTotals("-F 19", kWaking);
+  ExpectTrueTotals("-F 99", kIdle);
   ExpectTrueTopdown("-F 99", kWaking);
 }
 
@@ -93,7 +99,27 @@ TEST_F(ScriptedPmu, AWakingCpuIsNotThrottledWithoutBpf) {
   ExpectTrueTotals("--no-bpf -a -F 99", kWaking);
 }
 
-TEST_F(ScriptedPmu, ACpuThatTakesNoTicksKeepsCounting) { ExpectTrueTotals("-F 99", kIdle); }
+// Without BPF each process has counters of its own, and leaves the rest of their periods unsampled.
+TEST_F(ScriptedPmu, ShortProcessesHaveTheirTrueIpcWithoutBpf) {
+  const Result result = Shell(R"(pmuagent --no-bpf -M ipc --sort comm -o p.json -o p.txt -- sh -c '
+    for i in $(seq 60); do scripted hypervisor 3 2>/dev/null; sleep 0.01; done'; cat p.json; cat p.txt >&2)");
+  const json profile = json::parse(result.out);
+  EXPECT_NEAR(profile["metrics"]["ipc"], 2.4, 0.001);
+  const json& row = profile["rows"][0];
+  EXPECT_NEAR(row["metrics"]["ipc"], 2.4, row["margins"]["ipc"]) << result.err;
+}
+
+// With nohz_full a CPU takes no ticks even while it is busy, so any period is throttled in the end.
+using TicklessScriptedPmu = ScriptedPmu;
+TEST_F(TicklessScriptedPmu, AThrottledCounterIsRestartedAndScaled) {
+  if (Shell("grep -qx 1 /sys/devices/system/cpu/nohz_full").status != 0)
+    GTEST_SKIP() << "needs the guest pmu-tickless";
+  for (const char* options : {"", "--no-bpf", "--no-bpf -a -F 99"}) {
+    for (const Load& load : {Load{"steady", "scripted pipelines 6"},
+                             Load{"brief", "scripted pipelines 15 20000 2000"}})
+      EXPECT_GT(ExpectTrueTotalsDespiteThrottles(options, load), 0) << options << " " << load.name;
+  }
+}
 
 // A row is the share of cycles, two more columns, and the share of misses.
 std::string RowOf(const std::string& cycles, const std::string& misses, const std::string& symbol) {
@@ -220,7 +246,9 @@ TEST_F(ScriptedPmu, WhatAShortPeriodHasSkewedIsEmptyWithTheReason) {
     SCOPED_TRACE(options);
     const Recording run(absl::StrCat("pmuagent ", options, R"( -M ipc -o p.json -o p.pb.gz \
       -e '{cycles/period=3000017/,instructions/period=100003/}' -- scripted pipelines 3 500000 10000
-      pmuagent report p.pb.gz >&2; cat p.json)"));
+      pmuagent report p.pb.gz >&2; pmuagent report --base p.pb.gz p.pb.gz --fail-above 5 >&2
+      echo "the gate exits with $?" >&2; cat p.json)"));
+    EXPECT_THAT(run.result.err, HasSubstr("the gate exits with 2"));
     const json& stopped = run.Event("instructions/period=100003/");
     EXPECT_LT(stopped["total"], 0.9 * TruthOf("instructions", run.result));
     EXPECT_GT(stopped["stopped_ns"], 30e6);

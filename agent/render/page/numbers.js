@@ -15,6 +15,7 @@ function inLargestUnit(value, step, units) {
 /** @type {(count: number, event: Counted) => string} */
 function amount(count, event) {
   const value = count * event.scale;
+  if (event.isSkewed) return '-';
   if (count === 0) return '0';
   if (event.unit === 'ns') return inLargestUnit(value, 1000, [' ns', ' µs', ' ms', ' s']);
   if (event.unit === 'bytes') return inLargestUnit(value, 1024, [' B', ' KiB', ' MiB', ' GiB', ' TiB']);
@@ -34,7 +35,7 @@ function ratioIn(ratio, sums, side = NOW) {
 
 /** @type {(ratio: Ratio, sums: Sums, side?: number) => boolean} */
 function isCertain(ratio, sums, side = NOW) {
-  return [ratio.numerator, ratio.denominator].every(
+  return !ratio.isBiased && [ratio.numerator, ratio.denominator].every(
       (event) => weightIn(sums, event, side).samples >= data.scale.enoughSamples);
 }
 

@@ -2,9 +2,9 @@
 
 /**
  * @typedef {{name: string, unit: string, scale: number, exposure: number, baseExposure: number,
- *            perSecond: boolean, isWait: boolean, isShown: boolean}} Counted
+ *            perSecond: boolean, isWait: boolean, isShown: boolean, isSkewed: boolean}} Counted
  * @typedef {{name: string, numerator: number, denominator: number, factor: number,
- *            higherIsBetter: boolean}} Ratio
+ *            higherIsBetter: boolean, isBiased: boolean}} Ratio
  * @typedef {[string, ...any[]]} Formula An operation, and then its operands.
  * @typedef {{name: string, formula: Formula, events: number[], seconds: number, baseSeconds: number,
  *            isFraction: boolean, higherIsBetter: boolean, isDetail: boolean}} Metric

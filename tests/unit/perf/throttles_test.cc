@@ -16,7 +16,7 @@ TEST(ThrottleLog, AStopThatSpansWindowsIsSharedBetweenThem) {
   const ThrottleLog::Stops first = log.Take(20'000).at({1, 0});
   EXPECT_EQ(first.count, 2);
   EXPECT_EQ(first.ns, 11'500);
-  EXPECT_EQ(first.brief_ns, 500);
+  EXPECT_EQ(first.on_cpu_ns, 500);
   log.EndAllOn(0, 26'000);
   EXPECT_EQ(log.Take(30'000).at({1, 0}).ns, 6000);
   EXPECT_THAT(log.Take(40'000), testing::IsEmpty());
@@ -29,7 +29,7 @@ class Throttles : public testing::Test {
                            bool stops_whole_groups) const {
     const Group group = PlanEvents(*machine_, {spec}, false).value().groups.at(0);
     const ThrottleEffects effects({{{0, 0}, {1, stopped_ns}}}, [&](auto&) { return is_safe; },
-                                  {stops_whole_groups});
+                                  {.stops_whole_groups = stops_whole_groups});
     std::vector<Event> events;
     for (const Evsel& member : group.members) {
       Event& event = events.emplace_back(Event{.scaled_total = 1'000'000'000});

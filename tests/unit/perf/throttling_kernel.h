@@ -122,7 +122,8 @@ class ThrottlingKernel {
       books.attributed += books.pending;
       counter.attributed[function] += static_cast<double>(std::exchange(books.pending, 0));
     }
-    if (pa_needs_a_look(&books, &crowded_, counter.interrupts, now) || flood == PA_FLOOD_BEGINS)
+    if (pa_needs_a_look(&books, &crowded_, &asked_ns_, counter.interrupts, now) ||
+        flood == PA_FLOOD_BEGINS)
       answer_ns_ = std::min(answer_ns_, now_ns_ + host_.agent_latency_ns);
     now_ns_ += host_.handler_ns;
     TimeHandler();
@@ -191,6 +192,7 @@ class ThrottlingKernel {
   double allowed_ns_ = 0;
   double mean_handler_ns_ = 0;
   __u64 crowded_ = 0;
+  __u64 asked_ns_ = 0;
   uint64_t throttles_ = 0;
   double now_ns_ = 0;
   double next_tick_ns_;
