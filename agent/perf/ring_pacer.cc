@@ -4,6 +4,8 @@
 
 namespace pmuagent {
 
+constexpr uint64_t kNsToWatchForSilence = 3 * kNsPerSecond;  // After a throttle.
+
 void RingPacer::Start(const EventSet& events, const RecordOptions& options) {
   options_ = &options;
   watch_.Start();
@@ -56,7 +58,6 @@ void RingPacer::SetPeriods() {
       SetPeriod(*counter.event,
                 paced.controller ? paced.controller->period() : FirstPeriodOf(key.first));
   }
-  constexpr uint64_t kNsToWatchForSilence = 3 * kNsPerSecond;
   std::erase_if(throttled_cpus_, [now = MonotonicNs()](const auto& entry) {
     return now > entry.second + kNsToWatchForSilence;
   });

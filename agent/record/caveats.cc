@@ -45,10 +45,10 @@ std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& li
           "so their counts are unsampled; `bpftool prog` lists such programs");
     }
     if (event.IsSkewed()) {
-      note(
-          absl::StrCat("throttled: ", kWhySkewed,
-                       ", so its total and ratios are left empty, and its shares favour calm code; "
-                       "give it a longer period, or let -F choose one"));
+      note(absl::StrCat(
+          "throttled: ", kWhySkewed,
+          ", so its counts and ratios are left empty, and its stacks are no fair sample; "
+          "give it a longer period, or let -F choose one"));
     } else if (event.meaning == Meaning::kClock && event.stopped_ns > event.books.total / 100) {
       note(
           "throttled by the kernel, so it has fewer samples than were asked for; sample less "

@@ -109,6 +109,7 @@ std::string CountColumns::CellOf(const Column& column, const Columns& counts) {
     any_uncertain_ratio_ |= is_uncertain;
     return (is_uncertain ? "~" : "") + ThreeDigits(*value);
   }
+  if (column.event->IsSkewed()) return "-";
   const uint64_t value = counts[column.event->id].value;
   return column.kind == Column::kCount ? Amount(static_cast<double>(value), *column.event)
                                        : Percent(Share(value, total_[column.event->id].value));

@@ -147,7 +147,8 @@ std::string AccountingThatMatters(const Profile& profile) {
                       " could not be given to a stack.\n");
     }
     if (event.IsSkewed()) {
-      absl::StrAppend(&text, event.name, " has no counts or ratios, because ", kWhySkewed, ".\n");
+      absl::StrAppend(&text, event.name, " has no counts, shares or ratios, because ", kWhySkewed,
+                      ".\n");
     } else if (event.has_books && event.coverage < 1 - kLeastShare / 100) {
       absl::StrAppend(&text, event.name, " counted for ", Percent(event.coverage),
                       " of the time, and is scaled up.\n");

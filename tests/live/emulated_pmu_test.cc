@@ -14,12 +14,16 @@ class EmulatedPmu : public testing::Test {
   }
 };
 
+// The emulated core runs a hundredth of the instructions that a real one can, so a period that is
+// safe for a real one would give it a few samples a second.
+const std::string kShortPeriod = "-c 2000003";
+
 TEST_F(EmulatedPmu, FunctionsGetTheirInstructionCounts) {
   for (const std::string modifier : {"", ":S"}) {
-    const Recording run =
-        Record("-F 499 -e '{cycles,instructions}" + modifier + "' -- workload known_lengths 100");
-    EXPECT_NEAR(run.WholeWith("instructions", ";main;known_lengths;shorter;") / 100e6, 1, 0.05);
-    EXPECT_NEAR(run.WholeWith("instructions", ";main;known_lengths;longer;") / 300e6, 1, 0.05);
+    const Recording run = Record(kShortPeriod + " -e '{cycles,instructions}" + modifier +
+                                 "' -- workload known_lengths 200");
+    EXPECT_NEAR(run.WholeWith("instructions", ";main;known_lengths;shorter;") / 200e6, 1, 0.05);
+    EXPECT_NEAR(run.WholeWith("instructions", ";main;known_lengths;longer;") / 600e6, 1, 0.05);
   }
 }
 
@@ -35,7 +39,8 @@ TEST_F(EmulatedPmu, ACallGetsItsOwnInstructionsWhileAnotherProcessCompetes) {
 
 TEST_F(EmulatedPmu, MultiplexedGroupsAreScaled) {
   const std::string group = " -e '{instructions,r03,r03,r03}'";
-  const Recording run = Record("-F 499" + group + group + group + " -- workload known_lengths 200");
+  const Recording run =
+      Record(kShortPeriod + group + group + group + " -- workload known_lengths 200");
   for (const char* name : {"instructions", "instructions#2", "instructions#3"}) {
     EXPECT_NEAR(run.Book(name, "coverage"), 1.0 / 3, 0.04);
     EXPECT_NEAR(run.WholeWith(name, ";known_lengths;") / 800e6, 1, 0.1);
@@ -49,7 +54,7 @@ TEST_F(EmulatedPmu, AGroupTooBigToRunLosesOnlyItsLastMember) {
   const Recording run = Record("-e '" + group + "' -- workload plain 100");
   EXPECT_GT(run.ShareWith("cycles", ";spin;"), 0.8);
   EXPECT_THAT(run.Event("instructions")["reason"], HasSubstr("too many members"));
-  const Recording weak = Record("-e '" + group + ":W' -- workload plain 200");
+  const Recording weak = Record(kShortPeriod + " -e '" + group + ":W' -- workload plain 200");
   EXPECT_GT(weak.ShareWith("instructions", ";spin;"), 0.8);
 }
 
@@ -61,7 +66,7 @@ TEST_F(EmulatedPmu, LeavingOutIdleTimeKeepsTheEvent) {
 }
 
 TEST_F(EmulatedPmu, NoPrecisionIsClaimed) {
-  const Recording run = Record("-e cycles:P,instructions:pp -- workload plain 100");
+  const Recording run = Record(kShortPeriod + " -e cycles:P,instructions:pp -- workload plain 100");
   EXPECT_EQ(run.Book("cycles:P", "precise_ip"), 0);
   EXPECT_EQ(run.Book("instructions:pp", "precise_ip"), 0);
   EXPECT_THAT(run.result.err, HasSubstr("instructions:pp is not precise"));
@@ -77,7 +82,8 @@ TEST_F(EmulatedPmu, SelftestPasses) {
 
 TEST_F(EmulatedPmu, AWeakGroupThatDoesNotFitCountsApart) {
   const Recording run =
-      Record("-e '{cycles,r03,r03,r03,r03,r03,r03,r03,instructions}:W' -- workload plain 200");
+      Record(kShortPeriod +
+             " -e '{cycles,r03,r03,r03,r03,r03,r03,r03,instructions}:W' -- workload plain 200");
   EXPECT_GT(run.Book("instructions", "attributed"), 0);
   EXPECT_THAT(run.result.err, HasSubstr("weak group"));
 }
