@@ -27,13 +27,18 @@ inline void ResetLimit() {
   WriteSetting(kLimitFile, 100'000);
 }
 
+inline void SetSecondCpuOnline(bool online) {
+  const char* path = "/sys/devices/system/cpu/cpu1/online";
+  if (std::filesystem::exists(path)) WriteSetting(path, online);
+}
+
 // Cycles and instructions then follow the emulated CPU, for any program.
 inline void RunFreely() {
-  WriteSetting("/sys/devices/system/cpu/cpu1/online", 0);
+  SetSecondCpuOnline(false);
   Set("free_running", 1);
 }
 
-// Each test starts with two CPUs, the NMI watchdog, and the kernel's defaults.
+// Each test starts with all CPUs, the NMI watchdog, and the kernel's defaults.
 class ScriptedPmu : public testing::Test {
   void SetUp() override {
     if (!std::filesystem::exists(kParameters))
@@ -44,7 +49,7 @@ class ScriptedPmu : public testing::Test {
           "hide_switches", "hide_switches_in", "watchdog"})
       Set(parameter, 0);
     // A CPU that came online with the watchdog on would get the kernel's event as well as ours.
-    WriteSetting("/sys/devices/system/cpu/cpu1/online", 1);
+    SetSecondCpuOnline(true);
     Set("watchdog", 1);
     ResetLimit();
   }

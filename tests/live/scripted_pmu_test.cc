@@ -126,8 +126,9 @@ TEST_F(ScriptedPmu, TopdownLeadsToALineOfSource) {
   EXPECT_THAT(result.out, HasSubstr("\nstarved waits for its instructions"));
   EXPECT_THAT(result.out, HasSubstr("\nguessing does work that is thrown away"));
   EXPECT_THAT(result.out, HasSubstr("\nwaiting waits for memory"));
-  EXPECT_THAT(result.out,
-              ContainsRegex("(7[6-9]|8[0-3])\\.[0-9]% +[0-9.]+% +scripted.c:[0-9]+ [^\n]*waiting"));
+  EXPECT_THAT(
+      result.out,
+      ContainsRegex("(7[6-9]|8[0-3])\\.[0-9]%( +[~0-9.%±]+){2} +scripted.c:[0-9]+ [^\n]*waiting"));
 }
 
 TEST_F(ScriptedPmu, StatGivesTheWorkloadsOwnCounts) {
@@ -230,8 +231,10 @@ TEST_F(ScriptedPmu, AGroupTakesThePrecisionAtWhichAllOfItOpens) {
 
 TEST_F(ScriptedPmu, AnIbsPeriodFollowsTheRate) {
   Set("ibs", 1);
-  // It works half of the time, so there are half as many cycles as the first guess has.
-  const Recording run = Record("-F 199 -e cycles:pp -C 0 -- scripted pipelines 1 2000 1000");
+  // Only one of two processes counts, so there are half as many cycles as the first guess has.
+  const Recording run = Record(
+      "-F 199 -e cycles:pp -- taskset 1 sh -c 'workload plain 100000 & scripted bursts 5; kill "
+      "$!'");
   EXPECT_NEAR(run.Book("cycles:pp", "samples") / run["duration_s"].get<double>() / 199, 1, 0.2);
 }
 
@@ -257,8 +260,8 @@ TEST_F(ScriptedPmu, AGroupThatTheWatchdogLeavesNoRoomForIsMendedAtTheStart) {
   const Recording weak = Record("-e '{cycles,r1,r2,r3,r4,cache-misses}:W' -- scripted bursts 1");
   EXPECT_GT(weak.ShareWith("cache-misses", ";missing;"), 0.8);
   // An event for a task is tried only while the agent is on that event's CPU.
-  const Result counted = Shell(R"(taskset 2 pmuagent stat --format json \
-    -e '{cycles,r1,r2,r3,r4,cache-misses}' -- scripted bursts 1)");
+  const Result counted = Shell(R"sh(taskset -c $(($(nproc) - 1)) pmuagent stat --format json \
+    -e '{cycles,r1,r2,r3,r4,cache-misses}' -- scripted bursts 1)sh");
   EXPECT_EQ(json::parse(counted.out)["events"][0]["attributed"], 3e9);
 }
 
