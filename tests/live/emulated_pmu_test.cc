@@ -1,6 +1,8 @@
 // QEMU's arm64 PMU under -icount: seven counters, and exact instruction counts.
 #include <filesystem>
 
+#include <absl/strings/str_cat.h>
+
 #include "tests/live/harness.h"
 
 namespace pmuagent::live {
@@ -20,8 +22,8 @@ const std::string kShortPeriod = "-c 2000003";
 
 TEST_F(EmulatedPmu, FunctionsGetTheirInstructionCounts) {
   for (const std::string modifier : {"", ":S"}) {
-    const Recording run = Record(kShortPeriod + " -e '{cycles,instructions}" + modifier +
-                                 "' -- workload known_lengths 200");
+    const Recording run = Record(absl::StrCat(kShortPeriod, " -e '{cycles,instructions}", modifier,
+                                              "' -- workload known_lengths 200"));
     EXPECT_NEAR(run.WholeWith("instructions", ";main;known_lengths;shorter;") / 200e6, 1, 0.05);
     EXPECT_NEAR(run.WholeWith("instructions", ";main;known_lengths;longer;") / 600e6, 1, 0.05);
   }
