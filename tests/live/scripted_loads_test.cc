@@ -139,8 +139,8 @@ TEST_F(ScriptedPmu, TheMainCommandNamesTheRightFunctionOnABusyHost) {
 }
 
 TEST_F(ScriptedPmu, TheMainCommandGivesTheTrueTotalOnAnIdleHost) {
-  const Recording run(absl::StrCat("(sleep 8; scripted pipelines 22 500000 10000) & ", kMainCommand,
-                                   " --format json; wait"));
+  const Recording run(absl::StrCat("(scripted await 3; scripted pipelines 22 500000 10000) & ",
+                                   kMainCommand, " --format json; wait"));
   ExpectNoWarning(run.result);
   for (const char* event : {"cycles", "cache-misses"}) {
     EXPECT_EQ(run.Book(event, "total"), TruthOf(event, run.result));

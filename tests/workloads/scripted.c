@@ -4,6 +4,7 @@
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <sched.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -238,6 +239,13 @@ KEEP void pipelines(void) {
   tell("cache-misses", misses_in_all);
 }
 
+// Returns when cache misses have been sampled for `amount` seconds, which no trial run lasts.
+KEEP void await(void) {
+  const volatile struct scripted_source* misses = &script->sources[CACHE_MISSES];
+  for (long tenths = 0; tenths < 10 * amount; usleep(100000))
+    tenths = misses->next_overflow - misses->count < INT64_MAX ? tenths + 1 : 0;
+}
+
 #define MODE(name) \
   { #name, name }
 
@@ -245,8 +253,8 @@ int main(int argc, char** argv) {
   static const struct {
     const char* name;
     void (*run)(void);
-  } modes[] = {MODE(bursts), MODE(leap), MODE(dropped),  MODE(hypervisor),
-               MODE(levels), MODE(skid), MODE(pipelines)};
+  } modes[] = {MODE(bursts), MODE(leap), MODE(dropped),   MODE(hypervisor),
+               MODE(levels), MODE(skid), MODE(pipelines), MODE(await)};
   device = open("/dev/scripted_pmu", O_RDWR);
   char* pages = mmap(0, 2L * 4096, PROT_READ | PROT_WRITE, MAP_SHARED, device, 0);
   if (pages == MAP_FAILED) return perror("/dev/scripted_pmu"), 1;
