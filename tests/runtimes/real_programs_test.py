@@ -71,12 +71,15 @@ class RealProgram:
         if self.build.name in WITHOUT_OWN_PROFILER:
             self.skipTest(WITHOUT_OWN_PROFILER[self.build.name])
         own_profiler, pattern, unsampled = OWN_PROFILERS[self.command]
-        steps = own_profiler(self.build.program, self.arguments)
-        ours = collections.Counter()
-        for stack, weight in Recording(["--", self.build.program, *next(steps)]).stacks:
-            names = [found[1] for frame in stack.split(";") if (found := re.search(pattern, frame))]
-            ours.update({name: weight for name in names[-1:] if not re.search(unsampled, stack)})
-        theirs = next(steps)
+        ours, theirs = collections.Counter(), collections.Counter()
+        # Flight Recorder gives an instruction the next scope in memory, which may be on a path that never runs. So
+        # each JVM's compiled code puts a few cold methods in its top ten, and only several runs even that out.
+        for _ in range(3 if self.command == "java" else 1):
+            steps = own_profiler(self.build.program, self.arguments)
+            for stack, weight in Recording(["--", self.build.program, *next(steps)]).stacks:
+                names = [found[1] for frame in stack.split(";") if (found := re.search(pattern, frame))]
+                ours.update({name: weight for name in names[-1:] if not re.search(unsampled, stack)})
+            theirs += next(steps)
         shared = dict(theirs.most_common(10)).keys() & dict(ours.most_common(20)).keys()
         # Ranks are noisy where many functions are nearly tied, and the overlap is low where there are few samples.
         overlap = sum(min(weight / theirs.total(), ours[name] / ours.total()) for name, weight in theirs.items())
