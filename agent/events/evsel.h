@@ -137,6 +137,15 @@ struct Plan {
     }
     return "";
   }
+
+  // The first value of `id` or `origin` that is above those of all members.
+  uint32_t FirstFree(uint32_t Evsel::*number) const {
+    uint32_t first = 0;
+    for (const Group& group : groups) {
+      for (const Evsel& member : group.members) first = std::max(first, member.*number + 1);
+    }
+    return first;
+  }
 };
 
 }  // namespace pmuagent

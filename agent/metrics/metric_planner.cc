@@ -33,12 +33,7 @@ const Evsel* FindIn(const Group& group, const Evsel& wanted) {
 class MetricPlanner {
  public:
   MetricPlanner(const Machine& machine, const MetricPlanning& planning, Plan& plan)
-      : machine_(machine), planning_(planning), plan_(plan), users_groups_(plan.groups.size()) {
-    for (const Evsel* evsel : EvselsOf(plan)) {
-      next_id_ = std::max(next_id_, evsel->id + 1);
-      first_origin_ = std::max(first_origin_, evsel->origin + 1);
-    }
-  }
+      : machine_(machine), planning_(planning), plan_(plan), users_groups_(plan.groups.size()) {}
 
   absl::StatusOr<Metric> Add(const WantedMetric& wanted) {
     std::vector<Need> needs;
@@ -272,8 +267,8 @@ class MetricPlanner {
   const MetricPlanning planning_;
   Plan& plan_;
   const size_t users_groups_;
-  EvselId next_id_ = 0;
-  uint32_t first_origin_ = 0;
+  EvselId next_id_ = plan_.FirstFree(&Evsel::id);
+  uint32_t first_origin_ = plan_.FirstFree(&Evsel::origin);
   std::map<std::string, uint32_t> origins_;  // By the event as it was written.
   std::set<std::pair<std::string, const Pmu*>> used_origins_;
 };

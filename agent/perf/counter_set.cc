@@ -119,13 +119,15 @@ absl::Status CounterSet::OpenOn(int cpu, uint32_t index) {
   const Group& group = groups_[index];
   CpuGroup& opened =
       open_.try_emplace({cpu, index}, group, cpu, options_.sampling, handler_).first->second;
-  RETURN_IF_ERROR(opened.Open());
+  RETURN_IF_ERROR(opened.Open(watch_.limit()));
 
   for (size_t member = 0; member < opened.events().size(); ++member) {
     const Evsel& evsel = group.members[member];
     samples_hardware_ |= evsel.IsHardware() && RoleOf(group, evsel) == Role::kSamples;
     if (LogsThrottles(group, evsel))
-      side_band_.WatchForThrottling(cpu, evsel.id, opened.events()[member]);
+      side_band_.WatchForThrottling({evsel.id, cpu}, opened.events()[member]);
+    if (HasTimer(group, evsel))
+      side_band_.WatchForThrottling({evsel.id, cpu, true}, opened.SamplerOf(member));
   }
   if (opened.is_open() && TakesTurns(index)) queue_.Add(cpu, index);
   return absl::OkStatus();
@@ -242,12 +244,11 @@ CounterSet::Corrections CounterSet::ReadBooks(std::vector<Event>& events) {
   std::map<EvselId, Event*> by_id;
   for (Event& event : events) by_id[event.id] = &event;
   const auto is_safe = [&](const Evsel& evsel) {
-    return IsPacedByAgent(evsel, options_.sampling) ||
-           watch_.limit().Allows(evsel, SamplingOf(evsel, options_.sampling).period);
+    return HasSafePeriod(evsel, options_.sampling, watch_.limit());
   };
   const ThrottleEffects throttles(
       side_band_.TakeThrottles(stopped_ns_ != 0 ? stopped_ns_ : MonotonicNs()), is_safe,
-      {watch_.limit(), ThrottlesWholeGroups()});
+      {.limit = watch_.limit(), .stops_whole_groups = ThrottlesWholeGroups(), .has_timers = true});
   Corrections corrections;
   for (uint32_t index = 0; index < groups_.size(); ++index) {
     for (size_t member = 0; member < groups_[index].members.size(); ++member) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "agent/perf/perf_event.h"
+#include "agent/perf/throttles.h"
 
 namespace pmuagent {
 namespace {
@@ -18,13 +19,21 @@ uint64_t OverflowsPerSecond(uint64_t frequency) {
 
 }  // namespace
 
-absl::Status CpuGroup::Open() {
+absl::Status CpuGroup::Open(const OverflowLimit& limit) {
   std::vector<Fd> events;
+  std::map<size_t, Fd> timers;
   std::vector<Fd> links;
   for (const Evsel& member : group_.members) {
-    Fd event = OpenPerfEvent(AttrOf(group_, member, sampling_), cpu_,
-                             events.empty() ? -1 : events.front().get());
-    if (!event.valid()) {
+    const bool has_timer = HasTimer(group_, member);
+    perf_event_attr attr = AttrOf(group_, member, sampling_);
+    if (has_timer) attr.sample_period = 0;
+    Fd event = OpenPerfEvent(attr, cpu_, events.empty() ? -1 : events.front().get());
+    if (has_timer && event.valid()) {
+      const Group alone{.members = {member}};
+      timers[events.size()] = OpenPerfEvent(AttrOf(alone, alone.members.front(), sampling_), cpu_);
+    }
+    const Fd& sampler = has_timer && event.valid() ? timers.at(events.size()) : event;
+    if (!sampler.valid()) {
       if (errno == ENODEV) return absl::OkStatus();
       return SystemFailure(absl::StrCat("open ", member.name, " on CPU ", cpu_), errno);
     }
@@ -33,11 +42,12 @@ absl::Status CpuGroup::Open() {
     if (role != Role::kCountsOnly || BelongsToTasks(member))
       RETURN_IF_ERROR(handler_.ShareCounter(cpu_, member.id, event));
     if (role == Role::kSamples && member.hook == Hook::kNone) {
-      ASSIGN_OR_RETURN(links.emplace_back(), handler_.Attach(member.id, event));
+      ASSIGN_OR_RETURN(links.emplace_back(), handler_.Attach(member.id, sampler));
     }
     events.push_back(std::move(event));
   }
   events_ = std::move(events);
+  timers_ = std::move(timers);
   links_ = std::move(links);
   pacing_.assign(events_.size(), {});
   for (size_t index = 0; index < events_.size(); ++index) {
@@ -45,7 +55,7 @@ absl::Status CpuGroup::Open() {
     if (RoleOf(group_, member) != Role::kSamples) continue;
     pacing_[index].period = std::max<uint64_t>(SamplingOf(member, sampling_).period, 1);
     if (!IsPacedByAgent(member, sampling_)) continue;
-    const Pace pace = PaceOf(index, OverflowLimit::OfHost());
+    const Pace pace = PaceOf(index, limit);
     pacing_[index].hardware.emplace(member, pace);
     handler_.LimitOverflows(cpu_, member.id, PeriodController::FloodLimitAt(pace));
   }
@@ -57,8 +67,15 @@ void CpuGroup::SetEnabled(bool enabled) {
   // An event that began with a period of 1 overflows twice at once when Pace raises it. Newer
   // kernels then throttle the group until the next tick, and its counts are lost.
   if (enabled) ReplacePeriodsOfOne(2);
-  ioctl(events_.front().get(), enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+  const unsigned request = enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE;
+  ioctl(events_.front().get(), request, 0);
+  for (const auto& [member, timer] : timers_) ioctl(timer.get(), request, 0);
   if (enabled) ReplacePeriodsOfOne(1);
+}
+
+const Fd& CpuGroup::SamplerOf(size_t member) const {
+  const auto timer = timers_.find(member);
+  return timer != timers_.end() ? timer->second : events_[member];
 }
 
 bool CpuGroup::IsPaced(size_t member) const {
@@ -75,7 +92,7 @@ void CpuGroup::ReplacePeriodsOfOne(uint64_t period) {
 void CpuGroup::Restart(size_t member) {
   const Pacing& pacing = pacing_[member];
   handler_.NoteRestart(cpu_, group_.members[member].id);
-  SetPeriod(events_[member], pacing.hardware ? pacing.hardware->period() : pacing.period);
+  SetPeriod(SamplerOf(member), pacing.hardware ? pacing.hardware->period() : pacing.period);
 }
 
 Pace CpuGroup::PaceOf(size_t member, const OverflowLimit& limit) const {
@@ -131,6 +148,7 @@ void CpuGroup::Close() {
   of_closed_events_ = ReadTotals();
   for (const Evsel& member : group_.members) handler_.ClearCounter(cpu_, member.id);
   links_.clear();
+  timers_.clear();
   // Siblings go first: without their leader they would start to count on their own.
   while (!events_.empty()) events_.pop_back();
 }

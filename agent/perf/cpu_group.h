@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -48,10 +49,12 @@ class CpuGroup {
         reported_(of_closed_events_) {}
 
   // Opens it disabled. It stays closed, with no error, if the CPU is not there.
-  absl::Status Open();
+  absl::Status Open(const OverflowLimit& limit);
   void Close();
   bool is_open() const { return !events_.empty(); }
   const std::vector<Fd>& events() const { return events_; }
+  // The event whose overflows are a member's: its own, or its timer.
+  const Fd& SamplerOf(size_t member) const;
 
   // Its counts are meant to stand for the time from Begin to End, and for `missed_ns` before that.
   void Begin(uint64_t missed_ns);
@@ -95,6 +98,7 @@ class CpuGroup {
   const Sampling& sampling_;
   OverflowHandler& handler_;
   std::vector<Fd> events_;
+  std::map<size_t, Fd> timers_;  // By member; see HasTimer.
   std::vector<Fd> links_;
   std::vector<Pacing> pacing_;
   bool enabled_ = false;

@@ -50,9 +50,7 @@ bool CanHaveDataAddress(const Machine& machine, const Evsel& evsel) {
 }
 
 absl::Status AddAuxiliaryEvents(const Machine& machine, Plan& plan) {
-  uint32_t next_number = 0;
-  for (const Evsel* evsel : EvselsOf(plan))
-    next_number = std::max({next_number, evsel->id + 1, evsel->origin + 1});
+  uint32_t next_number = std::max(plan.FirstFree(&Evsel::id), plan.FirstFree(&Evsel::origin));
   for (Group& group : plan.groups) {
     const auto load = std::ranges::find_if(group.members, NeedsAuxiliaryEvent);
     if (load == group.members.end() || std::any_of(group.members.begin(), load, IsAuxiliaryEvent))

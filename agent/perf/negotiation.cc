@@ -7,14 +7,13 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/strip.h>
 
-#include "agent/base/text.h"
 #include "agent/events/event_rates.h"
-#include "agent/events/generic_descriptions.h"
 #include "agent/events/grouping.h"
 #include "agent/events/planner.h"
 #include "agent/events/terms.h"
 #include "agent/perf/hook_choice.h"
 #include "agent/perf/host_checks.h"
+#include "agent/perf/member_describer.h"
 #include "agent/perf/perf_event.h"
 
 namespace pmuagent {
@@ -26,25 +25,6 @@ struct Refusal {
   EventStatus status;
   std::string reason;
 };
-
-Event Describe(const Evsel& evsel, uint32_t group) {
-  return {.id = evsel.id,
-          .group = group,
-          .origin = evsel.origin,
-          .name = evsel.name,
-          .requested = Printable(evsel.requested),
-          .pmu = evsel.PmuName(),
-          .cpus = FormatCpuMap(evsel.cpus),
-          .unit = evsel.unit,
-          .scale = evsel.scale,
-          .meaning = evsel.meaning,
-          .description = !evsel.filter.empty()
-                             ? Printable("only the hits with " + evsel.filter)
-                             : DescribeGenericEvent(*evsel.pmu, evsel.type, evsel.config[0]),
-          .excludes_guests = evsel.exclude_guest || evsel.excludes_guests_by_default,
-          .for_metrics = evsel.for_metrics,
-          .precise_ip = IgnoresPrecision(*evsel.pmu) ? 0 : evsel.precise_ip};
-}
 
 // Returns false if the event would then count nothing.
 bool KeepToUserMode(Evsel& member, bool only_totals) {
@@ -301,52 +281,19 @@ class Negotiator {
   }
 
   void ListEvents() {
+    MemberDescriber describer(options_, changes_, accepted_.warnings);
     for (const Group& group : accepted_.groups) {
       for (const Evsel& member : group.members) {
         if (member.implicit) continue;
-        Event event = Describe(member, numbers_[&group - accepted_.groups.data()]);
+        Event event = describer.Describe(group, member, numbers_[&group - accepted_.groups.data()]);
         if (substituted_.contains(member.id)) event.status = EventStatus::kSubstituted;
         if (serves_for_.contains(member.id)) event.serves_for = serves_for_.at(member.id);
-        event.has_stacks = RoleOf(group, member) != Role::kCountsOnly && !options_.only_totals;
-        event.read_by_leader = RoleOf(group, member) == Role::kReadByLeader;
-        if (!event.has_stacks && !options_.only_totals && !member.snapshot &&
-            SamplingLeader(group) != nullptr) {
-          changes_.push_back(member.name +
-                             " is only counted, since its leader cannot read so many members");
-        } else if (!event.has_stacks && member.type == PERF_TYPE_TRACEPOINT &&
-                   options_.takes_stacks) {
-          changes_.push_back(member.name +
-                             " is only counted, for the whole host: for stacks, name it as "
-                             "SYSTEM:EVENT, without :u");
-        }
-        if (member.precise_ip > 0 && IgnoresPrecision(*member.pmu)) {
-          accepted_.warnings.push_back(
-              absl::StrCat(member.name, " is not precise, because ", member.pmu->name,
-                           " has no precise sampling; a sample may land a few instructions late"));
-        }
-        event.has_exact = options_.exact && BelongsToTasks(member);
-        if (options_.exact && member.IsClock() && !event.has_exact) {
-          accepted_.warnings.push_back(
-              member.name +
-              " has no exact totals: only its samples tell user time from the kernel's");
-        }
-        if (options_.only_totals && member.pmu->kind == PmuKind::kUncore &&
-            !std::exchange(has_warned_of_uncore_, true))
-          accepted_.warnings.push_back(
-              member.requested + " belongs to no task, so its count is that of the whole host");
-        const bool runs_with_time = member.IsClock() || member.pmu->name == "msr";
-        if (event.read_by_leader && runs_with_time && !IsCarried(group, member) &&
-            !SamplingLeader(group)->IsClock()) {
-          accepted_.warnings.push_back(absl::StrCat(
-              member.name, " is read at the overflows of ", SamplingLeader(group)->name,
-              ", so it includes the idle time and other tasks between them; let cpu-clock lead"));
-        }
         accepted_.events.push_back(std::move(event));
       }
     }
     for (const Refusal& refusal : refusals_) {
       if (refusal.evsel.implicit) continue;
-      Event& event = accepted_.events.emplace_back(Describe(refusal.evsel, refusal.group));
+      Event& event = accepted_.events.emplace_back(DescribeEvsel(refusal.evsel, refusal.group));
       event.status = refusal.status;
       event.reason = refusal.reason;
     }
@@ -390,7 +337,6 @@ class Negotiator {
   std::map<const Pmu*, size_t> planned_counters_;
   std::map<const Pmu*, std::optional<size_t>> working_counters_;
   std::vector<std::string> changes_;
-  bool has_warned_of_uncore_ = false;
 };
 
 }  // namespace

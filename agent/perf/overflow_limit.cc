@@ -52,10 +52,9 @@ void LimitWatch::Start() {
   next_look_ns_ = started_ns_ + NsBetweenLooks(0);
 }
 
-bool LimitWatch::Reread() {
+void LimitWatch::Reread() {
   const uint64_t before = std::exchange(limit_.per_second, MaxSampleRate());
   drops_ += limit_.per_second < before ? 1 : 0;
-  return limit_.per_second < before;
 }
 
 uint64_t LimitWatch::BeginLook() {

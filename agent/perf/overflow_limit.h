@@ -37,8 +37,7 @@ struct OverflowLimit {
 class LimitWatch {
  public:
   void Start();
-  // Returns whether the limit has fallen.
-  bool Reread();
+  void Reread();
   // Returns the time since the last look.
   uint64_t BeginLook();
   void NoteOverflowsOfOneCounter(double overflows);

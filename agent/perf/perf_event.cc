@@ -55,6 +55,13 @@ Role RoleOf(const Group& group, const Evsel& member) {
                                                              : Role::kCountsOnly;
 }
 
+bool HasReadMembers(const Group& group, const Evsel& member) {
+  return &member == SamplingLeader(group) &&
+         std::ranges::any_of(group.members, [&](const Evsel& other) {
+           return RoleOf(group, other) == Role::kReadByLeader;
+         });
+}
+
 bool BelongsToTasks(const Evsel& evsel) {
   const bool is_part_of_a_clock = evsel.IsClock() && (evsel.exclude_user || evsel.exclude_kernel);
   return evsel.pmu->kind != PmuKind::kUncore && !evsel.snapshot && !evsel.implicit &&

@@ -18,6 +18,7 @@ enum class Role { kSamples, kReadByLeader, kCountsOnly };
 // The member that reads those which do not sample; null if none samples.
 const Evsel* SamplingLeader(const Group& group);
 Role RoleOf(const Group& group, const Evsel& member);
+bool HasReadMembers(const Group& group, const Evsel& member);
 
 // Whether its reading on a CPU can be shared out among the tasks that ran there.
 bool BelongsToTasks(const Evsel& evsel);

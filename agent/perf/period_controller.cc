@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 namespace pmuagent {
 namespace {
@@ -91,12 +92,21 @@ bool PeriodController::Observe(uint64_t count, uint64_t elapsed_ns, const Pace& 
                                   ShortestPeriod(pace), period / kLargestCut});
   // A small change has to wait until the mean is sure.
   constexpr double kPeriodsBeforeASmallChange = 200;
-  const double tolerance = count_since_change_ > kPeriodsBeforeASmallChange * period ? 1.1 : 1.5;
+  const bool is_sure = count_since_change_ > kPeriodsBeforeASmallChange * period;
+  const double tolerance = is_sure ? 1.1 : 1.5;
   const double change = std::max(wanted / period, period / wanted);
   constexpr double kUrgentChange = 4;
   if (change > (has_waiting_change() ? tolerance : kUrgentChange)) return SetPeriod(wanted);
-  next_period_ = change > tolerance ? wanted : 0;
+  next_period_ = change > tolerance ? wanted : is_sure ? period * NextJitter() : 0;
   return KeepSafe(pace);
+}
+
+// Returns a factor near 1. Steps of the golden ratio cover the range evenly, and never repeat. A
+// wider range or more frequent steps would add more noise than they remove.
+double PeriodController::NextJitter() {
+  constexpr double kRange = 0.02;
+  const double before = std::exchange(jitter_, std::fmod(jitter_ + std::numbers::phi, 1));
+  return (1 + kRange * jitter_) / (1 + kRange * before);
 }
 
 bool PeriodController::MakeWaitingChange() {

@@ -5,6 +5,8 @@
 // The kernel's frequency mode follows the last interval, so after a burst its period is far too
 // long for the calm that follows. A period that stays the same over many bursts gives every event
 // the same chance of a sample. This one follows the mean rate of about the last ten seconds.
+// It also moves by a percent or two now and then. A load that repeats after a whole number of
+// periods would otherwise be sampled at the same few places for ever.
 //
 // Nothing warns of a burst, and the agent cannot answer one within a tick. So a period is never
 // shorter than what the event's fastest rate needs, and a rare event gets fewer samples than -F.
@@ -54,6 +56,7 @@ class PeriodController {
  private:
   double ShortestPeriod(const Pace& pace) const;
   bool SetPeriod(double wanted);
+  double NextJitter();
 
   bool runs_with_time_;
   uint64_t step_;
@@ -68,6 +71,7 @@ class PeriodController {
   uint64_t restarted_ns_ = 0;
   double count_since_change_ = 0;
   double overflows_ = 0;
+  double jitter_ = 0;  // From 0 to 1.
 };
 
 // What a counter's period must be a multiple of.

@@ -1,5 +1,7 @@
 #include "agent/perf/ring_pacer.h"
 
+#include <sys/ioctl.h>
+
 #include "pmuagent/overflows.h"
 
 namespace pmuagent {
@@ -22,20 +24,18 @@ void RingPacer::Start(const EventSet& events, const RecordOptions& options) {
 }
 
 void RingPacer::NoteSample(const WeighedSample& sample) {
-  const auto found = paced_.find({sample.trigger.id, sample.fields.cpu});
+  const auto found = paced_.find({sample.trigger.id, static_cast<int>(sample.fields.cpu)});
   if (found == paced_.end()) return;
   found->second.has_sampled = true;
   if (sample.was_throttled)
-    throttled_cpus_[found->first.second] = found->second.throttled_ns = sample.fields.time_ns;
+    throttled_cpus_[found->first.cpu] = found->second.throttled_ns = sample.fields.time_ns;
   if (sample.was_throttled || found->second.controller)
     samples_since_reading_ += sample.was_throttled ? PA_CROWDED_OVERFLOWS_PER_LOOK : 1;
 }
 
 bool RingPacer::IsSafe(const Evsel& evsel) const {
   const OverflowLimit& limit = watch_.limit();
-  if (!options_->target.IsGivenByTasks())
-    return IsPacedByAgent(evsel, options_->sampling) ||
-           limit.Allows(evsel, FirstPeriodOf(evsel.id));
+  if (!options_->target.IsGivenByTasks()) return HasSafePeriod(evsel, options_->sampling, limit);
   // Where every overflow is throttled, an inherited counter may stay stopped for long.
   return limit.PerTick() > 1 && limit.Allows(evsel, FirstPeriodOf(evsel.id));
 }
@@ -52,15 +52,32 @@ void RingPacer::SetPeriods() {
   watch_.Reread();
   const uint64_t elapsed_ns = is_look_due ? watch_.BeginLook() : 0;
   for (auto& [key, paced] : paced_) {
-    const bool is_silent = throttled_cpus_.contains(key.second) && HasFallenSilent(paced);
+    const bool is_silent = throttled_cpus_.contains(key.cpu) && HasFallenSilent(paced);
     if (!Adjust(paced, elapsed_ns) && !is_silent) continue;
     for (const EventSet::Counter& counter : paced.counters)
       SetPeriod(*counter.event,
-                paced.controller ? paced.controller->period() : FirstPeriodOf(key.first));
+                paced.controller ? paced.controller->period() : FirstPeriodOf(key.id));
   }
   std::erase_if(throttled_cpus_, [now = MonotonicNs()](const auto& entry) {
     return now > entry.second + kNsToWatchForSilence;
   });
+}
+
+// Only enabling an event reaches the copies that children have inherited. A child that is forked
+// while the event is disabled can miss that, so it is enabled once more at the next call.
+void RingPacer::RestartStuck(const std::set<ThrottleLog::Counter>& stuck) {
+  for (const Fd* event : std::exchange(restarted_, {}))
+    ioctl(event->get(), PERF_EVENT_IOC_ENABLE, 0);
+  for (const ThrottleLog::Counter& key : stuck) {
+    const auto found = paced_.find(key);
+    if (found == paced_.end()) continue;
+    for (const EventSet::Counter& counter : found->second.counters) {
+      if (counter.member == &counter.group->members.front() || !IsSafe(*counter.member)) continue;
+      ioctl(counter.event->get(), PERF_EVENT_IOC_DISABLE, 0);
+      ioctl(counter.event->get(), PERF_EVENT_IOC_ENABLE, 0);
+      restarted_.push_back(counter.event);
+    }
+  }
 }
 
 // Returns whether the period has to be set. `elapsed_ns` is 0 between looks.

@@ -20,6 +20,8 @@ class RingPacer {
   void Start(const EventSet& events, const RecordOptions& options);
   void NoteSample(const WeighedSample& sample);
   void SetPeriods();
+  // See ThrottleLog::TakeStuck.
+  void RestartStuck(const std::set<ThrottleLog::Counter>& stuck);
 
   const LimitWatch& watch() const { return watch_; }
   // See ThrottleEffects::IsSafe.
@@ -47,6 +49,7 @@ class RingPacer {
   std::map<ThrottleLog::Counter, Paced> paced_;
   std::map<EvselId, uint64_t> first_periods_;
   std::map<int, uint64_t> throttled_cpus_;  // With the time of the last throttle.
+  std::vector<const Fd*> restarted_;
   uint64_t samples_since_reading_ = 0;
 };
 

@@ -10,13 +10,6 @@ namespace {
 
 constexpr size_t kSmallestRingBytes = 128 << 10;
 
-bool HasReadMembers(const Group& group, const Evsel& member) {
-  return &member == SamplingLeader(group) &&
-         std::ranges::any_of(group.members, [&](const Evsel& other) {
-           return RoleOf(group, other) == Role::kReadByLeader;
-         });
-}
-
 }  // namespace
 
 absl::Status SampleRings::Open(const CpuMap& cpus) {
@@ -57,6 +50,11 @@ bool SampleRings::CanReadInheritedGroups() {
 
 perf_event_attr SampleRings::SamplingAttrOf(const Group& group, const Evsel& member) const {
   perf_event_attr attr = AttrOf(group, member, options_.sampling);
+  // The record of a throttle then names its thread.
+  if (options_.target.IsGivenByTasks() && LogsThrottles(group, member)) {
+    attr.sample_id_all = 1;
+    attr.sample_type |= PERF_SAMPLE_TID;
+  }
   if (RoleOf(group, member) != Role::kSamples) return attr;
   const Sampling sampling = SamplingOf(member, options_.sampling);
   if (IsPacedInBpf(member, options_.sampling)) {
@@ -100,7 +98,7 @@ std::vector<pa_delta> SampleRings::Weigh(const Source& source, const PerfSample&
   // ended.
   const bool reports_next_period = attr.freq != 0;
   if (!reports_next_period && sample.readings.empty()) return deltas;
-  Stream& stream = streams_[options_.target.IsGivenByTasks() ? sample.tid : 0][sample.stream_id];
+  Stream& stream = streams_[OwnerOf(sample)][sample.stream_id];
   // The counts since the previous sample are not this one's if others were lost between the two.
   const bool follows_a_loss = std::exchange(stream.losses, losses) != losses;
   if (reports_next_period && stream.next_period != 0) deltas.front().value = stream.next_period;
@@ -114,6 +112,16 @@ std::vector<pa_delta> SampleRings::Weigh(const Source& source, const PerfSample&
       deltas.push_back({other.id, count - before});
   }
   return deltas;
+}
+
+uint32_t SampleRings::OwnerOf(const PerfSample& sample) const {
+  return options_.target.IsGivenByTasks() ? sample.tid : 0;
+}
+
+void SampleRings::NoteExit(uint32_t tid, uint64_t time_ns) {
+  if (tid == 0) return;  // It is outside our pid namespace.
+  streams_.erase(tid);
+  throttles_.EndAllOf(tid, time_ns);
 }
 
 const SampleRings::Source* SampleRings::SourceOf(uint64_t kernel_id) const {
@@ -143,6 +151,7 @@ void SampleRings::Read(const std::function<void(const WeighedSample&)>& visit) {
       if (source == nullptr) return;
       if (const std::optional<PerfSample> sample = ParseSample(record, source->attr)) {
         ring.latest_ns = sample->time_ns;
+        throttles_.NoteRunning(OwnerOf(*sample), cpu, sample->time_ns);
         visit({*source->member, *sample, Weigh(*source, *sample, ring.losses),
                sample->user_stack.size() == stack_bytes_, follows_throttle});
       }

@@ -44,8 +44,7 @@ class SampleRings {
   // Becomes readable when a ring is a quarter full.
   int fd() const { return any_ring_.get(); }
   void Read(const std::function<void(const WeighedSample&)>& visit);
-  // Forgets the last readings of a thread that has ended.
-  void Forget(uint32_t tid) { streams_.erase(tid); }
+  void NoteExit(uint32_t tid, uint64_t time_ns);
 
   // Since the last call.
   uint64_t TakeLostSamples() { return std::exchange(lost_samples_, 0); }
@@ -73,6 +72,8 @@ class SampleRings {
     bool follows_throttle = false;  // Its record comes just before the sample that caused it.
   };
 
+  // The thread whose event took the sample, or 0 if the event is not a task's.
+  uint32_t OwnerOf(const PerfSample& sample) const;
   const Source* SourceOf(uint64_t kernel_id) const;
   absl::Status OpenWith(const CpuMap& cpus, size_t ring_bytes);
   std::vector<pa_delta> Weigh(const Source& source, const PerfSample& sample, uint64_t losses);
@@ -85,7 +86,7 @@ class SampleRings {
   std::map<int, Ring> rings_;
   std::map<EvselId, Source> sources_;
   absl::flat_hash_map<uint64_t, const Source*> sources_by_kernel_id_;
-  // By thread, or under 0 if the event is not a task's; and then by the kernel's stream id.
+  // By owner, and then by the kernel's stream id.
   absl::flat_hash_map<uint32_t, std::map<uint64_t, Stream>> streams_;
   uint64_t lost_samples_ = 0;
   ThrottleLog throttles_{OverflowLimit::OfHost().tick_ns};

@@ -119,8 +119,8 @@ void SideBand::ReadRing(int cpu, Ring& ring) {
       throttles_.EndAllOn(cpu, ring.latest_ns);
     }
     if (const std::optional<ThrottleRecord> throttle = ThrottleRecord::Parse(one)) {
-      const auto evsel = evsels_by_kernel_id_.find(throttle->kernel_id);
-      if (evsel != evsels_by_kernel_id_.end()) throttles_.Add({evsel->second, cpu}, *throttle);
+      const auto counter = counters_by_kernel_id_.find(throttle->kernel_id);
+      if (counter != counters_by_kernel_id_.end()) throttles_.Add(counter->second, *throttle);
     } else if (auto record = ParseSideBandRecord(one)) {
       ring.latest_ns = record->time_ns;
       pending_.push_back(*std::move(record));
@@ -170,12 +170,13 @@ std::map<ThrottleLog::Counter, ThrottleLog::Stops> SideBand::TakeThrottles(uint6
   return throttles_.Take(now_ns);
 }
 
-void SideBand::WatchForThrottling(int cpu, EvselId id, const Fd& event) {
+void SideBand::WatchForThrottling(const ThrottleLog::Counter& counter, const Fd& event) {
   const std::lock_guard lock(mutex_);
   uint64_t kernel_id = 0;
-  if (ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, rings_.at(cpu).records.event().get()) == 0 &&
+  if (ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, rings_.at(counter.cpu).records.event().get()) ==
+          0 &&
       ioctl(event.get(), PERF_EVENT_IOC_ID, &kernel_id) == 0) {
-    evsels_by_kernel_id_[kernel_id] = id;
+    counters_by_kernel_id_[kernel_id] = counter;
   }
 }
 

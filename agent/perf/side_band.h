@@ -39,7 +39,7 @@ class SideBand {
   // These are in no order.
   std::vector<ThreadRecord> TakeThreadRecords();
 
-  void WatchForThrottling(int cpu, EvselId id, const Fd& event);
+  void WatchForThrottling(const ThrottleLog::Counter& counter, const Fd& event);
   std::map<ThrottleLog::Counter, ThrottleLog::Stops> TakeThrottles(uint64_t now_ns);
 
  private:
@@ -60,7 +60,7 @@ class SideBand {
   std::map<int, Ring> rings_;
   std::vector<SideBandRecord> pending_;
   std::vector<ThreadRecord> thread_records_;
-  std::map<uint64_t, EvselId> evsels_by_kernel_id_;
+  std::map<uint64_t, ThrottleLog::Counter> counters_by_kernel_id_;
   ThrottleLog throttles_{OverflowLimit::OfHost().tick_ns};
 };
 

@@ -12,77 +12,114 @@ std::optional<ThrottleRecord> ThrottleRecord::Parse(StringView bytes) {
   const uint32_t type = reader.Read<perf_event_header>().type;
   if (type != PERF_RECORD_THROTTLE && type != PERF_RECORD_UNTHROTTLE) return std::nullopt;
   const auto [time_ns, kernel_id, stream_id] = reader.Read<std::array<uint64_t, 3>>();
-  return ThrottleRecord{type == PERF_RECORD_UNTHROTTLE, time_ns, kernel_id, stream_id};
+  const auto [pid, tid] = reader.Read<std::array<uint32_t, 2>>();
+  return ThrottleRecord{type == PERF_RECORD_UNTHROTTLE, time_ns, kernel_id, stream_id, tid};
 }
 
 void ThrottleLog::Add(const Counter& counter, const ThrottleRecord& record) {
+  End(record.stream_id, record.time_ns);
+  if (record.ends) return;
   constexpr size_t kMostOpenStops = 1 << 16;
-  if (!record.ends) {
-    ++stops_[counter].count;
-    // A thread that exits while it is throttled leaves its stop open.
-    if (open_.size() == kMostOpenStops) open_.erase(open_.begin());
-    open_[record.stream_id] = {counter, record.time_ns};
-  } else if (const auto stop = open_.extract(record.stream_id)) {
-    const uint64_t ns = record.time_ns - std::min(record.time_ns, stop.mapped().since_ns);
-    Stops& stops = stops_[stop.mapped().counter];
-    stops.ns += ns;
-    // A task that met no tick left the CPU soon, and its counter was restarted when it came back.
-    stops.on_cpu_ns += ns <= tick_ns_ + tick_ns_ / 4 ? ns : tick_ns_ / 8;
+  if (open_.size() == kMostOpenStops) End(open_.begin()->first, record.time_ns);
+  ++stops_[counter].count;
+  open_[record.stream_id] = {counter, record.tid, record.time_ns, record.time_ns, record.time_ns};
+  streams_by_thread_.emplace(record.tid, record.stream_id);
+}
+
+void ThrottleLog::End(uint64_t stream_id, uint64_t time_ns) {
+  const auto entry = open_.extract(stream_id);
+  if (!entry) return;
+  const OpenStop& stop = entry.mapped();
+  streams_by_thread_.erase({stop.tid, stream_id});
+  Stops& stops = stops_[stop.counter];
+  stops.ns += time_ns - std::min(time_ns, stop.booked_ns);
+  // A task that met no tick left the CPU soon, and its counter was restarted when it came back.
+  const uint64_t unknown_ns = time_ns - std::min(time_ns, stop.running_ns);
+  stops.on_cpu_ns += unknown_ns <= tick_ns_ + tick_ns_ / 4 ? unknown_ns : tick_ns_ / 8;
+}
+
+std::vector<uint64_t> ThrottleLog::StreamsOf(uint32_t tid) const {
+  std::vector<uint64_t> streams;
+  for (auto entry = streams_by_thread_.lower_bound({tid, 0});
+       entry != streams_by_thread_.end() && entry->first == tid; ++entry)
+    streams.push_back(entry->second);
+  return streams;
+}
+
+void ThrottleLog::NoteRunning(uint32_t tid, int cpu, uint64_t time_ns) {
+  for (const uint64_t stream_id : StreamsOf(tid)) {
+    OpenStop& stop = open_.at(stream_id);
+    if (stop.counter.cpu != cpu || time_ns <= stop.running_ns) continue;
+    stops_[stop.counter].on_cpu_ns += time_ns - std::exchange(stop.running_ns, time_ns);
+    if (time_ns > stop.began_ns + 2 * tick_ns_) stuck_.insert(stop.counter);
   }
+}
+
+void ThrottleLog::EndAllOf(uint32_t tid, uint64_t time_ns) {
+  for (const uint64_t stream_id : StreamsOf(tid)) End(stream_id, time_ns);
 }
 
 void ThrottleLog::EndAllOn(int cpu, uint64_t time_ns) {
   std::vector<uint64_t> streams;
   for (const auto& [stream_id, stop] : open_) {
-    if (stop.counter.second == cpu) streams.push_back(stream_id);
+    if (stop.counter.cpu == cpu) streams.push_back(stream_id);
   }
-  for (const uint64_t stream_id : streams)
-    Add({}, {.ends = true, .time_ns = time_ns, .stream_id = stream_id});
+  for (const uint64_t stream_id : streams) End(stream_id, time_ns);
 }
 
 std::map<ThrottleLog::Counter, ThrottleLog::Stops> ThrottleLog::Take(uint64_t now_ns) {
   for (auto& [stream_id, stop] : open_) {
-    if (now_ns > stop.since_ns)
-      stops_[stop.counter].ns += now_ns - std::exchange(stop.since_ns, now_ns);
+    if (now_ns > stop.booked_ns)
+      stops_[stop.counter].ns += now_ns - std::exchange(stop.booked_ns, now_ns);
   }
   return std::exchange(stops_, {});
 }
 
-// A stop at a safe period comes in no burst, so scaling for it is about right, apart from the rest
-// of the wake in which it came. All that is known of what any other has hidden is the fastest rate.
 uint64_t ThrottleEffects::Enter(const Group& group, const Evsel& member, int cpu, uint64_t count,
                                 uint64_t running_ns, Event& event) const {
-  const Evsel& logger = facts_.stops_whole_groups ? group.members.front() : member;
-  const auto found = stops_.find({logger.id, cpu});
-  if (found == stops_.end() || member.IsCountedByBpf()) return 0;
-  const ThrottleLog::Stops& stops = found->second;
-  bool is_safe = true;
-  bool has_clock = false;
+  if (member.IsCountedByBpf()) return 0;
+  // The clock goes on counting while its timer is stopped.
+  EnterStops({member.id, cpu, true}, {&member}, member, count, running_ns, event);
+  std::vector<const Evsel*> causes;
   for (const Evsel& cause : group.members) {
-    if (!CanBeThrottled(group, cause) || (!facts_.stops_whole_groups && &cause != &member))
-      continue;
-    is_safe &= is_safe_(cause);
-    has_clock |= cause.IsClock();
+    if (CanBeThrottled(group, cause) && (facts_.stops_whole_groups || &cause == &member) &&
+        !(facts_.has_timers && HasTimer(group, cause)))
+      causes.push_back(&cause);
   }
+  const Evsel& logger = facts_.stops_whole_groups ? group.members.front() : member;
+  return EnterStops({logger.id, cpu}, causes, member, count, running_ns, event);
+}
+
+// A stop at a safe period comes in no burst, so scaling for it is about right, apart from the rest
+// of the wake in which it came. All that is known of what any other has hidden is the fastest rate.
+uint64_t ThrottleEffects::EnterStops(const ThrottleLog::Counter& logger,
+                                     const std::vector<const Evsel*>& causes, const Evsel& member,
+                                     uint64_t count, uint64_t running_ns, Event& event) const {
+  const auto found = stops_.find(logger);
+  if (found == stops_.end()) return 0;
+  const ThrottleLog::Stops& stops = found->second;
+  const bool is_safe =
+      std::ranges::all_of(causes, [&](const Evsel* cause) { return is_safe_(*cause); });
   const uint64_t ns =
       std::min(running_ns, is_safe && facts_.counts_tasks ? stops.on_cpu_ns : stops.ns);
-  // A slow clock goes on ticking on an idle CPU, which is where it is stopped. There is nothing for
-  // the others to count there.
   const bool stops_at_each_overflow = facts_.limit.PerTick() == 1;
-  if (is_safe && has_clock && !stops_at_each_overflow) return member.IsClock() ? ns : 0;
+  // A slow clock is stopped on every idle CPU, and its total has that time all the same.
+  if (member.IsClock() && is_safe && !stops_at_each_overflow) return ns;
   event.throttles += stops.count;
   event.stopped_ns += ns;
   if (member.IsClock()) return ns;
   double missed = member.rates.fastest * static_cast<double>(ns) / 1e9;
   if (is_safe && ns < running_ns) {
-    constexpr double kErrorOfScaling = 0.5;
+    // A CPU's clock may have stopped the group while there was nothing to count.
+    const bool may_be_idle = !facts_.counts_tasks && std::ranges::any_of(causes, &Evsel::IsClock);
+    const double error_of_scaling = may_be_idle ? 1 : 0.5;
     const uint64_t awake_ns = std::min(
         stops.on_cpu_ns, stops.count * facts_.limit.tick_ns / (stops_at_each_overflow ? 1 : 8));
     const double scaled_for =
         static_cast<double>(count) * static_cast<double>(ns) / static_cast<double>(running_ns - ns);
     const double if_busy =
         count == 0 ? 0 : member.rates.usual * static_cast<double>(awake_ns) / 1e9;
-    missed = kErrorOfScaling * std::max(scaled_for, if_busy);
+    missed = error_of_scaling * std::max(scaled_for, if_busy);
   }
   event.in_doubt += static_cast<uint64_t>(missed);
   return ns;
@@ -90,6 +127,29 @@ uint64_t ThrottleEffects::Enter(const Group& group, const Evsel& member, int cpu
 
 bool CanBeThrottled(const Group& group, const Evsel& member) {
   return RoleOf(group, member) == Role::kSamples && (member.IsHardware() || member.IsClock());
+}
+
+bool HasSafePeriod(const Evsel& evsel, const Sampling& usual, const OverflowLimit& limit) {
+  return IsPacedByAgent(evsel, usual) || limit.Allows(evsel, SamplingOf(evsel, usual).period);
+}
+
+bool HasTimer(const Group& group, const Evsel& member) {
+  return member.IsClock() && CanBeThrottled(group, member) && group.members.size() > 1;
+}
+
+void SetClocksApart(std::vector<Group>& groups) {
+  for (size_t index = 0; index < groups.size(); ++index) {
+    while (true) {
+      Group& group = groups[index];
+      const auto clock = std::ranges::find_if(group.members, [&](const Evsel& member) {
+        return HasTimer(group, member) && !HasReadMembers(group, member);
+      });
+      if (clock == group.members.end()) break;
+      Group alone{.members = {*clock}};
+      group.members.erase(clock);
+      groups.push_back(std::move(alone));
+    }
+  }
 }
 
 bool LogsThrottles(const Group& group, const Evsel& member) {

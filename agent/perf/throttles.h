@@ -4,7 +4,9 @@
 
 #include <functional>
 #include <map>
+#include <set>
 
+#include "agent/perf/options.h"
 #include "agent/perf/overflow_limit.h"
 #include "agent/profile/profile.h"
 
@@ -15,6 +17,7 @@ struct ThrottleRecord {
   uint64_t time_ns = 0;
   uint64_t kernel_id = 0;  // Of the event that was opened.
   uint64_t stream_id = 0;  // Of that event, or of the copy that a child has inherited.
+  uint32_t tid = 0;        // Only if the event counts some tasks, and its records say which.
 
   // Nothing for a record of another type.
   static std::optional<ThrottleRecord> Parse(StringView bytes);
@@ -23,7 +26,13 @@ struct ThrottleRecord {
 // Pairs the records up. It is not safe for two threads at once.
 class ThrottleLog {
  public:
-  using Counter = std::pair<EvselId, int>;  // With its CPU.
+  struct Counter {
+    EvselId id = 0;
+    int cpu = 0;
+    bool is_timer = false;  // See HasTimer.
+
+    auto operator<=>(const Counter&) const = default;
+  };
   struct Stops {
     uint64_t count = 0;
     uint64_t ns = 0;
@@ -33,19 +42,35 @@ class ThrottleLog {
   explicit ThrottleLog(uint64_t tick_ns) : tick_ns_(tick_ns) {}
 
   void Add(const Counter& counter, const ThrottleRecord& record);
-  // No record will end the stops on that CPU: it has gone, or its ring has lost records.
+  // The thread had a sample then. A counter restarts when its task comes back to a CPU, so the
+  // thread has not left the CPU since its stops there began.
+  void NoteRunning(uint32_t tid, int cpu, uint64_t time_ns);
+  // No record will end these stops: the thread or the CPU has gone, or the ring has lost records.
+  void EndAllOf(uint32_t tid, uint64_t time_ns);
   void EndAllOn(int cpu, uint64_t time_ns);
+
+  // The counters that have stayed stopped while their thread ran through a tick, since the last
+  // call. Linux 6.10 to 6.15 restart only a group's leader at a tick.
+  std::set<Counter> TakeStuck() { return std::exchange(stuck_, {}); }
   // Since the last call. A stop that goes on is shared between this call and the next.
   std::map<Counter, Stops> Take(uint64_t now_ns);
 
  private:
   struct OpenStop {
     Counter counter;
-    uint64_t since_ns;
+    uint32_t tid;
+    uint64_t began_ns;
+    uint64_t booked_ns;   // Earlier calls of Take have had its time until then.
+    uint64_t running_ns;  // Its thread is known to have run until then.
   };
+
+  std::vector<uint64_t> StreamsOf(uint32_t tid) const;
+  void End(uint64_t stream_id, uint64_t time_ns);
 
   const uint64_t tick_ns_;
   std::map<uint64_t, OpenStop> open_;  // By stream id.
+  std::set<std::pair<uint32_t, uint64_t>> streams_by_thread_;
+  std::set<Counter> stuck_;
   std::map<Counter, Stops> stops_;
 };
 
@@ -59,6 +84,7 @@ class ThrottleEffects {
     OverflowLimit limit;
     bool stops_whole_groups = false;
     bool counts_tasks = false;  // A stop then also lasts while its task is off the CPU.
+    bool has_timers = false;    // See HasTimer.
   };
 
   ThrottleEffects(std::map<ThrottleLog::Counter, ThrottleLog::Stops> stops, IsSafe is_safe,
@@ -71,6 +97,9 @@ class ThrottleEffects {
                  uint64_t running_ns, Event& event) const;
 
  private:
+  uint64_t EnterStops(const ThrottleLog::Counter& logger, const std::vector<const Evsel*>& causes,
+                      const Evsel& member, uint64_t count, uint64_t running_ns, Event& event) const;
+
   std::map<ThrottleLog::Counter, ThrottleLog::Stops> stops_;
   IsSafe is_safe_;
   Facts facts_;
@@ -78,6 +107,14 @@ class ThrottleEffects {
 
 // Other software events are not throttled, since they overflow once at a time.
 bool CanBeThrottled(const Group& group, const Evsel& member);
+// Whether a member that samples cannot overflow too often, where the agent can change its period.
+bool HasSafePeriod(const Evsel& evsel, const Sampling& usual, const OverflowLimit& limit);
+// A clock goes on overflowing on an idle CPU, which takes no ticks, so it is throttled at any
+// period. From Linux 6.16 on, that would stop its group. So with BPF a clock that has a group only
+// counts, and its overflows come from a timer: a second clock, outside the group.
+bool HasTimer(const Group& group, const Evsel& member);
+// Without BPF, such a clock gets a group of its own, unless its samples read other members.
+void SetClocksApart(std::vector<Group>& groups);
 // Whether the kernel may write a member's throttles to a ring.
 bool LogsThrottles(const Group& group, const Evsel& member);
 

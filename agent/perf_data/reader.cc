@@ -4,6 +4,7 @@
 
 #include "agent/base/clock.h"
 #include "agent/base/files.h"
+#include "agent/perf/throttles.h"
 #include "agent/perf_data/record_stream.h"
 #include "agent/perf_data/sample_stacks.h"
 #include "agent/symbolize/data_names.h"
@@ -103,7 +104,7 @@ class PerfDataReader {
           lost_samples_[*event] += reader.Read<uint64_t>();
         return absl::OkStatus();
       case PERF_RECORD_THROTTLE:
-        ++throttles_[header_.IndexOfId(reader.Read<std::array<uint64_t, 2>>().back()).value_or(0)];
+        ++throttles_[header_.IndexOfId(ThrottleRecord::Parse(record)->kernel_id).value_or(0)];
         return absl::OkStatus();
       default:
         return tasks_.Apply(record, budget_);

@@ -84,7 +84,7 @@ MetricColumn::MetricColumn(const Profile& profile, const Metric& metric, const C
     seconds_ = static_cast<double>(event.duration_ns) / 1e9;
     if (!event.has_stacks) why_rows_are_empty_ = event.name + " is only counted, and has no stacks";
   }
-  of_target_ = Evaluate(target_);
+  of_target_ = Evaluate(target_, true);
 }
 
 MetricValue MetricColumn::In(const Columns& row) const {
@@ -92,12 +92,12 @@ MetricValue MetricColumn::In(const Columns& row) const {
   if (!events_.empty() &&
       std::ranges::all_of(events_, [&](EvselId id) { return row[id].value == 0; }))
     return {.reason = "none of its events has a count here"};
-  return Evaluate(row);
+  return Evaluate(row, false);
 }
 
 // Samples arrive at random, so a count of N samples is off by about the square root of N of them.
 // The metric is evaluated with each count moved by that much, and the changes add up as variances.
-MetricValue MetricColumn::Evaluate(const Columns& counts) const {
+MetricValue MetricColumn::Evaluate(const Columns& counts, bool is_whole_target) const {
   const auto with = [&](EvselId moved, double by) {
     return metric_->expression.Evaluate(
         [&](EvselId id) { return static_cast<double>(counts[id].value) + (id == moved ? by : 0); },
@@ -109,7 +109,7 @@ MetricValue MetricColumn::Evaluate(const Columns& counts) const {
     for (const EvselId id : events_) {
       if (counts[id].value == 0) missing.push_back(profile_->FindEvent(id)->name);
     }
-    if (&counts == &target_ && missing.size() == events_.size() && missing.size() > 1)
+    if (is_whole_target && missing.size() == events_.size() && missing.size() > 1)
       return {.reason =
                   "none of its events has a count; a virtual machine's PMU may accept events and "
                   "count nothing"};
@@ -127,7 +127,7 @@ MetricValue MetricColumn::Evaluate(const Columns& counts) const {
           static_cast<uint64_t>(std::max<int64_t>(profile_->FindEvent(id)->books.unsampled, 0)), 1};
     if (typical.samples >= typical.value) continue;
     const double beyond_samples =
-        &counts == &target_ ? 0 : profile_->FindEvent(id)->ShareBeyondSamples();
+        is_whole_target ? 0 : profile_->FindEvent(id)->ShareBeyondSamples();
     const double error =
         std::hypot(static_cast<double>(typical.value) / static_cast<double>(typical.samples) *
                        std::sqrt(std::max<double>(own.samples, 1)),

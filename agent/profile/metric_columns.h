@@ -38,7 +38,7 @@ class MetricColumn {
   double seconds() const { return seconds_; }
 
  private:
-  MetricValue Evaluate(const Columns& counts) const;
+  MetricValue Evaluate(const Columns& counts, bool is_whole_target) const;
 
   const Profile* profile_;
   const Metric* metric_;

@@ -66,6 +66,10 @@ absl::Status RingSource::Accept(Plan plan, const absl::Status& why_no_bpf) {
   }
   ASSIGN_OR_RETURN(accepted_, Negotiate(host_.machine, plan, options_,
                                         KernelProbe(options_.sampling, target.IsGivenByTasks())));
+  // A task's or a cgroup's clock does not run on an idle CPU.
+  if (ThrottlesWholeGroups() && !target.IsGivenByTasks() && target.cgroup.empty() &&
+      !options_.strict)
+    SetClocksApart(accepted_.groups);
   std::vector<std::string>& warnings = accepted_.warnings;
   if (!why_no_bpf.ok()) {
     warnings.insert(warnings.begin(), DescribeFallback(why_no_bpf, options_.user_mode_only));
@@ -132,6 +136,7 @@ absl::Status RingSource::Run(uint64_t until_ns, const std::vector<int>& stop_fds
     const size_t ready = WaitUntilReadable(fds, std::min(until_ns - now, longest_wait_ns));
     Drain();
     pacer_.SetPeriods();
+    pacer_.RestartStuck(rings_.throttles().TakeStuck());
     if (ready < stop_fds.size()) break;
   }
   return absl::OkStatus();
@@ -165,7 +170,7 @@ void RingSource::ApplyThreadRecords(uint64_t until_ns) {
     const ThreadRecord& record = thread_records_.front();
     threads_.Apply(record);
     if (record.kind != ThreadRecord::kExit) continue;
-    rings_.Forget(record.tid);
+    rings_.NoteExit(record.tid, record.time_ns);
     books_.NoteExit();
   }
 }

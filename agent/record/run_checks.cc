@@ -91,8 +91,12 @@ uint64_t DescriptorsFor(const Plan& plan, size_t cpus) {
   constexpr uint64_t kOwnDescriptors = 96;
   uint64_t count = kOwnDescriptors + cpus;
   for (const Group& group : plan.groups) {
-    for (const Evsel& member : group.members)
-      count += member.cpus.size() * (member.can_sample ? 2 : 1);
+    for (const Evsel& member : group.members) {
+      // Cycles may become a clock, and a clock may have a timer.
+      const bool may_be_clock = member.IsClock() || member.meaning == Meaning::kCycles;
+      const size_t timers = may_be_clock && group.members.size() > 1 ? 1 : 0;
+      count += member.cpus.size() * (member.can_sample ? 2 + timers : 1);
+    }
   }
   return count;
 }

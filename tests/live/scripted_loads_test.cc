@@ -110,15 +110,58 @@ TEST_F(ScriptedPmu, ShortProcessesHaveTheirTrueIpcWithoutBpf) {
 }
 
 // With nohz_full a CPU takes no ticks even while it is busy, so any period is throttled in the end.
-using TicklessScriptedPmu = ScriptedPmu;
+class TicklessScriptedPmu : public ScriptedPmu {
+  void SetUp() override {
+    if (Shell("grep -qx 1 /sys/devices/system/cpu/nohz_full").status != 0)
+      GTEST_SKIP() << "needs the guest pmu-tickless";
+    ScriptedPmu::SetUp();
+  }
+};
+
 TEST_F(TicklessScriptedPmu, AThrottledCounterIsRestartedAndScaled) {
-  if (Shell("grep -qx 1 /sys/devices/system/cpu/nohz_full").status != 0)
-    GTEST_SKIP() << "needs the guest pmu-tickless";
   for (const char* options : {"", "--no-bpf", "--no-bpf -a -F 99"}) {
     for (const Load& load : {Load{"steady", "scripted pipelines 6"},
                              Load{"brief", "scripted pipelines 15 20000 2000"}})
       EXPECT_GT(ExpectTrueTotalsDespiteThrottles(options, load), 0) << options << " " << load.name;
   }
+}
+
+// A clock is throttled at any period on a CPU that takes no ticks, whether it is idle or busy.
+void ExpectAClockToLeaveItsGroupAlone(const std::vector<Load>& loads) {
+  for (const char* options : {"-F 999", "--no-bpf -a -F 499"}) {
+    for (const Load& load : loads) {
+      SCOPED_TRACE(absl::StrCat(options, " -- ", load.command));
+      WriteSetting(kLimitFile, 4000);
+      const Recording run = Record(
+          absl::StrCat(options, " -e '{cycles/period=1000000007/,cpu-clock}' -- ", load.command));
+      const json& cycles = run.Event("cycles/period=1000000007/");
+      EXPECT_EQ(cycles["total"], TruthOf("cycles", run.result));
+      EXPECT_EQ(cycles["coverage"], 1);
+    }
+  }
+}
+
+TEST_F(ScriptedPmu, AWakingCpusClockLeavesItsGroupAlone) {
+  ExpectAClockToLeaveItsGroupAlone({{"idle", "scripted pipelines 3 20000 200"}});
+}
+
+TEST_F(TicklessScriptedPmu, AClockLeavesItsGroupAlone) {
+  ExpectAClockToLeaveItsGroupAlone({{"steady", "scripted pipelines 3"}});
+}
+
+// Linux 6.10 to 6.15 restart a throttled sibling only when its task comes back to the CPU. So the
+// child has a CPU to itself, where there are two.
+TEST_F(ScriptedPmu, AChildsThrottledSiblingIsRestartedWithoutBpf) {
+  WriteSetting(kLimitFile, 4000);
+  const Recording run(absl::StrCat("export limit=", kLimitFile, R"( last_cpu=$(($(nproc) - 1))
+    taskset -c 0 pmuagent --format json --no-bpf -- sh -c 'taskset -c $last_cpu scripted bursts 7 &
+      for cut in 1 2 3 4 5; do sleep 1; echo 250 >$limit; sleep 0.03; echo 4000 >$limit; done; wait')"));
+  const json& instructions = run.Event("instructions");
+  EXPECT_GT(instructions["throttles"], 0);
+  ASSERT_FALSE(instructions["scaled_total"].is_null()) << instructions;
+  // For 7 s, at 3 GHz and an IPC of 2.4.
+  EXPECT_NEAR(instructions["scaled_total"].get<double>() / (7 * 3e9 * 2.4), 1, 0.03)
+      << instructions;
 }
 
 // A row is the share of cycles, two more columns, and the share of misses.

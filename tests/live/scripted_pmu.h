@@ -40,6 +40,7 @@ inline void RunFreely() {
 
 // Each test starts with all CPUs, the NMI watchdog, and the kernel's defaults.
 class ScriptedPmu : public testing::Test {
+ protected:
   void SetUp() override {
     if (!std::filesystem::exists(kParameters))
       GTEST_SKIP() << "needs the scripted PMU's guest: scripts/test guests";

@@ -159,6 +159,23 @@ TEST_F(Periods, BurstsOfAnyLengthAndRateKeepTheirShares) {
   }
 }
 
+// With a period that never moved, every sample would be in one of the two functions.
+TEST_F(Periods, ALoadDoesNotStayInStepWithTheSamples) {
+  for (int round = 0; round < 20; ++round) {
+    const double rate = Between(1e7, 1e8);
+    ThrottlingKernel kernel({}, {evsels_[3]}, 19);
+    kernel.Run({5e9, {rate}});
+    const double cycle_ns =
+        1e9 * static_cast<double>(kernel.counters()[0].controller.period()) / rate;
+    while (kernel.seconds() < 600) {
+      kernel.Run({0.7 * cycle_ns, {rate}, 0});
+      kernel.Run({0.3 * cycle_ns, {rate}, 1});
+    }
+    const ThrottlingKernel::Counter& counter = kernel.counters()[0];
+    EXPECT_NEAR(counter.attributed[1] / counter.all_attributed(), 0.3, 0.04) << rate;
+  }
+}
+
 TEST_F(Periods, AFloodLengthensThePeriodAtOnce) {
   const Pace pace{19};
   PeriodController controller(evsels_[3], pace);

@@ -22,14 +22,38 @@ TEST(ThrottleLog, AStopThatSpansWindowsIsSharedBetweenThem) {
   EXPECT_THAT(log.Take(40'000), testing::IsEmpty());
 }
 
+TEST(ThrottleLog, AThreadsSamplesShowHowLongItRanWithAStoppedCounter) {
+  ThrottleLog log(4000);
+  log.Add({1, 0}, {.time_ns = 1000, .stream_id = 7, .tid = 50});
+  log.NoteRunning(50, 0, 6000);
+  log.NoteRunning(51, 0, 70'000);
+  log.NoteRunning(50, 1, 70'000);
+  EXPECT_THAT(log.TakeStuck(), testing::IsEmpty());
+  log.NoteRunning(50, 0, 31'000);
+  EXPECT_THAT(log.TakeStuck(), testing::ElementsAre(ThrottleLog::Counter{1, 0}));
+  EXPECT_EQ(log.Take(32'000).at({1, 0}).on_cpu_ns, 30'000);
+  log.Add({1, 0}, {.ends = true, .time_ns = 33'000, .stream_id = 7});
+  EXPECT_EQ(log.Take(40'000).at({1, 0}).on_cpu_ns, 2000);
+}
+
+TEST(ThrottleLog, AStopEndsWithItsThread) {
+  ThrottleLog log(4000);
+  log.Add({1, 0}, {.time_ns = 1000, .stream_id = 7, .tid = 50});
+  log.EndAllOf(51, 1200);
+  log.EndAllOf(50, 1500);
+  EXPECT_EQ(log.Take(20'000).at({1, 0}).ns, 500);
+  EXPECT_THAT(log.Take(40'000), testing::IsEmpty());
+}
+
 class Throttles : public testing::Test {
  protected:
   // The events of the group after a second in which the first was stopped for so long.
   std::vector<Event> After(const std::string& spec, uint64_t stopped_ns, bool is_safe,
-                           bool stops_whole_groups) const {
+                           bool stops_whole_groups, bool is_timer = false) const {
     const Group group = PlanEvents(*machine_, {spec}, false).value().groups.at(0);
-    const ThrottleEffects effects({{{0, 0}, {1, stopped_ns}}}, [&](auto&) { return is_safe; },
-                                  {.stops_whole_groups = stops_whole_groups});
+    const ThrottleEffects effects(
+        {{{0, 0, is_timer}, {1, stopped_ns}}}, [&](auto&) { return is_safe; },
+        {.stops_whole_groups = stops_whole_groups, .has_timers = is_timer});
     std::vector<Event> events;
     for (const Evsel& member : group.members) {
       Event& event = events.emplace_back(Event{.scaled_total = 1'000'000'000});
@@ -59,7 +83,28 @@ TEST_F(Throttles, AClockKeepsItsTotalAndASlowOneIsNotReported) {
   const std::vector<Event> fast = After("{cpu-clock,cycles}", 500 * kNsPerMs, false, true);
   EXPECT_FALSE(fast[0].IsSkewed());
   EXPECT_TRUE(fast[1].IsSkewed());
-  EXPECT_EQ(After("{cpu-clock,faults}", kNsPerMs, true, true)[1].throttles, 0);
+  EXPECT_EQ(After("cpu-clock", kNsPerMs, true, true)[0].throttles, 0);
+}
+
+TEST_F(Throttles, AClockStopsItsGroupUnlessItHasATimer) {
+  EXPECT_EQ(After("{cpu-clock,cycles}", kNsPerMs, true, true)[1].stopped_ns, kNsPerMs);
+  const std::vector<Event> timed = After("{cpu-clock,cycles}", 500 * kNsPerMs, false, true, true);
+  EXPECT_EQ(timed[0].stopped_ns, 500 * kNsPerMs);
+  EXPECT_EQ(timed[1].stopped_ns, 0);
+}
+
+TEST_F(Throttles, AClockIsSetApartUnlessItReadsItsGroup) {
+  std::vector<Group> groups =
+      PlanEvents(*machine_, {"{cpu-clock,cycles,task-clock},{cpu-clock,faults}:S"}, false)
+          .value()
+          .groups;
+  SetClocksApart(groups);
+  std::vector<std::vector<EvselId>> ids;
+  for (const Group& group : groups) {
+    ids.emplace_back();
+    for (const Evsel& member : group.members) ids.back().push_back(member.id);
+  }
+  EXPECT_EQ(ids, (std::vector<std::vector<EvselId>>{{1}, {3, 4}, {0}, {2}}));
 }
 
 }  // namespace
