@@ -68,6 +68,8 @@ PA_INLINE void watch_for_throttle(struct overflow* overflow, struct scratch* scr
   struct pa_counter* counter = counter_here(evsel_id);
   // A clock's ordinary tick, which is the usual overflow, has no use for the time.
   if (!counter || (interrupts != PA_THROTTLED && counter->flood_interval_ns == 0)) return;
+  // No task has this id, so the ticks that a clock is about to miss go to no stack.
+  if (interrupts == PA_THROTTLED) counter->previous_task = -1ULL;
   if (pa_needs_a_look(counter, &scratch->crowded_overflows, &state.asked_for_look_ns, interrupts,
                       bpf_ktime_get_ns()))
     ask_for_periods();

@@ -23,22 +23,32 @@ absl::Status CpuGroup::Open(const OverflowLimit& limit) {
   std::vector<Fd> events;
   std::map<size_t, Fd> timers;
   std::vector<Fd> links;
+  pacing_.assign(group_.members.size(), {});
   for (const Evsel& member : group_.members) {
-    const bool has_timer = HasTimer(group_, member);
+    const size_t index = events.size();
+    const Role role = RoleOf(group_, member);
     perf_event_attr attr = AttrOf(group_, member, sampling_);
+    if (role == Role::kSamples) {
+      pacing_[index].period = std::max<uint64_t>(SamplingOf(member, sampling_).period, 1);
+      if (IsPacedByAgent(member, sampling_)) {
+        const Pace pace = PaceOf(index, limit);
+        attr.sample_period = pacing_[index].hardware.emplace(member, pace).period();
+        handler_.LimitOverflows(cpu_, member.id, PeriodController::FloodLimitAt(pace));
+      }
+    }
+    const bool has_timer = HasTimer(group_, member);
     if (has_timer) attr.sample_period = 0;
     Fd event = OpenPerfEvent(attr, cpu_, events.empty() ? -1 : events.front().get());
     if (has_timer && event.valid()) {
       const Group alone{.members = {member}};
-      timers[events.size()] = OpenPerfEvent(AttrOf(alone, alone.members.front(), sampling_), cpu_);
+      timers[index] = OpenPerfEvent(AttrOf(alone, alone.members.front(), sampling_), cpu_);
     }
-    const Fd& sampler = has_timer && event.valid() ? timers.at(events.size()) : event;
+    const Fd& sampler = has_timer && event.valid() ? timers.at(index) : event;
     if (!sampler.valid()) {
       if (errno == ENODEV) return absl::OkStatus();
       return SystemFailure(absl::StrCat("open ", member.name, " on CPU ", cpu_), errno);
     }
     RETURN_IF_ERROR(ApplyFilter(member, event));
-    const Role role = RoleOf(group_, member);
     if (role != Role::kCountsOnly || BelongsToTasks(member))
       RETURN_IF_ERROR(handler_.ShareCounter(cpu_, member.id, event));
     if (role == Role::kSamples && member.hook == Hook::kNone) {
@@ -49,16 +59,6 @@ absl::Status CpuGroup::Open(const OverflowLimit& limit) {
   events_ = std::move(events);
   timers_ = std::move(timers);
   links_ = std::move(links);
-  pacing_.assign(events_.size(), {});
-  for (size_t index = 0; index < events_.size(); ++index) {
-    const Evsel& member = group_.members[index];
-    if (RoleOf(group_, member) != Role::kSamples) continue;
-    pacing_[index].period = std::max<uint64_t>(SamplingOf(member, sampling_).period, 1);
-    if (!IsPacedByAgent(member, sampling_)) continue;
-    const Pace pace = PaceOf(index, limit);
-    pacing_[index].hardware.emplace(member, pace);
-    handler_.LimitOverflows(cpu_, member.id, PeriodController::FloodLimitAt(pace));
-  }
   return absl::OkStatus();
 }
 

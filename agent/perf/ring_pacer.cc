@@ -45,39 +45,45 @@ uint64_t RingPacer::FirstPeriodOf(EvselId id) const {
   return found != first_periods_.end() ? found->second : 0;
 }
 
-void RingPacer::SetPeriods() {
+void RingPacer::SetPeriods(ThrottleLog& log) {
+  // A child that was forked while its event was disabled may have missed the enabling.
+  for (const Fd* event : std::exchange(toggled_, {})) ioctl(event->get(), PERF_EVENT_IOC_ENABLE, 0);
+  const std::set<ThrottleLog::Counter> overdue = log.TakeOverdue(MonotonicNs());
   const bool is_look_due = MonotonicNs() >= watch_.next_look_ns();
-  if (!is_look_due && samples_since_reading_ < PA_CROWDED_OVERFLOWS_PER_LOOK) return;
+  if (!is_look_due && overdue.empty() && samples_since_reading_ < PA_CROWDED_OVERFLOWS_PER_LOOK)
+    return;
   samples_since_reading_ = 0;
   watch_.Reread();
   const uint64_t elapsed_ns = is_look_due ? watch_.BeginLook() : 0;
   for (auto& [key, paced] : paced_) {
     const bool is_silent = throttled_cpus_.contains(key.cpu) && HasFallenSilent(paced);
-    if (!Adjust(paced, elapsed_ns) && !is_silent) continue;
-    for (const EventSet::Counter& counter : paced.counters)
-      SetPeriod(*counter.event,
-                paced.controller ? paced.controller->period() : FirstPeriodOf(key.id));
+    const bool sets_period = Adjust(paced, elapsed_ns) || is_silent;
+    // At a tick, Linux 6.10 to 6.15 restart only a group's leader.
+    const EventSet::Counter& first = paced.counters.front();
+    paced.is_stuck |= overdue.contains(key) && options_->target.IsGivenByTasks() &&
+                      first.member != &first.group->members.front();
+    const bool toggles = paced.is_stuck && (is_look_due || IsSafe(*first.member));
+    if (!sets_period && !toggles) continue;
+    const uint64_t from_ns = MonotonicNs();
+    for (const EventSet::Counter& counter : paced.counters) {
+      if (sets_period)
+        SetPeriod(*counter.event,
+                  paced.controller ? paced.controller->period() : FirstPeriodOf(key.id));
+      if (toggles) Toggle(*counter.event);
+    }
+    paced.is_stuck &= !toggles;
+    log.NoteRestart(key, from_ns, MonotonicNs());
   }
   std::erase_if(throttled_cpus_, [now = MonotonicNs()](const auto& entry) {
     return now > entry.second + kNsToWatchForSilence;
   });
 }
 
-// Only enabling an event reaches the copies that children have inherited. A child that is forked
-// while the event is disabled can miss that, so it is enabled once more at the next call.
-void RingPacer::RestartStuck(const std::set<ThrottleLog::Counter>& stuck) {
-  for (const Fd* event : std::exchange(restarted_, {}))
-    ioctl(event->get(), PERF_EVENT_IOC_ENABLE, 0);
-  for (const ThrottleLog::Counter& key : stuck) {
-    const auto found = paced_.find(key);
-    if (found == paced_.end()) continue;
-    for (const EventSet::Counter& counter : found->second.counters) {
-      if (counter.member == &counter.group->members.front() || !IsSafe(*counter.member)) continue;
-      ioctl(counter.event->get(), PERF_EVENT_IOC_DISABLE, 0);
-      ioctl(counter.event->get(), PERF_EVENT_IOC_ENABLE, 0);
-      restarted_.push_back(counter.event);
-    }
-  }
+// Unlike a new period, this also restarts the copies that children have inherited.
+void RingPacer::Toggle(const Fd& event) {
+  ioctl(event.get(), PERF_EVENT_IOC_DISABLE, 0);
+  ioctl(event.get(), PERF_EVENT_IOC_ENABLE, 0);
+  toggled_.push_back(&event);
 }
 
 // Returns whether the period has to be set. `elapsed_ns` is 0 between looks.

@@ -19,9 +19,7 @@ class RingPacer {
   // `events` and `options` must outlive it.
   void Start(const EventSet& events, const RecordOptions& options);
   void NoteSample(const WeighedSample& sample);
-  void SetPeriods();
-  // See ThrottleLog::TakeStuck.
-  void RestartStuck(const std::set<ThrottleLog::Counter>& stuck);
+  void SetPeriods(ThrottleLog& log);
 
   const LimitWatch& watch() const { return watch_; }
   // See ThrottleEffects::IsSafe.
@@ -36,6 +34,7 @@ class RingPacer {
     std::optional<PeriodController> controller;
     uint64_t count = 0;
     uint64_t throttled_ns = 0;
+    bool is_stuck = false;
     bool has_sampled = false;  // Since the last call of HasFallenSilent.
     std::optional<uint64_t> count_without_samples;
   };
@@ -43,13 +42,14 @@ class RingPacer {
   static uint64_t CountOf(const Paced& paced);
   static bool HasFallenSilent(Paced& paced);
   bool Adjust(Paced& paced, uint64_t elapsed_ns);
+  void Toggle(const Fd& event);
 
   const RecordOptions* options_ = nullptr;
   LimitWatch watch_;
   std::map<ThrottleLog::Counter, Paced> paced_;
   std::map<EvselId, uint64_t> first_periods_;
   std::map<int, uint64_t> throttled_cpus_;  // With the time of the last throttle.
-  std::vector<const Fd*> restarted_;
+  std::vector<const Fd*> toggled_;
   uint64_t samples_since_reading_ = 0;
 };
 

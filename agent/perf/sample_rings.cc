@@ -98,7 +98,7 @@ std::vector<pa_delta> SampleRings::Weigh(const Source& source, const PerfSample&
   // ended.
   const bool reports_next_period = attr.freq != 0;
   if (!reports_next_period && sample.readings.empty()) return deltas;
-  Stream& stream = streams_[OwnerOf(sample)][sample.stream_id];
+  Stream& stream = streams_[options_.target.IsGivenByTasks() ? sample.tid : 0][sample.stream_id];
   // The counts since the previous sample are not this one's if others were lost between the two.
   const bool follows_a_loss = std::exchange(stream.losses, losses) != losses;
   if (reports_next_period && stream.next_period != 0) deltas.front().value = stream.next_period;
@@ -112,10 +112,6 @@ std::vector<pa_delta> SampleRings::Weigh(const Source& source, const PerfSample&
       deltas.push_back({other.id, count - before});
   }
   return deltas;
-}
-
-uint32_t SampleRings::OwnerOf(const PerfSample& sample) const {
-  return options_.target.IsGivenByTasks() ? sample.tid : 0;
 }
 
 void SampleRings::NoteExit(uint32_t tid, uint64_t time_ns) {
@@ -151,7 +147,6 @@ void SampleRings::Read(const std::function<void(const WeighedSample&)>& visit) {
       if (source == nullptr) return;
       if (const std::optional<PerfSample> sample = ParseSample(record, source->attr)) {
         ring.latest_ns = sample->time_ns;
-        throttles_.NoteRunning(OwnerOf(*sample), cpu, sample->time_ns);
         visit({*source->member, *sample, Weigh(*source, *sample, ring.losses),
                sample->user_stack.size() == stack_bytes_, follows_throttle});
       }

@@ -72,8 +72,6 @@ class SampleRings {
     bool follows_throttle = false;  // Its record comes just before the sample that caused it.
   };
 
-  // The thread whose event took the sample, or 0 if the event is not a task's.
-  uint32_t OwnerOf(const PerfSample& sample) const;
   const Source* SourceOf(uint64_t kernel_id) const;
   absl::Status OpenWith(const CpuMap& cpus, size_t ring_bytes);
   std::vector<pa_delta> Weigh(const Source& source, const PerfSample& sample, uint64_t losses);
@@ -86,7 +84,7 @@ class SampleRings {
   std::map<int, Ring> rings_;
   std::map<EvselId, Source> sources_;
   absl::flat_hash_map<uint64_t, const Source*> sources_by_kernel_id_;
-  // By owner, and then by the kernel's stream id.
+  // By thread, or under 0 if the event is not a task's; and then by the kernel's stream id.
   absl::flat_hash_map<uint32_t, std::map<uint64_t, Stream>> streams_;
   uint64_t lost_samples_ = 0;
   ThrottleLog throttles_{OverflowLimit::OfHost().tick_ns};

@@ -22,8 +22,13 @@ void ThrottleLog::Add(const Counter& counter, const ThrottleRecord& record) {
   constexpr size_t kMostOpenStops = 1 << 16;
   if (open_.size() == kMostOpenStops) End(open_.begin()->first, record.time_ns);
   ++stops_[counter].count;
-  open_[record.stream_id] = {counter, record.tid, record.time_ns, record.time_ns, record.time_ns};
+  open_[record.stream_id] = {counter, record.tid, record.time_ns, record.time_ns};
+  streams_not_yet_overdue_.insert(record.stream_id);
   streams_by_thread_.emplace(record.tid, record.stream_id);
+}
+
+bool ThrottleLog::HasOutlastedATick(const OpenStop& stop, uint64_t time_ns) const {
+  return time_ns > stop.began_ns + tick_ns_ + tick_ns_ / 4;
 }
 
 void ThrottleLog::End(uint64_t stream_id, uint64_t time_ns) {
@@ -31,32 +36,31 @@ void ThrottleLog::End(uint64_t stream_id, uint64_t time_ns) {
   if (!entry) return;
   const OpenStop& stop = entry.mapped();
   streams_by_thread_.erase({stop.tid, stream_id});
+  streams_not_yet_overdue_.erase(stream_id);
   Stops& stops = stops_[stop.counter];
   stops.ns += time_ns - std::min(time_ns, stop.booked_ns);
-  // A task that met no tick left the CPU soon, and its counter was restarted when it came back.
-  const uint64_t unknown_ns = time_ns - std::min(time_ns, stop.running_ns);
-  stops.on_cpu_ns += unknown_ns <= tick_ns_ + tick_ns_ / 4 ? unknown_ns : tick_ns_ / 8;
+  const auto [from_ns, to_ns] = restarts_[stop.counter];
+  // Otherwise the task left the CPU before a tick, and its counter was restarted when it came back.
+  const bool stayed_on_cpu =
+      !HasOutlastedATick(stop, time_ns) || (from_ns <= time_ns && time_ns <= to_ns);
+  stops.on_cpu_ns += stayed_on_cpu ? time_ns - std::min(time_ns, stop.began_ns) : tick_ns_ / 8;
 }
 
-std::vector<uint64_t> ThrottleLog::StreamsOf(uint32_t tid) const {
-  std::vector<uint64_t> streams;
-  for (auto entry = streams_by_thread_.lower_bound({tid, 0});
-       entry != streams_by_thread_.end() && entry->first == tid; ++entry)
-    streams.push_back(entry->second);
-  return streams;
-}
-
-void ThrottleLog::NoteRunning(uint32_t tid, int cpu, uint64_t time_ns) {
-  for (const uint64_t stream_id : StreamsOf(tid)) {
-    OpenStop& stop = open_.at(stream_id);
-    if (stop.counter.cpu != cpu || time_ns <= stop.running_ns) continue;
-    stops_[stop.counter].on_cpu_ns += time_ns - std::exchange(stop.running_ns, time_ns);
-    if (time_ns > stop.began_ns + 2 * tick_ns_) stuck_.insert(stop.counter);
-  }
+std::set<ThrottleLog::Counter> ThrottleLog::TakeOverdue(uint64_t now_ns) {
+  std::set<Counter> overdue;
+  std::erase_if(streams_not_yet_overdue_, [&](uint64_t stream_id) {
+    const OpenStop& stop = open_.at(stream_id);
+    if (!HasOutlastedATick(stop, now_ns)) return false;
+    overdue.insert(stop.counter);
+    return true;
+  });
+  return overdue;
 }
 
 void ThrottleLog::EndAllOf(uint32_t tid, uint64_t time_ns) {
-  for (const uint64_t stream_id : StreamsOf(tid)) End(stream_id, time_ns);
+  for (auto entry = streams_by_thread_.lower_bound({tid, 0});
+       entry != streams_by_thread_.end() && entry->first == tid;)
+    End((entry++)->second, time_ns);
 }
 
 void ThrottleLog::EndAllOn(int cpu, uint64_t time_ns) {

@@ -42,16 +42,17 @@ class ThrottleLog {
   explicit ThrottleLog(uint64_t tick_ns) : tick_ns_(tick_ns) {}
 
   void Add(const Counter& counter, const ThrottleRecord& record);
-  // The thread had a sample then. A counter restarts when its task comes back to a CPU, so the
-  // thread has not left the CPU since its stops there began.
-  void NoteRunning(uint32_t tid, int cpu, uint64_t time_ns);
+  // The agent has restarted the counter between these times. That ends only the stops of tasks that
+  // are on the CPU, and those have not left it since: coming back would have restarted them.
+  void NoteRestart(const Counter& counter, uint64_t from_ns, uint64_t to_ns) {
+    restarts_[counter] = {from_ns, to_ns};
+  }
   // No record will end these stops: the thread or the CPU has gone, or the ring has lost records.
   void EndAllOf(uint32_t tid, uint64_t time_ns);
   void EndAllOn(int cpu, uint64_t time_ns);
 
-  // The counters that have stayed stopped while their thread ran through a tick, since the last
-  // call. Linux 6.10 to 6.15 restart only a group's leader at a tick.
-  std::set<Counter> TakeStuck() { return std::exchange(stuck_, {}); }
+  // The counters with a stop that the next tick has not ended. Each stop is reported once.
+  std::set<Counter> TakeOverdue(uint64_t now_ns);
   // Since the last call. A stop that goes on is shared between this call and the next.
   std::map<Counter, Stops> Take(uint64_t now_ns);
 
@@ -60,17 +61,17 @@ class ThrottleLog {
     Counter counter;
     uint32_t tid;
     uint64_t began_ns;
-    uint64_t booked_ns;   // Earlier calls of Take have had its time until then.
-    uint64_t running_ns;  // Its thread is known to have run until then.
+    uint64_t booked_ns;  // Earlier calls of Take have had its time until then.
   };
 
-  std::vector<uint64_t> StreamsOf(uint32_t tid) const;
+  bool HasOutlastedATick(const OpenStop& stop, uint64_t time_ns) const;
   void End(uint64_t stream_id, uint64_t time_ns);
 
   const uint64_t tick_ns_;
   std::map<uint64_t, OpenStop> open_;  // By stream id.
   std::set<std::pair<uint32_t, uint64_t>> streams_by_thread_;
-  std::set<Counter> stuck_;
+  std::set<uint64_t> streams_not_yet_overdue_;
+  std::map<Counter, std::pair<uint64_t, uint64_t>> restarts_;
   std::map<Counter, Stops> stops_;
 };
 

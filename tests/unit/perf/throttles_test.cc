@@ -22,18 +22,18 @@ TEST(ThrottleLog, AStopThatSpansWindowsIsSharedBetweenThem) {
   EXPECT_THAT(log.Take(40'000), testing::IsEmpty());
 }
 
-TEST(ThrottleLog, AThreadsSamplesShowHowLongItRanWithAStoppedCounter) {
+TEST(ThrottleLog, ALongStopWasOnTheCpuOnlyIfTheAgentsRestartEndsIt) {
   ThrottleLog log(4000);
-  log.Add({1, 0}, {.time_ns = 1000, .stream_id = 7, .tid = 50});
-  log.NoteRunning(50, 0, 6000);
-  log.NoteRunning(51, 0, 70'000);
-  log.NoteRunning(50, 1, 70'000);
-  EXPECT_THAT(log.TakeStuck(), testing::IsEmpty());
-  log.NoteRunning(50, 0, 31'000);
-  EXPECT_THAT(log.TakeStuck(), testing::ElementsAre(ThrottleLog::Counter{1, 0}));
+  log.Add({1, 0}, {.time_ns = 1000, .stream_id = 7});
+  log.Add({1, 0}, {.time_ns = 2000, .stream_id = 8});
+  EXPECT_THAT(log.TakeOverdue(5000), testing::IsEmpty());
+  EXPECT_THAT(log.TakeOverdue(30'000), testing::ElementsAre(ThrottleLog::Counter{1, 0}));
+  EXPECT_THAT(log.TakeOverdue(30'500), testing::IsEmpty());
+  log.NoteRestart({1, 0}, 30'900, 31'100);
+  log.Add({1, 0}, {.ends = true, .time_ns = 31'000, .stream_id = 7});
   EXPECT_EQ(log.Take(32'000).at({1, 0}).on_cpu_ns, 30'000);
-  log.Add({1, 0}, {.ends = true, .time_ns = 33'000, .stream_id = 7});
-  EXPECT_EQ(log.Take(40'000).at({1, 0}).on_cpu_ns, 2000);
+  log.Add({1, 0}, {.ends = true, .time_ns = 90'000, .stream_id = 8});
+  EXPECT_LT(log.Take(100'000).at({1, 0}).on_cpu_ns, 4000);
 }
 
 TEST(ThrottleLog, AStopEndsWithItsThread) {
