@@ -90,23 +90,25 @@ bool PeriodController::Observe(uint64_t count, uint64_t elapsed_ns, const Pace& 
   const double mean_rate = recent_count_ / recent_seconds_;
   const double wanted = std::max({mean_rate / static_cast<double>(pace.frequency),
                                   ShortestPeriod(pace), period / kLargestCut});
-  // A small change has to wait until the mean is sure.
-  constexpr double kPeriodsBeforeASmallChange = 200;
-  const bool is_sure = count_since_change_ > kPeriodsBeforeASmallChange * period;
-  const double tolerance = is_sure ? 1.1 : 1.5;
-  const double change = std::max(wanted / period, period / wanted);
+  constexpr double kLargeChange = 1.5;
   constexpr double kUrgentChange = 4;
-  if (change > (has_waiting_change() ? tolerance : kUrgentChange)) return SetPeriod(wanted);
-  next_period_ = change > tolerance ? wanted : is_sure ? period * NextJitter() : 0;
+  const double change = std::max(wanted / period, period / wanted);
+  if (change > (has_waiting_change() ? kLargeChange : kUrgentChange)) return SetPeriod(wanted);
+  // A small change has to wait until the mean is sure.
+  constexpr double kPeriodsInARow = 100;
+  const bool is_due = change > kLargeChange || count_since_change_ > kPeriodsInARow * period;
+  next_period_ = is_due ? wanted * NextJitter() : 0;
   return KeepSafe(pace);
 }
 
-// Returns a factor near 1. Steps of the golden ratio cover the range evenly, and never repeat. A
-// wider range or more frequent steps would add more noise than they remove.
+// Steps of the golden ratio cover the range evenly, and never repeat. The range is a little slower
+// than -F, which keeps 19 and 99 Hz away from the 20 and 100 Hz of programs' timers. A wider one
+// adds more noise than it removes.
 double PeriodController::NextJitter() {
+  constexpr double kLeast = 1.015;
   constexpr double kRange = 0.02;
-  const double before = std::exchange(jitter_, std::fmod(jitter_ + std::numbers::phi, 1));
-  return (1 + kRange * jitter_) / (1 + kRange * before);
+  jitter_ = std::fmod(jitter_ + std::numbers::phi, 1);
+  return kLeast + kRange * jitter_;
 }
 
 bool PeriodController::MakeWaitingChange() {

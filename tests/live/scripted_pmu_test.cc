@@ -332,7 +332,9 @@ TEST_F(ScriptedPmu, EachRuntimeHasItsFramesInAnNmi) {
   for (const auto& [start, chain] : kChainPrograms) {
     const Recording run(absl::StrCat(start, R"( spin 999000 &
         until [ -e ready ]; do sleep 0.1; done; sleep 0.3; pmuagent --format json -e cycles:u -F 299 -d 1 -p $!)"));
-    EXPECT_GE(run.ShareWith("cycles:u", chain), 0.9)
+    // In a slow guest, the JVM may still be compiling.
+    const double compiling = run.ShareWith("cycles:u", ";CompileBroker::compiler_thread_loop;");
+    EXPECT_GE(run.ShareWith("cycles:u", chain) / (1 - compiling), 0.9)
         << start << run["stacks"].dump().substr(0, 1500);
   }
 }
