@@ -44,7 +44,8 @@ PeriodController::PeriodController(const Evsel& evsel, const Pace& pace)
                       evsel.meaning == Meaning::kInstructions || evsel.IsSampledByIbs()),
       step_(PeriodStepOf(evsel)),
       rates_(evsel.rates),
-      fastest_rate_(rates_.fastest) {
+      fastest_rate_(rates_.fastest),
+      random_(evsel.id + 1) {
   SetPeriod(std::max(ShortestPeriod(pace), rates_.usual / static_cast<double>(pace.frequency)));
 }
 
@@ -101,14 +102,10 @@ bool PeriodController::Observe(uint64_t count, uint64_t elapsed_ns, const Pace& 
   return KeepSafe(pace);
 }
 
-// Steps of the golden ratio cover the range evenly, and never repeat. The range is a little slower
-// than -F, which keeps 19 and 99 Hz away from the 20 and 100 Hz of programs' timers. A wider one
-// adds more noise than it removes.
+// The range is a little slower than -F, which keeps 19 and 99 Hz away from the 20 and 100 Hz of
+// programs' timers. A wider one adds more noise than it removes.
 double PeriodController::NextJitter() {
-  constexpr double kLeast = 1.015;
-  constexpr double kRange = 0.02;
-  jitter_ = std::fmod(jitter_ + std::numbers::phi, 1);
-  return kLeast + kRange * jitter_;
+  return std::uniform_real_distribution(1.015, 1.035)(random_);
 }
 
 bool PeriodController::MakeWaitingChange() {

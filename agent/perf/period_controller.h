@@ -13,6 +13,7 @@
 #pragma once
 
 #include <cstdint>
+#include <random>
 
 #include "agent/events/evsel.h"
 #include "agent/perf/overflow_limit.h"
@@ -71,7 +72,7 @@ class PeriodController {
   uint64_t restarted_ns_ = 0;
   double count_since_change_ = 0;
   double overflows_ = 0;
-  double jitter_ = 0;  // From 0 to 1.
+  std::minstd_rand random_;
 };
 
 // What a counter's period must be a multiple of.

@@ -173,8 +173,8 @@ std::map<ThrottleLog::Counter, ThrottleLog::Stops> SideBand::TakeThrottles(uint6
 void SideBand::WatchForThrottling(const ThrottleLog::Counter& counter, const Fd& event) {
   const std::lock_guard lock(mutex_);
   uint64_t kernel_id = 0;
-  if (ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, rings_.at(counter.cpu).records.event().get()) ==
-          0 &&
+  const Fd& ring_owner = rings_.at(counter.cpu).records.event();
+  if (ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, ring_owner.get()) == 0 &&
       ioctl(event.get(), PERF_EVENT_IOC_ID, &kernel_id) == 0) {
     counters_by_kernel_id_[kernel_id] = counter;
   }

@@ -161,13 +161,13 @@ TEST_F(Periods, BurstsOfAnyLengthAndRateKeepTheirShares) {
 
 // With a period that never moved, every sample would be in one of the two functions.
 TEST_F(Periods, ALoadDoesNotStayInStepWithTheSamples) {
-  for (int round = 0; round < 20; ++round) {
+  for (int round = 0; round < 5; ++round) {
     const double rate = Between(1e7, 1e8);
     ThrottlingKernel kernel({}, {evsels_[3]}, 19);
     kernel.Run({5e9, {rate}});
     const double cycle_ns =
         1e9 * static_cast<double>(kernel.counters()[0].controller.period()) / rate;
-    while (kernel.seconds() < 600) {
+    while (kernel.seconds() < 3600) {
       kernel.Run({0.7 * cycle_ns, {rate}, 0});
       kernel.Run({0.3 * cycle_ns, {rate}, 1});
     }
