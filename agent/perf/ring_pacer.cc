@@ -48,9 +48,9 @@ uint64_t RingPacer::FirstPeriodOf(EvselId id) const {
 void RingPacer::SetPeriods(ThrottleLog& log) {
   // A child that was forked while its event was disabled may have missed the enabling.
   for (const Fd* event : std::exchange(toggled_, {})) ioctl(event->get(), PERF_EVENT_IOC_ENABLE, 0);
-  const std::set<ThrottleLog::Counter> overdue = log.TakeOverdue(MonotonicNs());
+  NoteStuck(log.TakeOverdue(MonotonicNs()));
   const bool is_look_due = MonotonicNs() >= watch_.next_look_ns();
-  if (!is_look_due && overdue.empty() && samples_since_reading_ < PA_CROWDED_OVERFLOWS_PER_LOOK)
+  if (!is_look_due && stuck_.empty() && samples_since_reading_ < PA_CROWDED_OVERFLOWS_PER_LOOK)
     return;
   samples_since_reading_ = 0;
   watch_.Reread();
@@ -58,11 +58,8 @@ void RingPacer::SetPeriods(ThrottleLog& log) {
   for (auto& [key, paced] : paced_) {
     const bool is_silent = throttled_cpus_.contains(key.cpu) && HasFallenSilent(paced);
     const bool sets_period = Adjust(paced, elapsed_ns) || is_silent;
-    // At a tick, Linux 6.10 to 6.15 restart only a group's leader.
-    const EventSet::Counter& first = paced.counters.front();
-    paced.is_stuck |= overdue.contains(key) && options_->target.IsGivenByTasks() &&
-                      first.member != &first.group->members.front();
-    const bool toggles = paced.is_stuck && (is_look_due || IsSafe(*first.member));
+    const bool toggles =
+        stuck_.contains(key) && (is_look_due || IsSafe(*paced.counters.front().member));
     if (!sets_period && !toggles) continue;
     const uint64_t from_ns = MonotonicNs();
     for (const EventSet::Counter& counter : paced.counters) {
@@ -71,12 +68,22 @@ void RingPacer::SetPeriods(ThrottleLog& log) {
                   paced.controller ? paced.controller->period() : FirstPeriodOf(key.id));
       if (toggles) Toggle(*counter.event);
     }
-    paced.is_stuck &= !toggles;
+    if (toggles) stuck_.erase(key);
     log.NoteRestart(key, from_ns, MonotonicNs());
   }
   std::erase_if(throttled_cpus_, [now = MonotonicNs()](const auto& entry) {
     return now > entry.second + kNsToWatchForSilence;
   });
+}
+
+// At a tick, Linux 6.10 to 6.15 restart only a group's leader.
+void RingPacer::NoteStuck(const std::set<ThrottleLog::Counter>& overdue) {
+  for (const ThrottleLog::Counter& key : overdue) {
+    const auto found = paced_.find(key);
+    if (found == paced_.end() || !options_->target.IsGivenByTasks()) continue;
+    const EventSet::Counter& counter = found->second.counters.front();
+    if (counter.member != &counter.group->members.front()) stuck_.insert(key);
+  }
 }
 
 // Unlike a new period, this also restarts the copies that children have inherited.

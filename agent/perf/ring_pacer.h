@@ -34,7 +34,6 @@ class RingPacer {
     std::optional<PeriodController> controller;
     uint64_t count = 0;
     uint64_t throttled_ns = 0;
-    bool is_stuck = false;
     bool has_sampled = false;  // Since the last call of HasFallenSilent.
     std::optional<uint64_t> count_without_samples;
   };
@@ -42,6 +41,7 @@ class RingPacer {
   static uint64_t CountOf(const Paced& paced);
   static bool HasFallenSilent(Paced& paced);
   bool Adjust(Paced& paced, uint64_t elapsed_ns);
+  void NoteStuck(const std::set<ThrottleLog::Counter>& overdue);
   void Toggle(const Fd& event);
 
   const RecordOptions* options_ = nullptr;
@@ -49,6 +49,7 @@ class RingPacer {
   std::map<ThrottleLog::Counter, Paced> paced_;
   std::map<EvselId, uint64_t> first_periods_;
   std::map<int, uint64_t> throttled_cpus_;  // With the time of the last throttle.
+  std::set<ThrottleLog::Counter> stuck_;
   std::vector<const Fd*> toggled_;
   uint64_t samples_since_reading_ = 0;
 };
