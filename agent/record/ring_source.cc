@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "agent/base/files.h"
+#include "agent/perf/host_checks.h"
 #include "agent/perf/host_description.h"
 #include "agent/perf/perf_rights.h"
 #include "agent/record/copied_sample.h"
