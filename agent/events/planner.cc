@@ -204,11 +204,11 @@ class Planner {
 void AddWeighedEvents(const Machine& machine,
                       std::initializer_list<std::pair<Hook, const char*>> events, const char* unit,
                       Meaning meaning, Plan& plan) {
-  EvselId id = plan.groups.back().members.back().id;
+  EvselId id = plan.FirstFree(&Evsel::id);
   Group& group = plan.groups.emplace_back(Group{.pinned = true});
   for (const auto& [hook, name] : events) {
     Evsel& evsel = group.members.emplace_back(EvselOfHook(machine, hook));
-    evsel.origin = evsel.id = ++id;
+    evsel.origin = evsel.id = id++;
     evsel.requested = evsel.name = name;
     evsel.unit = unit;
     evsel.meaning = meaning;

@@ -127,26 +127,24 @@ TEST_F(TicklessScriptedPmu, AThrottledCounterIsRestartedAndScaled) {
 }
 
 // A clock is throttled at any period on a CPU that takes no ticks, whether it is idle or busy.
-void ExpectAClockToLeaveItsGroupAlone(const std::vector<Load>& loads) {
+void ExpectAClockToLeaveItsGroupAlone(const char* command) {
   for (const char* options : {"-F 999", "--no-bpf -a -F 499"}) {
-    for (const Load& load : loads) {
-      SCOPED_TRACE(absl::StrCat(options, " -- ", load.command));
-      WriteSetting(kLimitFile, 4000);
-      const Recording run = Record(
-          absl::StrCat(options, " -e '{cycles/period=1000000007/,cpu-clock}' -- ", load.command));
-      const json& cycles = run.Event("cycles/period=1000000007/");
-      EXPECT_EQ(cycles["total"], TruthOf("cycles", run.result));
-      EXPECT_EQ(cycles["coverage"], 1);
-    }
+    SCOPED_TRACE(absl::StrCat(options, " -- ", command));
+    WriteSetting(kLimitFile, 4000);
+    const Recording run =
+        Record(absl::StrCat(options, " -e '{cycles/period=1000000007/,cpu-clock}' -- ", command));
+    const json& cycles = run.Event("cycles/period=1000000007/");
+    EXPECT_EQ(cycles["total"], TruthOf("cycles", run.result));
+    EXPECT_EQ(cycles["coverage"], 1);
   }
 }
 
 TEST_F(ScriptedPmu, AWakingCpusClockLeavesItsGroupAlone) {
-  ExpectAClockToLeaveItsGroupAlone({{"idle", "scripted pipelines 3 20000 200"}});
+  ExpectAClockToLeaveItsGroupAlone("scripted pipelines 3 20000 200");
 }
 
 TEST_F(TicklessScriptedPmu, AClockLeavesItsGroupAlone) {
-  ExpectAClockToLeaveItsGroupAlone({{"steady", "scripted pipelines 3"}});
+  ExpectAClockToLeaveItsGroupAlone("scripted pipelines 3");
 }
 
 // Linux 6.10 to 6.15 restart a throttled sibling only when its task comes back to the CPU. So the
