@@ -1,9 +1,8 @@
-// Samples a process's allocations by their bytes, from uprobes at the entries and the return
-// instructions of its allocator. It remembers each sampled block until that is freed.
+// Gives each of a process's allocations a stack, from uprobes at the entries and the return
+// instructions of its allocator. It remembers each block until that is freed.
 #pragma once
 
 #include "bpf/sample.h"
-#include "bpf/weighing.h"
 #include "pmuagent/allocations.h"
 #include "pmuagent/calls.h"
 
@@ -24,12 +23,17 @@ DEFINE_MAP(allocating_calls, BPF_MAP_TYPE_HASH, __u32, struct allocating_call, 1
 DEFINE_MAP(live_blocks, BPF_MAP_TYPE_HASH, struct pa_block_key, struct pa_live_block, 1,
            BPF_F_NO_PREALLOC);
 
-// Each doubling of the size is paced on its own, so that large blocks do not hide small ones.
-#define SIZE_CLASSES 64
-DEFINE_MAP(size_classes, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct pa_counter, SIZE_CLASSES, 0);
-
 PA_INLINE struct pa_block_key block_key(__u64 address) {
   return (struct pa_block_key){current_task()->group_leader->start_time, address};
+}
+
+PA_INLINE void remember_block(__u64 address, const struct pa_live_block* block) {
+  const struct pa_block_key key = block_key(address);
+  if (bpf_map_update_elem(&live_blocks, &key, block, BPF_NOEXIST) == 0) {
+    add_to(&state.live_block_count, 1);
+  } else if (bpf_map_update_elem(&live_blocks, &key, block, BPF_EXIST)) {
+    add_to(&state.untracked_bytes, block->bytes);
+  }
 }
 
 // One function of an allocator may call another, or jump to it.
@@ -69,48 +73,42 @@ PA_INLINE __u64 end_allocating(struct allocating_call* call, __u64 result) {
     return 0;
   outer->entry_sp = 0;
   call->bytes = outer->bytes;
-  if (!result && outer->bytes && outer->old_block.bytes) {
-    const struct pa_block_key key = block_key(outer->old_address);
-    bpf_map_update_elem(&live_blocks, &key, &outer->old_block, BPF_ANY);
-  }
+  if (!result && outer->bytes && outer->old_block.bytes)
+    remember_block(outer->old_address, &outer->old_block);
   if (!outer->result_address) return result;
   return (__u32)result == 0 ? user_word(outer->result_address) : 0;
 }
 
-// Enters an allocation in the books. Returns the bytes with which it is sampled, or 0.
-VERIFIED_ALONE __u64 weigh_block(__u64 bytes) {
-  const struct pa_evsel* evsel = array_entry(&evsels, settings.allocated_evsel);
-  struct pa_counter* counter = counter_here(settings.allocated_evsel);
-  struct pa_counter* pacing = array_entry(&size_classes, pa_call_bucket_of(bytes) / 8);
-  if (!evsel || !counter || !pacing || !counter->armed || bytes == 0) return 0;
-  const __u64 interval_ns = 2 * evsel->interval_ns;
-  // The stride of a burst would hide the slow leak that follows it.
-  if (bpf_ktime_get_ns() - pacing->sampled_ns > 16 * interval_ns) {
-    pacing->stride = pacing->threshold = 0;
-    pacing->pending = 0;
-  }
-  const __u64 value = weigh_amount(pacing, interval_ns, bytes, false);
-  add_to(&counter->own_count, bytes);
-  add_to(&counter->last, bytes);
-  add_to(&counter->pending, bytes - value);
-  return value;
+// Returns the bytes that a block stands for among the live ones, or 0 if it is not remembered. All
+// are remembered until the table is half full. From then on a block below a size, which doubles as
+// the table fills, is chosen in proportion to its own size and stands for that size.
+PA_INLINE __u64 weigh_live_block(__u64 bytes) {
+  const __s64 beyond_half = state.live_block_count - PA_MAX_LIVE_BLOCKS / 2;
+  if (beyond_half < 0) return bytes;
+  const __u64 least_bytes = 64ULL << ((__u64)beyond_half / (PA_MAX_LIVE_BLOCKS / 32) % 32);
+  if (bytes >= least_bytes) return bytes;
+  return (bpf_get_prandom_u32() & (least_bytes - 1)) < bytes ? least_bytes : 0;
 }
 
+// A stack costs little beside the two breakpoints, and without one a leak could not be placed.
 PA_INLINE void sample_block(void* context, struct scratch* scratch, __u64 address, __u64 bytes) {
   struct pa_sample* sample = &scratch->sample;
-  if (classify_task(&sample->task, CURRENT_TASK) != TASK_TARGET) return;
+  struct pa_counter* counter = counter_here(settings.allocated_evsel);
+  if (!counter || !counter->armed || bytes == 0 ||
+      classify_task(&sample->task, CURRENT_TASK) != TASK_TARGET)
+    return;
+  add_to(&counter->own_count, bytes);
+  add_to(&counter->last, bytes);
   sample->delta_count = 0;
-  add_to_sample(sample, settings.allocated_evsel, weigh_block(bytes));
-  if (sample->delta_count == 0) return;
+  add_to_sample(sample, settings.allocated_evsel, bytes);
   take_sample(context, scratch, FROM_USER_HOOK);
-  const struct pa_block_key key = block_key(address);
-  const struct pa_live_block block = {name_of_sample(scratch), sample->deltas[0].value, bytes,
+  const struct pa_live_block block = {name_of_sample(scratch), weigh_live_block(bytes), bytes,
                                       sample->time_ns};
-  if (bpf_map_update_elem(&live_blocks, &key, &block, BPF_ANY))
-    add_to(&state.untracked_bytes, block.bytes);
+  if (block.bytes != 0) remember_block(address, &block);
 }
 
-PA_INLINE int at_allocator_instruction(struct overflow* probe) {
+SEC("?kprobe")
+int on_allocator_instruction(struct overflow* probe) {
   const __u64 place = bpf_get_attach_cookie(probe);
   struct allocating_call call = {probe->registers[word_of_register(PA_REG_SP)],
                                  probe->registers[WORD_OF_PC], return_address_at_entry(probe)};
@@ -124,7 +122,7 @@ PA_INLINE int at_allocator_instruction(struct overflow* probe) {
     if (block) {
       call.old_address = first_argument;
       call.old_block = *block;
-      bpf_map_delete_elem(&live_blocks, &key);
+      if (bpf_map_delete_elem(&live_blocks, &key) == 0) add_to(&state.live_block_count, -1);
     }
   }
   if (place & PA_ALLOCATES) begin_allocating(&call, place, probe);
@@ -138,13 +136,6 @@ PA_INLINE int at_allocator_instruction(struct overflow* probe) {
   release_scratch(scratch);
   return 0;
 }
-
-// The kernel attaches a program either to perf events or to uprobe links, so there are two.
-SEC("?kprobe")
-int on_allocator_event(struct overflow* probe) { return at_allocator_instruction(probe); }
-
-SEC("?kprobe")
-int on_allocator_link(struct overflow* probe) { return at_allocator_instruction(probe); }
 
 // An exec frees all that the process has. An entry with no address tells the agent its time.
 SEC("?raw_tp")

@@ -10,11 +10,21 @@
 #define WORD_SYSCALL 15
 #define WORD_PC 16
 #define WORD_MODE 17
+#define WORD_OF_FOURTH_SYSCALL_ARGUMENT 7
+#define WORD_OF_FIFTH_SYSCALL_ARGUMENT 9
+#define SYSCALL_MMAP 9
+#define SYSCALL_MUNMAP 11
+#define SYSCALL_MREMAP 25
 #else
 #define REGISTER_WORDS 34
 #define WORD_PC 32
 #define WORD_MODE 33
 #define WORD_SYSCALL 35
+#define WORD_OF_FOURTH_SYSCALL_ARGUMENT 3
+#define WORD_OF_FIFTH_SYSCALL_ARGUMENT 4
+#define SYSCALL_MMAP 222
+#define SYSCALL_MUNMAP 215
+#define SYSCALL_MREMAP 216
 #endif
 
 // The start of struct bpf_perf_event_data, and of a probe's context.

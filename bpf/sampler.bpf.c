@@ -4,8 +4,9 @@
 #include "bpf/calls.h"
 #include "bpf/hits.h"
 #include "bpf/kernel_names.h"
+#include "bpf/moved_code.h"
 #include "bpf/overflow.h"
-#include "bpf/probed_threads.h"
+#include "bpf/probed_tasks.h"
 #include "bpf/switches.h"
 #include "bpf/waits.h"
 

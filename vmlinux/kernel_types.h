@@ -9,7 +9,6 @@
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
 #define PF_KTHREAD 0x200000
-#define SIGNAL_GROUP_EXIT 0x4
 #define VM_EXEC 0x4
 #define VM_SHARED 0x8
 
@@ -76,6 +75,7 @@ struct vm_area_struct {
   unsigned long vm_pgoff;
   struct mm_struct* vm_mm;
   struct file* vm_file;
+  struct anon_vma* anon_vma;
 };
 
 struct maple_tree {
@@ -181,7 +181,6 @@ typedef struct {
 
 struct signal_struct {
   atomic_t live;
-  unsigned int flags;
 };
 
 struct task_struct {
@@ -191,6 +190,7 @@ struct task_struct {
   __u64 start_time;
   __u64 self_exec_id;
   struct task_struct* group_leader;
+  struct task_struct* real_parent;
   struct pid* thread_pid;
   struct mm_struct* mm;
   struct thread_struct thread;

@@ -141,11 +141,11 @@ Fd OpenRegularFileInRoot(const Fd& root, const std::string& path, int extra_flag
   return ReopenIfRegular(FdFromSyscall(SYS_openat2, root.get(), path.c_str(), &how, sizeof(how)));
 }
 
-absl::StatusOr<Fd> MountPrivately(const char* type) {
+absl::StatusOr<Fd> MountPrivately(const char* type, bool is_writable) {
   const Fd context = FdFromSyscall(SYS_fsopen, type, FSOPEN_CLOEXEC);
   if (context.valid() &&
       syscall(SYS_fsconfig, context.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0) == 0) {
-    Fd mount = FdFromSyscall(SYS_fsmount, context.get(), FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
+    Fd mount = FdFromSyscall(SYS_fsmount, context.get(), FSMOUNT_CLOEXEC, is_writable ? 0 : MOUNT_ATTR_RDONLY);
     if (mount.valid()) return mount;
   }
   return SystemFailure(absl::StrCat("mount a private ", type), errno);

@@ -57,6 +57,6 @@ Fd OpenRegularFile(const std::string& path);
 Fd OpenRegularFileInRoot(const Fd& root, const std::string& path, int extra_flags = 0);
 
 // A file system that is mounted nowhere and lives as long as the descriptor does.
-absl::StatusOr<Fd> MountPrivately(const char* type);
+absl::StatusOr<Fd> MountPrivately(const char* type, bool is_writable = false);
 
 }  // namespace pmuagent

@@ -70,8 +70,6 @@ absl::StatusOr<int> RunTrace(const std::vector<std::string>& functions,
   RETURN_IF_ERROR(CheckViewIsShown(view, of_stacks));
   ASSIGN_OR_RETURN(RecordOptions options, ToRecordOptions(arguments, view, of_stacks));
   ASSIGN_OR_RETURN(options.traced_functions, ParseFunctions(functions));
-  if (options.target.pids.empty() && options.target.tids.empty())
-    LogInfo("every process that maps these files is probed; --pid probes only those that it names");
   // A sample's interrupt would lengthen the call that it hits.
   options.takes_stacks = !of_stacks.empty();
 

@@ -17,13 +17,11 @@
 #include "agent/kernel/relocation_types.h"
 #include "agent/perf/host_checks.h"
 #include "pmuagent/allocations.h"
+#include "pmuagent/probes.h"
 #include "sampler.skel.h"
 
 namespace pmuagent {
 namespace {
-
-// BPF_TRACE_UPROBE_MULTI. Debian 12's headers and libbpf are older than it.
-constexpr uint32_t kUprobeLinkType = 48;
 
 int LogLibbpf(libbpf_print_level level, const char* format, va_list arguments) {
   char* text = nullptr;
@@ -31,24 +29,6 @@ int LogLibbpf(libbpf_print_level level, const char* format, va_list arguments) {
   for (const StringView line : absl::StrSplit(text, '\n', absl::SkipEmpty())) LogDebug(line);
   free(text);
   return 0;
-}
-
-Fd CreateUprobeLink(int program, const std::string& path, uint32_t pid,
-                    const std::vector<uint64_t>& offsets, const std::vector<uint64_t>& cookies) {
-  const struct {
-    int program;
-    uint32_t target, type, flags;
-    const char* path;
-    const uint64_t *offsets, *semaphores, *cookies;
-    uint32_t count, probe_flags, pid, padding;
-  } request{.program = program,
-            .type = kUprobeLinkType,
-            .path = path.c_str(),
-            .offsets = offsets.data(),
-            .cookies = cookies.data(),
-            .count = static_cast<uint32_t>(offsets.size()),
-            .pid = pid};
-  return Fd(static_cast<int>(syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request))));
 }
 
 // The verifier is the test of whether this kernel has all that the programs need.
@@ -62,26 +42,6 @@ absl::Status FailureToLoad(int error) {
 }
 
 }  // namespace
-
-bool HasUprobeLinks() {
-  static const bool has_them = [] {
-    bpf_prog_load_opts options;
-    std::memset(&options, 0, sizeof(options));
-    options.sz = sizeof(options);
-    options.expected_attach_type = static_cast<bpf_attach_type>(kUprobeLinkType);
-    const std::array<bpf_insn, 2> code = {
-        {{.code = BPF_ALU64 | BPF_MOV | BPF_K}, {.code = BPF_JMP | BPF_EXIT}}};
-    const Fd program(
-        bpf_prog_load(BPF_PROG_TYPE_KPROBE, nullptr, "GPL", code.data(), code.size(), &options));
-    const auto error_with = [&](uint32_t pid) {
-      return CreateUprobeLink(program.get(), "/", pid, {0}, {0}).valid() ? 0 : errno;
-    };
-    // A kernel that knows such links refuses the folder. The fix that made them follow all of a
-    // process's threads also made them refuse a negative pid before that.
-    return error_with(0) == EBADF && error_with(UINT32_MAX) == EINVAL;
-  }();
-  return has_them;
-}
 
 absl::Status BpfFailure(StringView action, int error) {
   if (error == EPERM) return PermissionFailure(action);
@@ -126,10 +86,6 @@ absl::Status BpfObject::Configure(const RecordOptions& options, const BpfNeeds& 
   bpf_program__set_autoload(bpf_->progs.follow_fork, settings.only_listed_processes != 0 ||
                                                          settings.only_listed_threads != 0);
   bpf_program__set_autoload(bpf_->progs.follow_exec, options.target.command);
-  if (needs.programs.contains("on_allocator_link")) {
-    bpf_program__set_expected_attach_type(bpf_->progs.on_allocator_link,
-                                          static_cast<bpf_attach_type>(kUprobeLinkType));
-  }
   bpf_program* program = nullptr;
   bpf_object__for_each_program(program, bpf_->obj) {
     if (!needs.every_program && !needs.programs.contains(bpf_program__name(program))) continue;
@@ -160,8 +116,7 @@ void BpfObject::SizeMaps(uint32_t cpu_count) {
       {maps.calling_threads, if_used(settings.traced_function_count, kThreads)},
       {maps.open_calls, if_used(settings.traced_function_count, kThreads)},
       {maps.allocating_calls, if_used(settings.follows_allocations, kThreads)},
-      {maps.probed_threads,
-       if_used(settings.traced_function_count | settings.follows_allocations, kThreads)},
+      {maps.code_movers, if_used(settings.has_uprobes, PA_MAX_CODE_MOVERS)},
       {maps.live_blocks, if_used(settings.follows_allocations, PA_MAX_LIVE_BLOCKS)},
       {maps.traced_functions, std::max(settings.traced_function_count, 1U)},
       {maps.messages, settings.ring_bytes},
@@ -249,12 +204,11 @@ absl::StatusOr<Fd> BpfObject::AttachToRawTracepoint(const std::string& program,
   return link;
 }
 
-absl::StatusOr<Fd> BpfObject::AttachToUprobes(const std::string& program, const Fd& file,
-                                              uint32_t pid, const std::vector<uint64_t>& offsets,
-                                              const std::vector<uint64_t>& cookies) const {
-  Fd link = CreateUprobeLink(ProgramFd(program), file.Path(), pid, offsets, cookies);
-  if (link.valid() || errno == ESRCH) return link;
-  return BpfFailure("probe the allocator", errno);
+absl::StatusOr<Fd> BpfObject::IterateOverTasks(const std::string& program) const {
+  const Fd link(bpf_link_create(ProgramFd(program), 0, BPF_TRACE_ITER, nullptr));
+  Fd output(link.valid() ? bpf_iter_create(link.get()) : -1);
+  if (!output.valid()) return BpfFailure("go through the threads", errno);
+  return output;
 }
 
 void BpfObject::WaitForRunningPrograms() const {

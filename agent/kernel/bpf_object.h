@@ -50,10 +50,8 @@ class BpfObject {
                                    const Fd& event) const;
   absl::StatusOr<Fd> AttachToRawTracepoint(const std::string& program,
                                            const std::string& tracepoint) const;
-  // The descriptor is not valid if the process has just ended.
-  absl::StatusOr<Fd> AttachToUprobes(const std::string& program, const Fd& file, uint32_t pid,
-                                     const std::vector<uint64_t>& offsets,
-                                     const std::vector<uint64_t>& cookies) const;
+  // The program runs for each thread in our pid namespace, as what it writes is read.
+  absl::StatusOr<Fd> IterateOverTasks(const std::string& program) const;
 
   std::span<const pa_scratch_status> scratch_statuses() const { return scratch_statuses_; }
   // Returns once every program that was running has ended.
@@ -69,8 +67,5 @@ class BpfObject {
   std::map<std::string, SharedMemory, std::less<>> arrays_;
   std::span<const pa_scratch_status> scratch_statuses_;
 };
-
-// Whether one BPF link can hold all of a file's uprobes for all the threads of one process.
-bool HasUprobeLinks();
 
 }  // namespace pmuagent

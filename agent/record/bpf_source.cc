@@ -74,10 +74,7 @@ absl::Status BpfSource::LoadAndOpen(Sandbox& sandbox) {
                                            *counter_table_, side_band_);
   RETURN_IF_ERROR(counters_->Open());
   description_ = DescribeHost(host_.machine);
-  RETURN_IF_ERROR(hooks_.Attach(*bpf_));
-  if (needs.settings.follows_allocations == 0) return absl::OkStatus();
-  return allocator_probes_.emplace(host_.machine, host_.proc, *bpf_, sandbox)
-      .Start(options_.target);
+  return hooks_.Attach(*bpf_, sandbox);
 }
 
 std::vector<uint32_t> BpfSource::LiveProcesses() const {
@@ -170,9 +167,7 @@ void BpfSource::Stop() {
   bpf_->state().traces_calls = 0;
   stopped_ns_ = MonotonicNs();
   counters_->Stop();
-  const auto warnings = std::back_inserter(accepted_.warnings);
-  std::ranges::move(hooks_.Detach(*bpf_), warnings);
-  if (allocator_probes_) std::ranges::move(allocator_probes_->Stop(), warnings);
+  std::ranges::move(hooks_.Detach(*bpf_), std::back_inserter(accepted_.warnings));
 }
 
 uint64_t BpfSource::SumOverCpus(__u64 pa_scratch_status::*count) const {
@@ -206,7 +201,7 @@ absl::StatusOr<WindowCounts> BpfSource::CloseWindow(SumSink& sink) {
   CounterSet::Corrections corrections = counters_->ReadBooks(counts.run.events);
   RETURN_IF_ERROR(Drain(sink));
   counts.run.agent = TakeAgentCounts();
-  if (allocator_probes_) counts.live_blocks = ReadLiveBlocks(*bpf_, counts.run.warnings);
+  if (bpf_->settings().follows_allocations != 0) counts.live_blocks = ReadLiveBlocks(*bpf_, counts.run.warnings);
   counts.scaling = std::move(corrections.scaling);
   if (options_.exact) counts.exact_lost = std::move(corrections.exact_lost);
   const uint64_t waits = bpf_->state().waits_without_room;

@@ -13,7 +13,6 @@
 #include "agent/perf/counter_set.h"
 #include "agent/record/host.h"
 #include "agent/record/live_source.h"
-#include "agent/tracing/allocator_probes.h"
 #include "agent/tracing/hooks.h"
 
 namespace pmuagent {
@@ -72,7 +71,6 @@ class BpfSource : public LiveSource {
   std::unique_ptr<CounterTable> counter_table_;
   std::unique_ptr<CounterSet> counters_;
   Hooks hooks_{host_.machine, host_.proc, accepted_.groups, options_};
-  std::optional<AllocatorProbes> allocator_probes_;
 
   uint64_t next_rotation_ns_ = 0;
   uint64_t next_periodic_work_ns_ = 0;

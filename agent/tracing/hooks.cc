@@ -9,7 +9,6 @@
 #include "agent/perf/host_checks.h"
 #include "agent/perf/perf_event.h"
 #include "agent/tracing/probe_events.h"
-#include "agent/tracing/probed_threads.h"
 #include "pmuagent/calls.h"
 
 namespace pmuagent {
@@ -18,7 +17,6 @@ namespace {
 constexpr char kResumeTracepoint[] = "sched_exit_tp";
 constexpr char kNoUprobes[] =
     "this kernel has no uprobes; boot one built with CONFIG_UPROBE_EVENTS";
-constexpr char kCallProgram[] = "on_traced_instruction";
 
 // The compiler may have given it a suffix.
 std::string ResumeFunction() {
@@ -113,11 +111,9 @@ absl::Status Hooks::PrepareEvsel(TargetReader& reader, const Evsel& evsel, BpfNe
       if (machine_.FindPmu("uprobe") == nullptr) return Failure(kNoUprobes);
       settings.allocated_evsel = evsel.id;
       settings.follows_allocations = 1;
-      needs.programs.insert("on_allocator_event");
-      if (HasUprobeLinks()) needs.programs.insert("on_allocator_link");
+      needs.programs.insert("on_allocator_instruction");
       AddRawHook("note_exec_of_allocator", "sched_process_exec");
       AddRawHook("forget_allocating_thread", "sched_process_exit");
-      AddRawHook("note_exit_of_probed_thread", "sched_process_exit");
       break;
   }
   return absl::OkStatus();
@@ -138,23 +134,6 @@ absl::Status Hooks::PrepareWaits(BpfNeeds& needs) {
   return absl::OkStatus();
 }
 
-// Returns the pids to probe, or -1 for all. A uprobe applies either to every process that maps the
-// file, or to one process without its children. So a COMMAND or a cgroup needs the former.
-std::set<int> Hooks::ProcessesToProbe() const {
-  const Target& target = options_.target;
-  std::set<int> pids;
-  for (const uint32_t tid : target.tids) {
-    for (const std::string& process : proc_.StatusField(tid, "Tgid"))
-      pids.insert(std::stoi(process));
-  }
-  if (pids.empty()) {
-    for (const uint32_t pid : target.Processes(proc_)) pids.insert(static_cast<int>(pid));
-  }
-  std::set<int> threads;
-  for (const int pid : pids) threads.insert(ThreadToProbe(proc_, pid));
-  return pids.empty() ? std::set{-1} : threads;
-}
-
 absl::Status Hooks::PrepareTracedFunctions(TargetReader& reader) {
   const std::vector<ProbedFunction>& functions = options_.traced_functions;
   std::map<const TargetFile*, CallProbes> by_file;
@@ -169,22 +148,13 @@ absl::Status Hooks::PrepareTracedFunctions(TargetReader& reader) {
                           " are the same code; name it once");
     }
   }
-  const std::set<int> pids = ProcessesToProbe();
+  // Any instruction may be at the other places, and the kernel refuses some.
+  constexpr uint64_t kNeeded = PA_AT_ENTRY | PA_AT_JUMP_TO_ENTRY | PA_AT_RETURN;
   for (const auto& [file, probes] : by_file) {
-    for (const auto& [offset, cookie] : probes.Cookies()) {
-      for (const int pid : pids)
-        user_probes_.push_back({kCallProgram, cookie, file, {offset}, pid});
-    }
+    for (const auto& [offset, cookie] : probes.Cookies())
+      user_probes_.push_back(
+          {"on_traced_instruction", cookie, file, {offset}, (cookie & kNeeded) == 0});
   }
-  if (!functions.empty() && !pids.contains(-1)) {
-    probed_threads_ = pids;
-    AddRawHook("note_exit_of_probed_thread", "sched_process_exit");
-  }
-  constexpr size_t kManyProbes = 100;
-  if (!functions.empty() && user_probes_.size() > kManyProbes)
-    warnings_.insert(absl::StrCat("this takes ", user_probes_.size(),
-                                  " probes, and the kernel may need a tenth of a second to remove "
-                                  "each; name fewer functions or processes to end sooner"));
   return absl::OkStatus();
 }
 
@@ -216,6 +186,9 @@ absl::Status Hooks::Prepare(TargetReader& reader, BpfNeeds& needs) {
   }
   for (const RawHook& hook : raw_hooks_) needs.programs.insert(hook.program);
   for (const UserProbe& probe : user_probes_) needs.programs.insert(probe.program);
+  settings.has_uprobes = !user_probes_.empty() || settings.follows_allocations != 0 ? 1 : 0;
+  if (settings.has_uprobes != 0)
+    needs.programs.insert({"list_probed_tasks", "count_ended_target", "stop_code_mover"});
   return absl::OkStatus();
 }
 
@@ -232,7 +205,7 @@ absl::Status Hooks::AttachKprobe(const BpfObject& bpf, const std::string& functi
   return Keep(AttachToProbeEvent(machine_, bpf, program, cookie, attr, "function " + function));
 }
 
-absl::Status Hooks::Attach(const BpfObject& bpf) {
+absl::Status Hooks::Attach(const BpfObject& bpf, Sandbox& sandbox) {
   for (const Group& group : groups_) {
     for (const Evsel& member : group.members) {
       if (member.hook == Hook::kSyscallEnter || member.hook == Hook::kSyscallExit) {
@@ -254,26 +227,25 @@ absl::Status Hooks::Attach(const BpfObject& bpf) {
     ASSIGN_OR_RETURN(attachments_.emplace_back(),
                      bpf.AttachToRawTracepoint(hook.program, hook.tracepoint));
   }
-  for (const int thread : probed_threads_) RETURN_IF_ERROR(WatchProbedThread(bpf, thread));
-  for (const UserProbe& probe : user_probes_) {
-    const absl::Status attached = Keep(AttachUprobe(machine_, bpf, probe.program, probe.cookie,
-                                                    *probe.file, probe.site, probe.pid));
-    // Any instruction may be at the other places, and the kernel refuses some.
-    constexpr uint64_t kNeeded = PA_AT_ENTRY | PA_AT_JUMP_TO_ENTRY | PA_AT_RETURN;
-    if (probe.program != kCallProgram || (probe.cookie & kNeeded) != 0) RETURN_IF_ERROR(attached);
-  }
+  return bpf.settings().has_uprobes != 0 ? AttachUserProbes(bpf, sandbox) : absl::OkStatus();
+}
+
+absl::Status Hooks::AttachUserProbes(const BpfObject& bpf, Sandbox& sandbox) {
+  const Target& target = options_.target;
+  UserProbes& probes = probes_.emplace(machine_, proc_, bpf, sandbox, target);
+  RETURN_IF_ERROR(probes.Add(user_probes_));
+  if (bpf.settings().follows_allocations == 0) return probes.Start(nullptr);
+  AllocatorProbes& allocators = allocators_.emplace(proc_, probes);
+  if (target.command) RETURN_IF_ERROR(allocators.ProbeFilesOfCommand(target.command_words));
+  RETURN_IF_ERROR(probes.Start([&](uint32_t pid) { return allocators.ProbeMappings(pid); }));
+  allocators.NoteStart();
   return absl::OkStatus();
 }
 
 std::vector<std::string> Hooks::Detach(const BpfObject& bpf) {
-  std::vector<std::string> warnings;
-  for (const int thread : probed_threads_) {
-    if (!TakeWhetherOutlived(bpf, thread)) continue;
-    warnings.push_back(absl::StrCat(
-        "the probes belonged to thread ", thread,
-        ", which ended before its process, so later calls may be missing; trace it again, or with "
-        "--comm or --cgroup"));
-  }
+  std::vector<std::string> warnings = probes_ ? probes_->Stop() : std::vector<std::string>{};
+  if (allocators_) std::ranges::move(allocators_->Warnings(bpf.state()), std::back_inserter(warnings));
+  probes_.reset();
   attachments_.clear();
   return warnings;
 }

@@ -10,12 +10,13 @@
 #include "agent/events/machine.h"
 #include "agent/kernel/bpf_object.h"
 #include "agent/process/proc_fs.h"
+#include "agent/tracing/allocator_probes.h"
 #include "agent/tracing/probed_files.h"
 
 namespace pmuagent {
 
 // The programs that run at anything but an overflow: at tracepoints, probes and context switches.
-// Each is attached once, for all CPUs and processes, and filters for itself.
+// Each is attached once, for all CPUs, and filters for itself.
 class Hooks {
  public:
   Hooks(const Machine& machine, const ProcFs& proc, const std::vector<Group>& groups,
@@ -26,7 +27,7 @@ class Hooks {
   absl::Status Prepare(TargetReader& reader, BpfNeeds& needs);
 
   // Once the counters are open: at a tracepoint, whatever came first runs first.
-  absl::Status Attach(const BpfObject& bpf);
+  absl::Status Attach(const BpfObject& bpf, Sandbox& sandbox);
   // Returns what the user should know.
   std::vector<std::string> Detach(const BpfObject& bpf);
 
@@ -38,13 +39,6 @@ class Hooks {
     std::string program;
     std::string tracepoint;
   };
-  struct UserProbe {
-    std::string program;
-    uint64_t cookie;
-    const TargetFile* file;
-    ProbeSite site;
-    int pid = -1;
-  };
 
   absl::Status PrepareEvsel(TargetReader& reader, const Evsel& evsel, BpfNeeds& needs);
   absl::Status PrepareTracedFunctions(TargetReader& reader);
@@ -52,7 +46,7 @@ class Hooks {
   absl::StatusOr<const TargetFile*> OpenFile(TargetReader& reader, const std::string& name);
   void AddRawHook(const std::string& program, const std::string& tracepoint);
   absl::Status Keep(absl::StatusOr<Fd> attachment);
-  std::set<int> ProcessesToProbe() const;
+  absl::Status AttachUserProbes(const BpfObject& bpf, Sandbox& sandbox);
   absl::Status AttachKprobe(const BpfObject& bpf, const std::string& function,
                             const std::string& program, uint64_t cookie);
 
@@ -63,10 +57,11 @@ class Hooks {
   std::map<std::string, TargetFile> files_;
   std::vector<RawHook> raw_hooks_;
   std::vector<UserProbe> user_probes_;
-  std::set<int> probed_threads_;
   std::string resume_function_;  // Where the kernel has no tracepoint for it.
   std::vector<Fd> attachments_;
   std::set<std::string> warnings_;
+  std::optional<AllocatorProbes> allocators_;
+  std::optional<UserProbes> probes_;  // It comes last, so that its thread ends before what it uses.
 };
 
 }  // namespace pmuagent

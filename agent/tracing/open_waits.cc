@@ -32,9 +32,7 @@ CopiedStack CopyStack(const ProcFs& proc, uint32_t pid, uint64_t start, uint64_t
 // The iterator starts each wait anew as it reports it.
 absl::Status ForEachOpenWait(const BpfObject& bpf, const std::function<void(pa_sample&)>& visit) {
   if (bpf.settings().follows_waits == 0) return absl::OkStatus();
-  const Fd link(bpf_link_create(bpf.ProgramFd("visit_waiting_thread"), 0, BPF_TRACE_ITER, nullptr));
-  const Fd threads(link.valid() ? bpf_iter_create(link.get()) : -1);
-  if (!threads.valid()) return BpfFailure("look for waiting threads", errno);
+  ASSIGN_OR_RETURN(const Fd threads, bpf.IterateOverTasks("visit_waiting_thread"));
   const auto sample = std::make_unique<pa_sample>();
   for (;;) {
     // Read one record at a time. If a record overflowed the iterator's buffer, the kernel would run

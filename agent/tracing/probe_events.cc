@@ -11,7 +11,6 @@ absl::StatusOr<Fd> AttachToProbeEvent(const Machine& machine, const BpfObject& b
   attr.disabled = 1;
   const Fd event = OpenPerfEvent(attr, pid < 0 ? *machine.online().begin() : -1, -1, pid);
   if (event.valid()) return bpf.AttachToEvent(program, cookie, event);
-  if (errno == ESRCH) return Fd();
   if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
     return SystemFailure("probe " + what, errno);
   if (errno == EACCES || errno == EPERM)
@@ -19,17 +18,6 @@ absl::StatusOr<Fd> AttachToProbeEvent(const Machine& machine, const BpfObject& b
   if (errno == ENOENT) return UsageError("the kernel has no ", what, "; see /proc/kallsyms");
   return Failure("the kernel refuses to probe ", what, ": ", std::strerror(errno),
                  "; try a function that calls it, or that it calls");
-}
-
-absl::StatusOr<Fd> AttachUprobe(const Machine& machine, const BpfObject& bpf,
-                                const std::string& program, uint64_t cookie, const TargetFile& file,
-                                const ProbeSite& site, int pid) {
-  perf_event_attr attr = BaseAttr(machine.FindPmu("uprobe")->type, site.semaphore_offset << 32);
-  const std::string path = file.file->Path();
-  attr.uprobe_path = reinterpret_cast<uint64_t>(path.c_str());
-  attr.probe_offset = site.offset;
-  return AttachToProbeEvent(machine, bpf, program, cookie, attr,
-                            absl::StrCat(file.path, "+0x", absl::Hex(site.offset)), pid);
 }
 
 }  // namespace pmuagent

@@ -1,5 +1,5 @@
 // What BPF and the agent share for --allocations: the cookie of a probe in an allocator, and the
-// blocks that were sampled and have not been freed.
+// blocks that have not been freed.
 #pragma once
 
 #include "pmuagent/types.h"

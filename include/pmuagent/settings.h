@@ -53,6 +53,7 @@ struct pa_settings {
   __u32 carries_counts;
   __u32 follows_waits;
   __u32 follows_allocations;
+  __u32 has_uprobes;
   __u32 leaves_out_children;
   __u32 traced_function_count;
   __u32 call_member_count;
@@ -84,7 +85,9 @@ struct pa_state {
   __u64 files_withdrawn;
   __u64 started_ns;
   __u64 traces_calls;
+  __u64 ended_targets;
   __u64 unseen_allocations;
+  __u64 live_block_count;
   __u64 untracked_bytes;  // Of the sampled blocks that found no room among the live ones.
   __u64 waits_without_room;
   __u64 missed_switches;

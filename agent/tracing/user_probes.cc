@@ -1,0 +1,207 @@
+#include "agent/tracing/user_probes.h"
+
+#include <sys/mman.h>
+
+#include <future>
+
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_join.h>
+
+#include "agent/base/files.h"
+#include "agent/perf/host_checks.h"
+#include "agent/perf/perf_event.h"
+#include "agent/tracing/probe_events.h"
+
+namespace pmuagent {
+
+UserProbes::UserProbes(const Machine& machine, const ProcFs& proc, const BpfObject& bpf,
+                       Sandbox& sandbox, const Target& target)
+    : machine_(machine),
+      proc_(proc),
+      bpf_(bpf),
+      target_(target),
+      can_change_(!target.IsGivenByTasks() || !target.cgroup.empty()),
+      is_whole_host_(!target.IsGivenByTasks() && target.cgroup.empty() && target.comm.empty() &&
+                     bpf.state().pid_level == 0),
+      is_inherited_(target.tids.empty() && (target.comm.empty() || !can_change_)),
+      reader_(sandbox) {}
+
+// The program is attached through a thread that ends at once, so that it belongs to no process. The
+// file is mapped meanwhile, because the kernel says only then whether it can probe an instruction.
+absl::Status UserProbes::AddEvent(const UserProbe& first, const std::vector<ProbeSite>& sites) {
+  const TargetFile& file = *first.file;
+  for (const ProbeSite& site : sites) RETURN_IF_ERROR(repair_.NoteProbe(file, site.offset));
+  ASSIGN_OR_RETURN(const uint64_t id, definitions_.Define(file, sites));
+  const size_t bytes = file.version.status.st_size;
+  void* mapped = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, file.file->get(), 0);
+  const absl::Cleanup unmap = [&] { munmap(mapped, bytes); };
+  const auto attach = [&] {
+    return AttachToProbeEvent(machine_, bpf_, first.program, first.cookie,
+                              BaseAttr(PERF_TYPE_TRACEPOINT, id),
+                              absl::StrCat(file.path, "+0x", absl::Hex(first.site.offset)),
+                              is_whole_host_ ? -1 : 0);
+  };
+  ASSIGN_OR_RETURN(Fd program, std::async(std::launch::async, attach).get());
+  events_.push_back({id, std::move(program)});
+  return absl::OkStatus();
+}
+
+// The kernel takes up to a tenth of a second to remove an event, so probes share one where they can.
+absl::Status UserProbes::Add(const std::vector<UserProbe>& probes) {
+  std::vector<std::pair<UserProbe, std::vector<ProbeSite>>> events;
+  for (const UserProbe& probe : probes) {
+    const auto same = std::ranges::find_if(events, [&](const auto& event) {
+      const UserProbe& first = event.first;
+      return !probe.may_be_refused && first.program == probe.program &&
+             first.cookie == probe.cookie && first.file == probe.file;
+    });
+    if (same == events.end()) {
+      events.push_back({probe, {probe.site}});
+    } else {
+      same->second.push_back(probe.site);
+    }
+  }
+  for (const auto& [first, sites] : events) {
+    const absl::Status added = AddEvent(first, sites);
+    if (!first.may_be_refused) RETURN_IF_ERROR(added);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<UserProbes::Threads> UserProbes::ListTarget(bool& has_new_strays) {
+  ASSIGN_OR_RETURN(const Fd output, bpf_.IterateOverTasks("list_probed_tasks"));
+  const std::optional<std::string> bytes = ReadUpTo(output, SIZE_MAX / 2);
+  if (!bytes) return SystemFailure("list the target's threads", errno);
+  Threads threads;
+  std::set<uint32_t> strays;
+  for (ByteReader reader(*bytes); reader.remaining() >= sizeof(pa_listed_task);) {
+    const auto task = reader.Read<pa_listed_task>();
+    if (std::cmp_equal(task.pid, getpid())) continue;
+    if (task.is_target != 0) {
+      threads[task.pid].push_back(task);
+    } else {
+      strays.insert(task.pid);
+    }
+  }
+  // COMMAND becomes a target at its exec, and has to have its probes by then.
+  if (const uint32_t pid = target_.command_pid; target_.command && !has_started_)
+    threads[pid].push_back({.pid = pid, .tid = pid});
+  for (const auto& [pid, process] : processes_) {
+    if (!threads.contains(pid) && proc_.LiveFolder(pid)) strays.insert(pid);
+  }
+  has_new_strays = !std::ranges::includes(strays_, strays);
+  strays_ = std::move(strays);
+  return threads;
+}
+
+// Any thread may fork, so each needs the events. One is enough to keep the breakpoints in.
+absl::Status UserProbes::Probe(const std::vector<pa_listed_task>& threads,
+                               ProbedProcess& process) const {
+  for (const pa_listed_task& thread : threads) {
+    if (&thread != &threads.front() && (!is_inherited_ || AreDescriptorsShort())) break;
+    for (size_t index = process.event_count; index < events_.size(); ++index) {
+      perf_event_attr attr = BaseAttr(PERF_TYPE_TRACEPOINT, events_[index].id);
+      attr.disabled = 1;
+      attr.inherit = 1;
+      attr.inherit_thread = !is_inherited_ || target_.leaves_out_children ? 1 : 0;
+      Fd event = OpenPerfEvent(attr, -1, -1, static_cast<int>(thread.tid));
+      if (!event.valid() && errno == ESRCH) break;
+      if (!event.valid()) return SystemFailure(absl::StrCat("probe process ", thread.pid), errno);
+      process.events.push_back(std::move(event));
+    }
+    process.threads.insert(thread.tid);
+  }
+  process.event_count = events_.size();
+  return absl::OkStatus();
+}
+
+// A child that has inherited the events gets its own too. The kernel takes inherited ones away at
+// the exec of a setuid program, and may hand them to a sibling that then exits with them.
+absl::Status UserProbes::Look() {
+  bool has_new_strays = false;
+  ASSIGN_OR_RETURN(const Threads target, ListTarget(has_new_strays));
+  absl::Status status;
+  for (const auto& [pid, threads] : target) {
+    if (visit_) status.Update(visit_(pid));
+  }
+  // An inherited event ends only with the one that it came from, so a stray makes all of them new.
+  const bool renews_all = has_new_strays && can_change_ && is_inherited_;
+  // The old events are closed last, so that a process which stays is never without its probes.
+  std::map<uint32_t, ProbedProcess> old = std::exchange(processes_, {});
+  for (const auto& [pid, threads] : target) {
+    const auto known = old.find(pid);
+    const auto is_probed = [&](const pa_listed_task& thread) {
+      return known->second.image == thread.image && known->second.threads.contains(thread.tid);
+    };
+    ProbedProcess& process = processes_[pid];
+    if (known != old.end() && !renews_all && std::ranges::any_of(threads, is_probed)) {
+      process = std::move(old.extract(known).mapped());
+    } else {
+      process = {.image = threads.front().image, .was_there_at_start = !has_started_};
+      if (has_started_ && can_change_ && known == old.end() &&
+          (!is_inherited_ || threads.front().has_target_parent == 0))
+        ++late_count_;
+    }
+    if (process.event_count < events_.size()) status.Update(Probe(threads, process));
+  }
+  if (renews_all) handed_down_.clear();
+  for (auto& [pid, process] : old) {
+    if (!processes_.contains(pid) && !strays_.contains(pid)) ++ended_count_;
+    if (process.was_there_at_start && is_inherited_ && !renews_all)
+      std::ranges::move(process.events, std::back_inserter(handed_down_));
+  }
+  return status;
+}
+
+absl::Status UserProbes::Start(Visitor visit) {
+  visit_ = std::move(visit);
+  ASSIGN_OR_RETURN(hooks_.emplace_back(),
+                   bpf_.AttachToRawTracepoint("stop_code_mover", "mmap_lock_start_locking"));
+  if (can_change_ && !is_inherited_) {
+    ASSIGN_OR_RETURN(hooks_.emplace_back(),
+                     bpf_.AttachToRawTracepoint("count_ended_target", "sched_process_exit"));
+  }
+  if (!is_whole_host_) RETURN_IF_ERROR(Look());
+  has_started_ = true;
+  watcher_.emplace("pmuagent-probes", std::vector<int>{}, [this] { return Watch(); });
+  return absl::OkStatus();
+}
+
+// On a host with very many threads, looking takes no more than a tenth of a CPU.
+uint64_t UserProbes::Watch() {
+  const uint64_t before_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID);
+  if (!is_whole_host_) failure_.Update(Look());
+  const uint64_t spent_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID) - before_ns;
+  repair_.RepairStoppedProcesses();
+  return std::max(20 * kNsPerMs, 10 * spent_ns);
+}
+
+std::vector<std::string> UserProbes::Stop() {
+  watcher_.reset();
+  const uint64_t ended = bpf_.state().ended_targets;
+  const uint64_t missed = late_count_ + ended - std::min(ended, ended_count_);
+  processes_.clear();
+  handed_down_.clear();
+  // The hooks go last, since a copy that was made a moment ago still has the breakpoints.
+  for (; !events_.empty(); events_.pop_back()) repair_.RepairStoppedProcesses();
+  hooks_.clear();
+  bpf_.WaitForRunningPrograms();
+  repair_.RepairStoppedProcesses();
+  std::vector<std::string> warnings;
+  if (missed != 0) {
+    warnings.push_back(absl::StrCat(
+        "the first hits of ", missed, missed == 1 ? " process are" : " processes are",
+        " missing, since probes follow a moment after a process has joined the target; to see a "
+        "program from its start, make it COMMAND, or name its parent with --pid"));
+  }
+  if (!repair_.repaired().empty()) {
+    warnings.push_back(absl::StrCat(
+        "hits are missing from pid ", absl::StrJoin(repair_.repaired(), ",").substr(0, 100),
+        ", which has put a copy of its code in that code's place, where the kernel cannot probe; "
+        "turn off the program's huge pages for code"));
+  }
+  if (!failure_.ok()) warnings.emplace_back(failure_.message());
+  return warnings;
+}
+
+}  // namespace pmuagent
