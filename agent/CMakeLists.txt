@@ -29,7 +29,8 @@ endfunction()
 pmuagent_folder(base
   LIBRARIES absl::cleanup absl::cord absl::flat_hash_map absl::flat_hash_set absl::node_hash_map
             absl::statusor absl::str_format absl::strings absl::time spdlog::spdlog
-            ${deflate_LIBRARY} ${unistring_LIBRARY} PkgConfig::zlib ${CMAKE_DL_LIBS})
+            ${deflate_LIBRARY} ${re2_LIBRARY} ${unistring_LIBRARY} PkgConfig::zlib
+            ${CMAKE_DL_LIBS})
 pmuagent_folder(events USES base
   LIBRARIES ${re2_LIBRARY} nlohmann_json::nlohmann_json)
 pmuagent_folder(elf USES base

@@ -32,7 +32,7 @@ bool InflateInto(StringView bytes, std::span<char> output) {
 }
 
 // libdeflate is faster, but must be told the size beforehand.
-absl::StatusOr<std::string> Gunzip(StringView bytes, size_t most_bytes) {
+absl::StatusOr<std::string> Gunzip(StringView bytes, const std::function<size_t(StringView)>& limit_of) {
   constexpr int kGzipWindowBits = 16 + MAX_WBITS;
   z_stream stream{.next_in = reinterpret_cast<const Bytef*>(bytes.data()),
                   .avail_in = static_cast<uInt>(bytes.size())};
@@ -45,7 +45,7 @@ absl::StatusOr<std::string> Gunzip(StringView bytes, size_t most_bytes) {
     stream.avail_out = block.size();
     const int result = inflate(&stream, Z_NO_FLUSH);
     output.append(block.data(), block.size() - stream.avail_out);
-    if (output.size() > most_bytes)
+    if (const size_t most_bytes = limit_of(output); output.size() > most_bytes)
       return absl::OutOfRangeError(
           absl::StrCat("it unpacks to more than the limit of ", most_bytes >> 20, " MiB"));
     if (result == Z_BUF_ERROR) return UsageError("it is cut short");

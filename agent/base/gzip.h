@@ -2,6 +2,7 @@
 // no state, so any thread may call it.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 
@@ -16,6 +17,9 @@ std::string Gzip(StringView bytes, GzipEffort effort = GzipEffort::kQuick);
 bool InflateInto(StringView bytes, std::span<char> output);
 
 // The error's message is the cause alone.
-absl::StatusOr<std::string> Gunzip(StringView bytes, size_t most_bytes);
+absl::StatusOr<std::string> Gunzip(StringView bytes, const std::function<size_t(StringView start)>& limit_of);
+inline absl::StatusOr<std::string> Gunzip(StringView bytes, size_t most_bytes) {
+  return Gunzip(bytes, [=](StringView) { return most_bytes; });
+}
 
 }  // namespace pmuagent

@@ -20,10 +20,12 @@ std::string TemporaryNameBeside(const std::string& path) {
 }
 
 // Some file systems have no owners or modes, and the content matters more: failures are ignored.
-void SetOwnerAndMode(const Fd& file) {
+// A file that replaces another is no more readable than that one.
+void SetOwnerAndMode(const Fd& file, const std::string& path) {
   const mode_t mask = umask(0);
   umask(mask);
-  fchmod(file.get(), 0666 & ~mask);
+  struct stat replaced {};
+  fchmod(file.get(), 0666 & ~mask & (stat(path.c_str(), &replaced) == 0 ? replaced.st_mode : 0666));
   uid_t user = 0;
   gid_t group = 0;
   if (absl::SimpleAtoi(absl::NullSafeStringView(std::getenv("SUDO_UID")), &user) &&
@@ -70,7 +72,7 @@ absl::Status WriteWholeFile(const std::string& path, const TextProducer& content
   const Fd file(mkostemp(temporary.data(), O_CLOEXEC));
   if (!file.valid()) return SystemFailure("write " + path, errno);
   absl::Cleanup remove_temporary = [&] { unlink(temporary.c_str()); };
-  SetOwnerAndMode(file);
+  SetOwnerAndMode(file, path);
   if (!WritePieces(file.get(), content) || fdatasync(file.get()) != 0 ||
       rename(temporary.c_str(), path.c_str()) != 0) {
     return SystemFailure("write " + path, errno);
@@ -84,8 +86,10 @@ absl::Status WriteStdout(StringView content) {
 }
 
 absl::Status WriteStdout(const TextProducer& content) {
-  return WritePieces(STDOUT_FILENO, content) ? absl::OkStatus()
-                                             : SystemFailure("write to standard output", errno);
+  // A reader such as `head` has left because it has what it wants.
+  return WritePieces(STDOUT_FILENO, content) || errno == EPIPE
+             ? absl::OkStatus()
+             : SystemFailure("write to standard output", errno);
 }
 
 }  // namespace pmuagent

@@ -1,5 +1,7 @@
 #include "agent/base/text.h"
 
+#include <re2/re2.h>
+
 #include <fnmatch.h>
 #include <unictype.h>
 #include <unistr.h>
@@ -102,6 +104,17 @@ bool MatchesGlob(const std::string& glob, const std::string& text) {
 bool IsGlob(StringView text) { return text.find_first_of("*?[") != StringView::npos; }
 
 StringView BaseName(StringView path) { return path.substr(path.rfind('/') + 1); }
+
+std::string WithoutSecretsOfUrls(std::string text) {
+  static const RE2 user(R"((\w://)[^/?#\s]*@)");
+  static const RE2 query(R"((\w://[^?#\s]*)[?#]\S*)");
+  static const RE2 data(R"((?s)(\bdata:(?://)?[\w.+-]+)/[\w.+-]+[;,].*)");
+  if (text.find('/') == std::string::npos || text.find(':') == std::string::npos) return text;
+  RE2::GlobalReplace(&text, data, "\\1");
+  RE2::GlobalReplace(&text, user, "\\1");
+  RE2::GlobalReplace(&text, query, "\\1");
+  return text;
+}
 
 absl::StatusOr<uint64_t> ParseDurationNs(StringView text) {
   std::string clean =

@@ -31,6 +31,9 @@ bool IsGlob(StringView text);
 
 StringView BaseName(StringView path);
 
+// The URLs in a text lose their users, passwords, queries and fragments, and `data:` its content.
+std::string WithoutSecretsOfUrls(std::string text);
+
 // `30`, `1.5`, `500ms`, `2m`, in nanoseconds.
 absl::StatusOr<uint64_t> ParseDurationNs(StringView text);
 

@@ -15,6 +15,9 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
+#include "agent/base/log.h"
+#include "agent/base/text.h"
+
 namespace pmuagent {
 namespace {
 
@@ -76,7 +79,7 @@ bool Become(const passwd& user) {
 
 absl::StatusOr<std::unique_ptr<ChildCommand>> ChildCommand::Fork(
     const std::vector<std::string>& arguments, const std::string& user, bool stdout_to_stderr,
-    const sigset_t* signal_mask) {
+    const Inheritance& inheritance) {
   std::unique_ptr<ChildCommand> child(new ChildCommand);
   ASSIGN_OR_RETURN(child->program_, FindProgram(arguments.front()));
   ASSIGN_OR_RETURN(const passwd* account, FindUser(user));
@@ -88,7 +91,8 @@ absl::StatusOr<std::unique_ptr<ChildCommand>> ChildCommand::Fork(
   child->pid_ = fork();
   if (child->pid_ == 0) {
     close(ends[0]);
-    if (signal_mask != nullptr) sigprocmask(SIG_SETMASK, signal_mask, nullptr);
+    sigprocmask(SIG_SETMASK, &inheritance.blocked_signals, nullptr);
+    setrlimit(RLIMIT_NOFILE, &inheritance.descriptor_limit);
     if (stdout_to_stderr) dup2(STDERR_FILENO, STDOUT_FILENO);
     RunChild(child_end.get(), child->program_, arguments, account);
   }
@@ -99,7 +103,7 @@ absl::StatusOr<std::unique_ptr<ChildCommand>> ChildCommand::Fork(
 }
 
 ChildCommand::~ChildCommand() {
-  if (pid_ > 0) End({});
+  if (pid_ > 0) Terminate();
 }
 
 absl::Status ChildCommand::Release() {
@@ -115,19 +119,31 @@ bool ChildCommand::HasEnded(int wait_ms) const {
   return poll(&ended, 1, wait_ms) > 0;
 }
 
-int ChildCommand::End(const std::vector<uint32_t>& descendants) {
-  const bool ended_by_us = !HasEnded();
-  channel_ = Fd();
-  if (ended_by_us) {
-    kill(pid_, SIGTERM);
-    for (const uint32_t pid : descendants) {
-      if (static_cast<pid_t>(pid) != pid_) kill(static_cast<pid_t>(pid), SIGTERM);
-    }
-    if (!HasEnded(kGraceMs)) kill(pid_, SIGKILL);
+// One that has detached itself is no longer below COMMAND, or has a session of its own.
+int ChildCommand::End(const ProcFs& proc) {
+  if (HasEnded()) return Terminate();
+  std::vector<uint32_t> descendants = proc.DescendantsOf({static_cast<uint32_t>(pid_)});
+  std::erase_if(descendants,
+                [&](uint32_t pid) { return getsid(static_cast<pid_t>(pid)) != getsid(pid_); });
+  LogInfo(absl::StrCat("the run has ended before ", BaseName(program_), " has, so that is sent SIGTERM",
+                       descendants.empty() ? "" : ", and so are the processes below it"));
+  kill(pid_, SIGTERM);
+  for (const uint32_t pid : descendants) kill(static_cast<pid_t>(pid), SIGTERM);
+  if (!HasEnded(kGraceMs)) {
+    LogWarning(absl::StrCat(BaseName(program_), " has not ended in two seconds, so it is killed"));
+    kill(pid_, SIGKILL);
   }
   int status = 0;
   waitpid(std::exchange(pid_, -1), &status, 0);
-  if (ended_by_us && WIFSIGNALED(status)) return 0;
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 0;
+}
+
+int ChildCommand::Terminate() {
+  channel_ = Fd();
+  if (!HasEnded()) kill(pid_, SIGTERM);
+  if (!HasEnded(kGraceMs)) kill(pid_, SIGKILL);
+  int status = 0;
+  waitpid(std::exchange(pid_, -1), &status, 0);
   return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 

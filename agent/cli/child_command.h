@@ -1,6 +1,7 @@
 // Runs the COMMAND after `--`. Session calls it on the main thread, before there are other threads.
 #pragma once
 
+#include <sys/resource.h>
 #include <sys/types.h>
 
 #include <csignal>
@@ -11,17 +12,27 @@
 
 #include "agent/base/fd.h"
 #include "agent/base/status.h"
+#include "agent/process/proc_fs.h"
 
 namespace pmuagent {
 
-// COMMAND: forked at once, with the limits and signal mask that we were given, and held back from
-// its exec until the counters run.
+// What the agent was started with. It changes these for itself, but COMMAND is to have them.
+struct Inheritance {
+  Inheritance() {
+    sigprocmask(SIG_BLOCK, nullptr, &blocked_signals);
+    getrlimit(RLIMIT_NOFILE, &descriptor_limit);
+  }
+
+  sigset_t blocked_signals{};
+  rlimit descriptor_limit{};
+};
+
+// COMMAND: forked at once, and held back from its exec until the counters run.
 class ChildCommand {
  public:
-  // `signal_mask` is for when ours is no longer the one that we were given.
   static absl::StatusOr<std::unique_ptr<ChildCommand>> Fork(
       const std::vector<std::string>& arguments, const std::string& user, bool stdout_to_stderr,
-      const sigset_t* signal_mask = nullptr);
+      const Inheritance& inheritance);
   ChildCommand(const ChildCommand&) = delete;
   ChildCommand& operator=(const ChildCommand&) = delete;
   ~ChildCommand();
@@ -34,12 +45,13 @@ class ChildCommand {
   absl::Status Release();
   bool HasEnded(int wait_ms = 0) const;
 
-  // Its status as a shell gives it. If it still runs, this ends it and `descendants`; dying of
-  // that gives 0.
-  int End(const std::vector<uint32_t>& descendants);
+  // Its status as a shell gives it. If it still runs, this says so and ends it, with those of its
+  // descendants that have not detached themselves. Dying of that gives 0.
+  int End(const ProcFs& proc);
 
  private:
   ChildCommand() = default;
+  int Terminate();
 
   pid_t pid_ = -1;
   std::string program_;

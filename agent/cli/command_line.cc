@@ -35,6 +35,10 @@ void DefineRowOptions(OptionParser& line, ShowArguments& arguments) {
   line.Flag("--merge-threads", arguments.merge_threads, "Treat io-1, io-2, ... as one name");
 }
 
+void DefineArgumentsOption(OptionParser& line, ShowArguments& arguments) {
+  line.Flag("--arguments", arguments.with_arguments, "Keep COMMAND's arguments in what is written");
+}
+
 void DefineShowOptions(OptionParser& line, ShowArguments& arguments, NamingOptions& naming) {
   line.Group("What to show");
   line.Option("-o,--output", arguments.outputs, "FILE",
@@ -46,7 +50,9 @@ void DefineShowOptions(OptionParser& line, ShowArguments& arguments, NamingOptio
   line.Flag("--tree", arguments.tree, "Show a call tree");
   line.Option("--callers", arguments.callers, "SYMBOL", "Show who calls this, and what it calls");
   line.Number("--rows", arguments.rows, 0, UINT32_MAX, "Rows of the report; 0 for all. Default 30");
-  line.Flag("--no-source", arguments.no_source, "Leave source code out of an .html page");
+  line.Flag("--source,!--no-source", arguments.with_source,
+            "Put source code in an .html page, and keep other users' paths");
+  DefineArgumentsOption(line, arguments);
   line.Flag("--no-inline", arguments.no_inline,
             "Leave inlined calls out of stacks, and read no DWARF");
   line.Flag("--debuginfod", naming.debuginfod, "Fetch missing debug files from $DEBUGINFOD_URLS");
@@ -82,6 +88,7 @@ void DefineTargetOptions(OptionParser& line, RecordArguments& arguments) {
   line.Option("-C,--cpu", arguments.cpus, "LIST", "Only these CPUs");
   line.Flag("-a,--all-cpus", arguments.all_processes, "The whole host, even with a COMMAND");
   line.Option("--run-as", arguments.run_as, "USER", "Run COMMAND as this user");
+  line.NotEmpty({"--run-as"});
 }
 
 void DefineMeasuringOptions(OptionParser& line, RecordArguments& arguments) {
@@ -160,6 +167,8 @@ absl::StatusOr<int> Record(std::vector<std::string> words) {
   line.Timeline(arguments.timeline, "Keep counts by time and thread, in steps of 100ms or =STEP");
   line.Flag("--allocations", arguments.allocations,
             "Add columns: bytes allocated, and not freed. It slows each malloc and free");
+  line.Number("-r,--repeat", arguments.repeats, 1, 10'000,
+              "Record N runs of COMMAND into one profile, which knows their spread");
   line.app().footer(kRecordFooter);
   ASSIGN_OR_RETURN(const bool run, ParseWithCommand(line, std::move(words), arguments));
   return run ? RunRecord(arguments) : 0;
@@ -174,6 +183,7 @@ absl::StatusOr<int> TopCommand(std::vector<std::string> words) {
   line.Group("What to show");
   line.Option("-I,--interval", arguments.interval, "TIME", "How often it is drawn. Default 1s");
   DefineRowOptions(line, arguments.record.show);
+  DefineArgumentsOption(line, arguments.record.show);
   DefineRareOptions(line, arguments.record);
   line.app().footer("Examples:\n  pmuagent top\n  pmuagent top -p 1234 -M ipc -F 999");
   ASSIGN_OR_RETURN(const bool run, ParseWithCommand(line, std::move(words), arguments.record));
@@ -189,13 +199,14 @@ absl::StatusOr<int> Stat(std::vector<std::string> words) {
   DefineCountingOptions(line, record);
   line.Option("-I,--interval", arguments.interval, "TIME",
               "Also print the counts of each interval, such as 1s or 100ms");
-  line.Number("-r,--repeat", arguments.repeats, 1, 10'000,
+  line.Number("-r,--repeat", record.repeats, 1, 10'000,
               "Run COMMAND N times, and give the mean and the spread");
   DefineTargetOptions(line, record);
   line.Group("What to show");
   line.Option("-o,--output", record.show.outputs, "FILE", ".txt or .json");
   line.Option("--format", record.show.format, "FORMAT",
               "text or json, on stdout when there is no -o");
+  DefineArgumentsOption(line, record.show);
   line.Group("Rarely needed");
   line.Machine(record.machine, false);
   line.app().footer(
@@ -266,6 +277,9 @@ absl::StatusOr<bool> ParseDaemon(std::vector<std::string> words, DaemonArguments
             "Read DWARF for lines and inlined calls, which is slow");
   line.Flag("--merge-threads", arguments.record.show.merge_threads,
             "Treat io-1, io-2, ... as one name");
+  DefineArgumentsOption(line, arguments.record.show);
+  line.Flag("--source", arguments.record.show.with_source,
+            "Keep the paths of files in other users' private homes");
   line.Group("Labels");
   line.Option("--label", arguments.labels, "NAME=VALUE",
               "Repeatable. `host` is $NODE_NAME or the host's name, unless it is given");
@@ -344,12 +358,13 @@ absl::StatusOr<int> Report(std::vector<std::string> words) {
   line.Option("--pyroscope", arguments.pyroscope.url, "URL",
               "Read from this server in the place of files; by default the last hour");
   DefineCredentials(line, arguments.pyroscope);
+  line.NotEmpty({"--comm", "--cgroup", "--focus", "--query", "--pyroscope"});
   line.Group("What to compare with");
   line.Option("--base", arguments.base, "FILE_OR_DIR", "Show the change from this. Repeatable");
   line.Option("--per", arguments.per, "run|second",
               "Default: run for runs of a COMMAND, and otherwise second");
   line.Option("--fail-above", arguments.fail_above, "PERCENT",
-              "Exit 3 if --value is worse by more than this, beyond noise");
+              "Exit 3 if --value is worse by more than this, and 2 if noise may be the cause");
   line.Option("--base-since", arguments.base_times.since, "TIME",
               "As --since, for the base; without --base, of the same files");
   line.Option("--base-query", arguments.base_query, "SELECTOR",

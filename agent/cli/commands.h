@@ -40,6 +40,7 @@ struct RecordArguments {
   std::string timeline;
   std::vector<std::string> command;
   std::string run_as;
+  uint32_t repeats = 1;
 
   ShowArguments show;
 
@@ -98,7 +99,6 @@ struct ReportArguments {
 struct StatArguments {
   RecordArguments record;
   std::optional<std::string> interval;
-  uint32_t repeats = 1;
 };
 
 struct TopArguments {

@@ -10,7 +10,6 @@
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
-#include "agent/base/log.h"
 #include "agent/base/text.h"
 #include "agent/cli/config_keys.h"
 
@@ -30,19 +29,15 @@ class ConfigFormat : public CLI::ConfigTOML {
     if (text.size() > kMaxBytes) throw CLI::ConfigError("the config file is larger than 1 MiB");
     if (text.find('\0') != std::string::npos)
       throw CLI::ConfigError("the config file is not text in UTF-8");
-    absl::StrReplaceAll({{"\u00a0", " "}}, &text);  // Copied from a web page.
-    ConfigKeys keys = ReadConfigKeys(std::string(absl::StripPrefix(text, "\ufeff")));
+    // The first comes with text that was copied from a web page.
+    absl::StrReplaceAll({{"\u00a0", " "}, {"\r\n", "\n"}, {"\r", "\n"}}, &text);
+    std::vector<CLI::ConfigItem> keys = ReadConfigKeys(std::string(absl::StripPrefix(text, "\ufeff")));
     std::vector<CLI::ConfigItem> items;
     std::set<const CLI::Option*> seen;
-    for (CLI::ConfigItem& item : keys.items) {
+    for (CLI::ConfigItem& item : keys) {
       const std::string key =
           absl::StrReplaceAll(absl::AsciiStrToLower(item.fullname()), {{"_", "-"}});
       if (key == "label" || key == "labels") {
-        if (keys.line_that_is_not_toml && !item.inputs.empty() &&
-            item.inputs.front().starts_with('{'))
-          throw CLI::ConfigError(absl::StrCat(
-              "line ", keys.line_that_is_not_toml.value(),
-              " of the config file is not valid TOML; correct it, or write a [labels] table"));
         labels_.insert(labels_.end(), item.inputs.begin(), item.inputs.end());
       } else if (key.starts_with("labels.") && item.parents.size() == 1) {
         const CLI::Option* option = app_.get_option_no_throw("--" + key.substr(key.find('.') + 1));
@@ -54,21 +49,24 @@ class ConfigFormat : public CLI::ConfigTOML {
       } else {
         if (!seen.insert(OptionOf(key)).second)
           throw CLI::ConfigError("the config file has the key '" + key + "' twice");
+        if (item.inputs.empty()) {
+          RefuseIfTarget(key);
+          continue;
+        }
         const bool is_outranked = (key == "frequency" && app_.count("--period") != 0) ||
                                   (key == "period" && app_.count("--frequency") != 0);
         if (!is_outranked) items.push_back({{}, key, std::move(item.inputs)});
       }
     }
-    if (keys.line_that_is_not_toml) {
-      LogWarning(
-          absl::StrCat("line ", *keys.line_that_is_not_toml,
-                       " of the config file is not valid TOML, so no backslash in the file is "
-                       "read as an escape; put each text in quotes"));
-    }
     return items;
   }
 
  private:
+  static void RefuseIfTarget(const std::string& key) {
+    if (std::set<std::string>{"pid", "tid", "comm", "cgroup", "cpu", "run-as"}.contains(key))
+      throw CLI::ConfigError("the config file's '" + key + "' is empty; give it a value or remove the line");
+  }
+
   const CLI::Option* OptionOf(const std::string& key) const {
     std::vector<std::string> known;
     for (const CLI::Option* option : app_.get_options()) {

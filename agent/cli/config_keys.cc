@@ -1,14 +1,14 @@
 #include "agent/cli/config_keys.h"
 
+#include <re2/re2.h>
 #include <toml++/toml.h>
 
-#include <sstream>
-
 #include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
-#include "agent/base/status.h"
+#include "agent/base/text.h"
 
 namespace pmuagent {
 namespace {
@@ -20,15 +20,15 @@ class TomlFlattener {
   void AddTable(const toml::table& table, std::vector<std::string> parents,
                 std::vector<CLI::ConfigItem>& items) const {
     for (const auto& [key, node] : table) {
-      if (node.is_table()) {
+      if (node.is_table() && !node.as_table()->empty()) {
         parents.emplace_back(key.str());
         AddTable(*node.as_table(), parents, items);
         parents.pop_back();
         continue;
       }
       CLI::ConfigItem item{parents, std::string(key.str())};
-      AddValues(node, item);
-      if (!item.inputs.empty()) items.push_back(std::move(item));
+      if (!node.is_table()) AddValues(node, item);
+      items.push_back(std::move(item));
     }
   }
 
@@ -67,47 +67,47 @@ class TomlFlattener {
   const std::vector<StringView> lines_;
 };
 
-// CLI11 reads no array of several lines, and takes a `#` inside quotes for a comment.
-std::string OneKeyToALine(StringView text) {
-  std::string joined;
-  bool is_in_array = false;
-  for (const StringView line : absl::StrSplit(text, absl::ByAnyChar("\r\n"))) {
-    size_t end = 0;
-    for (; end < line.size() && line[end] != '#'; ++end) {
-      if (line[end] == '"' || line[end] == '\'') {
-        end = std::min(line.find(line[end], end + 1), line.size());
-      } else if (line[end] == ']') {
-        is_in_array = false;
-      } else if (line[end] == '[') {
-        is_in_array |= absl::EndsWith(absl::StripTrailingAsciiWhitespace(line.substr(0, end)), "=");
-      }
-    }
-    absl::StrAppend(&joined, absl::StripAsciiWhitespace(line.substr(0, end)));
-    if (is_in_array) continue;
-    if (joined.ends_with(",]")) joined.erase(joined.size() - 2, 1);
-    joined += '\n';
-  }
-  if (is_in_array) throw CLI::ConfigError("the config file has a [ that is not closed");
-  return joined;
+std::string Quoted(StringView typed) {
+  static const RE2 quotes(R"(^\s*["'“”‘’]?|["'“”‘’]?\s*$)");
+  std::string value(typed);
+  RE2::GlobalReplace(&value, quotes, "");
+  return "\"" + absl::StrReplaceAll(WithoutSecretsOfUrls(value), {{"\\", "\\\\"}, {"\"", "\\\""}}) + "\"";
+}
+
+// The line as TOML has it, or nothing if it is no key with a value. The message goes to a log, so a
+// value that may be a secret is not repeated.
+std::string Corrected(const std::string& line) {
+  static const RE2 pair(R"(\s*(?:--)?([\w.-]{1,24})\s*[=:]\s*(\S.{0,200}?)(?:\s+[#;].*)?\s*)");
+  static const RE2 secret("(?i)token|pass|secret|key|auth");
+  std::string key;
+  std::string value;
+  if (!RE2::FullMatch(line, pair, &key, &value) || value == "[") return "";
+  if (RE2::PartialMatch(key, secret)) return key + " = \"…\"";
+  if (!value.starts_with('[') || !value.ends_with(']')) return key + " = " + Quoted(value);
+  std::vector<std::string> elements =
+      absl::StrSplit(value.substr(1, value.size() - 2), ',', absl::SkipWhitespace());
+  for (std::string& element : elements) element = Quoted(element);
+  return absl::StrCat(key, " = [", absl::StrJoin(elements, ", "), "]");
 }
 
 }  // namespace
 
-ConfigKeys ReadConfigKeys(const std::string& text) {
-  ConfigKeys keys;
+std::vector<CLI::ConfigItem> ReadConfigKeys(const std::string& text) {
+  std::vector<CLI::ConfigItem> items;
   try {
-    TomlFlattener(text).AddTable(toml::parse(text), {}, keys.items);
+    TomlFlattener(text).AddTable(toml::parse(text), {}, items);
   } catch (const toml::parse_error& error) {
-    keys.line_that_is_not_toml = error.source().begin.line;
-    std::istringstream lines(OneKeyToALine(text));
-    CLI::ConfigTOML loose;
-    keys.items = loose.comment('\0')->from_config(lines);
-    // These mark a table's start and end.
-    std::erase_if(keys.items, [](const CLI::ConfigItem& item) {
-      return item.name == "++" || item.name == "--";
-    });
+    const size_t number = error.source().begin.line;
+    const std::vector<std::string> lines = absl::StrSplit(text, '\n');
+    const std::string corrected = number - 1 < lines.size() ? Corrected(lines[number - 1]) : "";
+    const std::string start = absl::StrCat("line ", number, " of the config file is not valid TOML");
+    if (error.description().find("redefine") != std::string_view::npos)
+      throw CLI::ConfigError(start + ", since its key or table is there twice; keep one");
+    throw CLI::ConfigError(corrected.empty()
+                               ? start + "; write KEY = \"VALUE\", or KEY = [\"A\", \"B\"] for a list"
+                               : start + "; write it as " + corrected);
   }
-  return keys;
+  return items;
 }
 
 }  // namespace pmuagent

@@ -1,8 +1,6 @@
-// Reads the text of a config file into keys and values. ConfigFormat calls it, and then decides
-// what the keys mean.
+// Reads the text of a config file into keys and values.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,14 +8,8 @@
 
 namespace pmuagent {
 
-struct ConfigKeys {
-  std::vector<CLI::ConfigItem> items;
-  // Set if the text is not TOML. It has then been read by the looser rules of release 0.1, under
-  // which a value needs no quotes and a backslash is a plain character.
-  std::optional<size_t> line_that_is_not_toml;
-};
-
-// It throws CLI::ConfigError, since CLI11 is its caller's caller.
-ConfigKeys ReadConfigKeys(const std::string& text);
+// An empty list or table is a key with no values. It throws CLI::ConfigError, since CLI11 is its
+// caller's caller.
+std::vector<CLI::ConfigItem> ReadConfigKeys(const std::string& text);
 
 }  // namespace pmuagent

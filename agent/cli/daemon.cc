@@ -41,40 +41,42 @@ class Daemon {
     RETURN_IF_ERROR(session().Start());
     BeginWindows();
     manager_.Notify("READY=1\nSTATUS=" + Status());
-    for (;;) {
-      ASSIGN_OR_RETURN(const bool has_ended,
-                       session().RunUntil(std::min(window_end_ns_, looked_ns_ + kNsPerSecond)));
-      if (has_ended || !session().sandbox().CheckAlive().ok()) break;
-      if (MonotonicNs() >= window_end_ns_) RETURN_IF_ERROR(CloseWindow());
-      RETURN_IF_ERROR(windows_->status());
-      RETURN_IF_ERROR(KeepToBudget());
-      if (!windows_->is_stalled() && TakeHangUp()) RETURN_IF_ERROR(Reload());
-      manager_.Notify("WATCHDOG=1\nSTATUS=" + Status());
-    }
+    // The open window is stored, whatever has failed.
+    absl::Status failure = RunWindows();
     manager_.Notify("STOPPING=1");
-    ASSIGN_OR_RETURN(const int status, session().Stop());
+    const absl::StatusOr<int> status = session().Stop();
+    failure.Update(status.status());
     const absl::Status stored = windows_->Finish();
-    RETURN_IF_ERROR(publisher_->Finish());
-    RETURN_IF_ERROR(stored);
-    RETURN_IF_ERROR(session().sandbox().CheckAlive());
-    return status;
+    failure.Update(publisher_->Finish());
+    failure.Update(stored);
+    failure.Update(session().sandbox().CheckAlive());
+    return failure.ok() ? status : failure;
   }
 
  private:
+  absl::Status RunWindows() {
+    for (;;) {
+      ASSIGN_OR_RETURN(const bool has_ended,
+                       session().RunUntil(std::min(window_end_ns_, looked_ns_ + kNsPerSecond)));
+      if (has_ended || !session().sandbox().CheckAlive().ok()) return absl::OkStatus();
+      if (MonotonicNs() >= window_end_ns_) RETURN_IF_ERROR(CloseWindow());
+      RETURN_IF_ERROR(windows_->status());
+      RETURN_IF_ERROR(KeepToBudget());
+      // A COMMAND could not be handed to another recording.
+      if (!windows_->is_stalled() && latest_->arguments.record.command.empty() && TakeHangUp()) RETURN_IF_ERROR(Reload());
+      manager_.Notify("WATCHDOG=1\nSTATUS=" + Status());
+    }
+  }
+
   Session& session() const { return *recording_->session; }
   const FleetSettings& settings() const { return latest_->settings; }
 
   absl::Status Open() {
     RETURN_IF_ERROR(CheckSeesTheHost(*latest_));
     ASSIGN_OR_RETURN(std::unique_ptr<Spool> spool, Spool::Open(settings().spool));
-    // COMMAND would inherit the mask, and could not be handed to another recording.
     const sigset_t hang_up = OnlyHangUp();
-    const bool reloads = latest_->arguments.record.command.empty();
-    if (reloads) sigprocmask(SIG_BLOCK, &hang_up, nullptr);
+    sigprocmask(SIG_BLOCK, &hang_up, nullptr);
     RETURN_IF_ERROR(session().Open(false));
-    // None of these is a reason to lose the open window.
-    for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
-    if (!reloads) std::signal(SIGHUP, SIG_IGN);
     ASSIGN_OR_RETURN(publisher_, Publisher::Start(settings(), std::move(spool)));
     windows_.emplace(session(), *publisher_);
     return absl::OkStatus();
@@ -122,6 +124,9 @@ class Daemon {
     RETURN_IF_ERROR(CheckSeesTheHost(*plan));
     if (plan->settings.spool.folder != settings().spool.folder)
       return Failure("a reload cannot move the spool; restart the daemon instead");
+    // A template that has failed, or a full disk, leaves an empty file.
+    if (plan->options.target.IsWholeHost() && !latest_->options.target.IsWholeHost())
+      return Failure("the file no longer names a target; to profile the whole host, restart the daemon");
     if (plan->arguments.recording_options != recording_->arguments.recording_options) {
       RETURN_IF_ERROR(plan->session->Open(false, &session()));
       plan->session->Preload();

@@ -168,6 +168,7 @@ absl::StatusOr<std::shared_ptr<DaemonPlan>> PlanDaemon(DaemonArguments arguments
   ASSIGN_OR_RETURN(plan->settings, ToFleetSettings(plan->arguments));
   ASSIGN_OR_RETURN(plan->options, ToRecordOptions(record, {}, {{Format::kPprof}}));
   plan->options.naming.source_lines = plan->arguments.source_lines;
+  plan->options.keep_tid = plan->options.data_addresses;  // False sharing is between threads.
   plan->options.window_ns = plan->settings.interval_ns;
   ASSIGN_OR_RETURN(plan->session, Session::Plan(record, plan->options));
   return plan;
@@ -175,10 +176,8 @@ absl::StatusOr<std::shared_ptr<DaemonPlan>> PlanDaemon(DaemonArguments arguments
 
 absl::Status CheckSeesTheHost(const DaemonPlan& plan) {
   constexpr ino_t kInitialPidNamespace = 0xeffffffc;
-  const Target& target = plan.options.target;
   struct stat own {};
-  if (target.IsGivenByTasks() || !target.cgroup.empty() || !target.comm.empty() ||
-      plan.arguments.allow_pid_namespace || stat("/proc/self/ns/pid", &own) != 0 ||
+  if (!plan.options.target.IsWholeHost() || plan.arguments.allow_pid_namespace || stat("/proc/self/ns/pid", &own) != 0 ||
       own.st_ino == kInitialPidNamespace)
     return absl::OkStatus();
   return UsageError(

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <CLI/CLI.hpp>
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
 
@@ -31,6 +32,14 @@ class OptionParser {
   void Option(const std::string& names, T& value, const std::string& type,
               const std::string& help) {
     app_.add_option(names, value, help)->type_name(type)->allow_extra_args(false)->group(group_);
+  }
+  // An unset variable in a script must not lift a filter, or leave COMMAND to run as root.
+  void NotEmpty(std::initializer_list<const char*> names) {
+    for (const char* name : names) {
+      app_.get_option(name)->check([](const std::string& value) {
+        return absl::StripAsciiWhitespace(value).empty() ? "it is empty; give it a value or leave it out" : "";
+      });
+    }
   }
   void Flag(const std::string& names, bool& value, const std::string& help) {
     app_.add_flag(names, value, help)->group(group_);

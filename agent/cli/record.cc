@@ -21,8 +21,13 @@ absl::StatusOr<int> RunRecord(const RecordArguments& arguments) {
   // The agent is root, so a target must not choose what it reads. COMMAND's folder is the user's.
   std::error_code no_folder;
   view.source_folder = std::filesystem::current_path(no_folder);
-  if (options.target.command && !arguments.show.no_source && view.source_folder.size() > 1)
+  if (arguments.show.with_source && options.target.command && view.source_folder.size() > 1) {
     view.sources = View::kSourcesInFolder;
+  } else if (arguments.show.with_source && Writes(outputs, Format::kHtml)) {
+    LogWarning(
+        "a recording reads only a COMMAND's sources, below the current folder; for others, write "
+        "-o FILE.pb.gz and run `pmuagent report --source`");
+  }
 
   ASSIGN_OR_RETURN(const Recording recording, MakeRecording(arguments, options, outputs));
   const absl::Status shown = Show(arguments.show, outputs, view, recording.profile);

@@ -1,5 +1,6 @@
 #include "agent/cli/record_options.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
@@ -7,6 +8,7 @@
 #include "agent/base/text.h"
 #include "agent/elf/debuginfod.h"
 #include "agent/perf/overflow_limit.h"
+#include "agent/profile/private_text.h"
 #include "pmuagent/settings.h"
 
 namespace pmuagent {
@@ -115,8 +117,9 @@ absl::StatusOr<RecordOptions> ToRecordOptions(const RecordArguments& arguments, 
     return UsageError(
         "a block may be freed on any CPU, so --allocations does not go with --cpu; leave one out");
   ASSIGN_OR_RETURN(options.step_ns, ParseStepNs(arguments.timeline));
-  // False sharing is between threads.
-  options.keep_tid = view.SortsBy(SortKey::kTid) || options.data_addresses || options.step_ns != 0;
+  if (arguments.repeats > 1 && arguments.command.empty())
+    return UsageError("-r has no command to repeat; add -- COMMAND");
+  options.keep_tid = true;
   options.keep_cgroup =
       view.SortsBy(SortKey::kCgroup) || Writes(outputs, Format::kPprof) || options.exact;
   options.naming.source_lines = NeedsSourceLines(view, outputs);
@@ -126,8 +129,12 @@ absl::StatusOr<RecordOptions> ToRecordOptions(const RecordArguments& arguments, 
 std::string DescribeTarget(const RecordArguments& arguments, const RecordOptions& options) {
   const Target& target = options.target;
   std::vector<std::string> parts;
-  if (target.command)
-    parts.push_back(absl::StrCat("`", absl::StrJoin(arguments.command, " ").substr(0, 80), "`"));
+  if (target.command) {
+    std::vector<std::string> words = arguments.command;
+    if (absl::StrContains(words.front(), ' ')) words.front() = "'" + words.front() + "'";
+    const std::string line = "`" + absl::StrJoin(words, " ").substr(0, std::max<size_t>(80, words.front().size())) + "`";
+    parts.push_back(arguments.show.with_arguments ? line : WithoutArguments(Printable(line)));
+  }
   if (!target.pids.empty())
     parts.push_back("pid " + absl::StrJoin(target.pids, ",") +
                     (target.with_children ? " with children" : ""));

@@ -23,4 +23,7 @@ absl::StatusOr<Recording> MakeRecording(const RecordArguments& arguments,
                                         const RecordOptions& options,
                                         const std::vector<Output>& outputs);
 
+// For -r, when the run after `earlier_runs` has ended with another status than those.
+std::string WarningOfOddRun(size_t earlier_runs, int status, int usual_status);
+
 }  // namespace pmuagent

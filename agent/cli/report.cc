@@ -1,4 +1,5 @@
 #include <re2/re2.h>
+#include <sys/stat.h>
 
 #include <cmath>
 
@@ -17,6 +18,7 @@
 #include "agent/fleet/server_client.h"
 #include "agent/profile/comparison.h"
 #include "agent/profile/data_access.h"
+#include "agent/profile/gate.h"
 #include "agent/profile/stored_metrics.h"
 #include "agent/profile/wakers.h"
 #include "agent/render/comparison_report.h"
@@ -74,11 +76,13 @@ bool HaveTheSameComms(const Profile& base, const Profile& now) {
 
 absl::StatusOr<int> ApplyGate(double limit, const MergedFiles& base, const MergedFiles& now,
                               const View& view) {
+  constexpr int kStatusOfDoubt = 2;
   constexpr int kStatusOfRegression = 3;
   ASSIGN_OR_RETURN(const GateVerdict verdict,
-                   JudgeAgainstBase(now.profile, view, limit, base.parts, now.parts));
+                   JudgeAgainstBase(now.profile, view, limit, base.runs, now.runs));
   for (const std::string& line : DescribeVerdict(verdict, limit, now.profile, view)) LogInfo(line);
-  return verdict.fails ? kStatusOfRegression : 0;
+  if (verdict.outcome == GateVerdict::kCannotTell) return kStatusOfDoubt;
+  return verdict.outcome == GateVerdict::kFails ? kStatusOfRegression : 0;
 }
 
 absl::Status CheckCombination(const ReportArguments& arguments, const std::vector<Output>& outputs,
@@ -86,8 +90,8 @@ absl::Status CheckCombination(const ReportArguments& arguments, const std::vecto
   const bool annotates = !arguments.annotation.function.empty();
   if (!annotates &&
       !(arguments.annotation.binary.empty() &&
-        (arguments.annotation.source_folder.empty() || Writes(outputs, Format::kHtml)))) {
-    return UsageError("--binary and --source-dir do nothing alone; add --annotate SYMBOL");
+        (arguments.annotation.source_folder.empty() || (Writes(outputs, Format::kHtml) && arguments.show.with_source)))) {
+    return UsageError("--binary and --source-dir do nothing alone; add --annotate SYMBOL, or --source for a page");
   }
   if ((arguments.show.tree || arguments.show.callers) &&
       (compares || annotates || arguments.header)) {
@@ -187,10 +191,19 @@ absl::StatusOr<MergedFiles> LoadBase(const ReportArguments& arguments,
   return base;
 }
 
+absl::Status CheckReplacesNoInput(const std::vector<Output>& outputs, const MergedFiles& inputs) {
+  for (const Output& output : outputs) {
+    struct stat status {};
+    if (stat(output.path.c_str(), &status) == 0 && inputs.files.contains({status.st_dev, status.st_ino, 0}))
+      return UsageError("-o would replace ", output.path, " with a part of itself; write to another file");
+  }
+  return absl::OkStatus();
+}
+
 void WarnOfEmptySortKeys(const View& view, Profile& profile) {
   if (view.SortsBy(SortKey::kTid) && std::none_of(profile.tasks.begin(), profile.tasks.end(),
                                                   [](const Task& task) { return task.tid != 0; })) {
-    profile.warnings.emplace_back("the profile has no thread ids; record it with --sort tid");
+    profile.warnings.emplace_back("the profile has no thread ids; a daemon keeps none");
   }
   if (view.SortsBy(SortKey::kWaker) &&
       std::ranges::none_of(profile.samples, [&](const Sample& sample) {
@@ -220,7 +233,7 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
   RETURN_IF_ERROR(CheckCombination(arguments, outputs, compares));
   ASSIGN_OR_RETURN(const std::optional<bool> per_run, IsPerRun(arguments.per, compares));
   RETURN_IF_ERROR(CheckViewIsShown(view, outputs));
-  if (!arguments.show.no_source) view.sources = View::kPublicSourcesToo;
+  if (arguments.show.with_source) view.sources = View::kPublicSourcesToo;
   view.source_folder = arguments.annotation.source_folder;
   double limit = 0;
   if (arguments.fail_above) {
@@ -231,7 +244,8 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
   LoadOptions options{.naming = {NeedsSourceLines(view, outputs), debuginfod},
                       .merge_threads = arguments.show.merge_threads,
                       .strict = arguments.strict,
-                      .keeps_part_totals = arguments.fail_above.has_value()};
+                      .keeps_run_totals = arguments.fail_above.has_value(),
+ .keeps_arguments = arguments.show.with_arguments};
   ASSIGN_OR_RETURN(options.stretch, ToStretch(arguments));
   ASSIGN_OR_RETURN(options.step_ns, ParseStepNs(arguments.timeline));
   if (options.step_ns == 0 && !options.stretch.is_everything()) options.step_ns = kDefaultStepNs;
@@ -257,6 +271,8 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
     PartAtOneTime(base_options.times, options.times);
   }
   ASSIGN_OR_RETURN(MergedFiles now, LoadSide(paths, arguments.pyroscope, options));
+  if (!options.filter.keeps_all() || !options.selector.is_empty() || !options.stretch.is_everything())
+    RETURN_IF_ERROR(CheckReplacesNoInput(outputs, now));
   Profile& profile = now.profile;
   RETURN_IF_ERROR(ResolveLabelKeys(profile, view));
   if (std::string warning = WarningOfMixedCpus(profile, view); !warning.empty())

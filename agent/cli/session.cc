@@ -1,6 +1,10 @@
 #include "agent/cli/session.h"
 
+#include <sys/stat.h>
+
 #include <csignal>
+
+#include <absl/strings/numbers.h>
 
 #include "agent/base/log.h"
 #include "agent/base/text.h"
@@ -10,6 +14,8 @@
 #include "agent/profile/data_access.h"
 #include "agent/profile/metric_columns.h"
 #include "agent/profile/names.h"
+#include "agent/profile/private_text.h"
+#include "agent/record/caveats.h"
 #include "agent/record/run_checks.h"
 #include "agent/symbolize/profile_builder.h"
 
@@ -20,12 +26,25 @@ bool HasAFrequency(const Event& event) {
   return event.pmu != "tracepoint" && event.pmu != "uprobe" && event.pmu != "kprobe";
 }
 
+// If the folder's file system does not answer, it is taken to be private.
+bool IsOthersPrivateHome(Sandbox& sandbox, const std::string& home) {
+  uid_t user = geteuid();
+  if (uid_t of_sudo = 0; absl::SimpleAtoi(absl::NullSafeStringView(std::getenv("SUDO_UID")), &of_sudo))
+    user = of_sudo;
+  const auto is_private = [home, user] {
+    struct stat status {};
+    return stat(home.c_str(), &status) == 0 && status.st_uid != user && (status.st_mode & S_IXOTH) == 0;
+  };
+  return TargetReader(sandbox).Open({Blocker::kFileSystem, 0}, is_private).value_or(true);
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Plan(const RecordArguments& arguments,
-                                                       const RecordOptions& options) {
+                                                       const RecordOptions& options, std::shared_ptr<Runs> runs) {
   ASSIGN_OR_RETURN(DescribedHost host, DescribedHost::Read(arguments.machine));
   std::unique_ptr<Session> session(new Session(arguments, options, std::move(host)));
+  session->runs_ = std::move(runs);
   if (arguments.duration) {
     ASSIGN_OR_RETURN(session->duration_ns_, ParseDurationNs(*arguments.duration));
   }
@@ -57,10 +76,11 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Plan(const RecordArguments& ar
 absl::Status Session::Open(bool stdout_is_data, const Session* running) {
   if (!arguments_.command.empty()) {
     ASSIGN_OR_RETURN(command_,
-                     ChildCommand::Fork(arguments_.command, arguments_.run_as, stdout_is_data));
+                     ChildCommand::Fork(arguments_.command, arguments_.run_as, stdout_is_data, runs_->inheritance));
     options_.target.command_pid = command_->pid();
   }
-  signals_.Catch();
+  // To the daemon a hang-up means a reload.
+  signals_.Catch(options_.window_ns == 0);
   absl::StatusOr<LiveRecording> live = LiveRecording::Open(
       *recorded_, planned_.plan, options_, running != nullptr ? running->live_.sandbox : nullptr);
   if (!live.ok()) return WithMetricsThatExist(live.status(), host_.machine, planned_);
@@ -100,15 +120,14 @@ absl::StatusOr<int> Session::Stop() {
   RETURN_IF_ERROR(live_.recorder->Stop());
   if (!command_) return 0;
   if (signals_.is_from_terminal()) command_->HasEnded(1000);
-  return command_->End(options_.target.command ? live_.source->LiveProcesses()
-                                               : std::vector<uint32_t>{});
+  return command_->End(recorded_->proc);
 }
 
 void Session::LogNew(const std::vector<std::string>& warnings) {
   constexpr size_t kMostRemembered = 1000;
-  if (logged_.size() > kMostRemembered) logged_.clear();
+  if (runs_->logged.size() > kMostRemembered) runs_->logged.clear();
   for (const std::string& warning : warnings) {
-    if (logged_.insert(warning).second) LogWarning(warning);
+    if (runs_->logged.insert(warning).second) LogWarning(warning);
   }
 }
 
@@ -122,6 +141,11 @@ Profile Session::Name(RawWindow window, const std::vector<std::string>& more_war
     profile.warnings.push_back("no sample had a data address; here these events have one: " +
                                EventsWithDataAddresses(host_.machine));
   profile.target = DescribeTarget(arguments_, options_);
+  if (std::string warning = WarningOfManagedHeap(profile); !warning.empty())
+    profile.warnings.push_back(std::move(warning));
+  // A COMMAND and its files are the user's own choice.
+  if (!options_.target.command && !arguments_.show.with_source)
+    HidePrivateFolders(profile, [&](const std::string& home) { return IsOthersPrivateHome(*live_.sandbox, home); });
   if (arguments_.period || std::any_of(profile.events.begin(), profile.events.end(), HasAFrequency))
     profile.sampling = DescribeSampling(options_.sampling);
   if (arguments_.show.merge_threads) {

@@ -18,13 +18,20 @@
 
 namespace pmuagent {
 
+// What the runs of a repeated COMMAND share.
+struct Runs {
+  Inheritance inheritance;
+  std::set<std::string> logged;
+};
+
 class Session {
  public:
   // Needs no privilege. The arguments must outlive the session.
   static absl::StatusOr<std::unique_ptr<Session>> Plan(const RecordArguments& arguments,
-                                                       const RecordOptions& options);
+                                                       const RecordOptions& options,
+                                                       std::shared_ptr<Runs> runs = std::make_shared<Runs>());
 
-  // Blocks SIGINT and SIGTERM for good, so it comes before any thread. Logs what had to change.
+  // Blocks the signals that end a run for good, so it comes before any thread. Logs what had to change.
   // A session that is to follow `running` shares its sandbox, and may be opened later.
   absl::Status Open(bool stdout_is_data, const Session* running = nullptr);
   // Does ahead of Start what would delay it.
@@ -40,6 +47,7 @@ class Session {
   Profile Name(RawWindow window, const std::vector<std::string>& more_warnings = {});
   void LogNew(const std::vector<std::string>& warnings);
 
+  bool was_stopped() { return signals_.HaveCome(); }
   const std::vector<Metric>& metrics() const { return planned_.metrics; }
   LiveSource& source() { return *live_.source; }
   const Sandbox& sandbox() const { return *live_.sandbox; }
@@ -64,7 +72,7 @@ class Session {
   LiveRecording live_;
   std::optional<FileNamer> namer_;
   bool has_preloaded_ = false;
-  std::set<std::string> logged_;
+  std::shared_ptr<Runs> runs_;
 };
 
 }  // namespace pmuagent

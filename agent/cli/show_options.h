@@ -19,7 +19,8 @@ struct ShowArguments {
   uint32_t rows = 30;
   bool merge_threads = false;
   bool no_inline = false;
-  bool no_source = false;
+  bool with_source = false;
+  bool with_arguments = false;
   bool tree = false;
   std::optional<std::string> callers;
 };

@@ -1,5 +1,3 @@
-#include <sys/resource.h>
-
 #include <absl/strings/numbers.h>
 
 #include "agent/base/log.h"
@@ -40,7 +38,6 @@ class StatRunner {
              const PlannedEvents& planned)
       : arguments_(arguments), options_(std::move(options)), host_(host), planned_(planned) {
     signals_.Catch();
-    getrlimit(RLIMIT_NOFILE, &descriptor_limit_);
   }
 
   struct Timing {
@@ -72,8 +69,7 @@ class StatRunner {
     RETURN_IF_ERROR(Read(timing));
     if (!command_) return 0;
     if (signals_.is_from_terminal()) command_->HasEnded(1000);
-    return command_->End(options_.target.command ? counting_->Descendants()
-                                                 : std::vector<uint32_t>{});
+    return command_->End(host_.proc);
   }
 
   bool was_stopped() { return signals_.HaveCome(); }
@@ -83,9 +79,8 @@ class StatRunner {
   absl::Status Open(bool stdout_is_data) {
     counting_.reset();
     if (!arguments_.command.empty()) {
-      setrlimit(RLIMIT_NOFILE, &descriptor_limit_);  // The last run may have raised it.
       ASSIGN_OR_RETURN(command_, ChildCommand::Fork(arguments_.command, arguments_.run_as,
-                                                    stdout_is_data, &signals_.mask_before()));
+                                                    stdout_is_data, inheritance_));
       options_.target.command_pid = command_->pid();
     }
     auto opened = OpenCounters();
@@ -145,8 +140,8 @@ class StatRunner {
   RecordOptions options_;
   const RecordedHost& host_;
   const PlannedEvents& planned_;
+  const Inheritance inheritance_;
   StopSignals signals_;
-  rlimit descriptor_limit_{};
   std::unique_ptr<ChildCommand> command_;
   std::unique_ptr<Counting> counting_;
   CountedRuns counted_;
@@ -157,13 +152,11 @@ class StatRunner {
 absl::StatusOr<StatRunner::Timing> ToTiming(const StatArguments& arguments,
                                             const std::vector<Output>& outputs) {
   StatRunner::Timing timing;
-  if (arguments.repeats > 1 && arguments.record.command.empty())
-    return UsageError("-r has no command to repeat; add -- COMMAND");
   if (arguments.record.duration) {
     ASSIGN_OR_RETURN(timing.duration_ns, ParseDurationNs(*arguments.record.duration));
   }
   if (!arguments.interval) return timing;
-  if (arguments.repeats > 1) return UsageError("-I contradicts -r; use one of them");
+  if (arguments.record.repeats > 1) return UsageError("-I contradicts -r; use one of them");
   ASSIGN_OR_RETURN(timing.interval_ns, ParseDurationNs(*arguments.interval));
   if (timing.interval_ns < kShortestIntervalNs)
     return UsageError("-I cannot be '", *arguments.interval, "'; give at least 10ms");
@@ -201,15 +194,21 @@ absl::StatusOr<int> RunStat(const StatArguments& arguments) {
   StatRunner runner(record, options, host, planned);
   CountedRuns& counted = runner.counted();
   int status = 0;
-  while (counted.runs.size() < arguments.repeats &&
+  while (counted.runs.size() < record.repeats &&
          (counted.runs.empty() || !runner.was_stopped())) {
     ASSIGN_OR_RETURN(const int own,
                      runner.RunOnce(timing, outputs.front().path.empty() &&
                                                 outputs.front().format == Format::kJson));
-    if (status == 0) status = own;
+    // A run that was cut short would pull the mean down.
+    if (counted.runs.size() > 1 && (runner.was_stopped() || own != status)) {
+      counted.runs.pop_back();
+      if (runner.was_stopped()) break;
+      LogWarning(WarningOfOddRun(counted.runs.size(), own, status));
+      status = std::max(status, own);
+      break;
+    }
+    status = own;
   }
-  // A run that was cut short would pull the mean down.
-  if (runner.was_stopped() && counted.runs.size() > 1) counted.runs.pop_back();
   Profile& first = counted.runs.front();
   first.hosts = {DescribeHost(machine)};
   RETURN_IF_ERROR(CheckCounted(counted.Mean(), options.strict));

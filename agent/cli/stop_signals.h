@@ -1,4 +1,4 @@
-// Turns SIGINT and SIGTERM into a descriptor, so that a run can end in good order. Session and
+// Turns the signals that end a run into a descriptor, so that it can end in good order. Session and
 // `stat` make one, before there is another thread.
 #pragma once
 
@@ -13,18 +13,22 @@ namespace pmuagent {
 class StopSignals {
  public:
   // They stay blocked to the end, so that a second Ctrl-C does not lose the report.
-  void Catch() {
+  void Catch(bool stops_at_hang_up = true) {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
-    sigprocmask(SIG_BLOCK, &signals, &mask_before_);
+    if (!IsIgnored(SIGQUIT)) sigaddset(&signals, SIGQUIT);
+    if (stops_at_hang_up && !IsIgnored(SIGHUP)) sigaddset(&signals, SIGHUP);
     fd_ = Fd(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
+    // These would end the process too, and none is a reason to lose what it has collected.
+    for (const int signal : {SIGUSR1, SIGUSR2, SIGPIPE, SIGXFSZ, SIGIO, SIGPWR, SIGALRM})
+      sigaddset(&signals, signal);
+    for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) sigaddset(&signals, signal);
+    sigprocmask(SIG_BLOCK, &signals, nullptr);
   }
 
   int fd() const { return fd_.get(); }
-  // What a command is to start with.
-  const sigset_t& mask_before() const { return mask_before_; }
 
   bool HaveCome() {
     if (signalfd_siginfo signal{}; read(fd_.get(), &signal, sizeof(signal)) > 0) {
@@ -37,8 +41,13 @@ class StopSignals {
   bool is_from_terminal() const { return is_from_terminal_; }
 
  private:
+  // As under nohup, or in a shell's background job.
+  static bool IsIgnored(int signal) {
+    struct sigaction action {};
+    return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+  }
+
   Fd fd_;
-  sigset_t mask_before_{};
   bool have_come_ = false;
   bool is_from_terminal_ = false;
 };

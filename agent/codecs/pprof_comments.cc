@@ -111,6 +111,7 @@ void Fields(Profile& run, auto& field) {
   field("parts", run.parts);
   field("target", run.target);
   field("sampling", run.sampling);
+  field("command_status", run.command_status);
   field("warnings", run.warnings);
   for (const auto& [name, count] : kAgentCounts) field(name, run.agent.*count);
 }

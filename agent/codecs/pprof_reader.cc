@@ -5,7 +5,6 @@
 #include <set>
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/strip.h>
@@ -30,6 +29,9 @@ struct Refusal {
 void Check(absl::Status status) {
   if (!status.ok()) throw Refusal{std::move(status)};
 }
+
+constexpr char kIsADifference[] =
+    "it has negative values, as a difference does; give the two profiles, one of them as --base";
 
 // Most writers number things from 1, which needs no hashing.
 template <typename T>
@@ -62,9 +64,11 @@ class ById {
 
 class Reader {
  public:
-  Reader(StringView bytes, bool is_of_server) : file_(bytes), is_of_server_(is_of_server) {}
+  Reader(StringView bytes, bool is_of_server) : file_(bytes), file_bytes_(bytes.size()), is_of_server_(is_of_server) {}
 
   LoadedProfile Read() && {
+    constexpr size_t kMostGrowth = 64;
+    budget_.RaiseTo(std::min(kMostGrowth * file_bytes_, 2 * MostBytesOfPprof()));
     file_.ForEach(ProfileField::kString, [&](StringView text) {
       Check(budget_.Spend(sizeof(text) * 4));
       strings_.push_back(text);
@@ -107,7 +111,6 @@ class Reader {
   struct KnownLocation {
     uint32_t index;
     uint32_t calls;
-    size_t name_bytes;
   };
 
   StringView Raw(uint64_t index) const {
@@ -224,7 +227,7 @@ class Reader {
     Check(budget_.Spend(name_bytes + profile_.modules[location.module].path.size()));
     if (!locations_.Add(message.Number(LocationField::kId),
                         {static_cast<uint32_t>(profile_.locations.size()),
-                         static_cast<uint32_t>(location.calls.size()), name_bytes}))
+                         static_cast<uint32_t>(location.calls.size())}))
       throw Refusal{UsageError("two of its locations have the same id")};
     profile_.locations.push_back(std::move(location));
   }
@@ -308,16 +311,12 @@ class Reader {
     std::vector<uint32_t> locations;
     locations.reserve(kUsualDepth);
     sample.ForEachNumber(SampleField::kValue, [&](uint64_t value) {
-      if (value > INT64_MAX)
-        throw Refusal{
-            absl::UnimplementedError("it has negative values, as a difference does; give the two "
-                                     "profiles, one of them as --base")};
+      if (value > INT64_MAX && description_) throw Refusal{absl::UnimplementedError(kIsADifference)};
       if (weights.size() <= types_.size()) weights.push_back({value});
     });
     if (weights.size() != types_.size())
       throw Refusal{UsageError("a sample has not one value for each type")};
     size_t depth = 0;
-    size_t name_bytes = 0;
     sample.ForEachNumber(SampleField::kLocation, [&](uint64_t id) {
       const KnownLocation& location = locations_.Get(id, "location");
       locations.push_back(location.index);
@@ -325,7 +324,6 @@ class Reader {
       if (depth > kMaxStackDepth)
         throw Refusal{absl::OutOfRangeError(
             absl::StrCat("a stack is deeper than the limit of ", kMaxStackDepth, " frames"))};
-      name_bytes += location.name_bytes;
     });
     Check(budget_.Spend(depth * sizeof(uint32_t) + weights.size() * sizeof(Sample) + 64));
     if (TakeMarker(locations, kLost)) {
@@ -355,11 +353,15 @@ class Reader {
                                        : contexts_.Intern(std::move(context));
     const uint32_t task_index = TaskOf(std::move(task_labels));
     const uint32_t stack_index = stacks_.Intern(std::move(stack));
-    // Folded stacks and JSON spell each frame out, once for all CPUs.
-    if (spelt_out_.emplace(task_index, stack_index).second) Check(budget_.Spend(name_bytes));
     for (EvselId id = 0; id < weights.size(); ++id) {
-      if (weights[id].value != 0)
-        profile_.samples.push_back({task_index, stack_index, cpu, id, weights[id], context_index});
+      if (weights[id].value == 0) continue;
+      Sample added{task_index, stack_index, cpu, id, weights[id], context_index};
+      if (added.weight.value > INT64_MAX) {
+        added.weight.value = -added.weight.value;
+        decreases_[id].push_back(added);
+      } else {
+        profile_.samples.push_back(added);
+      }
     }
   }
 
@@ -377,7 +379,24 @@ class Reader {
     } else if (!types_.empty()) {
       profile_.preferred_event = profile_.events.back().name;
     }
+    SplitByDirection();
     Check(TotalForeignEvents(profile_));
+  }
+
+  // Go's profiles of a stretch of time have how much `inuse` has changed. Counts cannot be
+  // negative, so such a type becomes two events.
+  void SplitByDirection() {
+    if (decreases_.empty()) return;
+    if (decreases_.size() == types_.size()) throw Refusal{absl::UnimplementedError(kIsADifference)};
+    for (auto& [id, samples] : decreases_) {
+      const Event both = profile_.events[id];
+      const EvselId decrease = profile_.events.size();
+      profile_.events[id] = ForeignEvent(id, both.name + "_increase", both.unit);
+      profile_.events.push_back(ForeignEvent(decrease, both.name + "_decrease", both.unit));
+      if (profile_.preferred_event == both.name) profile_.preferred_event += "_increase";
+      for (Sample& sample : samples) sample.evsel = decrease;
+      profile_.samples.insert(profile_.samples.end(), samples.begin(), samples.end());
+    }
   }
 
   void RestoreName(Event& event) {
@@ -434,6 +453,7 @@ class Reader {
   }
 
   const Message<ProfileField> file_;
+  const size_t file_bytes_;
   const bool is_of_server_;
   LoadBudget budget_;
   std::vector<StringView> strings_;
@@ -445,7 +465,7 @@ class Reader {
   ById<Mapping> mappings_;
   ById<std::array<uint64_t, 3>> functions_;  // A name, a file and a first line.
   ById<KnownLocation> locations_;
-  absl::flat_hash_set<std::pair<uint32_t, uint32_t>> spelt_out_;  // A task and a stack.
+  std::map<EvselId, std::vector<Sample>> decreases_;
   std::optional<uint32_t> unmapped_;
   std::set<uint32_t> unnamed_;
   std::string program_;  // Stands in for a comm.

@@ -12,6 +12,7 @@
 #include "agent/profile/data_access.h"
 #include "agent/profile/exact_totals.h"
 #include "agent/profile/names.h"
+#include "agent/profile/run_totals.h"
 #include "agent/profile/unusual_stretches.h"
 #include "agent/profile/wakers.h"
 
@@ -214,6 +215,11 @@ Json ProfileHeadJson(const Profile& profile) {
 std::string FormatProfileJson(const Profile& profile, const View& view) {
   Json head = ProfileHeadJson(profile);
   head["cuts"] = CutsJson(profile);
+  if (const std::vector<RunTotals> runs = TotalsOfRuns(profile); runs.size() > 1) {
+    head["runs"] = runs.size();
+    for (const Event* event : ColumnsOf(profile))
+      head["spread"]["events"][event->name] = SpreadJson(SpreadOfRuns(runs, *event));
+  }
   if (HasDataAddresses(profile)) head["false_sharing"] = FalseSharingJson(profile, view);
   if (profile.step_ns != 0) head["timeline"] = TimelineJson(profile);
   if (profile.exact) head["exact"] = ExactJson(profile);

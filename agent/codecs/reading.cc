@@ -1,6 +1,21 @@
 #include "agent/codecs/reading.h"
 
+#include <unistd.h>
+
+#include "agent/base/gzip.h"
+
 namespace pmuagent {
+
+size_t MostBytesOfPprof() {
+  return std::max<size_t>(kMaxFileBytes, sysconf(_SC_PHYS_PAGES) / 4 * sysconf(_SC_PAGESIZE));
+}
+
+// Our pprof files begin with a sample type: field 1, its length, and then that message's field 1.
+absl::StatusOr<std::string> UnpackProfile(StringView gzipped) {
+  return Gunzip(gzipped, [](StringView start) {
+    return start.size() > 2 && start[0] == '\x0a' && start[2] == '\x08' ? MostBytesOfPprof() : kMaxFileBytes;
+  });
+}
 
 Event ForeignEvent(EvselId id, const std::string& name, std::string unit) {
   return {.id = id,

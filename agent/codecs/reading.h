@@ -11,22 +11,29 @@
 
 namespace pmuagent {
 
-inline constexpr size_t kMaxFileBytes = 256 << 20;  // Also once it is unpacked.
+inline constexpr size_t kMaxFileBytes = 256 << 20;  // Also once it is unpacked, except for pprof.
 inline constexpr size_t kMaxLoadedBytes = 1 << 30;
 inline constexpr size_t kMaxStackDepth = 16384;
+
+// Nothing bounds the pprof files that pmuagent writes but the memory that it had, so those are
+// read for as long as this machine's lasts.
+size_t MostBytesOfPprof();
+absl::StatusOr<std::string> UnpackProfile(StringView gzipped);
 
 // A small file can refer to one long name a million times, so memory is counted as it is spent.
 class LoadBudget {
  public:
+  void RaiseTo(size_t bytes) { most_ = std::max(most_, bytes); }
+
   absl::Status Spend(size_t bytes) {
     spent_ += bytes;
-    return spent_ <= kMaxLoadedBytes
-               ? absl::OkStatus()
-               : absl::OutOfRangeError(absl::StrCat("it would take more than the limit of ",
-                                                    kMaxLoadedBytes >> 20, " MiB to load"));
+    return spent_ <= most_ ? absl::OkStatus()
+                           : absl::OutOfRangeError(absl::StrCat(
+                                 "it would take more than the limit of ", most_ >> 20, " MiB to load"));
   }
 
  private:
+  size_t most_ = kMaxLoadedBytes;
   size_t spent_ = 0;
 };
 

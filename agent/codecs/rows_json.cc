@@ -16,6 +16,10 @@ Json EveryColumnJson(const Profile& profile, const Columns& columns) {
 
 }  // namespace
 
+Json SpreadJson(const Spread& spread) {
+  return {{"mean", spread.mean}, {"stddev", spread.deviation}, {"values", spread.values}};
+}
+
 void AddMetricsJson(const std::vector<MetricColumn>& columns, const Columns* row, Json& json) {
   json["metrics"] = Json::object();
   for (const MetricColumn& column : columns) {
@@ -53,6 +57,7 @@ void ForEachRowJson(const Profile& profile, const View& view,
     Json json = {{"keys", Json::object()},
                  {"values", EveryColumnJson(profile, row.self)},
                  {"with_callees", EveryColumnJson(profile, row.with_callees)}};
+    if (row.threads != 0) json["threads"] = row.threads;
     AddMetricsJson(metrics, &row.self, json);
     for (size_t key = 0; key < view.sort.size(); ++key) {
       json["keys"][std::string(SortKeyName(view.sort[key]))] = row.labels[key];

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/codecs/json.h"
+#include "agent/profile/counted_runs.h"
 #include "agent/profile/metric_columns.h"
 
 namespace pmuagent {
@@ -19,5 +20,7 @@ void ForEachRowJson(const Profile& profile, const View& view,
                     const std::function<void(const Json&)>& visit);
 
 Json FalseSharingJson(const Profile& profile, const View& view);
+
+Json SpreadJson(const Spread& spread);
 
 }  // namespace pmuagent

@@ -6,10 +6,6 @@
 namespace pmuagent {
 namespace {
 
-Json SpreadJson(const Spread& spread) {
-  return {{"mean", spread.mean}, {"stddev", spread.deviation}, {"values", spread.values}};
-}
-
 Json IntervalJson(const Profile& interval, uint64_t start_ns) {
   Json json = {{"end_s", static_cast<double>(interval.end_ns - start_ns) / 1e9},
                {"duration_s", static_cast<double>(interval.duration_ns) / 1e9},

@@ -16,7 +16,25 @@ struct DeliveryLog {
   std::vector<std::string> steps;
   std::function<void(const std::string& step)> store;
 
+  static constexpr char kSending[] = "sending";
+  static constexpr char kNotTaken[] = "not-taken";
+
   void Add(const std::string& step) { store(steps.emplace_back(step)); }
+  // Whether the server may have the request that is next, since no answer to it was seen.
+  bool IsInDoubt() const { return !steps.empty() && steps.back() == kSending; }
+
+  // Makes a request, and notes whether the server may have it though it has to be repeated.
+  ServerReply Send(const std::function<ServerReply()>& request) {
+    const bool was_in_doubt = IsInDoubt();
+    if (!was_in_doubt) Add(kSending);
+    ServerReply reply = request();
+    // After any other 5xx, as from a gateway that has timed out, the server may have it.
+    const bool is_turned_away = reply.outcome == ServerReply::kMisconfigured ||
+                                reply.status / 100 == 4 || reply.status == 503 ||
+                                !reply.has_connected;
+    if (!was_in_doubt && reply.must_be_repeated() && is_turned_away) Add(kNotTaken);
+    return reply;
+  }
 };
 
 class Destination {

@@ -87,16 +87,25 @@ void Publisher::Label(Profile& window) {
     by_samples[sample.task].first += sample.weight.samples;
   std::sort(by_samples.rbegin(), by_samples.rend());
   std::map<std::pair<std::string, std::string>, LabelSet> known;
+  bool has_cut_any = false;
   for (const auto& [samples, task] : by_samples) {
     LabelSet& labels = known[{task->cgroup, task->comm}];
     if (labels.empty()) {
-      labels = series_.Admit(labeller_.LabelsOf(task->cgroup, task->comm), now);
+      const LabelSet own = labeller_.LabelsOf(task->cgroup, task->comm);
+      labels = settings_.pushes() ? series_.Admit(own, now) : own;
+      has_cut_any |= labels != own;
       if (labels == SeriesLimit::Overflow()) labels["overflow"] = "true";
       labels.insert(settings_.labels.begin(), settings_.labels.end());
       if (settings_.labels.contains("service_name"))
         labels["service_name"] = settings_.labels.at("service_name");
     }
     task->labels = labels;
+  }
+  if (has_cut_any) {
+    window.warnings.emplace_back(
+        "some workloads have lost labels to the limit on series, so a query by those misses them; "
+        "raise --max-series");
+    if (std::has_single_bit(++windows_over_series_)) LogWarning(window.warnings.back());
   }
   for (Host& host : window.hosts) host.name = settings_.labels.at("host");
 }
@@ -113,12 +122,6 @@ void Publisher::Publish(Profile window) {
     LogWarning(absl::StrCat(written.message(),
                             "; windows wait in memory, up to 16 MiB (failures in a row: ",
                             failed_writes_in_a_row_, ")"));
-  }
-  const uint64_t removed = spool_->usage().removed_unsent;
-  if (removed > 2 * logged_removed_unsent_) {
-    logged_removed_unsent_ = removed;
-    LogWarning(absl::StrCat("windows have been removed before they were pushed (", removed,
-                            " so far); check --spool-size and --spool-age"));
   }
 }
 

@@ -56,7 +56,7 @@ class Publisher {
   SeriesLimit series_{0};
   uint64_t failed_writes_in_a_row_ = 0;
   uint64_t failed_packs_ = 0;
-  uint64_t logged_removed_unsent_ = 0;
+  uint64_t windows_over_series_ = 0;
   std::atomic<uint64_t> alive_ns_ = MonotonicNs();
   mutable std::mutex pushers_mutex_;  // For changes of the list, which the server's thread reads.
   std::mutex pyroscope_turn_;

@@ -7,7 +7,6 @@
 
 #include <absl/strings/strip.h>
 
-#include "agent/base/gzip.h"
 #include "agent/base/log.h"
 #include "agent/codecs/pprof_reader.h"
 #include "agent/codecs/window_name.h"
@@ -21,7 +20,7 @@ constexpr char kFinishedStep[] = "finished";
 
 absl::StatusOr<LoadedProfile> LoadWindow(const std::optional<std::string>& packed) {
   if (!packed) return Failure("it is gone");
-  ASSIGN_OR_RETURN(const std::string bytes, Gunzip(*packed, kMaxFileBytes));
+  ASSIGN_OR_RETURN(const std::string bytes, UnpackProfile(*packed));
   return ReadPprof(bytes);
 }
 

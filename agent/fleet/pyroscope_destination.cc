@@ -11,12 +11,10 @@
 namespace pmuagent {
 namespace {
 
-// Each request of a window ends with one of the first three steps.
+// Each request of a window ends with one of these steps.
 constexpr char kTakenStep[] = "taken";
 constexpr char kRefusedStep[] = "refused";
 constexpr char kOverflowStep[] = "overflow";
-constexpr char kSendingStep[] = "sending";  // If this is the last, the server may have it.
-constexpr char kNotTakenStep[] = "not-taken";
 constexpr uint64_t kMostLookups = 4;
 
 class Pyroscope : public Destination {
@@ -33,7 +31,7 @@ class Pyroscope : public Destination {
     const size_t own_count = requests.size();
     if (ServerReply reply = Reserve(series, own_count); reply.must_be_repeated()) return reply;
     std::vector<std::string> ends = log.steps;
-    std::erase_if(ends, [](auto& step) { return step == kSendingStep || step == kNotTakenStep; });
+    std::erase_if(ends, [](auto& step) { return step == DeliveryLog::kSending || step == DeliveryLog::kNotTaken; });
     ServerReply result{.outcome = ServerReply::kTaken};
     std::vector<Sample> overflow;
     for (size_t index = 0; index < requests.size(); ++index) {
@@ -83,8 +81,7 @@ class Pyroscope : public Destination {
 
   // The server would add a second copy to the first, so after a lost answer it is asked.
   ServerReply SendOnce(const WindowSeries& series, const PushRequest& request, DeliveryLog& log) {
-    const bool is_in_doubt = !log.steps.empty() && log.steps.back() == kSendingStep;
-    if (is_in_doubt) {
+    if (log.IsInDoubt()) {
       ServerReply lookup = LookUp(series, request);
       static const RE2 has_counts(R"("numTicks":\s*[1-9])");
       if (lookup.status == 200 && RE2::PartialMatch(lookup.body, has_counts)) return lookup;
@@ -93,16 +90,8 @@ class Pyroscope : public Destination {
       if (!lookup.has_connected || (may_answer_later && ++failed_lookups_ % kMostLookups != 0))
         return lookup;
       if (lookup.outcome != ServerReply::kTaken) NoteDoubt(lookup);
-    } else {
-      log.Add(kSendingStep);
     }
-    ServerReply reply = Post(request);
-    // After any other 5xx, as from a gateway that has timed out, the server may have it.
-    const bool is_turned_away = reply.outcome == ServerReply::kMisconfigured ||
-                                reply.status / 100 == 4 || reply.status == 503 ||
-                                !reply.has_connected;
-    if (!is_in_doubt && reply.must_be_repeated() && is_turned_away) log.Add(kNotTakenStep);
-    return reply;
+    return log.Send([&] { return Post(request); });
   }
 
   ServerReply LookUp(const WindowSeries& series, const PushRequest& request) {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/statvfs.h>
 
 #include <filesystem>
 
@@ -22,6 +23,7 @@ namespace {
 
 constexpr char kUnsentPrefix[] = ".unsent-";
 constexpr char kTemporary[] = ".open-window";
+constexpr char kOverSize[] = "to keep within --spool-size";
 
 std::string MarkerOf(const std::string& name) {
   return absl::StrCat(kUnsentPrefix, absl::StripSuffix(name, kWindowEnding));
@@ -55,7 +57,7 @@ absl::StatusOr<std::unique_ptr<Spool>> Spool::Open(const SpoolSettings& settings
   ASSIGN_OR_RETURN(Fd folder, LockFolder(settings));
   std::unique_ptr<Spool> spool(new Spool(settings, std::move(folder)));
   spool->Survey();
-  spool->ShrinkTo(settings.most_bytes);
+  spool->ShrinkTo(settings.most_bytes, kOverSize);
   spool->ShowUsage();
   return spool;
 }
@@ -140,20 +142,52 @@ void Spool::RemovePackedWindows(const std::string& pack_name, const std::vector<
   }
 }
 
-void Spool::ShrinkTo(uint64_t bytes, bool spares_unsent) {
-  const uint64_t now = ReadClockNs(CLOCK_REALTIME);
+// A wall clock that jumps ahead must not make every window old.
+uint64_t Spool::NowNs() const {
+  return std::min(ReadClockNs(CLOCK_REALTIME), boot_time_ns_ + ReadClockNs(CLOCK_BOOTTIME));
+}
+
+void Spool::ShrinkTo(uint64_t bytes, StringView reason) {
+  struct Removal {
+    uint64_t windows = 0;
+    uint64_t unsent = 0;
+    std::string last;
+  };
+  const uint64_t now = NowNs();
+  std::map<StringView, Removal> removals;
   for (auto oldest = files_.begin(); oldest != files_.end(); oldest = files_.erase(oldest)) {
     const auto& [name, file] = *oldest;
-    if (spares_unsent && file.unsent) break;
-    if (usage_.bytes <= bytes && file.written_ns + settings_.most_age_ns >= now) break;
+    const bool is_old = file.written_ns + settings_.most_age_ns < now;
+    if (usage_.bytes <= bytes && !is_old) break;
     Remove(name);
     usage_.bytes -= file.bytes;
     usage_.removed += file.windows;
+    Removal& removal = removals[is_old ? "" : reason];
+    removal = {removal.windows + file.windows, removal.unsent + (file.unsent ? 1 : 0), name};
     if (!file.unsent) continue;
     Remove(MarkerOf(name));
     --usage_.unsent;
     ++usage_.removed_unsent;
   }
+  for (const auto& [cause, removal] : removals) {
+    if (cause.empty() && removal.unsent == 0 && removal.windows <= pack::kMostWindows) continue;
+    const std::string text = absl::StrCat(
+        "removed ", removal.windows, removal.windows == 1 ? " window" : " windows", ", up to ",
+        removal.last, ", ", cause.empty() ? "for being older than --spool-age" : cause);
+    if (removal.unsent == 0) {
+      LogInfo(text);
+    } else {
+      LogWarning(absl::StrCat(text, "; ", removal.unsent, " of them had not been pushed"));
+    }
+  }
+}
+
+bool Spool::FillsItsDisk() const {
+  struct statvfs disk {};
+  if (fstatvfs(folder_.get(), &disk) != 0 || disk.f_frsize == 0) return false;
+  uint64_t blocks = 0;
+  for (const auto& [name, file] : files_) blocks += (file.bytes + disk.f_frsize - 1) / disk.f_frsize;
+  return blocks > (disk.f_blocks - disk.f_bfree) / 20 * 19;
 }
 
 int Spool::Write(const std::string& name, StringView content, bool is_to_be_sent,
@@ -182,15 +216,17 @@ absl::Status Spool::Store(const Waiting& window) {
   const auto less_this_window = [&](uint64_t bytes) {
     return bytes - std::min<uint64_t>(bytes, content.size());
   };
-  ShrinkTo(less_this_window(settings_.most_bytes));
+  ShrinkTo(less_this_window(settings_.most_bytes), kOverSize);
   if (const int error = Write(window.name, content, window.is_to_be_sent)) {
-    // On a full disk the newest window is worth more than the oldest.
-    if (error == ENOSPC || error == EDQUOT) ShrinkTo(less_this_window(usage_.bytes), true);
+    // A disk that is smaller than --spool-size is the spool's own limit. If another program has
+    // filled it, that would only take the room which came free.
+    if (error == ENOSPC && FillsItsDisk())
+      ShrinkTo(less_this_window(usage_.bytes), "because the spool fills its whole disk");
     ++usage_.failed_writes;
     if (Write(window.name, content, window.is_to_be_sent) != 0)
       return SystemFailure("write a window to " + settings_.folder, error);
   }
-  files_[window.name] = {content.size(), ReadClockNs(CLOCK_REALTIME), 1, window.is_to_be_sent};
+  files_[window.name] = {content.size(), NowNs(), 1, window.is_to_be_sent};
   usage_.bytes += content.size();
   usage_.unsent += window.is_to_be_sent ? 1 : 0;
   return absl::OkStatus();
@@ -218,6 +254,7 @@ absl::Status Spool::Add(uint64_t start_ns, std::string content, bool is_to_be_se
   for (; waiting_bytes_ > kMostWaitingBytes; waiting_.pop_front()) {
     waiting_bytes_ -= waiting_.front().content.size();
     ++usage_.lost;
+    LogWarning(absl::StrCat("window ", waiting_.front().name, " is lost, because 16 MiB of them wait for the spool's disk"));
   }
   return status;
 }
@@ -226,7 +263,7 @@ std::vector<std::string> Spool::WindowsToPack() const {
   // This bounds the time and the memory that a pack takes to make.
   constexpr uint64_t kMostBytes = 8 << 20;
   const std::lock_guard lock(mutex_);
-  const uint64_t now = ReadClockNs(CLOCK_REALTIME);
+  const uint64_t now = NowNs();
   std::vector<std::string> names;
   uint64_t bytes = 0;
   for (const auto& [name, file] : files_) {

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/base/clock.h"
 #include "agent/base/fd.h"
 #include "agent/base/status.h"
 #include "agent/fleet/settings.h"
@@ -89,7 +90,9 @@ class Spool {
   absl::Status StorePack(const std::string& content, const std::vector<uint64_t>& starts);
   void ShowUsage();
   // Removes those that are too old, and the oldest until at most so many bytes are left.
-  void ShrinkTo(uint64_t bytes, bool spares_unsent = false);
+  void ShrinkTo(uint64_t bytes, StringView reason);
+  bool FillsItsDisk() const;
+  uint64_t NowNs() const;
   // Returns 0 or an errno. `written_ns` is the time to give the file, if not the present.
   int Write(const std::string& name, StringView content, bool is_to_be_sent,
             uint64_t written_ns = 0) const;
@@ -97,6 +100,7 @@ class Spool {
 
   SpoolSettings settings_;
   Fd folder_;  // Holds the lock.
+  const uint64_t boot_time_ns_ = ReadClockNs(CLOCK_REALTIME) - ReadClockNs(CLOCK_BOOTTIME);
   mutable std::mutex mutex_;
   std::map<std::string, File> files_;
   std::deque<Waiting> waiting_;

@@ -27,6 +27,7 @@ struct Target {
   bool leaves_out_children = false;
 
   bool IsGivenByTasks() const { return command || !pids.empty() || !tids.empty(); }
+  bool IsWholeHost() const { return !IsGivenByTasks() && cgroup.empty() && comm.empty(); }
 
   // Those of --pid, and their present descendants if these were asked for.
   std::vector<uint32_t> Processes(const ProcFs& proc) const {

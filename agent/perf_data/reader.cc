@@ -5,6 +5,7 @@
 #include "agent/base/clock.h"
 #include "agent/base/files.h"
 #include "agent/perf/throttles.h"
+#include "agent/profile/private_text.h"
 #include "agent/perf_data/record_stream.h"
 #include "agent/perf_data/sample_stacks.h"
 #include "agent/symbolize/data_names.h"
@@ -104,7 +105,8 @@ class PerfDataReader {
           lost_samples_[*event] += reader.Read<uint64_t>();
         return absl::OkStatus();
       case PERF_RECORD_THROTTLE:
-        ++throttles_[header_.IndexOfId(ThrottleRecord::Parse(record)->kernel_id).value_or(0)];
+      case PERF_RECORD_UNTHROTTLE:
+        if (const auto throttle = ThrottleRecord::Parse(record)) NoteThrottle(*throttle);
         return absl::OkStatus();
       default:
         return tasks_.Apply(record, budget_);
@@ -232,11 +234,7 @@ class PerfDataReader {
     RETURN_IF_ERROR(TotalForeignEvents(profile_));
     for (Event& event : profile_.events) {
       event.lost_samples = lost_samples_[event.id];
-      event.throttles = throttles_[event.id];
-      if (event.throttles != 0 && event.meaning != Meaning::kClock)
-        profile_.warnings.push_back(
-            absl::StrCat("the kernel throttled perf's ", event.name, " ", event.throttles,
-                         " times, and it did not count meanwhile, so its total may be too low"));
+      AddThrottles(event);
     }
     // perf adds a `dummy` event for the records that are not samples.
     std::erase_if(profile_.events, [&](const Event& event) {
@@ -248,6 +246,7 @@ class PerfDataReader {
     profile_.sampling = header_.DescribeSampling();
     if (!header_.host().kernel.empty()) profile_.hosts = {header_.host()};
     kernel_.Name(header_, profile_);
+    HideKernelLayout(profile_);
     AddDataContexts(
         accesses_,
         [&](uint32_t file, const std::vector<uint64_t>& addresses) {
@@ -256,6 +255,32 @@ class PerfDataReader {
         profile_);
     AddTimes();
     return absl::OkStatus();
+  }
+
+  // The kernel starts a counter again at the next tick at which its task runs.
+  void NoteThrottle(const ThrottleRecord& record) {
+    constexpr uint64_t kLongestTickNs = 10 * kNsPerMs;
+    Throttles& throttles = throttles_[header_.IndexOfId(record.kernel_id).value_or(0)];
+    uint64_t& since_ns = throttles.since_ns[record.kernel_id];
+    if (record.ends && since_ns != 0)
+      throttles.stopped_ns += std::min(record.time_ns - since_ns, kLongestTickNs);
+    throttles.count += record.ends ? 0 : 1;
+    since_ns = record.ends ? 0 : record.time_ns;
+  }
+
+  // A stopped counter has missed at least its mean rate for that time.
+  void AddThrottles(Event& event) {
+    const Throttles& throttles = throttles_[event.id];
+    event.throttles = throttles.count;
+    if (event.throttles == 0 || event.meaning == Meaning::kClock) return;
+    const double share = static_cast<double>(throttles.stopped_ns) /
+                         static_cast<double>(throttles.since_ns.size() * (profile_.duration_ns + 1));
+    event.in_doubt = static_cast<uint64_t>(std::min(share, 1.0) * static_cast<double>(event.scaled_total));
+    profile_.warnings.push_back(absl::StrCat(
+        "the kernel throttled perf's ", event.name, " ", event.throttles,
+        " times, and it did not count meanwhile, so ",
+        event.IsSkewed() ? "its counts and ratios are left empty" : "its total is a little low",
+        "; record with a lower -F"));
   }
 
   void AddTimes() {
@@ -300,7 +325,12 @@ class PerfDataReader {
   uint64_t unreadable_samples_ = 0;
   uint64_t lost_records_ = 0;
   std::map<uint32_t, uint64_t> lost_samples_;  // By event.
-  std::map<uint32_t, uint64_t> throttles_;
+  struct Throttles {
+    uint64_t count = 0;
+    uint64_t stopped_ns = 0;
+    std::map<uint64_t, uint64_t> since_ns;  // By the kernel's id of a counter; 0 while it runs.
+  };
+  std::map<uint32_t, Throttles> throttles_;
 };
 
 }  // namespace

@@ -1,50 +1,36 @@
 #include "agent/profile/gate.h"
 
+#include <re2/re2.h>
+
 #include <cmath>
-#include <numeric>
 
 namespace pmuagent {
 namespace {
 
 constexpr double kGateDeviations = 2;
+// A busy neighbour slows a function that waits for memory by up to this much more than the others.
+constexpr double kMostUnevenSlowdown = 1.5;
+constexpr double kMostSlowdown = 4;
+// A pass says that the value is not worse by this much more than the limit.
+constexpr double kLargestMiss = 0.15;
 
 // Close to the 97.5th percentile of Student's t distribution.
 double StudentsT(double degrees_of_freedom) {
   return 1.96 + 2.6 / degrees_of_freedom + 8 / std::pow(degrees_of_freedom, 3);
 }
 
-// Runs differ for more reasons than sampling. Returns 0 if there are too few to tell by how much.
-double NoiseBetweenRuns(const Profile& now, const View& view,
-                        const std::array<const std::vector<PartTotals>*, 2>& sides) {
-  double squares = 0;
-  double degrees_of_freedom = 0;
-  double variance_of_means = 0;
-  for (const std::vector<PartTotals>* parts : sides) {
-    std::vector<double> values;
-    for (const PartTotals& part : *parts) {
-      double value = 0;
-      for (const EvselId id : view.value.ids) {
-        const auto entry = part.values.find(now.FindEvent(id)->name);
-        if (entry != part.values.end()) value += static_cast<double>(entry->second);
-      }
-      const bool is_rate = !now.is_compared_per_run && part.duration_ns != 0;
-      values.push_back(is_rate ? value / static_cast<double>(part.duration_ns) : value);
-    }
-    const auto count = static_cast<double>(values.size());
-    const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
-    if (!(mean > 0)) return 0;
-    for (const double value : values) squares += std::pow(value / mean - 1, 2);
-    degrees_of_freedom += count - 1;
-    variance_of_means += 1 / count;
-  }
-  if (degrees_of_freedom < 2) return 0;
-  return StudentsT(degrees_of_freedom) *
-         std::sqrt(squares / degrees_of_freedom * variance_of_means);
+// Work is counted the same on a slow machine. Time, misses and the scheduler's doings are not.
+bool DependsOnMachine(const Event& event) {
+  static const RE2 of_work(R"((^|/)((page-|minor-)?faults|branches|branch-instructions)\b|_objects)");
+  if (event.meaning != Meaning::kOther) return event.meaning != Meaning::kInstructions;
+  if (event.pmu == "tracepoint") return !event.name.starts_with("syscalls:");
+  return event.pmu != kAllocatorPmu && event.pmu != "uprobe" && event.unit != "bytes" &&
+         !RE2::PartialMatch(event.name, of_work);
 }
 
 class Gate {
  public:
-  Gate(const Profile& now, const View& view) : view_(view), comparison_(Compare(now, view)) {
+  Gate(const Profile& now, const View& view) : now_(now), view_(view), comparison_(Compare(now, view)) {
     for (const SharedMetric& metric : SharedMetrics(*view.base, MetricColumnsOf(now))) {
       if (metric.now.metric().name == view.value.metric) metric_ = metric;
     }
@@ -91,7 +77,102 @@ class Gate {
     return std::sqrt(variance);
   }
 
+  bool depends_on_machine() const {
+    const std::set<EvselId> ids = metric_ ? metric_->now.metric().expression.Events()
+                                          : std::set(view_.value.ids.begin(), view_.value.ids.end());
+    return std::ranges::any_of(ids, [&](EvselId id) { return DependsOnMachine(*now_.FindEvent(id)); });
+  }
+
+  // Runs differ for more reasons than sampling. Returns nothing if there are too few to tell by how
+  // much. The runs of one side follow each other, so a slow spell of the machine may cover them
+  // all, and their mean is then no surer than one of them.
+  std::optional<double> NoiseBetweenRuns(const std::vector<RunTotals>& base_runs,
+                                         const std::vector<RunTotals>& runs) const {
+    double squares = 0;
+    double degrees_of_freedom = 0;
+    double variance_of_means = 0;
+    for (const Spread& side : {SpreadOf(base_runs, true), SpreadOf(runs, false)}) {
+      const auto count = static_cast<double>(side.values.size());
+      if (!(side.mean > 0)) return std::nullopt;
+      squares += std::pow(side.deviation / side.mean, 2) * (count - 1);
+      degrees_of_freedom += count - 1;
+      variance_of_means += 1 / count;
+    }
+    if (degrees_of_freedom < 2) return std::nullopt;
+    const double deviation = std::sqrt(squares / degrees_of_freedom);
+    return deviation * std::max(StudentsT(degrees_of_freedom) * std::sqrt(variance_of_means),
+                                depends_on_machine() && now_.is_compared_per_run ? 1.0 : 0.0);
+  }
+
+  // The worsening, as a share of the base, that is left after all that a slower machine explains.
+  double WorseningOnAnyMachine(const Change& total) const {
+    const double base = total.base.value_or(0);
+    const double now = total.now.value_or(0);
+    if (metric_) return std::max(now / base, base / now) > kMostSlowdown ? Worsening(total) / std::abs(base) : 0;
+    const double slowdown = std::min(kMostUnevenSlowdown * std::max(1.0, SlowdownOfSteadiest(base)), kMostSlowdown);
+    double excess = 0;
+    for (const ComparedRow& row : comparison_.rows) {
+      const Change change = ChangeIn(row);
+      const double before = change.base.value_or(0);
+      const double after = change.now.value_or(0);
+      const double margin = kNoiseDeviations * std::hypot(after * ErrorOf(row.now.self), slowdown * before * ErrorOf(row.base.self));
+      // What one function has lost may have moved to another.
+      excess += std::max(0.0, after - slowdown * before - margin) - slowdown * std::max(0.0, before - after - margin);
+    }
+    return std::max({excess / base, now / base - kMostSlowdown, GrowthOfInstructions(now / base - 1)});
+  }
+
  private:
+  Spread SpreadOf(const std::vector<RunTotals>& runs, bool is_base) const {
+    std::vector<double> values;
+    for (const RunTotals& run : runs) {
+      Columns counts;
+      for (const Event& event : now_.events) {
+        if (run.weights.contains(event.name)) counts.Add(event.id, run.weights.at(event.name));
+      }
+      if (metric_) {
+        if (const auto value = (is_base ? metric_->base : metric_->now).In(counts).value) values.push_back(*value);
+        continue;
+      }
+      const bool is_rate = !now_.is_compared_per_run && run.duration_ns != 0;
+      values.push_back(static_cast<double>(counts.ValueOf(view_.value.ids)) / static_cast<double>(is_rate ? run.duration_ns : 1));
+    }
+    return Spread::Of(std::move(values));
+  }
+
+  // As a share of the count. Folded stacks do not count their samples, but often are just that.
+  double ErrorOf(const Columns& counts) const {
+    Weight sum;
+    for (const EvselId id : view_.value.ids) sum += counts[id];
+    return 1 / std::sqrt(static_cast<double>(std::max<uint64_t>(1, sum.samples != 0 ? sum.samples : sum.value)));
+  }
+
+  // The machine has slowed down as much as the quarter of the program that has changed least.
+  double SlowdownOfSteadiest(double base) const {
+    std::multimap<double, double> base_by_factor;
+    for (const ComparedRow& row : comparison_.rows) {
+      const Change change = ChangeIn(row);
+      if (const double before = change.base.value_or(0); before > 0)
+        base_by_factor.emplace(change.now.value_or(0) / before, before);
+    }
+    double covered = 0;
+    for (const auto& [factor, before] : base_by_factor) {
+      if ((covered += before) >= base / 4) return factor;
+    }
+    return 1;
+  }
+
+  // No machine makes a program run more instructions. They account for no more than `worsening`.
+  double GrowthOfInstructions(double worsening) const {
+    const auto event = std::ranges::find(now_.events, Meaning::kInstructions, &Event::meaning);
+    if (event == now_.events.end() || !now_.is_compared_per_run) return 0;
+    const ComparedRow& total = comparison_.total;
+    const Change change = comparison_.comparer.OfRate(event->id, total.base.self, total.now.self);
+    if (change.verdict != Verdict::kChange || !(change.base > 0)) return 0;
+    return std::min(worsening, change.now.value_or(0) / change.base.value_or(1) - 1);
+  }
+
+  const Profile& now_;
   const View& view_;
   const Comparison comparison_;
   std::optional<SharedMetric> metric_;
@@ -99,22 +180,19 @@ class Gate {
 
 }  // namespace
 
-PartTotals TotalsOfPart(const Profile& part) {
-  const Columns counts = TargetCounts(part);
-  PartTotals totals{.duration_ns = part.duration_ns};
-  for (const Event& event : part.events) totals.values[event.name] = counts[event.id].value;
-  return totals;
-}
-
 absl::StatusOr<GateVerdict> JudgeAgainstBase(const Profile& now, const View& view, double limit,
-                                             const std::vector<PartTotals>& base_parts,
-                                             const std::vector<PartTotals>& parts) {
+                                             const std::vector<RunTotals>& base_runs,
+                                             const std::vector<RunTotals>& runs) {
   constexpr size_t kMostCulprits = 5;
   constexpr double kLeastPartOfTheChange = 0.05;
+  if (now.command_status != view.base->command_status) {
+    return UsageError("--fail-above cannot judge, because COMMAND ended with status ", now.command_status,
+                      ", and in the base with ", view.base->command_status, "; record runs that do the same work");
+  }
   const Gate gate(now, view);
   GateVerdict verdict{.total = gate.ChangeIn(gate.comparison().total)};
   const double base_value = verdict.total.base.value_or(0);
-  if (base_value == 0 || !verdict.total.now) {
+  if (base_value == 0 || !verdict.total.now || now.samples.empty()) {
     return UsageError("--fail-above cannot judge ",
                       gate.is_of_metric() ? view.value.metric : view.value.name, ", because ",
                       base_value == 0 ? "the base" : "the profile",
@@ -122,11 +200,18 @@ absl::StatusOr<GateVerdict> JudgeAgainstBase(const Profile& now, const View& vie
   }
   verdict.worsening = gate.Worsening(verdict.total) / std::abs(base_value);
   const std::optional<double> error = gate.SamplingError(base_value);
-  const double between_runs =
-      gate.is_of_metric() ? 0 : NoiseBetweenRuns(now, view, {&base_parts, &parts});
-  verdict.noise = std::max(kGateDeviations * error.value_or(0), between_runs);
-  verdict.knows_noise = error || between_runs != 0;
-  verdict.fails = verdict.worsening > std::max(limit, verdict.noise);
+  const std::optional<double> between_runs = gate.NoiseBetweenRuns(base_runs, runs);
+  verdict.noise = std::max(kGateDeviations * error.value_or(0), between_runs.value_or(0));
+  verdict.lacks_runs = !between_runs && gate.depends_on_machine();
+  verdict.knows_noise = !verdict.lacks_runs && (error || between_runs);
+  if (verdict.worsening <= limit) {
+    const bool may_hide_more = verdict.worsening + verdict.noise > limit + kLargestMiss;
+    verdict.outcome = may_hide_more ? GateVerdict::kCannotTell : GateVerdict::kPasses;
+  } else {
+    const bool is_certain = verdict.worsening > verdict.noise &&
+                            (!verdict.lacks_runs || gate.WorseningOnAnyMachine(verdict.total) > limit);
+    verdict.outcome = is_certain ? GateVerdict::kFails : GateVerdict::kCannotTell;
+  }
 
   std::multimap<std::pair<bool, double>, GateVerdict::Culprit, std::greater<>> worst;
   for (const ComparedRow& row : gate.comparison().rows) {

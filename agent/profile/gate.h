@@ -5,16 +5,9 @@
 #include <vector>
 
 #include "agent/profile/comparison.h"
+#include "agent/profile/run_totals.h"
 
 namespace pmuagent {
-
-// What one of a side's merged profiles counted.
-struct PartTotals {
-  std::map<std::string, uint64_t> values;  // By the event's name.
-  uint64_t duration_ns = 0;
-};
-
-PartTotals TotalsOfPart(const Profile& part);
 
 struct GateVerdict {
   struct Culprit {
@@ -26,14 +19,16 @@ struct GateVerdict {
   double worsening = 0;
   double noise = 0;  // By chance, it worsens by more than this in one comparison of forty.
   bool knows_noise = false;
-  bool fails = false;
+  // There are too few runs to tell how far the machine's speed varies, and the value depends on it.
+  bool lacks_runs = false;
+  enum Outcome { kPasses, kFails, kCannotTell } outcome = kPasses;
   Change total;
   std::vector<Culprit> culprits;  // The rows that worsened most.
 };
 
 // `limit` is a share of the base. Fails if a side has no value.
 absl::StatusOr<GateVerdict> JudgeAgainstBase(const Profile& now, const View& view, double limit,
-                                             const std::vector<PartTotals>& base_parts,
-                                             const std::vector<PartTotals>& parts);
+                                             const std::vector<RunTotals>& base_runs,
+                                             const std::vector<RunTotals>& runs);
 
 }  // namespace pmuagent

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
@@ -65,13 +66,6 @@ namespace {
 
 using Labels = std::vector<std::string>;
 
-std::string CodeLabel(const SortKey& key, const Profile& profile, const Location& location) {
-  if (!DependsOnCode(key)) return "";
-  if (key == SortKey::kDso) return ModuleName(profile, location);
-  return key == SortKey::kSrcline ? SourceLineName(profile, location)
-                                  : FunctionName(profile, location);
-}
-
 // A row is a pair: the labels that come from a sample's task, and those that come from a frame.
 class Builder {
  public:
@@ -95,7 +89,11 @@ class Builder {
       codes.push_back(code_of_location_[location]);
     }
     if (codes.empty()) codes.push_back(NoCode(stack.complete() ? kNoFrames : kTruncated));
-    rows_[{context, codes.back()}].self.Add(sample.evsel, sample.weight);
+    HistogramRow& row = rows_[{context, codes.back()}];
+    row.self.Add(sample.evsel, sample.weight);
+    if (const Task& task = profile_.tasks[sample.task];
+        task.tid != 0 && threads_.emplace(context, codes.back(), task.tid).second)
+      ++row.threads;
     std::sort(codes.begin(), codes.end());
     codes.erase(std::unique(codes.begin(), codes.end()), codes.end());
     for (const uint32_t code : codes)
@@ -123,8 +121,18 @@ class Builder {
 
   uint32_t Code(const Location& location) {
     Labels labels;
-    for (const SortKey& key : keys_) labels.push_back(CodeLabel(key, profile_, location));
+    for (const SortKey& key : keys_) labels.push_back(CodeLabel(key, location));
     return labels_.Intern(std::move(labels));
+  }
+
+  std::string CodeLabel(const SortKey& key, const Location& location) {
+    if (!DependsOnCode(key)) return "";
+    if (key == SortKey::kDso) return ModuleName(profile_, location);
+    if (key == SortKey::kSymbol) return FunctionName(profile_, location);
+    const Call& innermost = location.calls.back();
+    if (innermost.line == 0) return SymbolName(profile_, location);
+    if (!files_) files_.emplace(profile_);
+    return absl::StrCat(files_->Of(innermost.file), ":", innermost.line);
   }
 
   uint32_t Context(const Sample& sample) {
@@ -140,6 +148,8 @@ class Builder {
   const Profile& profile_;
   const std::vector<SortKey>& keys_;
   std::set<EvselId> waits_;
+  std::optional<SourceFileNames> files_;
+  absl::flat_hash_set<std::tuple<uint32_t, uint32_t, uint32_t>> threads_;  // A row and a tid.
   Interner<Labels> labels_;
   std::vector<uint32_t> code_of_location_;
   absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint32_t>, uint32_t> contexts_;

@@ -75,6 +75,7 @@ struct HistogramRow {
   std::vector<std::string> labels;  // One for each sort key.
   Columns self;
   Columns with_callees;  // A stack counts once, however often the row appears in it.
+  uint32_t threads = 0;  // Whose counts are in `self`; 0 if the profile has no thread ids.
 };
 
 struct Histogram {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
 
@@ -12,7 +13,7 @@
 namespace pmuagent {
 namespace {
 
-constexpr size_t kMaxWarnings = 20;
+constexpr size_t kMaxWarnings = 50;
 constexpr size_t kMaxDescriptionBytes = 400;
 
 // Gives an index into one part's table the index of the same thing in the result, on first use.
@@ -116,6 +117,7 @@ void Merger::AddDescription(const Profile& part) {
   KeepIfSame(part.target, are_commands ? kSeveralCommands : "several targets", merged_.target);
   KeepIfSame(part.sampling, "sampled in several ways", merged_.sampling);
   merged_.parts += part.parts;
+  merged_.command_status = std::max(merged_.command_status, part.command_status);
   merged_.duration_ns += part.duration_ns;
   if (part.start_ns != 0) {
     merged_.start_ns =
@@ -130,8 +132,13 @@ void Merger::AddDescription(const Profile& part) {
     if (hosts_.insert(std::move(key)).second) merged_.hosts.push_back(host);
   }
   for (const std::string& warning : part.warnings) {
-    if (warnings_.size() < kMaxWarnings && warnings_.insert(warning).second)
-      merged_.warnings.push_back(warning);
+    // Those that differ only in a count must not crowd out the others.
+    std::string kind = warning;
+    std::erase_if(kind, absl::ascii_isdigit);
+    if (warnings_.size() > kMaxWarnings || !warnings_.insert(kind).second) continue;
+    merged_.warnings.push_back(warnings_.size() <= kMaxWarnings
+                                   ? warning
+                                   : "there are more warnings; report fewer profiles to see them");
   }
 }
 

@@ -51,6 +51,16 @@ StringView LastParts(StringView path, size_t count) {
   return path.substr(slash + 1);
 }
 
+size_t PartsThatTellApart(const std::set<StringView>& paths) {
+  size_t parts = 0;
+  for (std::set<StringView> ends; ends.size() < paths.size();) {
+    ends.clear();
+    ++parts;
+    for (const StringView path : paths) ends.insert(LastParts(path, parts));
+  }
+  return parts;
+}
+
 }  // namespace
 
 std::string ModuleName(const Profile& profile, const Location& location) {
@@ -72,10 +82,17 @@ std::string FunctionName(const Profile& profile, const Location& location) {
   return SymbolName(profile, start);
 }
 
-std::string SourceLineName(const Profile& profile, const Location& location) {
-  const Call& innermost = location.calls.back();
-  if (innermost.line == 0) return SymbolName(profile, location);
-  return absl::StrCat(BaseName(innermost.file), ":", innermost.line);
+SourceFileNames::SourceFileNames(const Profile& profile) {
+  std::map<StringView, std::set<StringView>> namesakes;
+  for (const Location& location : profile.locations) {
+    for (const Call& call : location.calls) namesakes[BaseName(call.file)].insert(call.file);
+  }
+  for (const auto& [name, paths] : namesakes) parts_by_name_[name] = PartsThatTellApart(paths);
+}
+
+StringView SourceFileNames::Of(StringView path) const {
+  const auto parts = parts_by_name_.find(BaseName(path));
+  return LastParts(path, parts != parts_by_name_.end() ? parts->second : 1);
 }
 
 std::string WithoutCloneSuffix(const Call& call) {
@@ -101,12 +118,9 @@ void TellNamesakesApart(std::vector<Location>& locations, bool are_of_one_record
     }
   }
   for (const auto& [key, files] : namesakes) {
-    size_t parts = 0;
-    for (std::set<StringView> ends; ends.size() < files.size();) {
-      ends.clear();
-      ++parts;
-      for (const auto& [file, calls] : files) ends.insert(LastParts(file, parts));
-    }
+    std::set<StringView> paths;
+    for (const auto& [file, calls] : files) paths.insert(file);
+    const size_t parts = PartsThatTellApart(paths);
     for (const auto& [file, calls] : files) {
       const bool with_lines = NeedStartLines(calls, are_of_one_recording);
       if (parts == 1 && !with_lines) continue;

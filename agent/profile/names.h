@@ -32,8 +32,16 @@ std::string SymbolName(const Profile& profile, const Location& location);
 // The same for all of a function's instructions: one with no name goes by the offset of its start.
 std::string FunctionName(const Profile& profile, const Location& location);
 
-// `file.c:12`, or the symbol where there is no line.
-std::string SourceLineName(const Profile& profile, const Location& location);
+// A source file goes by its name, with as much of its path as tells it from the profile's others.
+class SourceFileNames {
+ public:
+  // The profile must outlive this.
+  explicit SourceFileNames(const Profile& profile);
+  StringView Of(StringView path) const;
+
+ private:
+  std::map<StringView, size_t> parts_by_name_;
+};
 
 // Without what a compiler adds to its copies of a function: `.isra.0`, `.cold`.
 std::string WithoutCloneSuffix(const Call& call);

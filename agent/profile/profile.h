@@ -269,6 +269,7 @@ struct Profile {
   std::string preferred_event;       // Another tool's default column.
   std::string target;
   std::string sampling;
+  int command_status = 0;  // The highest of the merged profiles.
   std::vector<Event> events;
   std::vector<Metric> metrics;
   std::vector<Host> hosts;

@@ -24,10 +24,15 @@ std::map<std::string, LinesByFile> AddUpSourceLines(const Profile& profile,
   std::vector<SourceLine*> lines;
   for (const Sample& sample : functions.empty() ? std::span<const Sample>() : profile.samples) {
     lines.clear();
-    for (const uint32_t location : profile.stacks[sample.stack].locations)
+    const Event* event = profile.FindEvent(sample.evsel);
+    const bool is_wait = event != nullptr && event->meaning == Meaning::kWait;
+    SourceLine* own = nullptr;
+    for (const uint32_t location : profile.stacks[sample.stack].locations) {
       lines.insert(lines.end(), of_location[location].begin(), of_location[location].end());
-    if (!lines.empty() && lines.back() != nullptr)
-      lines.back()->self.Add(sample.evsel, sample.weight);
+      // A wait belongs to the code that entered the kernel.
+      if (!is_wait || !profile.locations[location].in_kernel) own = lines.back();
+    }
+    if (own != nullptr) own->self.Add(sample.evsel, sample.weight);
     std::erase(lines, nullptr);
     std::ranges::sort(lines);
     lines.erase(std::unique(lines.begin(), lines.end()), lines.end());

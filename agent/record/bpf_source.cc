@@ -58,8 +58,6 @@ absl::Status BpfSource::LoadAndOpen(Sandbox& sandbox) {
   BpfNeeds needs = NeedsOf(accepted_.groups, options_.sampling);
   TargetReader reader(sandbox);
   RETURN_IF_ERROR(hooks_.Prepare(reader, needs));
-  accepted_.warnings.insert(accepted_.warnings.end(), hooks_.warnings().begin(),
-                            hooks_.warnings().end());
   ASSIGN_OR_RETURN(bpf_, BpfObject::Load(options_, needs));
   ASSIGN_OR_RETURN(messages_, MessageRing::Open(*bpf_, "messages"));
   ASSIGN_OR_RETURN(alarms_, MessageRing::Open(*bpf_, "alarms"));

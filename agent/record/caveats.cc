@@ -7,6 +7,7 @@
 
 #include "agent/perf/overflow_limit.h"
 #include "agent/profile/derived_columns.h"
+#include "agent/profile/runtime_names.h"
 
 namespace pmuagent {
 
@@ -129,6 +130,18 @@ std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& li
     caveats.push_back(absl::StrCat(
         limits.waits, " waits are missing, because too many threads waited; narrow the target"));
   return caveats;
+}
+
+std::string WarningOfManagedHeap(const Profile& named) {
+  const auto has_runtime = [&](const Location& location) {
+    return RuntimeOf(named.modules[location.module]) != kNativeCode ||
+           location.calls.front().file.ends_with(".go");
+  };
+  if (std::ranges::count(named.events, kAllocatorPmu, &Event::pmu) == 0 ||
+      std::ranges::none_of(named.locations, has_runtime))
+    return "";
+  return "the target's runtime keeps its objects in a heap of its own, and `allocated` and `live` "
+         "are only of malloc's; use the runtime's heap profiler for the objects";
 }
 
 }  // namespace pmuagent

@@ -27,4 +27,7 @@ struct LimitsMet {
 // What a reader must know before trusting a finished profile's numbers.
 std::vector<std::string> FindCaveats(const Profile& profile, const LimitsMet& limits = {});
 
+// Empty unless the profile has allocations, and frames of a runtime with a heap of its own.
+std::string WarningOfManagedHeap(const Profile& named);
+
 }  // namespace pmuagent

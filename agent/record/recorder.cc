@@ -51,9 +51,11 @@ absl::Status Recorder::CloseWindow(WindowHandler on_closed) {
     if (counts.exact_lost) (*counts.exact_lost)[evsel] += value;
   }
   unwinder_.Post([this, counts = std::move(counts), dropped = std::exchange(dropped_, {}),
-                  has_stopped = has_stopped_, on_closed = std::move(on_closed)] {
+                  has_stopped = has_stopped_, on_closed = std::move(on_closed)]() mutable {
     const absl::Status waits = has_stopped ? absl::OkStatus() : builder_.AddOpenWaits();
-    on_closed(waits.ok() ? builder_.Close(counts, dropped) : waits);
+    if (!waits.ok())
+      counts.run.warnings.push_back(absl::StrCat("open waits are missing: ", waits.message()));
+    on_closed(builder_.Close(counts, dropped));
   });
   return absl::OkStatus();
 }

@@ -133,18 +133,21 @@ std::vector<std::string> DescribeVerdict(const GateVerdict& verdict, double limi
     return absl::StrCat("from ", number(change.base.value_or(0)), " to ",
                         number(change.now.value_or(0)));
   };
+  const bool fails = verdict.outcome == GateVerdict::kFails;
+  const bool cannot_tell = verdict.outcome == GateVerdict::kCannotTell;
+  const std::string noise =
+      verdict.knows_noise ? absl::StrFormat("noise explains up to %.1f%%", 100 * verdict.noise)
+      : !verdict.lacks_runs ? "the noise is unknown, since a profile does not count its samples"
+      : fails ? "a slower machine would not explain it"
+              : "so few runs do not show how far the machine's speed varies";
   std::vector lines = {absl::StrFormat(
       "%s: %s went %s, which is %.1f%% %s; the limit is %g%%, and %s",
-      verdict.fails ? "FAILED" : "passed", is_metric ? view.value.metric : view.value.name,
+      fails ? "FAILED" : cannot_tell ? "cannot tell" : "passed", is_metric ? view.value.metric : view.value.name,
       sides(verdict.total), 100 * std::abs(verdict.worsening),
-      verdict.worsening > 0 ? "worse" : "better", 100 * limit,
-      verdict.knows_noise ? absl::StrFormat("noise explains up to %.1f%%", 100 * verdict.noise)
-                          : "the noise is unknown, since a profile does not count its samples")};
-  if (!verdict.fails && verdict.noise > 2 * limit)
-    lines.emplace_back(
-        "a change within the noise passes; for less noise, record longer or more runs");
-  for (const auto& [labels, change] :
-       verdict.fails ? verdict.culprits : decltype(verdict.culprits)())
+      verdict.worsening > 0 ? "worse" : "better", 100 * limit, noise)};
+  if (cannot_tell)
+    lines.emplace_back("record more runs of each side, as with `pmuagent -r 10 -o FILE.pb.gz -- COMMAND`, or longer ones");
+  for (const auto& [labels, change] : fails ? verdict.culprits : decltype(verdict.culprits)())
     lines.push_back(absl::StrCat("  ", absl::StrJoin(labels, " "), " went ", sides(change)));
   return lines;
 }

@@ -145,8 +145,10 @@ std::string CountColumns::Footnotes() const {
   return text;
 }
 
-void AddKeyColumns(const std::vector<SortKey>& keys, const std::vector<HistogramRow>& rows,
-                   Table& table) {
+KeyColumns::KeyColumns(const std::vector<SortKey>& keys, const std::vector<HistogramRow>& rows,
+                   Table& table)
+    : has_threads_(std::ranges::any_of(rows, [](const HistogramRow& row) { return row.threads > 1; })) {
+  if (has_threads_) table.AddColumn("threads", Table::kRight, kTaskName);
   for (size_t index = 0; index < keys.size(); ++index) {
     const bool varies = std::ranges::any_of(rows, [&](const HistogramRow& row) {
       return row.labels[index] != rows.front().labels[index];
@@ -157,6 +159,12 @@ void AddKeyColumns(const std::vector<SortKey>& keys, const std::vector<Histogram
                     : keys[index] == SortKey::kComm ? int{kTaskName}
                                                     : Table::kEssential);
   }
+}
+
+std::vector<std::string> KeyColumns::CellsOf(const HistogramRow& row) const {
+  std::vector<std::string> cells = row.labels;
+  if (has_threads_) cells.insert(cells.begin(), row.threads != 0 ? absl::StrCat(row.threads) : "-");
+  return cells;
 }
 
 }  // namespace pmuagent

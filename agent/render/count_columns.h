@@ -62,8 +62,16 @@ class CountColumns {
   bool any_empty_metric_ = false;
 };
 
-// A key that is the same in every row is the first to be left out on a narrow terminal.
-void AddKeyColumns(const std::vector<SortKey>& keys, const std::vector<HistogramRow>& rows,
-                   Table& table);
+// The sort keys, after the number of threads if some row adds up several. A key that is the same in
+// every row is the first to be left out on a narrow terminal.
+class KeyColumns {
+ public:
+  // Adds the columns to the table.
+  KeyColumns(const std::vector<SortKey>& keys, const std::vector<HistogramRow>& rows, Table& table);
+  std::vector<std::string> CellsOf(const HistogramRow& row) const;
+
+ private:
+  const bool has_threads_;
+};
 
 }  // namespace pmuagent

@@ -4,6 +4,7 @@
 #include <absl/strings/str_split.h>
 
 #include "agent/codecs/json.h"
+#include "agent/profile/names.h"
 #include "agent/profile/call_paths.h"
 #include "agent/profile/unusual_stretches.h"
 #include "agent/render/flame_colours.h"
@@ -172,9 +173,10 @@ class PageData {
     }
     data["lines"] = lines;
     data["files"] = Json::array();
+    const SourceFileNames file_names(profile_);
     for (const std::string& path : paths.all())
       data["files"].push_back(
-          {{"path", path},
+          {{"path", std::string(file_names.Of(path))},
            {"text", sources.contains(path) ? Json(sources.at(path)) : Json::array()}});
   }
 

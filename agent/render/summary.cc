@@ -10,6 +10,7 @@
 #include "agent/base/text.h"
 #include "agent/profile/cuts.h"
 #include "agent/profile/metric_columns.h"
+#include "agent/profile/run_totals.h"
 #include "agent/render/metric_text.h"
 #include "agent/render/numbers.h"
 
@@ -72,6 +73,19 @@ std::string CutsLine(const Event& event, const std::map<pa_cut_reason, Columns>&
                                  CutExplanation(reason), ")"));
   if (parts.empty()) return "";
   return absl::StrCat("  in stacks that are cut short: ", absl::StrJoin(parts, ", "), "\n");
+}
+
+std::string RunsLine(const Profile& profile, const View& view) {
+  const std::vector<RunTotals> runs = TotalsOfRuns(profile);
+  if (runs.size() < 2) return "";
+  std::vector<std::string> figures;
+  for (const Event* event : ShownEventColumns(profile, view)) {
+    const Spread spread = SpreadOfRuns(runs, *event);
+    if (spread.mean == 0 || event->IsSkewed()) continue;
+    figures.push_back(absl::StrCat(Amount(spread.mean, *event), " ±", Percent(spread.deviation / spread.mean),
+                                   event->unit.empty() ? " " : " of ", event->name));
+  }
+  return absl::StrCat("Each of ", runs.size(), " runs: ", absl::StrJoin(figures, ", "), "\n");
 }
 
 }  // namespace
@@ -176,9 +190,10 @@ std::string TargetLine(const Profile& profile, const View& view) {
     const bool is_exact = event->has_exact && profile.exact;
     figures.push_back(absl::StrCat(Amount((is_exact ? exact : sampled)[event->id].value, *event),
                                    event->unit.empty() ? " " : " of ", event->name,
-                                   is_exact ? " (exact)" : ""));
+                                   is_exact ? " (exact)" : "",
+ event->pmu == kAllocatorPmu ? " (malloc's heap only)" : ""));
   }
-  return figures.empty() ? "" : absl::StrCat("The target: ", absl::StrJoin(figures, ", "), "\n");
+  return figures.empty() ? "" : absl::StrCat("The target: ", absl::StrJoin(figures, ", "), "\n", RunsLine(profile, view));
 }
 
 std::string FormatHeader(const Profile& profile) {

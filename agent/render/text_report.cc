@@ -93,11 +93,11 @@ std::string HistogramText(const Profile& profile, const View& view, const Histog
                        std::ranges::any_of(view.sort, DependsOnCode) ? CountColumns::kSelfFirst
                                                                      : CountColumns::kOnlySelf);
   Table table = columns.NewTable();
-  AddKeyColumns(view.sort, histogram.rows, table);
+  const KeyColumns keys(view.sort, histogram.rows, table);
   const std::set<size_t> shown = ChooseRows(histogram, view, events);
   for (const size_t index : shown) {
     const HistogramRow& row = histogram.rows[index];
-    table.AddRow(columns.CellsOf(row.self, row.with_callees, row.labels));
+    table.AddRow(columns.CellsOf(row.self, row.with_callees, keys.CellsOf(row)));
   }
   std::string notes;
   if (shown.size() < histogram.rows.size()) {

@@ -120,10 +120,10 @@ void TopScreen::DrawRows(size_t room, Picture& picture) {
   first_row_ = std::clamp(first_row_, std::max(place + 1, page_) - page_, place);
   CountColumns columns = TopColumns(*profile_, view_, histogram_);
   Table table = columns.NewTable(sorted_by_.value_or(columns.value_column()));
-  AddKeyColumns(view_.sort, histogram_.rows, table);
+  const KeyColumns keys(view_.sort, histogram_.rows, table);
   const size_t count = std::min(page_, rows.size() - first_row_);
   for (const HistogramRow* row : std::span(rows).subspan(first_row_, count))
-    table.AddRow(columns.CellsOf(row->self, row->with_callees, row->labels));
+    table.AddRow(columns.CellsOf(row->self, row->with_callees, keys.CellsOf(*row)));
   const std::vector<std::string> lines = absl::StrSplit(table.Render(view_.width), '\n');
   picture.highlighted = picture.lines.size() + kHeadings + place - first_row_;
   picture.lines.insert(picture.lines.end(), lines.begin(),

@@ -22,13 +22,16 @@
 #include "agent/base/text.h"
 #include "agent/codecs/folded_reader.h"
 #include "agent/codecs/gperftools_reader.h"
+#include "agent/codecs/other_formats.h"
 #include "agent/codecs/pack_reader.h"
+#include "agent/codecs/perf_script_reader.h"
 #include "agent/codecs/pprof_reader.h"
 #include "agent/codecs/pprof_text_reader.h"
 #include "agent/codecs/window_name.h"
 #include "agent/perf_data/reader.h"
 #include "agent/profile/merge.h"
 #include "agent/profile/names.h"
+#include "agent/profile/private_text.h"
 #include "agent/report/local_binaries.h"
 
 namespace pmuagent {
@@ -58,10 +61,8 @@ absl::StatusOr<LoadedProfile> ReadUnpacked(StringView bytes, uint64_t step_ns) {
   if (IsPack(bytes))
     return unsupported("it is a pack of windows, which must be a plain file; name the .pack file");
   if (IsPprofText(bytes)) return ReadPprofText(bytes);
-  if (absl::StartsWith(bytes, "\xff\xfe") || absl::StartsWith(bytes, "\xfe\xff"))
-    return unsupported("it is UTF-16 text; save it as UTF-8");
-  if (absl::StartsWith(bytes, "{\n  \"schema\""))
-    return unsupported("it is a JSON report, which cannot be read back; record with -o FILE.pb.gz");
+  RETURN_IF_ERROR(RefuseOtherFormat(bytes));
+  if (IsPerfScript(bytes)) return ReadPerfScript(bytes, step_ns);
   return IsText(bytes) ? ReadFolded(bytes) : ReadPprof(bytes);
 }
 
@@ -77,21 +78,22 @@ absl::Status Refuse(const std::string& path, const absl::Status& cause) {
 // perf.data is read as it comes, so it may be of any size.
 absl::StatusOr<LoadedProfile> ReadProfileFile(const Fd& file, uint64_t step_ns = 0) {
   constexpr size_t kMagicBytes = 8;
-  const absl::Status too_large = absl::OutOfRangeError(
-      absl::StrCat("it is larger than the limit of ", kMaxFileBytes >> 20, " MiB"));
   std::optional<std::string> start = ReadUpTo(file, kMagicBytes);
   if (start && IsPerfData(*start)) return ReadPerfData(file, *std::move(start), step_ns);
-  if (static_cast<size_t>(StatusOf(file).st_size) > kMaxFileBytes) return too_large;
-  std::optional<std::string> bytes = start ? ReadUpTo(file, kMaxFileBytes + 1) : std::nullopt;
+  const size_t most_bytes = start && IsGzipped(*start) ? std::min<size_t>(MostBytesOfPprof(), UINT32_MAX) : kMaxFileBytes;
+  const absl::Status too_large = absl::OutOfRangeError(
+      absl::StrCat("it is larger than the limit of ", most_bytes >> 20, " MiB"));
+  if (static_cast<size_t>(StatusOf(file).st_size) > most_bytes) return too_large;
+  std::optional<std::string> bytes = start ? ReadUpTo(file, most_bytes + 1) : std::nullopt;
   if (!start || !bytes) return UsageError(std::strerror(errno));
-  if (start->size() + bytes->size() > kMaxFileBytes) return too_large;
+  if (start->size() + bytes->size() > most_bytes) return too_large;
   return ReadProfile(bytes->insert(0, *start), step_ns);
 }
 
 // Any thread may call it, unlike the readers of some other formats.
 absl::StatusOr<LoadedProfile> ReadGzippedPprof(const Fd& file) {
   ASSIGN_OR_RETURN(const std::string bytes,
-                   Gunzip(ReadAt(file, 0, StatusOf(file).st_size), kMaxFileBytes));
+                   UnpackProfile(ReadAt(file, 0, StatusOf(file).st_size)));
   return ReadPprof(bytes);
 }
 
@@ -169,7 +171,7 @@ class Loader {
     for (Event& event : profile.events) {
       if (untimed_.contains(event.name)) event.duration_ns = 0;
     }
-    return MergedFiles{std::move(profile), std::move(merged_), std::move(parts_)};
+    return MergedFiles{std::move(profile), std::move(merged_), std::move(runs_)};
   }
 
  private:
@@ -193,6 +195,10 @@ class Loader {
                         errno == ENOENT ? "; name a profile, or record one with -o FILE.pb.gz"
                                         : "; check its permissions");
     }
+    // Folders may overlap each other, and the files that are named beside them.
+    const struct stat status = StatusOf(file);
+    const auto [first, is_new] = was_listed_.try_emplace({status.st_dev, status.st_ino}, was_listed);
+    if (!is_new && (was_listed || first->second)) return absl::OkStatus();
     if (was_listed && IsWindowOfAnotherTime(path, file)) return absl::OkStatus();
     if (IsPack(ReadAt(file, 0, kPackHeaderBytes))) return AddPack(path, was_listed, file);
     const Origin origin{path, was_listed, StatusOf(file)};
@@ -274,7 +280,8 @@ class Loader {
     if (const absl::Status cut = CutTo(options_.stretch, profile); !cut.ok())
       return UsageError("cannot cut ", path, ": ", cut.message());
     options_.filter.Apply(profile);
-    if (options_.keeps_part_totals) parts_.push_back(TotalsOfPart(profile));
+    if (!options_.keeps_arguments) profile.target = WithoutArguments(profile.target);
+    if (options_.keeps_run_totals) std::ranges::move(TotalsOfRuns(profile), std::back_inserter(runs_));
     if (options_.merge_threads) {
       for (Task& task : profile.tasks) task.comm = WithoutThreadNumber(task.comm);
     }
@@ -337,7 +344,8 @@ class Loader {
   Merger merger_;
   decltype(MergedFiles::files) merged_;
   std::map<std::pair<std::string, uint64_t>, bool> is_packed_;  // By a window's folder and start.
-  std::vector<PartTotals> parts_;
+  std::vector<RunTotals> runs_;
+  std::map<std::pair<dev_t, ino_t>, bool> was_listed_;  // Of each file that has been opened.
   bool has_window_gone_ = false;
   bool has_unselected_ = false;
   size_t undated_ = 0;
@@ -356,7 +364,7 @@ class Loader {
 
 absl::StatusOr<LoadedProfile> ReadProfile(StringView bytes, uint64_t step_ns) {
   if (!IsGzipped(bytes)) return ReadUnpacked(bytes, step_ns);
-  ASSIGN_OR_RETURN(const std::string unpacked, Gunzip(bytes, kMaxFileBytes));
+  ASSIGN_OR_RETURN(const std::string unpacked, UnpackProfile(bytes));
   return ReadUnpacked(unpacked, step_ns);
 }
 

@@ -10,8 +10,8 @@
 
 #include "agent/codecs/reading.h"
 #include "agent/profile/filter.h"
-#include "agent/profile/gate.h"
 #include "agent/profile/label_selector.h"
+#include "agent/profile/run_totals.h"
 #include "agent/profile/timeline.h"
 #include "agent/symbols/binary_names.h"
 
@@ -27,7 +27,8 @@ struct LoadOptions {
   NamingOptions naming;
   bool merge_threads = false;
   bool strict = false;
-  bool keeps_part_totals = false;
+  bool keeps_run_totals = false;
+  bool keeps_arguments = false;
 };
 
 // Tells the format from the content, which may be gzipped.
@@ -36,7 +37,7 @@ absl::StatusOr<LoadedProfile> ReadProfile(StringView bytes, uint64_t step_ns = 0
 struct MergedFiles {
   Profile profile;
   std::set<std::tuple<dev_t, ino_t, uint64_t>> files;  // With the start of a window in a pack.
-  std::vector<PartTotals> parts;
+  std::vector<RunTotals> runs;
 };
 
 // Merges files, and the profiles in and below folders; `-` is stdin. One bad file fails it all,

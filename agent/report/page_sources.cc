@@ -6,6 +6,7 @@
 
 #include <absl/strings/match.h>
 
+#include "agent/base/log.h"
 #include "agent/report/source_files.h"
 
 namespace pmuagent {
@@ -74,7 +75,9 @@ SourceTexts ReadSourcesForPage(const Profile& profile, const View& view) {
       });
   std::future<SourceTexts> texts = read.get_future();
   std::thread(std::move(read)).detach();
-  return texts.wait_for(kLongestWait) == std::future_status::ready ? texts.get() : SourceTexts{};
+  if (texts.wait_for(kLongestWait) == std::future_status::ready) return texts.get();
+  LogWarning("the page has no source code, because the files did not answer in time; try again");
+  return {};
 }
 
 }  // namespace pmuagent

@@ -118,7 +118,7 @@ void FunctionNoticeRuntime::OnMessage(StringView message) {
                        strnlen(name.text, std::min<size_t>(name.bytes, sizeof(name.text))));
   };
   const std::string owner = text(PA_NAME_OF_OWNER);
-  const std::string file = text(PA_NAME_OF_FILE);
+  const std::string file = WithoutSecretsOfUrls(text(PA_NAME_OF_FILE));
   std::string name = text(PA_NAME_OF_FUNCTION);
   if (name.empty() && file.empty()) return;
   if (name.empty()) name = "<script>";

@@ -18,8 +18,6 @@ class Counting {
   virtual void Stop() = 0;
   // Each event with its counts since the last call. `scaled_attributed` is the target's.
   virtual absl::StatusOr<std::vector<Event>> Read() = 0;
-  // The processes that it has found to belong to COMMAND, which a time limit also ends.
-  virtual std::vector<uint32_t> Descendants() const = 0;
 };
 
 }  // namespace pmuagent

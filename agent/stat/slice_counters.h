@@ -20,7 +20,6 @@ class SliceCounters : public Counting, private SumSink {
   }
   void Stop() override { source_->Stop(); }
   absl::StatusOr<std::vector<Event>> Read() override;
-  std::vector<uint32_t> Descendants() const override { return source_->LiveProcesses(); }
 
  private:
   SliceCounters() = default;

@@ -22,7 +22,6 @@ class TaskCounters : public Counting {
   absl::Status Run(uint64_t until_ns, const std::vector<int>& stop_fds) override;
   void Stop() override { events_.Stop(); }
   absl::StatusOr<std::vector<Event>> Read() override;
-  std::vector<uint32_t> Descendants() const override { return proc_.DescendantsOf({command_pid_}); }
 
  private:
   TaskCounters(const ProcFs& proc, uint32_t command_pid) : proc_(proc), command_pid_(command_pid) {}

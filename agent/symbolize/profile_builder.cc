@@ -6,6 +6,7 @@
 #include "agent/base/text.h"
 #include "agent/profile/names.h"
 #include "agent/profile/precise_leaf.h"
+#include "agent/profile/private_text.h"
 #include "agent/symbolize/data_names.h"
 #include "agent/symbolize/inlined_calls.h"
 #include "agent/symbolize/own_frames.h"
@@ -177,6 +178,11 @@ Profile BuildProfile(RawWindow window, FileNamer& namer) {
     sample.weight.value = window.scaling.Apply(sample.weight.value, sample.cpu, sample.evsel);
   AddTimesAndWakers(window, profile);
   SeparateProfiler(window, profile);
+  HideKernelLayout(profile);
+  for (Event& event : profile.events) {
+    if (event.pmu == kAllocatorPmu)
+      event.description = "bytes of malloc's heap, and none of a runtime's own heap or of mmap";
+  }
   if (window.exact_lost) profile.exact = ExactCountsOf(window, *window.exact_lost);
   return profile;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <filesystem>
 
 #include "agent/symbols/demangle.h"
 #include "agent/symbols/split_dwarf.h"
@@ -79,6 +80,8 @@ class DwarfReader {
       if (inside.empty()) continue;
       for (const size_t index : inside) names_[index] = {{}};
       if (dwarf_getsrcfiles(&unit, &files_, nullptr) != 0) files_ = nullptr;
+      Dwarf_Attribute attribute;
+      compiled_in_ = Text(dwarf_formstring(dwarf_attr(&unit, DW_AT_comp_dir, &attribute)));
       split_ = split_dwarf.Open(unit);
       VisitChildren(split_ ? split_->root : unit, 0);
       split_.reset();
@@ -88,6 +91,13 @@ class DwarfReader {
   }
 
  private:
+  // libdw has joined the unit's folder only to those files that lie directly in it.
+  std::string PathOf(const char* file) const {
+    const std::filesystem::path path = Text(file);
+    const bool needs_folder = !path.empty() && compiled_in_.starts_with('/');
+    return (needs_folder ? compiled_in_ / path : path).lexically_normal();
+  }
+
   DwarfRanges RangesOf(Dwarf_Die& die) const {
     if (split_) return split_->RangesOf(die);
     DwarfRanges ranges;
@@ -131,7 +141,7 @@ class DwarfReader {
       CodeName& name = names_[index];
       if (name.empty()) continue;
       name.back().file =
-          Text(dwarf_filesrc(files_, NumberAttribute(die, DW_AT_call_file), nullptr, nullptr));
+          PathOf(dwarf_filesrc(files_, NumberAttribute(die, DW_AT_call_file), nullptr, nullptr));
       name.back().line = NumberAttribute(die, DW_AT_call_line);
       name.push_back(CallOf(die));
     }
@@ -142,13 +152,14 @@ class DwarfReader {
     Dwarf_Line* line = dwarf_getsrc_die(&unit, addresses_[index]);
     int number = 0;
     if (dwarf_lineno(line, &number) != 0) return;
-    names_[index].back().file = Text(dwarf_linesrc(line, nullptr, nullptr));
+    names_[index].back().file = PathOf(dwarf_linesrc(line, nullptr, nullptr));
     names_[index].back().line = number;
   }
 
   const std::vector<uint64_t>& addresses_;
   std::vector<CodeName> names_;
   Dwarf_Files* files_ = nullptr;
+  std::string compiled_in_;
   std::optional<SplitUnit> split_;  // While the entries of such a unit are being visited.
 };
 

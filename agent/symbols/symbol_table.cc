@@ -9,6 +9,7 @@ namespace pmuagent {
 namespace {
 
 constexpr size_t kMaxSymbols = 4'000'000;
+constexpr uint64_t kLargestSize = (1 << 28) - 1;  // Of an entry.
 // How many symbols before an address are looked at: aliases, and labels inside a function.
 constexpr int kMaxLookBack = 64;
 
@@ -45,7 +46,6 @@ SymbolTable::SymbolTable(const std::vector<const ElfFile*>& files, Kind kind) {
 }
 
 void SymbolTable::AddEntry(const Elf64_Sym& symbol, uint64_t size) {
-  constexpr uint64_t kLargestSize = (1 << 28) - 1;
   entries_.push_back({symbol.st_value, symbol.st_name,
                       static_cast<uint32_t>(std::min(size, kLargestSize)),
                       static_cast<uint32_t>(readers_.size()),
@@ -74,7 +74,13 @@ void SymbolTable::AddVariables(const SymbolReader& reader) {
     if (ELF64_ST_TYPE(symbol.st_info) != STT_OBJECT || symbol.st_shndx == SHN_UNDEF ||
         symbol.st_shndx == SHN_ABS || symbol.st_size == 0 || entries_.size() >= kMaxSymbols)
       return;
-    AddEntry(symbol, symbol.st_size);
+    // A large array takes several entries.
+    const uint64_t size = std::min<uint64_t>(symbol.st_size, uint64_t{1} << 44);
+    for (uint64_t done = 0; done < size && entries_.size() < kMaxSymbols; done += kLargestSize) {
+      Elf64_Sym part = symbol;
+      part.st_value += done;
+      AddEntry(part, size - done);
+    }
   });
 }
 

@@ -93,10 +93,6 @@ absl::Status Hooks::PrepareEvsel(TargetReader& reader, const Evsel& evsel, BpfNe
       const ProbeKind kind = evsel.hook == Hook::kUsdt ? ProbeKind::kUsdt : ProbeKind::kEntry;
       ASSIGN_OR_RETURN(const ProbePlaces places,
                        FindProbePlaces(reader, *file, kind, evsel.hook_name));
-      if (places.is_go_program)
-        warnings_.insert(
-            "Go begins a call again after it has grown the stack, and a uprobe counts that as one "
-            "more hit");
       for (const ProbeSite& site : places.sites)
         user_probes_.push_back({"on_uprobe", evsel.id, file, site});
       break;

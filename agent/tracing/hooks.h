@@ -32,7 +32,6 @@ class Hooks {
   std::vector<std::string> Detach(const BpfObject& bpf);
 
   std::vector<std::string> probed_files() const;
-  const std::set<std::string>& warnings() const { return warnings_; }
 
  private:
   struct RawHook {
@@ -59,7 +58,6 @@ class Hooks {
   std::vector<UserProbe> user_probes_;
   std::string resume_function_;  // Where the kernel has no tracepoint for it.
   std::vector<Fd> attachments_;
-  std::set<std::string> warnings_;
   std::optional<AllocatorProbes> allocators_;
   std::optional<UserProbes> probes_;  // It comes last, so that its thread ends before what it uses.
 };

@@ -21,8 +21,7 @@ UserProbes::UserProbes(const Machine& machine, const ProcFs& proc, const BpfObje
       bpf_(bpf),
       target_(target),
       can_change_(!target.IsGivenByTasks() || !target.cgroup.empty()),
-      is_whole_host_(!target.IsGivenByTasks() && target.cgroup.empty() && target.comm.empty() &&
-                     bpf.state().pid_level == 0),
+      is_whole_host_(target.IsWholeHost() && bpf.state().pid_level == 0),
       is_inherited_(target.tids.empty() && (target.comm.empty() || !can_change_)),
       reader_(sandbox) {}
 

@@ -7,22 +7,33 @@
 
 const SHOWN_ROWS = 300;
 
+const inKernel = data.names.map(isInKernel);
+
+/**
+ * The function whose own count one slot of a path is. Every wait ends in the scheduler, so a wait
+ * belongs to the code that entered the kernel.
+ * @type {(path: number, slot: number) => number}
+ */
+function ownerOf(path, slot) {
+  const leaf = paths.starts[path + 1] - 1;
+  if (!data.events[Math.floor(slot / slotsPerEvent)].isWait) return paths.names[leaf];
+  const first = Math.min(paths.starts[path] + paths.labels[path], leaf);
+  let entry = leaf;
+  while (entry >= first && inKernel[paths.names[entry]]) entry--;
+  return paths.names[entry >= first ? entry : leaf];
+}
+
 /** @returns {FunctionRow[]} */
 function sumByFunction() {
   const self = new Float64Array(data.names.length * slotCount);
   const all = new Float64Array(self.length);
   const lastPath = new Int32Array(data.names.length).fill(-1);
-  const inKernel = data.names.map(isInKernel);
   for (let path = 0; path < data.pathCount; path++) {
     const end = paths.starts[path + 1];
     if (end === paths.starts[path]) continue;
     const first = Math.min(paths.starts[path] + paths.labels[path], end - 1);
-    // Every wait ends in the scheduler, so its row is the code that entered the kernel.
-    let entry = end - 1;
-    while (entry >= first && inKernel[paths.names[entry]]) entry--;
     for (let slot = 0; slot < slotCount; slot++) {
-      const owner = entry >= first && data.events[Math.floor(slot / slotsPerEvent)].isWait ? entry : end - 1;
-      self[paths.names[owner] * slotCount + slot] += paths.weights[path * slotCount + slot];
+      self[ownerOf(path, slot) * slotCount + slot] += paths.weights[path * slotCount + slot];
     }
     for (let at = first; at < end; at++) {
       const name = paths.names[at];

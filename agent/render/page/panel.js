@@ -28,7 +28,9 @@ function neighboursOf(name) {
     addPath(sums, path);
     if (outermost > 0) add(callers, names[outermost - 1], path);
     if (innermost + 1 < names.length) add(callees, names[innermost + 1], path);
-    else addPath(selfSums, path);
+    for (let slot = 0; slot < slotCount; slot++) {
+      if (ownerOf(path, slot) === name) selfSums[slot] += paths.weights[path * slotCount + slot];
+    }
   }
   return {sums, selfSums, callers, callees};
 }
@@ -83,7 +85,7 @@ class Panel {
       const text = new Map(data.files[file].text);
       const near = [...counts.keys()].flatMap((line) => Array.from({length: 9}, (_, offset) => line + offset - 4));
       const numbers = [...new Set(near)].filter((line) => counts.has(line) || text.has(line)).sort((a, b) => a - b);
-      append(section, 'p', data.files[file].path + (text.size ? '' : ' (its text is not in this page)')).className = 'note';
+      append(section, 'p', data.files[file].path + (text.size ? '' : ' (for its text, write the page with --source)')).className = 'note';
       const [, ...rows] = appendTable(section, [
         ['self', 'total', 'line', ''],
         ...numbers.map((line) => {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "agent/base/text.h"
+
 namespace pmuagent {
 
 void JitSymbols::Add(JitCode code, uint64_t now_ns) {
@@ -10,7 +12,7 @@ void JitSymbols::Add(JitCode code, uint64_t now_ns) {
   if (end <= code.start) return;
   if (const Symbol* moved = code.moved_from != 0 ? Find(code.moved_from) : nullptr)
     code.name = moved->start == code.moved_from ? moved->name : "";
-  Symbol symbol{code.start, std::move(code.name), 0};
+  Symbol symbol{code.start, WithoutSecretsOfUrls(std::move(code.name)), 0};
   for (auto old = by_end_.upper_bound(symbol.start);
        old != by_end_.end() && old->second.start < end; old = by_end_.erase(old)) {
     symbol.replaced_other_ns =
