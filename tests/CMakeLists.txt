@@ -9,7 +9,7 @@ target_link_libraries(test_support INTERFACE GTest::gmock GTest::gtest_main pmua
                                              nlohmann_json::nlohmann_json)
 
 # Without frame pointers, as distributions build.
-set(workloads workload traced strain data suspect)
+set(workloads workload traced strain data suspect probed gated)
 if(PMUAGENT_BPF_ARCH STREQUAL x86)
   list(APPEND workloads scripted)
 endif()

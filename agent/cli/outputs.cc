@@ -98,6 +98,7 @@ absl::Status WriteTo(const std::string& path, const TextProducer& content) {
 absl::Status WriteFile(const std::string& path, Format format, const Profile& profile, View view) {
   if (path.empty()) view.width = TerminalWidth();
   if (format == Format::kText && view.base == nullptr) {
+    if (view.as_tree || !view.callers_of.empty()) RETURN_IF_ERROR(CheckSizeSpeltOut(profile));
     ASSIGN_OR_RETURN(const std::string text, FormatTextReport(profile, view));
     return WriteText({format, path}, text);
   }

@@ -43,7 +43,7 @@ absl::Status CheckSizeSpeltOut(const Profile& profile) {
       return UsageError(
           "spelt out, the stacks would pass the limit of ", kMostGib, " GiB, or of ",
           kMostMibOfLongNames,
-          " MiB in names longer than 8 KiB; filter them, or write text, .pb.gz or .html");
+          " MiB in names longer than 8 KiB; filter them, or write the table, .pb.gz or .html");
     }
   }
   return absl::OkStatus();

@@ -76,8 +76,8 @@ class PageTest(unittest.TestCase):
                        cwd=cls.folder, check=True)
         sources = pathlib.Path(__file__).resolve().parents[1] / "workloads"
         for arguments in ("deep.folded -o deep.html", "deep.folded --base less.folded -o more.html",
-                          f"slots.pb -M {shares} -o slots.html", "stalls.pb.gz --no-source --no-inline -o bare.html",
-                          f"stalls.pb.gz --source-dir {sources} -o stalls.html",
+                          f"slots.pb -M {shares} -o slots.html", "stalls.pb.gz --no-inline -o bare.html",
+                          f"stalls.pb.gz --source --source-dir {sources} -o stalls.html",
                           "now.pb -o now.html -o now.svg", "now.pb --base base.pb -o change.html -o change.svg",
                           "waits.pb --value wait -o waits.html",
                           "now.pb -M work=instructions/(2*cycles) --value work -o metric.html"):
@@ -177,6 +177,9 @@ class PageTest(unittest.TestCase):
         self.assertEqual(self.functions()[:2], ["nap", "work"])
         self.press("w")
         self.assertEqual(self.functions()[:2], ["copy_[k]", "schedule_[k]"])
+        self.press("/", "nap")
+        self.browser.find_element(By.CSS_SELECTOR, "#functions .name").click()
+        self.assertRegex(self.find("panel").text, r"wait 90000 90.00% 90 90000")
 
     def test_a_hostile_name_stays_text(self):
         self.assertEqual(self.details_at(0.3, 3).split("\n")[0], HOSTILE)
@@ -290,7 +293,7 @@ class PageTest(unittest.TestCase):
 
     def test_the_source_has_each_lines_counts_unless_it_is_left_out(self):
         for name, expected in (("stalls.html", r"(3[01]\d|2[89]\d) ms \d+\s+KEEP void hiccup"),
-                               ("bare.html", "its text is not in this page")):
+                               ("bare.html", r"for its text, write the page with --source\)\n(?s:.*)\d ms")):
             self.open(name)
             self.press("h", "/", "hiccup")
             self.browser.find_element(By.CSS_SELECTOR, "#functions .name").click()

@@ -117,6 +117,35 @@ class DaemonTest(FleetTest):
         self.until(lambda: self.metric("pmuagent_spool_removed_total") >= 2)
         self.stop(daemon)
         self.assertIn("filler", os.listdir("spool"))
+        self.assertRegex(self.log(), r"removed \d+ windows?, up to 2.* --spool-size")
+
+    def test_stored_windows_stay_while_another_program_fills_the_disk(self):
+        run("mkdir spool; mount -t tmpfs -o size=256k none spool")
+        self.addCleanup(run, "umount -l spool")
+        daemon = self.daemon("--interval 100ms")
+        self.until(lambda: len(self.windows()) > 3)
+        stored = set(pathlib.Path("spool").glob("*.pb.gz"))
+        filler = self.start("sh -c 'while :; do cat /dev/zero >>spool/filler; done 2>/dev/null'")
+        self.until(lambda: self.metric("pmuagent_spool_write_errors_total") >= 5)
+        self.assertLessEqual(stored, set(pathlib.Path("spool").glob("*.pb.gz")))
+        filler.kill()
+        daemon.kill()
+
+    def test_a_spool_that_fills_its_own_disk_goes_on_and_says_so(self):
+        run("mkdir spool; mount -t tmpfs -o size=32k none spool")
+        self.addCleanup(run, "umount -l spool")
+        daemon = self.daemon("--interval 100ms -- sleep 100")
+        self.until(lambda: self.log().count("the spool fills its whole disk") >= 2)
+        self.stop(daemon)
+
+    def test_signals_that_mean_nothing_to_it_leave_it_running(self):
+        daemon = self.daemon()
+        self.until(self.windows)
+        for number in signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGRTMIN:
+            daemon.send_signal(number)
+        count = len(self.windows())
+        self.until(lambda: len(self.windows()) > count + 1)
+        self.stop(daemon)
 
     def test_the_first_window_is_long_enough_for_every_turn(self):
         daemon = self.daemon("-e cpu-clock,faults --max-active-groups 1 --rotate 250ms")
@@ -382,11 +411,9 @@ class DaemonTest(FleetTest):
 
     def test_the_config_and_the_spool_of_the_last_release_still_work(self):
         release = ROOT / "tests/fixtures/release-81048dc"
-        for config in ("daemon.toml", "loose.toml"):
-            labels = self.labels_from(release / config)
-            for name, text in json.loads((release / f"{config}.labels.json").read_text()).items():
-                self.assertEqual(labels.get(name), text, config)
-        self.assertEqual(self.log().count("is not valid TOML"), 1)
+        labels = self.labels_from(release / "daemon.toml")
+        for name, text in json.loads((release / "daemon.toml.labels.json").read_text()).items():
+            self.assertEqual(labels.get(name), text)
         shutil.rmtree("spool")
         shutil.copytree(release / "spool", "spool", copy_function=shutil.copy)  # With new times, lest they age out.
         stored, unsent = self.windows(), list(pathlib.Path("spool").glob(".unsent-*"))
@@ -434,12 +461,18 @@ class DaemonTest(FleetTest):
         self.assertEqual(check(saved.replace(" = ", "\u00a0=\u00a0")), (0, ""))
         self.assertEqual(check('interval = "soon"', "--interval 5 -e cpu-clock"), (0, ""))
         for text, message in (("intervl = 5", "unknown key 'intervl'; did you mean interval"),
-                              ("[push]\nurl = 1", "unknown key 'push.url'"), ("interval: 5", "not KEY = VALUE"),
+                              ("[push]\nurl = 1", "unknown key 'push.url'"), ("interval: 5", 'as interval = "5"'),
+                              ("# x\ncomm = app#1 # y", 'line 2 of the config file is not valid TOML; write it as comm = "app#1"'),
+                              ("label = [a=b, “c=d”]", 'label = ["a=b", "c=d"]'),
+                              ("pyroscope = http://u:hidden@127.0.0.1", '"http://127.0.0.1"'),
+                              ("token = hidden", "line 1"), ("exact = true\nexact = false", "twice"),
+                              *((f"{key} = []", f"'{key}' is empty") for key in ("pid", "tid", "comm", "cgroup", "cpu")),
+                              ("[pid]", "'pid' is empty"), ("pids = []", "did you mean pid"),
                               ('interval = "soon"', "not a time"), ('events = "cycels"', "did you mean cycles"),
                               ('pyroscope = "http://u:hidden@127.0.0.1"', "--token-file"),
                               ('listen = "a#b"', "'a#b'"), ("[labels]\nexact = true", "move it above"),
                               ('pyroscope = "http://127.0.0.1"\ntoken-file = "glc_hidden0123456789"', "the token file"),
-                              ("glc_hidden0123456789abcdef0123", "not KEY = VALUE"),
+                              ("glc_hidden0123456789abcdef0123", "not valid TOML"),
                               ('cgroup = "no-such.slice"', "cgroup"), ("frequency = 900000000", "kernel's limit"),
                               ("listen = 70000", "from 1 to 65535"), ('label = "a-b=c"', "NAME=VALUE")):
             status, error = check(text)

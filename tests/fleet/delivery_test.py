@@ -44,6 +44,13 @@ class DeliveryTest(FleetTest):
         self.until(lambda: self.metric("pmuagent_push_possible_duplicates_total") == 1)
         self.until(lambda: "may count twice" in self.log())
 
+    def test_an_otlp_window_that_is_sent_twice_is_told_and_one_that_was_turned_away_is_not(self):
+        collector = self.receiver([503, 200, "keep and hang up"])
+        self.daemon(f"--otlp http://127.0.0.1:{collector.port}")
+        self.until(lambda: self.metric('pmuagent_push_windows_total{result="delivered"}') >= 3)
+        self.assertEqual(self.metric("pmuagent_push_possible_duplicates_total"), 1)
+        self.assertIn("may count twice", self.log())
+
     def test_at_the_servers_series_limit_the_rest_arrives_in_one_series(self):
         receiver = self.receiver()
         receiver.most_series = 5

@@ -29,7 +29,8 @@ class ServiceTest(FleetTest):
         run("traced ask_parent 200")
         taken = self.enterContext(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
         for bad in ("intervl = 5", calls.replace("syscalls:sys_enter_getppid", "software/config=99/"),
-                    calls.replace(str(self.port), str(taken)), calls.replace("'spool'", "'elsewhere'")):
+                    calls.replace(str(self.port), str(taken)), calls.replace("'spool'", "'elsewhere'"),
+                    calls.replace("comm = 'traced'", "allow-pid-namespace = true")):
             self.reload(daemon, bad, succeeds=False)
         self.assertRegex(self.notifications[-1], "STATUS=the old configuration stays")
         self.assert_windows_meet_and_add_up(self.windows())

@@ -81,36 +81,6 @@ END
   EXPECT_GT(CallsIn(result)["work"].first, 0);
 }
 
-TEST(CallExits, OnlyAProcessThatOutlivesItsProbesGetsAWarning) {
-  for (const auto& [ending, is_outlived] : {std::pair{"pthread_exit(0)", true},
-                                            {"pthread_create(&thread, 0, execs, 0); pause()", true},
-                                            {"exit(0)", false}}) {
-    const Result result = Shell(absl::StrCat(R"(cat >app.c <<'END'
-#include <fcntl.h>
-#include <pthread.h>
-#include <stdlib.h>
-#include <unistd.h>
-__attribute__((noinline)) void work(void) { usleep(1000); }
-void* lingers(void* unused) { usleep(200000); return unused; }
-void* execs(void* unused) { execlp("sleep", "sleep", "0.2", NULL); return unused; }
-int main(void) {
-  // A probe on a function's first instruction shows as a change in its code.
-  const volatile int* code = (const void*)work;
-  const int unprobed = *code;
-  pthread_t thread;
-  for (close(creat("ready", 0600)); *code == unprobed;) usleep(1000);
-  usleep(500000), work(), pthread_create(&thread, 0, lingers, 0);)",
-                                             ending, R"(;
-}
-END
-    cc app.c -o app; ./app & until [ -e ready ]; do sleep 0.01; done
-    pmuagent trace -e faults ./app:work -p $!)"));
-    EXPECT_EQ(result.status, 0) << result.err;
-    EXPECT_EQ(absl::StrContains(result.err, "later calls may be missing"), is_outlived)
-        << ending << ": " << result.err;
-  }
-}
-
 TEST(CallExits, ChildrenOfTheAgentsOwnAncestorsAreFound) {
   const Result result = Shell(R"(g++ -O2 $SOURCES/exits.cc -o app
     sh -c "./app for_ever & sleep 0.1; pmuagent trace --format json -e faults ./app:check -p $$ --with-children -d 0.3; true")");

@@ -56,9 +56,11 @@ TEST(CallTree, SharesACalleeOutAmongItsCallers) {
 
 TEST(Gate, PassesTheSameProgramAndNamesARegression) {
   const Result result = Shell(R"sh(set +e
-    for ms in 100 101 180; do pmuagent -e cpu-clock -F 4999 -o $ms.pb.gz -- suspect works $ms; done
-    for ms in 101 180; do pmuagent report --base 100.pb.gz $ms.pb.gz --fail-above 5% >&2; echo $?; done)sh");
-  EXPECT_EQ(result.out, "0\n3\n") << result.err;
+    for ms in 100 101 180; do pmuagent -r 3 -e cpu-clock -F 4999 -o $ms.pb.gz -- suspect works $ms; done
+    pmuagent -e cpu-clock -o failed.pb.gz -- sh -c 'suspect works 1; false'
+    gate() { pmuagent report --base 100.pb.gz "$@" --fail-above 5% >&2; echo $?; }
+    gate 101.pb.gz; gate 180.pb.gz; gate failed.pb.gz; gate 180.pb.gz --query run=9)sh");
+  EXPECT_EQ(result.out, "0\n3\n2\n2\n") << result.err;
   EXPECT_THAT(result.err,
               ContainsRegex("FAILED: cpu-clock[^\n]*\npmuagent: +regressing went from"));
 }
@@ -74,9 +76,8 @@ void ExpectKnownAllocations(const Recording& run) {
   expect("aligns", 2e6, 2e6, 0);
   expect("grows", 2e6, 1.5e6, 0);
   expect("fails", 0, 0, 0);
-  expect("leaks", 2e6, 2e6, 2e5);
-  expect("churns", 2e6, 0, 2e5);
-  EXPECT_EQ(run.WholeWith("live", ";churns;"), 0);
+  expect("leaks", 2e6, 2e6, 0);
+  expect("churns", 2e6, 0, 0);
   EXPECT_THAT(run.result.err, Not(HasSubstr("left out")));
   // The program's start allocates a little too.
   EXPECT_NEAR(run.Book("allocated", "total"), 10.1e6, 0.1e6);
@@ -104,7 +105,7 @@ TEST(Allocations, ASmallLeakShowsBesideLargeBlocksAndAnExecFreesAll) {
 TEST(Allocations, AreSeenAfterAnExecByAnotherThread) {
   const Recording run = Record("--allocations -e cpu-clock -- suspect execs_in_thread 0");
   EXPECT_EQ(run.WholeWith("allocated", ";leaks_late;"), 3e6) << run.result.err;
-  EXPECT_THAT(run.result.err, HasSubstr("some allocations of 1 process are missing"));
+  EXPECT_THAT(run.result.err, Not(HasSubstr("missing")));
   EXPECT_THAT(run.result.err, Not(HasSubstr("left out")));
 }
 
@@ -148,14 +149,14 @@ TEST(Allocations, OnlyTheTargetHasBreakpointsAndItsChildrenAreFound) {
   const Recording run(R"sh(cat >inside.sh <<'END'
 code() { range=$(grep -m1 'r-xp.*libc' /proc/$1/maps | cut -d' ' -f1); grep -A12 "^$range" /proc/$1/smaps | awk '/^Anonymous/ { print $2 }'; }
 echo "copied: target $(code $$), other $(code $1)" >&2
-perl -e 'select undef, undef, undef, 2; $text = "x" x (5e6 + @ARGV); kill 9, $$'
+perl -e '$text = "x" x (5e6 + @ARGV); kill 9, $$'
 END
     sleep 100 & pmuagent --allocations -e cpu-clock --format json -- sh inside.sh $! || true)sh");
   EXPECT_THAT(run.result.err, ContainsRegex("copied: target [1-9][0-9]*, other 0"));
   EXPECT_GE(run.Sum("live",
                     [](const json& stack, const std::string&) { return stack["comm"] == "perl"; }),
             5e6);
-  EXPECT_THAT(run.result.err, HasSubstr("some allocations of"));
+  EXPECT_THAT(run.result.err, Not(HasSubstr("missing")));
 }
 
 TEST(Wakers, NameTheLocksHolderAndTheTimer) {
@@ -210,10 +211,10 @@ TEST(Page, ARecordingReadsSourcesOnlyOfItsCommandAndBelowItsFolder) {
     echo 'for i in range(5000000): pass  # own text' >own.py
     echo 'for i in range(5000000): pass  # other text' >../other.py
     ln -s ../other.py link.py
-    pmuagent -o own.html -o run.pb.gz -- sh -c 'python3 own.py; python3 link.py'
-    pmuagent -a -o host.html -- python3 own.py
-    pmuagent report run.pb.gz -o report.html; pmuagent report run.pb.gz --no-source -o bare.html
-    grep -o '[a-z]* text"' bare.html host.html own.html report.html | sort)sh");
+    pmuagent --source -o own.html -o run.pb.gz -- sh -c 'python3 own.py; python3 link.py'
+    pmuagent --source -a -o host.html -- python3 own.py; pmuagent -o plain.html -- python3 own.py
+    pmuagent report run.pb.gz --source -o report.html; pmuagent report run.pb.gz -o bare.html
+    grep -o '[a-z]* text"' bare.html host.html own.html plain.html report.html | sort)sh");
   EXPECT_EQ(result.out, "own.html:own text\"\nreport.html:other text\"\nreport.html:own text\"\n");
 }
 

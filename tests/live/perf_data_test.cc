@@ -18,7 +18,8 @@ Result WithPerf(const std::string& script) {
     compare() {
       perf script -i $1 -G -F period,event |
         awk '{ n[$2]++; sum[$2] += $1 } END { for (e in n) printf "%s %d %.0f\n", e, n[e], sum[e] }' | sort >theirs
-      test -s theirs; ours $1 | diff - theirs; cat $1 | ours - | diff - theirs; }
+      test -s theirs; ours $1 | diff - theirs; cat $1 | ours - | diff - theirs
+      perf script -i $1 -F +period >text; ours text | diff - theirs; }
   )sh" + script);
 }
 

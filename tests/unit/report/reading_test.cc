@@ -170,10 +170,20 @@ TEST(Pprof, ANewerVersionAndAnOversizedFileAreRefused) {
   EXPECT_THAT(CauseOfRefusing(bomb), HasSubstr("limit of 256 MiB"));
 }
 
-TEST(Pprof, ASmallFileThatWouldFoldToGigabytesIsRefused) {
+TEST(Pprof, WhatWeWriteOpensThoughItWouldFoldToGigabytes) {
   Profile profile = ProfileOf({{"cycles", std::string(200'000, 'f'), 5}});
   profile.stacks[0].locations = std::vector<uint32_t>(16'000, 1);
-  EXPECT_THAT(CauseOfRefusing(FormatPprof(profile, {})), HasSubstr("limit of 1024 MiB"));
+  const Profile read = ReadProfile(FormatPprof(profile, {})).value().profile;
+  EXPECT_EQ(read.events.at(0).books.total, 5);
+  EXPECT_FALSE(CheckSizeSpeltOut(read).ok());
+}
+
+TEST(Pprof, WhatWeWriteOpensThoughItUnpacksToOver256Mib) {
+  Profile profile = ProfileOf({{"cycles", "f", 20'000}});
+  profile.stacks[0].locations = std::vector<uint32_t>(15'000, 1);
+  profile.samples.clear();
+  for (uint32_t cpu = 0; cpu < 20'000; ++cpu) profile.samples.push_back({0, 0, cpu, 0, {1, 1}});
+  EXPECT_EQ(UnpackProfile(FormatPprof(profile, {})).value().size() >> 28, 1);
 }
 
 TEST(Output, ThatWouldRepeatAHugeNameIsRefused) {
@@ -181,13 +191,6 @@ TEST(Output, ThatWouldRepeatAHugeNameIsRefused) {
   EXPECT_TRUE(CheckSizeSpeltOut(profile).ok());
   profile.stacks[0].locations = std::vector<uint32_t>(900, 1);
   EXPECT_THAT(std::string(CheckSizeSpeltOut(profile).message()), HasSubstr("128 MiB"));
-}
-
-TEST(Pprof, AStackOnManyCpusIsChargedOnce) {
-  Profile profile = ProfileOf({{"cycles", std::string(100'000, 'f'), 5}});
-  profile.stacks[0].locations = std::vector<uint32_t>(100, 1);
-  for (uint32_t cpu = 1; cpu < 256; ++cpu) profile.samples.push_back({0, 0, cpu, 0, {5, 1}});
-  EXPECT_EQ(ReadProfile(FormatPprof(profile, {})).value().profile.samples.size(), 256);
 }
 
 TEST(FoldedText, GivesTheSameHoweverItWasSaved) {

@@ -1,0 +1,111 @@
+// Uprobes reach all of the target's processes and no others, and harm none.
+#include <absl/strings/str_cat.h>
+
+#include "tests/live/harness.h"
+
+namespace pmuagent::live {
+namespace {
+
+using testing::Not;
+
+constexpr char kHits[] = "-e uprobe:probed:work";
+constexpr char kEvent[] = "uprobe:probed:work";
+constexpr char kNewCgroup[] = R"sh(mkdir cg; mount -t cgroup2 none cg; group=cg/probed-$RANDOM$$$(date +%N); mkdir $group
+  trap 'until rmdir $group; do sleep 0.1; done; umount cg' EXIT
+)sh";
+
+int CallsIn(const Result& result) {
+  return json::parse(result.out).at("functions").at(0).at("calls");
+}
+
+TEST(ProbeScope, HasEveryHitOfChildrenHoweverShortTheirLives) {
+  EXPECT_EQ(Record(absl::StrCat(kHits, " -- $(command -v probed) family")).Book(kEvent, "attributed"), 200);
+  EXPECT_EQ(CallsIn(Shell("pmuagent trace probed:work -e faults --format json -- $(command -v probed) family")), 200);
+  EXPECT_EQ(Record(absl::StrCat(kHits, " -i -- $(command -v probed) family")).Book(kEvent, "attributed"), 0);
+}
+
+TEST(ProbeScope, FollowsTheChildrenOfAnyThreadOfARunningProcess) {
+  const Result result = Shell(R"sh($(command -v probed) serves & server=$!
+    (until [ -e probed ]; do sleep 0.01; done; sleep 1; touch go) &
+    pmuagent trace probed:work -e faults --format json -p $server)sh");
+  EXPECT_EQ(CallsIn(result), 200) << result.err;
+}
+
+TEST(ProbeScope, OutlastsTheMainThread) {
+  for (const char* mode : {"outlives", "execs"}) {
+    const Recording run = Record(absl::StrCat(kHits, " -- $(command -v probed) ", mode));
+    EXPECT_EQ(run.Book(kEvent, "attributed"), 50) << mode;
+  }
+}
+
+TEST(ProbeScope, LeavesOtherProcessesAloneWhateverTheTarget) {
+  for (const char* target : {"-p $server", "-t $server", "--comm server", "--cgroup $PWD/$group"}) {
+    const Result result = Shell(absl::StrCat(kNewCgroup, R"sh(
+      sh -c "echo \$\$ >$group/cgroup.procs; exec probed serves" & server=$!
+      pmuagent )sh", kHits, " ", target, R"sh( >&2 & agent=$!
+      until [ -e probed ]; do sleep 0.01; done
+      probed tells; kill $agent $server; wait)sh"));
+    EXPECT_EQ(result.out, "clean\n") << target << ": " << result.err;
+  }
+  const Result result = Shell(absl::StrCat("(until [ -e probed ]; do sleep 0.01; done; probed tells; touch go) &\n",
+                                           "pmuagent ", kHits, " -- $(command -v probed) serves >&2"));
+  EXPECT_EQ(result.out, "clean\n") << result.err;
+}
+
+TEST(ProbeScope, InAPidNamespaceTheHostIsThatNamespace) {
+  const Result result = Shell(absl::StrCat("(until [ -e probed ]; do sleep 0.01; done; probed tells; touch go) &\n",
+      "unshare --pid --fork --mount-proc pmuagent -a ", kHits, " -- $(command -v probed) serves >&2"));
+  EXPECT_EQ(result.out, "clean\n") << result.err;
+}
+
+TEST(ProbeScope, EndsForAChildThatLeavesTheCgroup) {
+  const Result result = Shell(absl::StrCat(kNewCgroup, R"sh(own=cg$(sed -n 's/^0:://p' /proc/self/cgroup)
+    cat >inside.sh <<END
+echo \$\$ >$group/cgroup.procs; until [ "\$(probed tells)" = probed ]; do sleep 0.05; done
+sh -c 'echo \$\$ >$own/cgroup.procs; exec probed leaves'; probed tells
+END
+    pmuagent )sh", kHits, " --cgroup $PWD/$group -o out.txt -- timeout 60 sh inside.sh"));
+  EXPECT_EQ(result.out, "probed\n") << result.err;
+  EXPECT_THAT(result.err, HasSubstr("the first hits of"));
+}
+
+TEST(ProbeScope, AProgramThatMovesItsCodeSurvivesAndIsToldOf) {
+  for (const char* how : {"mremap", "mmap", "file"}) {
+    const Recording run = Record(absl::StrCat(kHits, " -- probed moves ", how));
+    EXPECT_EQ(run.result.status, 0) << how;
+    EXPECT_EQ(run.Book(kEvent, "attributed"), 5) << how;
+    EXPECT_THAT(run.result.err, HasSubstr("has put a copy of its code")) << how;
+  }
+  EXPECT_EQ(Shell("pmuagent trace probed:work -e faults -- probed moves mmap").status, 0);
+}
+
+TEST(ProbeScope, LeavesNoDefinitionBehind) {
+  const Result result = Shell(absl::StrCat(R"sh(mkdir t; mount -t tracefs none t
+    echo "p:pmuagent_1_dead/p0 $(command -v probed):0" >>t/uprobe_events
+    pmuagent )sh", kHits, R"sh( -o out.txt -- grep -o 'pmuagent_[0-9a-f_]*' t/uprobe_events >during
+    grep -c dead during; grep -c -F -f during t/uprobe_events; umount t)sh"));
+  EXPECT_EQ(result.out, "0\n0\n") << result.err;
+}
+
+TEST(GoProbes, ACallThatGrowsTheStackIsOneHit) {
+  const Recording run(R"sh(cat >app.go <<'END'
+package main
+
+//go:noinline
+func deep(n int) int {
+	var pad [64]int
+	if pad[n%64] = n; n == 0 {
+		return 0
+	}
+	return deep(n-1) + pad[(n+1)%64]
+}
+
+func main() { deep(4999) }
+END
+    GOCACHE=$PWD/cache go build -o app app.go; pmuagent --format json -e uprobe:./app:main.deep -- ./app)sh");
+  EXPECT_EQ(run.Book("uprobe:./app:main.deep", "attributed"), 5000);
+  EXPECT_THAT(run.result.err, Not(HasSubstr("missing")));
+}
+
+}  // namespace
+}  // namespace pmuagent::live

@@ -1,0 +1,126 @@
+// A target for uprobes, whose processes and code do awkward things. It calls `work` a known number
+// of times.
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "keep.h"
+
+// It has a page to itself, so that the page can be moved while other code runs.
+#define PAGE 65536
+KEEP __attribute__((aligned(PAGE), section("moved"))) int work(int value) { return value * 3 + 1; }
+KEEP __attribute__((aligned(PAGE), section("moved_end"))) int rest(int value) { return value + 1; }
+
+static void call(int times) {
+  for (int i = 0; i < times; i++) {
+    if (work(i) != i * 3 + 1) abort();
+  }
+}
+
+static void* new_pages(void* place, int protection) {
+  return mmap(place, PAGE, protection, MAP_PRIVATE | MAP_ANONYMOUS | (place ? MAP_FIXED : 0), -1, 0);
+}
+
+// These are the ways of V8, of Node and PHP, and of libhugetlbfs.
+static void move_code(const char* how) {
+  char* code = (char*)work;
+  char* copy = new_pages(NULL, PROT_READ | PROT_WRITE);
+  memcpy(copy, code, PAGE);
+  if (!strcmp(how, "mremap")) {
+    mprotect(copy, PAGE, PROT_READ | PROT_EXEC);
+    mremap(copy, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, code);
+  } else if (!strcmp(how, "mmap")) {
+    memcpy(new_pages(code, PROT_READ | PROT_WRITE | PROT_EXEC), copy, PAGE);
+  } else {
+    const int file = memfd_create("code", 0);
+    if (write(file, copy, PAGE) != PAGE) abort();
+    munmap(copy, PAGE);
+    munmap(code, PAGE);
+    mmap(code, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, file, 0);
+  }
+  __builtin___clear_cache(code, code + PAGE);
+}
+
+// Each of ten children makes 10 calls at once, half of them after an exec. So does a grandchild.
+static void* fork_children(void* program) {
+  for (int child = 0; child < 10; child++) {
+    if (fork() != 0) continue;
+    if (fork() != 0) wait(NULL);
+    if (child % 2) execl(program, program, "calls", "10", NULL);
+    call(10);
+    _exit(0);
+  }
+  while (wait(NULL) > 0) continue;
+  return NULL;
+}
+
+static void wait_for_file(const char* name) {
+  while (access(name, F_OK) != 0) usleep(5000);
+}
+
+static void* fork_when_told(void* program) {
+  wait_for_file("go");
+  return fork_children(program);
+}
+
+static void* outlive_main(void* unused) {
+  usleep(300000);
+  call(50);
+  return unused;
+}
+
+static void* exec_again(void* program) {
+  execl(program, program, "calls", "50", NULL);
+  return NULL;
+}
+
+// A breakpoint shows as a difference between the code and its file.
+static int is_probed(void) {
+  FILE* maps = fopen("/proc/self/maps", "r");
+  unsigned long start = 0;
+  unsigned long end = 0;
+  unsigned long offset = 0;
+  while (fscanf(maps, "%lx-%lx %*s %lx%*[^\n]", &start, &end, &offset) == 3 &&
+         (unsigned long)work >= end)
+    continue;
+  fclose(maps);
+  FILE* file = fopen("/proc/self/exe", "r");
+  fseek(file, (long)((unsigned long)work - start + offset), SEEK_SET);
+  const int first_byte = fgetc(file);
+  fclose(file);
+  return first_byte != *(const volatile unsigned char*)work;
+}
+
+int main(int count, char** words) {
+  const char* mode = count > 1 ? words[1] : "";
+  pthread_t thread;
+  if (!strcmp(mode, "calls")) call(atoi(words[2]));
+  if (!strcmp(mode, "family")) fork_children(words[0]);
+  if (!strcmp(mode, "moves")) {
+    call(5);
+    move_code(words[2]);
+    call(5);
+  }
+  if (!strcmp(mode, "tells")) printf("%s\n", is_probed() ? "probed" : "clean");
+  if (!strcmp(mode, "serves")) {
+    prctl(PR_SET_NAME, "server");
+    pthread_create(&thread, NULL, fork_when_told, words[0]);
+    while (!is_probed()) usleep(5000);
+    fclose(fopen("probed", "w"));
+    pthread_join(thread, NULL);
+  }
+  if (!strcmp(mode, "leaves")) {
+    while (is_probed()) usleep(5000);
+  }
+  if (!strcmp(mode, "outlives") || !strcmp(mode, "execs")) {
+    pthread_create(&thread, NULL, *mode == 'o' ? outlive_main : exec_again, words[0]);
+    pthread_exit(NULL);
+  }
+  return rest(-1);
+}
