@@ -21,12 +21,19 @@ int list_probed_tasks(struct bpf_iter__task* context) {
   return 0;
 }
 
-// The agent compares this count with that of the processes which it has seen.
+// The agent has not yet looked at a process that is younger than this.
+#define YOUNG_NS 25000000
+
+// Counts the ends of processes at which hits may have been missed.
 SEC("?raw_tp")
 int count_ended_target(void* context) {
   struct pa_task task = {};
-  if (current_task()->signal->live.counter == 0 &&
-      classify_task(&task, CURRENT_TASK) == TASK_TARGET)
-    add_to(&state.ended_targets, 1);
+  struct task_struct* parent = BPF_CORE_READ(current_task(), real_parent);
+  if (current_task()->signal->live.counter != 0 || classify_task(&task, CURRENT_TASK) != TASK_TARGET)
+    return 0;
+  add_to(&state.ended_targets, 1);
+  if (bpf_ktime_get_ns() - BPF_CORE_READ(parent, start_time) < YOUNG_NS &&
+      classify_task(&task, (__u64)BPF_CORE_READ(parent, real_parent)) == TASK_TARGET)
+    add_to(&state.ends_with_young_parent, 1);
   return 0;
 }

@@ -13,6 +13,24 @@
 #include "agent/tracing/probe_events.h"
 
 namespace pmuagent {
+namespace {
+
+// At a switch between two related tasks, the kernel may swap their inherited events to save time.
+// If one then exits, it takes the other's probes with it. From Linux 6.12 on, an event that asks
+// for its count in each sample prevents the swap, and older kernels refuse such an event.
+perf_event_attr InheritedAttr(uint32_t type, uint64_t config, bool prevents_swaps) {
+  perf_event_attr attr = BaseAttr(type, config);
+  attr.disabled = 1;
+  attr.inherit = 1;
+  if (prevents_swaps) attr.sample_type |= PERF_SAMPLE_READ | PERF_SAMPLE_TID;
+  return attr;
+}
+
+bool CanPreventSwaps() {
+  return OpenPerfEvent(InheritedAttr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY, true), -1, -1, 0).valid();
+}
+
+}  // namespace
 
 UserProbes::UserProbes(const Machine& machine, const ProcFs& proc, const BpfObject& bpf,
                        Sandbox& sandbox, const Target& target)
@@ -23,6 +41,7 @@ UserProbes::UserProbes(const Machine& machine, const ProcFs& proc, const BpfObje
       can_change_(!target.IsGivenByTasks() || !target.cgroup.empty()),
       is_whole_host_(target.IsWholeHost() && bpf.state().pid_level == 0),
       is_inherited_(target.tids.empty() && (target.comm.empty() || !can_change_)),
+      prevents_swaps_(CanPreventSwaps()),
       reader_(sandbox) {}
 
 // The program is attached through a thread that ends at once, so that it belongs to no process. The
@@ -99,23 +118,26 @@ absl::Status UserProbes::Probe(const std::vector<pa_listed_task>& threads,
   for (const pa_listed_task& thread : threads) {
     if (&thread != &threads.front() && (!is_inherited_ || AreDescriptorsShort())) break;
     for (size_t index = process.event_count; index < events_.size(); ++index) {
-      perf_event_attr attr = BaseAttr(PERF_TYPE_TRACEPOINT, events_[index].id);
-      attr.disabled = 1;
-      attr.inherit = 1;
+      perf_event_attr attr = InheritedAttr(PERF_TYPE_TRACEPOINT, events_[index].id, prevents_swaps_);
       attr.inherit_thread = !is_inherited_ || target_.leaves_out_children ? 1 : 0;
       Fd event = OpenPerfEvent(attr, -1, -1, static_cast<int>(thread.tid));
       if (!event.valid() && errno == ESRCH) break;
       if (!event.valid()) return SystemFailure(absl::StrCat("probe process ", thread.pid), errno);
       process.events.push_back(std::move(event));
     }
-    process.threads.insert(thread.tid);
+    // A thread with an event that is not inherited swaps with nobody, and nor do its children.
+    if (process.threads.insert(thread.tid).second && !prevents_swaps_) {
+      perf_event_attr attr = BaseAttr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+      attr.disabled = 1;
+      process.events.push_back(OpenPerfEvent(attr, -1, -1, static_cast<int>(thread.tid)));
+    }
   }
   process.event_count = events_.size();
   return absl::OkStatus();
 }
 
 // A child that has inherited the events gets its own too. The kernel takes inherited ones away at
-// the exec of a setuid program, and may hand them to a sibling that then exits with them.
+// the exec of a setuid program, and an old one may lose them in a swap.
 absl::Status UserProbes::Look() {
   bool has_new_strays = false;
   ASSIGN_OR_RETURN(const Threads target, ListTarget(has_new_strays));
@@ -156,7 +178,7 @@ absl::Status UserProbes::Start(Visitor visit) {
   visit_ = std::move(visit);
   ASSIGN_OR_RETURN(hooks_.emplace_back(),
                    bpf_.AttachToRawTracepoint("stop_code_mover", "mmap_lock_start_locking"));
-  if (can_change_ && !is_inherited_) {
+  if (!is_whole_host_) {
     ASSIGN_OR_RETURN(hooks_.emplace_back(),
                      bpf_.AttachToRawTracepoint("count_ended_target", "sched_process_exit"));
   }
@@ -177,7 +199,7 @@ uint64_t UserProbes::Watch() {
 
 std::vector<std::string> UserProbes::Stop() {
   watcher_.reset();
-  const uint64_t ended = bpf_.state().ended_targets;
+  const uint64_t ended = can_change_ && !is_inherited_ ? bpf_.state().ended_targets : 0;
   const uint64_t missed = late_count_ + ended - std::min(ended, ended_count_);
   processes_.clear();
   handed_down_.clear();
@@ -192,6 +214,11 @@ std::vector<std::string> UserProbes::Stop() {
         "the first hits of ", missed, missed == 1 ? " process are" : " processes are",
         " missing, since probes follow a moment after a process has joined the target; to see a "
         "program from its start, make it COMMAND, or name its parent with --pid"));
+  }
+  if (!prevents_swaps_ && is_inherited_ && bpf_.state().ends_with_young_parent != 0) {
+    warnings.emplace_back(
+        "some hits may be missing, because before Linux 6.12 a process can lose its probes for a "
+        "moment if its child exits within its own first 20 ms");
   }
   if (!repair_.repaired().empty()) {
     warnings.push_back(absl::StrCat(

@@ -71,6 +71,7 @@ class UserProbes {
   const bool can_change_;
   const bool is_whole_host_;
   const bool is_inherited_;
+  const bool prevents_swaps_;
   TargetReader reader_;
   CodeRepair repair_{proc_, bpf_, reader_};
   Visitor visit_;

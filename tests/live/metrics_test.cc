@@ -53,7 +53,7 @@ TEST(Metrics, AreInEveryView) {
   const Result result = Shell(R"(set -e; metric='per_ms=page-faults/(cpu-clock/1e6)'
     for name in a b; do pmuagent -M $metric -o $name.pb.gz -- sh -c '
       workload plain 400; workload alternate 1000; for i in 1 2 3; do data same_word; done'; done
-    pmuagent report a.pb.gz --value per_ms --sort comm --rows 1 | grep -A1 'per_ms  *comm'
+    pmuagent report a.pb.gz --value per_ms --sort comm --rows 1 | grep -A1 'per_ms  *threads  *comm'
     pmuagent report --base a.pb.gz b.pb.gz | grep -q per_ms
     pmuagent report a.pb.gz --annotate fault | grep -q per_ms
     pmuagent report a.pb.gz --value per_ms -o flame.svg; grep -q per_ms flame.svg)");

@@ -1,4 +1,5 @@
 // Uprobes reach all of the target's processes and no others, and harm none.
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
 #include "tests/live/harness.h"
@@ -14,13 +15,19 @@ constexpr char kNewCgroup[] = R"sh(mkdir cg; mount -t cgroup2 none cg; group=cg/
   trap 'until rmdir $group; do sleep 0.1; done; umount cg' EXIT
 )sh";
 
-int CallsIn(const Result& result) {
+int CallCountIn(const Result& result) {
   return json::parse(result.out).at("functions").at(0).at("calls");
 }
 
 TEST(ProbeScope, HasEveryHitOfChildrenHoweverShortTheirLives) {
-  EXPECT_EQ(Record(absl::StrCat(kHits, " -- $(command -v probed) family")).Book(kEvent, "attributed"), 200);
-  EXPECT_EQ(CallsIn(Shell("pmuagent trace probed:work -e faults --format json -- $(command -v probed) family")), 200);
+  const Recording run = Record(absl::StrCat(kHits, " -- $(command -v probed) family"));
+  if (absl::StrContains(run.result.err, "before Linux 6.12")) {
+    // Only the children that have had a child of their own can have lost theirs.
+    EXPECT_THAT(run.Book(kEvent, "attributed"), testing::AllOf(testing::Ge(100), testing::Le(200)));
+    return;
+  }
+  EXPECT_EQ(run.Book(kEvent, "attributed"), 200);
+  EXPECT_EQ(CallCountIn(Shell("pmuagent trace probed:work -e faults --format json -- $(command -v probed) family")), 200);
   EXPECT_EQ(Record(absl::StrCat(kHits, " -i -- $(command -v probed) family")).Book(kEvent, "attributed"), 0);
 }
 
@@ -28,7 +35,7 @@ TEST(ProbeScope, FollowsTheChildrenOfAnyThreadOfARunningProcess) {
   const Result result = Shell(R"sh($(command -v probed) serves & server=$!
     (until [ -e probed ]; do sleep 0.01; done; sleep 1; touch go) &
     pmuagent trace probed:work -e faults --format json -p $server)sh");
-  EXPECT_EQ(CallsIn(result), 200) << result.err;
+  EXPECT_EQ(CallCountIn(result), 200) << result.err;
 }
 
 TEST(ProbeScope, OutlastsTheMainThread) {
@@ -80,11 +87,11 @@ TEST(ProbeScope, AProgramThatMovesItsCodeSurvivesAndIsToldOf) {
 }
 
 TEST(ProbeScope, LeavesNoDefinitionBehind) {
-  const Result result = Shell(absl::StrCat(R"sh(mkdir t; mount -t tracefs none t
+  const Result result = Shell(absl::StrCat(R"sh(mkdir t; mount -t tracefs none t; cp t/uprobe_events before
     echo "p:pmuagent_1_dead/p0 $(command -v probed):0" >>t/uprobe_events
-    pmuagent )sh", kHits, R"sh( -o out.txt -- grep -o 'pmuagent_[0-9a-f_]*' t/uprobe_events >during
-    grep -c dead during; grep -c -F -f during t/uprobe_events; umount t)sh"));
-  EXPECT_EQ(result.out, "0\n0\n") << result.err;
+    pmuagent )sh", kHits, R"sh( -o out.txt -- grep -v -x -F -f before t/uprobe_events >during
+    grep -c dead during; grep -c pmuagent during; grep -c -F -f during t/uprobe_events; umount t)sh"));
+  EXPECT_EQ(result.out, "0\n1\n0\n") << result.err;
 }
 
 TEST(GoProbes, ACallThatGrowsTheStackIsOneHit) {

@@ -216,8 +216,8 @@ TEST(Report, ABadFileIsRefusedByNameAndNothingIsWritten) {
 
 TEST(Report, ARunOnATerminalIsSaved) {
   const Result result = Shell(R"(pmuagent -- true >/dev/null; ls
-    for mode in plain signalled; do script -qc "pmuagent -- workload $mode 200" /dev/null >/dev/null; done
-    ls; pmuagent report --sort cgroup,symbol; pmuagent report pmuagent.pb.gz.old)");
+    for mode in plain signalled; do script -qc "pmuagent --arguments -- workload $mode 200" /dev/null >/dev/null; done
+    ls; pmuagent report --arguments --sort cgroup,symbol; pmuagent report --arguments pmuagent.pb.gz.old)");
   EXPECT_THAT(
       result.out,
       ContainsRegex("^pmuagent.pb.gz\npmuagent.pb.gz.old\n.*`workload signalled.*`workload plain"));

@@ -15,7 +15,7 @@
 // It has a page to itself, so that the page can be moved while other code runs.
 #define PAGE 65536
 KEEP __attribute__((aligned(PAGE), section("moved"))) int work(int value) { return value * 3 + 1; }
-KEEP __attribute__((aligned(PAGE), section("moved_end"))) int rest(int value) { return value + 1; }
+__asm__(".pushsection moved, \"ax\"; .subsection 1; .balign 65536; .space 4; .popsection");
 
 static void call(int times) {
   for (int i = 0; i < times; i++) {
@@ -122,5 +122,5 @@ int main(int count, char** words) {
     pthread_create(&thread, NULL, *mode == 'o' ? outlive_main : exec_again, words[0]);
     pthread_exit(NULL);
   }
-  return rest(-1);
+  return 0;
 }
