@@ -15,6 +15,9 @@
 #define SYSCALL_MMAP 9
 #define SYSCALL_MUNMAP 11
 #define SYSCALL_MREMAP 25
+#define BREAKPOINT 0xcc
+#define BREAKPOINT_BYTES 1
+#define PC_AFTER_BREAKPOINT 1
 #else
 #define REGISTER_WORDS 34
 #define WORD_PC 32
@@ -25,6 +28,9 @@
 #define SYSCALL_MMAP 222
 #define SYSCALL_MUNMAP 215
 #define SYSCALL_MREMAP 216
+#define BREAKPOINT 0xd42000a0
+#define BREAKPOINT_BYTES 4
+#define PC_AFTER_BREAKPOINT 0
 #endif
 
 // The start of struct bpf_perf_event_data, and of a probe's context.

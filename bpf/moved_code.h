@@ -1,6 +1,6 @@
-// To get huge pages, a program may put a copy of its code in the place of that code. The copy has
-// our breakpoints, but the kernel knows them only in the file, so the first hit would kill the
-// program. This stops it on its way back from the system call, and the agent repairs the copy.
+// A program may copy its code, and to get huge pages it may put the copy in that code's place. The
+// copy has our breakpoints, but the kernel knows them only in the file, so the first hit would kill
+// the program. This holds the thread while the agent repairs the copy.
 #pragma once
 
 #include "bpf/arch.h"
@@ -12,11 +12,15 @@
 // mapped. A chance match only costs a process one short stop.
 DEFINE_MAP(probed_files, BPF_MAP_TYPE_HASH, __u64, struct pa_span, PA_MAX_PROBED_FILES,
            BPF_F_NO_PREALLOC);
-DEFINE_MAP(code_movers, BPF_MAP_TYPE_HASH, __u32, struct pa_code_mover, 1, 0);
+// For each probe, the eight bytes that begin with its breakpoint, and those that end with it.
+DEFINE_MAP(probe_marks, BPF_MAP_TYPE_HASH, __u64, __u8, 1, BPF_F_NO_PREALLOC);
+DEFINE_MAP(code_movers, BPF_MAP_TYPE_HASH, __u32, struct pa_code_mover, 1, 0);  // By thread.
+DEFINE_MAP(unmapped_code, BPF_MAP_TYPE_LRU_HASH, __u32, __u64, 64, 0);  // By process.
 
 #define MAP_FIXED 0x10
 #define MREMAP_FIXED 2
 #define SIGSTOP 19
+#define LONGEST_WAIT_NS 200000000
 
 // Whether the mapping at `address` has breakpoints between `start` and `end`. To unload a library
 // is to unmap more than its code, so an unmapping counts only if it stays within the mapping.
@@ -33,41 +37,95 @@ VERIFIED_ALONE int has_breakpoints(struct scratch* scratch, __u64 address,
          file_start + probes->end > range->start;
 }
 
-PA_INLINE bool replaces_probed_code(const struct pa_span* range, bool is_unmapping) {
+PA_INLINE struct scratch* take_scratch_for_mappings(void) {
   struct scratch* scratch = take_scratch(SCRATCH_OF_HOOKS);
-  if (!scratch) return false;
+  if (!scratch) return NULL;
   scratch->mm = (__u64)BPF_CORE_READ(current_task(), mm);
   scratch->mappings_version = 0;
-  const bool replaces = has_breakpoints(scratch, range->start, range, is_unmapping) ||
-                        has_breakpoints(scratch, (range->start + range->end) / 2, range, is_unmapping);
+  return scratch;
+}
+
+PA_INLINE bool replaces_probed_code(const struct pa_span* range, bool is_unmapping) {
+  struct scratch* scratch = take_scratch_for_mappings();
+  if (!scratch) return false;
+  const bool replaces =
+      has_breakpoints(scratch, range->start, range, is_unmapping) ||
+      has_breakpoints(scratch, (range->start + range->end) / 2, range, is_unmapping);
   release_scratch(scratch);
   return replaces;
 }
 
+// The kernel looks at the instruction again once it has the lock, and if the breakpoint has gone by
+// then, it just runs the instruction.
+VERIFIED_ALONE int is_copied_breakpoint(__u64 address) {
+  const __u64 from = user_word(address);
+  const __u64 up_to = user_word(address + BREAKPOINT_BYTES - 8);
+  if (from << (64 - 8 * BREAKPOINT_BYTES) >> (64 - 8 * BREAKPOINT_BYTES) != BREAKPOINT ||
+      (!bpf_map_lookup_elem(&probe_marks, &from) && !bpf_map_lookup_elem(&probe_marks, &up_to)))
+    return false;
+  struct scratch* scratch = take_scratch_for_mappings();
+  if (!scratch) return false;
+  struct vm_area_struct* vma = walk_to_vma(scratch, address);
+  release_scratch(scratch);
+  const __u64 size = BPF_CORE_READ(vma, vm_file, f_inode, i_size);
+  return (BPF_CORE_READ(vma, vm_flags) & VM_EXEC) && !bpf_map_lookup_elem(&probed_files, &size);
+}
+
+struct repair_wait {
+  __u64 deadline_ns;
+  __u32 tid;
+};
+
+static long await_repair(__u32 index, struct repair_wait* wait) {
+  return !bpf_map_lookup_elem(&code_movers, &wait->tid) || bpf_ktime_get_ns() > wait->deadline_ns;
+}
+
+// BPF cannot sleep here, so the thread spins while the agent works on another CPU. That leaves no
+// trace, whereas a parent can see SIGSTOP, which is therefore only the last resort. It takes effect
+// after the system call, and would come too late for a breakpoint that has been hit.
+PA_INLINE void hold_for_repair(struct pa_code_mover* mover) {
+  struct repair_wait wait = {bpf_ktime_get_ns() + LONGEST_WAIT_NS, bpf_get_current_pid_tgid()};
+  if (bpf_map_update_elem(&code_movers, &wait.tid, mover, BPF_NOEXIST)) return;
+  bpf_loop(1 << 23, await_repair, &wait, 0);
+  mover->is_stopped = 1;
+  if (mover->replaced.end != 0 && bpf_map_update_elem(&code_movers, &wait.tid, mover, BPF_EXIST) == 0)
+    bpf_send_signal_thread(SIGSTOP);
+}
+
 // It runs when a task asks for the lock of its mappings, so other system calls pay nothing.
 SEC("?raw_tp")
-int stop_code_mover(void* context) {
-  __u64 words[WORD_SYSCALL + 1];
+int hold_code_mover(void* context) {
+  __u64 words[WORD_SYSCALL + 2];
   bpf_probe_read_kernel(words, sizeof(words), (void*)bpf_task_pt_regs(current_task()));
-  const __u32 call = words[WORD_SYSCALL];
+  const __s32 call = words[WORD_SYSCALL];
   const __u64 flags = words[WORD_OF_FOURTH_SYSCALL_ARGUMENT];
-  struct pa_code_mover mover = {.is_stopped = 1};
-  struct pa_span* range = &mover.replaced;
-  if (call == SYSCALL_MREMAP && (flags & MREMAP_FIXED)) {
-    range->start = words[WORD_OF_FIFTH_SYSCALL_ARGUMENT];
-    range->end = range->start + words[WORD_OF_ARGUMENT(2)];
-  } else if (call == SYSCALL_MUNMAP || (call == SYSCALL_MMAP && (flags & MAP_FIXED))) {
-    range->start = words[WORD_OF_ARGUMENT(0)];
-    range->end = range->start + words[WORD_OF_ARGUMENT(1)];
+  const __u32 pid = visible_pid(current_task());
+  struct pa_code_mover mover = {.pid = pid};
+  struct pa_span* replaced = &mover.replaced;
+  const struct pa_span named = {words[WORD_OF_ARGUMENT(0)],
+                                words[WORD_OF_ARGUMENT(0)] + words[WORD_OF_ARGUMENT(1)]};
+  if (pid == 0) return 0;
+  if (call == -1) {
+    mover.copy.start = mover.copy.end = words[WORD_PC] - PC_AFTER_BREAKPOINT;
+    if (!is_copied_breakpoint(mover.copy.start)) return 0;
+  } else if (call == SYSCALL_MREMAP && (flags & MREMAP_FIXED)) {
+    mover.copy = named;
+    replaced->start = words[WORD_OF_FIFTH_SYSCALL_ARGUMENT];
+    replaced->end = replaced->start + words[WORD_OF_ARGUMENT(2)];
+    if (!replaces_probed_code(replaced, false)) return 0;
+  } else if (call == SYSCALL_MUNMAP) {
+    *replaced = named;
+    if (!replaces_probed_code(replaced, true)) return 0;
+    bpf_map_update_elem(&unmapped_code, &pid, &replaced->start, BPF_ANY);
+  } else if (call == SYSCALL_MMAP && (flags & MAP_FIXED)) {
+    *replaced = named;
+    const __u64* gap = bpf_map_lookup_elem(&unmapped_code, &pid);
+    const bool fills_the_gap = gap && *gap == named.start;
+    if (fills_the_gap) bpf_map_delete_elem(&unmapped_code, &pid);
+    if (!fills_the_gap && !replaces_probed_code(replaced, false)) return 0;
   } else {
     return 0;
   }
-  const __u32 pid = visible_pid(current_task());
-  // The copy may be in a file, which is mapped only after the code has been unmapped.
-  const struct pa_code_mover* earlier = bpf_map_lookup_elem(&code_movers, &pid);
-  const bool fills_the_gap = earlier && earlier->replaced.start == range->start;
-  if (pid != 0 && (fills_the_gap || replaces_probed_code(range, call == SYSCALL_MUNMAP)) &&
-      bpf_map_update_elem(&code_movers, &pid, &mover, BPF_ANY) == 0)
-    bpf_send_signal_thread(SIGSTOP);
+  hold_for_repair(&mover);
   return 0;
 }

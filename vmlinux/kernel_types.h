@@ -179,6 +179,21 @@ typedef struct {
   int counter;
 } atomic_t;
 
+typedef struct {
+  unsigned int val;
+} kuid_t;
+
+typedef struct {
+  unsigned int val;
+} kgid_t;
+
+struct cred {
+  kuid_t uid;
+  kgid_t gid;
+  kuid_t euid;
+  kgid_t egid;
+};
+
 struct signal_struct {
   atomic_t live;
 };
@@ -191,6 +206,7 @@ struct task_struct {
   __u64 self_exec_id;
   struct task_struct* group_leader;
   struct task_struct* real_parent;
+  const struct cred* cred;
   struct pid* thread_pid;
   struct mm_struct* mm;
   struct thread_struct thread;

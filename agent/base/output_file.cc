@@ -86,10 +86,9 @@ absl::Status WriteStdout(StringView content) {
 }
 
 absl::Status WriteStdout(const TextProducer& content) {
-  // A reader such as `head` has left because it has what it wants.
-  return WritePieces(STDOUT_FILENO, content) || errno == EPIPE
-             ? absl::OkStatus()
-             : SystemFailure("write to standard output", errno);
+  if (WritePieces(STDOUT_FILENO, content)) return absl::OkStatus();
+  return errno == EPIPE ? absl::CancelledError("the reader of standard output has left")
+                        : SystemFailure("write to standard output", errno);
 }
 
 }  // namespace pmuagent

@@ -15,6 +15,8 @@ int main(int argc, char** argv) {
   pmuagent::SetUpLogging();
   const absl::StatusOr<int> status = pmuagent::RunCommandLine({argv + 1, argv + argc});
   if (status.ok()) return *status;
+  // A reader such as `head` has what it wants, and SIGPIPE may be blocked.
+  if (absl::IsCancelled(status.status())) return 128 + SIGPIPE;
   pmuagent::LogError(status.status().message());
   return absl::IsInvalidArgument(status.status()) ? 2 : 1;
 }

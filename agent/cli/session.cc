@@ -120,7 +120,13 @@ absl::StatusOr<int> Session::Stop() {
   RETURN_IF_ERROR(live_.recorder->Stop());
   if (!command_) return 0;
   if (signals_.is_from_terminal()) command_->HasEnded(1000);
-  return command_->End(recorded_->proc);
+  const int status = command_->End(recorded_->proc);
+  if (status == 128 + SIGTRAP && (arguments_.allocations || !live_.source->probed_files().empty())) {
+    LogWarning(
+        "COMMAND has died of SIGTRAP, as a program does if it hooks a function and so copies the "
+        "breakpoint of a probe; probe other functions");
+  }
+  return status;
 }
 
 void Session::LogNew(const std::vector<std::string>& warnings) {

@@ -20,10 +20,11 @@ namespace {
 struct SampleLine {
   static std::optional<SampleLine> Parse(StringView line) {
     static const RE2 with_time(
-        R"((.*?)\s*?(?:(?:^|\s)(-?\d+)(?:/(-?\d+))?\s+)?(?:\[(\d+)\]\s+)?(?:^|\b)(\d+\.\d+):(?:\s+(\d+))?(?:\s+([^\s\d]\S*):)?(?:\s+(.*))?)",
+        R"((.*?)\s*?(?:(?:^|\s)(-?\d+)(?:/(-?\d+))?\s+)?(?:\[(\d+)\]\s+)?(?:[KUHGgMESp]{1,4}\s+)??(?:^|\b)(\d+\.\d+):(?:\s+(\d+))?(?:\s+([^\s\d]\S*):)?(?:\s+(.*))?)",
         RE2::Latin1);
+    // One number before the event could be a thread or a period, so this form needs both.
     static const RE2 without_time(
-        R"((.*?)\s+(-?\d+)(?:/(-?\d+))?\s+(?:\[(\d+)\]\s+)?()(?:(\d+)\s+)?([a-z]\S*):(?:\s+(.*))?)",
+        R"((.*?)\s+(-?\d+)(?:/(-?\d+))?\s+(?:\[(\d+)\]\s+)?()(\d+)\s+([a-z]\S*):(?:\s+(.*))?)",
         RE2::Latin1);
     if (!absl::StrContains(line, ": ") && !absl::EndsWith(line, ":")) return std::nullopt;
     SampleLine parsed;
@@ -48,7 +49,8 @@ auto LinesOf(StringView text) {
   return absl::StrSplit(absl::StripPrefix(text, "\ufeff"), absl::StrContains(text, '\n') ? '\n' : '\r');
 }
 
-bool IsRemark(StringView line) { return line.empty() || absl::StartsWith(line, "#") || absl::StartsWith(line, "```"); }
+bool IsRemark(StringView line) { return line.empty() || absl::StartsWith(line, "#") || absl::StartsWith(line, "```") ||
+         absl::StrContains(line, "PERF_RECORD_"); }
 
 template <typename Number>
 Number NumberOr(const std::string& text, Number otherwise) {
@@ -87,6 +89,9 @@ class PerfScriptReader {
     RETURN_IF_ERROR(EndSample());
     profile_.warnings = std::move(warnings);
     profile_.modules = std::move(modules_).TakeAll();
+    for (Module& module : profile_.modules) {
+      if (module.path == "inlined") module.path = "[unknown]";
+    }
     profile_.locations = std::move(locations_).TakeAll();
     profile_.stacks = std::move(stacks_).TakeAll();
     profile_.tasks = std::move(tasks_).TakeAll();
@@ -116,10 +121,9 @@ class PerfScriptReader {
     if (file.empty()) file = "[unknown]";
     if (file.starts_with("[kernel.") || absl::StartsWith(BaseName(file), "vmlinux")) file = "[kernel]";
     if (symbol == "[unknown]") symbol.clear();
-    // A named frame's address depends on the process, and would keep equal stacks apart.
     return locations_.Intern(
         {.module = modules_.Intern({Printable(absl::StripSuffix(file, " (deleted)"))}),
-         .address = symbol.empty() ? address : 0,
+         .address = address,
          .in_kernel = in_kernel,
          .calls = {{Printable(WithoutSecretsOfUrls(symbol))}}});
   }
@@ -131,11 +135,13 @@ class PerfScriptReader {
     return budget_.Spend(sizeof(location) + (locations_.size() - std::exchange(location_count_, locations_.size())) * 512);
   }
 
-  // An inlined call is printed before the function that holds it.
+  // An inlined call is printed before the function that holds it, at the same address. perf also
+  // calls a function inlined if its DWARF has another name for it than its symbol.
   std::vector<uint32_t> FromRoot() {
     std::vector<uint32_t> locations;
     for (auto index = stack_.rbegin(); index != stack_.rend(); ++index) {
-      if (locations.empty() || modules_[locations_[*index].module].path != "inlined") {
+      if (locations.empty() || modules_[locations_[*index].module].path != "inlined" ||
+          locations_[*index].address != locations_[locations.back()].address) {
         locations.push_back(*index);
         continue;
       }
@@ -201,7 +207,6 @@ class PerfScriptReader {
 
 }  // namespace
 
-// A line of folded stacks ends with a number, and the first line of a sample does only by chance.
 bool IsPerfScript(StringView text) {
   constexpr int kMostOtherLines = 20;
   int others = 0;
@@ -209,13 +214,16 @@ bool IsPerfScript(StringView text) {
   for (const StringView typed : LinesOf(text.substr(0, 1 << 20))) {
     const StringView line = Trimmed(typed);
     if (IsRemark(line)) continue;
-    const std::optional<SampleLine> sample = SampleLine::Parse(line);
-    if (sample && !absl::StrContains(sample->comm, ';') &&
-        (!absl::ascii_isdigit(line.back()) || !sample->event.empty()))
-      return true;
+    const bool is_folded = absl::StrContains(line, ';') && absl::ascii_isdigit(line.back());
+    if (!is_folded && SampleLine::Parse(line)) return true;
     if (++others > kMostOtherLines) break;
   }
   return false;
+}
+
+bool HasFramesOfPerfScript(StringView text) {
+  static const RE2 frame(R"((?m)^\t +[0-9a-f]+ \S|\s[0-9a-f]{12,16} [\w\[])", RE2::Latin1);
+  return RE2::PartialMatch(std::string(text.substr(0, 4096)), frame);
 }
 
 // Other text may follow the last sample, as in a mail. Between samples it would hide a damaged one.

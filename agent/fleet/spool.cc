@@ -182,9 +182,10 @@ void Spool::ShrinkTo(uint64_t bytes, StringView reason) {
   }
 }
 
-bool Spool::FillsItsDisk() const {
+bool Spool::FillsItsDisk(uint64_t needed_bytes) const {
   struct statvfs disk {};
-  if (fstatvfs(folder_.get(), &disk) != 0 || disk.f_frsize == 0) return false;
+  if (fstatvfs(folder_.get(), &disk) != 0 || disk.f_frsize == 0 ||
+ disk.f_bavail * disk.f_frsize > needed_bytes) return false;
   uint64_t blocks = 0;
   for (const auto& [name, file] : files_) blocks += (file.bytes + disk.f_frsize - 1) / disk.f_frsize;
   return blocks > (disk.f_blocks - disk.f_bfree) / 20 * 19;
@@ -220,7 +221,7 @@ absl::Status Spool::Store(const Waiting& window) {
   if (const int error = Write(window.name, content, window.is_to_be_sent)) {
     // A disk that is smaller than --spool-size is the spool's own limit. If another program has
     // filled it, that would only take the room which came free.
-    if (error == ENOSPC && FillsItsDisk())
+    if (error == ENOSPC && FillsItsDisk(content.size()))
       ShrinkTo(less_this_window(usage_.bytes), "because the spool fills its whole disk");
     ++usage_.failed_writes;
     if (Write(window.name, content, window.is_to_be_sent) != 0)

@@ -91,7 +91,7 @@ class Spool {
   void ShowUsage();
   // Removes those that are too old, and the oldest until at most so many bytes are left.
   void ShrinkTo(uint64_t bytes, StringView reason);
-  bool FillsItsDisk() const;
+  bool FillsItsDisk(uint64_t needed_bytes) const;
   uint64_t NowNs() const;
   // Returns 0 or an errno. `written_ns` is the time to give the file, if not the present.
   int Write(const std::string& name, StringView content, bool is_to_be_sent,

@@ -63,7 +63,11 @@ absl::StatusOr<LoadedProfile> ReadUnpacked(StringView bytes, uint64_t step_ns) {
   if (IsPprofText(bytes)) return ReadPprofText(bytes);
   RETURN_IF_ERROR(RefuseOtherFormat(bytes));
   if (IsPerfScript(bytes)) return ReadPerfScript(bytes, step_ns);
-  return IsText(bytes) ? ReadFolded(bytes) : ReadPprof(bytes);
+  if (!IsText(bytes)) return ReadPprof(bytes);
+  absl::StatusOr<LoadedProfile> folded = ReadFolded(bytes);
+  if (folded.ok() || !HasFramesOfPerfScript(bytes)) return folded;
+  return unsupported(
+      "it is the output of `perf script` with too few fields to weigh its samples; run that with no -F");
 }
 
 absl::Status Refuse(const std::string& path, const absl::Status& cause) {

@@ -48,7 +48,10 @@ UserProbes::UserProbes(const Machine& machine, const ProcFs& proc, const BpfObje
 // file is mapped meanwhile, because the kernel says only then whether it can probe an instruction.
 absl::Status UserProbes::AddEvent(const UserProbe& first, const std::vector<ProbeSite>& sites) {
   const TargetFile& file = *first.file;
-  for (const ProbeSite& site : sites) RETURN_IF_ERROR(repair_.NoteProbe(file, site.offset));
+  std::vector<uint64_t> offsets;
+  offsets.reserve(sites.size());
+  for (const ProbeSite& site : sites) offsets.push_back(site.offset);
+  RETURN_IF_ERROR(repair_.NoteProbes(file, offsets));
   ASSIGN_OR_RETURN(const uint64_t id, definitions_.Define(file, sites));
   const size_t bytes = file.version.status.st_size;
   void* mapped = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, file.file->get(), 0);
@@ -177,10 +180,11 @@ absl::Status UserProbes::Look() {
 absl::Status UserProbes::Start(Visitor visit) {
   visit_ = std::move(visit);
   ASSIGN_OR_RETURN(hooks_.emplace_back(),
-                   bpf_.AttachToRawTracepoint("stop_code_mover", "mmap_lock_start_locking"));
+                   bpf_.AttachToRawTracepoint("hold_code_mover", "mmap_lock_start_locking"));
   if (!is_whole_host_) {
     ASSIGN_OR_RETURN(hooks_.emplace_back(),
                      bpf_.AttachToRawTracepoint("count_ended_target", "sched_process_exit"));
+    ASSIGN_OR_RETURN(hooks_.emplace_back(), bpf_.AttachToRawTracepoint("count_setuid_exec", "sched_process_exec"));
   }
   if (!is_whole_host_) RETURN_IF_ERROR(Look());
   has_started_ = true;
@@ -193,27 +197,27 @@ uint64_t UserProbes::Watch() {
   const uint64_t before_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID);
   if (!is_whole_host_) failure_.Update(Look());
   const uint64_t spent_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID) - before_ns;
-  repair_.RepairStoppedProcesses();
+  repair_.RepairWaitingProcesses();
   return std::max(20 * kNsPerMs, 10 * spent_ns);
 }
 
 std::vector<std::string> UserProbes::Stop() {
   watcher_.reset();
   const uint64_t ended = can_change_ && !is_inherited_ ? bpf_.state().ended_targets : 0;
-  const uint64_t missed = late_count_ + ended - std::min(ended, ended_count_);
-  processes_.clear();
+  const uint64_t missed = late_count_ + bpf_.state().setuid_execs + ended - std::min(ended, ended_count_);
+  std::vector<uint32_t> pids;
+  for (const auto& [pid, process] : std::exchange(processes_, {})) pids.push_back(pid);
   handed_down_.clear();
+  repair_.RepairIdleCopies(pids);
   // The hooks go last, since a copy that was made a moment ago still has the breakpoints.
-  for (; !events_.empty(); events_.pop_back()) repair_.RepairStoppedProcesses();
+  for (; !events_.empty(); events_.pop_back()) repair_.RepairWaitingProcesses();
   hooks_.clear();
-  bpf_.WaitForRunningPrograms();
-  repair_.RepairStoppedProcesses();
+  repair_.RepairWaitingProcesses();
   std::vector<std::string> warnings;
   if (missed != 0) {
     warnings.push_back(absl::StrCat(
         "the first hits of ", missed, missed == 1 ? " process are" : " processes are",
-        " missing, since probes follow a moment after a process has joined the target; to see a "
-        "program from its start, make it COMMAND, or name its parent with --pid"));
+        " missing, since probes follow a moment after a process has joined the target or run a setuid program; to see a program from its start, make it COMMAND"));
   }
   if (!prevents_swaps_ && is_inherited_ && bpf_.state().ends_with_young_parent != 0) {
     warnings.emplace_back(
@@ -223,8 +227,7 @@ std::vector<std::string> UserProbes::Stop() {
   if (!repair_.repaired().empty()) {
     warnings.push_back(absl::StrCat(
         "hits are missing from pid ", absl::StrJoin(repair_.repaired(), ",").substr(0, 100),
-        ", which has put a copy of its code in that code's place, where the kernel cannot probe; "
-        "turn off the program's huge pages for code"));
+        ", which has made a copy of its code, where the kernel cannot probe; if that is for huge pages, turn them off in the program"));
   }
   if (!failure_.ok()) warnings.emplace_back(failure_.message());
   return warnings;

@@ -5,6 +5,7 @@
 
 #define PA_MAX_PROBED_FILES 256
 #define PA_MAX_CODE_MOVERS 1024
+#define PA_MAX_PROBE_MARKS 65536
 
 // A thread of the target, or a process that is not of the target though its parent is.
 struct pa_listed_task {
@@ -15,14 +16,16 @@ struct pa_listed_task {
   __u32 has_target_parent;
 };
 
-// From `start` up to `end`: the offsets of a file's probes, or the addresses that a process has
-// replaced.
+// From `start` up to `end`: the offsets of a file's probes, or addresses in a process.
 struct pa_span {
   __u64 start;
   __u64 end;
 };
 
+// A thread that waits for the agent to take the breakpoints out of a copy of its code.
 struct pa_code_mover {
-  struct pa_span replaced;
-  __u64 is_stopped;  // BPF has stopped the process, and the agent has to let it go on.
+  struct pa_span copy;      // Where that is now, as far as BPF knows.
+  struct pa_span replaced;  // Where it is about to be put. It is empty if the copy is running.
+  __u32 pid;
+  __u32 is_stopped;  // It has waited too long, so it has been sent SIGSTOP instead.
 };

@@ -86,6 +86,7 @@ struct pa_state {
   __u64 started_ns;
   __u64 traces_calls;
   __u64 ended_targets;
+  __u64 setuid_execs;
   __u64 ends_with_young_parent;
   __u64 unseen_allocations;
   __u64 live_block_count;

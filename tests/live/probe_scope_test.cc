@@ -1,4 +1,6 @@
 // Uprobes reach all of the target's processes and no others, and harm none.
+#include <unistd.h>
+
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
@@ -77,13 +79,33 @@ END
 }
 
 TEST(ProbeScope, AProgramThatMovesItsCodeSurvivesAndIsToldOf) {
-  for (const char* how : {"mremap", "mmap", "file"}) {
+  for (const char* how : {"mremap", "mmap", "malloc", "file"}) {
     const Recording run = Record(absl::StrCat(kHits, " -- probed moves ", how));
     EXPECT_EQ(run.result.status, 0) << how;
     EXPECT_EQ(run.Book(kEvent, "attributed"), 5) << how;
-    EXPECT_THAT(run.result.err, HasSubstr("has put a copy of its code")) << how;
+    EXPECT_THAT(run.result.err, HasSubstr("has made a copy of its code")) << how;
   }
   EXPECT_EQ(Shell("pmuagent trace probed:work -e faults -- probed moves mmap").status, 0);
+}
+
+TEST(ProbeScope, ACopyThatRunsElsewhereIsRepairedAndNoParentSeesAStop) {
+  if (sysconf(_SC_NPROCESSORS_ONLN) < 2) GTEST_SKIP() << "the repair needs a second CPU";
+  const Result result = Shell(absl::StrCat("pmuagent ", kHits, R"sh( -o out.txt -- bash -c '
+    set -m; for how in elsewhere mremap malloc file; do probed moves $how; echo $?; done')sh"));
+  EXPECT_EQ(result.out, "0\n0\n0\n0\n") << result.err;
+}
+
+TEST(ProbeScope, ACopyThatFirstRunsAfterTheRunIsRepairedToo) {
+  const Result result = Shell(absl::StrCat("probed moves later & target=$!; pmuagent -p $target ", kHits, R"sh( -o out.txt & agent=$!
+    until [ -e copied ]; do sleep 0.01; done; kill $agent; wait $agent; touch go; wait $target)sh"));
+  EXPECT_EQ(result.status, 0) << result.err;
+}
+
+TEST(ProbeScope, ASetuidCommandHasItsHitsAndASetuidChildIsToldOf) {
+  const std::string start = "mkdir t; mount -t tmpfs none t; cp $(command -v probed) t; chmod u+s t/probed; chmod a+rx . ..\n"
+      "trap 'umount t' EXIT; pmuagent --run-as nobody --format json -e uprobe:t/probed:work -- ";
+  EXPECT_EQ(Recording(start + "t/probed calls 50").Book("uprobe:t/probed:work", "attributed"), 50);
+  EXPECT_THAT(Shell(start + "sh -c 't/probed calls 50; true'").err, HasSubstr("the first hits of 1 process"));
 }
 
 TEST(ProbeScope, LeavesNoDefinitionBehind) {

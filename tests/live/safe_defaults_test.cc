@@ -30,6 +30,10 @@ TEST(Ending, NoSignalThatCanBeCaughtLosesTheProfile) {
   EXPECT_EQ(Shell("pmuagent -e cpu-clock -o a.pb.gz -- workload plain 100 2>&1 | true; ls").out, "a.pb.gz\n");
 }
 
+TEST(Ending, IntervalsEndWithTheirReader) {
+  EXPECT_EQ(Shell("sleep 100 & (timeout 60 pmuagent stat -I 10ms -p $!; echo $? >status) | true; cat status").out, "141\n");
+}
+
 TEST(Privacy, ArgumentsAreInNoOutputUnlessAskedFor) {
   const Result result = Shell(absl::StrCat(kHaving, R"sh(
     all='-o a.pb.gz -o a.html -o a.svg -o a.json -o a.txt -o a.speedscope.json -o a.firefox.json'

@@ -14,7 +14,10 @@
 
 // It has a page to itself, so that the page can be moved while other code runs.
 #define PAGE 65536
-KEEP __attribute__((aligned(PAGE), section("moved"))) int work(int value) { return value * 3 + 1; }
+KEEP __attribute__((aligned(PAGE), section("moved"))) int work(int value) {
+  volatile int kept[] = {value, 0x1234, 0x56789a};
+  return (kept[0] * 3 + 1) * (kept[1] + kept[2] != 0);
+}
 __asm__(".pushsection moved, \"ax\"; .subsection 1; .balign 65536; .space 4; .popsection");
 
 static void call(int times) {
@@ -27,15 +30,28 @@ static void* new_pages(void* place, int protection) {
   return mmap(place, PAGE, protection, MAP_PRIVATE | MAP_ANONYMOUS | (place ? MAP_FIXED : 0), -1, 0);
 }
 
-// These are the ways of V8, of Node and PHP, and of libhugetlbfs.
+static void wait_for_file(const char* name) {
+  while (access(name, F_OK) != 0) usleep(5000);
+}
+
+// Among these are the ways of V8, of Node and PHP, and of libhugetlbfs.
 static void move_code(const char* how) {
   char* code = (char*)work;
   char* copy = new_pages(NULL, PROT_READ | PROT_WRITE);
+  if (!strcmp(how, "malloc")) copy = malloc(PAGE);
   memcpy(copy, code, PAGE);
-  if (!strcmp(how, "mremap")) {
+  if (!strcmp(how, "elsewhere") || !strcmp(how, "later")) {
+    mprotect(copy, PAGE, PROT_READ | PROT_EXEC);
+    __builtin___clear_cache(copy, copy + PAGE);
+    if (*how == 'l') {
+      fclose(fopen("copied", "w"));
+      wait_for_file("go");
+    }
+    if (((int (*)(int))copy)(2) != 7) abort();
+  } else if (!strcmp(how, "mremap")) {
     mprotect(copy, PAGE, PROT_READ | PROT_EXEC);
     mremap(copy, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, code);
-  } else if (!strcmp(how, "mmap")) {
+  } else if (!strcmp(how, "mmap") || !strcmp(how, "malloc")) {
     memcpy(new_pages(code, PROT_READ | PROT_WRITE | PROT_EXEC), copy, PAGE);
   } else {
     const int file = memfd_create("code", 0);
@@ -58,10 +74,6 @@ static void* fork_children(void* program) {
   }
   while (wait(NULL) > 0) continue;
   return NULL;
-}
-
-static void wait_for_file(const char* name) {
-  while (access(name, F_OK) != 0) usleep(5000);
 }
 
 static void* fork_when_told(void* program) {
@@ -103,6 +115,7 @@ int main(int count, char** words) {
   if (!strcmp(mode, "calls")) call(atoi(words[2]));
   if (!strcmp(mode, "family")) fork_children(words[0]);
   if (!strcmp(mode, "moves")) {
+    while (!is_probed()) usleep(5000);
     call(5);
     move_code(words[2]);
     call(5);

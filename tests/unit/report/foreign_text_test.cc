@@ -40,6 +40,17 @@ TEST(PerfScript, GivesTheSameHoweverItWasPassedOn) {
   }
 }
 
+TEST(PerfScript, IsToldFromFoldedStacksAndFromRecordsThatAreNoSamples) {
+  EXPECT_EQ(ReadProfile("pool 1 2 worker: idle;main;f 5\nx;y 3\n").value().profile.events.at(0).books.total, 8);
+  const Profile profile = ReadProfile(
+      "perf-exec 0 0.000000: PERF_RECORD_COMM: perf-exec:7/7\n"
+      "app 7 U 9.500000: 5 cycles:\n\t981a7 __GI_malloc (inlined)\n\t115c main+0x4 (/app)\n").value().profile;
+  ASSERT_EQ(profile.events.size(), 1);
+  EXPECT_EQ(profile.tasks.at(0).comm, "app");
+  EXPECT_EQ(profile.stacks.at(0).locations.size(), 2);
+  EXPECT_THAT(std::string(ReadProfile("app 7/7\n\t    115c main (/app)\n").status().message()), HasSubstr("`perf script` with too few"));
+}
+
 TEST(PerfScript, AWrappedLineIsRefusedByItsNumber) {
   const std::string wrapped = absl::StrReplaceAll(kScript, {{"char (*)", "\nchar (*)"}});
   EXPECT_THAT(std::string(ReadProfile(wrapped).status().message()), HasSubstr("line 6 is neither"));

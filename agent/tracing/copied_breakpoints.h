@@ -1,0 +1,44 @@
+// Recognizes our breakpoints in a copy of probed code, by the bytes around them.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/base/status.h"
+#include "pmuagent/types.h"
+
+namespace pmuagent {
+
+#ifdef PA_X86_64
+inline constexpr StringView kBreakpoint = "\xcc";
+#else
+inline constexpr StringView kBreakpoint("\xa0\x00\x20\xd4", 4);
+#endif
+
+class CopiedBreakpoints {
+ public:
+  // So many bytes on each side of a probe are compared.
+  static constexpr size_t kSideBytes = 32;
+  static constexpr size_t kAroundBytes = 2 * kSideBytes + kBreakpoint.size();
+
+  // `around` is what the file has there, and `file` any number that tells it from others.
+  void Add(uint64_t file, uint64_t offset, std::string around);
+  // The keys of BPF's `probe_marks`.
+  std::vector<uint64_t> Marks() const;
+
+  // The instruction's own bytes, if the breakpoint in the middle of `around` is one of ours. A thread
+  // that has hit it dies unless it is repaired, so then fewer bytes have to agree.
+  std::optional<std::string> OriginalOf(StringView around, bool was_hit) const;
+
+ private:
+  struct Probe {
+    std::string original;
+    std::string probed;  // With the breakpoints of this probe and of its neighbours.
+  };
+
+  std::map<std::pair<uint64_t, uint64_t>, Probe> probes_;
+};
+
+}  // namespace pmuagent
