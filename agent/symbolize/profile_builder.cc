@@ -181,7 +181,7 @@ Profile BuildProfile(RawWindow window, FileNamer& namer) {
   HideKernelLayout(profile);
   for (Event& event : profile.events) {
     if (event.pmu == kAllocatorPmu)
-      event.description = "bytes of malloc's heap, and none of a runtime's own heap or of mmap";
+      event.description = "bytes of malloc's heap, and not of a runtime's own or of mmap";
   }
   if (window.exact_lost) profile.exact = ExactCountsOf(window, *window.exact_lost);
   return profile;

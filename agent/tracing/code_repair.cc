@@ -1,6 +1,7 @@
 #include "agent/tracing/code_repair.h"
 
 #include <fcntl.h>
+#include <sched.h>
 
 #include <csignal>
 
@@ -120,6 +121,7 @@ absl::Status CodeRepair::NoteProbes(const TargetFile& file, const std::vector<ui
   };
   const auto around = reader_.Open({Blocker::kFileSystem, status.st_dev}, read);
   if (!around) return Failure("cannot read ", file.path, " where it is to be probed; check its file system");
+  const std::lock_guard lock(mutex_);
   const int files = bpf_.MapFd("probed_files");
   const uint64_t size = status.st_size;
   pa_span span{UINT64_MAX, 0};
@@ -143,28 +145,56 @@ void CodeRepair::WaitUntilStopped(uint32_t pid) const {
   }
 }
 
-void CodeRepair::Repair(const pa_code_mover& mover) {
+void CodeRepair::Repair(TargetReader& reader, const pa_code_mover& mover) {
   const auto repair = [proc = proc_, mover, breakpoints = breakpoints_] {
     return RepairMover(ProcessCode(proc, mover.pid, breakpoints), mover);
   };
-  if (reader_.Open({Blocker::kProcess, mover.pid}, repair).value_or(false)) repaired_.insert(mover.pid);
+  if (reader.Open({Blocker::kProcess, mover.pid}, repair).value_or(false)) repaired_.insert(mover.pid);
 }
 
 // Removing its entry lets a thread go on. Until then, BPF may still give up waiting and stop it.
-void CodeRepair::RepairWaitingProcesses() {
+void CodeRepair::RepairWaitingProcesses(TargetReader& reader) {
   const int map = bpf_.MapFd("code_movers");
   for (uint32_t tid = 0; bpf_map_get_next_key(map, nullptr, &tid) == 0;) {
+    const std::lock_guard lock(mutex_);
     pa_code_mover mover{};
-    if (bpf_map_lookup_elem(map, &tid, &mover) == 0 && mover.is_stopped == 0) Repair(mover);
+    if (bpf_map_lookup_elem(map, &tid, &mover) != 0) continue;
+    if (mover.is_stopped == 0) Repair(reader, mover);
     if (bpf_map_lookup_and_delete_elem(map, &tid, &mover) != 0) return;
     if (mover.is_stopped == 0) continue;
     WaitUntilStopped(mover.pid);
-    Repair(mover);
+    Repair(reader, mover);
     kill(static_cast<pid_t>(mover.pid), SIGCONT);
   }
 }
 
+// A thread that is held keeps its CPU to itself, and on a busy host the scheduler would leave ours
+// waiting there. So there are two, which share no CPU.
+void CodeRepair::Start(Sandbox& sandbox) {
+  cpu_set_t allowed{};
+  sched_getaffinity(0, sizeof(allowed), &allowed);
+  std::array<cpu_set_t, 2> halves{};
+  for (int cpu = 0, count = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed)) CPU_SET(cpu, &halves[count++ % 2]);
+  }
+  for (const cpu_set_t& cpus : halves) {
+    const auto reader = std::make_shared<std::optional<TargetReader>>();
+    threads_.emplace_back("pmuagent-repair", std::vector<int>{}, [this, &sandbox, cpus, reader] {
+      if (!*reader) sched_setaffinity(0, sizeof(cpus), &cpus);
+      RepairWaitingProcesses(*reader ? **reader : reader->emplace(sandbox));
+      return 20 * kNsPerMs;
+    });
+  }
+}
+
+std::set<uint32_t> CodeRepair::Stop() {
+  threads_.clear();
+  RepairWaitingProcesses(reader_);
+  return std::exchange(repaired_, {});
+}
+
 void CodeRepair::RepairIdleCopies(const std::vector<uint32_t>& pids) {
+  const std::lock_guard lock(mutex_);
   const uint64_t budget = (uint64_t{128} << 20) / std::max<size_t>(pids.size(), 1);
   for (const uint32_t pid : pids) {
     const auto repair = [proc = proc_, pid, budget, breakpoints = breakpoints_] {

@@ -42,7 +42,9 @@ UserProbes::UserProbes(const Machine& machine, const ProcFs& proc, const BpfObje
       is_whole_host_(target.IsWholeHost() && bpf.state().pid_level == 0),
       is_inherited_(target.tids.empty() && (target.comm.empty() || !can_change_)),
       prevents_swaps_(CanPreventSwaps()),
-      reader_(sandbox) {}
+      reader_(sandbox) {
+  repair_.Start(sandbox);
+}
 
 // The program is attached through a thread that ends at once, so that it belongs to no process. The
 // file is mapped meanwhile, because the kernel says only then whether it can probe an instruction.
@@ -181,12 +183,11 @@ absl::Status UserProbes::Start(Visitor visit) {
   visit_ = std::move(visit);
   ASSIGN_OR_RETURN(hooks_.emplace_back(),
                    bpf_.AttachToRawTracepoint("hold_code_mover", "mmap_lock_start_locking"));
-  if (!is_whole_host_) {
+  if (is_whole_host_) return absl::OkStatus();
     ASSIGN_OR_RETURN(hooks_.emplace_back(),
                      bpf_.AttachToRawTracepoint("count_ended_target", "sched_process_exit"));
     ASSIGN_OR_RETURN(hooks_.emplace_back(), bpf_.AttachToRawTracepoint("count_setuid_exec", "sched_process_exec"));
-  }
-  if (!is_whole_host_) RETURN_IF_ERROR(Look());
+  RETURN_IF_ERROR(Look());
   has_started_ = true;
   watcher_.emplace("pmuagent-probes", std::vector<int>{}, [this] { return Watch(); });
   return absl::OkStatus();
@@ -195,9 +196,8 @@ absl::Status UserProbes::Start(Visitor visit) {
 // On a host with very many threads, looking takes no more than a tenth of a CPU.
 uint64_t UserProbes::Watch() {
   const uint64_t before_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID);
-  if (!is_whole_host_) failure_.Update(Look());
+  failure_.Update(Look());
   const uint64_t spent_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID) - before_ns;
-  repair_.RepairWaitingProcesses();
   return std::max(20 * kNsPerMs, 10 * spent_ns);
 }
 
@@ -210,9 +210,9 @@ std::vector<std::string> UserProbes::Stop() {
   handed_down_.clear();
   repair_.RepairIdleCopies(pids);
   // The hooks go last, since a copy that was made a moment ago still has the breakpoints.
-  for (; !events_.empty(); events_.pop_back()) repair_.RepairWaitingProcesses();
+  events_.clear();
   hooks_.clear();
-  repair_.RepairWaitingProcesses();
+  const std::set<uint32_t> repaired = repair_.Stop();
   std::vector<std::string> warnings;
   if (missed != 0) {
     warnings.push_back(absl::StrCat(
@@ -224,9 +224,9 @@ std::vector<std::string> UserProbes::Stop() {
         "some hits may be missing, because before Linux 6.12 a process can lose its probes for a "
         "moment if its child exits within its own first 20 ms");
   }
-  if (!repair_.repaired().empty()) {
+  if (!repaired.empty()) {
     warnings.push_back(absl::StrCat(
-        "hits are missing from pid ", absl::StrJoin(repair_.repaired(), ",").substr(0, 100),
+        "hits are missing from pid ", absl::StrJoin(repaired, ",").substr(0, 100),
         ", which has made a copy of its code, where the kernel cannot probe; if that is for huge pages, turn them off in the program"));
   }
   if (!failure_.ok()) warnings.emplace_back(failure_.message());
