@@ -19,6 +19,8 @@
 #include "agent/profile/comparison.h"
 #include "agent/profile/data_access.h"
 #include "agent/profile/gate.h"
+#include "agent/profile/names.h"
+#include "agent/profile/private_text.h"
 #include "agent/profile/stored_metrics.h"
 #include "agent/profile/wakers.h"
 #include "agent/render/comparison_report.h"
@@ -274,6 +276,8 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
   if (!options.filter.keeps_all() || !options.selector.is_empty() || !options.stretch.is_everything())
     RETURN_IF_ERROR(CheckReplacesNoInput(outputs, now));
   Profile& profile = now.profile;
+  if (Writes(outputs, Format::kPprof) && !arguments.show.with_source && !NamesCommands(profile.target))
+    HidePrivateFolders(profile, IsOthersPrivateHome);
   RETURN_IF_ERROR(ResolveLabelKeys(profile, view));
   if (std::string warning = WarningOfMixedCpus(profile, view); !warning.empty())
     profile.warnings.push_back(std::move(warning));

@@ -1,10 +1,6 @@
 #include "agent/cli/session.h"
 
-#include <sys/stat.h>
-
 #include <csignal>
-
-#include <absl/strings/numbers.h>
 
 #include "agent/base/log.h"
 #include "agent/base/text.h"
@@ -24,18 +20,6 @@ namespace {
 
 bool HasAFrequency(const Event& event) {
   return event.pmu != "tracepoint" && event.pmu != "uprobe" && event.pmu != "kprobe";
-}
-
-// If the folder's file system does not answer, it is taken to be private.
-bool IsOthersPrivateHome(Sandbox& sandbox, const std::string& home) {
-  uid_t user = geteuid();
-  if (uid_t of_sudo = 0; absl::SimpleAtoi(absl::NullSafeStringView(std::getenv("SUDO_UID")), &of_sudo))
-    user = of_sudo;
-  const auto is_private = [home, user] {
-    struct stat status {};
-    return stat(home.c_str(), &status) == 0 && status.st_uid != user && (status.st_mode & S_IXOTH) == 0;
-  };
-  return TargetReader(sandbox).Open({Blocker::kFileSystem, 0}, is_private).value_or(true);
 }
 
 }  // namespace
@@ -151,7 +135,12 @@ Profile Session::Name(RawWindow window, const std::vector<std::string>& more_war
     profile.warnings.push_back(std::move(warning));
   // A COMMAND and its files are the user's own choice.
   if (!options_.target.command && !arguments_.show.with_source)
-    HidePrivateFolders(profile, [&](const std::string& home) { return IsOthersPrivateHome(*live_.sandbox, home); });
+    HidePrivateFolders(profile, [&](const std::string& home) {
+      // If its file system does not answer, it is taken to be private.
+      return TargetReader(*live_.sandbox)
+          .Open({Blocker::kFileSystem, 0}, [home] { return IsOthersPrivateHome(home); })
+          .value_or(true);
+    });
   if (arguments_.period || std::any_of(profile.events.begin(), profile.events.end(), HasAFrequency))
     profile.sampling = DescribeSampling(options_.sampling);
   if (arguments_.show.merge_threads) {

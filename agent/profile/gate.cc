@@ -4,13 +4,14 @@
 
 #include <cmath>
 
+#include "agent/profile/slower_machine.h"
+
 namespace pmuagent {
 namespace {
 
 constexpr double kGateDeviations = 2;
-// A busy neighbour slows a function that waits for memory by up to this much more than the others.
-constexpr double kMostUnevenSlowdown = 1.5;
-constexpr double kMostSlowdown = 4;
+// So many runs that follow each other may all fall into one slow spell of the memory.
+constexpr double kRunsInASpell = 5;
 // A pass says that the value is not worse by this much more than the limit.
 constexpr double kLargestMiss = 0.15;
 
@@ -84,42 +85,34 @@ class Gate {
   }
 
   // Runs differ for more reasons than sampling. Returns nothing if there are too few to tell by how
-  // much. The runs of one side follow each other, so a slow spell of the machine may cover them
-  // all, and their mean is then no surer than one of them.
+  // much. The runs of -r follow each other, so `runs_as_one` of them say no more than one does.
   std::optional<double> NoiseBetweenRuns(const std::vector<RunTotals>& base_runs,
-                                         const std::vector<RunTotals>& runs) const {
+                                         const std::vector<RunTotals>& runs, double runs_as_one) const {
     double squares = 0;
     double degrees_of_freedom = 0;
     double variance_of_means = 0;
-    for (const Spread& side : {SpreadOf(base_runs, true), SpreadOf(runs, false)}) {
+    for (const bool is_base : {true, false}) {
+      const std::vector<RunTotals>& all = is_base ? base_runs : runs;
+      const Spread side = SpreadOf(all, is_base);
       const auto count = static_cast<double>(side.values.size());
       if (!(side.mean > 0)) return std::nullopt;
       squares += std::pow(side.deviation / side.mean, 2) * (count - 1);
       degrees_of_freedom += count - 1;
-      variance_of_means += 1 / count;
+      variance_of_means += std::min(1.0, (all.front().is_repeat ? runs_as_one : 1) / count);
     }
     if (degrees_of_freedom < 2) return std::nullopt;
-    const double deviation = std::sqrt(squares / degrees_of_freedom);
-    return deviation * std::max(StudentsT(degrees_of_freedom) * std::sqrt(variance_of_means),
-                                depends_on_machine() && now_.is_compared_per_run ? 1.0 : 0.0);
+    return StudentsT(degrees_of_freedom) * std::sqrt(squares / degrees_of_freedom * variance_of_means);
   }
 
-  // The worsening, as a share of the base, that is left after all that a slower machine explains.
-  double WorseningOnAnyMachine(const Change& total) const {
-    const double base = total.base.value_or(0);
-    const double now = total.now.value_or(0);
-    if (metric_) return std::max(now / base, base / now) > kMostSlowdown ? Worsening(total) / std::abs(base) : 0;
-    const double slowdown = std::min(kMostUnevenSlowdown * std::max(1.0, SlowdownOfSteadiest(base)), kMostSlowdown);
-    double excess = 0;
-    for (const ComparedRow& row : comparison_.rows) {
-      const Change change = ChangeIn(row);
-      const double before = change.base.value_or(0);
-      const double after = change.now.value_or(0);
-      const double margin = kNoiseDeviations * std::hypot(after * ErrorOf(row.now.self), slowdown * before * ErrorOf(row.base.self));
-      // What one function has lost may have moved to another.
-      excess += std::max(0.0, after - slowdown * before - margin) - slowdown * std::max(0.0, before - after - margin);
+  Growth GrowthOf(const Change& total, double worsening) const {
+    if (metric_) {
+      const double factor = total.now.value_or(0) / total.base.value_or(1);
+      const double sure = std::max(factor, 1 / factor) > kMostSlowdown ? worsening : 0;
+      return {sure, sure, sure};
     }
-    return std::max({excess / base, now / base - kMostSlowdown, GrowthOfInstructions(now / base - 1)});
+    const Growth growth = FindGrowth(*view_.base, now_, view_.value.ids);
+    const double of_instructions = GrowthOfInstructions(worsening);
+    return {growth.of_functions, std::max(growth.beyond_memory, of_instructions), std::max(growth.beyond_any_machine, of_instructions)};
   }
 
  private:
@@ -138,28 +131,6 @@ class Gate {
       values.push_back(static_cast<double>(counts.ValueOf(view_.value.ids)) / static_cast<double>(is_rate ? run.duration_ns : 1));
     }
     return Spread::Of(std::move(values));
-  }
-
-  // As a share of the count. Folded stacks do not count their samples, but often are just that.
-  double ErrorOf(const Columns& counts) const {
-    Weight sum;
-    for (const EvselId id : view_.value.ids) sum += counts[id];
-    return 1 / std::sqrt(static_cast<double>(std::max<uint64_t>(1, sum.samples != 0 ? sum.samples : sum.value)));
-  }
-
-  // The machine has slowed down as much as the quarter of the program that has changed least.
-  double SlowdownOfSteadiest(double base) const {
-    std::multimap<double, double> base_by_factor;
-    for (const ComparedRow& row : comparison_.rows) {
-      const Change change = ChangeIn(row);
-      if (const double before = change.base.value_or(0); before > 0)
-        base_by_factor.emplace(change.now.value_or(0) / before, before);
-    }
-    double covered = 0;
-    for (const auto& [factor, before] : base_by_factor) {
-      if ((covered += before) >= base / 4) return factor;
-    }
-    return 1;
   }
 
   // No machine makes a program run more instructions. They account for no more than `worsening`.
@@ -200,17 +171,22 @@ absl::StatusOr<GateVerdict> JudgeAgainstBase(const Profile& now, const View& vie
   }
   verdict.worsening = gate.Worsening(verdict.total) / std::abs(base_value);
   const std::optional<double> error = gate.SamplingError(base_value);
-  const std::optional<double> between_runs = gate.NoiseBetweenRuns(base_runs, runs);
+  const bool depends_on_machine = gate.depends_on_machine();
+  const Growth growth = depends_on_machine ? gate.GrowthOf(verdict.total, verdict.worsening) : Growth{};
+  const bool may_be_memory = depends_on_machine && verdict.worsening > limit && growth.beyond_memory < verdict.worsening / 3;
+  const std::optional<double> between_runs = gate.NoiseBetweenRuns(base_runs, runs, may_be_memory ? kRunsInASpell : 1);
   verdict.noise = std::max(kGateDeviations * error.value_or(0), between_runs.value_or(0));
-  verdict.lacks_runs = !between_runs && gate.depends_on_machine();
+  verdict.lacks_runs = !between_runs && depends_on_machine;
   verdict.knows_noise = !verdict.lacks_runs && (error || between_runs);
-  if (verdict.worsening <= limit) {
-    const bool may_hide_more = verdict.worsening + verdict.noise > limit + kLargestMiss;
-    verdict.outcome = may_hide_more ? GateVerdict::kCannotTell : GateVerdict::kPasses;
-  } else {
-    const bool is_certain = verdict.worsening > verdict.noise &&
-                            (!verdict.lacks_runs || gate.WorseningOnAnyMachine(verdict.total) > limit);
+  verdict.has_sure_growth = growth.beyond_any_machine > limit;
+  if (verdict.worsening > limit) {
+    const bool is_certain = verdict.has_sure_growth || (!verdict.lacks_runs && verdict.worsening > verdict.noise);
     verdict.outcome = is_certain ? GateVerdict::kFails : GateVerdict::kCannotTell;
+  } else {
+    // Faster memory may have made up for a function that has grown.
+    const bool may_hide_more = verdict.worsening + verdict.noise > limit + kLargestMiss ||
+                               (growth.of_functions > limit && (verdict.lacks_runs || verdict.noise > limit));
+    verdict.outcome = may_hide_more ? GateVerdict::kCannotTell : GateVerdict::kPasses;
   }
 
   std::multimap<std::pair<bool, double>, GateVerdict::Culprit, std::greater<>> worst;

@@ -21,6 +21,8 @@ struct GateVerdict {
   bool knows_noise = false;
   // There are too few runs to tell how far the machine's speed varies, and the value depends on it.
   bool lacks_runs = false;
+  // Functions have grown by more than the limit, in a way that no slower machine explains.
+  bool has_sure_growth = false;
   enum Outcome { kPasses, kFails, kCannotTell } outcome = kPasses;
   Change total;
   std::vector<Culprit> culprits;  // The rows that worsened most.

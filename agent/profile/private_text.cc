@@ -1,7 +1,10 @@
 #include "agent/profile/private_text.h"
 
 #include <re2/re2.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_format.h>
 
 #include "agent/base/text.h"
@@ -27,6 +30,13 @@ std::string WithoutArguments(const std::string& target) {
   if (RE2::FullMatch(target, quoted, &program, &after)) return absl::StrCat("`'", program, "'`", after);
   if (!RE2::FullMatch(target, plain, &before, &program, &after)) return target;
   return absl::StrCat(before, "`", BaseName(program), "`", after);
+}
+
+bool IsOthersPrivateHome(const std::string& home) {
+  uid_t user = 0;
+  if (!absl::SimpleAtoi(absl::NullSafeStringView(std::getenv("SUDO_UID")), &user)) user = geteuid();
+  struct stat status {};
+  return stat(home.c_str(), &status) == 0 && status.st_uid != user && (status.st_mode & S_IXOTH) == 0;
 }
 
 void HidePrivateFolders(Profile& profile,

@@ -11,6 +11,9 @@ namespace pmuagent {
 // A profile's target with only the program's name left of its command.
 std::string WithoutArguments(const std::string& target);
 
+// Whether the folder is closed to others, and is not that of the user who ran pmuagent or sudo.
+bool IsOthersPrivateHome(const std::string& home);
+
 // Of a path below a home folder that `is_private` holds for, only the file's name stays. A hash of
 // the rest keeps files of one name apart.
 void HidePrivateFolders(Profile& profile, const std::function<bool(const std::string&)>& is_private);

@@ -29,7 +29,7 @@ std::vector<RunTotals> TotalsOfRuns(const Profile& profile) {
   }
   std::vector<RunTotals> all;
   for (const auto& [number, counts] : runs) {
-    RunTotals& totals = all.emplace_back(RunTotals{.duration_ns = profile.duration_ns / runs.size()});
+    RunTotals& totals = all.emplace_back(RunTotals{.duration_ns = profile.duration_ns / runs.size(), .is_repeat = runs.size() > 1});
     for (const Event& event : profile.events) totals.weights[event.name] = counts[event.id];
   }
   return all;

@@ -13,6 +13,7 @@ namespace pmuagent {
 struct RunTotals {
   std::map<std::string, Weight> weights;  // By the event's name.
   uint64_t duration_ns = 0;
+  bool is_repeat = false;  // It is one of the runs of -r.
 };
 
 void LabelAsRun(uint32_t number, Profile& profile);

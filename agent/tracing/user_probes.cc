@@ -109,6 +109,13 @@ absl::StatusOr<UserProbes::Threads> UserProbes::ListTarget(bool& has_new_strays)
   // COMMAND becomes a target at its exec, and has to have its probes by then.
   if (const uint32_t pid = target_.command_pid; target_.command && !has_started_)
     threads[pid].push_back({.pid = pid, .tid = pid});
+  // A thread that --comm leaves out may yet start one that it takes.
+  if (!has_started_ && !can_change_ && is_inherited_ && !target_.comm.empty()) {
+    for (const uint32_t pid : target_.Processes(proc_)) {
+      threads.erase(pid);
+      for (const uint32_t tid : proc_.ThreadsOf(pid)) threads[pid].push_back({.pid = pid, .tid = tid});
+    }
+  }
   for (const auto& [pid, process] : processes_) {
     if (!threads.contains(pid) && proc_.LiveFolder(pid)) strays.insert(pid);
   }

@@ -40,6 +40,13 @@ TEST(ProbeScope, FollowsTheChildrenOfAnyThreadOfARunningProcess) {
   EXPECT_EQ(CallCountIn(result), 200) << result.err;
 }
 
+TEST(ProbeScope, ReachesAChildOfANamedProcessThatHasAnotherName) {
+  const Result result = Shell(R"sh($(command -v probed) serves & server=$!
+    (until [ -e probed ]; do sleep 0.01; done; sleep 1; touch go) &
+    pmuagent trace probed:work -e faults --format json -p $server --comm probed)sh");
+  EXPECT_EQ(CallCountIn(result), 100) << result.err;
+}
+
 TEST(ProbeScope, OutlastsTheMainThread) {
   for (const char* mode : {"outlives", "execs"}) {
     const Recording run = Record(absl::StrCat(kHits, " -- $(command -v probed) ", mode));

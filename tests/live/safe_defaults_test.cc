@@ -64,7 +64,7 @@ TEST(Privacy, AnotherUsersPrivateFoldersAreNotNamed) {
     mkdir -p /home/other/merger; cp workload /home/other/merger; chown -R 1234 /home/other; chmod 750 /home/other
     /home/other/merger/workload plain 100000 & record="pmuagent -e cpu-clock -p $! -d 0.3"
     $record -o a.pb.gz -o a.html -o a.folded; $record --source -o asked.pb.gz
-    SUDO_UID=1234 SUDO_GID=1234 $record -o own.pb.gz; kill $!
+    SUDO_UID=1234 SUDO_GID=1234 $record -o own.pb.gz; kill $!; pmuagent report asked.pb.gz -o a.again.pb.gz
     having merger a.* asked.pb.gz own.pb.gz; having spin a.folded)sh"));
   EXPECT_EQ(result.out, "asked.pb.gz\nown.pb.gz\na.folded\n") << result.err;
 }

@@ -1,4 +1,4 @@
-// A program for the gate's benchmark. Half of its time waits for memory, and half computes.
+// A program for the gate's benchmark. One function waits for memory, and one computes.
 // `gated MEMORY COMPUTING` does each in percent of the usual; `gated` alone is a busy neighbour.
 #include <stdint.h>
 #include <stdlib.h>

@@ -179,11 +179,14 @@ TEST(Gate, IsRightNineteenTimesInTwenty) {
 }
 
 // Each side is one run, with a count of 1,000 for each of its samples.
-GateVerdict::Outcome JudgeOneRun(std::vector<Count> base, std::vector<Count> now) {
+GateVerdict::Outcome JudgeOneRun(std::vector<Count> base, std::vector<Count> now, bool has_addresses = false) {
   std::vector<Profile> sides;
   for (std::vector<Count>* counts : {&base, &now}) {
     for (Count& count : *counts) count.samples = count.value / 1000;
     sides.push_back(ProfileOf(*counts));
+    // A function that is named several times has so many instructions.
+    for (size_t index = 0; has_addresses && index < sides.back().locations.size(); ++index)
+      sides.back().locations[index].address = index;
   }
   EXPECT_TRUE(AlignForComparison(sides[0], sides[1], true).ok());
   View view = ViewOf(sides[1], "");
@@ -202,7 +205,15 @@ TEST(Gate, WithOneRunFailsOnlyOnWhatASlowerMachineCannotExplain) {
   EXPECT_EQ(judge(5000, 6500), GateVerdict::kCannotTell);
   EXPECT_EQ(judge(6000, 6000, "renamed"), GateVerdict::kCannotTell);
   EXPECT_EQ(judge(5000, 10000), GateVerdict::kFails);
-  EXPECT_EQ(judge(25000, 25000), GateVerdict::kFails);
+  EXPECT_EQ(judge(35000, 35000), GateVerdict::kFails);
+  const auto with_load = [](uint64_t at_load, uint64_t elsewhere) {
+    const auto counts = [](uint64_t load, uint64_t other) -> std::vector<Count> {
+      return {{"cycles", "steady", 9'000'000}, {"cycles", "chase", load * 1000}, {"cycles", "chase", other * 1000}, {"cycles", "chase", other * 1000}};
+    };
+    return JudgeOneRun(counts(8000, 1000), counts(at_load, elsewhere), true);
+  };
+  EXPECT_EQ(with_load(24000, 1000), GateVerdict::kCannotTell);
+  EXPECT_EQ(with_load(16000, 2000), GateVerdict::kFails);
   const auto with_instructions = [](uint64_t count) {
     return JudgeOneRun({{"cycles", "f", 10'000'000}, {"instructions", "f", 10'000'000}},
                        {{"cycles", "f", 12'000'000}, {"instructions", "f", count}});
