@@ -114,7 +114,7 @@ std::vector<std::string> AllocatorProbes::Warnings(const pa_state& state) const 
                                     "were not seen to return"));
   if (const uint64_t bytes = state.untracked_bytes) {
     warnings.push_back(absl::StrCat("`live` may lack up to ", bytes, " bytes, because more than ",
-                                    PA_MAX_LIVE_BLOCKS, " large blocks were live; record for less long"));
+                                    PA_MAX_LIVE_BLOCKS, " large blocks were live; record for a shorter time"));
   }
   return warnings;
 }
@@ -141,7 +141,7 @@ std::vector<pa_live_block> ReadLiveBlocks(const BpfObject& bpf,
   }
   if (const double margin = 2 * std::sqrt(variance); margin > kLargestMargin * total) {
     warnings.push_back(
-        absl::StrFormat("so many blocks were live that they were sampled, and `live` may be off by %.0f%%; record for less long",
+        absl::StrFormat("so many blocks were live that they were sampled, and `live` may be off by %.0f%%; record for a shorter time",
                         100 * margin / total));
   }
   return blocks;

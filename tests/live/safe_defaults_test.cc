@@ -142,6 +142,20 @@ END
   EXPECT_THAT(run.result.err, Not(HasSubstr("heap of its own")));
 }
 
+TEST(Allocations, BeyondTheTableSmallBlocksAreSampledFairlyAndLargeOnesKept) {
+  const Recording run(R"sh(cat >app.c <<'END'
+#include <stdlib.h>
+void* volatile kept;
+__attribute__((noipa)) void fills(void) { for (int i = 0; i < 262144; i++) kept = malloc(8); }
+__attribute__((noipa)) void small(void) { for (int i = 0; i < 40000; i++) kept = malloc(16); }
+__attribute__((noipa)) void large(void) { kept = malloc(100000); }
+int main(void) { fills(), small(), large(); }
+END
+    gcc -O1 -fno-optimize-sibling-calls app.c -o app; pmuagent --allocations -e faults --format json -- ./app)sh");
+  EXPECT_NEAR(run.WholeWith("live", ";small;") / 640000, 1, 0.05);
+  EXPECT_EQ(run.WholeWith("live", ";large;"), 100000);
+}
+
 TEST(Allocations, OfARuntimeSayThatItsOwnHeapIsLeftOut) {
   const Result result = Shell("pmuagent --allocations -e cpu-clock -- python3 -c 'sum(range(3000000))'");
   EXPECT_THAT(result.err, HasSubstr("keeps its objects in a heap of its own"));
