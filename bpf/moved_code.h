@@ -15,7 +15,7 @@ DEFINE_MAP(probed_files, BPF_MAP_TYPE_HASH, __u64, struct pa_span, PA_MAX_PROBED
 // For each probe, the eight bytes that begin with its breakpoint, and those that end with it.
 DEFINE_MAP(probe_marks, BPF_MAP_TYPE_HASH, __u64, __u8, 1, BPF_F_NO_PREALLOC);
 DEFINE_MAP(code_movers, BPF_MAP_TYPE_HASH, __u32, struct pa_code_mover, 1, 0);  // By thread.
-DEFINE_MAP(unmapped_code, BPF_MAP_TYPE_LRU_HASH, __u32, __u64, 64, 0);  // By process.
+DEFINE_MAP(unmapped_code, BPF_MAP_TYPE_LRU_HASH, __u32, __u64, 64, 0);          // By process.
 
 #define MAP_FIXED 0x10
 #define MREMAP_FIXED 2
@@ -32,7 +32,8 @@ VERIFIED_ALONE int has_breakpoints(struct scratch* scratch, __u64 address,
   if (is_unmapping && range->end > BPF_CORE_READ(vma, vm_end)) return false;
   const __u64 size = BPF_CORE_READ(vma, vm_file, f_inode, i_size);
   const struct pa_span* probes = bpf_map_lookup_elem(&probed_files, &size);
-  const __u64 file_start = BPF_CORE_READ(vma, vm_start) - (BPF_CORE_READ(vma, vm_pgoff) << page_shift);
+  const __u64 file_start =
+      BPF_CORE_READ(vma, vm_start) - (BPF_CORE_READ(vma, vm_pgoff) << page_shift);
   return probes && file_start + probes->start < range->end &&
          file_start + probes->end > range->start;
 }
@@ -88,7 +89,8 @@ PA_INLINE void hold_for_repair(struct pa_code_mover* mover) {
   if (bpf_map_update_elem(&code_movers, &wait.tid, mover, BPF_NOEXIST)) return;
   bpf_loop(1 << 23, await_repair, &wait, 0);
   mover->is_stopped = 1;
-  if (mover->replaced.end != 0 && bpf_map_update_elem(&code_movers, &wait.tid, mover, BPF_EXIST) == 0)
+  if (mover->replaced.end != 0 &&
+      bpf_map_update_elem(&code_movers, &wait.tid, mover, BPF_EXIST) == 0)
     bpf_send_signal_thread(SIGSTOP);
 }
 

@@ -29,7 +29,8 @@ SEC("?raw_tp")
 int count_ended_target(void* context) {
   struct pa_task task = {};
   struct task_struct* parent = BPF_CORE_READ(current_task(), real_parent);
-  if (current_task()->signal->live.counter != 0 || classify_task(&task, CURRENT_TASK) != TASK_TARGET)
+  if (current_task()->signal->live.counter != 0 ||
+      classify_task(&task, CURRENT_TASK) != TASK_TARGET)
     return 0;
   add_to(&state.ended_targets, 1);
   if (bpf_ktime_get_ns() - BPF_CORE_READ(parent, start_time) < YOUNG_NS &&

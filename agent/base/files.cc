@@ -145,7 +145,8 @@ absl::StatusOr<Fd> MountPrivately(const char* type, bool is_writable) {
   const Fd context = FdFromSyscall(SYS_fsopen, type, FSOPEN_CLOEXEC);
   if (context.valid() &&
       syscall(SYS_fsconfig, context.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0) == 0) {
-    Fd mount = FdFromSyscall(SYS_fsmount, context.get(), FSMOUNT_CLOEXEC, is_writable ? 0 : MOUNT_ATTR_RDONLY);
+    Fd mount = FdFromSyscall(SYS_fsmount, context.get(), FSMOUNT_CLOEXEC,
+                             is_writable ? 0 : MOUNT_ATTR_RDONLY);
     if (mount.valid()) return mount;
   }
   return SystemFailure(absl::StrCat("mount a private ", type), errno);

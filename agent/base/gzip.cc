@@ -32,7 +32,8 @@ bool InflateInto(StringView bytes, std::span<char> output) {
 }
 
 // libdeflate is faster, but must be told the size beforehand.
-absl::StatusOr<std::string> Gunzip(StringView bytes, const std::function<size_t(StringView)>& limit_of) {
+absl::StatusOr<std::string> Gunzip(StringView bytes,
+                                   const std::function<size_t(StringView)>& limit_of) {
   constexpr int kGzipWindowBits = 16 + MAX_WBITS;
   z_stream stream{.next_in = reinterpret_cast<const Bytef*>(bytes.data()),
                   .avail_in = static_cast<uInt>(bytes.size())};

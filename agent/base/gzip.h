@@ -17,7 +17,8 @@ std::string Gzip(StringView bytes, GzipEffort effort = GzipEffort::kQuick);
 bool InflateInto(StringView bytes, std::span<char> output);
 
 // The error's message is the cause alone.
-absl::StatusOr<std::string> Gunzip(StringView bytes, const std::function<size_t(StringView start)>& limit_of);
+absl::StatusOr<std::string> Gunzip(StringView bytes,
+                                   const std::function<size_t(StringView start)>& limit_of);
 inline absl::StatusOr<std::string> Gunzip(StringView bytes, size_t most_bytes) {
   return Gunzip(bytes, [=](StringView) { return most_bytes; });
 }

@@ -1,8 +1,7 @@
 #include "agent/base/text.h"
 
-#include <re2/re2.h>
-
 #include <fnmatch.h>
+#include <re2/re2.h>
 #include <unictype.h>
 #include <unistr.h>
 #include <uniwidth.h>

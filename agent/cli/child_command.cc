@@ -125,7 +125,8 @@ int ChildCommand::End(const ProcFs& proc) {
   std::vector<uint32_t> descendants = proc.DescendantsOf({static_cast<uint32_t>(pid_)});
   std::erase_if(descendants,
                 [&](uint32_t pid) { return getsid(static_cast<pid_t>(pid)) != getsid(pid_); });
-  LogInfo(absl::StrCat("the run has ended before ", BaseName(program_), " has, so that is sent SIGTERM",
+  LogInfo(absl::StrCat("the run has ended before ", BaseName(program_),
+                       " has, so that is sent SIGTERM",
                        descendants.empty() ? "" : ", and so are the processes below it"));
   kill(pid_, SIGTERM);
   for (const uint32_t pid : descendants) kill(static_cast<pid_t>(pid), SIGTERM);

@@ -31,7 +31,8 @@ class ConfigFormat : public CLI::ConfigTOML {
       throw CLI::ConfigError("the config file is not text in UTF-8");
     // The first comes with text that was copied from a web page.
     absl::StrReplaceAll({{"\u00a0", " "}, {"\r\n", "\n"}, {"\r", "\n"}}, &text);
-    std::vector<CLI::ConfigItem> keys = ReadConfigKeys(std::string(absl::StripPrefix(text, "\ufeff")));
+    std::vector<CLI::ConfigItem> keys =
+        ReadConfigKeys(std::string(absl::StripPrefix(text, "\ufeff")));
     std::vector<CLI::ConfigItem> items;
     std::set<const CLI::Option*> seen;
     for (CLI::ConfigItem& item : keys) {
@@ -64,7 +65,8 @@ class ConfigFormat : public CLI::ConfigTOML {
  private:
   static void RefuseIfTarget(const std::string& key) {
     if (std::set<std::string>{"pid", "tid", "comm", "cgroup", "cpu", "run-as"}.contains(key))
-      throw CLI::ConfigError("the config file's '" + key + "' is empty; give it a value or remove the line");
+      throw CLI::ConfigError("the config file's '" + key +
+                             "' is empty; give it a value or remove the line");
   }
 
   const CLI::Option* OptionOf(const std::string& key) const {

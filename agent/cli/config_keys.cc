@@ -71,7 +71,8 @@ std::string Quoted(StringView typed) {
   static const RE2 quotes(R"(^\s*["'“”‘’]?|["'“”‘’]?\s*$)");
   std::string value(typed);
   RE2::GlobalReplace(&value, quotes, "");
-  return "\"" + absl::StrReplaceAll(WithoutSecretsOfUrls(value), {{"\\", "\\\\"}, {"\"", "\\\""}}) + "\"";
+  return "\"" + absl::StrReplaceAll(WithoutSecretsOfUrls(value), {{"\\", "\\\\"}, {"\"", "\\\""}}) +
+         "\"";
 }
 
 // The line as TOML has it, or nothing if it is no key with a value. The message goes to a log, so a
@@ -100,12 +101,13 @@ std::vector<CLI::ConfigItem> ReadConfigKeys(const std::string& text) {
     const size_t number = error.source().begin.line;
     const std::vector<std::string> lines = absl::StrSplit(text, '\n');
     const std::string corrected = number - 1 < lines.size() ? Corrected(lines[number - 1]) : "";
-    const std::string start = absl::StrCat("line ", number, " of the config file is not valid TOML");
+    const std::string start =
+        absl::StrCat("line ", number, " of the config file is not valid TOML");
     if (error.description().find("redefine") != std::string_view::npos)
       throw CLI::ConfigError(start + ", since its key or table is there twice; keep one");
-    throw CLI::ConfigError(corrected.empty()
-                               ? start + "; write KEY = \"VALUE\", or KEY = [\"A\", \"B\"] for a list"
-                               : start + "; write it as " + corrected);
+    throw CLI::ConfigError(
+        corrected.empty() ? start + "; write KEY = \"VALUE\", or KEY = [\"A\", \"B\"] for a list"
+                          : start + "; write it as " + corrected);
   }
   return items;
 }

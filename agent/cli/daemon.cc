@@ -63,7 +63,8 @@ class Daemon {
       RETURN_IF_ERROR(windows_->status());
       RETURN_IF_ERROR(KeepToBudget());
       // A COMMAND could not be handed to another recording.
-      if (!windows_->is_stalled() && latest_->arguments.record.command.empty() && TakeHangUp()) RETURN_IF_ERROR(Reload());
+      if (!windows_->is_stalled() && latest_->arguments.record.command.empty() && TakeHangUp())
+        RETURN_IF_ERROR(Reload());
       manager_.Notify("WATCHDOG=1\nSTATUS=" + Status());
     }
   }
@@ -126,7 +127,8 @@ class Daemon {
       return Failure("a reload cannot move the spool; restart the daemon instead");
     // A template that has failed, or a full disk, leaves an empty file.
     if (plan->options.target.IsWholeHost() && !latest_->options.target.IsWholeHost())
-      return Failure("the file no longer names a target; to profile the whole host, restart the daemon");
+      return Failure(
+          "the file no longer names a target; to profile the whole host, restart the daemon");
     if (plan->arguments.recording_options != recording_->arguments.recording_options) {
       RETURN_IF_ERROR(plan->session->Open(false, &session()));
       plan->session->Preload();

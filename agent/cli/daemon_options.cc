@@ -177,8 +177,8 @@ absl::StatusOr<std::shared_ptr<DaemonPlan>> PlanDaemon(DaemonArguments arguments
 absl::Status CheckSeesTheHost(const DaemonPlan& plan) {
   constexpr ino_t kInitialPidNamespace = 0xeffffffc;
   struct stat own {};
-  if (!plan.options.target.IsWholeHost() || plan.arguments.allow_pid_namespace || stat("/proc/self/ns/pid", &own) != 0 ||
-      own.st_ino == kInitialPidNamespace)
+  if (!plan.options.target.IsWholeHost() || plan.arguments.allow_pid_namespace ||
+      stat("/proc/self/ns/pid", &own) != 0 || own.st_ino == kInitialPidNamespace)
     return absl::OkStatus();
   return UsageError(
       "this is a pid namespace, so the daemon would see only what runs in it; give the pod hostPID "

@@ -37,7 +37,9 @@ class OptionParser {
   void NotEmpty(std::initializer_list<const char*> names) {
     for (const char* name : names) {
       app_.get_option(name)->check([](const std::string& value) {
-        return absl::StripAsciiWhitespace(value).empty() ? "it is empty; give it a value or leave it out" : "";
+        return absl::StripAsciiWhitespace(value).empty()
+                   ? "it is empty; give it a value or leave it out"
+                   : "";
       });
     }
   }

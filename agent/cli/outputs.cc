@@ -48,7 +48,8 @@ std::string FormatPageWithSources(const Profile& profile, const View& view) {
       view.sources != View::kNoSources ? ReadSourcesForPage(profile, view) : SourceTexts{};
   if (!sources.empty()) {
     LogInfo(absl::StrCat("the page has lines of ", sources.size(), " source ",
-                         sources.size() == 1 ? "file" : "files", ", which whoever gets it can read"));
+                         sources.size() == 1 ? "file" : "files",
+                         ", which whoever gets it can read"));
   }
   return FormatFlamePage(profile, view, sources);
 }

@@ -132,7 +132,8 @@ std::string DescribeTarget(const RecordArguments& arguments, const RecordOptions
   if (target.command) {
     std::vector<std::string> words = arguments.command;
     if (absl::StrContains(words.front(), ' ')) words.front() = "'" + words.front() + "'";
-    const std::string line = "`" + absl::StrJoin(words, " ").substr(0, std::max<size_t>(80, words.front().size())) + "`";
+    const std::string line =
+        "`" + absl::StrJoin(words, " ").substr(0, std::max<size_t>(80, words.front().size())) + "`";
     parts.push_back(arguments.show.with_arguments ? line : WithoutArguments(Printable(line)));
   }
   if (!target.pids.empty())

@@ -70,8 +70,8 @@ absl::Status CheckCounted(const Profile& profile, bool strict) {
 }
 
 std::string WarningOfOddRun(size_t earlier_runs, int status, int usual_status) {
-  return absl::StrCat("run ", earlier_runs + 1, " of COMMAND ended with status ", status, " and not ",
-                      usual_status, ", so it is left out and no more are made");
+  return absl::StrCat("run ", earlier_runs + 1, " of COMMAND ended with status ", status,
+                      " and not ", usual_status, ", so it is left out and no more are made");
 }
 
 absl::StatusOr<Recording> MakeRecording(const RecordArguments& arguments,

@@ -90,10 +90,12 @@ absl::StatusOr<int> ApplyGate(double limit, const MergedFiles& base, const Merge
 absl::Status CheckCombination(const ReportArguments& arguments, const std::vector<Output>& outputs,
                               bool compares) {
   const bool annotates = !arguments.annotation.function.empty();
-  if (!annotates &&
-      !(arguments.annotation.binary.empty() &&
-        (arguments.annotation.source_folder.empty() || (Writes(outputs, Format::kHtml) && arguments.show.with_source)))) {
-    return UsageError("--binary and --source-dir do nothing alone; add --annotate SYMBOL, or --source for a page");
+  if (!annotates && !(arguments.annotation.binary.empty() &&
+                      (arguments.annotation.source_folder.empty() ||
+                       (Writes(outputs, Format::kHtml) && arguments.show.with_source)))) {
+    return UsageError(
+        "--binary and --source-dir do nothing alone; add --annotate SYMBOL, or --source for a "
+        "page");
   }
   if ((arguments.show.tree || arguments.show.callers) &&
       (compares || annotates || arguments.header)) {
@@ -196,8 +198,10 @@ absl::StatusOr<MergedFiles> LoadBase(const ReportArguments& arguments,
 absl::Status CheckReplacesNoInput(const std::vector<Output>& outputs, const MergedFiles& inputs) {
   for (const Output& output : outputs) {
     struct stat status {};
-    if (stat(output.path.c_str(), &status) == 0 && inputs.files.contains({status.st_dev, status.st_ino, 0}))
-      return UsageError("-o would replace ", output.path, " with a part of itself; write to another file");
+    if (stat(output.path.c_str(), &status) == 0 &&
+        inputs.files.contains({status.st_dev, status.st_ino, 0}))
+      return UsageError("-o would replace ", output.path,
+                        " with a part of itself; write to another file");
   }
   return absl::OkStatus();
 }
@@ -247,7 +251,7 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
                       .merge_threads = arguments.show.merge_threads,
                       .strict = arguments.strict,
                       .keeps_run_totals = arguments.fail_above.has_value(),
- .keeps_arguments = arguments.show.with_arguments};
+                      .keeps_arguments = arguments.show.with_arguments};
   ASSIGN_OR_RETURN(options.stretch, ToStretch(arguments));
   ASSIGN_OR_RETURN(options.step_ns, ParseStepNs(arguments.timeline));
   if (options.step_ns == 0 && !options.stretch.is_everything()) options.step_ns = kDefaultStepNs;
@@ -273,10 +277,12 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
     PartAtOneTime(base_options.times, options.times);
   }
   ASSIGN_OR_RETURN(MergedFiles now, LoadSide(paths, arguments.pyroscope, options));
-  if (!options.filter.keeps_all() || !options.selector.is_empty() || !options.stretch.is_everything())
+  if (!options.filter.keeps_all() || !options.selector.is_empty() ||
+      !options.stretch.is_everything())
     RETURN_IF_ERROR(CheckReplacesNoInput(outputs, now));
   Profile& profile = now.profile;
-  if (Writes(outputs, Format::kPprof) && !arguments.show.with_source && !NamesCommands(profile.target))
+  if (Writes(outputs, Format::kPprof) && !arguments.show.with_source &&
+      !NamesCommands(profile.target))
     HidePrivateFolders(profile, IsOthersPrivateHome);
   RETURN_IF_ERROR(ResolveLabelKeys(profile, view));
   if (std::string warning = WarningOfMixedCpus(profile, view); !warning.empty())

@@ -25,7 +25,8 @@ bool HasAFrequency(const Event& event) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Plan(const RecordArguments& arguments,
-                                                       const RecordOptions& options, std::shared_ptr<Runs> runs) {
+                                                       const RecordOptions& options,
+                                                       std::shared_ptr<Runs> runs) {
   ASSIGN_OR_RETURN(DescribedHost host, DescribedHost::Read(arguments.machine));
   std::unique_ptr<Session> session(new Session(arguments, options, std::move(host)));
   session->runs_ = std::move(runs);
@@ -59,8 +60,8 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Plan(const RecordArguments& ar
 
 absl::Status Session::Open(bool stdout_is_data, const Session* running) {
   if (!arguments_.command.empty()) {
-    ASSIGN_OR_RETURN(command_,
-                     ChildCommand::Fork(arguments_.command, arguments_.run_as, stdout_is_data, runs_->inheritance));
+    ASSIGN_OR_RETURN(command_, ChildCommand::Fork(arguments_.command, arguments_.run_as,
+                                                  stdout_is_data, runs_->inheritance));
     options_.target.command_pid = command_->pid();
   }
   // To the daemon a hang-up means a reload.
@@ -105,7 +106,8 @@ absl::StatusOr<int> Session::Stop() {
   if (!command_) return 0;
   if (signals_.is_from_terminal()) command_->HasEnded(1000);
   const int status = command_->End(recorded_->proc);
-  if (status == 128 + SIGTRAP && (arguments_.allocations || !live_.source->probed_files().empty())) {
+  if (status == 128 + SIGTRAP &&
+      (arguments_.allocations || !live_.source->probed_files().empty())) {
     LogWarning(
         "COMMAND has died of SIGTRAP, as a program does if it hooks a function and so copies the "
         "breakpoint of a probe; probe other functions");

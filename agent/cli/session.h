@@ -27,12 +27,12 @@ struct Runs {
 class Session {
  public:
   // Needs no privilege. The arguments must outlive the session.
-  static absl::StatusOr<std::unique_ptr<Session>> Plan(const RecordArguments& arguments,
-                                                       const RecordOptions& options,
-                                                       std::shared_ptr<Runs> runs = std::make_shared<Runs>());
+  static absl::StatusOr<std::unique_ptr<Session>> Plan(
+      const RecordArguments& arguments, const RecordOptions& options,
+      std::shared_ptr<Runs> runs = std::make_shared<Runs>());
 
-  // Blocks the signals that end a run for good, so it comes before any thread. Logs what had to change.
-  // A session that is to follow `running` shares its sandbox, and may be opened later.
+  // Blocks the signals that end a run for good, so it comes before any thread. Logs what had to
+  // change. A session that is to follow `running` shares its sandbox, and may be opened later.
   absl::Status Open(bool stdout_is_data, const Session* running = nullptr);
   // Does ahead of Start what would delay it.
   void Preload();

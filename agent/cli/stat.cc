@@ -194,8 +194,7 @@ absl::StatusOr<int> RunStat(const StatArguments& arguments) {
   StatRunner runner(record, options, host, planned);
   CountedRuns& counted = runner.counted();
   int status = 0;
-  while (counted.runs.size() < record.repeats &&
-         (counted.runs.empty() || !runner.was_stopped())) {
+  while (counted.runs.size() < record.repeats && (counted.runs.empty() || !runner.was_stopped())) {
     ASSIGN_OR_RETURN(const int own,
                      runner.RunOnce(timing, outputs.front().path.empty() &&
                                                 outputs.front().format == Format::kJson));

@@ -13,11 +13,13 @@ struct OtherFormat {
   const char* remedy;
 };
 
-constexpr char kGiveTheProfile[] = "give the profile that it was made from, or record with -o FILE.pb.gz";
+constexpr char kGiveTheProfile[] =
+    "give the profile that it was made from, or record with -o FILE.pb.gz";
 constexpr std::array<OtherFormat, 14> kFormats = {{
     {R"(\xff\xfe|\xfe\xff)", "UTF-16 text", "save it as UTF-8"},
     {R"(FLR\x00)", "a Java Flight Recorder file (.jfr)",
-     "convert it to pprof or folded stacks, as async-profiler's jfrconv does, or record the JVM with pmuagent"},
+     "convert it to pprof or folded stacks, as async-profiler's jfrconv does, or record the JVM "
+     "with pmuagent"},
     {R"(JAVA PROFILE )", "a Java heap dump (.hprof)", "open it in a heap analyser"},
     {R"(Nettrace)", "a .NET trace (.nettrace)", "convert it to folded stacks"},
     {R"(\s*\{\s*"schema")", "a JSON report", kGiveTheProfile},
@@ -27,10 +29,12 @@ constexpr std::array<OtherFormat, 14> kFormats = {{
     {R"(\s*(\{\s*"|\[\s*\{))", "JSON, as of a trace or another profiler",
      "convert it to pprof or folded stacks"},
     {R"((?i)\s*<(!doctype|html|\?xml|svg))", "a page or a picture", kGiveTheProfile},
-    {R"(# callgrind format|version: 1\r?\ncreator: )", "a Callgrind file", "open it in KCachegrind"},
+    {R"(# callgrind format|version: 1\r?\ncreator: )", "a Callgrind file",
+     "open it in KCachegrind"},
     {R"(gmon\x01)", "a gprof file (gmon.out)", "read it with gprof"},
     {R"(\x7fELF)", "a program", "to profile it, run `pmuagent -- PROGRAM`"},
-    {R"(PK\x03\x04|\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY|.{257}ustar)", "an archive, or is compressed with another tool than gzip", "unpack it"},
+    {R"(PK\x03\x04|\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY|.{257}ustar)",
+     "an archive, or is compressed with another tool than gzip", "unpack it"},
     {R"((#[^\n]*\n)*# Overhead )", "the output of `perf report`",
      "give perf.data, or the output of `perf script`"},
 }};
@@ -44,7 +48,8 @@ absl::Status RefuseOtherFormat(StringView bytes) {
   for (const auto& [start, name, remedy] : kFormats) {
     const RE2 pattern(absl::StrCat(R"((?s)^(\xef\xbb\xbf)?()", start, ")"), RE2::Latin1);
     if (RE2::PartialMatch(std::string(bytes.substr(0, kStartBytes)), pattern))
-      return absl::UnimplementedError(absl::StrCat("it is ", name, ", which pmuagent does not read; ", remedy));
+      return absl::UnimplementedError(
+          absl::StrCat("it is ", name, ", which pmuagent does not read; ", remedy));
   }
   return absl::OkStatus();
 }

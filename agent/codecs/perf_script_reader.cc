@@ -30,7 +30,8 @@ struct SampleLine {
     SampleLine parsed;
     auto& [comm, pid, tid, cpu, time, period, event, rest] = parsed;
     for (const RE2* pattern : {&with_time, &without_time}) {
-      if (RE2::FullMatch({line.data(), line.size()}, *pattern, &comm, &pid, &tid, &cpu, &time, &period, &event, &rest))
+      if (RE2::FullMatch({line.data(), line.size()}, *pattern, &comm, &pid, &tid, &cpu, &time,
+                         &period, &event, &rest))
         return parsed;
     }
     return std::nullopt;
@@ -46,11 +47,14 @@ StringView Trimmed(StringView line) {
 }
 
 auto LinesOf(StringView text) {
-  return absl::StrSplit(absl::StripPrefix(text, "\ufeff"), absl::StrContains(text, '\n') ? '\n' : '\r');
+  return absl::StrSplit(absl::StripPrefix(text, "\ufeff"),
+                        absl::StrContains(text, '\n') ? '\n' : '\r');
 }
 
-bool IsRemark(StringView line) { return line.empty() || absl::StartsWith(line, "#") || absl::StartsWith(line, "```") ||
-         absl::StrContains(line, "PERF_RECORD_"); }
+bool IsRemark(StringView line) {
+  return line.empty() || absl::StartsWith(line, "#") || absl::StartsWith(line, "```") ||
+         absl::StrContains(line, "PERF_RECORD_");
+}
 
 template <typename Number>
 Number NumberOr(const std::string& text, Number otherwise) {
@@ -115,11 +119,13 @@ class PerfScriptReader {
     if (!RE2::FullMatch({line.data(), line.size()}, frame, RE2::Hex(&address), &symbol, &file))
       return std::nullopt;
     // Words such as "a" and "face" are hexadecimal too.
-    if (file.empty() && line.substr(0, line.find_first_of(" \t")).find_first_of("0123456789") == StringView::npos)
+    if (file.empty() &&
+        line.substr(0, line.find_first_of(" \t")).find_first_of("0123456789") == StringView::npos)
       return std::nullopt;
     const bool in_kernel = address >> 63 != 0 && (file != "[unknown]" || symbol != "[unknown]");
     if (file.empty()) file = "[unknown]";
-    if (file.starts_with("[kernel.") || absl::StartsWith(BaseName(file), "vmlinux")) file = "[kernel]";
+    if (file.starts_with("[kernel.") || absl::StartsWith(BaseName(file), "vmlinux"))
+      file = "[kernel]";
     if (symbol == "[unknown]") symbol.clear();
     return locations_.Intern(
         {.module = modules_.Intern({Printable(absl::StripSuffix(file, " (deleted)"))}),
@@ -130,9 +136,12 @@ class PerfScriptReader {
 
   absl::Status Push(uint32_t location) {
     if (stack_.size() == kMaxStackDepth)
-      return absl::OutOfRangeError(absl::StrCat("is deeper than the limit of ", kMaxStackDepth, " frames"));
+      return absl::OutOfRangeError(
+          absl::StrCat("is deeper than the limit of ", kMaxStackDepth, " frames"));
     stack_.push_back(location);
-    return budget_.Spend(sizeof(location) + (locations_.size() - std::exchange(location_count_, locations_.size())) * 512);
+    return budget_.Spend(sizeof(location) +
+                         (locations_.size() - std::exchange(location_count_, locations_.size())) *
+                             512);
   }
 
   // An inlined call is printed before the function that holds it, at the same address. perf also
@@ -157,9 +166,12 @@ class PerfScriptReader {
     const auto known = std::ranges::find(profile_.events, name, &Event::name);
     if (known != profile_.events.end()) return known->id;
     if (profile_.events.size() == kMaxEvsels)
-      return absl::OutOfRangeError(absl::StrCat("has more than the limit of ", kMaxEvsels, " events"));
-    const bool is_time = !line.period.empty() && (name.starts_with("cpu-clock") || name.starts_with("task-clock"));
-    Event& event = profile_.events.emplace_back(ForeignEvent(profile_.events.size(), name, is_time ? "ns" : ""));
+      return absl::OutOfRangeError(
+          absl::StrCat("has more than the limit of ", kMaxEvsels, " events"));
+    const bool is_time =
+        !line.period.empty() && (name.starts_with("cpu-clock") || name.starts_with("task-clock"));
+    Event& event = profile_.events.emplace_back(
+        ForeignEvent(profile_.events.size(), name, is_time ? "ns" : ""));
     if (is_time) event.meaning = Meaning::kClock;
     return event.id;
   }
@@ -181,10 +193,14 @@ class PerfScriptReader {
       RETURN_IF_ERROR(Push(*leaf));
     ASSIGN_OR_RETURN(const EvselId event, EventOf(line));
     const uint32_t pid = NumberOr(line.pid, 0U);
-    const uint64_t period = std::min<uint64_t>(NumberOr<uint64_t>(line.period, 1), uint64_t{1} << 40);
+    const uint64_t period =
+        std::min<uint64_t>(NumberOr<uint64_t>(line.period, 1), uint64_t{1} << 40);
     sums_.Add({tasks_.Intern({pid, NumberOr(line.tid, pid), Printable(line.comm)}),
-               stacks_.Intern({FromRoot(), PA_WHOLE}), NumberOr(line.cpu, kUnknownCpu), event,
-               {period, 1}, ContextAt(line.time)});
+               stacks_.Intern({FromRoot(), PA_WHOLE}),
+               NumberOr(line.cpu, kUnknownCpu),
+               event,
+               {period, 1},
+               ContextAt(line.time)});
     stack_.clear();
     return budget_.Spend(sizeof(Sample));
   }
@@ -237,10 +253,11 @@ absl::StatusOr<LoadedProfile> ReadPerfScript(StringView text, uint64_t step_ns) 
     if (IsRemark(line)) continue;
     if (first_other != 0) {
       if (!SampleLine::Parse(line)) continue;
-      return absl::UnimplementedError(absl::StrCat(
-          "as the output of `perf script`, line ", first_other,
-          " is neither a sample nor a frame; if a mailer has wrapped long lines, send the text as an "
-          "attachment, and otherwise run `perf script` with no -F"));
+      return absl::UnimplementedError(
+          absl::StrCat("as the output of `perf script`, line ", first_other,
+                       " is neither a sample nor a frame; if a mailer has wrapped long lines, send "
+                       "the text as an "
+                       "attachment, and otherwise run `perf script` with no -F"));
     }
     const absl::Status status = reader.AddLine(line);
     if (absl::IsOutOfRange(status))
@@ -249,7 +266,8 @@ absl::StatusOr<LoadedProfile> ReadPerfScript(StringView text, uint64_t step_ns) 
   }
   std::vector<std::string> warnings;
   if (first_other != 0)
-    warnings.push_back(absl::StrCat("the text from line ", first_other, " on is not perf's, and is left out"));
+    warnings.push_back(
+        absl::StrCat("the text from line ", first_other, " on is not perf's, and is left out"));
   return std::move(reader).Finish(std::move(warnings));
 }
 

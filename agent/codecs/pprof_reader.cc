@@ -64,7 +64,8 @@ class ById {
 
 class Reader {
  public:
-  Reader(StringView bytes, bool is_of_server) : file_(bytes), file_bytes_(bytes.size()), is_of_server_(is_of_server) {}
+  Reader(StringView bytes, bool is_of_server)
+      : file_(bytes), file_bytes_(bytes.size()), is_of_server_(is_of_server) {}
 
   LoadedProfile Read() && {
     constexpr size_t kMostGrowth = 64;
@@ -311,7 +312,8 @@ class Reader {
     std::vector<uint32_t> locations;
     locations.reserve(kUsualDepth);
     sample.ForEachNumber(SampleField::kValue, [&](uint64_t value) {
-      if (value > INT64_MAX && description_) throw Refusal{absl::UnimplementedError(kIsADifference)};
+      if (value > INT64_MAX && description_)
+        throw Refusal{absl::UnimplementedError(kIsADifference)};
       if (weights.size() <= types_.size()) weights.push_back({value});
     });
     if (weights.size() != types_.size())

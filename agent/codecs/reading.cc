@@ -13,7 +13,8 @@ size_t MostBytesOfPprof() {
 // Our pprof files begin with a sample type: field 1, its length, and then that message's field 1.
 absl::StatusOr<std::string> UnpackProfile(StringView gzipped) {
   return Gunzip(gzipped, [](StringView start) {
-    return start.size() > 2 && start[0] == '\x0a' && start[2] == '\x08' ? MostBytesOfPprof() : kMaxFileBytes;
+    return start.size() > 2 && start[0] == '\x0a' && start[2] == '\x08' ? MostBytesOfPprof()
+                                                                        : kMaxFileBytes;
   });
 }
 

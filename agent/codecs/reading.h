@@ -27,9 +27,10 @@ class LoadBudget {
 
   absl::Status Spend(size_t bytes) {
     spent_ += bytes;
-    return spent_ <= most_ ? absl::OkStatus()
-                           : absl::OutOfRangeError(absl::StrCat(
-                                 "it would take more than the limit of ", most_ >> 20, " MiB to load"));
+    return spent_ <= most_
+               ? absl::OkStatus()
+               : absl::OutOfRangeError(absl::StrCat("it would take more than the limit of ",
+                                                    most_ >> 20, " MiB to load"));
   }
 
  private:

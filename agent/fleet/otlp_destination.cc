@@ -20,9 +20,10 @@ class Otlp : public Destination {
     const std::string body = Gzip(EncodeOtlp(window, settings_.labels, settings_.version));
     const bool is_in_doubt = log.IsInDoubt();
     ServerReply reply = log.Send([&] {
-      return client_.Send("/v1development/profiles",
-                     {.headers = {"Content-Type: application/x-protobuf", "Content-Encoding: gzip"},
-                      .body = body});
+      return client_.Send(
+          "/v1development/profiles",
+          {.headers = {"Content-Type: application/x-protobuf", "Content-Encoding: gzip"},
+           .body = body});
     });
     if (is_in_doubt && reply.outcome == ServerReply::kTaken) NoteDoubt();
     if (reply.outcome != ServerReply::kTaken) return reply;

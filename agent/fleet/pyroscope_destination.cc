@@ -31,7 +31,9 @@ class Pyroscope : public Destination {
     const size_t own_count = requests.size();
     if (ServerReply reply = Reserve(series, own_count); reply.must_be_repeated()) return reply;
     std::vector<std::string> ends = log.steps;
-    std::erase_if(ends, [](auto& step) { return step == DeliveryLog::kSending || step == DeliveryLog::kNotTaken; });
+    std::erase_if(ends, [](auto& step) {
+      return step == DeliveryLog::kSending || step == DeliveryLog::kNotTaken;
+    });
     ServerReply result{.outcome = ServerReply::kTaken};
     std::vector<Sample> overflow;
     for (size_t index = 0; index < requests.size(); ++index) {

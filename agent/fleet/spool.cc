@@ -185,9 +185,11 @@ void Spool::ShrinkTo(uint64_t bytes, StringView reason) {
 bool Spool::FillsItsDisk(uint64_t needed_bytes) const {
   struct statvfs disk {};
   if (fstatvfs(folder_.get(), &disk) != 0 || disk.f_frsize == 0 ||
- disk.f_bavail * disk.f_frsize > needed_bytes) return false;
+      disk.f_bavail * disk.f_frsize > needed_bytes)
+    return false;
   uint64_t blocks = 0;
-  for (const auto& [name, file] : files_) blocks += (file.bytes + disk.f_frsize - 1) / disk.f_frsize;
+  for (const auto& [name, file] : files_)
+    blocks += (file.bytes + disk.f_frsize - 1) / disk.f_frsize;
   return blocks > (disk.f_blocks - disk.f_bfree) / 20 * 19;
 }
 
@@ -255,7 +257,8 @@ absl::Status Spool::Add(uint64_t start_ns, std::string content, bool is_to_be_se
   for (; waiting_bytes_ > kMostWaitingBytes; waiting_.pop_front()) {
     waiting_bytes_ -= waiting_.front().content.size();
     ++usage_.lost;
-    LogWarning(absl::StrCat("window ", waiting_.front().name, " is lost, because 16 MiB of them wait for the spool's disk"));
+    LogWarning(absl::StrCat("window ", waiting_.front().name,
+                            " is lost, because 16 MiB of them wait for the spool's disk"));
   }
   return status;
 }

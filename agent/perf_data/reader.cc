@@ -5,9 +5,9 @@
 #include "agent/base/clock.h"
 #include "agent/base/files.h"
 #include "agent/perf/throttles.h"
-#include "agent/profile/private_text.h"
 #include "agent/perf_data/record_stream.h"
 #include "agent/perf_data/sample_stacks.h"
+#include "agent/profile/private_text.h"
 #include "agent/symbolize/data_names.h"
 
 namespace pmuagent {
@@ -273,9 +273,11 @@ class PerfDataReader {
     const Throttles& throttles = throttles_[event.id];
     event.throttles = throttles.count;
     if (event.throttles == 0 || event.meaning == Meaning::kClock) return;
-    const double share = static_cast<double>(throttles.stopped_ns) /
-                         static_cast<double>(throttles.since_ns.size() * (profile_.duration_ns + 1));
-    event.in_doubt = static_cast<uint64_t>(std::min(share, 1.0) * static_cast<double>(event.scaled_total));
+    const double share =
+        static_cast<double>(throttles.stopped_ns) /
+        static_cast<double>(throttles.since_ns.size() * (profile_.duration_ns + 1));
+    event.in_doubt =
+        static_cast<uint64_t>(std::min(share, 1.0) * static_cast<double>(event.scaled_total));
     profile_.warnings.push_back(absl::StrCat(
         "the kernel throttled perf's ", event.name, " ", event.throttles,
         " times, and it did not count meanwhile, so ",

@@ -93,8 +93,9 @@ void WarnOfDifferences(const Profile& base, Profile& now) {
 
 // A command that has more work takes longer, which rates would hide. Only a daemon names services.
 bool IsOfCommandRuns(const Profile& profile) {
-  return NamesCommands(profile.target) &&
-         std::ranges::none_of(profile.tasks, [](const Task& task) { return task.labels.contains("service_name"); });
+  return NamesCommands(profile.target) && std::ranges::none_of(profile.tasks, [](const Task& task) {
+           return task.labels.contains("service_name");
+         });
 }
 
 // A count of one side, and what it is divided by.

@@ -22,7 +22,8 @@ double StudentsT(double degrees_of_freedom) {
 
 // Work is counted the same on a slow machine. Time, misses and the scheduler's doings are not.
 bool DependsOnMachine(const Event& event) {
-  static const RE2 of_work(R"((^|/)((page-|minor-)?faults|branches|branch-instructions)\b|_objects)");
+  static const RE2 of_work(
+      R"((^|/)((page-|minor-)?faults|branches|branch-instructions)\b|_objects)");
   if (event.meaning != Meaning::kOther) return event.meaning != Meaning::kInstructions;
   if (event.pmu == "tracepoint") return !event.name.starts_with("syscalls:");
   return event.pmu != kAllocatorPmu && event.pmu != "uprobe" && event.unit != "bytes" &&
@@ -31,7 +32,8 @@ bool DependsOnMachine(const Event& event) {
 
 class Gate {
  public:
-  Gate(const Profile& now, const View& view) : now_(now), view_(view), comparison_(Compare(now, view)) {
+  Gate(const Profile& now, const View& view)
+      : now_(now), view_(view), comparison_(Compare(now, view)) {
     for (const SharedMetric& metric : SharedMetrics(*view.base, MetricColumnsOf(now))) {
       if (metric.now.metric().name == view.value.metric) metric_ = metric;
     }
@@ -79,15 +81,18 @@ class Gate {
   }
 
   bool depends_on_machine() const {
-    const std::set<EvselId> ids = metric_ ? metric_->now.metric().expression.Events()
-                                          : std::set(view_.value.ids.begin(), view_.value.ids.end());
-    return std::ranges::any_of(ids, [&](EvselId id) { return DependsOnMachine(*now_.FindEvent(id)); });
+    const std::set<EvselId> ids = metric_
+                                      ? metric_->now.metric().expression.Events()
+                                      : std::set(view_.value.ids.begin(), view_.value.ids.end());
+    return std::ranges::any_of(ids,
+                               [&](EvselId id) { return DependsOnMachine(*now_.FindEvent(id)); });
   }
 
   // Runs differ for more reasons than sampling. Returns nothing if there are too few to tell by how
   // much. The runs of -r follow each other, so `runs_as_one` of them say no more than one does.
   std::optional<double> NoiseBetweenRuns(const std::vector<RunTotals>& base_runs,
-                                         const std::vector<RunTotals>& runs, double runs_as_one) const {
+                                         const std::vector<RunTotals>& runs,
+                                         double runs_as_one) const {
     double squares = 0;
     double degrees_of_freedom = 0;
     double variance_of_means = 0;
@@ -101,7 +106,8 @@ class Gate {
       variance_of_means += std::min(1.0, (all.front().is_repeat ? runs_as_one : 1) / count);
     }
     if (degrees_of_freedom < 2) return std::nullopt;
-    return StudentsT(degrees_of_freedom) * std::sqrt(squares / degrees_of_freedom * variance_of_means);
+    return StudentsT(degrees_of_freedom) *
+           std::sqrt(squares / degrees_of_freedom * variance_of_means);
   }
 
   Growth GrowthOf(const Change& total, double worsening) const {
@@ -112,7 +118,8 @@ class Gate {
     }
     const Growth growth = FindGrowth(*view_.base, now_, view_.value.ids);
     const double of_instructions = GrowthOfInstructions(worsening);
-    return {growth.of_functions, std::max(growth.beyond_memory, of_instructions), std::max(growth.beyond_any_machine, of_instructions)};
+    return {growth.of_functions, std::max(growth.beyond_memory, of_instructions),
+            std::max(growth.beyond_any_machine, of_instructions)};
   }
 
  private:
@@ -124,11 +131,13 @@ class Gate {
         if (run.weights.contains(event.name)) counts.Add(event.id, run.weights.at(event.name));
       }
       if (metric_) {
-        if (const auto value = (is_base ? metric_->base : metric_->now).In(counts).value) values.push_back(*value);
+        if (const auto value = (is_base ? metric_->base : metric_->now).In(counts).value)
+          values.push_back(*value);
         continue;
       }
       const bool is_rate = !now_.is_compared_per_run && run.duration_ns != 0;
-      values.push_back(static_cast<double>(counts.ValueOf(view_.value.ids)) / static_cast<double>(is_rate ? run.duration_ns : 1));
+      values.push_back(static_cast<double>(counts.ValueOf(view_.value.ids)) /
+                       static_cast<double>(is_rate ? run.duration_ns : 1));
     }
     return Spread::Of(std::move(values));
   }
@@ -157,8 +166,9 @@ absl::StatusOr<GateVerdict> JudgeAgainstBase(const Profile& now, const View& vie
   constexpr size_t kMostCulprits = 5;
   constexpr double kLeastPartOfTheChange = 0.05;
   if (now.command_status != view.base->command_status) {
-    return UsageError("--fail-above cannot judge, because COMMAND ended with status ", now.command_status,
-                      ", and in the base with ", view.base->command_status, "; record runs that do the same work");
+    return UsageError("--fail-above cannot judge, because COMMAND ended with status ",
+                      now.command_status, ", and in the base with ", view.base->command_status,
+                      "; record runs that do the same work");
   }
   const Gate gate(now, view);
   GateVerdict verdict{.total = gate.ChangeIn(gate.comparison().total)};
@@ -172,20 +182,25 @@ absl::StatusOr<GateVerdict> JudgeAgainstBase(const Profile& now, const View& vie
   verdict.worsening = gate.Worsening(verdict.total) / std::abs(base_value);
   const std::optional<double> error = gate.SamplingError(base_value);
   const bool depends_on_machine = gate.depends_on_machine();
-  const Growth growth = depends_on_machine ? gate.GrowthOf(verdict.total, verdict.worsening) : Growth{};
-  const bool may_be_memory = depends_on_machine && verdict.worsening > limit && growth.beyond_memory < verdict.worsening / 3;
-  const std::optional<double> between_runs = gate.NoiseBetweenRuns(base_runs, runs, may_be_memory ? kRunsInASpell : 1);
+  const Growth growth =
+      depends_on_machine ? gate.GrowthOf(verdict.total, verdict.worsening) : Growth{};
+  const bool may_be_memory = depends_on_machine && verdict.worsening > limit &&
+                             growth.beyond_memory < verdict.worsening / 3;
+  const std::optional<double> between_runs =
+      gate.NoiseBetweenRuns(base_runs, runs, may_be_memory ? kRunsInASpell : 1);
   verdict.noise = std::max(kGateDeviations * error.value_or(0), between_runs.value_or(0));
   verdict.lacks_runs = !between_runs && depends_on_machine;
   verdict.knows_noise = !verdict.lacks_runs && (error || between_runs);
   verdict.has_sure_growth = growth.beyond_any_machine > limit;
   if (verdict.worsening > limit) {
-    const bool is_certain = verdict.has_sure_growth || (!verdict.lacks_runs && verdict.worsening > verdict.noise);
+    const bool is_certain =
+        verdict.has_sure_growth || (!verdict.lacks_runs && verdict.worsening > verdict.noise);
     verdict.outcome = is_certain ? GateVerdict::kFails : GateVerdict::kCannotTell;
   } else {
     // Faster memory may have made up for a function that has grown.
-    const bool may_hide_more = verdict.worsening + verdict.noise > limit + kLargestMiss ||
-                               (growth.of_functions > limit && (verdict.lacks_runs || verdict.noise > limit));
+    const bool may_hide_more =
+        verdict.worsening + verdict.noise > limit + kLargestMiss ||
+        (growth.of_functions > limit && (verdict.lacks_runs || verdict.noise > limit));
     verdict.outcome = may_hide_more ? GateVerdict::kCannotTell : GateVerdict::kPasses;
   }
 

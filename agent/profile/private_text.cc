@@ -27,7 +27,8 @@ std::string WithoutArguments(const std::string& target) {
   std::string before;
   std::string program;
   std::string after;
-  if (RE2::FullMatch(target, quoted, &program, &after)) return absl::StrCat("`'", program, "'`", after);
+  if (RE2::FullMatch(target, quoted, &program, &after))
+    return absl::StrCat("`'", program, "'`", after);
   if (!RE2::FullMatch(target, plain, &before, &program, &after)) return target;
   return absl::StrCat(before, "`", BaseName(program), "`", after);
 }
@@ -36,7 +37,8 @@ bool IsOthersPrivateHome(const std::string& home) {
   uid_t user = 0;
   if (!absl::SimpleAtoi(absl::NullSafeStringView(std::getenv("SUDO_UID")), &user)) user = geteuid();
   struct stat status {};
-  return stat(home.c_str(), &status) == 0 && status.st_uid != user && (status.st_mode & S_IXOTH) == 0;
+  return stat(home.c_str(), &status) == 0 && status.st_uid != user &&
+         (status.st_mode & S_IXOTH) == 0;
 }
 
 void HidePrivateFolders(Profile& profile,

@@ -16,7 +16,8 @@ bool IsOthersPrivateHome(const std::string& home);
 
 // Of a path below a home folder that `is_private` holds for, only the file's name stays. A hash of
 // the rest keeps files of one name apart.
-void HidePrivateFolders(Profile& profile, const std::function<bool(const std::string&)>& is_private);
+void HidePrivateFolders(Profile& profile,
+                        const std::function<bool(const std::string&)>& is_private);
 
 // The kernel's addresses would give away where it was loaded, which it keeps secret against
 // exploits. Only the bits that are the same at every boot stay.

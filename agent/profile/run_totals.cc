@@ -25,11 +25,13 @@ std::vector<RunTotals> TotalsOfRuns(const Profile& profile) {
     runs.clear();
     runs[""] = TargetCounts(profile);
   } else {
-    for (const Sample& sample : profile.samples) of_task[sample.task]->Add(sample.evsel, sample.weight);
+    for (const Sample& sample : profile.samples)
+      of_task[sample.task]->Add(sample.evsel, sample.weight);
   }
   std::vector<RunTotals> all;
   for (const auto& [number, counts] : runs) {
-    RunTotals& totals = all.emplace_back(RunTotals{.duration_ns = profile.duration_ns / runs.size(), .is_repeat = runs.size() > 1});
+    RunTotals& totals = all.emplace_back(
+        RunTotals{.duration_ns = profile.duration_ns / runs.size(), .is_repeat = runs.size() > 1});
     for (const Event& event : profile.events) totals.weights[event.name] = counts[event.id];
   }
   return all;
@@ -38,7 +40,8 @@ std::vector<RunTotals> TotalsOfRuns(const Profile& profile) {
 Spread SpreadOfRuns(const std::vector<RunTotals>& runs, const Event& event) {
   std::vector<double> values;
   values.reserve(runs.size());
-  for (const RunTotals& run : runs) values.push_back(static_cast<double>(run.weights.at(event.name).value));
+  for (const RunTotals& run : runs)
+    values.push_back(static_cast<double>(run.weights.at(event.name).value));
   return Spread::Of(std::move(values));
 }
 

@@ -25,7 +25,8 @@ struct GrownFunction {
   double least_factor = 0;  // Its work has surely grown by this much.
 };
 
-std::map<std::string, Instructions> FunctionsOf(const Profile& profile, const std::vector<EvselId>& ids, double exposure) {
+std::map<std::string, Instructions> FunctionsOf(const Profile& profile,
+                                                const std::vector<EvselId>& ids, double exposure) {
   std::map<uint32_t, Weight> by_leaf;
   for (const Sample& sample : profile.samples) {
     const PackedList& locations = profile.stacks[sample.stack].locations;
@@ -39,7 +40,9 @@ std::map<std::string, Instructions> FunctionsOf(const Profile& profile, const st
     const double value = static_cast<double>(weight.value) / exposure;
     at.value += value;
     // Folded stacks do not count their samples, but often are just that.
-    at.variance += value * value / static_cast<double>(std::max<uint64_t>(1, weight.samples != 0 ? weight.samples : weight.value));
+    at.variance += value * value /
+                   static_cast<double>(
+                       std::max<uint64_t>(1, weight.samples != 0 ? weight.samples : weight.value));
   }
   return functions;
 }
@@ -62,7 +65,8 @@ double AtLeast(const Estimate& estimate) {
 // The least that now over base can be, given the errors of sampling.
 double LeastFactor(const Estimate& base, const Estimate& now) {
   if (!(now.value > 0 && base.value > 0)) return 0;
-  const double squared_error = now.variance / std::pow(now.value, 2) + base.variance / std::pow(base.value, 2);
+  const double squared_error =
+      now.variance / std::pow(now.value, 2) + base.variance / std::pow(base.value, 2);
   return now.value / base.value * std::exp(-kNoiseDeviations * std::sqrt(squared_error));
 }
 
@@ -101,11 +105,12 @@ Growth FindGrowth(const Profile& base, const Profile& now, const std::vector<Evs
   double base_total = 0;
   double now_total = 0;
   for (const auto& [name, instructions] : after) {
-    const GrownFunction& function = functions.emplace_back(CompareFunction(before[name], instructions));
+    const GrownFunction& function =
+        functions.emplace_back(CompareFunction(before[name], instructions));
     base_total += function.base.value;
     now_total += function.now.value;
   }
-  if (!(base_total > 0)) return {};
+  if (!(base_total > 0 && now_total > 0)) return {};
   const auto beyond = [&](double slowdown) {
     double excess = 0;
     double renamed = 0;
@@ -115,12 +120,14 @@ Growth FindGrowth(const Profile& base, const Profile& now, const std::vector<Evs
       if (old.value == 0) renamed += AtLeast(current);
       if (current.value == 0) renamed -= kMostSlowdown * AtLeast(old);
     }
-    return std::max(excess + std::max(renamed, 0.0), now_total - kMostSlowdown * base_total) / base_total;
+    return std::max(excess + std::max(renamed, 0.0), now_total - kMostSlowdown * base_total) /
+           base_total;
   };
   double gained = 0;
   for (const auto& [old, current, factor] : functions)
     gained += old.value * std::max(0.0, LeastFactor(old, current) - 1);
-  return {gained / base_total, beyond(1), beyond(kMostUnevenSlowdown * SlowdownOfSteadiest(functions, base_total))};
+  return {gained / std::min(base_total, now_total), beyond(1),
+          beyond(kMostUnevenSlowdown * SlowdownOfSteadiest(functions, base_total))};
 }
 
 }  // namespace pmuagent

@@ -1,6 +1,6 @@
-// Tells how much of a profile's growth a slower machine could explain. A machine slows all functions
-// alike, except that waits for memory may take several times as long. Those waits gather at a few
-// instructions, whereas more work makes the rest of a function grow too.
+// Tells how much of a profile's growth a slower machine could explain. A machine slows all
+// functions alike, except that waits for memory may take several times as long. Those waits gather
+// at a few instructions, whereas more work makes the rest of a function grow too.
 #pragma once
 
 #include <vector>
@@ -11,9 +11,9 @@ namespace pmuagent {
 
 inline constexpr double kMostSlowdown = 6;
 
-// These are shares of the base's total.
+// The first is a share of the smaller total, and the others of the base's.
 struct Growth {
-  double of_functions = 0;  // What some functions have gained, whatever others have lost.
+  double of_functions = 0;        // What some functions have gained, whatever others have lost.
   double beyond_memory = 0;       // What slower memory does not explain.
   double beyond_any_machine = 0;  // What a slower CPU does not explain either.
 };

@@ -199,7 +199,8 @@ absl::StatusOr<WindowCounts> BpfSource::CloseWindow(SumSink& sink) {
   CounterSet::Corrections corrections = counters_->ReadBooks(counts.run.events);
   RETURN_IF_ERROR(Drain(sink));
   counts.run.agent = TakeAgentCounts();
-  if (bpf_->settings().follows_allocations != 0) counts.live_blocks = ReadLiveBlocks(*bpf_, counts.run.warnings);
+  if (bpf_->settings().follows_allocations != 0)
+    counts.live_blocks = ReadLiveBlocks(*bpf_, counts.run.warnings);
   counts.scaling = std::move(corrections.scaling);
   if (options_.exact) counts.exact_lost = std::move(corrections.exact_lost);
   const uint64_t waits = bpf_->state().waits_without_room;

@@ -136,17 +136,27 @@ std::vector<std::string> DescribeVerdict(const GateVerdict& verdict, double limi
   const bool fails = verdict.outcome == GateVerdict::kFails;
   const bool cannot_tell = verdict.outcome == GateVerdict::kCannotTell;
   std::string noise = "the noise is unknown, since a profile does not count its samples";
-  if (verdict.knows_noise) noise = absl::StrFormat("noise explains up to %.1f%%", 100 * verdict.noise);
+  if (verdict.knows_noise)
+    noise = absl::StrFormat("noise explains up to %.1f%%", 100 * verdict.noise);
   if (verdict.lacks_runs) noise = "so few runs do not show how far the machine's speed varies";
-  if (verdict.has_sure_growth && (fails || cannot_tell)) noise = "no slower machine explains how these functions have grown";
-  std::vector lines = {absl::StrFormat(
-      "%s: %s went %s, which is %.1f%% %s; the limit is %g%%, and %s",
-      fails ? "FAILED" : cannot_tell ? "cannot tell" : "passed", is_metric ? view.value.metric : view.value.name,
-      sides(verdict.total), 100 * std::abs(verdict.worsening),
-      verdict.worsening > 0 ? "worse" : "better", 100 * limit, noise)};
-  for (const auto& [labels, change] : fails || (cannot_tell && verdict.has_sure_growth) ? verdict.culprits : decltype(verdict.culprits)())
+  if (verdict.has_sure_growth && (fails || cannot_tell))
+    noise = "no slower machine explains how these functions have grown";
+  std::vector lines = {
+      absl::StrFormat("%s: %s went %s, which is %.1f%% %s; the limit is %g%%, and %s",
+                      fails         ? "FAILED"
+                      : cannot_tell ? "cannot tell"
+                                    : "passed",
+                      is_metric ? view.value.metric : view.value.name, sides(verdict.total),
+                      100 * std::abs(verdict.worsening), verdict.worsening > 0 ? "worse" : "better",
+                      100 * limit, noise)};
+  for (const auto& [labels, change] : fails || (cannot_tell && verdict.has_sure_growth)
+                                          ? verdict.culprits
+                                          : decltype(verdict.culprits)())
     lines.push_back(absl::StrCat("  ", absl::StrJoin(labels, " "), " went ", sides(change)));
-  if (cannot_tell) lines.emplace_back("record more runs of each side, as with `pmuagent -r 10 -o FILE.pb.gz -- COMMAND`, or longer ones");
+  if (cannot_tell)
+    lines.emplace_back(
+        "record more runs of each side, as with `pmuagent -r 10 -o FILE.pb.gz -- COMMAND`, or "
+        "longer ones");
   return lines;
 }
 

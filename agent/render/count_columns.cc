@@ -146,8 +146,9 @@ std::string CountColumns::Footnotes() const {
 }
 
 KeyColumns::KeyColumns(const std::vector<SortKey>& keys, const std::vector<HistogramRow>& rows,
-                   Table& table)
-    : has_threads_(std::ranges::any_of(rows, [](const HistogramRow& row) { return row.threads > 1; })) {
+                       Table& table)
+    : has_threads_(
+          std::ranges::any_of(rows, [](const HistogramRow& row) { return row.threads > 1; })) {
   if (has_threads_) table.AddColumn("threads", Table::kRight, kTaskName);
   for (size_t index = 0; index < keys.size(); ++index) {
     const bool varies = std::ranges::any_of(rows, [&](const HistogramRow& row) {

@@ -4,8 +4,8 @@
 #include <absl/strings/str_split.h>
 
 #include "agent/codecs/json.h"
-#include "agent/profile/names.h"
 #include "agent/profile/call_paths.h"
+#include "agent/profile/names.h"
 #include "agent/profile/unusual_stretches.h"
 #include "agent/render/flame_colours.h"
 #include "agent/render/summary.h"

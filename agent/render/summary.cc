@@ -82,7 +82,8 @@ std::string RunsLine(const Profile& profile, const View& view) {
   for (const Event* event : ShownEventColumns(profile, view)) {
     const Spread spread = SpreadOfRuns(runs, *event);
     if (spread.mean == 0 || event->IsSkewed()) continue;
-    figures.push_back(absl::StrCat(Amount(spread.mean, *event), " ±", Percent(spread.deviation / spread.mean),
+    figures.push_back(absl::StrCat(Amount(spread.mean, *event), " ±",
+                                   Percent(spread.deviation / spread.mean),
                                    event->unit.empty() ? " " : " of ", event->name));
   }
   return absl::StrCat("Each of ", runs.size(), " runs: ", absl::StrJoin(figures, ", "), "\n");
@@ -191,9 +192,11 @@ std::string TargetLine(const Profile& profile, const View& view) {
     figures.push_back(absl::StrCat(Amount((is_exact ? exact : sampled)[event->id].value, *event),
                                    event->unit.empty() ? " " : " of ", event->name,
                                    is_exact ? " (exact)" : "",
- event->pmu == kAllocatorPmu ? " (malloc's heap only)" : ""));
+                                   event->pmu == kAllocatorPmu ? " (malloc's heap only)" : ""));
   }
-  return figures.empty() ? "" : absl::StrCat("The target: ", absl::StrJoin(figures, ", "), "\n", RunsLine(profile, view));
+  return figures.empty() ? ""
+                         : absl::StrCat("The target: ", absl::StrJoin(figures, ", "), "\n",
+                                        RunsLine(profile, view));
 }
 
 std::string FormatHeader(const Profile& profile) {

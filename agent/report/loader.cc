@@ -67,7 +67,8 @@ absl::StatusOr<LoadedProfile> ReadUnpacked(StringView bytes, uint64_t step_ns) {
   absl::StatusOr<LoadedProfile> folded = ReadFolded(bytes);
   if (folded.ok() || !HasFramesOfPerfScript(bytes)) return folded;
   return unsupported(
-      "it is the output of `perf script` with too few fields to weigh its samples; run that with no -F");
+      "it is the output of `perf script` with too few fields to weigh its samples; run that with "
+      "no -F");
 }
 
 absl::Status Refuse(const std::string& path, const absl::Status& cause) {
@@ -84,7 +85,8 @@ absl::StatusOr<LoadedProfile> ReadProfileFile(const Fd& file, uint64_t step_ns =
   constexpr size_t kMagicBytes = 8;
   std::optional<std::string> start = ReadUpTo(file, kMagicBytes);
   if (start && IsPerfData(*start)) return ReadPerfData(file, *std::move(start), step_ns);
-  const size_t most_bytes = start && IsGzipped(*start) ? std::min<size_t>(MostBytesOfPprof(), UINT32_MAX) : kMaxFileBytes;
+  const size_t most_bytes =
+      start && IsGzipped(*start) ? std::min<size_t>(MostBytesOfPprof(), UINT32_MAX) : kMaxFileBytes;
   const absl::Status too_large = absl::OutOfRangeError(
       absl::StrCat("it is larger than the limit of ", most_bytes >> 20, " MiB"));
   if (static_cast<size_t>(StatusOf(file).st_size) > most_bytes) return too_large;
@@ -96,8 +98,7 @@ absl::StatusOr<LoadedProfile> ReadProfileFile(const Fd& file, uint64_t step_ns =
 
 // Any thread may call it, unlike the readers of some other formats.
 absl::StatusOr<LoadedProfile> ReadGzippedPprof(const Fd& file) {
-  ASSIGN_OR_RETURN(const std::string bytes,
-                   UnpackProfile(ReadAt(file, 0, StatusOf(file).st_size)));
+  ASSIGN_OR_RETURN(const std::string bytes, UnpackProfile(ReadAt(file, 0, StatusOf(file).st_size)));
   return ReadPprof(bytes);
 }
 
@@ -201,7 +202,8 @@ class Loader {
     }
     // Folders may overlap each other, and the files that are named beside them.
     const struct stat status = StatusOf(file);
-    const auto [first, is_new] = was_listed_.try_emplace({status.st_dev, status.st_ino}, was_listed);
+    const auto [first, is_new] =
+        was_listed_.try_emplace({status.st_dev, status.st_ino}, was_listed);
     if (!is_new && (was_listed || first->second)) return absl::OkStatus();
     if (was_listed && IsWindowOfAnotherTime(path, file)) return absl::OkStatus();
     if (IsPack(ReadAt(file, 0, kPackHeaderBytes))) return AddPack(path, was_listed, file);
@@ -285,7 +287,8 @@ class Loader {
       return UsageError("cannot cut ", path, ": ", cut.message());
     options_.filter.Apply(profile);
     if (!options_.keeps_arguments) profile.target = WithoutArguments(profile.target);
-    if (options_.keeps_run_totals) std::ranges::move(TotalsOfRuns(profile), std::back_inserter(runs_));
+    if (options_.keeps_run_totals)
+      std::ranges::move(TotalsOfRuns(profile), std::back_inserter(runs_));
     if (options_.merge_threads) {
       for (Task& task : profile.tasks) task.comm = WithoutThreadNumber(task.comm);
     }

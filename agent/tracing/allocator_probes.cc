@@ -114,7 +114,8 @@ std::vector<std::string> AllocatorProbes::Warnings(const pa_state& state) const 
                                     "were not seen to return"));
   if (const uint64_t bytes = state.untracked_bytes) {
     warnings.push_back(absl::StrCat("`live` may lack up to ", bytes, " bytes, because more than ",
-                                    PA_MAX_LIVE_BLOCKS, " large blocks were live; record for a shorter time"));
+                                    PA_MAX_LIVE_BLOCKS,
+                                    " large blocks were live; record for a shorter time"));
   }
   return warnings;
 }
@@ -141,7 +142,8 @@ std::vector<pa_live_block> ReadLiveBlocks(const BpfObject& bpf,
   }
   if (const double margin = 2 * std::sqrt(variance); margin > kLargestMargin * total) {
     warnings.push_back(
-        absl::StrFormat("so many blocks were live that they were sampled, and `live` may be off by %.0f%%; record for a shorter time",
+        absl::StrFormat("so many blocks were live that they were sampled, and `live` may be off by "
+                        "%.0f%%; record for a shorter time",
                         100 * margin / total));
   }
   return blocks;

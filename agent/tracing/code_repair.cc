@@ -37,7 +37,8 @@ class ProcessCode {
     std::erase_if(ranges_, [](const MappedRange& range) {
       return range.inode != 0 && !range.path.ends_with(" (deleted)");
     });
-    std::ranges::sort(ranges_, {}, [](const MappedRange& range) { return range.end - range.start; });
+    std::ranges::sort(ranges_, {},
+                      [](const MappedRange& range) { return range.end - range.start; });
     for (const uint64_t mark : breakpoints.Marks()) marks_.insert(mark);
   }
 
@@ -48,7 +49,8 @@ class ProcessCode {
     const bool has_repaired = Restore(address, breakpoints_.OriginalOf(around, true));
     for (const MappedRange& range : ranges_) {
       if (address >= range.start && address < range.end)
-        RepairRange(std::max(range.start, address - std::min(address, kReach)), std::min(range.end, address + kReach));
+        RepairRange(std::max(range.start, address - std::min(address, kReach)),
+                    std::min(range.end, address + kReach));
     }
     return has_repaired;
   }
@@ -61,7 +63,9 @@ class ProcessCode {
       const std::string bytes = ReadWithSides(memory_, start, count + kBreakpoint.size());
       const StringView all = bytes;
       for (size_t at = kSideBytes; (at = all.find(kBreakpoint, at)) < kSideBytes + count; ++at) {
-        const auto is_mark = [&](size_t from) { return marks_.contains(ByteReader(all.substr(from)).Read<uint64_t>()); };
+        const auto is_mark = [&](size_t from) {
+          return marks_.contains(ByteReader(all.substr(from)).Read<uint64_t>());
+        };
         if (!is_mark(at) && !is_mark(at + kBreakpoint.size() - 8)) continue;
         const StringView around = all.substr(at - kSideBytes, CopiedBreakpoints::kAroundBytes);
         has_repaired |= Restore(start + at - kSideBytes, breakpoints_.OriginalOf(around, false));
@@ -83,12 +87,15 @@ class ProcessCode {
   }
 
   bool HasFileAt(uint64_t address) const {
-    return std::ranges::none_of(ranges_, [&](const MappedRange& range) { return address >= range.start && address < range.end; });
+    return std::ranges::none_of(ranges_, [&](const MappedRange& range) {
+      return address >= range.start && address < range.end;
+    });
   }
 
  private:
   bool Restore(uint64_t address, const std::optional<std::string>& original) const {
-    return original && pwrite(memory_.get(), original->data(), original->size(), static_cast<off_t>(address)) > 0;
+    return original && pwrite(memory_.get(), original->data(), original->size(),
+                              static_cast<off_t>(address)) > 0;
   }
 
   const CopiedBreakpoints& breakpoints_;
@@ -106,7 +113,8 @@ bool RepairMover(const ProcessCode& code, const pa_code_mover& mover) {
   const auto may_be_copy = [size = end - start](const MappedRange& range) {
     return (range.is_writable || range.is_code) && range.end - range.start >= size;
   };
-  return code.RepairRange(mover.copy.start, mover.copy.end) || code.RepairMappings(may_be_copy, kMostSearchedBytes);
+  return code.RepairRange(mover.copy.start, mover.copy.end) ||
+         code.RepairMappings(may_be_copy, kMostSearchedBytes);
 }
 
 }  // namespace
@@ -116,24 +124,29 @@ absl::Status CodeRepair::NoteProbes(const TargetFile& file, const std::vector<ui
   const auto read = [source = file.file, offsets] {
     std::vector<std::string> all;
     all.reserve(offsets.size());
-    for (const uint64_t offset : offsets) all.push_back(ReadWithSides(*source, offset, kBreakpoint.size()));
+    for (const uint64_t offset : offsets)
+      all.push_back(ReadWithSides(*source, offset, kBreakpoint.size()));
     return all;
   };
   const auto around = reader_.Open({Blocker::kFileSystem, status.st_dev}, read);
-  if (!around) return Failure("cannot read ", file.path, " where it is to be probed; check its file system");
+  if (!around)
+    return Failure("cannot read ", file.path, " where it is to be probed; check its file system");
   const std::lock_guard lock(mutex_);
   const int files = bpf_.MapFd("probed_files");
   const uint64_t size = status.st_size;
   pa_span span{UINT64_MAX, 0};
   bpf_map_lookup_elem(files, &size, &span);
   for (size_t index = 0; index < offsets.size(); ++index) {
-    breakpoints_.Add(status.st_ino ^ uint64_t{status.st_dev} << 40, offsets[index], (*around)[index]);
-    span = {std::min<uint64_t>(span.start, offsets[index]), std::max<uint64_t>(span.end, offsets[index] + 1)};
+    breakpoints_.Add(status.st_ino ^ uint64_t{status.st_dev} << 40, offsets[index],
+                     (*around)[index]);
+    span = {std::min<uint64_t>(span.start, offsets[index]),
+            std::max<uint64_t>(span.end, offsets[index] + 1)};
   }
   int error = bpf_map_update_elem(files, &size, &span, BPF_ANY);
   const uint8_t nothing = 0;
   for (const uint64_t mark : breakpoints_.Marks())
-    error = std::min(error, bpf_map_update_elem(bpf_.MapFd("probe_marks"), &mark, &nothing, BPF_ANY));
+    error =
+        std::min(error, bpf_map_update_elem(bpf_.MapFd("probe_marks"), &mark, &nothing, BPF_ANY));
   return error != 0 ? BpfFailure("watch a probed file", -error) : absl::OkStatus();
 }
 
@@ -149,7 +162,8 @@ void CodeRepair::Repair(TargetReader& reader, const pa_code_mover& mover) {
   const auto repair = [proc = proc_, mover, breakpoints = breakpoints_] {
     return RepairMover(ProcessCode(proc, mover.pid, breakpoints), mover);
   };
-  if (reader.Open({Blocker::kProcess, mover.pid}, repair).value_or(false)) repaired_.insert(mover.pid);
+  if (reader.Open({Blocker::kProcess, mover.pid}, repair).value_or(false))
+    repaired_.insert(mover.pid);
 }
 
 // Removing its entry lets a thread go on. Until then, BPF may still give up waiting and stop it.
@@ -198,7 +212,8 @@ void CodeRepair::RepairIdleCopies(const std::vector<uint32_t>& pids) {
   const uint64_t budget = (uint64_t{128} << 20) / std::max<size_t>(pids.size(), 1);
   for (const uint32_t pid : pids) {
     const auto repair = [proc = proc_, pid, budget, breakpoints = breakpoints_] {
-      return ProcessCode(proc, pid, breakpoints).RepairMappings(std::mem_fn(&MappedRange::is_code), budget);
+      return ProcessCode(proc, pid, breakpoints)
+          .RepairMappings(std::mem_fn(&MappedRange::is_code), budget);
     };
     if (reader_.Open({Blocker::kProcess, pid}, repair).value_or(false)) repaired_.insert(pid);
   }

@@ -1,5 +1,6 @@
 // Takes our breakpoints out of the copy that a process has made of its own code, while BPF holds
-// the thread as bpf/moved_code.h explains. It has threads of its own, and one other thread at a time may call it.
+// the thread as bpf/moved_code.h explains. It has threads of its own, and one other thread at a
+// time may call it.
 #pragma once
 
 #include <list>

@@ -12,7 +12,8 @@ constexpr size_t kMarkBytes = 8;
 
 // The `count` bytes that begin with the breakpoint, and those that end with it.
 std::array<StringView, 2> SidesOf(StringView around, size_t count) {
-  return {around.substr(kMiddle, count), around.substr(kMiddle + kBreakpoint.size() - count, count)};
+  return {around.substr(kMiddle, count),
+          around.substr(kMiddle + kBreakpoint.size() - count, count)};
 }
 
 // Padding is the same everywhere, so it tells nothing.
@@ -25,10 +26,12 @@ bool IsTelling(StringView bytes) {
 void CopiedBreakpoints::Add(uint64_t file, uint64_t offset, std::string around) {
   Probe& added = probes_.insert_or_assign({file, offset}, Probe{around, around}).first->second;
   const auto mark = [](Probe& probe, uint64_t distance) {
-    probe.probed.replace(kMiddle + distance, kBreakpoint.size(), kBreakpoint.data(), kBreakpoint.size());
+    probe.probed.replace(kMiddle + distance, kBreakpoint.size(), kBreakpoint.data(),
+                         kBreakpoint.size());
   };
   const auto end = probes_.upper_bound({file, offset + kSideBytes});
-  for (auto near = probes_.lower_bound({file, offset - std::min(offset, kSideBytes)}); near != end; ++near) {
+  for (auto near = probes_.lower_bound({file, offset - std::min(offset, kSideBytes)}); near != end;
+       ++near) {
     mark(added, near->first.second - offset);
     mark(near->second, offset - near->first.second);
   }

@@ -28,8 +28,8 @@ class CopiedBreakpoints {
   // The keys of BPF's `probe_marks`.
   std::vector<uint64_t> Marks() const;
 
-  // The instruction's own bytes, if the breakpoint in the middle of `around` is one of ours. A thread
-  // that has hit it dies unless it is repaired, so then fewer bytes have to agree.
+  // The instruction's own bytes, if the breakpoint in the middle of `around` is one of ours. A
+  // thread that has hit it dies unless it is repaired, so then fewer bytes have to agree.
   std::optional<std::string> OriginalOf(StringView around, bool was_hit) const;
 
  private:

@@ -184,7 +184,8 @@ absl::Status Hooks::Prepare(TargetReader& reader, BpfNeeds& needs) {
   for (const UserProbe& probe : user_probes_) needs.programs.insert(probe.program);
   settings.has_uprobes = !user_probes_.empty() || settings.follows_allocations != 0 ? 1 : 0;
   if (settings.has_uprobes != 0)
-    needs.programs.insert({"list_probed_tasks", "count_ended_target", "count_setuid_exec", "hold_code_mover"});
+    needs.programs.insert(
+        {"list_probed_tasks", "count_ended_target", "count_setuid_exec", "hold_code_mover"});
   return absl::OkStatus();
 }
 
@@ -240,7 +241,8 @@ absl::Status Hooks::AttachUserProbes(const BpfObject& bpf, Sandbox& sandbox) {
 
 std::vector<std::string> Hooks::Detach(const BpfObject& bpf) {
   std::vector<std::string> warnings = probes_ ? probes_->Stop() : std::vector<std::string>{};
-  if (allocators_) std::ranges::move(allocators_->Warnings(bpf.state()), std::back_inserter(warnings));
+  if (allocators_)
+    std::ranges::move(allocators_->Warnings(bpf.state()), std::back_inserter(warnings));
   probes_.reset();
   attachments_.clear();
   return warnings;

@@ -49,9 +49,13 @@ struct ProbeQuery {
 // call twice. Returns the length of the check of the stack's size, or 0 if the function has none.
 size_t BytesOfGoStackCheck(const std::string& code) {
 #ifdef PA_X86_64
-  static const RE2 check(R"((?s)^((?:\x49|(?:\x4c\x8d|\x49\x89\xe4).{2,14}\x4d)\x3b\x66\x10(?:\x76.|\x0f\x86....)))", RE2::Latin1);
+  static const RE2 check(
+      R"((?s)^((?:\x49|(?:\x4c\x8d|\x49\x89\xe4).{2,14}\x4d)\x3b\x66\x10(?:\x76.|\x0f\x86....)))",
+      RE2::Latin1);
 #else
-  static const RE2 check(R"((?s)^(\x90\x0b\x40\xf9(?:....){1,6}?[\x09\x29\x49\x69\x89\xa9\xc9\xe9]..\x54))", RE2::Latin1);
+  static const RE2 check(
+      R"((?s)^(\x90\x0b\x40\xf9(?:....){1,6}?[\x09\x29\x49\x69\x89\xa9\xc9\xe9]..\x54))",
+      RE2::Latin1);
 #endif
   std::string matched;
   RE2::PartialMatch(code, check, &matched);
@@ -74,7 +78,8 @@ ProbePlaces SearchFile(ParserContext& context, const FileJob<ProbeQuery>& job) {
   const ControlFlow flow(*binary.elf());
   for (ProbeSite& site : places.sites) {
     if (places.is_go_program && kind == ProbeKind::kEntry)
-      site.offset += BytesOfGoStackCheck(binary.elf()->ReadAtAddress(binary.elf()->AddressOfOffset(site.offset).value_or(0), 40));
+      site.offset += BytesOfGoStackCheck(
+          binary.elf()->ReadAtAddress(binary.elf()->AddressOfOffset(site.offset).value_or(0), 40));
     if (!flow.IsSafeToProbe(binary.elf()->AddressOfOffset(site.offset).value_or(0)))
       return {.refusal = absl::StrCat(
                   "cannot probe ", name,

@@ -1,5 +1,5 @@
-// Defines uprobes as events of tracefs. Only such an event can be inherited by a process's children,
-// and run one BPF program once for each hit however many processes it is opened on.
+// Defines uprobes as events of tracefs. Only such an event can be inherited by a process's
+// children, and run one BPF program once for each hit however many processes it is opened on.
 #pragma once
 
 #include <string>

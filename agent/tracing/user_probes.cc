@@ -27,7 +27,8 @@ perf_event_attr InheritedAttr(uint32_t type, uint64_t config, bool prevents_swap
 }
 
 bool CanPreventSwaps() {
-  return OpenPerfEvent(InheritedAttr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY, true), -1, -1, 0).valid();
+  return OpenPerfEvent(InheritedAttr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY, true), -1, -1, 0)
+      .valid();
 }
 
 }  // namespace
@@ -59,17 +60,17 @@ absl::Status UserProbes::AddEvent(const UserProbe& first, const std::vector<Prob
   void* mapped = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, file.file->get(), 0);
   const absl::Cleanup unmap = [&] { munmap(mapped, bytes); };
   const auto attach = [&] {
-    return AttachToProbeEvent(machine_, bpf_, first.program, first.cookie,
-                              BaseAttr(PERF_TYPE_TRACEPOINT, id),
-                              absl::StrCat(file.path, "+0x", absl::Hex(first.site.offset)),
-                              is_whole_host_ ? -1 : 0);
+    return AttachToProbeEvent(
+        machine_, bpf_, first.program, first.cookie, BaseAttr(PERF_TYPE_TRACEPOINT, id),
+        absl::StrCat(file.path, "+0x", absl::Hex(first.site.offset)), is_whole_host_ ? -1 : 0);
   };
   ASSIGN_OR_RETURN(Fd program, std::async(std::launch::async, attach).get());
   events_.push_back({id, std::move(program)});
   return absl::OkStatus();
 }
 
-// The kernel takes up to a tenth of a second to remove an event, so probes share one where they can.
+// The kernel takes up to a tenth of a second to remove an event, so probes share one where they
+// can.
 absl::Status UserProbes::Add(const std::vector<UserProbe>& probes) {
   std::vector<std::pair<UserProbe, std::vector<ProbeSite>>> events;
   for (const UserProbe& probe : probes) {
@@ -113,7 +114,8 @@ absl::StatusOr<UserProbes::Threads> UserProbes::ListTarget(bool& has_new_strays)
   if (!has_started_ && !can_change_ && is_inherited_ && !target_.comm.empty()) {
     for (const uint32_t pid : target_.Processes(proc_)) {
       threads.erase(pid);
-      for (const uint32_t tid : proc_.ThreadsOf(pid)) threads[pid].push_back({.pid = pid, .tid = tid});
+      for (const uint32_t tid : proc_.ThreadsOf(pid))
+        threads[pid].push_back({.pid = pid, .tid = tid});
     }
   }
   for (const auto& [pid, process] : processes_) {
@@ -130,7 +132,8 @@ absl::Status UserProbes::Probe(const std::vector<pa_listed_task>& threads,
   for (const pa_listed_task& thread : threads) {
     if (&thread != &threads.front() && (!is_inherited_ || AreDescriptorsShort())) break;
     for (size_t index = process.event_count; index < events_.size(); ++index) {
-      perf_event_attr attr = InheritedAttr(PERF_TYPE_TRACEPOINT, events_[index].id, prevents_swaps_);
+      perf_event_attr attr =
+          InheritedAttr(PERF_TYPE_TRACEPOINT, events_[index].id, prevents_swaps_);
       attr.inherit_thread = !is_inherited_ || target_.leaves_out_children ? 1 : 0;
       Fd event = OpenPerfEvent(attr, -1, -1, static_cast<int>(thread.tid));
       if (!event.valid() && errno == ESRCH) break;
@@ -191,9 +194,10 @@ absl::Status UserProbes::Start(Visitor visit) {
   ASSIGN_OR_RETURN(hooks_.emplace_back(),
                    bpf_.AttachToRawTracepoint("hold_code_mover", "mmap_lock_start_locking"));
   if (is_whole_host_) return absl::OkStatus();
-    ASSIGN_OR_RETURN(hooks_.emplace_back(),
-                     bpf_.AttachToRawTracepoint("count_ended_target", "sched_process_exit"));
-    ASSIGN_OR_RETURN(hooks_.emplace_back(), bpf_.AttachToRawTracepoint("count_setuid_exec", "sched_process_exec"));
+  ASSIGN_OR_RETURN(hooks_.emplace_back(),
+                   bpf_.AttachToRawTracepoint("count_ended_target", "sched_process_exit"));
+  ASSIGN_OR_RETURN(hooks_.emplace_back(),
+                   bpf_.AttachToRawTracepoint("count_setuid_exec", "sched_process_exec"));
   RETURN_IF_ERROR(Look());
   has_started_ = true;
   watcher_.emplace("pmuagent-probes", std::vector<int>{}, [this] { return Watch(); });
@@ -211,7 +215,8 @@ uint64_t UserProbes::Watch() {
 std::vector<std::string> UserProbes::Stop() {
   watcher_.reset();
   const uint64_t ended = can_change_ && !is_inherited_ ? bpf_.state().ended_targets : 0;
-  const uint64_t missed = late_count_ + bpf_.state().setuid_execs + ended - std::min(ended, ended_count_);
+  const uint64_t missed =
+      late_count_ + bpf_.state().setuid_execs + ended - std::min(ended, ended_count_);
   std::vector<uint32_t> pids;
   for (const auto& [pid, process] : std::exchange(processes_, {})) pids.push_back(pid);
   handed_down_.clear();
@@ -222,9 +227,10 @@ std::vector<std::string> UserProbes::Stop() {
   const std::set<uint32_t> repaired = repair_.Stop();
   std::vector<std::string> warnings;
   if (missed != 0) {
-    warnings.push_back(absl::StrCat(
-        "the first hits of ", missed, missed == 1 ? " process are" : " processes are",
-        " missing, since probes follow a moment after a process has joined the target or run a setuid program; to see a program from its start, make it COMMAND"));
+    warnings.push_back(
+        absl::StrCat("the first hits of ", missed, missed == 1 ? " process are" : " processes are",
+                     " missing, since probes follow a moment after a process has joined the target "
+                     "or run a setuid program; to see a program from its start, make it COMMAND"));
   }
   if (!prevents_swaps_ && is_inherited_ && bpf_.state().ends_with_young_parent != 0) {
     warnings.emplace_back(
@@ -232,9 +238,10 @@ std::vector<std::string> UserProbes::Stop() {
         "moment if its child exits within its own first 20 ms");
   }
   if (!repaired.empty()) {
-    warnings.push_back(absl::StrCat(
-        "hits are missing from pid ", absl::StrJoin(repaired, ",").substr(0, 100),
-        ", which has made a copy of its code, where the kernel cannot probe; if that is for huge pages, turn them off in the program"));
+    warnings.push_back(
+        absl::StrCat("hits are missing from pid ", absl::StrJoin(repaired, ",").substr(0, 100),
+                     ", which has made a copy of its code, where the kernel cannot probe; if that "
+                     "is for huge pages, turn them off in the program"));
   }
   if (!failure_.ok()) warnings.emplace_back(failure_.message());
   return warnings;

@@ -13,7 +13,8 @@ using testing::Not;
 
 constexpr char kHits[] = "-e uprobe:probed:work";
 constexpr char kEvent[] = "uprobe:probed:work";
-constexpr char kNewCgroup[] = R"sh(mkdir cg; mount -t cgroup2 none cg; group=cg/probed-$RANDOM$$$(date +%N); mkdir $group
+constexpr char kNewCgroup[] =
+    R"sh(mkdir cg; mount -t cgroup2 none cg; group=cg/probed-$RANDOM$$$(date +%N); mkdir $group
   trap 'until rmdir $group; do sleep 0.1; done; umount cg' EXIT
 )sh";
 
@@ -29,8 +30,13 @@ TEST(ProbeScope, HasEveryHitOfChildrenHoweverShortTheirLives) {
     return;
   }
   EXPECT_EQ(run.Book(kEvent, "attributed"), 200);
-  EXPECT_EQ(CallCountIn(Shell("pmuagent trace probed:work -e faults --format json -- $(command -v probed) family")), 200);
-  EXPECT_EQ(Record(absl::StrCat(kHits, " -i -- $(command -v probed) family")).Book(kEvent, "attributed"), 0);
+  EXPECT_EQ(
+      CallCountIn(Shell(
+          "pmuagent trace probed:work -e faults --format json -- $(command -v probed) family")),
+      200);
+  EXPECT_EQ(
+      Record(absl::StrCat(kHits, " -i -- $(command -v probed) family")).Book(kEvent, "attributed"),
+      0);
 }
 
 TEST(ProbeScope, FollowsTheChildrenOfAnyThreadOfARunningProcess) {
@@ -58,29 +64,35 @@ TEST(ProbeScope, LeavesOtherProcessesAloneWhateverTheTarget) {
   for (const char* target : {"-p $server", "-t $server", "--comm server", "--cgroup $PWD/$group"}) {
     const Result result = Shell(absl::StrCat(kNewCgroup, R"sh(
       sh -c "echo \$\$ >$group/cgroup.procs; exec probed serves" & server=$!
-      pmuagent )sh", kHits, " ", target, R"sh( >&2 & agent=$!
+      pmuagent )sh",
+                                             kHits, " ", target, R"sh( >&2 & agent=$!
       until [ -e probed ]; do sleep 0.01; done
       probed tells; kill $agent $server; wait)sh"));
     EXPECT_EQ(result.out, "clean\n") << target << ": " << result.err;
   }
-  const Result result = Shell(absl::StrCat("(until [ -e probed ]; do sleep 0.01; done; probed tells; touch go) &\n",
-                                           "pmuagent ", kHits, " -- $(command -v probed) serves >&2"));
+  const Result result =
+      Shell(absl::StrCat("(until [ -e probed ]; do sleep 0.01; done; probed tells; touch go) &\n",
+                         "pmuagent ", kHits, " -- $(command -v probed) serves >&2"));
   EXPECT_EQ(result.out, "clean\n") << result.err;
 }
 
 TEST(ProbeScope, InAPidNamespaceTheHostIsThatNamespace) {
-  const Result result = Shell(absl::StrCat("(until [ -e probed ]; do sleep 0.01; done; probed tells; touch go) &\n",
-      "unshare --pid --fork --mount-proc pmuagent -a ", kHits, " -- $(command -v probed) serves >&2"));
+  const Result result =
+      Shell(absl::StrCat("(until [ -e probed ]; do sleep 0.01; done; probed tells; touch go) &\n",
+                         "unshare --pid --fork --mount-proc pmuagent -a ", kHits,
+                         " -- $(command -v probed) serves >&2"));
   EXPECT_EQ(result.out, "clean\n") << result.err;
 }
 
 TEST(ProbeScope, EndsForAChildThatLeavesTheCgroup) {
-  const Result result = Shell(absl::StrCat(kNewCgroup, R"sh(own=cg$(sed -n 's/^0:://p' /proc/self/cgroup)
+  const Result result =
+      Shell(absl::StrCat(kNewCgroup, R"sh(own=cg$(sed -n 's/^0:://p' /proc/self/cgroup)
     cat >inside.sh <<END
 echo \$\$ >$group/cgroup.procs; until [ "\$(probed tells)" = probed ]; do sleep 0.05; done
 sh -c 'echo \$\$ >$own/cgroup.procs; exec probed leaves'; probed tells
 END
-    pmuagent )sh", kHits, " --cgroup $PWD/$group -o out.txt -- timeout 60 sh inside.sh"));
+    pmuagent )sh",
+                         kHits, " --cgroup $PWD/$group -o out.txt -- timeout 60 sh inside.sh"));
   EXPECT_EQ(result.out, "probed\n") << result.err;
   EXPECT_THAT(result.err, HasSubstr("the first hits of"));
 }
@@ -103,22 +115,28 @@ TEST(ProbeScope, ACopyThatRunsElsewhereIsRepairedAndNoParentSeesAStop) {
 }
 
 TEST(ProbeScope, ACopyThatFirstRunsAfterTheRunIsRepairedToo) {
-  const Result result = Shell(absl::StrCat("probed moves later & target=$!; pmuagent -p $target ", kHits, R"sh( -o out.txt & agent=$!
+  const Result result = Shell(absl::StrCat("probed moves later & target=$!; pmuagent -p $target ",
+                                           kHits, R"sh( -o out.txt & agent=$!
     until [ -e copied ]; do sleep 0.01; done; kill $agent; wait $agent; touch go; wait $target)sh"));
   EXPECT_EQ(result.status, 0) << result.err;
 }
 
 TEST(ProbeScope, ASetuidCommandHasItsHitsAndASetuidChildIsToldOf) {
-  const std::string start = "mkdir t; mount -t tmpfs none t; cp $(command -v probed) t; chmod u+s t/probed; chmod a+rx . ..\n"
+  const std::string start =
+      "mkdir t; mount -t tmpfs none t; cp $(command -v probed) t; chmod u+s t/probed; chmod a+rx . "
+      "..\n"
       "trap 'umount t' EXIT; pmuagent --run-as nobody --format json -e uprobe:t/probed:work -- ";
   EXPECT_EQ(Recording(start + "t/probed calls 50").Book("uprobe:t/probed:work", "attributed"), 50);
-  EXPECT_THAT(Shell(start + "sh -c 't/probed calls 50; true'").err, HasSubstr("the first hits of 1 process"));
+  EXPECT_THAT(Shell(start + "sh -c 't/probed calls 50; true'").err,
+              HasSubstr("the first hits of 1 process"));
 }
 
 TEST(ProbeScope, LeavesNoDefinitionBehind) {
-  const Result result = Shell(absl::StrCat(R"sh(mkdir t; mount -t tracefs none t; cp t/uprobe_events before
+  const Result result =
+      Shell(absl::StrCat(R"sh(mkdir t; mount -t tracefs none t; cp t/uprobe_events before
     echo "p:pmuagent_1_dead/p0 $(command -v probed):0" >>t/uprobe_events
-    pmuagent )sh", kHits, R"sh( -o out.txt -- grep -v -x -F -f before t/uprobe_events >during
+    pmuagent )sh",
+                         kHits, R"sh( -o out.txt -- grep -v -x -F -f before t/uprobe_events >during
     grep -c dead during; grep -c pmuagent during; grep -c -F -f during t/uprobe_events; umount t)sh"));
   EXPECT_EQ(result.out, "0\n1\n0\n") << result.err;
 }

@@ -10,7 +10,9 @@ using testing::ContainsRegex;
 using testing::Not;
 
 // Prints the names of the files that have the word.
-constexpr char kHaving[] = "having() { word=$1; shift; for f; do zcat -f $f | grep -q -a -e $word && echo $f; done; true; }\n";
+constexpr char kHaving[] =
+    "having() { word=$1; shift; for f; do zcat -f $f | grep -q -a -e $word && echo $f; done; true; "
+    "}\n";
 
 TEST(Ending, ACommandIsToldOfAndWhatHasDetachedItselfStays) {
   const Result result = Shell(R"sh(pmuagent -e cpu-clock -d 1 -o out.txt -- sh -c '
@@ -23,15 +25,20 @@ TEST(Ending, ACommandIsToldOfAndWhatHasDetachedItselfStays) {
 TEST(Ending, NoSignalThatCanBeCaughtLosesTheProfile) {
   for (const char* signal : {"HUP", "QUIT", "USR1", "USR2", "PIPE"}) {
     const Result result = Shell(absl::StrCat(
-        "env --default-signal pmuagent -e cpu-clock -- sh -c 'workload plain 100; kill -", signal, " $PPID; sleep 0.3'"));
+        "env --default-signal pmuagent -e cpu-clock -- sh -c 'workload plain 100; kill -", signal,
+        " $PPID; sleep 0.3'"));
     EXPECT_EQ(result.status, 0) << signal;
     EXPECT_THAT(result.out, HasSubstr("spin")) << signal;
   }
-  EXPECT_EQ(Shell("pmuagent -e cpu-clock -o a.pb.gz -- workload plain 100 2>&1 | true; ls").out, "a.pb.gz\n");
+  EXPECT_EQ(Shell("pmuagent -e cpu-clock -o a.pb.gz -- workload plain 100 2>&1 | true; ls").out,
+            "a.pb.gz\n");
 }
 
 TEST(Ending, IntervalsEndWithTheirReader) {
-  EXPECT_EQ(Shell("sleep 100 & (timeout 60 pmuagent stat -I 10ms -p $!; echo $? >status) | true; cat status").out, "141\n");
+  EXPECT_EQ(Shell("sleep 100 & (timeout 60 pmuagent stat -I 10ms -p $!; echo $? >status) | true; "
+                  "cat status")
+                .out,
+            "141\n");
 }
 
 TEST(Privacy, ArgumentsAreInNoOutputUnlessAskedFor) {
@@ -45,7 +52,8 @@ TEST(Privacy, ArgumentsAreInNoOutputUnlessAskedFor) {
     pmuagent report asked.pb.gz -o again.html -o again.pb.gz; pmuagent report perf.data -o perf.txt
     pmuagent report asked.pb.gz --arguments -o asked.txt
     having swordfish a.* log spool/* again.* perf.txt asked.*; head -1 a.txt)sh"));
-  EXPECT_THAT(result.out, ContainsRegex("^asked.pb.gz\nasked.txt\n[0-9.]+ s of `sh`,")) << result.err;
+  EXPECT_THAT(result.out, ContainsRegex("^asked.pb.gz\nasked.txt\n[0-9.]+ s of `sh`,"))
+      << result.err;
 }
 
 TEST(Privacy, AScriptsUrlLosesItsSecrets) {
@@ -60,7 +68,8 @@ END
 }
 
 TEST(Privacy, AnotherUsersPrivateFoldersAreNotNamed) {
-  const Result result = Shell(absl::StrCat(kHaving, R"sh(cp $(command -v workload) .; mount -t tmpfs none /home
+  const Result result =
+      Shell(absl::StrCat(kHaving, R"sh(cp $(command -v workload) .; mount -t tmpfs none /home
     mkdir -p /home/other/merger; cp workload /home/other/merger; chown -R 1234 /home/other; chmod 750 /home/other
     /home/other/merger/workload plain 100000 & record="pmuagent -e cpu-clock -p $! -d 0.3"
     $record -o a.pb.gz -o a.html -o a.folded; $record --source -o asked.pb.gz
@@ -77,8 +86,9 @@ TEST(Privacy, AFileThatIsReplacedStaysPrivateAndIsNotCutByAFilter) {
 }
 
 TEST(EmptyValues, AreRefusedWhereTheyWouldLiftALimit) {
-  for (const char* arguments : {"--run-as '' -- true", "report --comm ''", "report --cgroup ' '",
-                                "report --focus ''", "report --query ''", "report --pyroscope ''"}) {
+  for (const char* arguments :
+       {"--run-as '' -- true", "report --comm ''", "report --cgroup ' '", "report --focus ''",
+        "report --query ''", "report --pyroscope ''"}) {
     const Result result = Shell(absl::StrCat("pmuagent ", arguments));
     EXPECT_EQ(result.status, 2) << arguments;
     EXPECT_THAT(result.err, HasSubstr("is empty")) << arguments;
@@ -86,15 +96,18 @@ TEST(EmptyValues, AreRefusedWhereTheyWouldLiftALimit) {
 }
 
 TEST(Repeats, AreOneProfileWithEachRunsCountAndAnOddRunIsLeftOut) {
-  const Recording run(R"sh(echo 0 >n; pmuagent -r 5 -e syscalls:sys_enter_getppid -o a.pb.gz -- sh -c '
+  const Recording run(
+      R"sh(echo 0 >n; pmuagent -r 5 -e syscalls:sys_enter_getppid -o a.pb.gz -- sh -c '
       read n <n; echo $((n + 1)) >n; [ $n -lt 3 ] && exec traced ask_parent $((100 * n + 100))' >&2; echo "status $?" >&2
     pmuagent report a.pb.gz --focus ask_parent --format json)sh");
   EXPECT_EQ(run["spread"]["events"]["syscalls:sys_enter_getppid"]["values"], json({100, 200, 300}));
-  EXPECT_THAT(run.result.err, ContainsRegex("run 4 of COMMAND ended with status 1 and not 0.*status 1\n"));
+  EXPECT_THAT(run.result.err,
+              ContainsRegex("run 4 of COMMAND ended with status 1 and not 0.*status 1\n"));
 }
 
 TEST(Repeats, EachCommandStartsWithTheSignalsAndLimitsThatWeWereGiven) {
-  const Result result = Shell(R"sh(ulimit -S -n 500; look='grep -h -e SigBlk -e files /proc/self/status /proc/self/limits'
+  const Result result = Shell(
+      R"sh(ulimit -S -n 500; look='grep -h -e SigBlk -e files /proc/self/status /proc/self/limits'
     $look >expected; $look >>expected; pmuagent -r 2 -e faults -o a.txt -- $look | diff - expected)sh");
   EXPECT_EQ(result.status, 0) << result.out;
 }
@@ -157,7 +170,8 @@ END
 }
 
 TEST(Allocations, OfARuntimeSayThatItsOwnHeapIsLeftOut) {
-  const Result result = Shell("pmuagent --allocations -e cpu-clock -- python3 -c 'sum(range(3000000))'");
+  const Result result =
+      Shell("pmuagent --allocations -e cpu-clock -- python3 -c 'sum(range(3000000))'");
   EXPECT_THAT(result.err, HasSubstr("keeps its objects in a heap of its own"));
 }
 

@@ -28,7 +28,8 @@ KEEP void computes(long steps) {
 // It works and rests by turns, each for up to a few seconds.
 static void be_a_neighbour(void) {
   for (;;) {
-    for (const time_t end = time(NULL) + random() % 4; time(NULL) < end; sink = traffic[0][sink % 9])
+    for (const time_t end = time(NULL) + random() % 4; time(NULL) < end;
+         sink = traffic[0][sink % 9])
       memcpy(traffic[0], memset(traffic[1], (int)sink, sizeof(traffic[1])), sizeof(traffic[0]));
     usleep(random() % 2000000);
   }
@@ -36,7 +37,8 @@ static void be_a_neighbour(void) {
 
 int main(int count, char** words) {
   if (count < 3) be_a_neighbour();
-  for (uint32_t index = 0; index < WORDS; index++) next[index] = (index * 1664525 + 1013904223) % WORDS;
+  for (uint32_t index = 0; index < WORDS; index++)
+    next[index] = (index * 1664525 + 1013904223) % WORDS;
   chases(atol(words[1]) * 40000);
   computes(atol(words[2]) * 800000);
 }

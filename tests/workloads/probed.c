@@ -27,7 +27,8 @@ static void call(int times) {
 }
 
 static void* new_pages(void* place, int protection) {
-  return mmap(place, PAGE, protection, MAP_PRIVATE | MAP_ANONYMOUS | (place ? MAP_FIXED : 0), -1, 0);
+  return mmap(place, PAGE, protection, MAP_PRIVATE | MAP_ANONYMOUS | (place ? MAP_FIXED : 0), -1,
+              0);
 }
 
 static void wait_for_file(const char* name) {

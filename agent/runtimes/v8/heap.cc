@@ -165,8 +165,8 @@ JsFunction V8Heap::ReadFunction(uint64_t shared) {
   JsFunction read{{}, LineStarts(script), Number(script + kScriptLineOffset)};
   const bool is_whole_script = memory_.At<uint32_t>(shared + layout_.shared_number) == 0;
   read.function.start_line = read.LineAt(is_whole_script ? 0 : start);
-  read.function.file =
-      std::string(absl::StripPrefix(WithoutSecretsOfUrls(Text(Object(script + layout_.script_name))), "file://"));
+  read.function.file = std::string(absl::StripPrefix(
+      WithoutSecretsOfUrls(Text(Object(script + layout_.script_name))), "file://"));
   if (read.function.file.empty()) read.function.file = kNamelessFile;
   if (is_whole_script) name = "<script>";
   if (name.empty()) name = absl::StrCat("<anonymous:", read.function.start_line, ">");

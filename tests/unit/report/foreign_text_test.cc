@@ -22,11 +22,14 @@ constexpr char kScript[] =
     "worker 1  10/12 [000] 5.500100:     750000 cpu-clock:pppH: \n"
     "\t            1200 main+0x1 (/opt/my app (deleted))\n"
     "\n"
-    "      sh    99 6.000100:          7 page-faults:      7f0000001000 _start+0x0 (/usr/lib/ld.so)\n";
+    "      sh    99 6.000100:          7 page-faults:      7f0000001000 _start+0x0 "
+    "(/usr/lib/ld.so)\n";
 
 TEST(PerfScript, GivesTheSameHoweverItWasPassedOn) {
   const std::string text = kScript;
-  const auto with = [&](const char* old, const char* other) { return absl::StrReplaceAll(text, {{old, other}}); };
+  const auto with = [&](const char* old, const char* other) {
+    return absl::StrReplaceAll(text, {{old, other}});
+  };
   for (const std::string& passed_on :
        {text, with("\n", "\r\n"), with("\t", "    "), with("\n\n", "\n"), with("\n", "\n> "),
         "\ufeffHere it is:\n$ perf script\n```\n" + text + "```\nThanks!\n"}) {
@@ -41,14 +44,22 @@ TEST(PerfScript, GivesTheSameHoweverItWasPassedOn) {
 }
 
 TEST(PerfScript, IsToldFromFoldedStacksAndFromRecordsThatAreNoSamples) {
-  EXPECT_EQ(ReadProfile("pool 1 2 worker: idle;main;f 5\nx;y 3\n").value().profile.events.at(0).books.total, 8);
-  const Profile profile = ReadProfile(
-      "perf-exec 0 0.000000: PERF_RECORD_COMM: perf-exec:7/7\n"
-      "app 7 U 9.500000: 5 cycles:\n\t981a7 __GI_malloc (inlined)\n\t115c main+0x4 (/app)\n").value().profile;
+  EXPECT_EQ(ReadProfile("pool 1 2 worker: idle;main;f 5\nx;y 3\n")
+                .value()
+                .profile.events.at(0)
+                .books.total,
+            8);
+  const Profile profile =
+      ReadProfile(
+          "perf-exec 0 0.000000: PERF_RECORD_COMM: perf-exec:7/7\n"
+          "app 7 U 9.500000: 5 cycles:\n\t981a7 __GI_malloc (inlined)\n\t115c main+0x4 (/app)\n")
+          .value()
+          .profile;
   ASSERT_EQ(profile.events.size(), 1);
   EXPECT_EQ(profile.tasks.at(0).comm, "app");
   EXPECT_EQ(profile.stacks.at(0).locations.size(), 2);
-  EXPECT_THAT(std::string(ReadProfile("app 7/7\n\t    115c main (/app)\n").status().message()), HasSubstr("`perf script` with too few"));
+  EXPECT_THAT(std::string(ReadProfile("app 7/7\n\t    115c main (/app)\n").status().message()),
+              HasSubstr("`perf script` with too few"));
 }
 
 TEST(PerfScript, AWrappedLineIsRefusedByItsNumber) {
@@ -57,11 +68,10 @@ TEST(PerfScript, AWrappedLineIsRefusedByItsNumber) {
 }
 
 TEST(OtherFormats, AreNamed) {
-  for (const auto& [bytes, name] :
-       {std::pair{std::string("FLR\0\0\2", 6), "Flight Recorder"},
-        {R"({"nodes":[{"id":1,"callFrame":{}}]})", ".cpuprofile"},
-        {R"({"$schema":"https://www.speedscope.app/"})", "speedscope"},
-        {"<!DOCTYPE html>", "a page"}}) {
+  for (const auto& [bytes, name] : {std::pair{std::string("FLR\0\0\2", 6), "Flight Recorder"},
+                                    {R"({"nodes":[{"id":1,"callFrame":{}}]})", ".cpuprofile"},
+                                    {R"({"$schema":"https://www.speedscope.app/"})", "speedscope"},
+                                    {"<!DOCTYPE html>", "a page"}}) {
     EXPECT_THAT(std::string(ReadProfile(bytes).status().message()), HasSubstr(name));
   }
 }
@@ -85,9 +95,10 @@ TEST(PrivateText, UrlsLoseTheirSecretsAndOtherNamesStay) {
 
 TEST(PrivateText, TheKernelsAddressesAreTheSameWhereverItWasLoaded) {
   const auto addresses = [](uint64_t slide) {
-    Profile profile{.modules = {{"[kernel]"}, {"[xfs]"}},
-                    .locations = {{0, 0xffffffff81234567 + (slide << 21), 0, true, {{"read"}}},
-                                  {1, 0xffffffffc0000123 + (slide << 12), 0, true, {{"xfs_read"}}}}};
+    Profile profile{
+        .modules = {{"[kernel]"}, {"[xfs]"}},
+        .locations = {{0, 0xffffffff81234567 + (slide << 21), 0, true, {{"read"}}},
+                      {1, 0xffffffffc0000123 + (slide << 12), 0, true, {{"xfs_read"}}}}};
     HideKernelLayout(profile);
     return std::pair(profile.locations[0].address, profile.locations[1].address);
   };

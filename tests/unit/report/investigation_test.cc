@@ -7,8 +7,8 @@
 #include "agent/codecs/json.h"
 #include "agent/codecs/pprof_writer.h"
 #include "agent/codecs/viewer_formats.h"
-#include "agent/profile/gate.h"
 #include "agent/profile/call_tree.h"
+#include "agent/profile/gate.h"
 #include "agent/profile/unusual_stretches.h"
 #include "agent/render/short_names.h"
 #include "agent/render/text_report.h"
@@ -139,7 +139,8 @@ TEST(CallTree, RecursionCountsOnce) {
 }
 
 // Each side's samples are drawn as a Poisson process would give them.
-GateVerdict JudgeRuns(std::mt19937& random, double growth, size_t runs, double spread, const char* event = "cycles") {
+GateVerdict JudgeRuns(std::mt19937& random, double growth, size_t runs, double spread,
+                      const char* event = "cycles") {
   std::array<std::vector<RunTotals>, 2> parts;
   std::array<Profile, 2> sides;
   for (const size_t side : {0, 1}) {
@@ -165,13 +166,18 @@ GateVerdict JudgeRuns(std::mt19937& random, double growth, size_t runs, double s
 
 TEST(Gate, IsRightNineteenTimesInTwenty) {
   std::mt19937 random(5);
-  for (const auto& [runs, spread, event] : {std::tuple(1, 0.0, "instructions"), {8, 0.08, "cycles"}}) {
+  for (const auto& [runs, spread, event] :
+       {std::tuple(1, 0.0, "instructions"), {8, 0.08, "cycles"}}) {
     int false_alarms = 0;
     int misses = 0;
     for (int round = 0; round < 200; ++round) {
-      false_alarms += JudgeRuns(random, 0, runs, spread, event).outcome == GateVerdict::kFails ? 1 : 0;
+      false_alarms +=
+          JudgeRuns(random, 0, runs, spread, event).outcome == GateVerdict::kFails ? 1 : 0;
       const GateVerdict verdict = JudgeRuns(random, 0.2, runs, spread, event);
-      misses += verdict.outcome == GateVerdict::kFails && verdict.culprits.at(0).labels.at(0) == "slower" ? 0 : 1;
+      misses +=
+          verdict.outcome == GateVerdict::kFails && verdict.culprits.at(0).labels.at(0) == "slower"
+              ? 0
+              : 1;
     }
     EXPECT_LE(false_alarms, 10) << runs << " runs";
     EXPECT_LE(misses, 10) << runs << " runs";
@@ -179,7 +185,8 @@ TEST(Gate, IsRightNineteenTimesInTwenty) {
 }
 
 // Each side is one run, with a count of 1,000 for each of its samples.
-GateVerdict::Outcome JudgeOneRun(std::vector<Count> base, std::vector<Count> now, bool has_addresses = false) {
+GateVerdict::Outcome JudgeOneRun(std::vector<Count> base, std::vector<Count> now,
+                                 bool has_addresses = false) {
   std::vector<Profile> sides;
   for (std::vector<Count>* counts : {&base, &now}) {
     for (Count& count : *counts) count.samples = count.value / 1000;
@@ -192,7 +199,9 @@ GateVerdict::Outcome JudgeOneRun(std::vector<Count> base, std::vector<Count> now
   View view = ViewOf(sides[1], "");
   view.sort = {SortKey::kSymbol};
   view.base = sides.data();
-  return JudgeAgainstBase(sides[1], view, 0.05, TotalsOfRuns(sides[0]), TotalsOfRuns(sides[1])).value().outcome;
+  return JudgeAgainstBase(sides[1], view, 0.05, TotalsOfRuns(sides[0]), TotalsOfRuns(sides[1]))
+      .value()
+      .outcome;
 }
 
 TEST(Gate, WithOneRunFailsOnlyOnWhatASlowerMachineCannotExplain) {
@@ -204,11 +213,16 @@ TEST(Gate, WithOneRunFailsOnlyOnWhatASlowerMachineCannotExplain) {
   EXPECT_EQ(judge(6500, 6500), GateVerdict::kCannotTell);
   EXPECT_EQ(judge(5000, 6500), GateVerdict::kCannotTell);
   EXPECT_EQ(judge(6000, 6000, "renamed"), GateVerdict::kCannotTell);
+  EXPECT_EQ(judge(1000, 6000), GateVerdict::kCannotTell);
+  EXPECT_EQ(judge(1000, 5000), GateVerdict::kPasses);
   EXPECT_EQ(judge(5000, 10000), GateVerdict::kFails);
   EXPECT_EQ(judge(35000, 35000), GateVerdict::kFails);
   const auto with_load = [](uint64_t at_load, uint64_t elsewhere) {
     const auto counts = [](uint64_t load, uint64_t other) -> std::vector<Count> {
-      return {{"cycles", "steady", 9'000'000}, {"cycles", "chase", load * 1000}, {"cycles", "chase", other * 1000}, {"cycles", "chase", other * 1000}};
+      return {{"cycles", "steady", 9'000'000},
+              {"cycles", "chase", load * 1000},
+              {"cycles", "chase", other * 1000},
+              {"cycles", "chase", other * 1000}};
     };
     return JudgeOneRun(counts(8000, 1000), counts(at_load, elsewhere), true);
   };
