@@ -30,7 +30,7 @@ std::map<std::string, Instructions> FunctionsOf(const Profile& profile,
   std::map<uint32_t, Weight> by_leaf;
   for (const Sample& sample : profile.samples) {
     const PackedList& locations = profile.stacks[sample.stack].locations;
-    if (locations.size() != 0 && std::ranges::count(ids, sample.evsel) != 0)
+    if (!locations.empty() && std::ranges::count(ids, sample.evsel) != 0)
       by_leaf[locations[locations.size() - 1]] += sample.weight;
   }
   std::map<std::string, Instructions> functions;

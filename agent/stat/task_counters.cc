@@ -28,7 +28,7 @@ absl::StatusOr<std::unique_ptr<Counting>> TaskCounters::Open(const RecordedHost&
   const PerfRights rights = PerfRights::Find();
   RETURN_IF_ERROR(rights.Check(!target.IsGivenByTasks()));
   options.user_mode_only = !rights.kernel_mode;
-  std::unique_ptr<TaskCounters> counters(new TaskCounters(host.proc, target.command_pid));
+  std::unique_ptr<TaskCounters> counters(new TaskCounters);
   ASSIGN_OR_RETURN(counters->accepted_,
                    Negotiate(host.machine, plan, options, KernelProbe(options.sampling, true)));
   std::vector<std::string>& warnings = counters->accepted_.warnings;

@@ -24,10 +24,8 @@ class TaskCounters : public Counting {
   absl::StatusOr<std::vector<Event>> Read() override;
 
  private:
-  TaskCounters(const ProcFs& proc, uint32_t command_pid) : proc_(proc), command_pid_(command_pid) {}
+  TaskCounters() = default;
 
-  const ProcFs& proc_;
-  const uint32_t command_pid_;
   AcceptedPlan accepted_;
   EventSet events_;
 };

@@ -23,7 +23,7 @@ bool IsTelling(StringView bytes) {
 
 }  // namespace
 
-void CopiedBreakpoints::Add(uint64_t file, uint64_t offset, std::string around) {
+void CopiedBreakpoints::Add(uint64_t file, uint64_t offset, const std::string& around) {
   Probe& added = probes_.insert_or_assign({file, offset}, Probe{around, around}).first->second;
   const auto mark = [](Probe& probe, uint64_t distance) {
     probe.probed.replace(kMiddle + distance, kBreakpoint.size(), kBreakpoint.data(),

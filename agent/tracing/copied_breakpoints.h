@@ -24,7 +24,7 @@ class CopiedBreakpoints {
   static constexpr size_t kAroundBytes = 2 * kSideBytes + kBreakpoint.size();
 
   // `around` is what the file has there, and `file` any number that tells it from others.
-  void Add(uint64_t file, uint64_t offset, std::string around);
+  void Add(uint64_t file, uint64_t offset, const std::string& around);
   // The keys of BPF's `probe_marks`.
   std::vector<uint64_t> Marks() const;
 

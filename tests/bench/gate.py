@@ -40,7 +40,8 @@ def main() -> None:
             rows += [(machine, program, runs, *judge(rounds, runs, usual)) for runs in (1, 5)]
         for neighbour in neighbours:
             neighbour.kill()
-    measure.table("Passes / cannot tell / fails", ("Machine", "Program", "Runs a side", "Unchanged", "20% slower"), rows)
+    measure.table("Passes / cannot tell / fails", ("Machine", "Program", "Runs a side", "Unchanged", "20% slower"),
+                  rows)
 
 
 if __name__ == "__main__":

@@ -462,11 +462,13 @@ class DaemonTest(FleetTest):
         self.assertEqual(check('interval = "soon"', "--interval 5 -e cpu-clock"), (0, ""))
         for text, message in (("intervl = 5", "unknown key 'intervl'; did you mean interval"),
                               ("[push]\nurl = 1", "unknown key 'push.url'"), ("interval: 5", 'as interval = "5"'),
-                              ("# x\ncomm = app#1 # y", 'line 2 of the config file is not valid TOML; write it as comm = "app#1"'),
+                              ("# x\ncomm = app#1 # y",
+                               'line 2 of the config file is not valid TOML; write it as comm = "app#1"'),
                               ("label = [a=b, “c=d”]", 'label = ["a=b", "c=d"]'),
                               ("pyroscope = http://u:hidden@127.0.0.1", '"http://127.0.0.1"'),
                               ("token = hidden", "line 1"), ("exact = true\nexact = false", "twice"),
-                              *((f"{key} = []", f"'{key}' is empty") for key in ("pid", "tid", "comm", "cgroup", "cpu")),
+                              *((f"{key} = []", f"'{key}' is empty")
+                                for key in ("pid", "tid", "comm", "cgroup", "cpu")),
                               ("[pid]", "'pid' is empty"), ("pids = []", "did you mean pid"),
                               ('interval = "soon"', "not a time"), ('events = "cycels"', "did you mean cycles"),
                               ('pyroscope = "http://u:hidden@127.0.0.1"', "--token-file"),

@@ -10,7 +10,7 @@
 
 #define WORDS (2 << 20)
 static uint32_t next[WORDS];
-static char traffic[2][64 << 20];
+static uint8_t traffic[2][64 << 20];
 static volatile uint64_t sink;
 
 KEEP void chases(long steps) {

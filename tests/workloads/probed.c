@@ -59,7 +59,7 @@ static void move_code(const char* how) {
     if (write(file, copy, PAGE) != PAGE) abort();
     munmap(copy, PAGE);
     munmap(code, PAGE);
-    mmap(code, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, file, 0);
+    if (mmap(code, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, file, 0) != code) abort();
   }
   __builtin___clear_cache(code, code + PAGE);
 }
