@@ -18,8 +18,20 @@ uint32_t RecordedFiles::Add(const SideBandRecord& mmap) {
   return entry->second;
 }
 
-RecordedFiles::File& RecordedFiles::Opened(uint32_t id) {
+void RecordedFiles::KeepOpen(File& file, std::optional<Binary> binary) {
   constexpr size_t kMostOpenFiles = 400;  // Within the usual limit, with their debug files.
+  file.is_here = binary.has_value();
+  if (!binary) return;
+  if (open_files_.size() == kMostOpenFiles) {
+    open_files_.front()->compiler.reset();
+    open_files_.front()->binary.reset();
+    open_files_.pop_front();
+  }
+  file.binary = std::move(binary);
+  open_files_.push_back(&file);
+}
+
+RecordedFiles::File& RecordedFiles::Sought(uint32_t id) {
   File& file = files_.at(id - PA_FIRST_FILE_ID);
   if (std::exchange(file.was_sought, true)) return file;
   Module& module = file.module;
@@ -36,12 +48,19 @@ RecordedFiles::File& RecordedFiles::Opened(uint32_t id) {
     return file;
   }
   module.build_id = binary->elf()->build_id();
-  if (++open_files_ <= kMostOpenFiles) file.binary = std::move(binary);
+  KeepOpen(file, std::move(binary));
+  return file;
+}
+
+RecordedFiles::File& RecordedFiles::Opened(uint32_t id) {
+  File& file = Sought(id);
+  if (file.is_here && !file.binary)
+    KeepOpen(file, OpenLocalBuild(file.module.path, file.module.build_id, file.inode));
   return file;
 }
 
 std::pair<Module, uint64_t> RecordedFiles::ModuleOf(uint32_t id) {
-  const File& file = Opened(id);
+  const File& file = Sought(id);
   return {{Printable(file.module.path), file.module.build_id}, file.inode};
 }
 
@@ -59,6 +78,7 @@ std::vector<std::string> RecordedFiles::NameVariables(uint32_t id,
 
 FrameRule RecordedFiles::RuleIn(uint32_t id, uint64_t offset) {
   const uint64_t frame = pa_file_frame(id, offset);
+  if (rules_ && rules_->Has(frame)) return {frame, rules_->RuleAt(frame)};
   File& file = Opened(id);
   // Without the file, a guess by the frame pointer could give a caller that is not one.
   if (!file.binary) return {frame, {.kind = PA_RULE_UNSUPPORTED}};
@@ -66,11 +86,9 @@ FrameRule RecordedFiles::RuleIn(uint32_t id, uint64_t offset) {
     arena_.resize(32 * PA_MIN_ARENA_WORDS);
     rules_.emplace(arena_, [](uint64_t, const pa_chunk*) {});
   }
-  if (!rules_->Has(frame)) {
-    if (!file.compiler) file.compiler = std::make_unique<RuleCompiler>(*file.binary);
-    rules_->Add(frame, file.compiler->Compile((frame & PA_FRAME_OFFSET_MASK) / PA_CHUNK_BYTES *
-                                              PA_CHUNK_BYTES));
-  }
+  if (!file.compiler) file.compiler = std::make_unique<RuleCompiler>(*file.binary);
+  const uint64_t chunk_offset = (frame & PA_FRAME_OFFSET_MASK) / PA_CHUNK_BYTES * PA_CHUNK_BYTES;
+  rules_->Add(frame, file.compiler->Compile(chunk_offset));
   return {frame, rules_->RuleAt(frame)};
 }
 

@@ -32,17 +32,21 @@ class RecordedFiles {
     Module module;
     uint64_t inode = 0;
     bool was_sought = false;
+    bool is_here = false;
     std::optional<Binary> binary;
     std::unique_ptr<RuleCompiler> compiler;
   };
 
+  // It has its build id, but its binary may have been closed.
+  File& Sought(uint32_t id);
   File& Opened(uint32_t id);
+  void KeepOpen(File& file, std::optional<Binary> binary);
 
   const PerfHeader& header_;
   const uint64_t written_ns_;
   std::map<std::tuple<std::string, std::string, uint64_t>, uint32_t> ids_;
-  std::deque<File> files_;  // At their id less PA_FIRST_FILE_ID.
-  size_t open_files_ = 0;
+  std::deque<File> files_;        // At their id less PA_FIRST_FILE_ID.
+  std::deque<File*> open_files_;  // The one that was opened first leads.
   std::vector<uint64_t> arena_;
   std::optional<RuleStore> rules_;
 };

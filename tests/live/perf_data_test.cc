@@ -56,6 +56,15 @@ TEST(PerfData, StackCopiesGoThroughOurUnwinder) {
   EXPECT_GT(run.WholeWith("cpu-clock", ";_start;") / run.Book("cpu-clock", "attributed"), 0.8);
 }
 
+TEST(PerfData, StacksAreWholeInMoreBinariesThanMayBeOpen) {
+  const Result result = WithPerf(R"sh(cp "$(command -v workload)" app; ulimit -n 1024
+    for i in $(seq 1100); do ln app app$i; done
+    perf record -q -N -m 32M -e syscalls:sys_enter_exit_group --call-graph dwarf,1024 -o data -- \
+      sh -c 'for i in $(seq 1100); do ./app$i plain 0; done' >/dev/null
+    pmuagent report data --format folded | grep -c '^app[0-9]*;_start;')sh");
+  EXPECT_EQ(result.out, "1100\n") << result.err;
+}
+
 TEST(PerfData, KernelFramesAndVariablesHaveTheirNames) {
   const Result result = WithPerf(R"(
     perf record -q -N -e cpu-clock -g -o kernel -- workload user_and_kernel 200
