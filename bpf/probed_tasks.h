@@ -43,7 +43,7 @@ int count_ended_target(void* context) {
 SEC("?raw_tp")
 int count_setuid_exec(void* context) {
   struct pa_task task = {};
-  const struct cred* cred = BPF_CORE_READ(current_task(), cred);
+  struct cred* cred = BPF_CORE_READ(current_task(), cred);
   if ((BPF_CORE_READ(cred, uid.val) != BPF_CORE_READ(cred, euid.val) ||
        BPF_CORE_READ(cred, gid.val) != BPF_CORE_READ(cred, egid.val)) &&
       classify_task(&task, (__u64)BPF_CORE_READ(current_task(), real_parent)) == TASK_TARGET)

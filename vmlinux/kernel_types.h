@@ -206,7 +206,7 @@ struct task_struct {
   __u64 self_exec_id;
   struct task_struct* group_leader;
   struct task_struct* real_parent;
-  const struct cred* cred;
+  struct cred* cred;
   struct pid* thread_pid;
   struct mm_struct* mm;
   struct thread_struct thread;

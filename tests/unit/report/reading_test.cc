@@ -179,10 +179,8 @@ TEST(Pprof, WhatWeWriteOpensThoughItWouldFoldToGigabytes) {
 }
 
 TEST(Pprof, WhatWeWriteOpensThoughItUnpacksToOver256Mib) {
-  Profile profile = ProfileOf({{"cycles", "f", 20'000}});
-  profile.stacks[0].locations = std::vector<uint32_t>(15'000, 1);
-  profile.samples.clear();
-  for (uint32_t cpu = 0; cpu < 20'000; ++cpu) profile.samples.push_back({0, 0, cpu, 0, {1, 1}});
+  Profile profile = ProfileOf({{"cycles", "f", 5}});
+  profile.locations[1].calls[0].file = std::string(257 << 20, 'f');
   EXPECT_EQ(UnpackProfile(FormatPprof(profile, {})).value().size() >> 28, 1);
 }
 
