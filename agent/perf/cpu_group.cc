@@ -245,7 +245,8 @@ void CpuGroup::KeepCounting(const OverflowLimit& limit, bool restarts_all) {
   }
   // On x86, a counter that overflows just as its group is throttled never interrupts again.
   for (size_t index = 0; index < events_.size() && was_throttled; ++index) {
-    if (pacing_[index].hardware && ProgressOf(index, CountOf(index)) >= 1) Restart(index);
+    if (group_.members[index].IsHardware() && ProgressOf(index, CountOf(index)) >= 1)
+      Restart(index);
   }
 }
 

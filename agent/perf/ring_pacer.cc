@@ -26,7 +26,8 @@ void RingPacer::Start(const EventSet& events, const RecordOptions& options) {
 void RingPacer::NoteSample(const WeighedSample& sample) {
   const auto found = paced_.find({sample.trigger.id, static_cast<int>(sample.fields.cpu)});
   if (found == paced_.end()) return;
-  found->second.has_sampled = true;
+  found->second.sampled_ns = sample.fields.time_ns;
+  found->second.count_without_samples.reset();
   if (sample.was_throttled)
     throttled_cpus_[found->first.cpu] = found->second.throttled_ns = sample.fields.time_ns;
   if (sample.was_throttled || found->second.controller)
@@ -49,6 +50,7 @@ void RingPacer::SetPeriods(ThrottleLog& log) {
   // A child that was forked while its event was disabled may have missed the enabling.
   for (const Fd* event : std::exchange(toggled_, {})) ioctl(event->get(), PERF_EVENT_IOC_ENABLE, 0);
   NoteStuck(log.TakeOverdue(MonotonicNs()));
+  if (!throttled_cpus_.empty()) RestartSilent(log);
   const bool is_look_due = MonotonicNs() >= watch_.next_look_ns();
   if (!is_look_due && stuck_.empty() && samples_since_reading_ < PA_CROWDED_OVERFLOWS_PER_LOOK)
     return;
@@ -56,24 +58,18 @@ void RingPacer::SetPeriods(ThrottleLog& log) {
   watch_.Reread();
   const uint64_t elapsed_ns = is_look_due ? watch_.BeginLook() : 0;
   for (auto& [key, paced] : paced_) {
-    const bool is_silent = throttled_cpus_.contains(key.cpu) && HasFallenSilent(paced);
-    const bool sets_period = Adjust(paced, elapsed_ns) || is_silent;
+    const bool sets_period = Adjust(paced, elapsed_ns);
     const bool toggles =
         stuck_.contains(key) && (is_look_due || IsSafe(*paced.counters.front().member));
     if (!sets_period && !toggles) continue;
     const uint64_t from_ns = MonotonicNs();
     for (const EventSet::Counter& counter : paced.counters) {
-      if (sets_period)
-        SetPeriod(*counter.event,
-                  paced.controller ? paced.controller->period() : FirstPeriodOf(key.id));
+      if (sets_period) SetPeriod(*counter.event, PeriodOf(paced));
       if (toggles) Toggle(*counter.event);
     }
     if (toggles) stuck_.erase(key);
     log.NoteRestart(key, from_ns, MonotonicNs());
   }
-  std::erase_if(throttled_cpus_, [now = MonotonicNs()](const auto& entry) {
-    return now > entry.second + kNsToWatchForSilence;
-  });
 }
 
 // At a tick, Linux 6.10 to 6.15 restart only a group's leader.
@@ -121,15 +117,31 @@ uint64_t RingPacer::CountOf(const Paced& paced) {
   return count;
 }
 
-// On x86, a counter that overflows just as its group is throttled never interrupts again.
-bool RingPacer::HasFallenSilent(Paced& paced) {
-  if (!paced.controller || std::exchange(paced.has_sampled, false)) {
-    paced.count_without_samples.reset();
-    return false;
+uint64_t RingPacer::PeriodOf(const Paced& paced) const {
+  return paced.controller ? paced.controller->period()
+                          : FirstPeriodOf(paced.counters.front().member->id);
+}
+
+// On x86, a counter that overflows just as its group is throttled never interrupts again. All that
+// it counts until its restart has no stack, so this does not wait for the next look.
+void RingPacer::RestartSilent(ThrottleLog& log) {
+  for (auto& [key, paced] : paced_) {
+    const auto throttle = throttled_cpus_.find(key.cpu);
+    if (throttle == throttled_cpus_.end() || paced.sampled_ns >= throttle->second ||
+        !paced.counters.front().member->IsHardware())
+      continue;
+    const uint64_t count = CountOf(paced);
+    if (!paced.count_without_samples) paced.count_without_samples = count;
+    if (count <= *paced.count_without_samples + 2 * PeriodOf(paced)) continue;
+    paced.count_without_samples = count;
+    const uint64_t from_ns = MonotonicNs();
+    for (const EventSet::Counter& counter : paced.counters)
+      SetPeriod(*counter.event, PeriodOf(paced));
+    log.NoteRestart(key, from_ns, MonotonicNs());
   }
-  const uint64_t count = CountOf(paced);
-  const uint64_t before = std::exchange(paced.count_without_samples, count).value_or(count);
-  return count > before + 2 * paced.controller->period();
+  std::erase_if(throttled_cpus_, [now = MonotonicNs()](const auto& entry) {
+    return now > entry.second + kNsToWatchForSilence;
+  });
 }
 
 }  // namespace pmuagent

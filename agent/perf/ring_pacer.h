@@ -34,12 +34,13 @@ class RingPacer {
     std::optional<PeriodController> controller;
     uint64_t count = 0;
     uint64_t throttled_ns = 0;
-    bool has_sampled = false;  // Since the last call of HasFallenSilent.
-    std::optional<uint64_t> count_without_samples;
+    uint64_t sampled_ns = 0;
+    std::optional<uint64_t> count_without_samples;  // The first reading after a throttle.
   };
 
   static uint64_t CountOf(const Paced& paced);
-  static bool HasFallenSilent(Paced& paced);
+  uint64_t PeriodOf(const Paced& paced) const;
+  void RestartSilent(ThrottleLog& log);
   bool Adjust(Paced& paced, uint64_t elapsed_ns);
   void NoteStuck(const std::set<ThrottleLog::Counter>& overdue);
   void Toggle(const Fd& event);

@@ -126,6 +126,18 @@ TEST_F(TicklessScriptedPmu, AThrottledCounterIsRestartedAndScaled) {
   }
 }
 
+// At an IPC of 2.4 the two overflow together, so a throttle of one swallows the other's interrupt.
+TEST_F(TicklessScriptedPmu, ASiblingThatAThrottleHasSilencedIsRestartedAtOnce) {
+  const std::string sibling = "instructions/period=7200000/";
+  for (const char* options : {"", "--no-bpf -a"}) {
+    ResetLimit();
+    const Recording run = Record(absl::StrCat(options, " -e '{cycles/period=3000000/,", sibling,
+                                              "}' -- scripted pipelines 3"));
+    EXPECT_GT(run.Book(sibling, "throttles"), 0) << options;
+    EXPECT_LT(run.Book(sibling, "unsampled") / run.Book(sibling, "total"), 0.03) << options;
+  }
+}
+
 // A clock is throttled at any period on a CPU that takes no ticks, whether it is idle or busy.
 void ExpectAClockToLeaveItsGroupAlone(const char* command) {
   for (const char* options : {"-F 999", "--no-bpf -a -F 499"}) {
