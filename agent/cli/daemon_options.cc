@@ -186,9 +186,10 @@ absl::Status CheckSeesTheHost(const DaemonPlan& plan) {
 }
 
 std::string DescribeDaemon(const DaemonPlan& plan) {
+  const std::string sampling = DescribeSampling(plan.session->plan(), plan.options.sampling);
   return absl::StrFormat(
-      "profiling %s, %s; a window every %g s goes to %s",
-      DescribeTarget(plan.arguments.record, plan.options), DescribeSampling(plan.options.sampling),
+      "profiling %s%s%s; a window every %g s goes to %s",
+      DescribeTarget(plan.arguments.record, plan.options), sampling.empty() ? "" : ", ", sampling,
       static_cast<double>(plan.settings.interval_ns) / 1e9, plan.settings.spool.folder);
 }
 

@@ -8,7 +8,9 @@
 #include "agent/base/text.h"
 #include "agent/elf/debuginfod.h"
 #include "agent/perf/overflow_limit.h"
+#include "agent/perf/perf_event.h"
 #include "agent/profile/private_text.h"
+#include "agent/profile/sampling_ways.h"
 #include "pmuagent/settings.h"
 
 namespace pmuagent {
@@ -147,9 +149,22 @@ std::string DescribeTarget(const RecordArguments& arguments, const RecordOptions
   return Printable(absl::StrJoin(parts, ", "));
 }
 
-std::string DescribeSampling(const Sampling& sampling) {
-  return sampling.period != 0 ? absl::StrCat("sampled every ", sampling.period, " events")
-                              : absl::StrCat("sampled at ", sampling.frequency, " Hz");
+std::string DescribeSampling(const Plan& plan, const Sampling& usual) {
+  SamplingWays ways;
+  for (const Group& group : plan.groups) {
+    for (const Evsel& member : group.members) {
+      // No frequency applies to the hits of a tracepoint or a probe.
+      const bool counts_hits =
+          member.hook != Hook::kNone && !member.IsWeighed() && member.sample_freq == 0;
+      if (RoleOf(group, member) != Role::kSamples || (counts_hits && usual.period == 0)) continue;
+      if (member.sample_period != 0 || member.sample_freq != 0) {
+        ways.Add(member.sample_freq, member.sample_period);
+      } else {
+        ways.Add(usual.frequency, usual.period);
+      }
+    }
+  }
+  return ways.Describe();
 }
 
 }  // namespace pmuagent

@@ -17,6 +17,6 @@ absl::StatusOr<uint32_t> ParseId(StringView flag, StringView text);
 
 // For a report's first line.
 std::string DescribeTarget(const RecordArguments& arguments, const RecordOptions& options);
-std::string DescribeSampling(const Sampling& sampling);
+std::string DescribeSampling(const Plan& plan, const Sampling& usual);
 
 }  // namespace pmuagent

@@ -16,13 +16,6 @@
 #include "agent/symbolize/profile_builder.h"
 
 namespace pmuagent {
-namespace {
-
-bool HasAFrequency(const Event& event) {
-  return event.pmu != "tracepoint" && event.pmu != "uprobe" && event.pmu != "kprobe";
-}
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Plan(const RecordArguments& arguments,
                                                        const RecordOptions& options,
@@ -143,8 +136,7 @@ Profile Session::Name(RawWindow window, const std::vector<std::string>& more_war
           .Open({Blocker::kFileSystem, 0}, [home] { return IsOthersPrivateHome(home); })
           .value_or(true);
     });
-  if (arguments_.period || std::any_of(profile.events.begin(), profile.events.end(), HasAFrequency))
-    profile.sampling = DescribeSampling(options_.sampling);
+  profile.sampling = DescribeSampling(planned_.plan, options_.sampling);
   if (arguments_.show.merge_threads) {
     for (Task& task : profile.tasks) task.comm = WithoutThreadNumber(task.comm);
   }

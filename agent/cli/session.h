@@ -49,6 +49,7 @@ class Session {
 
   bool was_stopped() { return signals_.HaveCome(); }
   const std::vector<Metric>& metrics() const { return planned_.metrics; }
+  const pmuagent::Plan& plan() const { return planned_.plan; }
   LiveSource& source() { return *live_.source; }
   const Sandbox& sandbox() const { return *live_.sandbox; }
   Recorder& recorder() { return *live_.recorder; }

@@ -9,6 +9,7 @@
 #include "agent/codecs/reading.h"
 #include "agent/events/generic_events.h"
 #include "agent/events/planner.h"
+#include "agent/profile/sampling_ways.h"
 
 namespace pmuagent {
 namespace {
@@ -274,10 +275,13 @@ std::string PerfHeader::DescribeTarget() const {
 }
 
 std::string PerfHeader::DescribeSampling() const {
-  if (events_.empty()) return "";
-  const perf_event_attr& attr = events_.front().attr;
-  return attr.freq != 0 ? absl::StrCat("sampled at ", attr.sample_freq, " Hz")
-                        : absl::StrCat("sampled every ", attr.sample_period, " events");
+  SamplingWays ways;
+  for (const PerfEvent& event : events_) {
+    const perf_event_attr& attr = event.attr;
+    if (!event.IsDummy() && attr.sample_period != 0)
+      ways.Add(attr.sample_freq, attr.freq != 0 ? 0 : attr.sample_period);
+  }
+  return ways.Describe();
 }
 
 }  // namespace pmuagent

@@ -15,6 +15,11 @@ struct PerfEvent {
   perf_event_attr attr{};
   std::string name;                // Empty until a description gives it.
   std::optional<uint32_t> leader;  // The index of its group's first event.
+
+  // perf adds a `dummy` event for the records that are not samples.
+  bool IsDummy() const {
+    return attr.type == PERF_TYPE_SOFTWARE && attr.config == PERF_COUNT_SW_DUMMY;
+  }
 };
 
 // Every method takes bytes that are not trusted, and ignores what is damaged.

@@ -236,11 +236,8 @@ class PerfDataReader {
       event.lost_samples = lost_samples_[event.id];
       AddThrottles(event);
     }
-    // perf adds a `dummy` event for the records that are not samples.
     std::erase_if(profile_.events, [&](const Event& event) {
-      const perf_event_attr& attr = header_.events()[event.id].attr;
-      return attr.type == PERF_TYPE_SOFTWARE && attr.config == PERF_COUNT_SW_DUMMY &&
-             event.samples == 0;
+      return header_.events()[event.id].IsDummy() && event.samples == 0;
     });
     profile_.target = header_.DescribeTarget();
     profile_.sampling = header_.DescribeSampling();

@@ -9,6 +9,7 @@
 
 #include "agent/metrics/formula.h"
 #include "agent/profile/names.h"
+#include "agent/profile/sampling_ways.h"
 
 namespace pmuagent {
 namespace {
@@ -115,7 +116,7 @@ void Merger::AddDescription(const Profile& part) {
   }
   const bool are_commands = NamesCommands(part.target) && NamesCommands(merged_.target);
   KeepIfSame(part.target, are_commands ? kSeveralCommands : "several targets", merged_.target);
-  KeepIfSame(part.sampling, "sampled in several ways", merged_.sampling);
+  KeepIfSame(part.sampling, kSampledInSeveralWays, merged_.sampling);
   merged_.parts += part.parts;
   merged_.command_status = std::max(merged_.command_status, part.command_status);
   merged_.duration_ns += part.duration_ns;

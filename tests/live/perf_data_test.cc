@@ -37,6 +37,14 @@ TEST(PerfData, HasPerfsTotalsInEveryForm) {
   }
 }
 
+TEST(PerfData, TheFirstLineSaysHowAllEventsWereSampled) {
+  const Result result = WithPerf(R"(for events in cpu-clock,faults cpu-clock,faults/period=7/; do
+      perf record -q -N -F 99 -e $events -o data -- workload plain 50
+      pmuagent report data | grep -m 1 -o ', sampled .*'
+    done)");
+  EXPECT_EQ(result.out, ", sampled at 99 Hz\n, sampled in several ways\n") << result.err;
+}
+
 TEST(PerfData, RunsOfACommandAreComparedInTotalsAndAProcessPerSecond) {
   const Result result = WithPerf(R"(mkdir runs; record() { perf record -q -N -e cpu-clock "$@"; }
     for ms in 50 100; do record -o runs/$ms.perf.data -- workload plain $ms; done

@@ -42,6 +42,19 @@ TEST(Report, PprofShowsOurTotalsAndASavedProfileFoldsAsTheRunDid) {
   EXPECT_THAT(result.err, HasSubstr("another tool has changed the samples"));
 }
 
+TEST(Report, TheFirstLineSaysHowTheEventsWereSampled) {
+  for (const auto& [options, ending] :
+       {std::pair{"-F 99 -e cpu-clock,sched:sched_switch", "`true`, sampled at 99 Hz\n"},
+        {"-e faults/period=7/", "`true`, sampled every 7 events\n"},
+        {"-c 7 -e cpu-clock/freq=250/", "`true`, sampled at 250 Hz\n"},
+        {"-e '{faults/period=7/,cpu-clock}:S'", "`true`, sampled every 7 events\n"},
+        {"-e cpu-clock,faults/period=7/", "`true`, sampled in several ways\n"},
+        {"-e sched:sched_switch", "`true`\n"}}) {
+    const Result result = Shell(absl::StrCat("pmuagent ", options, " -- true | head -n 1"));
+    EXPECT_THAT(result.out, testing::EndsWith(ending)) << options << "\n" << result.err;
+  }
+}
+
 TEST(Report, ShowsPprofsTotalsForWhatGoAndGperftoolsWrote) {
   const Result result = WithPprof(R"(
     go build -o go-app $SOURCES/self_profiling/main.go; ./go-app
