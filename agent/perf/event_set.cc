@@ -34,26 +34,29 @@ absl::StatusOr<EventScope> EventScope::Of(const Target& target, const ProcFs& pr
 
 absl::Status EventSet::Open(const std::vector<Group>& groups, const EventScope& scope,
                             const CpuMap& all_cpus, const AttrMaker& attr_of,
-                            const Listener& on_open) {
+                            const Sampler* sampler) {
   uint64_t descriptors = 96;
   for (const Group& group : groups) {
     const CpuMap& cpus = group.members.front().cpus;
     const bool is_for_tasks = !scope.threads.empty() && group.HostPmu().kind != PmuKind::kUncore;
+    size_t events = group.members.size();
+    for (const Evsel& member : group.members)
+      events += sampler != nullptr ? sampler->rungs_of(group, member).size() : 0;
     for (const int thread : is_for_tasks ? scope.threads : std::vector{-1}) {
       for (const int cpu : is_for_tasks&& cpus == all_cpus ? CpuMap{-1} : cpus) {
         opened_.push_back({&group, thread, cpu, is_for_tasks && scope.starts_at_exec});
-        descriptors += group.members.size() + 2;
+        descriptors += events + 2;
       }
     }
   }
   RETURN_IF_ERROR(RaiseDescriptorLimit(descriptors));
-  for (Opened& opened : opened_) RETURN_IF_ERROR(OpenGroup(opened, scope, attr_of, on_open));
+  for (Opened& opened : opened_) RETURN_IF_ERROR(OpenGroup(opened, scope, attr_of, sampler));
   std::erase_if(opened_, [](const Opened& opened) { return opened.members.empty(); });
   return absl::OkStatus();
 }
 
 absl::Status EventSet::OpenGroup(Opened& opened, const EventScope& scope, const AttrMaker& attr_of,
-                                 const Listener& on_open) {
+                                 const Sampler* sampler) {
   const Group& group = *opened.group;
   const bool is_for_cgroup = scope.cgroup.valid() && group.HostPmu().kind != PmuKind::kUncore;
   const auto open = [&](perf_event_attr attr, int leader) {
@@ -65,16 +68,29 @@ absl::Status EventSet::OpenGroup(Opened& opened, const EventScope& scope, const 
                : OpenPerfEvent(attr, opened.cpu, leader, opened.thread);
   };
   std::vector<Member> members;
+  // The event is not valid if the thread has ended.
+  const auto join = [&](const Evsel& member, const perf_event_attr& attr) -> absl::StatusOr<Fd> {
+    Fd event = open(attr, members.empty() ? -1 : members.front().event.get());
+    if (!event.valid() && errno == ESRCH) return event;
+    if (!event.valid()) return FailureToOpen(member.name, opened.thread, errno);
+    RETURN_IF_ERROR(ApplyFilter(member, event));
+    if (sampler != nullptr)
+      RETURN_IF_ERROR(sampler->on_open(group, member, attr, opened.cpu, event));
+    return event;
+  };
   for (const Evsel& member : group.members) {
     const perf_event_attr attr = attr_of(group, member);
-    Fd event = open(attr, members.empty() ? -1 : members.front().event.get());
-    if (!event.valid()) {
-      if (errno == ESRCH) return absl::OkStatus();  // The thread has ended.
-      return FailureToOpen(member.name, opened.thread, errno);
-    }
-    RETURN_IF_ERROR(ApplyFilter(member, event));
-    if (on_open) RETURN_IF_ERROR(on_open(group, member, opened.cpu, event));
+    ASSIGN_OR_RETURN(Fd event, join(member, attr));
+    if (!event.valid()) return absl::OkStatus();
     members.push_back({std::move(event), (attr.read_format & PERF_FORMAT_GROUP) != 0});
+  }
+  // The rungs come last, so that the members keep their places in a reading of the group.
+  for (size_t index = 0; sampler != nullptr && index < members.size(); ++index) {
+    for (const perf_event_attr& attr : sampler->rungs_of(group, group.members[index])) {
+      ASSIGN_OR_RETURN(Fd event, join(group.members[index], attr));
+      if (!event.valid()) return absl::OkStatus();
+      members[index].rungs.push_back(std::move(event));
+    }
   }
   opened.members = std::move(members);
   if (opened.thread >= 0 && opened.cpu >= 0 && NeedsACounter(group)) {
@@ -98,19 +114,21 @@ void EventSet::Control(unsigned request) const {
 
 // A reading of a group has PERF_FORMAT_ID too.
 std::optional<Reading> EventSet::Counter::Read() const {
-  if (!reads_its_group) return ReadPerfEvent(*event);
+  if (events_in_reading == 0) return ReadPerfEvent(*event);
   constexpr size_t kHeadWords = 3;
-  const size_t members = group->members.size();
-  std::vector<uint64_t> words(kHeadWords + 2 * members);
-  if (read(event->get(), words.data(), words.size() * sizeof(uint64_t)) <= 0 || words[0] != members)
+  std::vector<uint64_t> words(kHeadWords + 2 * events_in_reading);
+  if (read(event->get(), words.data(), words.size() * sizeof(uint64_t)) <= 0 ||
+      words[0] != events_in_reading)
     return std::nullopt;
   return Reading{words[kHeadWords + 2 * (member - group->members.data())], words[1], words[2]};
 }
 
 EventSet::Counter EventSet::CounterOf(const Opened& opened, size_t index) {
   const Member& member = opened.members[index];
-  return {opened.group, &opened.group->members[index], opened.cpu, &member.event,
-          member.reads_its_group};
+  size_t events = 0;
+  for (const Member& other : opened.members) events += 1 + other.rungs.size();
+  return {opened.group,  &opened.group->members[index],      opened.cpu, &member.event,
+          &member.rungs, member.reads_its_group ? events : 0};
 }
 
 std::vector<EventSet::Counter> EventSet::Counters() const {

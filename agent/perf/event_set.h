@@ -28,14 +28,20 @@ struct EventScope {
 class EventSet {
  public:
   using AttrMaker = std::function<perf_event_attr(const Group& group, const Evsel& member)>;
-  using Listener = std::function<absl::Status(const Group& group, const Evsel& member, int cpu,
-                                              const Fd& event)>;
+  // What only a set that samples needs.
+  struct Sampler {
+    // The copies that sample in a member's place, if any; see PeriodLadder.
+    std::function<std::vector<perf_event_attr>(const Group& group, const Evsel& member)> rungs_of;
+    std::function<absl::Status(const Group& group, const Evsel& member, const perf_event_attr& attr,
+                               int cpu, const Fd& event)>
+        on_open;
+  };
 
   // `groups` must outlive the set. One that is planned for exactly `all_cpus` follows each thread
   // with a single event, unless that is empty: an event that writes to a ring keeps to one CPU.
   absl::Status Open(const std::vector<Group>& groups, const EventScope& scope,
                     const CpuMap& all_cpus, const AttrMaker& attr_of,
-                    const Listener& on_open = nullptr);
+                    const Sampler* sampler = nullptr);
   void Start() const { Control(PERF_EVENT_IOC_ENABLE); }
   void Stop() const { Control(PERF_EVENT_IOC_DISABLE); }
 
@@ -53,7 +59,8 @@ class EventSet {
     const Evsel* member;
     int cpu;
     const Fd* event;
-    bool reads_its_group;
+    const std::vector<Fd>* rungs;
+    size_t events_in_reading;  // Those of its group if it reads them, or else 0.
 
     std::optional<Reading> Read() const;
   };
@@ -64,6 +71,7 @@ class EventSet {
     Fd event;
     bool reads_its_group = false;
     Reading before;
+    std::vector<Fd> rungs;
   };
 
   // One group, for one task on one CPU. Either may be -1, for all.
@@ -80,7 +88,7 @@ class EventSet {
   };
 
   static absl::Status OpenGroup(Opened& opened, const EventScope& scope, const AttrMaker& attr_of,
-                                const Listener& on_open);
+                                const Sampler* sampler);
   static Counter CounterOf(const Opened& opened, size_t index);
   void Control(unsigned request) const;
 

@@ -13,10 +13,14 @@ void RingPacer::Start(const EventSet& events, const RecordOptions& options) {
   watch_.Start();
   for (const EventSet::Counter& counter : events.Counters()) {
     const Evsel& member = *counter.member;
+    const Sampling sampling = SamplingOf(member, options.sampling);
+    if (!counter.rungs->empty()) {
+      ladders_.try_emplace(member.id, sampling.frequency, MonotonicNs())
+          .first->second.Add(*counter.rungs);
+    }
     if (!CanBeThrottled(*counter.group, member)) continue;
     Paced& paced = paced_[{member.id, counter.cpu}];
     paced.counters.push_back(counter);
-    const Sampling sampling = SamplingOf(member, options.sampling);
     if (sampling.period == 0 && !paced.controller)
       paced.controller.emplace(member, Pace{sampling.frequency, watch_.limit()});
     first_periods_[member.id] = paced.controller ? paced.controller->period() : sampling.period;
@@ -24,6 +28,8 @@ void RingPacer::Start(const EventSet& events, const RecordOptions& options) {
 }
 
 void RingPacer::NoteSample(const WeighedSample& sample) {
+  if (const auto ladder = ladders_.find(sample.trigger.id); ladder != ladders_.end())
+    ladder->second.NoteSample(sample.fields.cpu, sample.fields.period, sample.follows_a_loss);
   const auto found = paced_.find({sample.trigger.id, static_cast<int>(sample.fields.cpu)});
   if (found == paced_.end()) return;
   found->second.sampled_ns = sample.fields.time_ns;
@@ -34,6 +40,11 @@ void RingPacer::NoteSample(const WeighedSample& sample) {
     samples_since_reading_ += sample.was_throttled ? PA_CROWDED_OVERFLOWS_PER_LOOK : 1;
 }
 
+void RingPacer::NoteExit() {
+  if (!options_->target.IsGivenByTasks()) return;
+  for (auto& [id, ladder] : ladders_) ladder.NoteExit();
+}
+
 bool RingPacer::IsSafe(const Evsel& evsel) const {
   const OverflowLimit& limit = watch_.limit();
   if (!options_->target.IsGivenByTasks()) return HasSafePeriod(evsel, options_->sampling, limit);
@@ -42,11 +53,14 @@ bool RingPacer::IsSafe(const Evsel& evsel) const {
 }
 
 uint64_t RingPacer::FirstPeriodOf(EvselId id) const {
+  if (const auto ladder = ladders_.find(id); ladder != ladders_.end())
+    return ladder->second.period();
   const auto found = first_periods_.find(id);
   return found != first_periods_.end() ? found->second : 0;
 }
 
 void RingPacer::SetPeriods(ThrottleLog& log) {
+  for (auto& [id, ladder] : ladders_) ladder.Step(MonotonicNs());
   // A child that was forked while its event was disabled may have missed the enabling.
   for (const Fd* event : std::exchange(toggled_, {})) ioctl(event->get(), PERF_EVENT_IOC_ENABLE, 0);
   NoteStuck(log.TakeOverdue(MonotonicNs()));

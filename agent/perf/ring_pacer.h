@@ -3,13 +3,15 @@
 // throttled. The collecting thread calls it each time that it has emptied the rings.
 //
 // A new period does not reach the events that children have inherited. So those of tasks keep the
-// first guess, unless a falling limit or a throttle makes it longer.
+// first guess, unless a falling limit or a throttle makes it longer. A software event has a
+// PeriodLadder instead.
 #pragma once
 
 #include <map>
 
 #include "agent/perf/event_set.h"
 #include "agent/perf/period_controller.h"
+#include "agent/perf/period_ladder.h"
 #include "agent/perf/sample_rings.h"
 
 namespace pmuagent {
@@ -19,12 +21,13 @@ class RingPacer {
   // `events` and `options` must outlive it.
   void Start(const EventSet& events, const RecordOptions& options);
   void NoteSample(const WeighedSample& sample);
+  void NoteExit();
   void SetPeriods(ThrottleLog& log);
 
   const LimitWatch& watch() const { return watch_; }
   // See ThrottleEffects::IsSafe.
   bool IsSafe(const Evsel& evsel) const;
-  // Of a clock or a hardware event that samples; otherwise 0.
+  // The period that a new thread gets, of a clock, a hardware event or a ladder; otherwise 0.
   uint64_t FirstPeriodOf(EvselId id) const;
 
  private:
@@ -49,6 +52,7 @@ class RingPacer {
   LimitWatch watch_;
   std::map<ThrottleLog::Counter, Paced> paced_;
   std::map<EvselId, uint64_t> first_periods_;
+  std::map<EvselId, PeriodLadder> ladders_;
   std::map<int, uint64_t> throttled_cpus_;  // With the time of the last throttle.
   std::set<ThrottleLog::Counter> stuck_;
   std::vector<const Fd*> toggled_;

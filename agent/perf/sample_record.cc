@@ -73,7 +73,7 @@ std::optional<PerfSample> ParseSample(StringView record, const perf_event_attr& 
   sample.time_ns = word(PERF_SAMPLE_TIME);
   sample.data_address = word(PERF_SAMPLE_ADDR);
   word(PERF_SAMPLE_ID);
-  sample.stream_id = word(PERF_SAMPLE_STREAM_ID);
+  word(PERF_SAMPLE_STREAM_ID);
   sample.cpu = word(PERF_SAMPLE_CPU, kUnknownCpu);
   sample.period = word(PERF_SAMPLE_PERIOD, attr.sample_period);
   if (has(PERF_SAMPLE_READ)) ReadCounts(attr.read_format, reader, sample);

@@ -25,7 +25,6 @@ struct PerfSample {
   uint32_t tid = 0;
   uint64_t time_ns = 0;
   uint64_t data_address = 0;
-  uint64_t stream_id = 0;
   uint32_t cpu = kUnknownCpu;
   uint64_t period = 0;
   std::vector<Reading> readings;

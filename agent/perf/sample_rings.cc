@@ -5,6 +5,8 @@
 
 #include <bit>
 
+#include "agent/perf/period_ladder.h"
+
 namespace pmuagent {
 namespace {
 
@@ -55,17 +57,35 @@ perf_event_attr SampleRings::SamplingAttrOf(const Group& group, const Evsel& mem
     attr.sample_id_all = 1;
     attr.sample_type |= PERF_SAMPLE_TID;
   }
-  if (RoleOf(group, member) != Role::kSamples) return attr;
-  const Sampling sampling = SamplingOf(member, options_.sampling);
-  if (IsPacedInBpf(member, options_.sampling)) {
-    attr.freq = 1;
-    attr.sample_freq = sampling.frequency;
+  if (HasLadder(group, member, options_.sampling)) {
+    attr.sample_period = 0;
+  } else if (RoleOf(group, member) == Role::kSamples) {
+    AskForSamples(group, member, attr);
   }
+  return attr;
+}
+
+std::vector<perf_event_attr> SampleRings::RungsOf(const Group& group, const Evsel& member) const {
+  std::vector<perf_event_attr> rungs;
+  if (!HasLadder(group, member, options_.sampling)) return rungs;
+  for (const uint64_t period : kRungPeriods) {
+    perf_event_attr attr = SamplingAttrOf(group, member);
+    attr.sample_period = period;
+    attr.disabled = !rungs.empty();
+    attr.pinned = attr.exclusive = 0;  // Only a leader may have these.
+    AskForSamples(group, member, attr);
+    rungs.push_back(attr);
+  }
+  return rungs;
+}
+
+void SampleRings::AskForSamples(const Group& group, const Evsel& member,
+                                perf_event_attr& attr) const {
   attr.sample_type |= PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
-                      PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_CALLCHAIN |
-                      PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+                      PERF_SAMPLE_CPU | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER |
+                      PERF_SAMPLE_STACK_USER;
   // If a software event with a fixed period is asked for that period, it samples every occurrence.
-  if (member.IsHardware() || sampling.period <= 1) attr.sample_type |= PERF_SAMPLE_PERIOD;
+  if (member.IsHardware() || attr.sample_period <= 1) attr.sample_type |= PERF_SAMPLE_PERIOD;
   if (takes_cgroups_) attr.sample_type |= PERF_SAMPLE_CGROUP;
   if (reads_groups_ && HasReadMembers(group, member)) {
     attr.sample_type |= PERF_SAMPLE_READ;
@@ -75,17 +95,17 @@ perf_event_attr SampleRings::SamplingAttrOf(const Group& group, const Evsel& mem
   attr.exclude_callchain_user = !member.IsSampledByIbs();
   attr.sample_regs_user = UnwindingRegisterMask();
   attr.sample_stack_user = stack_bytes_;
-  return attr;
 }
 
-absl::Status SampleRings::Add(const Group& group, const Evsel& member, int cpu, const Fd& event) {
+absl::Status SampleRings::Add(const Group& group, const Evsel& member, const perf_event_attr& attr,
+                              int cpu, const Fd& event) {
   if (!LogsThrottles(group, member)) return absl::OkStatus();
   uint64_t kernel_id = 0;
   if (ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, rings_.at(cpu).records.event().get()) != 0 ||
       ioctl(event.get(), PERF_EVENT_IOC_ID, &kernel_id) != 0)
     return SystemFailure(absl::StrCat("give ", member.name, " a ring buffer"), errno);
   sources_by_kernel_id_[kernel_id] =
-      &sources_.try_emplace(member.id, Source{&group, &member, SamplingAttrOf(group, member)})
+      &sources_.try_emplace({member.id, attr.sample_period}, Source{&group, &member, attr})
            .first->second;
   return absl::OkStatus();
 }
@@ -94,15 +114,11 @@ std::vector<pa_delta> SampleRings::Weigh(const Source& source, const PerfSample&
                                          uint64_t losses) {
   const auto& [group, member, attr] = source;
   std::vector<pa_delta> deltas = {{member->id, sample.period}};
-  // At a frequency, a software event reports the period that begins, and not the one that has
-  // ended.
-  const bool reports_next_period = attr.freq != 0;
-  if (!reports_next_period && sample.readings.empty()) return deltas;
-  Stream& stream = streams_[options_.target.IsGivenByTasks() ? sample.tid : 0][sample.stream_id];
+  if (sample.readings.empty()) return deltas;
+  Stream& stream =
+      streams_[options_.target.IsGivenByTasks() ? sample.tid : 0][{member->id, sample.cpu}];
   // The counts since the previous sample are not this one's if others were lost between the two.
   const bool follows_a_loss = std::exchange(stream.losses, losses) != losses;
-  if (reports_next_period && stream.next_period != 0) deltas.front().value = stream.next_period;
-  stream.next_period = sample.period;
   stream.counts.resize(sample.readings.size());
   for (size_t index = 0; index < std::min(sample.readings.size(), group->members.size()); ++index) {
     const uint64_t count = sample.readings[index].value;
@@ -148,7 +164,8 @@ void SampleRings::Read(const std::function<void(const WeighedSample&)>& visit) {
       if (const std::optional<PerfSample> sample = ParseSample(record, source->attr)) {
         ring.latest_ns = sample->time_ns;
         visit({*source->member, *sample, Weigh(*source, *sample, ring.losses),
-               sample->user_stack.size() == stack_bytes_, follows_throttle});
+               sample->user_stack.size() == stack_bytes_, follows_throttle,
+               std::exchange(ring.losses_at_last_sample, ring.losses) != ring.losses});
       }
     });
   }

@@ -22,7 +22,8 @@ struct WeighedSample {
   PerfSample fields;
   std::vector<pa_delta> deltas;  // Those of the members that it has read come after its own.
   bool stack_is_partial = false;
-  bool was_throttled = false;  // The kernel has stopped its counter at this overflow.
+  bool was_throttled = false;   // The kernel has stopped its counter at this overflow.
+  bool follows_a_loss = false;  // Its ring has just had no room for others.
 };
 
 class SampleRings {
@@ -38,8 +39,10 @@ class SampleRings {
   void ReadNoGroups() { reads_groups_ = false; }
 
   perf_event_attr SamplingAttrOf(const Group& group, const Evsel& member) const;
+  std::vector<perf_event_attr> RungsOf(const Group& group, const Evsel& member) const;
   // Sends the samples of an event that has just been opened to its CPU's ring.
-  absl::Status Add(const Group& group, const Evsel& member, int cpu, const Fd& event);
+  absl::Status Add(const Group& group, const Evsel& member, const perf_event_attr& attr, int cpu,
+                   const Fd& event);
 
   // Becomes readable when a ring is a quarter full.
   int fd() const { return any_ring_.get(); }
@@ -58,9 +61,8 @@ class SampleRings {
     perf_event_attr attr;
   };
 
-  // What the previous sample of one event in one task has said.
+  // What the previous sample of one evsel on one CPU in one task has said.
   struct Stream {
-    uint64_t next_period = 0;
     std::vector<uint64_t> counts;
     uint64_t losses = 0;  // Of its ring, until then.
   };
@@ -68,10 +70,12 @@ class SampleRings {
   struct Ring {
     PerfRing records;
     uint64_t losses = 0;
+    uint64_t losses_at_last_sample = 0;
     uint64_t latest_ns = 0;
     bool follows_throttle = false;  // Its record comes just before the sample that caused it.
   };
 
+  void AskForSamples(const Group& group, const Evsel& member, perf_event_attr& attr) const;
   const Source* SourceOf(uint64_t kernel_id) const;
   absl::Status OpenWith(const CpuMap& cpus, size_t ring_bytes);
   std::vector<pa_delta> Weigh(const Source& source, const PerfSample& sample, uint64_t losses);
@@ -82,10 +86,10 @@ class SampleRings {
   uint32_t stack_bytes_ = 0;
   Fd any_ring_;
   std::map<int, Ring> rings_;
-  std::map<EvselId, Source> sources_;
+  std::map<std::pair<EvselId, uint64_t>, Source> sources_;  // By evsel and period.
   absl::flat_hash_map<uint64_t, const Source*> sources_by_kernel_id_;
-  // By thread, or under 0 if the event is not a task's; and then by the kernel's stream id.
-  absl::flat_hash_map<uint32_t, std::map<uint64_t, Stream>> streams_;
+  // By thread, or under 0 if the event is not a task's; and then by evsel and CPU.
+  absl::flat_hash_map<uint32_t, std::map<std::pair<EvselId, uint32_t>, Stream>> streams_;
   uint64_t lost_samples_ = 0;
   ThrottleLog throttles_{OverflowLimit::OfHost().tick_ns};
 };

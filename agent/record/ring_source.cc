@@ -100,9 +100,10 @@ absl::Status RingSource::OpenEvents() {
   if (target.command) pids.push_back(target.command_pid);
   for (const uint32_t pid : pids) threads_.Learn(pid);
   if (target.leaves_out_children) first_processes_.insert(pids.begin(), pids.end());
+  const EventSet::Sampler sampler{std::bind_front(&SampleRings::RungsOf, &rings_),
+                                  std::bind_front(&SampleRings::Add, &rings_)};
   return events_.Open(accepted_.groups, scope, {},
-                      std::bind_front(&SampleRings::SamplingAttrOf, &rings_),
-                      std::bind_front(&SampleRings::Add, &rings_));
+                      std::bind_front(&SampleRings::SamplingAttrOf, &rings_), &sampler);
 }
 
 std::vector<uint32_t> RingSource::LiveProcesses() const {
@@ -172,6 +173,7 @@ void RingSource::ApplyThreadRecords(uint64_t until_ns) {
     if (record.kind != ThreadRecord::kExit) continue;
     rings_.NoteExit(record.tid, record.time_ns);
     books_.NoteExit();
+    pacer_.NoteExit();
   }
 }
 

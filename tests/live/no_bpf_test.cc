@@ -39,6 +39,41 @@ TEST(NoBpf, FaultsAddUpAtAFrequencyAndAtAPeriod) {
   }
 }
 
+// The kernel's frequency mode would give one of these phases the faults of the others, or none.
+TEST(NoBpf, EachPhaseOfAShortBurstHasItsOwnFaults) {
+  for (const char* command : {"workload phases 50000", "sh -c 'workload phases 50000; true'"}) {
+    const Recording run = WithoutBpf(absl::StrCat("-e page-faults -- taskset -c 0 ", command));
+    for (const auto& [phase, faults] :
+         {std::pair{";first_phase;", 50e3}, {";second_phase;", 50e3}, {";third_phase;", 100e3}})
+      EXPECT_NEAR(run.WholeWith("page-faults", phase), faults, 10e3) << command << phase;
+    EXPECT_LT(run.Book("page-faults", "samples"), 3000) << command;
+  }
+}
+
+TEST(NoBpf, ARareEventHasEverySampleAgainAfterABurst) {
+  const Recording run = WithoutBpf(
+      "-e page-faults -- taskset -c 0 sh -c 'workload phases 5000; sleep 4; exec /bin/true'");
+  // Only a period of 1 gives a stack a single fault.
+  const double single = run.Sum("page-faults", [](const json& stack, const std::string&) {
+    return stack["comm"] == "true" && stack["values"]["page-faults"] == 1;
+  });
+  EXPECT_GE(single, 10);
+}
+
+TEST(NoBpf, ASoftwareLeaderReadsItsGroupAtEveryPeriod) {
+  const Recording run(R"(workload alternate 99999999 & sleep 0.2
+      pmuagent --no-bpf --format json -F 499 -e '{page-faults,minor-faults}:S' -t $! -d 1)");
+  EXPECT_NEAR(run.Book("minor-faults", "total") / run.Book("page-faults", "total"), 1, 0.01);
+  EXPECT_NEAR(run.Book("minor-faults", "attributed") / run.Book("minor-faults", "total"), 1, 0.05);
+}
+
+TEST(NoBpf, ASoftwareEventSamplesBehindAClock) {
+  const Recording run =
+      WithoutBpf("-e '{cpu-clock,page-faults}' -F 499 -- workload alternate 200000");
+  EXPECT_NEAR(run.Book("page-faults", "total") / run.Truth(), 1, 0.01);
+  EXPECT_NEAR(run.WholeWith("page-faults", ";alternate;fault;") / run.Truth(), 1, 0.05);
+}
+
 TEST(NoBpf, KernelFramesHaveNamesAndAClockKeepsToItsLevel) {
   const Recording run =
       WithoutBpf("-e cpu-clock:u,cpu-clock:k -F 499 -- workload user_and_kernel 400");

@@ -23,10 +23,9 @@ TEST(PerfMaps, OnlyTheProcesssOwnFileIsRead) {
   for (const std::string change :
        {"chown nobody $m", "rm $m; mkfifo $m", "rm $m; ln -s $PWD/map $m", "rm $m; mknod $m c 1 5",
         "truncate -s 1G $m"}) {
-    EXPECT_GE(
-        Share(run(absl::StrCat(change, "; ", later)), ";main;run_generated_code;[anon+0x1000000"),
-        0.9)
-        << change;
+    const Recording changed = run(absl::StrCat(change, "; ", later));
+    EXPECT_GE(Share(changed, ";main;run_generated_code;[anon+0x1000000"), 0.9)
+        << change << changed["stacks"];
   }
 }
 

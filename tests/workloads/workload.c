@@ -58,6 +58,19 @@ KEEP void alternate(void) {
   printf("%ld\n", faults);
 }
 
+KEEP void faults_of(long count) {
+  while (count > 0) count -= fault(MS / 100);
+}
+KEEP void first_phase(void) { faults_of(amount); }
+KEEP void second_phase(void) { faults_of(amount); }
+KEEP void third_phase(void) { faults_of(2 * amount); }
+
+KEEP void phases(void) {
+  first_phase();
+  second_phase();
+  third_phase();
+}
+
 KEEP void bursts(void) {
   for (long i = 0; i < amount; i++) {
     fault(MS / 20);
@@ -229,6 +242,7 @@ int main(int argc, char** argv) {
       MODE(plain),
       MODE(socket_filter),
       MODE(bursts),
+      MODE(phases),
       MODE(deep_burst),
       MODE(alternate),
       MODE(doze),
