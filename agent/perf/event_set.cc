@@ -40,8 +40,10 @@ absl::Status EventSet::Open(const std::vector<Group>& groups, const EventScope& 
     const CpuMap& cpus = group.members.front().cpus;
     const bool is_for_tasks = !scope.threads.empty() && group.HostPmu().kind != PmuKind::kUncore;
     size_t events = group.members.size();
-    for (const Evsel& member : group.members)
-      events += sampler != nullptr ? sampler->rungs_of(group, member).size() : 0;
+    for (const Evsel& member : group.members) {
+      const size_t rungs = sampler != nullptr ? sampler->rungs_of(group, member).size() : 0;
+      if (rungs != 0) events += rungs + 1;
+    }
     for (const int thread : is_for_tasks ? scope.threads : std::vector{-1}) {
       for (const int cpu : is_for_tasks&& cpus == all_cpus ? CpuMap{-1} : cpus) {
         opened_.push_back({&group, thread, cpu, is_for_tasks && scope.starts_at_exec});
@@ -69,8 +71,9 @@ absl::Status EventSet::OpenGroup(Opened& opened, const EventScope& scope, const 
   };
   std::vector<Member> members;
   // The event is not valid if the thread has ended.
-  const auto join = [&](const Evsel& member, const perf_event_attr& attr) -> absl::StatusOr<Fd> {
-    Fd event = open(attr, members.empty() ? -1 : members.front().event.get());
+  const auto join = [&](const Evsel& member, const perf_event_attr& attr,
+                        int leader) -> absl::StatusOr<Fd> {
+    Fd event = open(attr, leader);
     if (!event.valid() && errno == ESRCH) return event;
     if (!event.valid()) return FailureToOpen(member.name, opened.thread, errno);
     RETURN_IF_ERROR(ApplyFilter(member, event));
@@ -80,16 +83,27 @@ absl::Status EventSet::OpenGroup(Opened& opened, const EventScope& scope, const 
   };
   for (const Evsel& member : group.members) {
     const perf_event_attr attr = attr_of(group, member);
-    ASSIGN_OR_RETURN(Fd event, join(member, attr));
+    ASSIGN_OR_RETURN(Fd event,
+                     join(member, attr, members.empty() ? -1 : members.front().event.get()));
     if (!event.valid()) return absl::OkStatus();
     members.push_back({std::move(event), (attr.read_format & PERF_FORMAT_GROUP) != 0});
   }
   // The rungs come last, so that the members keep their places in a reading of the group.
   for (size_t index = 0; sampler != nullptr && index < members.size(); ++index) {
-    for (const perf_event_attr& attr : sampler->rungs_of(group, group.members[index])) {
-      ASSIGN_OR_RETURN(Fd event, join(group.members[index], attr));
-      if (!event.valid()) return absl::OkStatus();
-      members[index].rungs.push_back(std::move(event));
+    const Evsel& evsel = group.members[index];
+    Member& member = members[index];
+    const std::vector<perf_event_attr> rungs = sampler->rungs_of(group, evsel);
+    if (!rungs.empty() && index > 0 && !NeedsACounter(group) && !HasReadMembers(group, evsel)) {
+      perf_event_attr attr = attr_of(group, evsel);
+      attr.disabled = 1;
+      ASSIGN_OR_RETURN(member.leader_of_rungs, join(evsel, attr, -1));
+      if (!member.leader_of_rungs.valid()) return absl::OkStatus();
+    }
+    const Fd& leader =
+        member.leader_of_rungs.valid() ? member.leader_of_rungs : members.front().event;
+    for (const perf_event_attr& attr : rungs) {
+      ASSIGN_OR_RETURN(member.rungs.emplace_back(), join(evsel, attr, leader.get()));
+      if (!member.rungs.back().valid()) return absl::OkStatus();
     }
   }
   opened.members = std::move(members);
@@ -107,7 +121,15 @@ void EventSet::Control(unsigned request) const {
     if (starts && opened.starts_at_exec) continue;
     // The group's time is to hold that of the reference, so that no count is scaled for nothing.
     if (!starts && opened.time_on_cpu.valid()) ioctl(opened.time_on_cpu.get(), request, 0);
+    // Rungs sample only while their member counts.
+    const auto control_rungs = [&] {
+      for (const Member& member : opened.members) {
+        if (member.leader_of_rungs.valid()) ioctl(member.leader_of_rungs.get(), request, 0);
+      }
+    };
+    if (!starts) control_rungs();
     ioctl(opened.members.front().event.get(), request, 0);
+    if (starts) control_rungs();
     if (starts && opened.time_on_cpu.valid()) ioctl(opened.time_on_cpu.get(), request, 0);
   }
 }
@@ -126,7 +148,8 @@ std::optional<Reading> EventSet::Counter::Read() const {
 EventSet::Counter EventSet::CounterOf(const Opened& opened, size_t index) {
   const Member& member = opened.members[index];
   size_t events = 0;
-  for (const Member& other : opened.members) events += 1 + other.rungs.size();
+  for (const Member& other : opened.members)
+    events += 1 + (other.leader_of_rungs.valid() ? 0 : other.rungs.size());
   return {opened.group,  &opened.group->members[index],      opened.cpu, &member.event,
           &member.rungs, member.reads_its_group ? events : 0};
 }

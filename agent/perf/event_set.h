@@ -72,6 +72,9 @@ class EventSet {
     bool reads_its_group = false;
     Reading before;
     std::vector<Fd> rungs;
+    // Under the leader of another software PMU, such as a clock, a rung that is enabled would not
+    // start before the next context switch. So there they have a copy of the member as theirs.
+    Fd leader_of_rungs;
   };
 
   // One group, for one task on one CPU. Either may be -1, for all.

@@ -32,6 +32,7 @@ class PerfRing {
   // Whether the ring was found full and has had no record since. The kernel tells of a loss only
   // with the next record, which may never come.
   bool TakeWhetherItEndedFull() { return std::exchange(full_at_head_, UINT64_MAX) == Head(); }
+  bool TakeWhetherItWasFull() { return std::exchange(was_full_, false); }
 
   // Calls `visit` with each record, from its header on. Returns how many bytes there were.
   template <typename Visitor>
@@ -53,8 +54,10 @@ class PerfRing {
       const uint64_t old_limit = tail + data.size();
       tail += size;
       __atomic_store_n(&control.data_tail, tail, __ATOMIC_RELEASE);
-      if (const uint64_t now = Head(); now + size + kSpreadOfSizes >= old_limit)
+      if (const uint64_t now = Head(); now + size + kSpreadOfSizes >= old_limit) {
         full_at_head_ = now;
+        was_full_ = true;
+      }
     }
     return head - first;
   }
@@ -70,6 +73,7 @@ class PerfRing {
   Fd event_;
   SharedMemory memory_;
   uint64_t full_at_head_ = UINT64_MAX;
+  bool was_full_ = false;
 };
 
 }  // namespace pmuagent

@@ -6,6 +6,8 @@
 
 namespace pmuagent {
 
+constexpr double kMostTimesTheFrequency = 4;
+
 bool HasLadder(const Group& group, const Evsel& member, const Sampling& usual) {
   // Each copy of a breakpoint would take one of the few debug registers.
   return RoleOf(group, member) == Role::kSamples && IsPacedInBpf(member, usual) &&
@@ -15,18 +17,30 @@ bool HasLadder(const Group& group, const Evsel& member, const Sampling& usual) {
 PeriodLadder::PeriodLadder(uint64_t frequency, uint64_t now_ns)
     : frequency_(static_cast<double>(frequency)), stepped_ns_(now_ns), looked_ns_(now_ns) {}
 
-void PeriodLadder::NoteSample(uint32_t cpu, uint64_t period, bool follows_a_loss) {
+void PeriodLadder::NoteSample(uint32_t cpu, uint64_t period, uint64_t time_ns) {
   if (period != this->period()) return;
-  // An earlier loss may be the work of the rung before.
-  constexpr uint64_t kSamplesBeforeALossCounts = 16;
   Cpu& state = cpus_[cpu];
-  fills_a_ring_ |= follows_a_loss && state.samples >= kSamplesBeforeALossCounts;
+  if (state.batch.samples++ == 0) state.batch.first_ns = time_ns;
+  state.batch.last_ns = time_ns;
   ++state.samples;
   ++state.excess;
 }
 
-void PeriodLadder::Step(uint64_t now_ns) {
-  constexpr double kMostTimesTheFrequency = 4;
+// Returns the lowest rung, from this one up, that suits the rate within the batch.
+size_t PeriodLadder::RungFor(const Batch& batch) const {
+  constexpr uint64_t kFewestSamplesForARate = 8;
+  if (batch.samples < kFewestSamplesForARate) return rung_;
+  const double allowed = kMostTimesTheFrequency * frequency_ *
+                         static_cast<double>(batch.last_ns - batch.first_ns) / 1e9;
+  const uint64_t count = (batch.samples - 1) * period();
+  size_t rung = rung_;
+  while (rung + 1 < kRungPeriods.size() &&
+         static_cast<double>(count) > allowed * static_cast<double>(kRungPeriods[rung]))
+    ++rung;
+  return rung;
+}
+
+void PeriodLadder::Step(uint64_t now_ns, bool has_lost_samples) {
   constexpr double kSamplesInABurst = 256;
   // A thread takes the rest of its last period with it, so short threads need a shorter one.
   constexpr double kSamplesForAnExit = 64;
@@ -39,18 +53,20 @@ void PeriodLadder::Step(uint64_t now_ns) {
                          std::min(kSamplesForAnExit * static_cast<double>(std::exchange(exits_, 0)),
                                   kMostSamplesForExits * seconds);
   allowance_ += allowed;
-  bool is_too_fast = std::exchange(fills_a_ring_, false);
+  size_t wanted = rung_;
   bool is_too_slow = true;
   for (auto& [number, cpu] : cpus_) {
     cpu.excess = std::max(0.0, cpu.excess - allowed);
-    is_too_fast |= cpu.excess > kSamplesInABurst;
+    if (cpu.excess > kSamplesInABurst) wanted = std::max(wanted, rung_ + 1);
+    // Each rung on the way would lose samples too, for as long as the agent waits for a CPU.
+    if (has_lost_samples) wanted = std::max(wanted, RungFor(cpu.batch));
+    cpu.batch = {};
     is_too_slow &= kGrowthWithRoom * static_cast<double>(cpu.samples) < allowance_;
   }
-  const size_t before = rung_;
   const bool is_look_due = now_ns - looked_ns_ >= kNsPerSecond;
-  if (is_too_fast && rung_ + 1 < kRungPeriods.size()) ++rung_;
-  if (!is_too_fast && is_too_slow && is_look_due && rung_ > 0) --rung_;
-  const bool has_moved = rung_ != before;
+  if (wanted == rung_ && is_too_slow && is_look_due && rung_ > 0) --wanted;
+  wanted = std::min(wanted, kRungPeriods.size() - 1);
+  const bool has_moved = std::exchange(rung_, wanted) != wanted;
   if (has_moved) cpus_.clear();
   if (has_moved || is_look_due) BeginLook(now_ns);
   // A child that was forked during a switch may have missed it, so each is made twice.

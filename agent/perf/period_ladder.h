@@ -26,18 +26,27 @@ class PeriodLadder {
 
   // `rungs` are those of one counter, and must outlive the ladder.
   void Add(const std::vector<Fd>& rungs) { counters_.push_back(&rungs); }
-  void NoteSample(uint32_t cpu, uint64_t period, bool follows_a_loss);
+  void NoteSample(uint32_t cpu, uint64_t period, uint64_t time_ns);
   void NoteExit() { ++exits_; }
-  // Goes up or down a rung if the samples call for it.
-  void Step(uint64_t now_ns);
+  // Goes up or down if the samples call for it.
+  void Step(uint64_t now_ns, bool has_lost_samples);
   uint64_t period() const { return kRungPeriods[rung_]; }
 
  private:
+  // One CPU's samples since the last step.
+  struct Batch {
+    uint64_t samples = 0;
+    uint64_t first_ns = 0;
+    uint64_t last_ns = 0;
+  };
+
   struct Cpu {
+    Batch batch;
     double excess = 0;     // Its samples beyond the allowance.
     uint64_t samples = 0;  // Since the last look.
   };
 
+  size_t RungFor(const Batch& batch) const;
   void BeginLook(uint64_t now_ns);
   void SwitchRungs() const;
 
@@ -49,7 +58,6 @@ class PeriodLadder {
   uint64_t looked_ns_;
   uint64_t exits_ = 0;    // Since the last step.
   double allowance_ = 0;  // The samples that each CPU may have had since the last look.
-  bool fills_a_ring_ = false;
   bool has_just_moved_ = false;
 };
 

@@ -29,7 +29,7 @@ void RingPacer::Start(const EventSet& events, const RecordOptions& options) {
 
 void RingPacer::NoteSample(const WeighedSample& sample) {
   if (const auto ladder = ladders_.find(sample.trigger.id); ladder != ladders_.end())
-    ladder->second.NoteSample(sample.fields.cpu, sample.fields.period, sample.follows_a_loss);
+    ladder->second.NoteSample(sample.fields.cpu, sample.fields.period, sample.fields.time_ns);
   const auto found = paced_.find({sample.trigger.id, static_cast<int>(sample.fields.cpu)});
   if (found == paced_.end()) return;
   found->second.sampled_ns = sample.fields.time_ns;
@@ -59,8 +59,10 @@ uint64_t RingPacer::FirstPeriodOf(EvselId id) const {
   return found != first_periods_.end() ? found->second : 0;
 }
 
-void RingPacer::SetPeriods(ThrottleLog& log) {
-  for (auto& [id, ladder] : ladders_) ladder.Step(MonotonicNs());
+void RingPacer::SetPeriods(SampleRings& rings) {
+  const bool has_lost_samples = rings.TakeWhetherARingWasFull();
+  for (auto& [id, ladder] : ladders_) ladder.Step(MonotonicNs(), has_lost_samples);
+  ThrottleLog& log = rings.throttles();
   // A child that was forked while its event was disabled may have missed the enabling.
   for (const Fd* event : std::exchange(toggled_, {})) ioctl(event->get(), PERF_EVENT_IOC_ENABLE, 0);
   NoteStuck(log.TakeOverdue(MonotonicNs()));

@@ -22,7 +22,7 @@ class RingPacer {
   void Start(const EventSet& events, const RecordOptions& options);
   void NoteSample(const WeighedSample& sample);
   void NoteExit();
-  void SetPeriods(ThrottleLog& log);
+  void SetPeriods(SampleRings& rings);
 
   const LimitWatch& watch() const { return watch_; }
   // See ThrottleEffects::IsSafe.

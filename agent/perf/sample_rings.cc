@@ -164,11 +164,16 @@ void SampleRings::Read(const std::function<void(const WeighedSample&)>& visit) {
       if (const std::optional<PerfSample> sample = ParseSample(record, source->attr)) {
         ring.latest_ns = sample->time_ns;
         visit({*source->member, *sample, Weigh(*source, *sample, ring.losses),
-               sample->user_stack.size() == stack_bytes_, follows_throttle,
-               std::exchange(ring.losses_at_last_sample, ring.losses) != ring.losses});
+               sample->user_stack.size() == stack_bytes_, follows_throttle});
       }
     });
   }
+}
+
+bool SampleRings::TakeWhetherARingWasFull() {
+  bool any = false;
+  for (auto& [cpu, ring] : rings_) any |= ring.records.TakeWhetherItWasFull();
+  return any;
 }
 
 bool SampleRings::TakeWhetherARingEndedFull() {

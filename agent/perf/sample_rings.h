@@ -22,8 +22,7 @@ struct WeighedSample {
   PerfSample fields;
   std::vector<pa_delta> deltas;  // Those of the members that it has read come after its own.
   bool stack_is_partial = false;
-  bool was_throttled = false;   // The kernel has stopped its counter at this overflow.
-  bool follows_a_loss = false;  // Its ring has just had no room for others.
+  bool was_throttled = false;  // The kernel has stopped its counter at this overflow.
 };
 
 class SampleRings {
@@ -52,6 +51,7 @@ class SampleRings {
   // Since the last call.
   uint64_t TakeLostSamples() { return std::exchange(lost_samples_, 0); }
   bool TakeWhetherARingEndedFull();
+  bool TakeWhetherARingWasFull();
   ThrottleLog& throttles() { return throttles_; }
 
  private:
@@ -70,7 +70,6 @@ class SampleRings {
   struct Ring {
     PerfRing records;
     uint64_t losses = 0;
-    uint64_t losses_at_last_sample = 0;
     uint64_t latest_ns = 0;
     bool follows_throttle = false;  // Its record comes just before the sample that caused it.
   };

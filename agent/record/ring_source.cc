@@ -137,7 +137,7 @@ absl::Status RingSource::Run(uint64_t until_ns, const std::vector<int>& stop_fds
   for (uint64_t now = MonotonicNs(); now < until_ns; now = MonotonicNs()) {
     const size_t ready = WaitUntilReadable(fds, std::min(until_ns - now, longest_wait_ns));
     Drain();
-    pacer_.SetPeriods(rings_.throttles());
+    pacer_.SetPeriods(rings_);
     if (ready < stop_fds.size()) break;
   }
   return absl::OkStatus();

@@ -249,6 +249,16 @@ TEST_F(ScriptedPmu, TheWindowsOfADaemonAddUpAcrossChangesOfPeriod) {
               0.04);
 }
 
+TEST_F(ScriptedPmu, FaultsSampleInAHardwareGroupWithoutBpf) {
+  for (const char* group : {"{cycles,page-faults}", "{page-faults,cycles}:S"}) {
+    const Recording run =
+        Record(absl::StrCat("--no-bpf -e '", group, "' -- workload alternate 20000"));
+    EXPECT_NEAR(run.Book("page-faults", "total") / run.Truth(), 1, 0.02) << group;
+    EXPECT_NEAR(run.WholeWith("page-faults", ";alternate;fault;") / run.Truth(), 1, 0.1) << group;
+    EXPECT_GT(run.Book("cycles", "total"), 0) << group;
+  }
+}
+
 TEST_F(ScriptedPmu, ADaemonHasTheTrueTotalsOfAWakingCpu) {
   const Recording run(absl::StrCat("pmuagent daemon --interval 5 --spool spool -- ",
                                    kWaking.command, " && pmuagent report spool --format json"));
