@@ -250,6 +250,7 @@ TEST_F(ScriptedPmu, TheWindowsOfADaemonAddUpAcrossChangesOfPeriod) {
 }
 
 TEST_F(ScriptedPmu, FaultsSampleInAHardwareGroupWithoutBpf) {
+  RunFreely();
   for (const char* group : {"{cycles,page-faults}", "{page-faults,cycles}:S"}) {
     const Recording run =
         Record(absl::StrCat("--no-bpf -e '", group, "' -- workload alternate 20000"));
