@@ -236,16 +236,17 @@ TEST(Report, ARunOnATerminalIsSaved) {
       ContainsRegex("^pmuagent.pb.gz\npmuagent.pb.gz.old\n.*`workload signalled.*`workload plain"));
 }
 
+// The loop is long because a fault can take 10 µs where a hypervisor has to supply the page.
 constexpr char kTouch[] = R"(set -e; cat >touch.c <<'END'
 #include <stdlib.h>
 __attribute__((noinline)) void touch(volatile char* pages) {
-  for (long page = 0; page < 20000; page++) {
+  for (long page = 0; page < 5000; page++) {
     pages[page * 4096] = 1;
-    for (volatile int turn = 0; turn < 20000; turn++);
+    for (volatile int turn = 0; turn < 200000; turn++);
   }
 }
 int prctl(int, ...);
-int main(void) { prctl(41, 1, 0, 0, 0); touch(malloc(20000 * 4096L)); return 0; }
+int main(void) { prctl(41, 1, 0, 0, 0); touch(malloc(5000 * 4096L)); return 0; }
 END
   record() { gcc -w -O1 -g touch.c -o touch; pmuagent -e '{cpu-clock,faults}' -o p.pb.gz -- ./touch; }
   annotate() { pmuagent report p.pb.gz --annotate touch "$@"; }
@@ -265,7 +266,7 @@ TEST(Annotation, PutsEachEventOnItsOwnLineAndInstruction) {
 
 TEST(Annotation, TakesNoLibrarysFileForOneOfTheSameNameInTheSourceFolder) {
   const Result result = Shell(absl::StrCat(kTouch, R"(mkdir app library
-    echo 'static inline void delay(void) { for (volatile int turn = 0; turn < 20000; turn++); }' >library/a.h
+    echo 'static inline void delay(void) { for (volatile int turn = 0; turn < 200000; turn++); }' >library/a.h
     echo WRONG >app/a.h; sed -e 's/for (volatile.*/delay();/' -e '1a #include <a.h>' touch.c >app/touch.c
     gcc -w -O1 -g -I"$PWD/library" "$PWD/app/touch.c" -o touch; pmuagent -e cpu-clock -o p.pb.gz -- ./touch
     mv app moved; annotate --source-dir moved)"));
