@@ -44,7 +44,8 @@ PA_INLINE bool is_within(const struct allocating_call* outer, const struct alloc
          (!PA_BYTES_PUSHED_BY_CALL || user_word(outer->entry_sp) == outer->return_address);
 }
 
-PA_INLINE void begin_allocating(struct allocating_call* call, __u64 place,
+// Returns whether this call or the thread's previous one is lost.
+PA_INLINE bool begin_allocating(struct allocating_call* call, __u64 place,
                                 const struct overflow* probe) {
   const __u32 tid = bpf_get_current_pid_tgid();
   const __u64 arguments[] = {register_at(probe, WORD_OF_ARGUMENT(0)),
@@ -55,13 +56,17 @@ PA_INLINE void begin_allocating(struct allocating_call* call, __u64 place,
                 (place & PA_ALLOCATES_2 ? arguments[2] : 1);
   call->result_address = place & PA_STORES_AT_0 ? arguments[0] : 0;
   struct allocating_call* outer = bpf_map_lookup_elem(&allocating_calls, &tid);
-  if (!outer) {
-    if (bpf_map_update_elem(&allocating_calls, &tid, call, BPF_ANY))
-      add_to(&state.unseen_allocations, 1);
-  } else if (!outer->entry_sp || !is_within(outer, call)) {
-    if (outer->entry_sp) add_to(&state.unseen_allocations, 1);
-    *outer = *call;
-  }
+  if (!outer) return bpf_map_update_elem(&allocating_calls, &tid, call, BPF_ANY) != 0;
+  const bool is_open = outer->entry_sp != 0;
+  if (is_open && is_within(outer, call)) return false;
+  *outer = *call;
+  return is_open;
+}
+
+// Threads outside the target hit the probes too, as the agent's own do while it attaches them.
+PA_INLINE void count_unseen_call(void) {
+  struct pa_task task = {};
+  if (classify_task(&task, CURRENT_TASK) == TASK_TARGET) add_to(&state.unseen_allocations, 1);
 }
 
 // Returns the address of the block if this return ends the outermost call, and it has succeeded.
@@ -109,13 +114,15 @@ PA_INLINE void sample_block(void* context, struct scratch* scratch, __u64 addres
 
 SEC("?kprobe")
 int on_allocator_instruction(struct overflow* probe) {
+  // Before the start, a function may have the probe at its entry and not yet those at its returns.
+  if (!state.traces_calls) return 0;
   const __u64 place = bpf_get_attach_cookie(probe);
   struct allocating_call call = {probe->registers[word_of_register(PA_REG_SP)],
                                  probe->registers[WORD_OF_PC], return_address_at_entry(probe)};
   const __u64 first_argument = register_at(probe, WORD_OF_ARGUMENT(0));
   const __u64 result = register_at(probe, WORD_OF_RESULT);
   // Once the allocator has the block back, another thread may get its address.
-  if ((place & PA_FREES_0) && state.traces_calls) {
+  if (place & PA_FREES_0) {
     const struct pa_block_key key = block_key(first_argument);
     const struct pa_live_block* block =
         first_argument ? bpf_map_lookup_elem(&live_blocks, &key) : NULL;
@@ -125,12 +132,12 @@ int on_allocator_instruction(struct overflow* probe) {
       if (bpf_map_delete_elem(&live_blocks, &key) == 0) add_to(&state.live_block_count, -1);
     }
   }
-  if (place & PA_ALLOCATES) begin_allocating(&call, place, probe);
+  const bool has_lost_a_call = (place & PA_ALLOCATES) && begin_allocating(&call, place, probe);
   const __u64 address = place & PA_ALLOCATOR_RETURNS
                             ? end_allocating(&call, place & PA_RETURNS_0 ? first_argument : result)
                             : 0;
   struct scratch* scratch = address ? take_scratch(SCRATCH_OF_HOOKS) : NULL;
-  if (address && !scratch) add_to(&state.unseen_allocations, 1);
+  if (has_lost_a_call || (address && !scratch)) count_unseen_call();
   if (!scratch) return 0;
   sample_block(probe, scratch, address, call.bytes);
   release_scratch(scratch);

@@ -131,6 +131,32 @@ TEST(OtherAllocators, OneThatIsNotFoundGetsAWarning) {
   EXPECT_THAT(run.result.err, HasSubstr("no call of an allocator was seen"));
 }
 
+// The agent's own threads hit the probes too, while only some of them are attached.
+TEST(OtherAllocators, OnlyTheTargetsCallsAreSaidToBeLeftOut) {
+  const Result result = Shell(R"sh(cat >app.c <<'END'
+#include <setjmp.h>
+#include <stddef.h>
+#include <sys/prctl.h>
+static jmp_buf back;
+static char heap[100];
+__attribute__((noipa)) void* malloc(size_t bytes) { if (bytes == 7) longjmp(back, 1); return heap; }
+void* volatile kept;
+int main(void) {
+  prctl(PR_SET_NAME, "other");
+  for (volatile int call = 0; call < 5; call++) if (!setjmp(back)) kept = malloc(7);
+  kept = malloc(9);
+  prctl(PR_SET_NAME, "wanted");
+  kept = malloc(9);
+}
+END
+    cc -O1 -fno-builtin app.c -o app
+    pmuagent --allocations -- ./app 2>&1 >/dev/null
+    pmuagent --allocations --comm wanted -- ./app >/dev/null)sh");
+  ASSERT_EQ(result.status, 0) << result.err;
+  EXPECT_THAT(result.out, HasSubstr(" 5 calls of the allocator are left out"));
+  EXPECT_THAT(result.err, Not(HasSubstr("left out")));
+}
+
 TEST(OtherAllocators, NewCountsOnceAndStillThrows) {
   const Recording run(R"sh(cat >app.cc <<'END'
 #include <new>
