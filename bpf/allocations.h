@@ -64,9 +64,11 @@ PA_INLINE bool begin_allocating(struct allocating_call* call, __u64 place,
 }
 
 // Threads outside the target hit the probes too, as the agent's own do while it attaches them.
-PA_INLINE void count_unseen_call(void) {
+// This has a frame of its own, because its caller's deepest chain of calls nearly fills the stack.
+VERIFIED_ALONE int count_unseen_call(void) {
   struct pa_task task = {};
   if (classify_task(&task, CURRENT_TASK) == TASK_TARGET) add_to(&state.unseen_allocations, 1);
+  return 0;
 }
 
 // Returns the address of the block if this return ends the outermost call, and it has succeeded.
