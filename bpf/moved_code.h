@@ -1,12 +1,13 @@
 // A program may copy its code, and to get huge pages it may put the copy in that code's place. The
 // copy has our breakpoints, but the kernel knows them only in the file, so the first hit would kill
-// the program. This holds the thread while the agent repairs the copy.
+// the program. A library that hooks a function copies its first bytes, and overwrites them. This
+// holds the thread while the agent takes the breakpoints out.
 #pragma once
 
 #include "bpf/arch.h"
+#include "bpf/holds.h"
 #include "bpf/mappings.h"
 #include "bpf/target.h"
-#include "pmuagent/probes.h"
 
 // A file is known by its size, since overlayfs shows the agent another inode than the one that is
 // mapped. A chance match only costs a process one short stop.
@@ -14,13 +15,12 @@ DEFINE_MAP(probed_files, BPF_MAP_TYPE_HASH, __u64, struct pa_span, PA_MAX_PROBED
            BPF_F_NO_PREALLOC);
 // For each probe, the eight bytes that begin with its breakpoint, and those that end with it.
 DEFINE_MAP(probe_marks, BPF_MAP_TYPE_HASH, __u64, __u8, 1, BPF_F_NO_PREALLOC);
-DEFINE_MAP(code_movers, BPF_MAP_TYPE_HASH, __u32, struct pa_code_mover, 1, 0);  // By thread.
-DEFINE_MAP(unmapped_code, BPF_MAP_TYPE_LRU_HASH, __u32, __u64, 64, 0);          // By process.
+DEFINE_MAP(unmapped_code, BPF_MAP_TYPE_LRU_HASH, __u32, __u64, 64, 0);  // By process.
 
 #define MAP_FIXED 0x10
 #define MREMAP_FIXED 2
-#define SIGSTOP 19
-#define LONGEST_WAIT_NS 200000000
+#define PROT_WRITE 2
+#define PROT_EXEC 4
 
 // Whether the mapping at `address` has breakpoints between `start` and `end`. To unload a library
 // is to unmap more than its code, so an unmapping counts only if it stays within the mapping.
@@ -56,14 +56,18 @@ PA_INLINE bool replaces_probed_code(const struct pa_span* range, bool is_unmappi
   return replaces;
 }
 
+VERIFIED_ALONE int looks_like_our_breakpoint(__u64 address) {
+  const __u64 from = user_word(address);
+  if (from << (64 - 8 * BREAKPOINT_BYTES) >> (64 - 8 * BREAKPOINT_BYTES) != BREAKPOINT)
+    return false;
+  const __u64 up_to = user_word(address + BREAKPOINT_BYTES - 8);
+  return bpf_map_lookup_elem(&probe_marks, &from) || bpf_map_lookup_elem(&probe_marks, &up_to);
+}
+
 // The kernel looks at the instruction again once it has the lock, and if the breakpoint has gone by
 // then, it just runs the instruction.
 VERIFIED_ALONE int is_copied_breakpoint(__u64 address) {
-  const __u64 from = user_word(address);
-  const __u64 up_to = user_word(address + BREAKPOINT_BYTES - 8);
-  if (from << (64 - 8 * BREAKPOINT_BYTES) >> (64 - 8 * BREAKPOINT_BYTES) != BREAKPOINT ||
-      (!bpf_map_lookup_elem(&probe_marks, &from) && !bpf_map_lookup_elem(&probe_marks, &up_to)))
-    return false;
+  if (!looks_like_our_breakpoint(address)) return false;
   struct scratch* scratch = take_scratch_for_mappings();
   if (!scratch) return false;
   struct vm_area_struct* vma = walk_to_vma(scratch, address);
@@ -72,26 +76,31 @@ VERIFIED_ALONE int is_copied_breakpoint(__u64 address) {
   return (BPF_CORE_READ(vma, vm_flags) & VM_EXEC) && !bpf_map_lookup_elem(&probed_files, &size);
 }
 
-struct repair_wait {
-  __u64 deadline_ns;
-  __u32 tid;
-};
-
-static long await_repair(__u32 index, struct repair_wait* wait) {
-  return !bpf_map_lookup_elem(&code_movers, &wait->tid) || bpf_ktime_get_ns() > wait->deadline_ns;
+VERIFIED_ALONE int is_target(void) {
+  struct pa_task task = {};
+  return classify_task(&task, CURRENT_TASK) == TASK_TARGET;
 }
 
-// BPF cannot sleep here, so the thread spins while the agent works on another CPU. That leaves no
-// trace, whereas a parent can see SIGSTOP, which is therefore only the last resort. It takes effect
-// after the system call, and would come too late for a breakpoint that has been hit.
-PA_INLINE void hold_for_repair(struct pa_code_mover* mover) {
-  struct repair_wait wait = {bpf_ktime_get_ns() + LONGEST_WAIT_NS, bpf_get_current_pid_tgid()};
-  if (bpf_map_update_elem(&code_movers, &wait.tid, mover, BPF_NOEXIST)) return;
-  bpf_loop(1 << 23, await_repair, &wait, 0);
-  mover->is_stopped = 1;
-  if (mover->replaced.end != 0 &&
-      bpf_map_update_elem(&code_movers, &wait.tid, mover, BPF_EXIST) == 0)
-    bpf_send_signal_thread(SIGSTOP);
+// It moves `rest` on by a word, unless that has a breakpoint.
+static long search_next_word(__u32 index, struct pa_span* rest) {
+  const __u64 word = user_word(rest->start);
+  for (int byte = 0; byte < 8; byte += BREAKPOINT_BYTES) {
+    if ((__u8)(word >> 8 * byte) == (__u8)BREAKPOINT &&
+        looks_like_our_breakpoint(rest->start + byte))
+      return 1;
+  }
+  rest->start += 8;
+  return 0;
+}
+
+// With one CPU, a thread that hits a copied breakpoint cannot wait for the agent. So the copy has
+// to be found while there is still time to stop the thread.
+VERIFIED_ALONE int holds_a_copy(__u64 start, __u64 bytes) {
+  const __u64 most_bytes = 8 << 20;
+  struct pa_span rest = {start, start + (bytes < most_bytes ? bytes : most_bytes) / 8 * 8};
+  if (state.spare_cpus != 0 || !is_target()) return false;
+  bpf_loop((rest.end - start) / 8, search_next_word, &rest, 0);
+  return rest.start < rest.end;
 }
 
 // It runs when a task asks for the lock of its mappings, so other system calls pay nothing.
@@ -101,17 +110,19 @@ int hold_code_mover(void* context) {
   bpf_probe_read_kernel(words, sizeof(words), (void*)bpf_task_pt_regs(current_task()));
   const __s32 call = words[WORD_SYSCALL];
   const __u64 flags = words[WORD_OF_FOURTH_SYSCALL_ARGUMENT];
+  const __u64 protection = words[WORD_OF_ARGUMENT(2)];
   const __u32 pid = visible_pid(current_task());
-  struct pa_code_mover mover = {.pid = pid};
-  struct pa_span* replaced = &mover.replaced;
+  struct pa_hold hold = {.reason = PA_MOVES_CODE, .pid = pid};
+  struct pa_span* replaced = &hold.probed;
   const struct pa_span named = {words[WORD_OF_ARGUMENT(0)],
                                 words[WORD_OF_ARGUMENT(0)] + words[WORD_OF_ARGUMENT(1)]};
   if (pid == 0) return 0;
   if (call == -1) {
-    mover.copy.start = mover.copy.end = words[WORD_PC] - PC_AFTER_BREAKPOINT;
-    if (!is_copied_breakpoint(mover.copy.start)) return 0;
+    hold.reason = PA_RUNS_COPY;
+    hold.copy.start = hold.copy.end = words[WORD_PC] - PC_AFTER_BREAKPOINT;
+    if (!is_copied_breakpoint(hold.copy.start)) return 0;
   } else if (call == SYSCALL_MREMAP && (flags & MREMAP_FIXED)) {
-    mover.copy = named;
+    hold.copy = named;
     replaced->start = words[WORD_OF_FIFTH_SYSCALL_ARGUMENT];
     replaced->end = replaced->start + words[WORD_OF_ARGUMENT(2)];
     if (!replaces_probed_code(replaced, false)) return 0;
@@ -125,9 +136,17 @@ int hold_code_mover(void* context) {
     const bool fills_the_gap = gap && *gap == named.start;
     if (fills_the_gap) bpf_map_delete_elem(&unmapped_code, &pid);
     if (!fills_the_gap && !replaces_probed_code(replaced, false)) return 0;
+  } else if (call == SYSCALL_MPROTECT && (protection & PROT_WRITE) &&
+             replaces_probed_code(&named, false) && is_target()) {
+    hold.reason = PA_REWRITES_CODE;
+    *replaced = named;
+  } else if (call == SYSCALL_MPROTECT && (protection & PROT_EXEC) &&
+             holds_a_copy(named.start, named.end - named.start)) {
+    hold.reason = PA_MAY_RUN_COPY;
+    hold.copy = named;
   } else {
     return 0;
   }
-  hold_for_repair(&mover);
+  hold_for_repair(&hold);
   return 0;
 }

@@ -1,52 +1,127 @@
-// Tells the agent which tasks to probe, by the same test that decides whose hits count.
+// Tells the agent which tasks to probe, by the same test that decides whose hits count. A task that
+// would run without its probes is held until the agent has opened their events on it.
 #pragma once
 
+#include "bpf/holds.h"
 #include "bpf/target.h"
-#include "pmuagent/probes.h"
+
+#define PERF_TYPE_TRACEPOINT 2
+#define MOST_EVENTS_OF_A_TASK 8192
+
+// Until Linux 6.1 a task has a context for its hardware events, and a second for all others.
+PA_INLINE struct perf_event_context* perf_context_of(struct task_struct* task) {
+  const struct task_struct___until_6_1* old = (void*)task;
+  if (bpf_core_field_exists(old->perf_event_ctxp)) return BPF_CORE_READ(old, perf_event_ctxp[1]);
+  return BPF_CORE_READ((struct task_struct___since_6_2*)task, perf_event_ctxp);
+}
+
+struct event_search {
+  struct list_head* head;
+  struct list_head* entry;
+  __u64 from_oldest;
+  __u64 owner;
+};
+
+static long try_next_event(__u32 index, struct event_search* search) {
+  struct list_head* last = search->entry;
+  search->entry = search->from_oldest ? BPF_CORE_READ(last, prev) : BPF_CORE_READ(last, next);
+  if (!search->entry || search->entry == search->head) return 1;
+  struct perf_event* event =
+      (void*)search->entry - bpf_core_field_offset(struct perf_event, event_entry);
+  if (BPF_CORE_READ(event, attr.type) != PERF_TYPE_TRACEPOINT ||
+      BPF_CORE_READ(event, attr.config) != state.probe_event_id)
+    return 0;
+  search->owner = (__u64)BPF_CORE_READ(event, hw.target);
+  return 1;
+}
+
+// The task that gets breakpoints from the newest, or the oldest, probe event that `task` holds.
+// Before Linux 6.12 that can be another one, since related tasks swap their inherited events.
+VERIFIED_ALONE __u64 owner_of_probe_event(__u64 task, int from_oldest) {
+  struct perf_event_context* context = perf_context_of((void*)task);
+  if (!context || state.probe_event_id == 0) return 0;
+  struct list_head* head =
+      (void*)context + bpf_core_field_offset(struct perf_event_context, event_list);
+  struct event_search search = {head, head, from_oldest};
+  bpf_loop(MOST_EVENTS_OF_A_TASK, try_next_event, &search, 0);
+  return search.owner;
+}
+
+// If it holds the events of another process that has ended, its own have ended with that process.
+VERIFIED_ALONE int has_probes(__u64 address) {
+  struct task_struct* task = (void*)address;
+  struct task_struct* owner = (void*)owner_of_probe_event(address, false);
+  return owner && (BPF_CORE_READ(owner, exit_state) == 0 ||
+                   BPF_CORE_READ(owner, tgid) == BPF_CORE_READ(task, tgid));
+}
+
+PA_INLINE bool keeps_its_own_probes(struct task_struct* task) {
+  return !(BPF_CORE_READ(task, flags) & PF_EXITING) &&
+         owner_of_probe_event((__u64)task, false) == (__u64)task;
+}
+
+// The agent and its helpers are in a host-wide target, but nobody misses their hits.
+VERIFIED_ALONE int needs_probes(__u64 address) {
+  struct pa_task task = {};
+  return state.probe_event_id != 0 && classify_task(&task, address) == TASK_TARGET &&
+         !has_probes(address) && task.pid != state.agent_pid &&
+         visible_pid(BPF_CORE_READ((struct task_struct*)address, real_parent)) != state.agent_pid;
+}
+
+PA_INLINE void hold_until_probed(struct task_struct* task) {
+  hold_for_probes(visible_pid(task), visible_id(task));
+}
 
 SEC("?iter/task")
 int list_probed_tasks(struct bpf_iter__task* context) {
   struct task_struct* thread = context->task;
   if (!thread || !thread->mm || (thread->flags & PF_KTHREAD)) return 0;
   struct pa_task task = {};
-  const __u64 parent = (__u64)BPF_CORE_READ(thread, real_parent);
-  const struct pa_listed_task listed = {
+  struct pa_listed_task listed = {
       .image = pa_mix(thread->group_leader->start_time, thread->self_exec_id),
       .pid = visible_pid(thread),
       .tid = visible_id(thread),
       .is_target = classify_task(&task, address_of(thread)) == TASK_TARGET,
-      .has_target_parent = classify_task(&task, parent) == TASK_TARGET};
-  if (listed.is_target || (listed.has_target_parent && listed.tid == listed.pid))
-    bpf_seq_write(context->meta->seq, &listed, sizeof(listed));
-  return 0;
-}
-
-// The agent has not yet looked at a process that is younger than this.
-#define YOUNG_NS 25000000
-
-// Counts the ends of processes at which hits may have been missed.
-SEC("?raw_tp")
-int count_ended_target(void* context) {
-  struct pa_task task = {};
-  struct task_struct* parent = BPF_CORE_READ(current_task(), real_parent);
-  if (current_task()->signal->live.counter != 0 ||
-      classify_task(&task, CURRENT_TASK) != TASK_TARGET)
+      .is_starting = thread->__state == TASK_NEW || thread->mm->start_stack == 0};
+  if (listed.is_target) {
+    listed.has_probes = has_probes(address_of(thread));
+  } else if (listed.tid != listed.pid ||
+             classify_task(&task, (__u64)BPF_CORE_READ(thread, real_parent)) != TASK_TARGET) {
     return 0;
-  add_to(&state.ended_targets, 1);
-  if (bpf_ktime_get_ns() - BPF_CORE_READ(parent, start_time) < YOUNG_NS &&
-      classify_task(&task, (__u64)BPF_CORE_READ(parent, real_parent)) == TASK_TARGET)
-    add_to(&state.ends_with_young_parent, 1);
+  }
+  bpf_seq_write(context->meta->seq, &listed, sizeof(listed));
   return 0;
 }
 
-// The kernel takes a process's inherited events away when it gains privilege.
+// An exec can make a process a target, and that of a setuid program ends all its events. It asks
+// for the lock of the new mappings to set up the stack, before it maps any code.
 SEC("?raw_tp")
-int count_setuid_exec(void* context) {
-  struct pa_task task = {};
-  struct cred* cred = BPF_CORE_READ(current_task(), cred);
-  if ((BPF_CORE_READ(cred, uid.val) != BPF_CORE_READ(cred, euid.val) ||
-       BPF_CORE_READ(cred, gid.val) != BPF_CORE_READ(cred, egid.val)) &&
-      classify_task(&task, (__u64)BPF_CORE_READ(current_task(), real_parent)) == TASK_TARGET)
-    add_to(&state.setuid_execs, 1);
+int probe_at_exec(struct bpf_raw_tracepoint_args* context) {
+  struct mm_struct* mm = current_task()->mm;
+  if (mm && mm->start_stack == 0 && context->args[0] == address_of(mm) &&
+      needs_probes(CURRENT_TASK))
+    hold_until_probed((void*)CURRENT_TASK);
+  return 0;
+}
+
+// Under --comm alone a child inherits no events, though it has the breakpoints of its parent.
+SEC("?raw_tp")
+int probe_at_fork(struct bpf_raw_tracepoint_args* context) {
+  struct task_struct* child = (void*)context->args[1];
+  if (BPF_CORE_READ(child, pid) == BPF_CORE_READ(child, tgid) && needs_probes((__u64)child) &&
+      has_probes(CURRENT_TASK))
+    hold_until_probed(child);
+  return 0;
+}
+
+// A task that has swapped events with another would take that one's probes with it.
+SEC("?raw_tp")
+int probe_at_exit(void* context) {
+  if (current_task()->pid == current_task()->tgid && needs_probes(CURRENT_TASK))
+    add_to(&state.ends_without_probes, 1);
+  struct task_struct* owner = (void*)owner_of_probe_event(CURRENT_TASK, true);
+  if (owner && !(BPF_CORE_READ(owner, flags) & PF_EXITING) && !keeps_its_own_probes(owner) &&
+      !keeps_its_own_probes(BPF_CORE_READ(owner, group_leader)))
+    hold_until_probed(owner);
   return 0;
 }

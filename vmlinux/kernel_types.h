@@ -6,6 +6,7 @@
 #include <linux/types.h>
 
 #define TASK_DEAD 0x80
+#define TASK_NEW 0x800
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
 #define PF_KTHREAD 0x200000
@@ -175,29 +176,6 @@ struct thread_struct {
 };
 #endif
 
-typedef struct {
-  int counter;
-} atomic_t;
-
-typedef struct {
-  unsigned int val;
-} kuid_t;
-
-typedef struct {
-  unsigned int val;
-} kgid_t;
-
-struct cred {
-  kuid_t uid;
-  kgid_t gid;
-  kuid_t euid;
-  kgid_t egid;
-};
-
-struct signal_struct {
-  atomic_t live;
-};
-
 struct task_struct {
   unsigned int flags;
   int pid;
@@ -206,7 +184,6 @@ struct task_struct {
   __u64 self_exec_id;
   struct task_struct* group_leader;
   struct task_struct* real_parent;
-  struct cred* cred;
   struct pid* thread_pid;
   struct mm_struct* mm;
   struct thread_struct thread;
@@ -216,9 +193,30 @@ struct task_struct {
   unsigned long nvcsw;
   unsigned long nivcsw;
   char comm[16];
-  struct signal_struct* signal;
   struct css_set* cgroups;
   struct uprobe_task* utask;
+};
+
+struct list_head {
+  struct list_head* next;
+  struct list_head* prev;
+};
+
+struct perf_event_context {
+  struct list_head event_list;
+};
+
+struct task_struct___until_6_1 {
+  struct perf_event_context* perf_event_ctxp[2];
+};
+
+struct task_struct___since_6_2 {
+  struct perf_event_context* perf_event_ctxp;
+};
+
+struct perf_event_attr {
+  __u32 type;
+  __u64 config;
 };
 
 typedef struct {
@@ -226,12 +224,15 @@ typedef struct {
 } local64_t;
 
 struct hw_perf_event {
+  struct task_struct* target;
   local64_t period_left;
   __u64 interrupts;
 };
 
 struct perf_event {
+  struct list_head event_entry;
   local64_t count;
+  struct perf_event_attr attr;
   struct hw_perf_event hw;
 };
 

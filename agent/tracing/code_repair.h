@@ -1,14 +1,12 @@
-// Takes our breakpoints out of the copy that a process has made of its own code, while BPF holds
-// the thread as bpf/moved_code.h explains. It has threads of its own, and one other thread at a
-// time may call it.
+// Keeps a process alive that copies or rewrites its probed code, by taking our breakpoints out
+// while BPF holds the thread, as bpf/moved_code.h explains. Any thread may call it.
 #pragma once
 
-#include <list>
 #include <mutex>
 #include <set>
 
-#include "agent/base/task_thread.h"
 #include "agent/kernel/bpf_object.h"
+#include "agent/process/proc_fs.h"
 #include "agent/process/target_file.h"
 #include "agent/tracing/copied_breakpoints.h"
 #include "pmuagent/probes.h"
@@ -17,30 +15,32 @@ namespace pmuagent {
 
 class CodeRepair {
  public:
-  CodeRepair(const ProcFs& proc, const BpfObject& bpf, TargetReader& reader)
-      : proc_(proc), bpf_(bpf), reader_(reader) {}
+  CodeRepair(const ProcFs& proc, const BpfObject& bpf) : proc_(proc), bpf_(bpf) {}
 
   // This comes before the probes are put in.
-  absl::Status NoteProbes(const TargetFile& file, const std::vector<uint64_t>& offsets);
-  // From now on it repairs each process that BPF holds, and lets it go on.
-  void Start(Sandbox& sandbox);
+  absl::Status NoteProbes(TargetReader& reader, const TargetFile& file,
+                          const std::vector<uint64_t>& offsets);
+  void Repair(TargetReader& reader, const pa_hold& hold);
   // For the end of the run, after which nothing would save a process that hits a copied breakpoint.
-  void RepairIdleCopies(const std::vector<uint32_t>& pids);
-  // This comes once BPF can hold no more. Returns the processes that have been repaired.
-  std::set<uint32_t> Stop();
+  void RepairIdleCopies(TargetReader& reader, const std::vector<uint32_t>& pids);
+  // Whether its code differs from the file where a probe would go. The kernel would run the file's
+  // instruction there, and then go on in the middle of the process's own.
+  bool IsRewritten(TargetReader& reader, uint32_t pid);
+
+  // Each returns the processes that it has not returned before.
+  std::set<uint32_t> TakeCopiers();
+  std::set<uint32_t> TakeRewriters();
 
  private:
-  void RepairWaitingProcesses(TargetReader& reader);
-  void Repair(TargetReader& reader, const pa_code_mover& mover);
-  void WaitUntilStopped(uint32_t pid) const;
+  // Returns what `work` says of the process's code, or false if reading it has stalled.
+  bool Visit(TargetReader& reader, uint32_t pid, const auto& work);
 
   const ProcFs& proc_;
   const BpfObject& bpf_;
-  TargetReader& reader_;
-  std::mutex mutex_;  // For the two below.
+  std::mutex mutex_;  // For those below.
   CopiedBreakpoints breakpoints_;
-  std::set<uint32_t> repaired_;
-  std::list<TaskThread> threads_;
+  std::set<uint32_t> copiers_;
+  std::set<uint32_t> rewriters_;
 };
 
 }  // namespace pmuagent

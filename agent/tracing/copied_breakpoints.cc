@@ -1,5 +1,6 @@
 #include "agent/tracing/copied_breakpoints.h"
 
+#include <algorithm>
 #include <set>
 
 #include "agent/base/byte_reader.h"
@@ -23,8 +24,31 @@ bool IsTelling(StringView bytes) {
 
 }  // namespace
 
-void CopiedBreakpoints::Add(uint64_t file, uint64_t offset, const std::string& around) {
-  Probe& added = probes_.insert_or_assign({file, offset}, Probe{around, around}).first->second;
+// A hook overwrites no more than half of what is compared, and leaves one side or the other alone.
+bool CopiedBreakpoints::Probe::IsRewrittenIn(StringView around) const {
+  const auto agrees = [&](size_t from, size_t count) {
+    for (size_t at = from; at < from + count; ++at) {
+      if (around[at] != original[at] && around[at] != probed[at]) return false;
+    }
+    return true;
+  };
+  constexpr size_t kFarBytes = kSideBytes / 2;
+  return around.substr(kMiddle, kBreakpoint.size()) != kBreakpoint && !agrees(kMiddle, 4) &&
+         (agrees(0, kFarBytes) || agrees(kAroundBytes - kFarBytes, kFarBytes));
+}
+
+size_t CopiedBreakpoints::Probe::CopiedBytesIn(StringView around) const {
+  const StringView own = StringView(probed).substr(kMiddle);
+  const StringView same(own.data(),
+                        std::ranges::mismatch(own, around.substr(kMiddle)).in1 - own.begin());
+  // So short a match must have more kinds of bytes than padding or a small number has.
+  return std::set(same.begin(), same.end()).size() >= 4 ? same.size() : 0;
+}
+
+void CopiedBreakpoints::Add(uint64_t file, Probe new_probe) {
+  const uint64_t offset = new_probe.offset;
+  new_probe.probed = new_probe.original;
+  Probe& added = probes_.insert_or_assign({file, offset}, std::move(new_probe)).first->second;
   const auto mark = [](Probe& probe, uint64_t distance) {
     probe.probed.replace(kMiddle + distance, kBreakpoint.size(), kBreakpoint.data(),
                          kBreakpoint.size());
@@ -54,7 +78,7 @@ std::optional<std::string> CopiedBreakpoints::OriginalOf(StringView around, bool
     for (const auto& [place, probe] : probes_) {
       const std::array<StringView, 2> own = SidesOf(probe.probed, count);
       if ((own[0] == copied[0] && IsTelling(own[0])) || (own[1] == copied[1] && IsTelling(own[1])))
-        return probe.original.substr(kMiddle, kBreakpoint.size());
+        return probe.Instruction();
     }
   }
   return std::nullopt;

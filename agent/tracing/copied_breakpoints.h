@@ -13,8 +13,10 @@ namespace pmuagent {
 
 #ifdef PA_X86_64
 inline constexpr StringView kBreakpoint = "\xcc";
+inline constexpr size_t kJumpBytes = 5;
 #else
 inline constexpr StringView kBreakpoint("\xa0\x00\x20\xd4", 4);
+inline constexpr size_t kJumpBytes = 4;
 #endif
 
 class CopiedBreakpoints {
@@ -23,8 +25,24 @@ class CopiedBreakpoints {
   static constexpr size_t kSideBytes = 32;
   static constexpr size_t kAroundBytes = 2 * kSideBytes + kBreakpoint.size();
 
-  // `around` is what the file has there, and `file` any number that tells it from others.
-  void Add(uint64_t file, uint64_t offset, const std::string& around);
+  struct Probe {
+    uint64_t inode;
+    std::string file_name;
+    uint64_t offset;
+    std::string original;  // What the file has around it.
+    std::string probed{};  // With the breakpoints of this probe and of its neighbours.
+
+    std::string Instruction() const { return original.substr(kSideBytes, kBreakpoint.size()); }
+    // Whether `around` is this code, but with another instruction at the probe.
+    bool IsRewrittenIn(StringView around) const;
+    // How many of the bytes from the middle of `around` on are a copy of those from the breakpoint
+    // on.
+    size_t CopiedBytesIn(StringView around) const;
+  };
+
+  // `file` is any number that tells the probe's file from others.
+  void Add(uint64_t file, Probe probe);
+  const auto& probes() const { return probes_; }
   // The keys of BPF's `probe_marks`.
   std::vector<uint64_t> Marks() const;
 
@@ -33,11 +51,6 @@ class CopiedBreakpoints {
   std::optional<std::string> OriginalOf(StringView around, bool was_hit) const;
 
  private:
-  struct Probe {
-    std::string original;
-    std::string probed;  // With the breakpoints of this probe and of its neighbours.
-  };
-
   std::map<std::pair<uint64_t, uint64_t>, Probe> probes_;
 };
 

@@ -4,7 +4,7 @@
 #include "pmuagent/types.h"
 
 #define PA_MAX_PROBED_FILES 256
-#define PA_MAX_CODE_MOVERS 1024
+#define PA_MAX_HOLDS 1024
 #define PA_MAX_PROBE_MARKS 65536
 
 // A thread of the target, or a process that is not of the target though its parent is.
@@ -13,7 +13,8 @@ struct pa_listed_task {
   __u32 pid;
   __u32 tid;
   __u32 is_target;
-  __u32 has_target_parent;
+  __u16 has_probes;
+  __u16 is_starting;  // It is halfway through a fork or an exec.
 };
 
 // From `start` up to `end`: the offsets of a file's probes, or addresses in a process.
@@ -22,10 +23,21 @@ struct pa_span {
   __u64 end;
 };
 
-// A thread that waits for the agent to take the breakpoints out of a copy of its code.
-struct pa_code_mover {
-  struct pa_span copy;      // Where that is now, as far as BPF knows.
-  struct pa_span replaced;  // Where it is about to be put. It is empty if the copy is running.
+enum pa_hold_reason {
+  PA_NEEDS_PROBES,   // The thread `tid` lacks them, or is about to lose them.
+  PA_RUNS_COPY,      // It has hit a breakpoint at the start of `copy`.
+  PA_MAY_RUN_COPY,   // It makes `copy` executable.
+  PA_MOVES_CODE,     // It puts `copy`, or a copy that BPF does not know, in place of `probed`.
+  PA_REWRITES_CODE,  // It makes `probed` writable.
+};
+
+// Why a thread waits for the agent.
+struct pa_hold {
+  struct pa_span copy;
+  struct pa_span probed;
+  __u32 reason;
   __u32 pid;
-  __u32 is_stopped;  // It has waited too long, so it has been sent SIGSTOP instead.
+  __u32 tid;
+  __u16 cpu;
+  __u16 is_stopped;  // It has waited too long, so it has been sent SIGSTOP instead.
 };

@@ -85,9 +85,13 @@ struct pa_state {
   __u64 files_withdrawn;
   __u64 started_ns;
   __u64 traces_calls;
-  __u64 ended_targets;
-  __u64 setuid_execs;
-  __u64 ends_with_young_parent;
+  __u64 agent_pid;
+  __u64 probe_event_id;  // The tracepoint of the first uprobe, once the target has it.
+  __u64 ends_without_probes;
+  __u64 held_threads;
+  __u64 spare_cpus;           // So many threads can be held without starving the agent.
+  __u64 holds_resume_ns;      // After a hold for probes that the agent has not served.
+  __u64 changes_breakpoints;  // The agent is in a call that waits for every CPU.
   __u64 unseen_allocations;
   __u64 live_block_count;
   __u64 untracked_bytes;  // Of the sampled blocks that found no room among the live ones.

@@ -1,7 +1,6 @@
 // Uprobes reach all of the target's processes and no others, and harm none.
 #include <unistd.h>
 
-#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
 #include "tests/live/harness.h"
@@ -23,20 +22,23 @@ int CallCountIn(const Result& result) {
 }
 
 TEST(ProbeScope, HasEveryHitOfChildrenHoweverShortTheirLives) {
-  const Recording run = Record(absl::StrCat(kHits, " -- $(command -v probed) family"));
-  if (absl::StrContains(run.result.err, "before Linux 6.12")) {
-    // Only the children that have had a child of their own can have lost theirs.
-    EXPECT_THAT(run.Book(kEvent, "attributed"), testing::AllOf(testing::Ge(100), testing::Le(200)));
-    return;
-  }
-  EXPECT_EQ(run.Book(kEvent, "attributed"), 200);
-  EXPECT_EQ(
-      CallCountIn(Shell(
-          "pmuagent trace probed:work -e faults --format json -- $(command -v probed) family")),
-      200);
+  const std::string family = " -- $(command -v probed) family-in-turn";
+  const Recording run = Record(kHits + family);
+  EXPECT_EQ(run.Book(kEvent, "attributed"), 200) << run.result.err;
+  EXPECT_EQ(CallCountIn(Shell("pmuagent trace probed:work -e faults --format json" + family)), 200);
   EXPECT_EQ(
       Record(absl::StrCat(kHits, " -i -- $(command -v probed) family")).Book(kEvent, "attributed"),
       0);
+}
+
+// Before Linux 6.12 an exit may have to be held, and two CPUs can hold only one at a time.
+TEST(ProbeScope, HasEveryHitOfChildrenThatRunTogetherOrSaysSo) {
+  const Recording run = Record(absl::StrCat(kHits, " -- $(command -v probed) family"));
+  if (run.Book(kEvent, "attributed") == 200) return;
+  EXPECT_LT(std::stoi(Shell("uname -r | awk -F. '{ print $1 * 100 + $2 }'").out), 612);
+  EXPECT_THAT(run.result.err, HasSubstr("the first hits of"));
+  // Only the children that have had a child of their own can have lost theirs.
+  EXPECT_THAT(run.Book(kEvent, "attributed"), testing::AllOf(testing::Ge(100), testing::Lt(200)));
 }
 
 TEST(ProbeScope, FollowsTheChildrenOfAnyThreadOfARunningProcess) {
@@ -121,14 +123,55 @@ TEST(ProbeScope, ACopyThatFirstRunsAfterTheRunIsRepairedToo) {
   EXPECT_EQ(result.status, 0) << result.err;
 }
 
-TEST(ProbeScope, ASetuidCommandHasItsHitsAndASetuidChildIsToldOf) {
+TEST(ProbeScope, ACopyThatRunsElsewhereIsFoundInTimeWithOneCpu) {
+  const Result result =
+      Shell(absl::StrCat("taskset 1 pmuagent ", kHits, " -- probed moves elsewhere"));
+  EXPECT_EQ(result.status, 0) << result.err;
+  EXPECT_THAT(result.err, HasSubstr("has made a copy of its code"));
+}
+
+// The run ends while the function is hooked, and another process is probed meanwhile.
+TEST(ProbeScope, AProgramThatHooksAProbedFunctionSurvivesAndIsToldOf) {
+  for (const char* reads : {"first", "last"}) {
+    const Result result = Shell(absl::StrCat("probed hooks ", reads, R"sh( when-probed & target=$!
+      pmuagent -e uprobe:probed:hooked,uprobe:probed:work --comm probed -o out.txt & agent=$!
+      until [ -e hooked ]; do sleep 0.01; done
+      ln -s $(command -v probed) renames; ./renames joins
+      kill $agent; wait $agent; touch go; wait $target)sh"));
+    EXPECT_EQ(result.status, 0) << reads << ": " << result.err;
+    EXPECT_THAT(result.err, HasSubstr("rewrites probed code")) << reads;
+  }
+}
+
+TEST(ProbeScope, AFunctionThatIsAlreadyHookedIsLeftAlone) {
+  const Result result = Shell(R"sh(probed hooks first & target=$!
+    until [ -e hooked ]; do sleep 0.01; done
+    pmuagent -e uprobe:probed:hooked -p $target -d 0.5 -o out.txt; touch go; wait $target)sh");
+  EXPECT_EQ(result.status, 0) << result.err;
+  EXPECT_THAT(result.err, HasSubstr("rewrites probed code"));
+}
+
+TEST(ProbeScope, AProgramThatJoinsAtItsExecHasEveryHit) {
+  for (const char* target : {"--comm probed", "--cgroup $PWD/$group"}) {
+    const Recording run(absl::StrCat(kNewCgroup, R"sh(
+      join() { sh -c "echo \$\$ >$group/cgroup.procs; exec $(command -v probed) $1"; }
+      join waits & first=$!
+      pmuagent --format json )sh",
+                                     kHits, " ", target, R"sh( & agent=$!
+      wait $first; join family-in-turn; kill $agent; wait $agent)sh"));
+    EXPECT_EQ(run.Book(kEvent, "attributed"), 200) << target << ": " << run.result.err;
+  }
+}
+
+TEST(ProbeScope, ASetuidCommandOrChildHasItsHits) {
   const std::string start =
       "mkdir t; mount -t tmpfs none t; cp $(command -v probed) t; chmod u+s t/probed; chmod a+rx . "
       "..\n"
       "trap 'umount t' EXIT; pmuagent --run-as nobody --format json -e uprobe:t/probed:work -- ";
   EXPECT_EQ(Recording(start + "t/probed calls 50").Book("uprobe:t/probed:work", "attributed"), 50);
-  EXPECT_THAT(Shell(start + "sh -c 't/probed calls 50; true'").err,
-              HasSubstr("the first hits of 1 process"));
+  const Recording child(start + "sh -c 't/probed calls 50; true'");
+  EXPECT_EQ(child.Book("uprobe:t/probed:work", "attributed"), 50) << child.result.err;
+  EXPECT_THAT(child.result.err, Not(HasSubstr("missing")));
 }
 
 TEST(ProbeScope, LeavesNoDefinitionBehind) {

@@ -64,9 +64,71 @@ static void move_code(const char* how) {
   __builtin___clear_cache(code, code + PAGE);
 }
 
+// `hooked` adds 8. A library would find the length of its first instructions by decoding them.
+#ifdef __x86_64__
+#define PROLOGUE_BYTES 13
+__asm__(
+    ".pushsection .text.hooked, \"ax\"; .balign 65536; .globl hooked; .type hooked, @function; "
+    "hooked:"
+    "push %rbp; mov %rsp, %rbp; push %rbx; mov %edi, %ebx; lea 7(%rbx), %eax; add $1, %eax;"
+    "nop;"
+    "pop %rbx; pop %rbp; ret; .size hooked, . - hooked; .balign 65536; .popsection");
+
+static void write_jump(char* from, const void* to) {
+  memcpy(from, "\x49\xbb........\x41\xff\xe3", 13);  // Through r11.
+  memcpy(from + 2, &to, 8);
+}
+#else
+#define PROLOGUE_BYTES 16
+__asm__(
+    ".pushsection .text.hooked, \"ax\"; .balign 65536; .globl hooked; .type hooked, %function; "
+    "hooked:"
+    "add w1, w0, 1; add w2, w1, 2; add w3, w2, 4; add w0, w3, 1;"
+    "ret; .size hooked, . - hooked; .balign 65536; .popsection");
+
+static void write_jump(char* from, const void* to) {
+  memcpy(from, "\x50\x00\x00\x58\x00\x02\x1f\xd6", 8);  // Through x16.
+  memcpy(from + 8, &to, 8);
+}
+#endif
+int hooked(int value);
+static char* trampoline;
+
+static int replacement(int value) { return ((int (*)(int))trampoline)(value) + 100; }
+
+static void write_prologue(const char* bytes) {
+  memcpy((char*)hooked, bytes, PROLOGUE_BYTES);
+  __builtin___clear_cache((char*)hooked, (char*)hooked + PROLOGUE_BYTES);
+  mprotect((char*)hooked, PAGE, PROT_READ | PROT_EXEC);
+}
+
+// Some libraries read the function before they make it writable, and some after.
+static void hook(int reads_first) {
+  char* saved = malloc(PROLOGUE_BYTES);
+  char jump[PROLOGUE_BYTES];
+  trampoline = new_pages(NULL, PROT_READ | PROT_WRITE | PROT_EXEC);
+  if (!reads_first) mprotect((char*)hooked, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC);
+  memcpy(trampoline, memcpy(saved, (char*)hooked, PROLOGUE_BYTES), PROLOGUE_BYTES);
+  write_jump(trampoline + PROLOGUE_BYTES, (char*)hooked + PROLOGUE_BYTES);
+  __builtin___clear_cache(trampoline, trampoline + PAGE);
+  mprotect((char*)hooked, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC);
+  write_jump(jump, replacement);
+  write_prologue(jump);
+  fclose(fopen("hooked", "w"));
+  do {
+    if (hooked(1) != 109) abort();
+  } while (usleep(5000) == 0 && access("go", F_OK) != 0);
+  mprotect((char*)hooked, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC);
+  write_prologue(saved);
+  if (hooked(1) != 9) abort();
+}
+
+static int takes_turns;
+
 // Each of ten children makes 10 calls at once, half of them after an exec. So does a grandchild.
 static void* fork_children(void* program) {
   for (int child = 0; child < 10; child++) {
+    if (takes_turns) wait(NULL);
     if (fork() != 0) continue;
     if (fork() != 0) wait(NULL);
     if (child % 2) execl(program, program, "calls", "10", NULL);
@@ -114,12 +176,17 @@ int main(int count, char** words) {
   const char* mode = count > 1 ? words[1] : "";
   pthread_t thread;
   if (!strcmp(mode, "calls")) call(atoi(words[2]));
-  if (!strcmp(mode, "family")) fork_children(words[0]);
+  takes_turns = !strcmp(mode, "family-in-turn");
+  if (!strcmp(mode, "family") || takes_turns) fork_children(words[0]);
   if (!strcmp(mode, "moves")) {
     while (!is_probed()) usleep(5000);
     call(5);
     move_code(words[2]);
     call(5);
+  }
+  if (!strcmp(mode, "hooks")) {
+    while (count > 3 && !is_probed()) usleep(5000);
+    hook(!strcmp(words[2], "first"));
   }
   if (!strcmp(mode, "tells")) printf("%s\n", is_probed() ? "probed" : "clean");
   if (!strcmp(mode, "serves")) {
@@ -128,6 +195,14 @@ int main(int count, char** words) {
     while (!is_probed()) usleep(5000);
     fclose(fopen("probed", "w"));
     pthread_join(thread, NULL);
+  }
+  if (!strcmp(mode, "joins")) {
+    prctl(PR_SET_NAME, "probed");
+    while (!is_probed()) usleep(5000);
+  }
+  if (!strcmp(mode, "waits")) {
+    while (!is_probed()) usleep(5000);
+    sleep(1);
   }
   if (!strcmp(mode, "leaves")) {
     while (is_probed()) usleep(5000);
