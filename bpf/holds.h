@@ -30,8 +30,7 @@ static long await_agent(__u32 index, struct hold_wait* wait) {
 }
 
 // Returns whether the agent has served the thread. If not, its entry is still there.
-VERIFIED_ALONE int hold_thread(struct pa_hold* hold) {
-  if (!hold) return true;
+PA_INLINE bool hold_thread(struct pa_hold* hold) {
   hold->cpu = bpf_get_smp_processor_id();
   struct hold_wait wait = {bpf_ktime_get_ns() + LONGEST_HOLD_NS, bpf_get_current_pid_tgid(),
                            hold->reason == PA_NEEDS_PROBES};

@@ -5,12 +5,15 @@
 #include "bpf/holds.h"
 #include "bpf/target.h"
 
+// A bit for each process that has had its probes all along, or that the agent has seen.
+DEFINE_MAP(known_processes, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, 0);
+
 #define PERF_TYPE_TRACEPOINT 2
 #define MOST_EVENTS_OF_A_TASK 8192
 
 // Until Linux 6.1 a task has a context for its hardware events, and a second for all others.
 PA_INLINE struct perf_event_context* perf_context_of(struct task_struct* task) {
-  const struct task_struct___until_6_1* old = (void*)task;
+  struct task_struct___until_6_1* old = (void*)task;
   if (bpf_core_field_exists(old->perf_event_ctxp)) return BPF_CORE_READ(old, perf_event_ctxp[1]);
   return BPF_CORE_READ((struct task_struct___since_6_2*)task, perf_event_ctxp);
 }
@@ -61,10 +64,10 @@ PA_INLINE bool keeps_its_own_probes(struct task_struct* task) {
 }
 
 // The agent and its helpers are in a host-wide target, but nobody misses their hits.
-VERIFIED_ALONE int needs_probes(__u64 address) {
+VERIFIED_ALONE int is_to_be_probed(__u64 address) {
   struct pa_task task = {};
   return state.probe_event_id != 0 && classify_task(&task, address) == TASK_TARGET &&
-         !has_probes(address) && task.pid != state.agent_pid &&
+         task.pid != state.agent_pid &&
          visible_pid(BPF_CORE_READ((struct task_struct*)address, real_parent)) != state.agent_pid;
 }
 
@@ -85,6 +88,7 @@ int list_probed_tasks(struct bpf_iter__task* context) {
       .is_starting = thread->__state == TASK_NEW || thread->mm->start_stack == 0};
   if (listed.is_target) {
     listed.has_probes = has_probes(address_of(thread));
+    if (!listed.is_starting) set_listed(&known_processes, listed.pid, true);
   } else if (listed.tid != listed.pid ||
              classify_task(&task, (__u64)BPF_CORE_READ(thread, real_parent)) != TASK_TARGET) {
     return 0;
@@ -98,9 +102,11 @@ int list_probed_tasks(struct bpf_iter__task* context) {
 SEC("?raw_tp")
 int probe_at_exec(struct bpf_raw_tracepoint_args* context) {
   struct mm_struct* mm = current_task()->mm;
-  if (mm && mm->start_stack == 0 && context->args[0] == address_of(mm) &&
-      needs_probes(CURRENT_TASK))
-    hold_until_probed((void*)CURRENT_TASK);
+  if (!mm || mm->start_stack != 0 || context->args[0] != address_of(mm) ||
+      !is_to_be_probed(CURRENT_TASK) || has_probes(CURRENT_TASK))
+    return 0;
+  hold_until_probed((void*)CURRENT_TASK);
+  set_listed(&known_processes, visible_pid(current_task()), has_probes(CURRENT_TASK));
   return 0;
 }
 
@@ -108,20 +114,32 @@ int probe_at_exec(struct bpf_raw_tracepoint_args* context) {
 SEC("?raw_tp")
 int probe_at_fork(struct bpf_raw_tracepoint_args* context) {
   struct task_struct* child = (void*)context->args[1];
-  if (BPF_CORE_READ(child, pid) == BPF_CORE_READ(child, tgid) && needs_probes((__u64)child) &&
-      has_probes(CURRENT_TASK))
+  if (BPF_CORE_READ(child, pid) != BPF_CORE_READ(child, tgid)) return 0;
+  if (!has_probes((__u64)child) && has_probes(CURRENT_TASK) && is_to_be_probed((__u64)child))
     hold_until_probed(child);
+  set_listed(&known_processes, visible_pid(child), has_probes((__u64)child));
   return 0;
 }
 
-// A task that has swapped events with another would take that one's probes with it.
-SEC("?raw_tp")
-int probe_at_exit(void* context) {
-  if (current_task()->pid == current_task()->tgid && needs_probes(CURRENT_TASK))
-    add_to(&state.ends_without_probes, 1);
+// It runs as a task's events are about to end, which some kernels do before any tracepoint of an
+// exit. If the task has swapped events with another, it would take that one's probes with it.
+SEC("?kprobe")
+int probe_at_end_of_events(void* context) {
   struct task_struct* owner = (void*)owner_of_probe_event(CURRENT_TASK, true);
-  if (owner && !(BPF_CORE_READ(owner, flags) & PF_EXITING) && !keeps_its_own_probes(owner) &&
-      !keeps_its_own_probes(BPF_CORE_READ(owner, group_leader)))
-    hold_until_probed(owner);
+  if (!owner || (BPF_CORE_READ(owner, flags) & PF_EXITING) || keeps_its_own_probes(owner) ||
+      keeps_its_own_probes(BPF_CORE_READ(owner, group_leader)))
+    return 0;
+#ifdef PA_X86_64  // On arm64 a kprobe masks the interrupt that would wake the agent.
+  hold_until_probed(owner);
+#endif
+  if (!keeps_its_own_probes(owner)) set_listed(&known_processes, visible_pid(owner), false);
+  return 0;
+}
+
+SEC("?raw_tp")
+int count_unprobed_exit(void* context) {
+  if (current_task()->pid == current_task()->tgid && is_to_be_probed(CURRENT_TASK) &&
+      !is_listed(&known_processes, visible_pid(current_task())))
+    add_to(&state.ends_without_probes, 1);
   return 0;
 }

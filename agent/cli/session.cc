@@ -102,8 +102,8 @@ absl::StatusOr<int> Session::Stop() {
   if (status == 128 + SIGTRAP &&
       (arguments_.allocations || !live_.source->probed_files().empty())) {
     LogWarning(
-        "COMMAND has died of SIGTRAP, as a program does if it hooks a function and so copies the "
-        "breakpoint of a probe; probe other functions");
+        "COMMAND has died of SIGTRAP, perhaps in a copy of probed code that could not be repaired; "
+        "probe other functions");
   }
   return status;
 }

@@ -254,6 +254,7 @@ absl::Status Spool::Add(uint64_t start_ns, std::string content, bool is_to_be_se
   waiting_bytes_ += content.size();
   waiting_.push_back({WindowFileName(start_ns), std::move(content), is_to_be_sent});
   absl::Status status = StoreWaiting();
+  if (status.ok() && !has_taken_in_rescued_) has_taken_in_rescued_ = TakeInRescued();
   for (; waiting_bytes_ > kMostWaitingBytes; waiting_.pop_front()) {
     waiting_bytes_ -= waiting_.front().content.size();
     ++usage_.lost;
@@ -313,18 +314,49 @@ absl::Status Spool::Pack() {
   return starts.empty() ? absl::OkStatus() : StorePack(pack.Finish(), starts);
 }
 
+// Several daemons may share $TMPDIR, so the name tells which spool the windows belong to.
+std::string Spool::RescuePrefix() const {
+  std::error_code ignored;
+  const std::string spool =
+      std::filesystem::absolute(settings_.folder, ignored).lexically_normal() / "";
+  return std::filesystem::temp_directory_path(ignored) /
+         absl::StrCat("pmuagent-spool-", absl::Hex(std::hash<std::string>()(spool)), "-");
+}
+
 absl::Status Spool::RescueWaiting() {
   const std::lock_guard lock(mutex_);
   const absl::Status status = waiting_.empty() ? absl::OkStatus() : StoreWaiting();
   if (status.ok()) return absl::OkStatus();
-  std::error_code ignored;
-  std::string folder = std::filesystem::temp_directory_path(ignored) / "pmuagent-spool-XXXXXX";
+  std::string folder = RescuePrefix() + "XXXXXX";
   bool is_saved = mkdtemp(folder.data()) != nullptr;
   if (is_saved) folder_ = Fd(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   for (const Waiting& window : waiting_)
     is_saved = is_saved && Write(window.name, window.content, window.is_to_be_sent) == 0;
   return Failure(status.message(), "; the last ", waiting_.size(), " windows are ",
-                 is_saved ? "in " + folder + " instead" : "lost");
+                 is_saved ? "in " + folder + " until the next run" : "lost");
+}
+
+// Returns whether none is left. Anybody can make a folder of such a name, so its owner is checked.
+bool Spool::TakeInRescued() {
+  const std::filesystem::path prefix = RescuePrefix();
+  for (const std::string& entry : ListDirectory(prefix.parent_path())) {
+    if (!entry.starts_with(prefix.filename().string())) continue;
+    const std::filesystem::path path = prefix.parent_path() / entry;
+    const Fd rescued(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    if (!rescued.valid() || StatusOf(rescued).st_uid != geteuid()) continue;
+    for (const std::string& name : ListDirectory(rescued.Path())) {
+      if (!name.ends_with(kWindowEnding) || !StartOfWindowFile(name)) continue;
+      const std::optional<std::string> content =
+          ReadUpTo(OpenRegularFileInRoot(rescued, name, O_NOFOLLOW), kMaxFileBytes);
+      const bool is_unsent = faccessat(rescued.get(), MarkerOf(name).c_str(), F_OK, 0) == 0;
+      if (!content || (!files_.contains(name) && !Store({name, *content, is_unsent}).ok()))
+        return false;
+      unlinkat(rescued.get(), name.c_str(), 0);
+      unlinkat(rescued.get(), MarkerOf(name).c_str(), 0);
+    }
+    if (rmdir(path.c_str()) == 0) LogInfo("took in the windows that were in " + path.string());
+  }
+  return true;
 }
 
 std::vector<std::string> Spool::Unsent() const {

@@ -50,6 +50,7 @@ class Spool {
   absl::Status Pack();
 
   // For the end of the run. Fails if windows still wait, and says where it has put them instead.
+  // The next run on this spool takes them in.
   absl::Status RescueWaiting();
 
   // By their names, which sort from the oldest.
@@ -84,6 +85,8 @@ class Spool {
   absl::Status ReplaceIfRemoved();
   absl::Status Store(const Waiting& window);
   absl::Status StoreWaiting();
+  std::string RescuePrefix() const;
+  bool TakeInRescued();
   void Survey();
   void RemovePackedWindows(const std::string& pack_name, const std::vector<uint64_t>& starts);
   std::vector<std::string> WindowsToPack() const;
@@ -105,6 +108,7 @@ class Spool {
   std::map<std::string, File> files_;
   std::deque<Waiting> waiting_;
   size_t waiting_bytes_ = 0;
+  bool has_taken_in_rescued_ = false;
   Usage usage_;
   mutable std::mutex shown_mutex_;
   Usage shown_usage_;

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include "agent/profile/names.h"
 
@@ -29,6 +30,9 @@ class Finder {
       const Stack& stack = profile.stacks[sample.stack];
       Path path = Labels(profile, sample);
       const auto labels = static_cast<uint32_t>(path.size());
+      if (const uint32_t tid = profile.tasks[sample.task].tid;
+          tid != 0 && side == &CallPaths::Weights::now)
+        threads_[path].insert(tid);
       if (!stack.complete()) path.push_back(names_.Intern(kTruncated));
       for (const uint32_t location : stack.locations)
         path.insert(path.end(), of_location[location].begin(), of_location[location].end());
@@ -54,11 +58,12 @@ class Finder {
       ranks[name] = result.names.size();
       result.names.push_back(names_[name]);
     }
-    for (auto& [path, weights] : paths_) {
-      Path ranked = path;
-      for (uint32_t& name : ranked) name = ranks[name];
-      result.paths.emplace(std::move(ranked), std::move(weights));
-    }
+    const auto ranked = [&](Path path) {
+      for (uint32_t& name : path) name = ranks[name];
+      return path;
+    };
+    for (auto& [path, weights] : paths_) result.paths.emplace(ranked(path), std::move(weights));
+    for (const auto& [labels, tids] : threads_) result.thread_counts[ranked(labels)] = tids.size();
     return result;
   }
 
@@ -81,6 +86,7 @@ class Finder {
   const Steps* steps_;
   Interner<std::string> names_;
   absl::flat_hash_map<Path, CallPaths::Weights> paths_;
+  absl::flat_hash_map<Path, absl::flat_hash_set<uint32_t>> threads_;
 };
 
 }  // namespace

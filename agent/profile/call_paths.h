@@ -22,6 +22,9 @@ struct CallPaths {
 
   std::vector<std::string> names;                  // Sorted.
   std::map<std::vector<uint32_t>, Weights> paths;  // Indexes into `names`, from the root.
+  // By the labels that a path begins with, the threads that have counts there, where they are
+  // known.
+  std::map<std::vector<uint32_t>, size_t> thread_counts;
 };
 
 // Each path begins with its labels for those of `keys` that do not depend on code. `base` may be

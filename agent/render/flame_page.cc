@@ -202,6 +202,7 @@ class PageData {
     data["names"] = paths.names;
     data["pathCount"] = paths.paths.size();
     data["frames"] = frames;
+    data["threadCounts"] = paths.thread_counts;
     data["weights"] = weights;
   }
 

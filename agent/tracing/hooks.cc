@@ -184,8 +184,8 @@ absl::Status Hooks::Prepare(TargetReader& reader, BpfNeeds& needs) {
   for (const UserProbe& probe : user_probes_) needs.programs.insert(probe.program);
   settings.has_uprobes = !user_probes_.empty() || settings.follows_allocations != 0 ? 1 : 0;
   if (settings.has_uprobes != 0)
-    needs.programs.insert({"list_probed_tasks", "probe_at_exec", "probe_at_fork", "probe_at_exit",
-                           "hold_code_mover"});
+    needs.programs.insert({"list_probed_tasks", "probe_at_exec", "probe_at_fork",
+                           "probe_at_end_of_events", "count_unprobed_exit", "hold_code_mover"});
   return absl::OkStatus();
 }
 
@@ -193,13 +193,6 @@ absl::Status Hooks::Keep(absl::StatusOr<Fd> attachment) {
   RETURN_IF_ERROR(attachment.status());
   attachments_.push_back(*std::move(attachment));
   return absl::OkStatus();
-}
-
-absl::Status Hooks::AttachKprobe(const BpfObject& bpf, const std::string& function,
-                                 const std::string& program, uint64_t cookie) {
-  perf_event_attr attr = BaseAttr(machine_.FindPmu("kprobe")->type, 0);
-  attr.kprobe_func = reinterpret_cast<uint64_t>(function.c_str());
-  return Keep(AttachToProbeEvent(machine_, bpf, program, cookie, attr, "function " + function));
 }
 
 absl::Status Hooks::Attach(const BpfObject& bpf, Sandbox& sandbox) {
@@ -213,13 +206,15 @@ absl::Status Hooks::Attach(const BpfObject& bpf, Sandbox& sandbox) {
             Keep(AttachToProbeEvent(machine_, bpf, "on_tracepoint", member.id,
                                     BaseAttr(member.type, member.config[0]), member.hook_name)));
       } else if (member.hook == Hook::kKprobe) {
-        RETURN_IF_ERROR(AttachKprobe(bpf, member.hook_name, "on_kprobe", member.id));
+        RETURN_IF_ERROR(
+            Keep(AttachToKernelFunction(machine_, bpf, "on_kprobe", member.id, member.hook_name)));
       }
     }
   }
   // Before on_switch, which is the last of the raw hooks, so that no wait's end is missed.
   if (!resume_function_.empty())
-    RETURN_IF_ERROR(AttachKprobe(bpf, resume_function_, "on_resume_by_kprobe", 0));
+    RETURN_IF_ERROR(
+        Keep(AttachToKernelFunction(machine_, bpf, "on_resume_by_kprobe", 0, resume_function_)));
   for (const RawHook& hook : raw_hooks_) {
     ASSIGN_OR_RETURN(attachments_.emplace_back(),
                      bpf.AttachToRawTracepoint(hook.program, hook.tracepoint));

@@ -46,8 +46,6 @@ class Hooks {
   void AddRawHook(const std::string& program, const std::string& tracepoint);
   absl::Status Keep(absl::StatusOr<Fd> attachment);
   absl::Status AttachUserProbes(const BpfObject& bpf, Sandbox& sandbox);
-  absl::Status AttachKprobe(const BpfObject& bpf, const std::string& function,
-                            const std::string& program, uint64_t cookie);
 
   const Machine& machine_;
   const ProcFs& proc_;

@@ -20,4 +20,15 @@ absl::StatusOr<Fd> AttachToProbeEvent(const Machine& machine, const BpfObject& b
                  "; try a function that calls it, or that it calls");
 }
 
+absl::StatusOr<Fd> AttachToKernelFunction(const Machine& machine, const BpfObject& bpf,
+                                          const std::string& program, uint64_t cookie,
+                                          const std::string& function) {
+  const auto* kprobes = machine.FindPmu("kprobe");
+  if (kprobes == nullptr)
+    return Failure("this kernel has no kprobes; boot one with CONFIG_KPROBE_EVENTS");
+  perf_event_attr attr = BaseAttr(kprobes->type, 0);
+  attr.kprobe_func = reinterpret_cast<uint64_t>(function.c_str());
+  return AttachToProbeEvent(machine, bpf, program, cookie, attr, "function " + function);
+}
+
 }  // namespace pmuagent

@@ -14,4 +14,8 @@ absl::StatusOr<Fd> AttachToProbeEvent(const Machine& machine, const BpfObject& b
                                       const std::string& program, uint64_t cookie,
                                       perf_event_attr attr, const std::string& what, int pid = -1);
 
+absl::StatusOr<Fd> AttachToKernelFunction(const Machine& machine, const BpfObject& bpf,
+                                          const std::string& program, uint64_t cookie,
+                                          const std::string& function);
+
 }  // namespace pmuagent

@@ -254,12 +254,13 @@ absl::Status UserProbes::Look() {
         known == old.end() && bpf_.state().spare_cpus != 0 && !target_.cgroup.empty();
     const bool waits = has_started_ && !HasProbes(threads) &&
                        (threads.front().is_starting != 0 || may_exec || drops_rewriter);
+    if (bpf_.state().probe_event_id != 0 && !HasProbes(threads) && threads.front().is_starting == 0)
+      late_.insert(pid);
     ProbedProcess& process = processes_[pid];
     if (known != old.end() && (waits || (!renews_all && std::ranges::any_of(threads, is_probed)))) {
       process = std::move(old.extract(known).mapped());
     } else if (!waits) {
       process = {.image = threads.front().image, .was_there_at_start = !has_started_};
-      if (bpf_.state().probe_event_id != 0 && !HasProbes(threads)) ++late_count_;
     }
     if (!waits && process.event_count < event_ids_.size()) status.Update(Probe(threads, process));
   }
@@ -296,8 +297,20 @@ absl::Status UserProbes::Start(Visitor visit) {
   RETURN_IF_ERROR(hook("hold_code_mover", "mmap_lock_start_locking"));
   if (is_whole_host_) return absl::OkStatus();
   RETURN_IF_ERROR(hook("probe_at_exec", "mmap_lock_start_locking"));
-  RETURN_IF_ERROR(hook("probe_at_exit", "sched_process_exit"));
-  if (!is_inherited_) RETURN_IF_ERROR(hook("probe_at_fork", "sched_process_fork"));
+  RETURN_IF_ERROR(hook("probe_at_fork", "sched_process_fork"));
+  RETURN_IF_ERROR(hook("count_unprobed_exit", "sched_process_exit"));
+  if (!prevents_swaps_) {
+    absl::StatusOr<Fd> hook_of_swaps =
+        AttachToKernelFunction(machine_, bpf_, "probe_at_end_of_events", 0, "perf_event_exit_task");
+    if (hook_of_swaps.ok()) {
+      hooks_.push_back(*std::move(hook_of_swaps));
+    } else {
+      failure_ = Failure(
+          "hits of short-lived processes may be missing, since before Linux 6.12 "
+          "they need a kprobe: ",
+          hook_of_swaps.status().message());
+    }
+  }
   RETURN_IF_ERROR(Look());
   has_started_ = true;
   watcher_.emplace("pmuagent-probes", std::vector<int>{}, [this] { return Watch(); });
@@ -315,9 +328,8 @@ uint64_t UserProbes::Watch() {
 std::vector<std::string> UserProbes::Stop() {
   watcher_.reset();
   bpf_.state().probe_event_id = 0;
-  const uint64_t ended = std::exchange(bpf_.state().ends_without_probes, 0);
   const uint64_t missed =
-      std::exchange(late_count_, 0) + ended - std::min<uint64_t>(ended, rewriters_.size());
+      std::exchange(late_, {}).size() + std::exchange(bpf_.state().ends_without_probes, 0);
   std::vector<uint32_t> pids;
   for (const auto& [pid, process] : std::exchange(processes_, {})) pids.push_back(pid);
   handed_down_.clear();

@@ -90,7 +90,7 @@ class UserProbes {
   std::map<uint32_t, ProbedProcess> processes_;
   std::vector<Fd> handed_down_;  // Of processes that have gone, whose children have inherited them.
   std::set<uint32_t> strays_;    // Children of the target that are not of it.
-  uint64_t late_count_ = 0;
+  std::set<uint32_t> late_;      // Have been seen in the target without probes.
   std::map<uint32_t, uint64_t> rewriters_;  // The image in which each has rewritten probed code.
   bool has_started_ = false;
   absl::Status failure_;

@@ -181,6 +181,13 @@ class PageTest(unittest.TestCase):
         self.browser.find_element(By.CSS_SELECTOR, "#functions .name").click()
         self.assertRegex(self.find("panel").text, r"wait 90000 90.00% 90 90000")
 
+    def test_a_name_says_how_many_threads_it_adds_up(self):
+        program = "import threading, time\nfor _ in range(10): threading.Thread(target=time.sleep, args=(0.3,)).start()"
+        subprocess.run([*"pmuagent -e cpu-clock --off-cpu --value off-cpu -o threads.html -- python3 -c".split(),
+                        program], cwd=self.folder, check=True)
+        self.open("threads.html")
+        self.assertRegex(self.details_at(0.5, 1), r"(?s)^python3\n.*\nThe sum of 11 threads\.$")
+
     def test_a_hostile_name_stays_text(self):
         self.assertEqual(self.details_at(0.3, 3).split("\n")[0], HOSTILE)
         self.point_at(0.3, 3).click().perform()

@@ -189,6 +189,13 @@ class DaemonTest(FleetTest):
         self.assertIn("rescued", str(paths[-1]))
         self.assert_windows_meet_and_add_up([Pprof(path.read_bytes()) for path in paths])
 
+        rescued = {path.name: path.read_bytes() for path in paths if "rescued" in str(path)}
+        os.remove("spool")
+        daemon = self.daemon(prefix="env TMPDIR=rescued")
+        self.until(lambda: not list(pathlib.Path("rescued").glob("pmuagent-spool-*")))
+        self.stop(daemon)
+        self.assertEqual({name: pathlib.Path("spool", name).read_bytes() for name in rescued}, rescued)
+
     def test_a_binary_gets_its_names_once_descriptors_are_free_again(self):
         daemon = self.daemon("-e cpu-clock -F 199")
         self.until(self.windows)

@@ -55,6 +55,8 @@ function detailRows(frame) {
   return rows;
 }
 
+const threadCounts = new Map(data.threadCounts.map(([labels, count]) => [labels.join(), count]));
+
 class Details {
   constructor() {
     this.box = element('details');
@@ -75,6 +77,8 @@ class Details {
       box.textContent = '';
       append(box, 'h2', frame.label.slice(0, 1000));
       appendTable(box, detailRows(frame));
+      const threads = frame.inverted ? 0 : threadCounts.get(frame.trail.join()) || 0;
+      if (threads > 1) append(box, 'p', `The sum of ${threads} threads${shownTime.share < 1 ? ', in the whole run' : ''}.`).className = 'note';
     }
     box.hidden = false;
     box.style.left = '0';

@@ -37,6 +37,7 @@
  * @property {number[]} frames For each path: how many of its first names are labels, not functions;
  *     how many it shares with the path before; how many follow; and those, as indexes into `names`.
  * @property {number[]} weights The Sums of each path.
+ * @property {[number[], number][]} threadCounts By the labels that paths begin with.
  * @property {?Timeline} timeline
  * @property {{path: string, text: [number, string][]}[]} files The text is that of some lines.
  * @property {[number, number[][]][]} lines By a function's name, its sampled lines. Each is a
