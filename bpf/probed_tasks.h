@@ -66,9 +66,10 @@ PA_INLINE bool keeps_its_own_probes(struct task_struct* task) {
 // The agent and its helpers are in a host-wide target, but nobody misses their hits.
 VERIFIED_ALONE int is_to_be_probed(__u64 address) {
   struct pa_task task = {};
-  return state.probe_event_id != 0 && classify_task(&task, address) == TASK_TARGET &&
-         task.pid != state.agent_pid &&
-         visible_pid(BPF_CORE_READ((struct task_struct*)address, real_parent)) != state.agent_pid;
+  if (state.probe_event_id == 0 || classify_task(&task, address) != TASK_TARGET) return false;
+  const __u32 parent = visible_pid(BPF_CORE_READ((struct task_struct*)address, real_parent));
+  return task.pid == state.command_pid ||
+         (task.pid != state.agent_pid && parent != state.agent_pid);
 }
 
 PA_INLINE void hold_until_probed(struct task_struct* task) {
@@ -78,7 +79,7 @@ PA_INLINE void hold_until_probed(struct task_struct* task) {
 SEC("?iter/task")
 int list_probed_tasks(struct bpf_iter__task* context) {
   struct task_struct* thread = context->task;
-  if (!thread || !thread->mm || (thread->flags & PF_KTHREAD)) return 0;
+  if (!thread || !thread->mm || (thread->flags & (PF_KTHREAD | PF_EXITING))) return 0;
   struct pa_task task = {};
   struct pa_listed_task listed = {
       .image = pa_mix(thread->group_leader->start_time, thread->self_exec_id),
@@ -102,11 +103,12 @@ int list_probed_tasks(struct bpf_iter__task* context) {
 SEC("?raw_tp")
 int probe_at_exec(struct bpf_raw_tracepoint_args* context) {
   struct mm_struct* mm = current_task()->mm;
-  if (!mm || mm->start_stack != 0 || context->args[0] != address_of(mm) ||
-      !is_to_be_probed(CURRENT_TASK) || has_probes(CURRENT_TASK))
-    return 0;
-  hold_until_probed((void*)CURRENT_TASK);
-  set_listed(&known_processes, visible_pid(current_task()), has_probes(CURRENT_TASK));
+  if (!mm || mm->start_stack != 0 || context->args[0] != address_of(mm)) return 0;
+  const __u32 pid = visible_pid(current_task());
+  const bool lacks_probes = !has_probes(CURRENT_TASK) && is_to_be_probed(CURRENT_TASK);
+  if (lacks_probes) hold_until_probed((void*)CURRENT_TASK);
+  if (lacks_probes || pid == state.command_pid)
+    set_listed(&known_processes, pid, has_probes(CURRENT_TASK));
   return 0;
 }
 

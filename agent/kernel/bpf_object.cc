@@ -159,6 +159,14 @@ int BpfObject::ProgramFd(const std::string& name) const {
   return bpf_program__fd(bpf_object__find_program_by_name(bpf_->obj, name.c_str()));
 }
 
+uint64_t BpfObject::SkippedRuns(const std::string& program) const {
+  bpf_prog_info info;
+  std::memset(&info, 0, sizeof(info));
+  uint32_t size = sizeof(info);
+  bpf_obj_get_info_by_fd(ProgramFd(program), &info, &size);
+  return info.recursion_misses;
+}
+
 std::map<uint64_t, uint64_t> BpfObject::CodeRanges() const {
   constexpr size_t kMostFunctions = 256;  // The kernel's limit for one program.
   std::map<uint64_t, uint64_t> ranges;

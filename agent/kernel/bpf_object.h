@@ -41,6 +41,8 @@ class BpfObject {
   }
 
   int ProgramFd(const std::string& name) const;
+  // How often the kernel has not run it, because another program was running on that CPU.
+  uint64_t SkippedRuns(const std::string& program) const;
   // The start and the end of each function's machine code. Empty if the kernel hides addresses.
   std::map<uint64_t, uint64_t> CodeRanges() const;
   // Runs a program in the calling thread. Returns its result, or a negative errno.

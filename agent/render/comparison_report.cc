@@ -155,7 +155,7 @@ std::vector<std::string> DescribeVerdict(const GateVerdict& verdict, double limi
     lines.push_back(absl::StrCat("  ", absl::StrJoin(labels, " "), " went ", sides(change)));
   if (cannot_tell)
     lines.emplace_back(
-        "record more runs of each side, as with `pmuagent -r 10 -o FILE.pb.gz -- COMMAND`, or "
+        "record more runs of each side, as with `pmuagent -r 20 -o FILE.pb.gz -- COMMAND`, or "
         "longer ones");
   return lines;
 }

@@ -238,6 +238,12 @@ std::vector<std::string> Hooks::Detach(const BpfObject& bpf) {
   std::vector<std::string> warnings = probes_ ? probes_->Stop() : std::vector<std::string>{};
   if (allocators_)
     std::ranges::move(allocators_->Warnings(bpf.state()), std::back_inserter(warnings));
+  if (const uint64_t dropped = bpf.SkippedRuns("on_kprobe") + bpf.SkippedRuns("on_tracepoint")) {
+    warnings.push_back(absl::StrCat(
+        "up to ", dropped,
+        " hits of kprobes or tracepoints are missing, since the kernel "
+        "drops those that come while BPF runs on the same CPU; probe a caller instead"));
+  }
   probes_.reset();
   attachments_.clear();
   return warnings;

@@ -102,7 +102,7 @@ bool ProcessCode::RepairMove(const pa_hold& hold) const {
 }
 
 // The library may have copied a function's first instructions already: to a trampoline, and to the
-// heap so as to put them back later. Data is changed only for a match that cannot be chance.
+// heap so as to put them back later. A short match in much data could be chance.
 bool ProcessCode::RepairHook(pa_span rewritten) const {
   constexpr uint64_t kMostSearchedBytes = 64 << 20;
   const Sites sites = SitesIn(rewritten);
@@ -121,6 +121,7 @@ bool ProcessCode::RepairHook(pa_span rewritten) const {
   };
   RepairMappings(&MappedRange::is_code, kMostSearchedBytes, copies_of(kJumpBytes));
   RepairMappings(&MappedRange::is_writable, kMostSearchedBytes, copies_of(8));
+  RepairMappings(&MappedRange::is_writable, kMostSearchedBytes / 16, copies_of(5));
   bool has_repaired = false;
   for (const auto& [address, probe] : sites) {
     if (ReadAt(memory_, address, kBreakpoint.size()) == kBreakpoint)

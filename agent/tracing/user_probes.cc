@@ -289,6 +289,7 @@ absl::Status UserProbes::Look() {
 absl::Status UserProbes::Start(Visitor visit) {
   visit_ = std::move(visit);
   bpf_.state().agent_pid = getpid();
+  bpf_.state().command_pid = target_.command_pid;
   RETURN_IF_ERROR(held_threads_.Start(sandbox_));
   const auto hook = [&](const char* program, const char* tracepoint) {
     ASSIGN_OR_RETURN(hooks_.emplace_back(), bpf_.AttachToRawTracepoint(program, tracepoint));

@@ -85,7 +85,8 @@ struct pa_state {
   __u64 files_withdrawn;
   __u64 started_ns;
   __u64 traces_calls;
-  __u64 agent_pid;
+  __u32 agent_pid;
+  __u32 command_pid;
   __u64 probe_event_id;  // The tracepoint of the first uprobe, once the target has it.
   __u64 ends_without_probes;
   __u64 held_threads;

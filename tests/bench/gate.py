@@ -36,8 +36,8 @@ def main() -> None:
     rows = []
     for machine, count in (("Quiet", 0), ("Loaded", 2)):
         neighbours = [subprocess.Popen(["gated"]) for _ in range(count)]
-        for program, usual in (("Computes", (0, 200)), ("Waits for memory", (100, 100))):
-            rows += [(machine, program, runs, *judge(rounds, runs, usual)) for runs in (1, 5)]
+        for program, usual, counts in (("Computes", (0, 200), (1, 5)), ("Waits for memory", (100, 100), (1, 5, 20))):
+            rows += [(machine, program, runs, *judge(rounds, runs, usual)) for runs in counts]
         for neighbour in neighbours:
             neighbour.kill()
     measure.table("Passes / cannot tell / fails", ("Machine", "Program", "Runs a side", "Unchanged", "20% slower"),

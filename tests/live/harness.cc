@@ -35,6 +35,8 @@ Result Shell(const std::string& script) {
   return result;
 }
 
+int LinuxVersion() { return std::stoi(Shell("uname -r | awk -F. '{ print $1 * 100 + $2 }'").out); }
+
 Recording::Recording(const std::string& script) : result(Shell(script)) {
   if (result.status != 0) throw std::runtime_error(script + " failed: " + result.err);
   profile_ = json::parse(result.out);

@@ -29,6 +29,9 @@ Result Shell(const std::string& script);
 
 inline bool InGuest() { return std::getenv("PMUAGENT_GUEST") != nullptr; }
 
+// 612 for Linux 6.12.
+int LinuxVersion();
+
 // The JSON profile that a script prints. Its books must balance.
 class Recording {
  public:

@@ -35,10 +35,16 @@ TEST(ProbeScope, HasEveryHitOfChildrenHoweverShortTheirLives) {
 TEST(ProbeScope, HasEveryHitOfChildrenThatRunTogetherOrSaysSo) {
   const Recording run = Record(absl::StrCat(kHits, " -- $(command -v probed) family"));
   if (run.Book(kEvent, "attributed") == 200) return;
-  EXPECT_LT(std::stoi(Shell("uname -r | awk -F. '{ print $1 * 100 + $2 }'").out), 612);
+  EXPECT_LT(LinuxVersion(), 612);
   EXPECT_THAT(run.result.err, HasSubstr("the first hits of"));
   // Only the children that have had a child of their own can have lost theirs.
   EXPECT_THAT(run.Book(kEvent, "attributed"), testing::AllOf(testing::Ge(100), testing::Lt(200)));
+}
+
+TEST(ProbeScope, ACommandThatEndsAtOnceMissesNothing) {
+  const Recording run = Record(absl::StrCat(kHits, " -- probed calls 3"));
+  EXPECT_EQ(run.Book(kEvent, "attributed"), 3);
+  EXPECT_THAT(run.result.err, Not(HasSubstr("missing")));
 }
 
 TEST(ProbeScope, FollowsTheChildrenOfAnyThreadOfARunningProcess) {

@@ -77,6 +77,14 @@ TEST(Hits, OfAKprobe) {
   EXPECT_EQ(run.WholeWith("kprobe:hrtimer_nanosleep", ";hrtimer_nanosleep_[k];"), 20);
 }
 
+// The program of the clock's samples calls that function.
+TEST(Hits, ThoseThatTheKernelDropsAreToldOf) {
+  if (!std::filesystem::exists("/sys/bus/event_source/devices/kprobe") || LinuxVersion() < 607)
+    GTEST_SKIP() << "it takes kprobes and Linux 6.7; a guest has those";
+  const Recording run = Record("-e cpu-clock,kprobe:copy_from_user_nofault -- workload plain 100");
+  EXPECT_THAT(run.result.err, ContainsRegex("up to [0-9]+ hits of kprobes"));
+}
+
 TEST(Tracepoints, AUsdtProbeBehindASemaphore) {
   const Recording run(R"(cat >app.c <<'END'
 #define _SDT_HAS_SEMAPHORES 1
