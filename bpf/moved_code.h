@@ -15,6 +15,8 @@ DEFINE_MAP(probed_files, BPF_MAP_TYPE_HASH, __u64, struct pa_span, PA_MAX_PROBED
            BPF_F_NO_PREALLOC);
 // For each probe, the eight bytes that begin with its breakpoint, and those that end with it.
 DEFINE_MAP(probe_marks, BPF_MAP_TYPE_HASH, __u64, __u8, 1, BPF_F_NO_PREALLOC);
+// By their images, the processes that the agent leaves without probes.
+DEFINE_MAP(rewriters, BPF_MAP_TYPE_LRU_HASH, __u64, __u8, 1024, 0);
 DEFINE_MAP(unmapped_code, BPF_MAP_TYPE_LRU_HASH, __u32, __u64, 64, 0);  // By process.
 
 #define MAP_FIXED 0x10
@@ -76,9 +78,11 @@ VERIFIED_ALONE int is_copied_breakpoint(__u64 address) {
   return (BPF_CORE_READ(vma, vm_flags) & VM_EXEC) && !bpf_map_lookup_elem(&probed_files, &size);
 }
 
-VERIFIED_ALONE int is_target(void) {
+VERIFIED_ALONE int is_probed_target(void) {
   struct pa_task task = {};
-  return classify_task(&task, CURRENT_TASK) == TASK_TARGET;
+  describe_task(current_task(), &task);
+  return !bpf_map_lookup_elem(&rewriters, &task.image) &&
+         classify_task(&task, CURRENT_TASK) == TASK_TARGET;
 }
 
 // It moves `rest` on by a word, unless that has a breakpoint.
@@ -98,7 +102,7 @@ static long search_next_word(__u32 index, struct pa_span* rest) {
 VERIFIED_ALONE int holds_a_copy(__u64 start, __u64 bytes) {
   const __u64 most_bytes = 8 << 20;
   struct pa_span rest = {start, start + (bytes < most_bytes ? bytes : most_bytes) / 8 * 8};
-  if (state.spare_cpus != 0 || !is_target()) return false;
+  if (state.spare_cpus != 0 || !is_probed_target()) return false;
   bpf_loop((rest.end - start) / 8, search_next_word, &rest, 0);
   return rest.start < rest.end;
 }
@@ -137,7 +141,7 @@ int hold_code_mover(void* context) {
     if (fills_the_gap) bpf_map_delete_elem(&unmapped_code, &pid);
     if (!fills_the_gap && !replaces_probed_code(replaced, false)) return 0;
   } else if (call == SYSCALL_MPROTECT && (protection & PROT_WRITE) &&
-             replaces_probed_code(&named, false) && is_target()) {
+             replaces_probed_code(&named, false) && is_probed_target()) {
     hold.reason = PA_REWRITES_CODE;
     *replaced = named;
   } else if (call == SYSCALL_MPROTECT && (protection & PROT_EXEC) &&
@@ -147,6 +151,7 @@ int hold_code_mover(void* context) {
   } else {
     return 0;
   }
+  hold.tid = visible_id(current_task());
   hold_for_repair(&hold);
   return 0;
 }

@@ -53,7 +53,7 @@ void CodeRepair::Repair(TargetReader& reader, const pa_hold& hold) {
   if (!Visit(reader, hold.pid, [hold](const ProcessCode& code) { return code.Repair(hold); }))
     return;
   const std::lock_guard lock(mutex_);
-  (hold.reason == PA_REWRITES_CODE ? rewriters_ : copiers_).insert(hold.pid);
+  if (hold.reason != PA_REWRITES_CODE) copiers_.insert(hold.pid);
 }
 
 void CodeRepair::RepairIdleCopies(TargetReader& reader, const std::vector<uint32_t>& pids) {
@@ -67,18 +67,18 @@ void CodeRepair::RepairIdleCopies(TargetReader& reader, const std::vector<uint32
   }
 }
 
-bool CodeRepair::IsRewritten(TargetReader& reader, uint32_t pid) {
+bool CodeRepair::HasRewritten(TargetReader& reader, uint32_t pid) {
   return Visit(reader, pid, std::mem_fn(&ProcessCode::IsRewritten));
+}
+
+bool CodeRepair::HasProbesIn(TargetReader& reader, const pa_hold& hold) {
+  return Visit(reader, hold.pid,
+               [hold](const ProcessCode& code) { return code.HasProbesIn(hold.probed); });
 }
 
 std::set<uint32_t> CodeRepair::TakeCopiers() {
   const std::lock_guard lock(mutex_);
   return std::exchange(copiers_, {});
-}
-
-std::set<uint32_t> CodeRepair::TakeRewriters() {
-  const std::lock_guard lock(mutex_);
-  return std::exchange(rewriters_, {});
 }
 
 }  // namespace pmuagent

@@ -25,11 +25,11 @@ class CodeRepair {
   void RepairIdleCopies(TargetReader& reader, const std::vector<uint32_t>& pids);
   // Whether its code differs from the file where a probe would go. The kernel would run the file's
   // instruction there, and then go on in the middle of the process's own.
-  bool IsRewritten(TargetReader& reader, uint32_t pid);
+  bool HasRewritten(TargetReader& reader, uint32_t pid);
+  bool HasProbesIn(TargetReader& reader, const pa_hold& hold);
 
-  // Each returns the processes that it has not returned before.
+  // The processes whose copies have been repaired since the last call.
   std::set<uint32_t> TakeCopiers();
-  std::set<uint32_t> TakeRewriters();
 
  private:
   // Returns what `work` says of the process's code, or false if reading it has stalled.
@@ -40,7 +40,6 @@ class CodeRepair {
   std::mutex mutex_;  // For those below.
   CopiedBreakpoints breakpoints_;
   std::set<uint32_t> copiers_;
-  std::set<uint32_t> rewriters_;
 };
 
 }  // namespace pmuagent

@@ -12,6 +12,7 @@ namespace pmuagent {
 namespace {
 
 constexpr size_t kSideBytes = CopiedBreakpoints::kSideBytes;
+constexpr uint64_t kMostSearchedBytes = 512 << 20;
 
 }  // namespace
 
@@ -28,7 +29,7 @@ ProcessCode::ProcessCode(const ProcFs& proc, uint32_t pid, const CopiedBreakpoin
   const std::string folder = proc.LiveFolder(pid).value_or(proc.Folder(pid));
   memory_ = Fd(open((folder + "/mem").c_str(), O_RDWR | O_CLOEXEC));
   for (const MappedRange& range : ParseMappedRanges(ReadFile(folder + "/maps").value_or(""))) {
-    if (range.inode != 0 && range.is_code) file_code_.push_back(range);
+    if (range.inode != 0) file_ranges_.push_back(range);
     if (range.inode == 0 || range.path.ends_with(" (deleted)")) own_ranges_.push_back(range);
   }
   std::ranges::sort(own_ranges_, {},
@@ -46,9 +47,10 @@ ProcessCode::ProcessCode(const ProcFs& proc, uint32_t pid, const CopiedBreakpoin
 }
 
 // Under overlayfs a process has another inode than the agent sees, so the name will do as well.
-ProcessCode::Sites ProcessCode::SitesIn(pa_span span) const {
+ProcessCode::Sites ProcessCode::SitesIn(pa_span span, bool may_be_data) const {
   Sites sites;
-  for (const MappedRange& range : file_code_) {
+  for (const MappedRange& range : file_ranges_) {
+    if (!range.is_code && !may_be_data) continue;
     for (const auto& [place, probe] : breakpoints_.probes()) {
       const uint64_t address = range.start - range.offset + probe.offset;
       if (address >= std::max<uint64_t>(range.start, span.start) &&
@@ -61,7 +63,7 @@ ProcessCode::Sites ProcessCode::SitesIn(pa_span span) const {
 }
 
 bool ProcessCode::IsRewritten() const {
-  return std::ranges::any_of(SitesIn({0, UINT64_MAX}), [&](const auto& site) {
+  return std::ranges::any_of(SitesIn({0, UINT64_MAX}, false), [&](const auto& site) {
     return site.second->IsRewrittenIn(ReadWithSides(memory_, site.first, kBreakpoint.size()));
   });
 }
@@ -70,7 +72,7 @@ bool ProcessCode::Repair(const pa_hold& hold) const {
   if (hold.reason == PA_RUNS_COPY) return RepairHit(hold.copy.start);
   if (hold.reason == PA_REWRITES_CODE) return RepairHook(hold.probed);
   if (hold.reason == PA_MOVES_CODE) return RepairMove(hold);
-  return !HasFileAt(hold.copy.start) && RepairSpan(hold.copy, in_whole_copy_);
+  return RepairCopyIn(hold.copy);
 }
 
 bool ProcessCode::RepairIdleCopies(uint64_t budget_bytes) const {
@@ -81,31 +83,23 @@ bool ProcessCode::RepairHit(uint64_t address) const {
   constexpr uint64_t kReach = 64 << 20;
   const auto around = ReadWithSides(memory_, address, kBreakpoint.size());
   const bool has_repaired = Restore(address, breakpoints_.OriginalOf(around, true));
-  for (const MappedRange& range : own_ranges_) {
-    if (address < range.start || address >= range.end) continue;
-    RepairSpan({std::max(range.start, address - std::min(address, kReach)),
-                std::min(range.end, address + kReach)},
-               in_whole_copy_);
-  }
+  RepairCopyIn({address - std::min(address, kReach), address + kReach});
   return has_repaired;
 }
 
 // A copy that is to be copied once more lies in memory that is at least as large as the code.
 bool ProcessCode::RepairMove(const pa_hold& hold) const {
-  constexpr uint64_t kMostSearchedBytes = 512 << 20;
-  if (!HasFileAt(hold.probed.start) && RepairSpan(hold.probed, in_whole_copy_)) return true;
+  if (RepairCopyIn(hold.probed)) return true;
   const auto may_be_copy = [size = hold.probed.end - hold.probed.start](const MappedRange& range) {
     return (range.is_writable || range.is_code) && range.end - range.start >= size;
   };
-  return RepairSpan(hold.copy, in_whole_copy_) ||
-         RepairMappings(may_be_copy, kMostSearchedBytes, in_whole_copy_);
+  return RepairCopyIn(hold.copy) || RepairMappings(may_be_copy, kMostSearchedBytes, in_whole_copy_);
 }
 
 // The library may have copied a function's first instructions already: to a trampoline, and to the
 // heap so as to put them back later. A short match in much data could be chance.
 bool ProcessCode::RepairHook(pa_span rewritten) const {
-  constexpr uint64_t kMostSearchedBytes = 64 << 20;
-  const Sites sites = SitesIn(rewritten);
+  const Sites sites = SitesIn(rewritten, true);
   if (sites.empty()) return false;
   const auto copies_of = [&](size_t least_bytes) {
     return [&sites, least_bytes](StringView around) {
@@ -119,13 +113,31 @@ bool ProcessCode::RepairHook(pa_span rewritten) const {
       return original;
     };
   };
-  RepairMappings(&MappedRange::is_code, kMostSearchedBytes, copies_of(kJumpBytes));
-  RepairMappings(&MappedRange::is_writable, kMostSearchedBytes, copies_of(8));
-  RepairMappings(&MappedRange::is_writable, kMostSearchedBytes / 16, copies_of(5));
+  // Other processes may share the memory of a deleted file.
+  const auto is_data = [](const MappedRange& range) {
+    return range.is_writable && range.inode == 0;
+  };
+  RepairMappings(&MappedRange::is_code, 64 << 20, copies_of(kJumpBytes));
+  RepairMappings(is_data, 64 << 20, copies_of(8));
+  RepairMappings(is_data, 4 << 20, copies_of(5));
   bool has_repaired = false;
   for (const auto& [address, probe] : sites) {
     if (ReadAt(memory_, address, kBreakpoint.size()) == kBreakpoint)
       has_repaired |= Restore(address, probe->Instruction());
+  }
+  return has_repaired;
+}
+
+// The span is as the process has named it, so it may be of any length.
+bool ProcessCode::RepairCopyIn(pa_span span) const {
+  bool has_repaired = false;
+  uint64_t budget_bytes = kMostSearchedBytes;
+  for (const MappedRange& range : own_ranges_) {
+    const uint64_t start = std::max<uint64_t>(range.start, span.start);
+    const uint64_t end = std::min<uint64_t>({range.end, span.end, start + budget_bytes});
+    if (start >= end) continue;
+    has_repaired |= RepairSpan({start, end}, in_whole_copy_);
+    budget_bytes -= end - start;
   }
   return has_repaired;
 }
@@ -156,12 +168,6 @@ bool ProcessCode::RepairMappings(const std::function<bool(const MappedRange&)>& 
     budget_bytes -= count;
   }
   return has_repaired;
-}
-
-bool ProcessCode::HasFileAt(uint64_t address) const {
-  return std::ranges::none_of(own_ranges_, [&](const MappedRange& range) {
-    return address >= range.start && address < range.end;
-  });
 }
 
 bool ProcessCode::Restore(uint64_t address, const std::optional<std::string>& original) const {

@@ -21,26 +21,27 @@ class ProcessCode {
   bool Repair(const pa_hold& hold) const;
   bool RepairIdleCopies(uint64_t budget_bytes) const;
   bool IsRewritten() const;
+  bool HasProbesIn(pa_span span) const { return !SitesIn(span, true).empty(); }
 
  private:
   // The instruction that belongs in place of the breakpoint in the middle of `around`, if any.
   using Recognizer = std::function<std::optional<std::string>(StringView around)>;
   using Sites = std::map<uint64_t, const CopiedBreakpoints::Probe*>;  // By address.
 
-  Sites SitesIn(pa_span span) const;
+  Sites SitesIn(pa_span span, bool may_be_data) const;
   bool RepairHit(uint64_t address) const;
   bool RepairMove(const pa_hold& hold) const;
   bool RepairHook(pa_span rewritten) const;
+  bool RepairCopyIn(pa_span span) const;
   bool RepairSpan(pa_span span, const Recognizer& recognize) const;
   bool RepairMappings(const std::function<bool(const MappedRange&)>& may_be_copy,
                       uint64_t budget_bytes, const Recognizer& recognize) const;
-  bool HasFileAt(uint64_t address) const;
   bool Restore(uint64_t address, const std::optional<std::string>& original) const;
 
   const CopiedBreakpoints& breakpoints_;
   Recognizer in_whole_copy_;
   Fd memory_;
-  std::vector<MappedRange> file_code_;
+  std::vector<MappedRange> file_ranges_;
   std::vector<MappedRange> own_ranges_;  // Not of a file, from the smallest on.
 };
 

@@ -1,42 +1,15 @@
 #include "agent/tracing/user_probes.h"
 
-#include <sys/mman.h>
-
-#include <future>
-
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_join.h>
+#include <bpf/bpf.h>
 
+#include "agent/base/clock.h"
 #include "agent/base/files.h"
-#include "agent/perf/host_checks.h"
-#include "agent/perf/perf_event.h"
 #include "agent/tracing/probe_events.h"
 
 namespace pmuagent {
 namespace {
-
-// At a switch between two related tasks, the kernel may swap their inherited events to save time.
-// If one then exits, it takes the other's probes with it. From Linux 6.12 on, an event that asks
-// for its count in each sample prevents the swap, and older kernels refuse such an event.
-perf_event_attr InheritedAttr(uint32_t type, uint64_t config, bool prevents_swaps) {
-  perf_event_attr attr = BaseAttr(type, config);
-  attr.disabled = 1;
-  attr.inherit = 1;
-  if (prevents_swaps) attr.sample_type |= PERF_SAMPLE_READ | PERF_SAMPLE_TID;
-  return attr;
-}
-
-// A thread with an event that is not inherited swaps with nobody, and nor do its children.
-Fd OpenEventAgainstSwaps(uint32_t tid) {
-  perf_event_attr attr = BaseAttr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
-  attr.disabled = 1;
-  return OpenPerfEvent(attr, -1, -1, static_cast<int>(tid));
-}
-
-bool CanPreventSwaps() {
-  return OpenPerfEvent(InheritedAttr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY, true), -1, -1, 0)
-      .valid();
-}
 
 // The kernel waits for every CPU when it changes breakpoints, so no thread may spin meanwhile.
 auto AnnounceChangeOfBreakpoints(const BpfObject& bpf, bool changes = true) {
@@ -63,62 +36,17 @@ UserProbes::UserProbes(const Machine& machine, const ProcFs& proc, const BpfObje
       sandbox_(sandbox),
       target_(target),
       can_change_(!target.IsGivenByTasks() || !target.cgroup.empty()),
-      is_whole_host_(target.IsWholeHost() && bpf.state().pid_level == 0),
       is_inherited_(target.tids.empty() && (target.comm.empty() || !can_change_)),
-      prevents_swaps_(CanPreventSwaps()),
-      reader_(sandbox) {}
+      reader_(sandbox),
+      probes_(machine, bpf, is_inherited_ && !target.leaves_out_children) {}
 
-// The program is attached through a thread that ends at once, so that it belongs to no process. The
-// file is mapped meanwhile, because the kernel says only then whether it can probe an instruction.
-absl::Status UserProbes::AddEvent(const UserProbe& first, const std::vector<ProbeSite>& sites) {
-  const TargetFile& file = *first.file;
-  const auto announcement = AnnounceChangeOfBreakpoints(bpf_);
-  ASSIGN_OR_RETURN(const uint64_t id, definitions_.Define(file, sites));
-  const size_t bytes = file.version.status.st_size;
-  void* mapped = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, file.file->get(), 0);
-  const absl::Cleanup unmap = [&] { munmap(mapped, bytes); };
-  const auto attach = [&] {
-    return AttachToProbeEvent(
-        machine_, bpf_, first.program, first.cookie, BaseAttr(PERF_TYPE_TRACEPOINT, id),
-        absl::StrCat(file.path, "+0x", absl::Hex(first.site.offset)), is_whole_host_ ? -1 : 0);
-  };
-  ASSIGN_OR_RETURN(Fd program, std::async(std::launch::async, attach).get());
-  programs_.push_back(std::move(program));
-  const std::lock_guard lock(mutex_);
-  event_ids_.push_back(id);
-  return absl::OkStatus();
-}
-
-// The kernel takes up to a tenth of a second to remove an event, so probes share one where they
-// can.
 absl::Status UserProbes::Add(const std::vector<UserProbe>& probes) {
-  std::vector<std::pair<UserProbe, std::vector<ProbeSite>>> events;
-  for (const UserProbe& probe : probes) {
-    const auto same = std::ranges::find_if(events, [&](const auto& event) {
-      const UserProbe& first = event.first;
-      return !probe.may_be_refused && first.program == probe.program &&
-             first.cookie == probe.cookie && first.file == probe.file;
-    });
-    if (same == events.end()) {
-      events.push_back({probe, {probe.site}});
-    } else {
-      same->second.push_back(probe.site);
-    }
-  }
-  for (const auto& [first, sites] : events) {
-    std::vector<uint64_t> offsets;
-    for (const ProbeSite& site : sites) offsets.push_back(site.offset);
-    RETURN_IF_ERROR(repair_.NoteProbes(reader_, *first.file, offsets));
-  }
-  // An event on the whole host cannot leave out a process.
-  const auto is_rewritten = [&](uint32_t pid) { return repair_.IsRewritten(reader_, pid); };
-  if (is_whole_host_ && !events.empty())
-    is_whole_host_ = std::ranges::none_of(proc_.Processes(), is_rewritten);
-  for (const auto& [first, sites] : events) {
-    const absl::Status added = AddEvent(first, sites);
-    if (!first.may_be_refused) RETURN_IF_ERROR(added);
-  }
-  return absl::OkStatus();
+  std::map<const TargetFile*, std::vector<uint64_t>> offsets;
+  for (const UserProbe& probe : probes) offsets[probe.file].push_back(probe.site.offset);
+  for (const auto& [file, in_file] : offsets)
+    RETURN_IF_ERROR(repair_.NoteProbes(reader_, *file, in_file));
+  const auto announcement = AnnounceChangeOfBreakpoints(bpf_);
+  return probes_.Add(probes);
 }
 
 absl::StatusOr<UserProbes::Threads> UserProbes::ListTarget(bool& has_new_strays) {
@@ -156,163 +84,197 @@ absl::StatusOr<UserProbes::Threads> UserProbes::ListTarget(bool& has_new_strays)
 }
 
 // The kernel would put a breakpoint over the jump of a hook each time that it probes another
-// process, so such a process goes without probes until its next exec. Returns whether one still has
-// them.
-bool UserProbes::LeaveOutRewriters(Threads& target) {
-  const std::set<uint32_t> caught = repair_.TakeRewriters();
-  bool has_probes = false;
+// process or splits a mapping, so such a process goes without probes until its next exec.
+UserProbes::Rewriters UserProbes::LeaveOutRewriters(Threads& target, size_t event_count) {
+  const std::set<uint32_t> caught = std::exchange(caught_rewriters_, {});
+  Rewriters found;
   for (const uint32_t pid : caught) rewriters_.try_emplace(pid);
   std::erase_if(target, [&](const auto& entry) {
     const auto& [pid, threads] = entry;
     const uint64_t image = threads.front().image;
     const auto known = processes_.find(pid);
     const bool gets_probes = known == processes_.end() || known->second.image != image ||
-                             known->second.event_count < event_ids_.size();
+                             known->second.event_count < event_count;
     // BPF has seen all that a process has done to its code since it has had the probes.
     const bool was_watched = HasProbes(threads) && !visit_ && rewriters_.empty();
     const bool is_left_out = rewriters_.contains(pid) && rewriters_[pid] == image;
     if (!is_left_out && !caught.contains(pid) &&
-        (!gets_probes || was_watched || !repair_.IsRewritten(reader_, pid)))
+        (!gets_probes || was_watched || !repair_.HasRewritten(reader_, pid)))
       return false;
-    has_probes |= !is_left_out && HasProbes(threads);
+    found.has_probes |= HasProbes(threads);
+    found.has_new_with_probes |= !is_left_out && HasProbes(threads);
     rewriters_[pid] = image;
+    const uint8_t nothing = 0;
+    bpf_map_update_elem(bpf_.MapFd("rewriters"), &image, &nothing, BPF_ANY);
     return true;
   });
-  return has_probes;
-}
-
-// For an event that starts at an exec, the kernel leaves the process's present breakpoints as they
-// are, and so does not wait for every CPU. Code that is mapped later gets them all the same.
-absl::Status UserProbes::OpenEvents(uint32_t tid, std::span<const uint64_t> ids,
-                                    bool keeps_breakpoints, std::vector<Fd>& events) const {
-  for (const uint64_t id : ids) {
-    perf_event_attr attr = InheritedAttr(PERF_TYPE_TRACEPOINT, id, prevents_swaps_);
-    attr.inherit_thread = !is_inherited_ || target_.leaves_out_children ? 1 : 0;
-    attr.enable_on_exec = keeps_breakpoints ? 1 : 0;
-    Fd event = OpenPerfEvent(attr, -1, -1, static_cast<int>(tid));
-    if (!event.valid() && errno == ESRCH) break;
-    if (!event.valid()) return SystemFailure(absl::StrCat("probe thread ", tid), errno);
-    events.push_back(std::move(event));
-  }
-  return absl::OkStatus();
+  return found;
 }
 
 // Any thread may fork, so each needs the events. One is enough to keep the breakpoints in.
-absl::Status UserProbes::Probe(const std::vector<pa_listed_task>& threads,
+absl::Status UserProbes::Probe(const std::vector<pa_listed_task>& threads, size_t event_count,
                                ProbedProcess& process) const {
   const auto announcement =
       AnnounceChangeOfBreakpoints(bpf_, !HasProbes(threads) || process.event_count != 0);
   for (const pa_listed_task& thread : threads) {
     if (&thread != &threads.front() && (!is_inherited_ || AreDescriptorsShort())) break;
-    if (process.threads.insert(thread.tid).second && !prevents_swaps_)
-      process.events.push_back(OpenEventAgainstSwaps(thread.tid));
-    RETURN_IF_ERROR(OpenEvents(thread.tid, std::span(event_ids_).subspan(process.event_count),
-                               false, process.events));
+    process.threads.insert(thread.tid);
+    RETURN_IF_ERROR(
+        probes_.OpenOnThread(thread.tid, process.event_count, ProbeSet::kAtOnce, process.events));
   }
-  process.event_count = event_ids_.size();
+  process.event_count = event_count;
   return absl::OkStatus();
 }
 
 // If the events cannot be opened here, the next look counts the process as late.
-void UserProbes::Serve(TargetReader& reader, const pa_hold& hold) {
-  if (hold.reason != PA_NEEDS_PROBES) return repair_.Repair(reader, hold);
-  if (hold.tid == 0 || AreDescriptorsShort()) return;
-  std::unique_lock lock(mutex_);
-  const std::vector<uint64_t> ids = event_ids_;
-  lock.unlock();
+void UserProbes::ProbeHeldThread(HeldThread& thread) {
+  const pa_hold& hold = thread.hold();
+  if (hold.tid == 0 || AreDescriptorsShort() || bpf_.state().changes_breakpoints != 0) return;
   std::vector<Fd> events;
-  if (!prevents_swaps_) events.push_back(OpenEventAgainstSwaps(hold.tid));
-  if (!OpenEvents(hold.tid, ids, true, events).ok()) return;
-  lock.lock();
-  for (Fd& event : events) held_events_.emplace(hold.pid, std::move(event));
+  const bool is_in_time =
+      probes_.OpenOnThread(hold.tid, 0, ProbeSet::kInCodeMappedLater, events).ok() &&
+      thread.Release();
+  const std::lock_guard lock(held_mutex_);
+  for (Fd& event : events) held_.events.emplace(hold.pid, std::move(event));
+  if (!is_in_time) held_.late.insert(hold.pid);
+}
+
+UserProbes::Held UserProbes::TakeHeld() {
+  const std::lock_guard lock(held_mutex_);
+  return std::exchange(held_, {});
+}
+
+// The system call itself may put breakpoints back, so the repair comes after it.
+void UserProbes::TakeProbesFromRewriter(TargetReader& reader, HeldThread& thread) {
+  if (!repair_.HasProbesIn(reader, thread.hold())) return;
+  thread.WhileAsleep([&] {
+    if (const std::lock_guard lock(look_mutex_); has_started_) {
+      caught_rewriters_.insert(thread.hold().pid);
+      failure_.Update(host_events_.empty() ? Look() : FollowProcesses());
+    }
+    repair_.Repair(reader, thread.hold());
+  });
+}
+
+void UserProbes::Serve(TargetReader& reader, HeldThread& thread) {
+  if (thread.hold().reason == PA_NEEDS_PROBES) return ProbeHeldThread(thread);
+  if (thread.hold().reason == PA_REWRITES_CODE) return TakeProbesFromRewriter(reader, thread);
+  if (thread.hold().is_stopped == 0) repair_.Repair(reader, thread.hold());
+  if (!thread.Release()) repair_.Repair(reader, thread.hold());
 }
 
 // A child that has inherited the events gets its own too, which outlast those that they came from.
-absl::Status UserProbes::Look() {
-  std::unique_lock lock(mutex_);
-  HeldEvents held = std::exchange(held_events_, {});
-  lock.unlock();
+absl::Status UserProbes::LookOnce() {
+  Held held = TakeHeld();
   bool has_new_strays = false;
   ASSIGN_OR_RETURN(Threads target, ListTarget(has_new_strays));
   absl::Status status;
   for (const auto& [pid, threads] : target) {
     if (visit_) status.Update(visit_(pid));
   }
-  const bool drops_rewriter = LeaveOutRewriters(target);
+  const std::vector<uint64_t> ids = probes_.ids();
+  const Rewriters rewriters = LeaveOutRewriters(target, ids.size());
+  const bool drops_some =
+      (has_new_strays && (can_change_ || !is_inherited_)) || rewriters.has_new_with_probes;
   // An inherited event ends only with the one that it came from, so a stray makes all of them new.
-  const bool renews_all = ((has_new_strays && can_change_) || drops_rewriter) && is_inherited_;
-  // The old events are closed last, so that a process which stays is never without its probes.
+  const bool renews_all = drops_some && is_inherited_;
   std::map<uint32_t, ProbedProcess> old = std::exchange(processes_, {});
   for (const auto& [pid, threads] : target) {
     const auto known = old.find(pid);
     const auto is_probed = [&](const pa_listed_task& thread) {
       return known->second.image == thread.image && known->second.threads.contains(thread.tid);
     };
+    const bool lacks_probes = bpf_.state().probe_event_id != 0 && !HasProbes(threads);
+    const bool is_starting = threads.front().is_starting != 0;
+    if (lacks_probes && !is_starting) late_.insert(pid);
     // BPF is about to hold one that is starting. A launcher that has just joined a cgroup gets one
     // look's time for its exec, where it is held too. And a rewriter must first lose its probes.
     const bool may_exec =
         known == old.end() && bpf_.state().spare_cpus != 0 && !target_.cgroup.empty();
-    const bool waits = has_started_ && !HasProbes(threads) &&
-                       (threads.front().is_starting != 0 || may_exec || drops_rewriter);
-    if (bpf_.state().probe_event_id != 0 && !HasProbes(threads) && threads.front().is_starting == 0)
-      late_.insert(pid);
+    const bool waits = lacks_probes && (is_starting || may_exec || rewriters.has_probes);
     ProbedProcess& process = processes_[pid];
-    if (known != old.end() && (waits || (!renews_all && std::ranges::any_of(threads, is_probed)))) {
+    if (known != old.end() && !renews_all && (waits || std::ranges::any_of(threads, is_probed))) {
       process = std::move(old.extract(known).mapped());
     } else if (!waits) {
       process = {.image = threads.front().image, .was_there_at_start = !has_started_};
     }
-    if (!waits && process.event_count < event_ids_.size()) status.Update(Probe(threads, process));
+    if (!waits && process.event_count < ids.size())
+      status.Update(Probe(threads, ids.size(), process));
   }
-  if (!event_ids_.empty()) bpf_.state().probe_event_id = event_ids_.front();
+  if (!ids.empty()) bpf_.state().probe_event_id = ids.front();
 
-  const auto announcement = AnnounceChangeOfBreakpoints(bpf_, has_new_strays || drops_rewriter);
-  const bool keeps_inherited = is_inherited_ && !renews_all;
-  if (renews_all) handed_down_.clear();
+  // Old events are closed one look later, by when each child that has inherited them has its own.
+  const auto announcement =
+      AnnounceChangeOfBreakpoints(bpf_, std::exchange(is_dropping_, drops_some));
   retired_.clear();
-  for (auto& [pid, event] : held) {
-    if (processes_.contains(pid) && !renews_all) {
-      processes_[pid].events.push_back(std::move(event));
-    } else if (keeps_inherited) {
-      retired_.push_back(std::move(event));
-    }
+  if (renews_all) retired_ = std::exchange(handed_down_, {});
+  for (auto& [pid, event] : held.events) {
+    const bool stays = processes_.contains(pid) && !renews_all;
+    (stays ? processes_[pid].events : retired_).push_back(std::move(event));
   }
   for (auto& [pid, process] : old) {
-    if (process.was_there_at_start && keeps_inherited)
-      std::ranges::move(process.events, std::back_inserter(handed_down_));
+    const bool stays = process.was_there_at_start && is_inherited_ && !renews_all;
+    std::ranges::move(process.events, std::back_inserter(stays ? handed_down_ : retired_));
   }
-  held.clear();
-  old.clear();
+  late_.insert(held.late.begin(), held.late.end());
+  lacks_breakpoints_ |= !held.late.empty();
+  if (!rewriters.has_probes && std::exchange(lacks_breakpoints_, false))
+    status.Update(PutInAllBreakpoints());
   return status;
 }
 
-absl::Status UserProbes::Start(Visitor visit) {
-  visit_ = std::move(visit);
-  bpf_.state().agent_pid = getpid();
-  bpf_.state().command_pid = target_.command_pid;
-  RETURN_IF_ERROR(held_threads_.Start(sandbox_));
-  const auto hook = [&](const char* program, const char* tracepoint) {
-    ASSIGN_OR_RETURN(hooks_.emplace_back(), bpf_.AttachToRawTracepoint(program, tracepoint));
-    return absl::OkStatus();
-  };
-  RETURN_IF_ERROR(hook("hold_code_mover", "mmap_lock_start_locking"));
-  if (is_whole_host_) return absl::OkStatus();
-  RETURN_IF_ERROR(hook("probe_at_exec", "mmap_lock_start_locking"));
-  RETURN_IF_ERROR(hook("probe_at_fork", "sched_process_fork"));
-  RETURN_IF_ERROR(hook("count_unprobed_exit", "sched_process_exit"));
-  if (!prevents_swaps_) {
-    absl::StatusOr<Fd> hook_of_swaps =
+// When the kernel probes one more process, it also puts in what the others lack.
+absl::Status UserProbes::PutInAllBreakpoints() const {
+  const auto announcement = AnnounceChangeOfBreakpoints(bpf_);
+  std::vector<Fd> events;
+  return probes_.OpenOnThread(gettid(), 0, ProbeSet::kAtOnce, events);
+}
+
+absl::Status UserProbes::Look() {
+  absl::Status status = LookOnce();
+  if (is_dropping_) status.Update(LookOnce());
+  return status;
+}
+
+absl::Status UserProbes::Hook(const char* program, const char* tracepoint) {
+  ASSIGN_OR_RETURN(hooks_.emplace_back(), bpf_.AttachToRawTracepoint(program, tracepoint));
+  return absl::OkStatus();
+}
+
+absl::Status UserProbes::FollowProcesses() {
+  RETURN_IF_ERROR(Hook("probe_at_exec", "mmap_lock_start_locking"));
+  RETURN_IF_ERROR(Hook("probe_at_fork", "sched_process_fork"));
+  RETURN_IF_ERROR(Hook("count_unprobed_exit", "sched_process_exit"));
+  if (probes_.may_be_swapped()) {
+    absl::StatusOr<Fd> hook =
         AttachToKernelFunction(machine_, bpf_, "probe_at_end_of_events", 0, "perf_event_exit_task");
-    if (hook_of_swaps.ok()) {
-      hooks_.push_back(*std::move(hook_of_swaps));
+    if (hook.ok()) {
+      hooks_.push_back(*std::move(hook));
     } else {
       failure_ = Failure(
-          "hits of short-lived processes may be missing, since before Linux 6.12 "
-          "they need a kprobe: ",
-          hook_of_swaps.status().message());
+          "hits of short-lived processes may be missing, since before Linux 6.12 they need a "
+          "kprobe: ",
+          hook.status().message());
     }
   }
   RETURN_IF_ERROR(Look());
+  const auto announcement = AnnounceChangeOfBreakpoints(bpf_);
+  host_events_.clear();
+  return absl::OkStatus();
+}
+
+// Events on the whole host need no looks, but they cannot leave out a process.
+absl::Status UserProbes::Start(Visitor visit) {
+  const std::lock_guard lock(look_mutex_);
+  visit_ = std::move(visit);
+  bpf_.state().agent_pid = getpid();
+  bpf_.state().command_pid = target_.command_pid;
+  RETURN_IF_ERROR(hold_servers_.Start(sandbox_));
+  RETURN_IF_ERROR(Hook("hold_code_mover", "mmap_lock_start_locking"));
+  const auto has_rewritten = [&](uint32_t pid) { return repair_.HasRewritten(reader_, pid); };
+  const bool probes_host = target_.IsWholeHost() && bpf_.state().pid_level == 0 &&
+                           std::ranges::none_of(proc_.Processes(), has_rewritten);
+  RETURN_IF_ERROR(probes_host ? probes_.OpenOnHost(host_events_) : FollowProcesses());
   has_started_ = true;
   watcher_.emplace("pmuagent-probes", std::vector<int>{}, [this] { return Watch(); });
   return absl::OkStatus();
@@ -320,6 +282,8 @@ absl::Status UserProbes::Start(Visitor visit) {
 
 // On a host with very many threads, looking takes no more than a tenth of a CPU.
 uint64_t UserProbes::Watch() {
+  const std::lock_guard lock(look_mutex_);
+  if (!host_events_.empty()) return kNsPerSecond;
   const uint64_t before_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID);
   failure_.Update(Look());
   const uint64_t spent_ns = ReadClockNs(CLOCK_THREAD_CPUTIME_ID) - before_ns;
@@ -328,24 +292,22 @@ uint64_t UserProbes::Watch() {
 
 std::vector<std::string> UserProbes::Stop() {
   watcher_.reset();
+  std::unique_lock lock(look_mutex_);
+  has_started_ = false;
+  lock.unlock();
   bpf_.state().probe_event_id = 0;
   const uint64_t missed =
       std::exchange(late_, {}).size() + std::exchange(bpf_.state().ends_without_probes, 0);
   std::vector<uint32_t> pids;
   for (const auto& [pid, process] : std::exchange(processes_, {})) pids.push_back(pid);
-  handed_down_.clear();
-  retired_.clear();
-  std::unique_lock lock(mutex_);
-  HeldEvents held = std::exchange(held_events_, {});
-  event_ids_.clear();
-  lock.unlock();
-  held.clear();
+  for (std::vector<Fd>* events : {&handed_down_, &retired_, &host_events_}) events->clear();
+  TakeHeld();
   repair_.RepairIdleCopies(reader_, pids);
   // The hooks go last, since a copy that was made a moment ago still has the breakpoints.
-  programs_.clear();
+  probes_.Clear();
   hooks_.clear();
-  held_threads_.Stop();
-  held_events_.clear();
+  hold_servers_.Stop();
+  TakeHeld();
   std::vector<std::string> warnings;
   if (missed != 0) {
     warnings.push_back(absl::StrCat(
@@ -360,7 +322,7 @@ std::vector<std::string> UserProbes::Stop() {
                     ", which has made a copy of its code, where the kernel cannot probe; if that "
                     "is for huge pages, turn them off in the program"));
   }
-  std::set<uint32_t> rewriters = repair_.TakeRewriters();
+  std::set<uint32_t> rewriters;
   for (const auto& [pid, image] : std::exchange(rewriters_, {})) rewriters.insert(pid);
   if (!rewriters.empty()) {
     warnings.push_back(MissingFrom(rewriters,

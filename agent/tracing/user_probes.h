@@ -11,19 +11,11 @@
 #include "agent/events/machine.h"
 #include "agent/perf/options.h"
 #include "agent/tracing/code_repair.h"
-#include "agent/tracing/held_threads.h"
-#include "agent/tracing/uprobe_events.h"
+#include "agent/tracing/hold_servers.h"
+#include "agent/tracing/probe_set.h"
 #include "pmuagent/probes.h"
 
 namespace pmuagent {
-
-struct UserProbe {
-  std::string program;
-  uint64_t cookie = 0;
-  const TargetFile* file = nullptr;
-  ProbeSite site;
-  bool may_be_refused = false;  // The kernel cannot probe every instruction.
-};
 
 class UserProbes {
  public:
@@ -53,18 +45,31 @@ class UserProbes {
     std::vector<Fd> events;
     bool was_there_at_start = false;
   };
+  // What has been done for held threads since the last look.
+  struct Held {
+    std::multimap<uint32_t, Fd> events;  // By pid.
+    std::set<uint32_t> late;             // These had gone on before their events were open.
+  };
+  struct Rewriters {
+    bool has_probes = false;
+    bool has_new_with_probes = false;
+  };
   using Threads = std::map<uint32_t, std::vector<pa_listed_task>>;  // By pid.
-  using HeldEvents = std::multimap<uint32_t, Fd>;                   // By pid.
 
-  absl::Status AddEvent(const UserProbe& first, const std::vector<ProbeSite>& sites);
-  absl::Status Look();
-  absl::StatusOr<Threads> ListTarget(bool& has_new_strays);
-  bool LeaveOutRewriters(Threads& target);
-  absl::Status OpenEvents(uint32_t tid, std::span<const uint64_t> ids, bool keeps_breakpoints,
-                          std::vector<Fd>& events) const;
-  absl::Status Probe(const std::vector<pa_listed_task>& threads, ProbedProcess& process) const;
-  void Serve(TargetReader& reader, const pa_hold& hold);
+  absl::Status Hook(const char* program, const char* tracepoint);
+  absl::Status FollowProcesses();
   uint64_t Watch();
+  absl::Status Look();
+  absl::Status LookOnce();
+  absl::StatusOr<Threads> ListTarget(bool& has_new_strays);
+  Rewriters LeaveOutRewriters(Threads& target, size_t event_count);
+  absl::Status Probe(const std::vector<pa_listed_task>& threads, size_t event_count,
+                     ProbedProcess& process) const;
+  absl::Status PutInAllBreakpoints() const;
+  void Serve(TargetReader& reader, HeldThread& thread);
+  void ProbeHeldThread(HeldThread& thread);
+  void TakeProbesFromRewriter(TargetReader& reader, HeldThread& thread);
+  Held TakeHeld();
 
   const Machine& machine_;
   const ProcFs& proc_;
@@ -73,28 +78,31 @@ class UserProbes {
   const Target& target_;
   // A process of these targets may join or leave them. The others only gain children.
   const bool can_change_;
-  bool is_whole_host_;
   const bool is_inherited_;
-  const bool prevents_swaps_;
   TargetReader reader_;
   CodeRepair repair_{proc_, bpf_};
+  ProbeSet probes_;
+
+  std::mutex held_mutex_;
+  Held held_;
+
+  std::mutex look_mutex_;  // For `reader_`, and for the rest down to the threads.
   Visitor visit_;
   std::vector<Fd> hooks_;
-  UprobeEvents definitions_;
-  std::vector<Fd> programs_;
-  std::mutex mutex_;  // For what Serve uses, which are the two below.
-  std::vector<uint64_t> event_ids_;
-  HeldEvents held_events_;
-  std::vector<Fd>
-      retired_;  // Held events of ended processes, kept for one look for their children.
+  std::vector<Fd> host_events_;
   std::map<uint32_t, ProbedProcess> processes_;
   std::vector<Fd> handed_down_;  // Of processes that have gone, whose children have inherited them.
-  std::set<uint32_t> strays_;    // Children of the target that are not of it.
-  std::set<uint32_t> late_;      // Have been seen in the target without probes.
+  std::vector<Fd> retired_;      // To be closed at the next look.
+  bool is_dropping_ = false;     // That will take the breakpoints out of a process.
+  bool lacks_breakpoints_ = false;  // A process has the events, but has mapped its code before.
+  std::set<uint32_t> strays_;       // Children of the target that are not of it.
+  std::set<uint32_t> late_;         // Have been in the target without probes.
+  std::set<uint32_t> caught_rewriters_;
   std::map<uint32_t, uint64_t> rewriters_;  // The image in which each has rewritten probed code.
   bool has_started_ = false;
   absl::Status failure_;
-  HeldThreads held_threads_{proc_, bpf_, std::bind_front(&UserProbes::Serve, this)};
+
+  HoldServers hold_servers_{proc_, bpf_, std::bind_front(&UserProbes::Serve, this)};
   std::optional<TaskThread> watcher_;
 };
 

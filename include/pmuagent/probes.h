@@ -38,6 +38,6 @@ struct pa_hold {
   __u32 reason;
   __u32 pid;
   __u32 tid;
-  __u16 cpu;
+  __u16 server;      // Which of the agent's two threads is to serve it.
   __u16 is_stopped;  // It has waited too long, so it has been sent SIGSTOP instead.
 };

@@ -71,6 +71,8 @@ PA_INLINE bool pa_is_half_full(const struct pa_buffer_use* use,
          use->stack_words >= settings->stack_word_capacity / 2;
 }
 
+#define PA_MOST_HOLDING_CPUS 1024
+
 // Changed while they run.
 struct pa_state {
   __u32 active_buffer;
@@ -89,6 +91,7 @@ struct pa_state {
   __u32 command_pid;
   __u64 probe_event_id;  // The tracepoint of the first uprobe, once the target has it.
   __u64 ends_without_probes;
+  __u8 hold_server_of_cpu[PA_MOST_HOLDING_CPUS];
   __u64 held_threads;
   __u64 spare_cpus;           // So many threads can be held without starving the agent.
   __u64 holds_resume_ns;      // After a hold for probes that the agent has not served.

@@ -149,6 +149,18 @@ TEST(ProbeScope, AProgramThatHooksAProbedFunctionSurvivesAndIsToldOf) {
   }
 }
 
+TEST(ProbeScope, AProgramThatHooksIsLeftOutOfTheWholeHostAndNoParentSeesAStop) {
+  if (sysconf(_SC_NPROCESSORS_ONLN) < 2) GTEST_SKIP() << "a hold needs a second CPU";
+  const std::string script =
+      absl::StrCat(InGuest() ? "# host\n" : "", "touch go; pmuagent -a ", kHits,
+                   R"sh(,uprobe:probed:hooked --format json -- bash -c '
+    set -m; probed hooks last when-probed; echo "status $?" >&2; probed calls 7')sh");
+  const Recording run(script);
+  EXPECT_THAT(run.result.err, HasSubstr("status 0\n"));
+  EXPECT_THAT(run.result.err, HasSubstr("rewrites probed code"));
+  EXPECT_EQ(run.Book(kEvent, "attributed"), 7);
+}
+
 TEST(ProbeScope, AFunctionThatIsAlreadyHookedIsLeftAlone) {
   const Result result = Shell(R"sh(probed hooks first & target=$!
     until [ -e hooked ]; do sleep 0.01; done
@@ -158,6 +170,7 @@ TEST(ProbeScope, AFunctionThatIsAlreadyHookedIsLeftAlone) {
 }
 
 TEST(ProbeScope, AProgramThatJoinsAtItsExecHasEveryHit) {
+  if (sysconf(_SC_NPROCESSORS_ONLN) < 2) GTEST_SKIP() << "a hold needs a second CPU";
   for (const char* target : {"--comm probed", "--cgroup $PWD/$group"}) {
     const Recording run(absl::StrCat(kNewCgroup, R"sh(
       join() { sh -c "echo \$\$ >$group/cgroup.procs; exec $(command -v probed) $1"; }
@@ -170,6 +183,7 @@ TEST(ProbeScope, AProgramThatJoinsAtItsExecHasEveryHit) {
 }
 
 TEST(ProbeScope, ASetuidCommandOrChildHasItsHits) {
+  if (sysconf(_SC_NPROCESSORS_ONLN) < 2) GTEST_SKIP() << "a hold needs a second CPU";
   const std::string start =
       "mkdir t; mount -t tmpfs none t; cp $(command -v probed) t; chmod u+s t/probed; chmod a+rx . "
       "..\n"

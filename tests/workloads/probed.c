@@ -111,9 +111,11 @@ static void hook(int reads_first) {
   memcpy(trampoline, memcpy(saved, (char*)hooked, PROLOGUE_BYTES), PROLOGUE_BYTES);
   write_jump(trampoline + PROLOGUE_BYTES, (char*)hooked + PROLOGUE_BYTES);
   __builtin___clear_cache(trampoline, trampoline + PAGE);
-  mprotect((char*)hooked, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC);
+  if (reads_first) mprotect((char*)hooked, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC);
   write_jump(jump, replacement);
   write_prologue(jump);
+  // This splits the mapping, at which the kernel puts in the breakpoints again.
+  mprotect((char*)hooked + PAGE / 2, PAGE / 2, PROT_READ);
   fclose(fopen("hooked", "w"));
   do {
     if (hooked(1) != 109) abort();

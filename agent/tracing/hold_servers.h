@@ -10,16 +10,16 @@
 #include "agent/kernel/message_ring.h"
 #include "agent/process/proc_fs.h"
 #include "agent/sandbox/target_reader.h"
-#include "pmuagent/probes.h"
+#include "agent/tracing/held_thread.h"
 
 namespace pmuagent {
 
-class HeldThreads {
+class HoldServers {
  public:
   // Both threads may call it at once.
-  using Service = std::function<void(TargetReader& reader, const pa_hold& hold)>;
+  using Service = std::function<void(TargetReader& reader, HeldThread& thread)>;
 
-  HeldThreads(const ProcFs& proc, const BpfObject& bpf, Service serve)
+  HoldServers(const ProcFs& proc, const BpfObject& bpf, Service serve)
       : proc_(proc), bpf_(bpf), serve_(std::move(serve)) {}
 
   absl::Status Start(Sandbox& sandbox);
@@ -28,15 +28,13 @@ class HeldThreads {
 
  private:
   struct Server {
-    cpu_set_t own_cpus{};
-    cpu_set_t served_cpus{};
+    cpu_set_t cpus{};
     std::unique_ptr<MessageRing> alarms;
     std::optional<TargetReader> reader;
     std::optional<TaskThread> thread;
   };
 
   void ServeAll(Server& server) const;
-  void WaitUntilStopped(uint32_t pid) const;
 
   const ProcFs& proc_;
   const BpfObject& bpf_;
