@@ -107,28 +107,36 @@ VERIFIED_ALONE int holds_a_copy(__u64 start, __u64 bytes) {
   return rest.start < rest.end;
 }
 
+// A copy of all the registers would not fit on the stack.
+PA_INLINE __u64 saved_word(int index) {
+  __u64 word = 0;
+  bpf_probe_read_kernel(&word, sizeof(word), (__u64*)bpf_task_pt_regs(current_task()) + index);
+  return word;
+}
+
 // It runs when a task asks for the lock of its mappings, so other system calls pay nothing.
 SEC("?raw_tp")
 int hold_code_mover(void* context) {
-  __u64 words[WORD_SYSCALL + 2];
-  bpf_probe_read_kernel(words, sizeof(words), (void*)bpf_task_pt_regs(current_task()));
-  const __s32 call = words[WORD_SYSCALL];
-  const __u64 flags = words[WORD_OF_FOURTH_SYSCALL_ARGUMENT];
-  const __u64 protection = words[WORD_OF_ARGUMENT(2)];
+  const __s32 call = saved_word(WORD_SYSCALL);
+  if (call != -1 && call != SYSCALL_MREMAP && call != SYSCALL_MUNMAP && call != SYSCALL_MMAP &&
+      call != SYSCALL_MPROTECT)
+    return 0;
+  const __u64 flags = saved_word(WORD_OF_FOURTH_SYSCALL_ARGUMENT);
+  const __u64 protection = saved_word(WORD_OF_ARGUMENT(2));
   const __u32 pid = visible_pid(current_task());
   struct pa_hold hold = {.reason = PA_MOVES_CODE, .pid = pid};
   struct pa_span* replaced = &hold.probed;
-  const struct pa_span named = {words[WORD_OF_ARGUMENT(0)],
-                                words[WORD_OF_ARGUMENT(0)] + words[WORD_OF_ARGUMENT(1)]};
+  const __u64 start = saved_word(WORD_OF_ARGUMENT(0));
+  const struct pa_span named = {start, start + saved_word(WORD_OF_ARGUMENT(1))};
   if (pid == 0) return 0;
   if (call == -1) {
     hold.reason = PA_RUNS_COPY;
-    hold.copy.start = hold.copy.end = words[WORD_PC] - PC_AFTER_BREAKPOINT;
+    hold.copy.start = hold.copy.end = saved_word(WORD_PC) - PC_AFTER_BREAKPOINT;
     if (!is_copied_breakpoint(hold.copy.start)) return 0;
   } else if (call == SYSCALL_MREMAP && (flags & MREMAP_FIXED)) {
     hold.copy = named;
-    replaced->start = words[WORD_OF_FIFTH_SYSCALL_ARGUMENT];
-    replaced->end = replaced->start + words[WORD_OF_ARGUMENT(2)];
+    replaced->start = saved_word(WORD_OF_FIFTH_SYSCALL_ARGUMENT);
+    replaced->end = replaced->start + saved_word(WORD_OF_ARGUMENT(2));
     if (!replaces_probed_code(replaced, false)) return 0;
   } else if (call == SYSCALL_MUNMAP) {
     *replaced = named;
