@@ -71,11 +71,11 @@ __asm__(
     ".pushsection .text.hooked, \"ax\"; .balign 65536; .globl hooked; .type hooked, @function; "
     "hooked:"
     "push %rbp; mov %rsp, %rbp; push %rbx; mov %edi, %ebx; lea 7(%rbx), %eax; add $1, %eax;"
-    "nop;"
     "pop %rbx; pop %rbp; ret; .size hooked, . - hooked; .balign 65536; .popsection");
 
 static void write_jump(char* from, const void* to) {
-  memcpy(from, "\x49\xbb........\x41\xff\xe3", 13);  // Through r11.
+  const unsigned char through_r11[] = {0x49, 0xbb, [10] = 0x41, 0xff, 0xe3};
+  memcpy(from, through_r11, sizeof(through_r11));
   memcpy(from + 2, &to, 8);
 }
 #else
@@ -87,7 +87,8 @@ __asm__(
     "ret; .size hooked, . - hooked; .balign 65536; .popsection");
 
 static void write_jump(char* from, const void* to) {
-  memcpy(from, "\x50\x00\x00\x58\x00\x02\x1f\xd6", 8);  // Through x16.
+  const unsigned through_x16[] = {0x58000050, 0xd61f0200};
+  memcpy(from, through_x16, sizeof(through_x16));
   memcpy(from + 8, &to, 8);
 }
 #endif
