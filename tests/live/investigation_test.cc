@@ -54,9 +54,10 @@ TEST(CallTree, SharesACalleeOutAmongItsCallers) {
   EXPECT_EQ(result.status, 2);
 }
 
+// Among fewer runs, one that the machine has stalled would rightly leave the gate unable to tell.
 TEST(Gate, PassesTheSameProgramAndNamesARegression) {
   const Result result = Shell(R"sh(set +e
-    for ms in 100 101 180; do pmuagent -r 3 -e cpu-clock -F 4999 -o $ms.pb.gz -- suspect works $ms; done
+    for ms in 100 101 180; do pmuagent -r 10 -e cpu-clock -F 4999 -o $ms.pb.gz -- suspect works $ms; done
     pmuagent -e cpu-clock -o failed.pb.gz -- sh -c 'suspect works 1; false'
     gate() { pmuagent report --base 100.pb.gz "$@" --fail-above 5% >&2; echo $?; }
     gate 101.pb.gz; gate 180.pb.gz; gate failed.pb.gz; gate 180.pb.gz --query run=9)sh");
