@@ -78,7 +78,7 @@ TEST(Hits, OfAKprobe) {
 }
 
 // The program of the clock's samples calls that function.
-TEST(Hits, ThoseThatTheKernelDropsAreToldOf) {
+TEST(DroppedHits, AreToldOf) {
   if (!std::filesystem::exists("/sys/bus/event_source/devices/kprobe") || LinuxVersion() < 607)
     GTEST_SKIP() << "it takes kprobes and Linux 6.7; a guest has those";
   const Recording run = Record("-e cpu-clock,kprobe:copy_from_user_nofault -- workload plain 100");
