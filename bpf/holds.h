@@ -2,6 +2,7 @@
 // so the thread spins while the agent works on another CPU. Unlike SIGSTOP, that leaves no trace.
 #pragma once
 
+#include "bpf/arch.h"
 #include "bpf/common.h"
 #include "pmuagent/probes.h"
 
@@ -17,53 +18,77 @@ struct {
 #define SIGSTOP 19
 #define LONGEST_HOLD_NS 200000000ULL
 
+// A copy of all the registers would not fit on the stack.
+PA_INLINE __u64 saved_word(int index) {
+  __u64 word = 0;
+  bpf_probe_read_kernel(&word, sizeof(word), (__u64*)bpf_task_pt_regs(current_task()) + index);
+  return word;
+}
+
 struct hold_wait {
   __u64 key;
   __u64 start_ns;
-  __u64 is_for_probes;
+  __u64 reason;
 };
 
 // A hold for probes gives way if the agent can get no CPU, or is waiting for this one.
 static long await_agent(__u32 index, struct hold_wait* wait) {
   return !bpf_map_lookup_elem(&holds, &wait->key) ||
          bpf_ktime_get_ns() - wait->start_ns > LONGEST_HOLD_NS ||
-         (wait->is_for_probes &&
-          (state.changes_breakpoints || state.held_threads > state.spare_cpus));
+         (wait->reason <= PA_NEEDS_PROBES && state.changes_breakpoints) ||
+         (wait->reason <= PA_AWAITS_PROBES && state.held_threads > state.spare_cpus);
 }
 
-// Returns whether the agent has served the thread. If not, its entry is still there.
-PA_INLINE bool hold_thread(struct pa_hold* hold, struct hold_wait* wait) {
+enum server_place { ON_OTHER_CPUS, ON_THIS_CPU };
+
+// The server on this CPU runs in real time, so it comes before the thread's next instruction in
+// user space. That is the way to a thread that cannot spin.
+PA_INLINE bool call_agent(struct pa_hold* hold, struct hold_wait* wait, enum server_place place) {
   const __u32 cpu = bpf_get_smp_processor_id() % PA_MOST_HOLDING_CPUS;
-  hold->server = state.hold_server_of_cpu[cpu];
+  hold->server = state.hold_server_of_cpu[cpu] ^ place;
+  wait->reason = hold->reason;
   wait->start_ns = bpf_ktime_get_ns();
   wait->key = wait->start_ns * PA_MOST_HOLDING_CPUS + cpu;
-  if (bpf_map_update_elem(&holds, &wait->key, hold, BPF_NOEXIST)) return true;
+  if (bpf_map_update_elem(&holds, &wait->key, hold, BPF_NOEXIST)) return false;
   if (hold->server == 0) {
     bpf_ringbuf_output(&hold_alarms_0, &wait->key, sizeof(wait->key), 0);
   } else {
     bpf_ringbuf_output(&hold_alarms_1, &wait->key, sizeof(wait->key), 0);
   }
+  return true;
+}
+
+// If the agent has not served the thread by the end, its entry is still there.
+PA_INLINE void spin_for_agent(struct pa_hold* hold, struct hold_wait* wait) {
+  if (!call_agent(hold, wait, ON_OTHER_CPUS)) return;
   add_to(&state.held_threads, 1);
   bpf_loop(1 << 23, await_agent, wait, 0);
   add_to(&state.held_threads, -1);
-  return !bpf_map_lookup_elem(&holds, &wait->key);
 }
 
 // The program's life depends on this hold, so SIGSTOP is the last resort, though a parent can see
-// it. It takes effect after the system call, which is too late for a breakpoint that has been hit.
+// it. It would come after the SIGTRAP of a breakpoint that has been hit, which a tracer must catch.
 PA_INLINE void hold_for_repair(struct pa_hold* hold) {
   struct hold_wait wait = {};
-  if (hold_thread(hold, &wait) || hold->reason == PA_RUNS_COPY) return;
+  spin_for_agent(hold, &wait);
+  if (hold->reason == PA_RUNS_COPY) {
+    if (bpf_map_delete_elem(&holds, &wait.key) == 0) call_agent(hold, &wait, ON_THIS_CPU);
+    return;
+  }
   hold->is_stopped = 1;
   if (bpf_map_update_elem(&holds, &wait.key, hold, BPF_EXIST) == 0) bpf_send_signal_thread(SIGSTOP);
 }
 
 // Only hits depend on this hold, so it must not slow a host whose agent cannot answer.
-PA_INLINE void hold_for_probes(__u32 pid, __u32 tid) {
-  struct pa_hold hold = {.reason = PA_NEEDS_PROBES, .pid = pid, .tid = tid};
-  struct hold_wait wait = {.is_for_probes = true};
-  if (state.held_threads >= state.spare_cpus || bpf_ktime_get_ns() < state.holds_resume_ns) return;
-  if (hold_thread(&hold, &wait)) return;
-  bpf_map_delete_elem(&holds, &wait.key);
-  state.holds_resume_ns = wait.start_ns + 10 * (bpf_ktime_get_ns() - wait.start_ns);
+PA_INLINE void hold_for_probes(struct pa_hold* hold) {
+  struct hold_wait wait = {};
+  const bool can_sleep = hold->reason == PA_NEEDS_PROBES;
+  if (can_sleep && state.changes_breakpoints) hold->reason = PA_AWAITS_PROBES;
+  if (state.held_threads < state.spare_cpus && bpf_ktime_get_ns() >= state.holds_resume_ns) {
+    spin_for_agent(hold, &wait);
+    if (bpf_map_delete_elem(&holds, &wait.key) != 0) return;
+    state.holds_resume_ns = wait.start_ns + 10 * (bpf_ktime_get_ns() - wait.start_ns);
+  }
+  hold->reason = PA_AWAITS_PROBES;
+  if (can_sleep) call_agent(hold, &wait, ON_THIS_CPU);
 }

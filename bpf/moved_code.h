@@ -7,6 +7,7 @@
 #include "bpf/arch.h"
 #include "bpf/holds.h"
 #include "bpf/mappings.h"
+#include "bpf/probed_tasks.h"
 #include "bpf/target.h"
 
 // A file is known by its size, since overlayfs shows the agent another inode than the one that is
@@ -78,11 +79,20 @@ VERIFIED_ALONE int is_copied_breakpoint(__u64 address) {
   return (BPF_CORE_READ(vma, vm_flags) & VM_EXEC) && !bpf_map_lookup_elem(&probed_files, &size);
 }
 
-VERIFIED_ALONE int is_probed_target(void) {
+VERIFIED_ALONE int is_rewriter(void) {
   struct pa_task task = {};
   describe_task(current_task(), &task);
-  return !bpf_map_lookup_elem(&rewriters, &task.image) &&
-         classify_task(&task, CURRENT_TASK) == TASK_TARGET;
+  return bpf_map_lookup_elem(&rewriters, &task.image) != NULL;
+}
+
+VERIFIED_ALONE int is_in_target(void) {
+  struct pa_task task = {};
+  return classify_task(&task, CURRENT_TASK) == TASK_TARGET;
+}
+
+// A process that has left the target has its probes until the agent's next look.
+PA_INLINE bool is_probed(void) {
+  return !is_rewriter() && (is_in_target() || has_probes(CURRENT_TASK));
 }
 
 // It moves `rest` on by a word, unless that has a breakpoint.
@@ -97,21 +107,13 @@ static long search_next_word(__u32 index, struct pa_span* rest) {
   return 0;
 }
 
-// With one CPU, a thread that hits a copied breakpoint cannot wait for the agent. So the copy has
-// to be found while there is still time to stop the thread.
+// With one CPU, only a tracer can save a thread that hits a copied breakpoint, and the thread may
+// have another. So a copy is sought while there is still time to stop the thread.
 VERIFIED_ALONE int holds_a_copy(__u64 start, __u64 bytes) {
   const __u64 most_bytes = 8 << 20;
   struct pa_span rest = {start, start + (bytes < most_bytes ? bytes : most_bytes) / 8 * 8};
-  if (state.spare_cpus != 0 || !is_probed_target()) return false;
   bpf_loop((rest.end - start) / 8, search_next_word, &rest, 0);
   return rest.start < rest.end;
-}
-
-// A copy of all the registers would not fit on the stack.
-PA_INLINE __u64 saved_word(int index) {
-  __u64 word = 0;
-  bpf_probe_read_kernel(&word, sizeof(word), (__u64*)bpf_task_pt_regs(current_task()) + index);
-  return word;
 }
 
 // It runs when a task asks for the lock of its mappings, so other system calls pay nothing.
@@ -131,8 +133,8 @@ int hold_code_mover(void* context) {
   if (pid == 0) return 0;
   if (call == -1) {
     hold.reason = PA_RUNS_COPY;
-    hold.copy.start = hold.copy.end = saved_word(WORD_PC) - PC_AFTER_BREAKPOINT;
-    if (!is_copied_breakpoint(hold.copy.start)) return 0;
+    hold.pc = saved_word(WORD_PC) - PC_AFTER_BREAKPOINT;
+    if (!is_copied_breakpoint(hold.pc)) return 0;
   } else if (call == SYSCALL_MREMAP && (flags & MREMAP_FIXED)) {
     hold.copy = named;
     replaced->start = saved_word(WORD_OF_FIFTH_SYSCALL_ARGUMENT);
@@ -149,11 +151,11 @@ int hold_code_mover(void* context) {
     if (fills_the_gap) bpf_map_delete_elem(&unmapped_code, &pid);
     if (!fills_the_gap && !replaces_probed_code(replaced, false)) return 0;
   } else if (call == SYSCALL_MPROTECT && (protection & PROT_WRITE) &&
-             replaces_probed_code(&named, false) && is_probed_target()) {
+             replaces_probed_code(&named, false) && is_probed()) {
     hold.reason = PA_REWRITES_CODE;
     *replaced = named;
-  } else if (call == SYSCALL_MPROTECT && (protection & PROT_EXEC) &&
-             holds_a_copy(named.start, named.end - named.start)) {
+  } else if (call == SYSCALL_MPROTECT && (protection & PROT_EXEC) && state.spare_cpus == 0 &&
+             is_probed() && holds_a_copy(named.start, named.end - named.start)) {
     hold.reason = PA_MAY_RUN_COPY;
     hold.copy = named;
   } else {

@@ -72,8 +72,10 @@ VERIFIED_ALONE int is_to_be_probed(__u64 address) {
          (task.pid != state.agent_pid && parent != state.agent_pid);
 }
 
-PA_INLINE void hold_until_probed(struct task_struct* task) {
-  hold_for_probes(visible_pid(task), visible_id(task));
+PA_INLINE void hold_until_probed(struct task_struct* task, enum pa_hold_reason reason) {
+  struct pa_hold hold = {.reason = reason, .pid = visible_pid(task), .tid = visible_id(task)};
+  hold.pc = saved_word(WORD_PC);
+  hold_for_probes(&hold);
 }
 
 SEC("?iter/task")
@@ -106,7 +108,7 @@ int probe_at_exec(struct bpf_raw_tracepoint_args* context) {
   if (!mm || mm->start_stack != 0 || context->args[0] != address_of(mm)) return 0;
   const __u32 pid = visible_pid(current_task());
   const bool lacks_probes = !has_probes(CURRENT_TASK) && is_to_be_probed(CURRENT_TASK);
-  if (lacks_probes) hold_until_probed((void*)CURRENT_TASK);
+  if (lacks_probes) hold_until_probed((void*)CURRENT_TASK, PA_NEEDS_PROBES);
   if (lacks_probes || pid == state.command_pid)
     set_listed(&known_processes, pid, has_probes(CURRENT_TASK));
   return 0;
@@ -118,7 +120,7 @@ int probe_at_fork(struct bpf_raw_tracepoint_args* context) {
   struct task_struct* child = (void*)context->args[1];
   if (BPF_CORE_READ(child, pid) != BPF_CORE_READ(child, tgid)) return 0;
   if (!has_probes((__u64)child) && has_probes(CURRENT_TASK) && is_to_be_probed((__u64)child))
-    hold_until_probed(child);
+    hold_until_probed(child, PA_NEEDS_PROBES);
   set_listed(&known_processes, visible_pid(child), has_probes((__u64)child));
   return 0;
 }
@@ -132,7 +134,7 @@ int probe_at_end_of_events(void* context) {
       keeps_its_own_probes(BPF_CORE_READ(owner, group_leader)))
     return 0;
 #ifdef PA_X86_64  // On arm64 a kprobe masks the interrupt that would wake the agent.
-  hold_until_probed(owner);
+  hold_until_probed(owner, PA_LOSES_PROBES);
 #endif
   if (!keeps_its_own_probes(owner)) set_listed(&known_processes, visible_pid(owner), false);
   return 0;

@@ -29,6 +29,7 @@ std::vector<MappedRange> ParseMappedRanges(StringView maps) {
                     &range.inode, &path_start) == 7) {
       range.is_writable = access[1] == 'w';
       range.is_code = access[2] == 'x';
+      range.is_shared = access[3] == 's';
       range.device = makedev(major, minor);
       range.path = line.substr(path_start);
       ranges.push_back(std::move(range));

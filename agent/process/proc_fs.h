@@ -24,6 +24,7 @@ struct MappedRange {
   std::string path;
   bool is_code = true;
   bool is_writable = true;  // Or not known.
+  bool is_shared = false;
 };
 
 // From the text of /proc/PID/maps.

@@ -2,8 +2,10 @@
 
 #include <bpf/bpf.h>
 
+#include "agent/base/clock.h"
 #include "agent/base/text.h"
-#include "agent/tracing/process_code.h"
+#include "agent/tracing/code_copies.h"
+#include "agent/tracing/hook_repair.h"
 
 namespace pmuagent {
 
@@ -43,37 +45,58 @@ absl::Status CodeRepair::NoteProbes(TargetReader& reader, const TargetFile& file
 bool CodeRepair::Visit(TargetReader& reader, uint32_t pid, const auto& work) {
   std::unique_lock lock(mutex_);
   auto visit = [proc = proc_, pid, work, breakpoints = breakpoints_] {
-    return work(ProcessCode(proc, pid, breakpoints));
+    return work(ProbedMemory(proc, pid), breakpoints);
   };
   lock.unlock();
   return reader.Open({Blocker::kProcess, pid}, std::move(visit)).value_or(false);
 }
 
-void CodeRepair::Repair(TargetReader& reader, const pa_hold& hold) {
-  if (!Visit(reader, hold.pid, [hold](const ProcessCode& code) { return code.Repair(hold); }))
-    return;
+bool CodeRepair::VisitCopies(TargetReader& reader, uint32_t pid, const auto& repair) {
+  const bool has_repaired = Visit(reader, pid, [repair](const auto& memory, const auto& known) {
+    return repair(CodeCopies(memory, known));
+  });
   const std::lock_guard lock(mutex_);
-  if (hold.reason != PA_REWRITES_CODE) copiers_.insert(hold.pid);
+  if (has_repaired) copiers_.insert(pid);
+  return has_repaired;
 }
 
-void CodeRepair::RepairIdleCopies(TargetReader& reader, const std::vector<uint32_t>& pids) {
-  const uint64_t budget = (uint64_t{128} << 20) / std::max<size_t>(pids.size(), 1);
+bool CodeRepair::RepairCopy(TargetReader& reader, const pa_hold& hold) {
+  return VisitCopies(reader, hold.pid, [hold](const CodeCopies& copies) {
+    if (hold.reason == PA_RUNS_COPY) return copies.RepairHit(hold.pc);
+    if (hold.reason == PA_MOVES_CODE) return copies.RepairMove(hold.copy, hold.probed);
+    return copies.RepairIn(hold.copy);
+  });
+}
+
+void CodeRepair::RepairHook(TargetReader& reader, const pa_hold& hold,
+                            const std::vector<uint64_t>& registers) {
+  Visit(reader, hold.pid, [hold, registers](const ProbedMemory& memory, const auto& known) {
+    pmuagent::RepairHook(memory, memory.SitesOf(known, hold.probed, true), registers);
+    return true;
+  });
+}
+
+// The targets decide how much there is to search, so they must not be able to keep us at it.
+void CodeRepair::RepairIdleCopies(TargetReader& reader, const std::set<uint32_t>& pids) {
+  const uint64_t deadline_ns = MonotonicNs() + 5 * kNsPerSecond;
   for (const uint32_t pid : pids) {
-    if (!Visit(reader, pid,
-               [budget](const ProcessCode& code) { return code.RepairIdleCopies(budget); }))
-      continue;
-    const std::lock_guard lock(mutex_);
-    copiers_.insert(pid);
+    if (MonotonicNs() < deadline_ns)
+      VisitCopies(reader, pid, std::mem_fn(&CodeCopies::RepairExecutable));
   }
 }
 
 bool CodeRepair::HasRewritten(TargetReader& reader, uint32_t pid) {
-  return Visit(reader, pid, std::mem_fn(&ProcessCode::IsRewritten));
+  return Visit(reader, pid, [](const ProbedMemory& memory, const auto& known) {
+    return std::ranges::any_of(memory.SitesOf(known, {0, UINT64_MAX}, false), [&](auto site) {
+      return site.second->IsRewrittenIn(memory.Around(site.first));
+    });
+  });
 }
 
 bool CodeRepair::HasProbesIn(TargetReader& reader, const pa_hold& hold) {
-  return Visit(reader, hold.pid,
-               [hold](const ProcessCode& code) { return code.HasProbesIn(hold.probed); });
+  return Visit(reader, hold.pid, [hold](const ProbedMemory& memory, const auto& known) {
+    return !memory.SitesOf(known, hold.probed, true).empty();
+  });
 }
 
 std::set<uint32_t> CodeRepair::TakeCopiers() {

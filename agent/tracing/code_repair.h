@@ -20,9 +20,13 @@ class CodeRepair {
   // This comes before the probes are put in.
   absl::Status NoteProbes(TargetReader& reader, const TargetFile& file,
                           const std::vector<uint64_t>& offsets);
-  void Repair(TargetReader& reader, const pa_hold& hold);
-  // For the end of the run, after which nothing would save a process that hits a copied breakpoint.
-  void RepairIdleCopies(TargetReader& reader, const std::vector<uint32_t>& pids);
+  // Returns whether a breakpoint has gone from a copy.
+  bool RepairCopy(TargetReader& reader, const pa_hold& hold);
+  void RepairHook(TargetReader& reader, const pa_hold& hold,
+                  const std::vector<uint64_t>& registers);
+  // For processes that have lost their probes. Once the run has ended, nothing would save one that
+  // hits a copied breakpoint.
+  void RepairIdleCopies(TargetReader& reader, const std::set<uint32_t>& pids);
   // Whether its code differs from the file where a probe would go. The kernel would run the file's
   // instruction there, and then go on in the middle of the process's own.
   bool HasRewritten(TargetReader& reader, uint32_t pid);
@@ -32,8 +36,9 @@ class CodeRepair {
   std::set<uint32_t> TakeCopiers();
 
  private:
-  // Returns what `work` says of the process's code, or false if reading it has stalled.
+  // Returns what `work` says of the process's memory, or false if reading it has stalled.
   bool Visit(TargetReader& reader, uint32_t pid, const auto& work);
+  bool VisitCopies(TargetReader& reader, uint32_t pid, const auto& repair);
 
   const ProcFs& proc_;
   const BpfObject& bpf_;

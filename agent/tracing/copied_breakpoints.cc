@@ -8,7 +8,7 @@
 namespace pmuagent {
 namespace {
 
-constexpr size_t kMiddle = CopiedBreakpoints::kSideBytes;
+constexpr size_t kMiddle = kSideBytes;
 constexpr size_t kMarkBytes = 8;
 
 // The `count` bytes that begin with the breakpoint, and those that end with it.
@@ -37,12 +37,15 @@ bool CopiedBreakpoints::Probe::IsRewrittenIn(StringView around) const {
          (agrees(0, kFarBytes) || agrees(kAroundBytes - kFarBytes, kFarBytes));
 }
 
-size_t CopiedBreakpoints::Probe::CopiedBytesIn(StringView around) const {
-  const StringView own = StringView(probed).substr(kMiddle);
-  const StringView same(own.data(),
-                        std::ranges::mismatch(own, around.substr(kMiddle)).in1 - own.begin());
+CopiedBreakpoints::Extent CopiedBreakpoints::Probe::CopyIn(StringView around) const {
+  constexpr size_t kLongestPrologue = 16;
+  size_t start = kMiddle;
+  size_t end = kMiddle;
+  while (start > kMiddle - kLongestPrologue && around[start - 1] == probed[start - 1]) --start;
+  while (end < kAroundBytes && around[end] == probed[end]) ++end;
   // So short a match must have more kinds of bytes than padding or a small number has.
-  return std::set(same.begin(), same.end()).size() >= 4 ? same.size() : 0;
+  if (std::set(around.begin() + start, around.begin() + end).size() < 4) return {};
+  return {kMiddle - start, end - kMiddle};
 }
 
 void CopiedBreakpoints::Add(uint64_t file, Probe new_probe) {

@@ -19,11 +19,18 @@ inline constexpr StringView kBreakpoint("\xa0\x00\x20\xd4", 4);
 inline constexpr size_t kJumpBytes = 4;
 #endif
 
+// So many bytes on each side of a probe are compared.
+inline constexpr size_t kSideBytes = 32;
+inline constexpr size_t kAroundBytes = 2 * kSideBytes + kBreakpoint.size();
+
 class CopiedBreakpoints {
  public:
-  // So many bytes on each side of a probe are compared.
-  static constexpr size_t kSideBytes = 32;
-  static constexpr size_t kAroundBytes = 2 * kSideBytes + kBreakpoint.size();
+  struct Extent {
+    size_t before = 0;
+    size_t from_breakpoint = 0;
+
+    size_t size() const { return before + from_breakpoint; }
+  };
 
   struct Probe {
     uint64_t inode;
@@ -35,9 +42,8 @@ class CopiedBreakpoints {
     std::string Instruction() const { return original.substr(kSideBytes, kBreakpoint.size()); }
     // Whether `around` is this code, but with another instruction at the probe.
     bool IsRewrittenIn(StringView around) const;
-    // How many of the bytes from the middle of `around` on are a copy of those from the breakpoint
-    // on.
-    size_t CopiedBytesIn(StringView around) const;
+    // How far the bytes around the middle of `around` are a copy of those around the breakpoint.
+    Extent CopyIn(StringView around) const;
   };
 
   // `file` is any number that tells the probe's file from others.

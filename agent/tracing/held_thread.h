@@ -2,8 +2,6 @@
 // latest.
 #pragma once
 
-#include <functional>
-
 #include "agent/process/proc_fs.h"
 #include "pmuagent/probes.h"
 
@@ -21,12 +19,10 @@ class HeldThread {
   // Ends the spinning, and returns whether the thread has waited until now. If it has not, BPF may
   // have stopped it, and then it stays so.
   bool Release();
-  // Lets it finish its system call, and keeps it asleep after that while `work` runs.
-  void WhileAsleep(const std::function<void()>& work);
+  // Lets it finish its system call, and stops it with SIGSTOP after that.
+  void Stop();
 
  private:
-  void WaitUntilStopped() const;
-
   const ProcFs& proc_;
   const int map_;
   const uint64_t key_;

@@ -18,10 +18,33 @@ void GrowDescriptorTable(int any_descriptor) {
   const Fd last(fcntl(any_descriptor, F_DUPFD_CLOEXEC, std::min<rlim_t>(limit.rlim_cur, 8192) - 1));
 }
 
+// The threads that this one starts get its CPUs, and its priority unless `flags` says otherwise.
+void RunInRealTime(int flags) {
+  const sched_param lowest{1};
+  sched_setscheduler(0, SCHED_FIFO | flags, &lowest);
+}
+
 }  // namespace
+
+void HoldServers::Serve(Server& server, uint64_t key, const pa_hold& hold) const {
+  constexpr size_t kMostThreads = 64;
+  const auto serve = [this, key, hold] {
+    HeldThread thread(proc_, bpf_.MapFd("holds"), key, hold);
+    serve_(thread);
+  };
+  if (hold.reason == PA_NEEDS_PROBES || hold.reason == PA_LOSES_PROBES) return serve();
+  if (server.slow_holds.size() == kMostThreads) server.slow_holds.erase(server.slow_holds.begin());
+  server.slow_holds[key] = std::async(std::launch::async, [serve] {
+    RunInRealTime(SCHED_RESET_ON_FORK);
+    serve();
+  });
+}
 
 void HoldServers::ServeAll(Server& server) const {
   server.alarms->Read([](StringView) { return true; });
+  std::erase_if(server.slow_holds, [](const auto& entry) {
+    return entry.second.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  });
   const int map = bpf_.MapFd("holds");
   std::vector<uint64_t> keys;
   for (uint64_t key = 0;
@@ -29,15 +52,15 @@ void HoldServers::ServeAll(Server& server) const {
     keys.push_back(key);
   for (const uint64_t key : keys) {
     pa_hold hold{};
-    if (bpf_map_lookup_elem(map, &key, &hold) != 0 || &servers_[hold.server] != &server) continue;
-    HeldThread thread(proc_, map, key, hold);
-    serve_(*server.reader, thread);
+    if (bpf_map_lookup_elem(map, &key, &hold) == 0 && &servers_[hold.server] == &server &&
+        !server.slow_holds.contains(key))
+      Serve(server, key, hold);
   }
 }
 
 // A held thread keeps its CPU to itself, and the scheduler would leave ours waiting there. So each
 // of ours runs on half of the CPUs, and serves the threads that are held on the others.
-absl::Status HoldServers::Start(Sandbox& sandbox) {
+absl::Status HoldServers::Start() {
   cpu_set_t allowed{};
   sched_getaffinity(0, sizeof(allowed), &allowed);
   bpf_.state().spare_cpus = CPU_COUNT(&allowed) - 1;
@@ -51,16 +74,13 @@ absl::Status HoldServers::Start(Sandbox& sandbox) {
   ASSIGN_OR_RETURN(servers_[0].alarms, MessageRing::Open(bpf_, "hold_alarms_0"));
   ASSIGN_OR_RETURN(servers_[1].alarms, MessageRing::Open(bpf_, "hold_alarms_1"));
   for (Server& server : servers_) {
-    // The reader's helper gets its CPUs from the thread that makes it, but not its priority.
     server.thread.emplace("pmuagent-holds", std::vector{server.alarms->fd()}, [&] {
-      if (!server.reader) {
-        sched_setaffinity(0, sizeof(server.cpus), &server.cpus);
-        const sched_param lowest{1};
-        sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK, &lowest);
-        server.reader.emplace(sandbox);
-      }
       ServeAll(server);
       return kNsPerSecond;
+    });
+    server.thread->PostAndWait([&] {
+      sched_setaffinity(0, sizeof(server.cpus), &server.cpus);
+      RunInRealTime(0);
     });
   }
   return absl::OkStatus();
@@ -69,7 +89,8 @@ absl::Status HoldServers::Start(Sandbox& sandbox) {
 void HoldServers::Stop() {
   for (Server& server : servers_) {
     server.thread.reset();
-    if (server.reader) ServeAll(server);
+    if (server.alarms) ServeAll(server);
+    server.slow_holds.clear();
   }
 }
 

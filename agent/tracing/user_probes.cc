@@ -7,6 +7,7 @@
 #include "agent/base/clock.h"
 #include "agent/base/files.h"
 #include "agent/tracing/probe_events.h"
+#include "agent/tracing/traced_thread.h"
 
 namespace pmuagent {
 namespace {
@@ -49,7 +50,7 @@ absl::Status UserProbes::Add(const std::vector<UserProbe>& probes) {
   return probes_.Add(probes);
 }
 
-absl::StatusOr<UserProbes::Threads> UserProbes::ListTarget(bool& has_new_strays) {
+absl::StatusOr<UserProbes::Threads> UserProbes::ListTarget(std::set<uint32_t>& new_strays) {
   ASSIGN_OR_RETURN(const Fd output, bpf_.IterateOverTasks("list_probed_tasks"));
   const std::optional<std::string> bytes = ReadUpTo(output, SIZE_MAX / 2);
   if (!bytes) return SystemFailure("list the target's threads", errno);
@@ -78,7 +79,7 @@ absl::StatusOr<UserProbes::Threads> UserProbes::ListTarget(bool& has_new_strays)
   for (const auto& [pid, process] : processes_) {
     if (!threads.contains(pid) && proc_.LiveFolder(pid)) strays.insert(pid);
   }
-  has_new_strays = !std::ranges::includes(strays_, strays);
+  std::ranges::set_difference(strays, strays_, std::inserter(new_strays, new_strays.end()));
   strays_ = std::move(strays);
   return threads;
 }
@@ -87,8 +88,8 @@ absl::StatusOr<UserProbes::Threads> UserProbes::ListTarget(bool& has_new_strays)
 // process or splits a mapping, so such a process goes without probes until its next exec.
 UserProbes::Rewriters UserProbes::LeaveOutRewriters(Threads& target, size_t event_count) {
   const std::set<uint32_t> caught = std::exchange(caught_rewriters_, {});
+  const std::map<uint32_t, uint64_t> before = std::exchange(rewriters_, {});
   Rewriters found;
-  for (const uint32_t pid : caught) rewriters_.try_emplace(pid);
   std::erase_if(target, [&](const auto& entry) {
     const auto& [pid, threads] = entry;
     const uint64_t image = threads.front().image;
@@ -96,14 +97,15 @@ UserProbes::Rewriters UserProbes::LeaveOutRewriters(Threads& target, size_t even
     const bool gets_probes = known == processes_.end() || known->second.image != image ||
                              known->second.event_count < event_count;
     // BPF has seen all that a process has done to its code since it has had the probes.
-    const bool was_watched = HasProbes(threads) && !visit_ && rewriters_.empty();
-    const bool is_left_out = rewriters_.contains(pid) && rewriters_[pid] == image;
+    const bool was_watched = HasProbes(threads) && !visit_ && before.empty() && caught.empty();
+    const bool is_left_out = before.contains(pid) && before.at(pid) == image;
     if (!is_left_out && !caught.contains(pid) &&
         (!gets_probes || was_watched || !repair_.HasRewritten(reader_, pid)))
       return false;
     found.has_probes |= HasProbes(threads);
     found.has_new_with_probes |= !is_left_out && HasProbes(threads);
     rewriters_[pid] = image;
+    left_out_.insert(pid);
     const uint8_t nothing = 0;
     bpf_map_update_elem(bpf_.MapFd("rewriters"), &image, &nothing, BPF_ANY);
     return true;
@@ -126,8 +128,9 @@ absl::Status UserProbes::Probe(const std::vector<pa_listed_task>& threads, size_
   return absl::OkStatus();
 }
 
-// If the events cannot be opened here, the next look counts the process as late.
-void UserProbes::ProbeHeldThread(HeldThread& thread) {
+// If the events cannot be opened here, the next look counts the process as late. BPF asks again
+// for a new one that has not waited for them.
+void UserProbes::ProbeSpinningThread(HeldThread& thread) {
   const pa_hold& hold = thread.hold();
   if (hold.tid == 0 || AreDescriptorsShort() || bpf_.state().changes_breakpoints != 0) return;
   std::vector<Fd> events;
@@ -136,7 +139,29 @@ void UserProbes::ProbeHeldThread(HeldThread& thread) {
       thread.Release();
   const std::lock_guard lock(held_mutex_);
   for (Fd& event : events) held_.events.emplace(hold.pid, std::move(event));
-  if (!is_in_time) held_.late.insert(hold.pid);
+  held_.lacks_breakpoints |= !is_in_time;
+  if (!is_in_time && hold.reason == PA_LOSES_PROBES) held_.late.insert(hold.pid);
+}
+
+// One that sleeps by itself has long gone on, and a tracer would interrupt its system call.
+void UserProbes::ProbeInSleep(HeldThread& thread) {
+  const pa_hold& hold = thread.hold();
+  const std::vector<std::string> state = proc_.StatusField(hold.tid, "State");
+  if (state.empty() || state.front() == "Z") return;
+  std::optional<TracedThread> traced;
+  if (state.front() != "S") traced.emplace(proc_, hold.tid);
+  thread.Release();
+  const bool is_in_time = traced && traced->IsAtItsStart(hold.pc);
+  const std::lock_guard lock(look_mutex_);
+  if (!has_started_) return;
+  asleep_ = hold.pid;
+  failure_.Update(Look());
+  asleep_ = 0;
+  if (is_in_time) {
+    late_.erase(hold.pid);
+  } else if (processes_.contains(hold.pid)) {
+    late_.insert(hold.pid);
+  }
 }
 
 UserProbes::Held UserProbes::TakeHeld() {
@@ -146,52 +171,70 @@ UserProbes::Held UserProbes::TakeHeld() {
 
 // The system call itself may put breakpoints back, so the repair comes after it.
 void UserProbes::TakeProbesFromRewriter(TargetReader& reader, HeldThread& thread) {
-  if (!repair_.HasProbesIn(reader, thread.hold())) return;
-  thread.WhileAsleep([&] {
-    if (const std::lock_guard lock(look_mutex_); has_started_) {
-      caught_rewriters_.insert(thread.hold().pid);
-      failure_.Update(host_events_.empty() ? Look() : FollowProcesses());
-    }
-    repair_.Repair(reader, thread.hold());
-  });
+  const pa_hold& hold = thread.hold();
+  if (!repair_.HasProbesIn(reader, hold)) return;
+  const TracedThread traced(proc_, hold.tid);
+  if (!traced.is_traced()) thread.Stop();
+  thread.Release();
+  const std::vector<uint64_t> registers = traced.RegisterValues();
+  if (const std::lock_guard lock(look_mutex_); has_started_) {
+    caught_rewriters_.insert(hold.pid);
+    failure_.Update(host_events_.empty() ? Look() : FollowProcesses());
+  }
+  repair_.RepairHook(reader, hold, registers);
 }
 
-void UserProbes::Serve(TargetReader& reader, HeldThread& thread) {
-  if (thread.hold().reason == PA_NEEDS_PROBES) return ProbeHeldThread(thread);
-  if (thread.hold().reason == PA_REWRITES_CODE) return TakeProbesFromRewriter(reader, thread);
-  if (thread.hold().is_stopped == 0) repair_.Repair(reader, thread.hold());
-  if (!thread.Release()) repair_.Repair(reader, thread.hold());
+// The thread is traced first, since it gets its SIGTRAP if it cannot spin until the repair.
+void UserProbes::RepairHit(TargetReader& reader, HeldThread& thread) {
+  const TracedThread traced(proc_, thread.hold().tid);
+  const bool has_repaired = repair_.RepairCopy(reader, thread.hold());
+  thread.Release();
+  if (has_repaired) traced.UndoTrap(thread.hold().pc);
+}
+
+void UserProbes::Serve(HeldThread& thread) {
+  const uint32_t reason = thread.hold().reason;
+  if (reason == PA_NEEDS_PROBES || reason == PA_LOSES_PROBES) return ProbeSpinningThread(thread);
+  if (reason == PA_AWAITS_PROBES) return ProbeInSleep(thread);
+  TargetReader reader(sandbox_);
+  if (reason == PA_REWRITES_CODE) return TakeProbesFromRewriter(reader, thread);
+  if (reason == PA_RUNS_COPY) return RepairHit(reader, thread);
+  if (thread.hold().is_stopped == 0) repair_.RepairCopy(reader, thread.hold());
+  if (!thread.Release()) repair_.RepairCopy(reader, thread.hold());
+}
+
+// BPF is about to hold a process that is starting. A launcher that has just joined a cgroup gets
+// one look's time for its exec, where it is held too.
+bool UserProbes::WillBeHeld(const pa_listed_task& thread, bool is_new) const {
+  return thread.pid != asleep_ && (thread.is_starting != 0 || (is_new && !target_.cgroup.empty()));
 }
 
 // A child that has inherited the events gets its own too, which outlast those that they came from.
 absl::Status UserProbes::LookOnce() {
   Held held = TakeHeld();
-  bool has_new_strays = false;
-  ASSIGN_OR_RETURN(Threads target, ListTarget(has_new_strays));
+  std::set<uint32_t> new_strays;
+  ASSIGN_OR_RETURN(Threads target, ListTarget(new_strays));
   absl::Status status;
   for (const auto& [pid, threads] : target) {
     if (visit_) status.Update(visit_(pid));
   }
   const std::vector<uint64_t> ids = probes_.ids();
   const Rewriters rewriters = LeaveOutRewriters(target, ids.size());
-  const bool drops_some =
-      (has_new_strays && (can_change_ || !is_inherited_)) || rewriters.has_new_with_probes;
+  if (!can_change_ && is_inherited_) new_strays.clear();
+  const bool drops_some = !new_strays.empty() || rewriters.has_new_with_probes;
   // An inherited event ends only with the one that it came from, so a stray makes all of them new.
   const bool renews_all = drops_some && is_inherited_;
-  std::map<uint32_t, ProbedProcess> old = std::exchange(processes_, {});
+  Processes old = std::exchange(processes_, {});
   for (const auto& [pid, threads] : target) {
     const auto known = old.find(pid);
     const auto is_probed = [&](const pa_listed_task& thread) {
       return known->second.image == thread.image && known->second.threads.contains(thread.tid);
     };
     const bool lacks_probes = bpf_.state().probe_event_id != 0 && !HasProbes(threads);
-    const bool is_starting = threads.front().is_starting != 0;
-    if (lacks_probes && !is_starting) late_.insert(pid);
-    // BPF is about to hold one that is starting. A launcher that has just joined a cgroup gets one
-    // look's time for its exec, where it is held too. And a rewriter must first lose its probes.
-    const bool may_exec =
-        known == old.end() && bpf_.state().spare_cpus != 0 && !target_.cgroup.empty();
-    const bool waits = lacks_probes && (is_starting || may_exec || rewriters.has_probes);
+    if (lacks_probes && threads.front().is_starting == 0) late_.insert(pid);
+    // A rewriter must lose its probes before any are put in.
+    const bool waits =
+        lacks_probes && (WillBeHeld(threads.front(), known == old.end()) || rewriters.has_probes);
     ProbedProcess& process = processes_[pid];
     if (known != old.end() && !renews_all && (waits || std::ranges::any_of(threads, is_probed))) {
       process = std::move(old.extract(known).mapped());
@@ -202,13 +245,23 @@ absl::Status UserProbes::LookOnce() {
       status.Update(Probe(threads, ids.size(), process));
   }
   if (!ids.empty()) bpf_.state().probe_event_id = ids.front();
+  late_.merge(held.late);
+  lacks_breakpoints_ |= held.lacks_breakpoints;
 
-  // Old events are closed one look later, by when each child that has inherited them has its own.
-  const auto announcement =
-      AnnounceChangeOfBreakpoints(bpf_, std::exchange(is_dropping_, drops_some));
-  retired_.clear();
+  CloseRetiredEvents();
+  dropped_ = std::move(new_strays);
+  is_dropping_ = drops_some;
+  Retire(std::move(old), std::move(held.events), renews_all);
+  if (!rewriters.has_probes && std::exchange(lacks_breakpoints_, false))
+    status.Update(PutInAllBreakpoints());
+  return status;
+}
+
+// Old events are closed one look later, by when each child that has inherited them has its own.
+void UserProbes::Retire(Processes old, std::multimap<uint32_t, Fd> opened_in_holds,
+                        bool renews_all) {
   if (renews_all) retired_ = std::exchange(handed_down_, {});
-  for (auto& [pid, event] : held.events) {
+  for (auto& [pid, event] : opened_in_holds) {
     const bool stays = processes_.contains(pid) && !renews_all;
     (stays ? processes_[pid].events : retired_).push_back(std::move(event));
   }
@@ -216,11 +269,14 @@ absl::Status UserProbes::LookOnce() {
     const bool stays = process.was_there_at_start && is_inherited_ && !renews_all;
     std::ranges::move(process.events, std::back_inserter(stays ? handed_down_ : retired_));
   }
-  late_.insert(held.late.begin(), held.late.end());
-  lacks_breakpoints_ |= !held.late.empty();
-  if (!rewriters.has_probes && std::exchange(lacks_breakpoints_, false))
-    status.Update(PutInAllBreakpoints());
-  return status;
+}
+
+void UserProbes::CloseRetiredEvents() {
+  {
+    const auto announcement = AnnounceChangeOfBreakpoints(bpf_, is_dropping_);
+    retired_.clear();
+  }
+  repair_.RepairIdleCopies(reader_, dropped_);
 }
 
 // When the kernel probes one more process, it also puts in what the others lack.
@@ -269,7 +325,7 @@ absl::Status UserProbes::Start(Visitor visit) {
   visit_ = std::move(visit);
   bpf_.state().agent_pid = getpid();
   bpf_.state().command_pid = target_.command_pid;
-  RETURN_IF_ERROR(hold_servers_.Start(sandbox_));
+  RETURN_IF_ERROR(hold_servers_.Start());
   RETURN_IF_ERROR(Hook("hold_code_mover", "mmap_lock_start_locking"));
   const auto has_rewritten = [&](uint32_t pid) { return repair_.HasRewritten(reader_, pid); };
   const bool probes_host = target_.IsWholeHost() && bpf_.state().pid_level == 0 &&
@@ -298,8 +354,10 @@ std::vector<std::string> UserProbes::Stop() {
   bpf_.state().probe_event_id = 0;
   const uint64_t missed =
       std::exchange(late_, {}).size() + std::exchange(bpf_.state().ends_without_probes, 0);
-  std::vector<uint32_t> pids;
-  for (const auto& [pid, process] : std::exchange(processes_, {})) pids.push_back(pid);
+  std::set<uint32_t> pids = std::exchange(dropped_, {});
+  for (const auto& [pid, process] : std::exchange(processes_, {})) pids.insert(pid);
+  for (const auto& [pid, image] : std::exchange(rewriters_, {})) pids.insert(pid);
+  if (!host_events_.empty()) std::ranges::copy(proc_.Processes(), std::inserter(pids, pids.end()));
   for (std::vector<Fd>* events : {&handed_down_, &retired_, &host_events_}) events->clear();
   TakeHeld();
   repair_.RepairIdleCopies(reader_, pids);
@@ -312,9 +370,10 @@ std::vector<std::string> UserProbes::Stop() {
   if (missed != 0) {
     warnings.push_back(absl::StrCat(
         "the first hits of ", missed, missed == 1 ? " process are" : " processes are",
-        " missing, since probes follow a moment after a running process has joined the "
-        "target, or if a new one finds no spare CPU for pmuagent; to see a program from its start, "
-        "make it COMMAND"));
+        " missing, since probes follow a moment after a running process has joined the target",
+        probes_.may_be_swapped() ? ", or before Linux 6.12 after a young one's child has exited"
+                                 : "",
+        "; to see a program from its start, make it COMMAND"));
   }
   if (const std::set<uint32_t> copiers = repair_.TakeCopiers(); !copiers.empty()) {
     warnings.push_back(
@@ -322,9 +381,7 @@ std::vector<std::string> UserProbes::Stop() {
                     ", which has made a copy of its code, where the kernel cannot probe; if that "
                     "is for huge pages, turn them off in the program"));
   }
-  std::set<uint32_t> rewriters;
-  for (const auto& [pid, image] : std::exchange(rewriters_, {})) rewriters.insert(pid);
-  if (!rewriters.empty()) {
+  if (const std::set<uint32_t> rewriters = std::exchange(left_out_, {}); !rewriters.empty()) {
     warnings.push_back(MissingFrom(rewriters,
                                    ", which rewrites probed code and would not survive "
                                    "the probes; probe functions that it does not hook"));

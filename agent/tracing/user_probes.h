@@ -49,25 +49,32 @@ class UserProbes {
   struct Held {
     std::multimap<uint32_t, Fd> events;  // By pid.
     std::set<uint32_t> late;             // These had gone on before their events were open.
+    bool lacks_breakpoints = false;
   };
   struct Rewriters {
     bool has_probes = false;
     bool has_new_with_probes = false;
   };
   using Threads = std::map<uint32_t, std::vector<pa_listed_task>>;  // By pid.
+  using Processes = std::map<uint32_t, ProbedProcess>;
 
   absl::Status Hook(const char* program, const char* tracepoint);
   absl::Status FollowProcesses();
   uint64_t Watch();
   absl::Status Look();
   absl::Status LookOnce();
-  absl::StatusOr<Threads> ListTarget(bool& has_new_strays);
+  absl::StatusOr<Threads> ListTarget(std::set<uint32_t>& new_strays);
+  bool WillBeHeld(const pa_listed_task& thread, bool is_new) const;
   Rewriters LeaveOutRewriters(Threads& target, size_t event_count);
   absl::Status Probe(const std::vector<pa_listed_task>& threads, size_t event_count,
                      ProbedProcess& process) const;
   absl::Status PutInAllBreakpoints() const;
-  void Serve(TargetReader& reader, HeldThread& thread);
-  void ProbeHeldThread(HeldThread& thread);
+  void Retire(Processes old, std::multimap<uint32_t, Fd> opened_in_holds, bool renews_all);
+  void CloseRetiredEvents();
+  void Serve(HeldThread& thread);
+  void ProbeSpinningThread(HeldThread& thread);
+  void ProbeInSleep(HeldThread& thread);
+  void RepairHit(TargetReader& reader, HeldThread& thread);
   void TakeProbesFromRewriter(TargetReader& reader, HeldThread& thread);
   Held TakeHeld();
 
@@ -90,15 +97,18 @@ class UserProbes {
   Visitor visit_;
   std::vector<Fd> hooks_;
   std::vector<Fd> host_events_;
-  std::map<uint32_t, ProbedProcess> processes_;
+  Processes processes_;
   std::vector<Fd> handed_down_;  // Of processes that have gone, whose children have inherited them.
   std::vector<Fd> retired_;      // To be closed at the next look.
   bool is_dropping_ = false;     // That will take the breakpoints out of a process.
+  std::set<uint32_t> dropped_;   // The strays among those.
   bool lacks_breakpoints_ = false;  // A process has the events, but has mapped its code before.
   std::set<uint32_t> strays_;       // Children of the target that are not of it.
   std::set<uint32_t> late_;         // Have been in the target without probes.
   std::set<uint32_t> caught_rewriters_;
   std::map<uint32_t, uint64_t> rewriters_;  // The image in which each has rewritten probed code.
+  std::set<uint32_t> left_out_;             // All that have been rewriters.
+  uint32_t asleep_ = 0;                     // It waits for this look.
   bool has_started_ = false;
   absl::Status failure_;
 

@@ -24,8 +24,10 @@ struct pa_span {
 };
 
 enum pa_hold_reason {
-  PA_NEEDS_PROBES,   // The thread `tid` lacks them, or is about to lose them.
-  PA_RUNS_COPY,      // It has hit a breakpoint at the start of `copy`.
+  PA_LOSES_PROBES,   // Another task is about to take those of the thread `tid` with it.
+  PA_NEEDS_PROBES,   // It is in an exec, or is a new child that will start at `pc`.
+  PA_AWAITS_PROBES,  // Likewise, but it cannot spin for as long as they take, so it has to sleep.
+  PA_RUNS_COPY,      // It has hit a breakpoint at `pc`.
   PA_MAY_RUN_COPY,   // It makes `copy` executable.
   PA_MOVES_CODE,     // It puts `copy`, or a copy that BPF does not know, in place of `probed`.
   PA_REWRITES_CODE,  // It makes `probed` writable.
@@ -33,7 +35,10 @@ enum pa_hold_reason {
 
 // Why a thread waits for the agent.
 struct pa_hold {
-  struct pa_span copy;
+  union {
+    struct pa_span copy;
+    __u64 pc;
+  };
   struct pa_span probed;
   __u32 reason;
   __u32 pid;

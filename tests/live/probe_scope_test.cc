@@ -136,6 +136,41 @@ TEST(ProbeScope, ACopyThatRunsElsewhereIsFoundInTimeWithOneCpu) {
   EXPECT_THAT(result.err, HasSubstr("has made a copy of its code"));
 }
 
+TEST(ProbeScope, ACopyInExecutableMemorySurvivesItsHitsEvenWithOneCpu) {
+  for (const char* cpus : {"taskset 1 ", ""}) {
+    const Result result = Shell(absl::StrCat(cpus, "pmuagent ", kHits, R"sh( -o out.txt -- bash -c '
+      set -m; for threads in 1 4; do probed runs-copy $threads; echo $?; done')sh"));
+    EXPECT_EQ(result.out, "0\n0\n") << cpus << result.err;
+    EXPECT_THAT(result.err, HasSubstr("has made a copy of its code")) << cpus;
+  }
+}
+
+TEST(ProbeScope, AProcessThatHasJustLeftTheTargetSurvivesItsHooksAndCopies) {
+  for (const char* does : {"hooks", "later"}) {
+    const Result result = Shell(absl::StrCat("probed strays ", does, R"sh( & target=$!
+      pmuagent -e uprobe:probed:hooked,uprobe:probed:work --comm probed -o out.txt & agent=$!
+      until [ -e hooked -o -e copied ] || ! kill -0 $target; do sleep 0.01; done
+      ln -sf $(command -v probed) renames; ./renames joins
+      kill $agent; wait $agent; touch go; wait $target)sh"));
+    EXPECT_EQ(result.status, 0) << does << ": " << result.err;
+  }
+}
+
+// The saved bytes are put back after the run.
+TEST(ProbeScope, AProgramThatHooksWithOneJumpHasItsSavedBytesRepairedAndNoOthers) {
+  std::vector<const char*> places = {"record", "pointer"};
+#ifdef __x86_64__
+  places.push_back("static");
+#endif
+  for (const char* place : places) {
+    const Result result = Shell(absl::StrCat("probed hooks-briefly ", place, R"sh( & target=$!
+      pmuagent -e uprobe:probed:hooked,uprobe:probed:work -p $target -o out.txt & agent=$!
+      until [ -e hooked ] || ! kill -0 $target; do sleep 0.01; done
+      kill $agent; wait $agent; touch go; wait $target)sh"));
+    EXPECT_EQ(result.out, "kept\nkept\nkept\n") << place << ": " << result.err;
+  }
+}
+
 // The run ends while the function is hooked, and another process is probed meanwhile.
 TEST(ProbeScope, AProgramThatHooksAProbedFunctionSurvivesAndIsToldOf) {
   for (const char* reads : {"first", "last"}) {
@@ -170,7 +205,6 @@ TEST(ProbeScope, AFunctionThatIsAlreadyHookedIsLeftAlone) {
 }
 
 TEST(ProbeScope, AProgramThatJoinsAtItsExecHasEveryHit) {
-  if (sysconf(_SC_NPROCESSORS_ONLN) < 2) GTEST_SKIP() << "a hold needs a second CPU";
   for (const char* target : {"--comm probed", "--cgroup $PWD/$group"}) {
     const Recording run(absl::StrCat(kNewCgroup, R"sh(
       join() { sh -c "echo \$\$ >$group/cgroup.procs; exec $(command -v probed) $1"; }
@@ -182,8 +216,17 @@ TEST(ProbeScope, AProgramThatJoinsAtItsExecHasEveryHit) {
   }
 }
 
+TEST(ProbeScope, NewProcessesAndProgramsHaveEveryHitWithOneCpu) {
+  const Recording run(absl::StrCat(R"sh(taskset -p 1 $BASHPID >/dev/null
+    probed waits & first=$!
+    pmuagent --format json --comm probed )sh",
+                                   kHits, R"sh( & agent=$!
+    wait $first; $(command -v probed) family-in-turn; kill $agent; wait $agent)sh"));
+  EXPECT_EQ(run.Book(kEvent, "attributed"), 200) << run.result.err;
+  EXPECT_THAT(run.result.err, Not(HasSubstr("missing")));
+}
+
 TEST(ProbeScope, ASetuidCommandOrChildHasItsHits) {
-  if (sysconf(_SC_NPROCESSORS_ONLN) < 2) GTEST_SKIP() << "a hold needs a second CPU";
   const std::string start =
       "mkdir t; mount -t tmpfs none t; cp $(command -v probed) t; chmod u+s t/probed; chmod a+rx . "
       "..\n"

@@ -35,6 +35,25 @@ static void wait_for_file(const char* name) {
   while (access(name, F_OK) != 0) usleep(5000);
 }
 
+static pthread_barrier_t all_ready;
+
+static void* run_copy(void* copy) {
+  pthread_barrier_wait(&all_ready);
+  if (((int (*)(int))copy)(2) != 7) abort();
+  return NULL;
+}
+
+// No system call comes between the making of this copy and its use.
+static void run_copy_at_once(int thread_count) {
+  char* copy = new_pages(NULL, PROT_READ | PROT_WRITE | PROT_EXEC);
+  pthread_t threads[thread_count];
+  pthread_barrier_init(&all_ready, NULL, thread_count);
+  memcpy(copy, (char*)work, PAGE);
+  __builtin___clear_cache(copy, copy + PAGE);
+  for (int i = 0; i < thread_count; i++) pthread_create(&threads[i], NULL, run_copy, copy);
+  for (int i = 0; i < thread_count; i++) pthread_join(threads[i], NULL);
+}
+
 // Among these are the ways of V8, of Node and PHP, and of libhugetlbfs.
 static void move_code(const char* how) {
   char* code = (char*)work;
@@ -126,6 +145,71 @@ static void hook(int reads_first) {
   if (hooked(1) != 9) abort();
 }
 
+// The shortest hook is one near jump. Its bytes may be kept in a variable, behind a pointer, or
+// beside the function's address. The decoys have the same bytes, but for no such purpose.
+#ifdef __x86_64__
+#define JUMP_BYTES 5
+#else
+#define JUMP_BYTES 4
+#endif
+static char saved_statically[JUMP_BYTES];
+
+static int replace_all(int value) { return value + 200; }
+
+static KEEP void copy_prologue(char* to) { memcpy(to, (char*)hooked, JUMP_BYTES); }
+
+static void write_near_jump(void) {
+  const int distance = (int)((char*)replace_all - (char*)hooked);
+#ifdef __x86_64__
+  const unsigned long jump = 0xe9 | (unsigned long)(distance - JUMP_BYTES) << 8;
+#else
+  const unsigned jump = 0x14000000 | (distance / 4 & 0x3ffffff);
+#endif
+  memcpy((char*)hooked, &jump, JUMP_BYTES);
+}
+
+static void call_hooked(int expected) {
+  __builtin___clear_cache((char*)hooked, (char*)hooked + JUMP_BYTES);
+  if (hooked(1) != expected) abort();
+}
+
+// The decoys lie at an offset that is read anew each time, so that no pointer to them is kept.
+static volatile size_t decoy_offset = 20000;
+
+static KEEP unsigned char first_byte_of_decoy(const char* page) { return page[decoy_offset]; }
+
+static KEEP void make_decoy(char* page) {
+  for (int i = 0; i < PROLOGUE_BYTES; i++) page[decoy_offset + i] = ((volatile char*)hooked)[i];
+}
+
+static void hook_briefly(const char* where) {
+  struct record {
+    void* function;
+    char saved[JUMP_BYTES];
+  }* record = calloc(1, 1024);
+  const int all_access = PROT_READ | PROT_WRITE | PROT_EXEC;
+  char* decoys[] = {new_pages(NULL, PROT_READ | PROT_WRITE), new_pages(NULL, all_access),
+                    mmap(NULL, PAGE, all_access, MAP_SHARED | MAP_ANONYMOUS, -1, 0)};
+  char* behind_pointer = new_pages(NULL, PROT_READ | PROT_WRITE);
+  const unsigned char breakpoint = *(volatile unsigned char*)hooked;
+  for (int i = 0; i < 3; i++) make_decoy(decoys[i]);
+  *(void* volatile*)&record->function = hooked;
+  copy_prologue(record->saved);
+  copy_prologue(behind_pointer);
+  copy_prologue(saved_statically);
+  mprotect((char*)hooked, PAGE, all_access);
+  write_near_jump();
+  call_hooked(201);
+  fclose(fopen("hooked", "w"));
+  wait_for_file("go");
+  if (!strcmp(where, "record")) memcpy((char*)hooked, record->saved, JUMP_BYTES);
+  if (!strcmp(where, "pointer")) memcpy((char*)hooked, behind_pointer, JUMP_BYTES);
+  if (!strcmp(where, "static")) memcpy((char*)hooked, saved_statically, JUMP_BYTES);
+  call_hooked(9);
+  for (int i = 0; i < 3; i++)
+    puts(first_byte_of_decoy(decoys[i]) == breakpoint ? "kept" : "changed");
+}
+
 static int takes_turns;
 
 // Each of ten children makes 10 calls at once, half of them after an exec. So does a grandchild.
@@ -190,6 +274,17 @@ int main(int count, char** words) {
   if (!strcmp(mode, "hooks")) {
     while (count > 3 && !is_probed()) usleep(5000);
     hook(!strcmp(words[2], "first"));
+  }
+  if (!strcmp(mode, "hooks-briefly")) {
+    while (!is_probed()) usleep(5000);
+    hook_briefly(words[2]);
+  }
+  if (!strcmp(mode, "runs-copy")) run_copy_at_once(atoi(words[2]));
+  if (!strcmp(mode, "strays")) {
+    while (!is_probed()) usleep(5000);
+    prctl(PR_SET_NAME, "stray");
+    if (!strcmp(words[2], "hooks")) hook(1);
+    if (!strcmp(words[2], "later")) move_code("later");
   }
   if (!strcmp(mode, "tells")) printf("%s\n", is_probed() ? "probed" : "clean");
   if (!strcmp(mode, "serves")) {
