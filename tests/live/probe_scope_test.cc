@@ -217,7 +217,7 @@ TEST(ProbeScope, AProgramThatJoinsAtItsExecHasEveryHit) {
 }
 
 TEST(ProbeScope, NewProcessesAndProgramsHaveEveryHitWithOneCpu) {
-  const Recording run(absl::StrCat(R"sh(taskset -p 1 $BASHPID >/dev/null
+  const Recording run(absl::StrCat(R"sh(taskset -p 1 $$ >/dev/null
     probed waits & first=$!
     pmuagent --format json --comm probed )sh",
                                    kHits, R"sh( & agent=$!
