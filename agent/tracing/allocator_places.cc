@@ -111,7 +111,7 @@ std::vector<AllocatorPlace> FindAllocatorPlaces(ParserContext& context, const Fi
   std::map<uint64_t, uint64_t> cookies;
   for (const auto& [address, role] : functions.roles) {
     if (!flow.IsSafeToProbe(address)) continue;
-    cookies[address] |= role;
+    cookies[address + flow.BytesBeforeEntryProbe(address)] |= role;
     if ((role & PA_ALLOCATES) != 0)
       AddReturns(elf, flow, address, role == (PA_ALLOCATES_0 | PA_ALLOCATES_1), cookies);
   }

@@ -14,7 +14,7 @@ absl::StatusOr<CallPlaces> FindCallPlaces(const ElfFile& elf, const ControlFlow&
   if (frame.returns.size() > kMostReturns)
     return UsageError("it returns in more than ", kMostReturns, " places");
   const auto offset_of = [&](uint64_t place) { return elf.OffsetOfAddress(place).value_or(0); };
-  CallPlaces places{entry};
+  CallPlaces places{entry, flow.BytesBeforeEntryProbe(address)};
   for (const uint64_t place : frame.returns) places.returns.push_back(offset_of(place));
   for (const uint64_t place :
        frame.may_leave ? flow.AfterCallsOf(address, kMostCalls) : std::set<uint64_t>{}) {
@@ -57,6 +57,10 @@ std::map<uint64_t, uint64_t> CallProbes::Cookies() const {
       cookies[from] |= PA_AT_JUMP_TO_ENTRY;
       if (if_not_taken != 0) cookies[if_not_taken] |= PA_AFTER_JUMP;
     }
+  }
+  for (const auto& [entry, function] : functions_) {
+    const uint64_t cookie = cookies.extract(entry).mapped();
+    cookies[entry + function.second.bytes_before_entry_probe] |= cookie;
   }
   return cookies;
 }

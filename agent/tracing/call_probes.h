@@ -12,12 +12,15 @@ namespace pmuagent {
 // The places of one function, as offsets in its file.
 struct CallPlaces {
   uint64_t entry = 0;
+  uint64_t bytes_before_entry_probe = 0;
   std::vector<uint64_t> returns;
   std::vector<uint64_t> after_calls;  // Only if it may jump to code that we do not know.
   std::vector<uint64_t> tail_callees;
   std::vector<ControlFlow::Jump> jumps;
 
-  auto Members() { return std::tie(entry, returns, after_calls, tail_callees, jumps); }
+  auto Members() {
+    return std::tie(entry, bytes_before_entry_probe, returns, after_calls, tail_callees, jumps);
+  }
 };
 
 // This runs in the sandbox. It fails, with the cause, if no call could be timed.

@@ -43,8 +43,6 @@ CopiedBreakpoints::Extent CopiedBreakpoints::Probe::CopyIn(StringView around) co
   size_t end = kMiddle;
   while (start > kMiddle - kLongestPrologue && around[start - 1] == probed[start - 1]) --start;
   while (end < kAroundBytes && around[end] == probed[end]) ++end;
-  // So short a match must have more kinds of bytes than padding or a small number has.
-  if (std::set(around.begin() + start, around.begin() + end).size() < 4) return {};
   return {kMiddle - start, end - kMiddle};
 }
 

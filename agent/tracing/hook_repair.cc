@@ -2,21 +2,27 @@
 // the program shows that it has a use for those very bytes.
 #include "agent/tracing/hook_repair.h"
 
+#include <set>
+
 #include <absl/container/flat_hash_set.h>
+#include <absl/strings/match.h>
 
 #include "agent/base/byte_reader.h"
+#include "agent/tracing/trampoline.h"
 
 namespace pmuagent {
 namespace {
 
 constexpr uint64_t kMostHookBytes = 128 << 20;
-constexpr size_t kMostMatches = 256;
+constexpr bool kIsX86 = kBreakpoint.size() == 1;
 
 // Bytes that equal those around the breakpoint at `site`.
 struct Match {
   uint64_t address;  // Of its breakpoint.
   uint64_t site;
   CopiedBreakpoints::Extent extent;
+  bool jumps_back;  // A library that has misread the code may have changed all but two bytes.
+  bool is_telling;  // It has more kinds of bytes than padding or a small number has.
 };
 
 using Addresses = absl::flat_hash_set<uint64_t>;
@@ -27,18 +33,34 @@ bool MayHoldCopy(const MappedRange& range) {
 }
 
 std::vector<Match> FindMatches(const ProbedMemory& memory, const ProbedMemory::Sites& sites) {
+  constexpr size_t kMostMatches = 65536;
   std::vector<Match> matches;
   const auto compare = [&](uint64_t address, StringView around) {
-    Match longest{};
+    std::optional<Match> best;
     for (const auto& [site, probe] : sites) {
       const CopiedBreakpoints::Extent extent = probe->CopyIn(around);
-      if (extent.size() > longest.extent.size()) longest = {address, site, extent};
+      const bool jumps_back = kIsX86 && extent.from_breakpoint >= 2 &&
+                              JumpsBackX86({address, around.substr(kSideBytes)}, site);
+      if (!jumps_back && extent.size() < kJumpBytes) continue;
+      const StringView same = around.substr(kSideBytes - extent.before, extent.size());
+      if (!best ||
+          std::pair(jumps_back, same.size()) > std::pair(best->jumps_back, best->extent.size()))
+        best = {address, site, extent, jumps_back, std::set(same.begin(), same.end()).size() >= 4};
     }
-    if (longest.extent.size() >= kJumpBytes && matches.size() < kMostMatches)
-      matches.push_back(longest);
+    if (best && matches.size() < kMostMatches) matches.push_back(*best);
   };
   memory.ForEachBreakpoint({MayHoldCopy, kMostHookBytes}, compare);
   return matches;
+}
+
+// The repair of a trampoline may have taken out its other breakpoints too.
+void Mend(const ProbedMemory& memory, const Match& match, const CopiedBreakpoints::Probe& probe) {
+  const std::string bytes = memory.Read(match.address, 2 * kSideBytes);
+  if (!absl::StartsWith(bytes, kBreakpoint)) return;
+  const PlacedCode copy{match.address, bytes};
+  const PlacedCode function{match.site, StringView(probe.original).substr(kSideBytes)};
+  memory.Write(match.address,
+               kIsX86 ? MendTrampolineX86(copy, function) : MendTrampolineArm64(copy, function));
 }
 
 // A library's record of a hook has the function's address, and a trampoline may have the one at
@@ -66,7 +88,7 @@ Addresses StartsOf(const Match& match) {
 // An x86 instruction names a static variable by its address, or by its distance from the
 // instruction's end. That code is in the file that is mapped next below the variable.
 void EraseThoseThatCodeNames(const ProbedMemory& memory, Addresses& addresses) {
-  if (kBreakpoint.size() != 1) return;
+  if (!kIsX86) return;
   const auto file_below = [&](uint64_t address) {
     const MappedRange* nearest = nullptr;
     for (const MappedRange& range : memory.ranges()) {
@@ -100,13 +122,19 @@ void EraseThosePointedAt(const ProbedMemory& memory, Addresses& addresses) {
 
 void RepairHook(const ProbedMemory& memory, const ProbedMemory::Sites& sites,
                 const std::vector<uint64_t>& registers) {
+  constexpr size_t kMostDoubtfulMatches = 256;
   std::vector<Match> matches = FindMatches(memory, sites);
   const auto repair_if = [&](const auto& is_copy) {
     std::erase_if(matches, [&](const Match& match) {
-      return is_copy(match) && memory.Write(match.address, sites.at(match.site)->Instruction());
+      if (!is_copy(match)) return false;
+      Mend(memory, match, *sites.at(match.site));
+      return true;
     });
   };
-  repair_if([&](const Match& match) { return HasFunctionBeside(memory, match); });
+  repair_if(
+      [&](const Match& match) { return match.jumps_back || HasFunctionBeside(memory, match); });
+  std::erase_if(matches, std::not_fn(&Match::is_telling));
+  if (matches.size() > kMostDoubtfulMatches) matches.resize(kMostDoubtfulMatches);
   for (const auto erase_used : {EraseThosePointedAt, EraseThoseThatCodeNames}) {
     if (matches.empty()) break;
     Addresses unused;

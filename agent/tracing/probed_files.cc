@@ -77,9 +77,12 @@ ProbePlaces SearchFile(ParserContext& context, const FileJob<ProbeQuery>& job) {
   ProbePlaces places{*sites, IsGoProgram(binary)};
   const ControlFlow flow(*binary.elf());
   for (ProbeSite& site : places.sites) {
-    if (places.is_go_program && kind == ProbeKind::kEntry)
-      site.offset += BytesOfGoStackCheck(
-          binary.elf()->ReadAtAddress(binary.elf()->AddressOfOffset(site.offset).value_or(0), 40));
+    const uint64_t entry = binary.elf()->AddressOfOffset(site.offset).value_or(0);
+    if (kind == ProbeKind::kEntry) {
+      site.offset += places.is_go_program
+                         ? BytesOfGoStackCheck(binary.elf()->ReadAtAddress(entry, 40))
+                         : flow.BytesBeforeEntryProbe(entry);
+    }
     if (!flow.IsSafeToProbe(binary.elf()->AddressOfOffset(site.offset).value_or(0)))
       return {.refusal = absl::StrCat(
                   "cannot probe ", name,

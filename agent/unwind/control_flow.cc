@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <absl/strings/match.h>
-
 #include "agent/base/byte_reader.h"
 #include "agent/elf/symbol_reader.h"
 #include "agent/unwind/x86_instruction.h"
@@ -182,6 +180,17 @@ bool ControlFlow::IsSafeToProbe(uint64_t address) const {
   const uint8_t opcode =
       DecodeX86(elf_.ReadAtAddress(address, kLongestInstruction)).vex_opcode.value_or(0);
   return opcode >> 4 != 7 && opcode != 0x90 && opcode != 0xe8 && opcode != 0xe9 && opcode != 0xeb;
+}
+
+// With a breakpoint, endbr64 turns into bytes that hooking libraries refuse. It does nothing, and
+// no jump leads to an instruction after it that makes the frame, so that one will do as well.
+uint64_t ControlFlow::BytesBeforeEntryProbe(uint64_t entry) const {
+  constexpr StringView kLandingPad = "\xf3\x0f\x1e\xfa";
+  const std::string code = elf_.ReadAtAddress(entry, 16);
+  return is_x86_ && absl::StartsWith(code, kLandingPad) &&
+                 DecodeX86(StringView(code).substr(kLandingPad.size())).growth > 0
+             ? kLandingPad.size()
+             : 0;
 }
 
 std::set<uint64_t> ControlFlow::AfterCallsOf(uint64_t entry, size_t most) const {

@@ -36,6 +36,8 @@ class ControlFlow {
   std::set<uint64_t> AfterCallsOf(uint64_t entry, size_t most) const;
   // False for the AVX instructions that Linux 6.1 would not carry out under a probe.
   bool IsSafeToProbe(uint64_t address) const;
+  // How far into a function its entry is best probed.
+  uint64_t BytesBeforeEntryProbe(uint64_t entry) const;
 
  private:
   std::optional<AddressRange> FunctionAround(uint64_t address) const;

@@ -45,6 +45,28 @@ TEST(CallExits, TailCallsAndSwitchesAreFollowed) {
             (CallCounts{{"jumps_to_touch", {10, 0}}}));
 }
 
+#ifdef __x86_64__
+TEST(CallExits, FunctionsThatBeginWithALandingPadAreTimedCountedAndSizedAlike) {
+  const std::string build = R"sh(cat >app.c <<'END'
+static char heap[1 << 20];
+static volatile unsigned long used;
+void* volatile kept;
+__attribute__((noipa)) void touch(void) {}
+__attribute__((noipa)) void* malloc(unsigned long bytes) { touch(); return heap + (used += bytes); }
+__attribute__((noipa)) void deep(int n) { if (n) deep(n - 1); else kept = malloc(1000); touch(); }
+__attribute__((noipa)) void jumps(int n) { deep(n); }
+int main(void) { for (int i = 0; i < 10; i++) jumps(2); }
+END
+    cc -O2 -fno-builtin -fcf-protection=full app.c -o app
+    pmuagent )sh";
+  EXPECT_EQ(CallsIn(Shell(build + "trace ./app:deep ./app:jumps -e faults --format json -- ./app")),
+            (CallCounts{{"deep", {30, 0}}, {"jumps", {10, 0}}}));
+  const Recording run(build + "--allocations -e uprobe:./app:deep --format json -- ./app");
+  EXPECT_EQ(run.WholeWith("uprobe:./app:deep", ";main;deep;"), 30);
+  EXPECT_EQ(run.WholeWith("allocated", ";main;deep;deep;deep;"), 10000);
+}
+#endif
+
 TEST(CallExits, AnAbandonedTailCallIsNotEndedByTheCalleesNextReturn) {
   EXPECT_EQ(CallsIn(TraceExits("jumps_to_check", "abandons")),
             (CallCounts{{"jumps_to_check", {0, 10}}}));

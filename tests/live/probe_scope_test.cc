@@ -171,6 +171,22 @@ TEST(ProbeScope, AProgramThatHooksWithOneJumpHasItsSavedBytesRepairedAndNoOthers
   }
 }
 
+TEST(ProbeScope, AProgramThatHooksAfterMisreadingABreakpointGetsARightTrampoline) {
+#ifdef __x86_64__
+  const std::vector<std::string> functions = {"cut_in_two", "loads_nearby", "branches", "lands"};
+#else
+  const std::vector<std::string> functions = {"loads_nearby"};
+#endif
+  std::string events;
+  std::string expected;
+  for (const std::string& function : functions) {
+    absl::StrAppend(&events, " -e uprobe:probed:", function);
+    expected += "109\n";
+  }
+  const Result result = Shell("pmuagent -o out.txt" + events + " -- probed hooks-decoded");
+  EXPECT_EQ(result.out, expected) << result.err;
+}
+
 // The run ends while the function is hooked, and another process is probed meanwhile.
 TEST(ProbeScope, AProgramThatHooksAProbedFunctionSurvivesAndIsToldOf) {
   for (const char* reads : {"first", "last"}) {
