@@ -71,7 +71,7 @@ bool CodeRepair::RepairCopy(TargetReader& reader, const pa_hold& hold) {
 void CodeRepair::RepairHook(TargetReader& reader, const pa_hold& hold,
                             const std::vector<uint64_t>& registers) {
   Visit(reader, hold.pid, [hold, registers](const ProbedMemory& memory, const auto& known) {
-    pmuagent::RepairHook(memory, memory.SitesOf(known, hold.probed, true), registers);
+    pmuagent::RepairHook(memory, known, hold.probed, registers);
     return true;
   });
 }

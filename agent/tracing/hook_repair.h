@@ -6,9 +6,9 @@
 
 namespace pmuagent {
 
-// Takes the breakpoints out of `sites` and out of those copies. `registers` are of the thread that
-// makes the hook.
-void RepairHook(const ProbedMemory& memory, const ProbedMemory::Sites& sites,
+// Takes the breakpoints out of the `writable` code, and out of such copies of any probed function,
+// since a library may read several before it changes the first. `registers` are its thread's.
+void RepairHook(const ProbedMemory& memory, const CopiedBreakpoints& breakpoints, pa_span writable,
                 const std::vector<uint64_t>& registers);
 
 }  // namespace pmuagent

@@ -173,7 +173,8 @@ TEST(ProbeScope, AProgramThatHooksWithOneJumpHasItsSavedBytesRepairedAndNoOthers
 
 TEST(ProbeScope, AProgramThatHooksAfterMisreadingABreakpointGetsARightTrampoline) {
 #ifdef __x86_64__
-  const std::vector<std::string> functions = {"cut_in_two", "loads_nearby", "branches", "lands"};
+  const std::vector<std::string> functions = {"cut_in_two", "loads_nearby", "branches",
+                                              "loads_number", "lands"};
 #else
   const std::vector<std::string> functions = {"loads_nearby"};
 #endif
@@ -181,7 +182,7 @@ TEST(ProbeScope, AProgramThatHooksAfterMisreadingABreakpointGetsARightTrampoline
   std::string expected;
   for (const std::string& function : functions) {
     absl::StrAppend(&events, " -e uprobe:probed:", function);
-    expected += "109\n";
+    expected += "109 9\n";
   }
   const Result result = Shell("pmuagent -o out.txt" + events + " -- probed hooks-decoded");
   EXPECT_EQ(result.out, expected) << result.err;

@@ -137,20 +137,20 @@ static void hook_briefly(const char* where) {
 
 // Each of these adds 8, and begins in a way that misleads a decoder once its first byte is a
 // breakpoint. `misread_bytes` are as many as funchook then moves, with no operand adjusted.
-#define MISREAD(name, code)                                                                \
-  int name(int value);                                                                     \
-  __asm__(".pushsection .text.misread, \"ax\"; .balign 64; .globl " #name "; .type " #name \
-          ", STT_FUNC;" #name ":" code "; ret; .size " #name ", . - " #name "; .popsection")
-__asm__(
-    ".pushsection .text.misread, \"ax\"; .balign 65536; .subsection 1; .balign 65536; .popsection");
+#define MISREAD(name, code)                                                                   \
+  int name(int value);                                                                        \
+  __asm__(".pushsection .text.misread, \"ax\"; .balign 65536; .globl " #name "; .type " #name \
+          ", STT_FUNC;" #name ":" code "; ret; .size " #name ", . - " #name                   \
+          "; .balign 65536; .popsection")
 #ifdef __x86_64__
 #define AND_MORE "; add $0x1000, %eax; sub $0x1000, %eax"
 MISREAD(cut_in_two, "test %edi, %edi; lea 8(%rdi), %eax" AND_MORE);
 MISREAD(loads_nearby, "mov eight(%rip), %eax; add %edi, %eax");
 MISREAD(branches, "test %edi, %edi; jne 1f; nop; ud2; 1: lea 8(%rdi), %eax");
+MISREAD(loads_number, "mov $8, %eax; add %edi, %eax");
 MISREAD(lands, "endbr64; push %rbx; lea 8(%rdi), %eax; pop %rbx");
-static int (*const misread[])(int) = {cut_in_two, loads_nearby, branches, lands};
-static const int misread_bytes[] = {7, 6, 5, 5};
+static int (*const misread[])(int) = {cut_in_two, loads_nearby, branches, loads_number, lands};
+static const int misread_bytes[] = {7, 6, 5, 5, 5};
 #else
 MISREAD(loads_nearby, "adrp x1, eight; ldr w1, [x1, :lo12:eight]; add w0, w0, w1");
 static int (*const misread[])(int) = {loads_nearby};
@@ -158,20 +158,26 @@ static const int misread_bytes[] = {4};
 #endif
 __attribute__((used, visibility("hidden"))) const int eight = 8;
 
+// As funchook does, it reads all the functions before it changes one. As Frida does, it keeps the
+// saved bytes away from the record that points to them.
 static void hook_after_decoding(void) {
-  char* page = (char*)misread[0] - (size_t)misread[0] % PAGE;
-  char* slot = new_pages(page - (2 << 20), PROT_READ | PROT_WRITE | PROT_EXEC);
+  char* volatile first = (char*)misread[0];
+  char* slot = new_pages(first - (2 << 20), PROT_READ | PROT_WRITE | PROT_EXEC);
   const int count = sizeof(misread_bytes) / sizeof(*misread_bytes);
-  char* volatile trampolines[count];
+  volatile struct { char *function, *trampoline, *saved; } hooks[count];
   for (int i = 0; i < count; i++, slot += 64) {
-    const char* function = (char*)misread[i];
-    trampolines[i] = memcpy(slot, function, misread_bytes[i]);
+    char* function = hooks[i].function = (char*)misread[i];
+    hooks[i].saved = memcpy(new_pages(NULL, PROT_READ | PROT_WRITE), function, JUMP_BYTES);
+    hooks[i].trampoline = memcpy(slot, function, misread_bytes[i]);
     write_near_jump(slot + misread_bytes[i], function + misread_bytes[i]);
   }
-  mprotect(page, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC);
   for (int i = 0; i < count; i++) {
-    write_near_jump((char*)misread[i], (char*)replacement);
-    trampoline = trampolines[i];
+    mprotect(hooks[i].function, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC);
+    write_near_jump(hooks[i].function, (char*)replacement);
+    trampoline = hooks[i].trampoline;
+    printf("%d ", misread[i](1));
+    memcpy(hooks[i].function, hooks[i].saved, JUMP_BYTES);
+    __builtin___clear_cache(hooks[i].function, hooks[i].function + JUMP_BYTES);
     printf("%d\n", misread[i](1));
   }
 }
