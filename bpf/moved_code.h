@@ -162,6 +162,6 @@ int hold_code_mover(void* context) {
     return 0;
   }
   hold.tid = visible_id(current_task());
-  hold_for_repair(&hold);
+  hold_for_repair(context, &hold);
   return 0;
 }

@@ -51,11 +51,17 @@ VERIFIED_ALONE __u64 owner_of_probe_event(__u64 task, int from_oldest) {
 }
 
 // If it holds the events of another process that has ended, its own have ended with that process.
-VERIFIED_ALONE int has_probes(__u64 address) {
+VERIFIED_ALONE int holds_live_probe_events(__u64 address) {
   struct task_struct* task = (void*)address;
   struct task_struct* owner = (void*)owner_of_probe_event(address, false);
   return owner && (BPF_CORE_READ(owner, exit_state) == 0 ||
                    BPF_CORE_READ(owner, tgid) == BPF_CORE_READ(task, tgid));
+}
+
+// Under --comm alone the events are on the main thread, and threads older than they are have none.
+PA_INLINE bool has_probes(__u64 task) {
+  return holds_live_probe_events(task) ||
+         holds_live_probe_events((__u64)BPF_CORE_READ((struct task_struct*)task, group_leader));
 }
 
 PA_INLINE bool keeps_its_own_probes(struct task_struct* task) {
@@ -72,11 +78,28 @@ VERIFIED_ALONE int is_to_be_probed(__u64 address) {
          (task.pid != state.agent_pid && parent != state.agent_pid);
 }
 
-PA_INLINE void hold_until_probed(struct task_struct* task, enum pa_hold_reason reason) {
+PA_INLINE bool hold_until_probed(void* context, struct task_struct* task,
+                                 enum pa_hold_reason reason) {
   struct pa_hold hold = {.reason = reason, .pid = visible_pid(task), .tid = visible_id(task)};
   hold.pc = saved_word(WORD_PC);
-  hold_for_probes(&hold);
+  return hold_for_probes(context, &hold);
 }
+
+PA_INLINE void catch_until_probed(void* context) {
+  struct task_struct* task = (void*)CURRENT_TASK;
+  struct pa_hold hold = {
+      .reason = PA_AWAITS_PROBES, .pid = visible_pid(task), .tid = visible_id(task)};
+  hold.pc = saved_word(WORD_PC);
+  if (state.probe_event_id != 0 && have_caught(context, &hold))
+    set_listed(&known_processes, hold.pid, true);
+}
+
+PA_INLINE bool is_in_this_process(struct task_struct* task) {
+  return BPF_CORE_READ(task, tgid) == bpf_get_current_pid_tgid() >> 32;
+}
+
+// A task that joins the target may have the probes of an earlier stay, just as they are dropped.
+PA_INLINE bool may_lack_probes(void) { return state.drops_probes || !has_probes(CURRENT_TASK); }
 
 SEC("?iter/task")
 int list_probed_tasks(struct bpf_iter__task* context) {
@@ -107,21 +130,51 @@ int probe_at_exec(struct bpf_raw_tracepoint_args* context) {
   struct mm_struct* mm = current_task()->mm;
   if (!mm || mm->start_stack != 0 || context->args[0] != address_of(mm)) return 0;
   const __u32 pid = visible_pid(current_task());
-  const bool lacks_probes = !has_probes(CURRENT_TASK) && is_to_be_probed(CURRENT_TASK);
-  if (lacks_probes) hold_until_probed((void*)CURRENT_TASK, PA_NEEDS_PROBES);
+  const bool lacks_probes = may_lack_probes() && is_to_be_probed(CURRENT_TASK);
+  const bool is_known =
+      lacks_probes && hold_until_probed(context, (void*)CURRENT_TASK, PA_NEEDS_PROBES);
   if (lacks_probes || pid == state.command_pid)
-    set_listed(&known_processes, pid, has_probes(CURRENT_TASK));
+    set_listed(&known_processes, pid, is_known || has_probes(CURRENT_TASK));
   return 0;
 }
 
-// Under --comm alone a child inherits no events, though it has the breakpoints of its parent.
+// Under --comm alone a child inherits no events, though it has the breakpoints of its parent. One
+// that is born into the target's cgroup has neither.
 SEC("?raw_tp")
 int probe_at_fork(struct bpf_raw_tracepoint_args* context) {
   struct task_struct* child = (void*)context->args[1];
   if (BPF_CORE_READ(child, pid) != BPF_CORE_READ(child, tgid)) return 0;
-  if (!has_probes((__u64)child) && has_probes(CURRENT_TASK) && is_to_be_probed((__u64)child))
-    hold_until_probed(child, PA_NEEDS_PROBES);
-  set_listed(&known_processes, visible_pid(child), has_probes((__u64)child));
+  bool is_known = false;
+  if (!has_probes((__u64)child) && is_to_be_probed((__u64)child)) {
+    const bool has_breakpoints = has_probes(CURRENT_TASK);
+    if (has_breakpoints || !is_to_be_probed(CURRENT_TASK))
+      is_known =
+          hold_until_probed(context, child, has_breakpoints ? PA_NEEDS_PROBES : PA_AWAITS_PROBES);
+  }
+  set_listed(&known_processes, visible_pid(child), is_known || has_probes((__u64)child));
+  return 0;
+}
+
+// In these two the kernel holds a lock, so the thread cannot spin. A process that joins by
+// another's doing is left to the agent's next look, since it does not wait for that other one
+// anyway.
+SEC("?raw_tp")
+int probe_at_rename(struct bpf_raw_tracepoint_args* context) {
+  struct task_struct* renamed = (void*)context->args[0];
+  struct pa_task task = {};
+  bpf_probe_read_kernel_str(task.comm, sizeof(task.comm), (void*)context->args[1]);
+  if (is_in_this_process(renamed) && BPF_CORE_READ(renamed, mm, start_stack) != 0 &&
+      pa_glob_matches(&settings.comm, task.comm) && may_lack_probes() &&
+      is_in_scope((__u64)renamed, visible_pid(renamed)))
+    catch_until_probed(context);
+  return 0;
+}
+
+SEC("?raw_tp")
+int probe_at_cgroup_move(struct bpf_raw_tracepoint_args* context) {
+  if (is_in_this_process((void*)context->args[2]) && may_lack_probes() &&
+      is_to_be_probed(context->args[2]))
+    catch_until_probed(context);
   return 0;
 }
 
@@ -134,7 +187,7 @@ int probe_at_end_of_events(void* context) {
       keeps_its_own_probes(BPF_CORE_READ(owner, group_leader)))
     return 0;
 #ifdef PA_X86_64  // On arm64 a kprobe masks the interrupt that would wake the agent.
-  hold_until_probed(owner, PA_LOSES_PROBES);
+  hold_until_probed(context, owner, PA_LOSES_PROBES);
 #endif
   if (!keeps_its_own_probes(owner)) set_listed(&known_processes, visible_pid(owner), false);
   return 0;

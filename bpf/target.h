@@ -75,6 +75,13 @@ PA_INLINE void identify_task(struct task_struct* thread, struct pa_task* task) {
 
 #define CURRENT_TASK bpf_get_current_task()
 
+// Whether it is a target if its name is right.
+PA_INLINE bool is_in_scope(__u64 thread, __u32 pid) {
+  return pid != 0 && (!settings.only_listed_processes || is_listed(&listed_processes, pid)) &&
+         (!settings.only_listed_threads || is_listed(&listed_threads, visible_id((void*)thread))) &&
+         (!settings.only_one_cgroup || is_under_target_cgroup(thread));
+}
+
 // Returns the task_class of the task_struct at `address`. For a target, it also fills in the ids
 // and the comm of `task`.
 VERIFIED_ALONE int classify_task(struct pa_task* task, __u64 address) {
@@ -83,14 +90,7 @@ VERIFIED_ALONE int classify_task(struct pa_task* task, __u64 address) {
   if (address == CURRENT_TASK && (__u32)bpf_get_current_pid_tgid() == 0) return TASK_IDLE;
   const bool has_the_kernels_pid = address == CURRENT_TASK && state.pid_level == 0;
   task->pid = has_the_kernels_pid ? bpf_get_current_pid_tgid() >> 32 : visible_pid(thread);
-  if (task->pid == 0) return TASK_FILTERED;
-  if (settings.only_listed_processes && !is_listed(&listed_processes, task->pid)) {
-    return TASK_FILTERED;
-  }
-  if (settings.only_listed_threads && !is_listed(&listed_threads, visible_id(thread))) {
-    return TASK_FILTERED;
-  }
-  if (settings.only_one_cgroup && !is_under_target_cgroup(address)) return TASK_FILTERED;
+  if (!is_in_scope(address, task->pid)) return TASK_FILTERED;
   name_task(thread, task);
   if (settings.comm.final_state && !pa_glob_matches(&settings.comm, task->comm)) {
     return TASK_FILTERED;

@@ -119,6 +119,7 @@ void BpfObject::SizeMaps(uint32_t cpu_count) {
       {maps.probe_marks, if_used(settings.has_uprobes, PA_MAX_PROBE_MARKS)},
       {maps.known_processes, if_used(settings.has_uprobes, id_words)},
       {maps.holds, if_used(settings.has_uprobes, PA_MAX_HOLDS)},
+      {maps.catchers, if_used(settings.has_uprobes, cpu_count)},
       {maps.live_blocks, if_used(settings.follows_allocations, PA_MAX_LIVE_BLOCKS)},
       {maps.traced_functions, std::max(settings.traced_function_count, 1U)},
       {maps.messages, settings.ring_bytes},

@@ -9,6 +9,7 @@ namespace pmuagent {
 
 class HeldThread {
  public:
+  // One that is to be caught does not spin, and its key is 0.
   HeldThread(const ProcFs& proc, int map, uint64_t key, const pa_hold& hold)
       : proc_(proc), map_(map), key_(key), hold_(hold) {}
   HeldThread(const HeldThread&) = delete;

@@ -1,16 +1,18 @@
-// Serves the threads that BPF holds, as bpf/holds.h explains, and lets them go on. It has two
-// real-time threads, which never wait for anything. A hold that takes time gets a thread of its
-// own, which ends with it.
+// Serves the threads that BPF holds, as bpf/holds.h explains, and lets them go on. It has real-time
+// threads, which never wait for anything: two for the threads that spin, and one on each CPU for
+// those that have to be caught. A hold that takes time gets a thread of its own, which ends with
+// it.
 #pragma once
 
 #include <sched.h>
 
-#include <array>
+#include <deque>
 #include <future>
 #include <map>
 
 #include "agent/base/task_thread.h"
-#include "agent/kernel/message_ring.h"
+#include "agent/events/machine.h"
+#include "agent/kernel/bpf_object.h"
 #include "agent/tracing/held_thread.h"
 
 namespace pmuagent {
@@ -23,25 +25,28 @@ class HoldServers {
   HoldServers(const ProcFs& proc, const BpfObject& bpf, Service serve)
       : proc_(proc), bpf_(bpf), serve_(std::move(serve)) {}
 
-  absl::Status Start();
+  absl::Status Start(const Machine& machine);
   // This comes once BPF can hold no more.
   void Stop();
 
  private:
   struct Server {
-    cpu_set_t cpus{};
-    std::unique_ptr<MessageRing> alarms;
-    std::map<uint64_t, std::future<void>> slow_holds;  // By key.
+    std::function<void(Server&)> serve_all;
+    std::multimap<uint64_t, std::future<void>> slow_holds;  // By key.
+    pid_t tid = 0;
     std::optional<TaskThread> thread;
   };
 
-  void ServeAll(Server& server) const;
+  absl::Status AddServerOfSpinners(int half, const cpu_set_t& cpus);
+  absl::Status AddCatcher(int cpu);
+  void Add(int alarm, const cpu_set_t& cpus, std::function<void(Server&)> serve_all);
   void Serve(Server& server, uint64_t key, const pa_hold& hold) const;
 
   const ProcFs& proc_;
   const BpfObject& bpf_;
   const Service serve_;
-  std::array<Server, 2> servers_;
+  cpu_set_t allowed_{};
+  std::deque<Server> servers_;
 };
 
 }  // namespace pmuagent

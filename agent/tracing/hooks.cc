@@ -184,8 +184,9 @@ absl::Status Hooks::Prepare(TargetReader& reader, BpfNeeds& needs) {
   for (const UserProbe& probe : user_probes_) needs.programs.insert(probe.program);
   settings.has_uprobes = !user_probes_.empty() || settings.follows_allocations != 0 ? 1 : 0;
   if (settings.has_uprobes != 0)
-    needs.programs.insert({"list_probed_tasks", "probe_at_exec", "probe_at_fork",
-                           "probe_at_end_of_events", "count_unprobed_exit", "hold_code_mover"});
+    needs.programs.insert({"list_probed_tasks", "probe_at_exec", "probe_at_fork", "probe_at_rename",
+                           "probe_at_cgroup_move", "probe_at_end_of_events", "count_unprobed_exit",
+                           "hold_code_mover"});
   return absl::OkStatus();
 }
 

@@ -66,10 +66,9 @@ std::vector<uint64_t> TracedThread::RegisterValues() const {
   return {words.begin(), words.end()};
 }
 
-bool TracedThread::IsAtItsStart(uint64_t fork_pc) const {
+bool TracedThread::HasRunNothing(uint64_t pc) const {
   const std::optional<user_regs_struct> registers = Registers();
-  return registers &&
-         (*registers.*kPc == fork_pc || *registers.*kSp == proc_.InitialStackPointer(tid_));
+  return registers && (*registers.*kPc == pc || *registers.*kSp == proc_.InitialStackPointer(tid_));
 }
 
 // The stop that we have asked for comes before the signal, at which the thread then stops again.

@@ -21,8 +21,8 @@ class TracedThread {
 
   // These wait until it has stopped.
   std::vector<uint64_t> RegisterValues() const;
-  // Whether it has run nothing since its exec, or since it was forked at `fork_pc`.
-  bool IsAtItsStart(uint64_t fork_pc) const;
+  // Since its exec, or since the system call that returns to `pc`.
+  bool HasRunNothing(uint64_t pc) const;
   // If a breakpoint at `address` has earned it a SIGTRAP, it goes on from there with no signal.
   void UndoTrap(uint64_t address) const;
 

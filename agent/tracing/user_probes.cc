@@ -113,16 +113,20 @@ UserProbes::Rewriters UserProbes::LeaveOutRewriters(Threads& target, size_t even
   return found;
 }
 
-// Any thread may fork, so each needs the events. One is enough to keep the breakpoints in.
+// Any thread may fork, so each needs the events. Where children are not to inherit them, one thread
+// is enough to keep the breakpoints in, and the main one is likely to last longest.
 absl::Status UserProbes::Probe(const std::vector<pa_listed_task>& threads, size_t event_count,
                                ProbedProcess& process) const {
   const auto announcement =
       AnnounceChangeOfBreakpoints(bpf_, !HasProbes(threads) || process.event_count != 0);
   for (const pa_listed_task& thread : threads) {
     if (&thread != &threads.front() && (!is_inherited_ || AreDescriptorsShort())) break;
-    process.threads.insert(thread.tid);
+    const bool takes_main =
+        !is_inherited_ && proc_.LiveFolder(thread.pid) == proc_.Folder(thread.pid);
+    const uint32_t tid = takes_main ? thread.pid : thread.tid;
+    process.threads.insert(tid);
     RETURN_IF_ERROR(
-        probes_.OpenOnThread(thread.tid, process.event_count, ProbeSet::kAtOnce, process.events));
+        probes_.OpenOnThread(tid, process.event_count, ProbeSet::kAtOnce, process.events));
   }
   process.event_count = event_count;
   return absl::OkStatus();
@@ -143,23 +147,21 @@ void UserProbes::ProbeSpinningThread(HeldThread& thread) {
   if (!is_in_time && hold.reason == PA_LOSES_PROBES) held_.late.insert(hold.pid);
 }
 
-// One that sleeps by itself has long gone on, and a tracer would interrupt its system call.
+// Now and then another CPU takes the thread over before it is caught. If it sleeps by then, a
+// tracer would only interrupt its system call.
 void UserProbes::ProbeInSleep(HeldThread& thread) {
   const pa_hold& hold = thread.hold();
-  const std::vector<std::string> state = proc_.StatusField(hold.tid, "State");
-  if (state.empty() || state.front() == "Z") return;
   std::optional<TracedThread> traced;
-  if (state.front() != "S") traced.emplace(proc_, hold.tid);
+  if (proc_.StatusField(hold.tid, "State") != std::vector<std::string>{"S", "(sleeping)"})
+    traced.emplace(proc_, hold.tid);
   thread.Release();
-  const bool is_in_time = traced && traced->IsAtItsStart(hold.pc);
+  const bool is_in_time = traced && traced->HasRunNothing(hold.pc);
   const std::lock_guard lock(look_mutex_);
   if (!has_started_) return;
-  asleep_ = hold.pid;
   failure_.Update(Look());
-  asleep_ = 0;
   if (is_in_time) {
     late_.erase(hold.pid);
-  } else if (processes_.contains(hold.pid)) {
+  } else {
     late_.insert(hold.pid);
   }
 }
@@ -203,12 +205,6 @@ void UserProbes::Serve(HeldThread& thread) {
   if (!thread.Release()) repair_.RepairCopy(reader, thread.hold());
 }
 
-// BPF is about to hold a process that is starting. A launcher that has just joined a cgroup gets
-// one look's time for its exec, where it is held too.
-bool UserProbes::WillBeHeld(const pa_listed_task& thread, bool is_new) const {
-  return thread.pid != asleep_ && (thread.is_starting != 0 || (is_new && !target_.cgroup.empty()));
-}
-
 // A child that has inherited the events gets its own too, which outlast those that they came from.
 absl::Status UserProbes::LookOnce() {
   Held held = TakeHeld();
@@ -228,13 +224,15 @@ absl::Status UserProbes::LookOnce() {
   for (const auto& [pid, threads] : target) {
     const auto known = old.find(pid);
     const auto is_probed = [&](const pa_listed_task& thread) {
-      return known->second.image == thread.image && known->second.threads.contains(thread.tid);
+      return known->second.image == thread.image &&
+             (known->second.threads.contains(thread.tid) ||
+              (known->second.threads.contains(pid) && thread.has_probes != 0));
     };
     const bool lacks_probes = bpf_.state().probe_event_id != 0 && !HasProbes(threads);
-    if (lacks_probes && threads.front().is_starting == 0) late_.insert(pid);
-    // A rewriter must lose its probes before any are put in.
-    const bool waits =
-        lacks_probes && (WillBeHeld(threads.front(), known == old.end()) || rewriters.has_probes);
+    const bool is_starting = threads.front().is_starting != 0;
+    if (lacks_probes && !is_starting) late_.insert(pid);
+    // BPF is about to hold one that is starting. And a rewriter must first lose its probes.
+    const bool waits = lacks_probes && (is_starting || rewriters.has_probes);
     ProbedProcess& process = processes_[pid];
     if (known != old.end() && !renews_all && (waits || std::ranges::any_of(threads, is_probed))) {
       process = std::move(old.extract(known).mapped());
@@ -250,7 +248,7 @@ absl::Status UserProbes::LookOnce() {
 
   CloseRetiredEvents();
   dropped_ = std::move(new_strays);
-  is_dropping_ = drops_some;
+  bpf_.state().drops_probes = drops_some ? 1 : 0;
   Retire(std::move(old), std::move(held.events), renews_all);
   if (!rewriters.has_probes && std::exchange(lacks_breakpoints_, false))
     status.Update(PutInAllBreakpoints());
@@ -273,7 +271,7 @@ void UserProbes::Retire(Processes old, std::multimap<uint32_t, Fd> opened_in_hol
 
 void UserProbes::CloseRetiredEvents() {
   {
-    const auto announcement = AnnounceChangeOfBreakpoints(bpf_, is_dropping_);
+    const auto announcement = AnnounceChangeOfBreakpoints(bpf_, bpf_.state().drops_probes != 0);
     retired_.clear();
   }
   repair_.RepairIdleCopies(reader_, dropped_);
@@ -288,7 +286,7 @@ absl::Status UserProbes::PutInAllBreakpoints() const {
 
 absl::Status UserProbes::Look() {
   absl::Status status = LookOnce();
-  if (is_dropping_) status.Update(LookOnce());
+  if (bpf_.state().drops_probes != 0) status.Update(LookOnce());
   return status;
 }
 
@@ -300,6 +298,8 @@ absl::Status UserProbes::Hook(const char* program, const char* tracepoint) {
 absl::Status UserProbes::FollowProcesses() {
   RETURN_IF_ERROR(Hook("probe_at_exec", "mmap_lock_start_locking"));
   RETURN_IF_ERROR(Hook("probe_at_fork", "sched_process_fork"));
+  if (!target_.comm.empty()) RETURN_IF_ERROR(Hook("probe_at_rename", "task_rename"));
+  if (!target_.cgroup.empty()) RETURN_IF_ERROR(Hook("probe_at_cgroup_move", "cgroup_attach_task"));
   RETURN_IF_ERROR(Hook("count_unprobed_exit", "sched_process_exit"));
   if (probes_.may_be_swapped()) {
     absl::StatusOr<Fd> hook =
@@ -325,7 +325,7 @@ absl::Status UserProbes::Start(Visitor visit) {
   visit_ = std::move(visit);
   bpf_.state().agent_pid = getpid();
   bpf_.state().command_pid = target_.command_pid;
-  RETURN_IF_ERROR(hold_servers_.Start());
+  RETURN_IF_ERROR(hold_servers_.Start(machine_));
   RETURN_IF_ERROR(Hook("hold_code_mover", "mmap_lock_start_locking"));
   const auto has_rewritten = [&](uint32_t pid) { return repair_.HasRewritten(reader_, pid); };
   const bool probes_host = target_.IsWholeHost() && bpf_.state().pid_level == 0 &&
@@ -370,9 +370,9 @@ std::vector<std::string> UserProbes::Stop() {
   if (missed != 0) {
     warnings.push_back(absl::StrCat(
         "the first hits of ", missed, missed == 1 ? " process are" : " processes are",
-        " missing, since probes follow a moment after a running process has joined the target",
-        probes_.may_be_swapped() ? ", or before Linux 6.12 after a young one's child has exited"
-                                 : "",
+        " missing, since the probes came a moment late, as they do for one that another moves into "
+        "the target",
+        probes_.may_be_swapped() ? ", and before Linux 6.12 for a young one whose child exits" : "",
         "; to see a program from its start, make it COMMAND"));
   }
   if (const std::set<uint32_t> copiers = repair_.TakeCopiers(); !copiers.empty()) {

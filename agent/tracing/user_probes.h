@@ -64,7 +64,6 @@ class UserProbes {
   absl::Status Look();
   absl::Status LookOnce();
   absl::StatusOr<Threads> ListTarget(std::set<uint32_t>& new_strays);
-  bool WillBeHeld(const pa_listed_task& thread, bool is_new) const;
   Rewriters LeaveOutRewriters(Threads& target, size_t event_count);
   absl::Status Probe(const std::vector<pa_listed_task>& threads, size_t event_count,
                      ProbedProcess& process) const;
@@ -100,15 +99,13 @@ class UserProbes {
   Processes processes_;
   std::vector<Fd> handed_down_;  // Of processes that have gone, whose children have inherited them.
   std::vector<Fd> retired_;      // To be closed at the next look.
-  bool is_dropping_ = false;     // That will take the breakpoints out of a process.
-  std::set<uint32_t> dropped_;   // The strays among those.
+  std::set<uint32_t> dropped_;   // The strays that will lose their probes with those.
   bool lacks_breakpoints_ = false;  // A process has the events, but has mapped its code before.
   std::set<uint32_t> strays_;       // Children of the target that are not of it.
   std::set<uint32_t> late_;         // Have been in the target without probes.
   std::set<uint32_t> caught_rewriters_;
   std::map<uint32_t, uint64_t> rewriters_;  // The image in which each has rewritten probed code.
   std::set<uint32_t> left_out_;             // All that have been rewriters.
-  uint32_t asleep_ = 0;                     // It waits for this look.
   bool has_started_ = false;
   absl::Status failure_;
 

@@ -26,7 +26,8 @@ struct pa_span {
 enum pa_hold_reason {
   PA_LOSES_PROBES,   // Another task is about to take those of the thread `tid` with it.
   PA_NEEDS_PROBES,   // It is in an exec, or is a new child that will start at `pc`.
-  PA_AWAITS_PROBES,  // Likewise, but it cannot spin for as long as they take, so it has to sleep.
+  PA_AWAITS_PROBES,  // They take too long for it to spin, so it has to sleep at `pc` or at its
+                     // exec.
   PA_RUNS_COPY,      // It has hit a breakpoint at `pc`.
   PA_MAY_RUN_COPY,   // It makes `copy` executable.
   PA_MOVES_CODE,     // It puts `copy`, or a copy that BPF does not know, in place of `probed`.

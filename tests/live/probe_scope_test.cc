@@ -1,6 +1,7 @@
 // Uprobes reach all of the target's processes and no others, and harm none.
 #include <unistd.h>
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
 #include "tests/live/harness.h"
@@ -19,6 +20,15 @@ constexpr char kNewCgroup[] =
 
 int CallCountIn(const Result& result) {
   return json::parse(result.out).at("functions").at(0).at("calls");
+}
+
+// The scheduler may take a thread away just before it is caught, in about one of 500 turns of 10
+// hits.
+void ExpectEveryHitOrAWarning(const Recording& run, int hits) {
+  SCOPED_TRACE(run.result.err);
+  const int missable = absl::StrContains(run.result.err, "the first hits of") ? 30 : 0;
+  EXPECT_THAT(run.Book(kEvent, "attributed"),
+              testing::AllOf(testing::Le(hits), testing::Ge(hits - missable)));
 }
 
 TEST(ProbeScope, HasEveryHitOfChildrenHoweverShortTheirLives) {
@@ -102,7 +112,17 @@ END
     pmuagent )sh",
                          kHits, " --cgroup $PWD/$group -o out.txt -- timeout 60 sh inside.sh"));
   EXPECT_EQ(result.out, "probed\n") << result.err;
-  EXPECT_THAT(result.err, HasSubstr("the first hits of"));
+}
+
+TEST(ProbeScope, BeginsLateAndSaysSoForAProcessThatAnotherMovesIntoTheCgroup) {
+  const Result result =
+      Shell(absl::StrCat(kNewCgroup, R"sh(probed serves & server=$!
+    pmuagent )sh",
+                         kHits, R"sh( --cgroup $PWD/$group -o out.txt -- timeout 60 sh -c "
+      echo $server >$group/cgroup.procs; until [ -e probed ]; do sleep 0.01; done"
+    kill $server; wait; ls probed)sh"));
+  EXPECT_EQ(result.out, "probed\n") << result.err;
+  EXPECT_THAT(result.err, HasSubstr("the first hits of 1 process"));
 }
 
 TEST(ProbeScope, AProgramThatMovesItsCodeSurvivesAndIsToldOf) {
@@ -233,14 +253,27 @@ TEST(ProbeScope, AProgramThatJoinsAtItsExecHasEveryHit) {
   }
 }
 
-TEST(ProbeScope, NewProcessesAndProgramsHaveEveryHitWithOneCpu) {
+TEST(ProbeScope, ARunningProcessThatTakesTheNameOrEntersTheCgroupIsCaught) {
+  for (const auto& [target, joins] : {std::pair{"--comm joiner", "takes-name joiner"},
+                                      std::pair{"--cgroup $PWD/$group", "enters $group"}}) {
+    const Recording run(absl::StrCat(kNewCgroup, R"sh(ln -s $(command -v probed) joiner
+      sh -c "echo \$\$ >$group/cgroup.procs; exec ./joiner waits" & first=$!
+      pmuagent --format json )sh",
+                                     kHits, " ", target, R"sh( & agent=$!
+      wait $first; probed )sh",
+                                     joins, "; kill $agent; wait $agent"));
+    SCOPED_TRACE(target);
+    ExpectEveryHitOrAWarning(run, 400);
+  }
+}
+
+TEST(ProbeScope, NewProcessesAndProgramsAreCaughtWithOneCpu) {
   const Recording run(absl::StrCat(R"sh(taskset -p 1 $$ >/dev/null
     probed waits & first=$!
     pmuagent --format json --comm probed )sh",
                                    kHits, R"sh( & agent=$!
     wait $first; $(command -v probed) family-in-turn; kill $agent; wait $agent)sh"));
-  EXPECT_EQ(run.Book(kEvent, "attributed"), 200) << run.result.err;
-  EXPECT_THAT(run.result.err, Not(HasSubstr("missing")));
+  ExpectEveryHitOrAWarning(run, 200);
 }
 
 TEST(ProbeScope, ASetuidCommandOrChildHasItsHits) {

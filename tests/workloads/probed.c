@@ -1,12 +1,15 @@
 // A target for uprobes, whose processes and code do awkward things. It calls `work` a known number
 // of times.
 #define _GNU_SOURCE
+#include <fcntl.h>
+#include <linux/sched.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -96,6 +99,42 @@ static void* fork_when_told(void* program) {
   return fork_children(program);
 }
 
+static void* work_as(void* name) {
+  prctl(PR_SET_NAME, name);
+  call(10);
+  return NULL;
+}
+
+// Twenty threads, and then twenty children, make 10 calls as soon as they have the name. Some of
+// the pauses are long enough for the process to leave the target in between.
+static void take_name_in_turn(char* name) {
+  for (int turn = 0; turn < 20; turn++) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, work_as, name);
+    pthread_join(thread, NULL);
+    usleep(turn * 3000);
+  }
+  for (int turn = 0; turn < 20; turn++) {
+    if (fork() == 0) _exit(work_as(name) != NULL);
+    wait(NULL);
+  }
+}
+
+// Twenty children move to the cgroup, and twenty are born in it. Each makes 10 calls at once.
+static void enter_in_turn(const char* cgroup) {
+  const int folder = open(cgroup, O_DIRECTORY);
+  for (int turn = 0; turn < 40; turn++) {
+    struct clone_args how = {
+        .flags = turn % 2 ? CLONE_INTO_CGROUP : 0, .exit_signal = SIGCHLD, .cgroup = folder};
+    if (syscall(SYS_clone3, &how, sizeof(how)) == 0) {
+      if (how.flags == 0 && write(openat(folder, "cgroup.procs", O_WRONLY), "0", 1) != 1) abort();
+      call(10);
+      _exit(0);
+    }
+    wait(NULL);
+  }
+}
+
 static void* outlive_main(void* unused) {
   usleep(300000);
   call(50);
@@ -164,6 +203,8 @@ int main(int count, char** words) {
     prctl(PR_SET_NAME, "probed");
     while (!is_probed()) usleep(5000);
   }
+  if (!strcmp(mode, "takes-name")) take_name_in_turn(words[2]);
+  if (!strcmp(mode, "enters")) enter_in_turn(words[2]);
   if (!strcmp(mode, "waits")) {
     while (!is_probed()) usleep(5000);
     sleep(1);
