@@ -36,7 +36,7 @@ struct hold_wait {
 
 // A hold for probes gives way if the agent can get no CPU, or is waiting for this one.
 static long await_agent(__u32 index, struct hold_wait* wait) {
-  return !bpf_map_lookup_elem(&holds, &wait->key) ||
+  return !bpf_map_lookup_elem(&holds, &wait->key) || state.holds_are_over ||
          bpf_ktime_get_ns() - wait->start_ns > LONGEST_HOLD_NS ||
          (wait->reason <= PA_NEEDS_PROBES && state.changes_breakpoints) ||
          (wait->reason <= PA_AWAITS_PROBES && state.held_threads > state.spare_cpus);
@@ -75,6 +75,7 @@ PA_INLINE void hold_for_repair(void* context, struct pa_hold* hold) {
     if (bpf_map_delete_elem(&holds, &wait.key) == 0) have_caught(context, hold);
     return;
   }
+  if (state.holds_are_over) return;
   hold->is_stopped = 1;
   if (bpf_map_update_elem(&holds, &wait.key, hold, BPF_EXIST) == 0) bpf_send_signal_thread(SIGSTOP);
 }

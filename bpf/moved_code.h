@@ -95,9 +95,12 @@ PA_INLINE bool is_probed(void) {
   return !is_rewriter() && (is_in_target() || has_probes(CURRENT_TASK));
 }
 
-// It moves `rest` on by a word, unless that has a breakpoint.
+// It moves `rest` on by a word, unless that has a breakpoint. A fault is slow, so the rest of an
+// untouched page is skipped.
 static long search_next_word(__u32 index, struct pa_span* rest) {
-  const __u64 word = user_word(rest->start);
+  __u64 word = 0;
+  if (rest->start >= rest->end) return 1;
+  if (bpf_probe_read_user(&word, sizeof(word), (void*)rest->start) != 0) rest->start |= 4096 - 8;
   for (int byte = 0; byte < 8; byte += BREAKPOINT_BYTES) {
     if ((__u8)(word >> 8 * byte) == (__u8)BREAKPOINT &&
         looks_like_our_breakpoint(rest->start + byte))

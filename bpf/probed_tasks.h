@@ -69,19 +69,27 @@ PA_INLINE bool keeps_its_own_probes(struct task_struct* task) {
          owner_of_probe_event((__u64)task, false) == (__u64)task;
 }
 
-// The agent and its helpers are in a host-wide target, but nobody misses their hits.
+// The agent, its helpers and their parsers may be in the target, but nobody misses their hits.
+VERIFIED_ALONE int is_of_agent(__u64 address) {
+  struct task_struct* task = (void*)address;
+  for (int generation = 0; generation < 3; generation++, task = BPF_CORE_READ(task, real_parent)) {
+    const __u32 pid = visible_pid(task);
+    if (pid == state.command_pid || pid == state.agent_pid) return pid == state.agent_pid;
+  }
+  return false;
+}
+
 VERIFIED_ALONE int is_to_be_probed(__u64 address) {
   struct pa_task task = {};
-  if (state.probe_event_id == 0 || classify_task(&task, address) != TASK_TARGET) return false;
-  const __u32 parent = visible_pid(BPF_CORE_READ((struct task_struct*)address, real_parent));
-  return task.pid == state.command_pid ||
-         (task.pid != state.agent_pid && parent != state.agent_pid);
+  return state.probe_event_id != 0 && classify_task(&task, address) == TASK_TARGET &&
+         !is_of_agent(address);
 }
 
 PA_INLINE bool hold_until_probed(void* context, struct task_struct* task,
                                  enum pa_hold_reason reason) {
   struct pa_hold hold = {.reason = reason, .pid = visible_pid(task), .tid = visible_id(task)};
   hold.pc = saved_word(WORD_PC);
+  hold.time_ns = bpf_ktime_get_ns();
   return hold_for_probes(context, &hold);
 }
 
@@ -90,6 +98,7 @@ PA_INLINE void catch_until_probed(void* context) {
   struct pa_hold hold = {
       .reason = PA_AWAITS_PROBES, .pid = visible_pid(task), .tid = visible_id(task)};
   hold.pc = saved_word(WORD_PC);
+  hold.time_ns = bpf_ktime_get_ns();
   if (state.probe_event_id != 0 && have_caught(context, &hold))
     set_listed(&known_processes, hold.pid, true);
 }
@@ -165,7 +174,7 @@ int probe_at_rename(struct bpf_raw_tracepoint_args* context) {
   bpf_probe_read_kernel_str(task.comm, sizeof(task.comm), (void*)context->args[1]);
   if (is_in_this_process(renamed) && BPF_CORE_READ(renamed, mm, start_stack) != 0 &&
       pa_glob_matches(&settings.comm, task.comm) && may_lack_probes() &&
-      is_in_scope((__u64)renamed, visible_pid(renamed)))
+      is_in_scope((__u64)renamed, visible_pid(renamed)) && !is_of_agent(CURRENT_TASK))
     catch_until_probed(context);
   return 0;
 }

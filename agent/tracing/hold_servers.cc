@@ -29,13 +29,19 @@ void RunInRealTime(pid_t tid, int flags) {
 
 }  // namespace
 
-void HoldServers::Serve(Server& server, uint64_t key, const pa_hold& hold) const {
-  constexpr size_t kMostThreads = 64;
+// When there are too many, a hold for probes loses its thread id, and so is only counted.
+void HoldServers::Serve(Server& server, uint64_t key, pa_hold hold) const {
+  constexpr size_t kMostThreadsForProbes = 64;
+  constexpr size_t kMostThreads = 256;
+  const bool is_refused =
+      hold.reason == PA_AWAITS_PROBES && server.slow_holds.size() >= kMostThreadsForProbes;
+  if (is_refused) hold.tid = 0;
   const auto serve = [this, key, hold] {
     HeldThread thread(proc_, bpf_.MapFd("holds"), key, hold);
     serve_(thread);
   };
-  if (hold.reason == PA_NEEDS_PROBES || hold.reason == PA_LOSES_PROBES) return serve();
+  if (is_refused || hold.reason == PA_NEEDS_PROBES || hold.reason == PA_LOSES_PROBES)
+    return serve();
   if (server.slow_holds.size() == kMostThreads) server.slow_holds.erase(server.slow_holds.begin());
   server.slow_holds.emplace(key, std::async(std::launch::async, [serve] {
                               RunInRealTime(0, SCHED_RESET_ON_FORK);
@@ -115,13 +121,16 @@ absl::Status HoldServers::Start(const Machine& machine) {
     CPU_SET(cpu, &halves[half]);
     bpf_.state().hold_server_of_cpu[cpu] = 1 - half;
   }
+  bpf_.state().holds_are_over = 0;
   GrowDescriptorTable(bpf_.MapFd("holds"));
   for (const int half : {0, 1}) RETURN_IF_ERROR(AddServerOfSpinners(half, halves[half]));
   for (const int cpu : machine.online()) RETURN_IF_ERROR(AddCatcher(cpu));
   return absl::OkStatus();
 }
 
+// A program that has just been detached may still be running.
 void HoldServers::Stop() {
+  __atomic_store_n(&bpf_.state().holds_are_over, 1, __ATOMIC_SEQ_CST);
   for (Server& server : servers_) {
     sched_setaffinity(server.tid, sizeof(allowed_), &allowed_);
     server.thread.reset();

@@ -40,7 +40,7 @@ class HoldServers {
   absl::Status AddServerOfSpinners(int half, const cpu_set_t& cpus);
   absl::Status AddCatcher(int cpu);
   void Add(int alarm, const cpu_set_t& cpus, std::function<void(Server&)> serve_all);
-  void Serve(Server& server, uint64_t key, const pa_hold& hold) const;
+  void Serve(Server& server, uint64_t key, pa_hold hold) const;
 
   const ProcFs& proc_;
   const BpfObject& bpf_;

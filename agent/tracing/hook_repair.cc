@@ -15,6 +15,8 @@ namespace pmuagent {
 namespace {
 
 constexpr uint64_t kMostHookBytes = 128 << 20;
+constexpr uint64_t kMostBytesBeforeProbe = 15;
+constexpr uint64_t kNoProof = UINT64_MAX;
 constexpr bool kIsX86 = kBreakpoint.size() == 1;
 
 // Bytes that equal those around the breakpoint at `site`.
@@ -39,25 +41,35 @@ bool MayHoldCopy(const MappedRange& range) {
   return !range.is_shared && (range.is_code ? IsOwn(range) : range.is_writable);
 }
 
+PlacedCode FunctionAt(uint64_t site, const CopiedBreakpoints::Probe& probe) {
+  return {site, StringView(probe.original).substr(kSideBytes)};
+}
+
 // Several functions may begin alike, so a place can have several matches. The best come first.
-std::vector<Match> FindMatches(const ProbedMemory& memory, const ProbedMemory::Sites& sites) {
+std::vector<Match> FindMatches(const ProbedMemory& memory, const ProbedMemory::Sites& sites,
+                               pa_span writable) {
   constexpr size_t kMostMatches = 16384;
+  constexpr auto kJumpsBack = kIsX86 ? JumpsBackX86 : JumpsBackArm64;
   std::vector<Match> matches;
   const auto compare = [&](uint64_t address, StringView around) {
     if (around.substr(kSideBytes + 1, 2) == "\xcc\xcc") return;  // Code is padded with these.
     for (const auto& [site, probe] : sites) {
       const CopiedBreakpoints::Extent extent = probe->CopyIn(around);
-      const bool jumps_back = kIsX86 && extent.from_breakpoint >= 2 &&
-                              JumpsBackX86({address, around.substr(kSideBytes)}, site);
-      if ((!jumps_back && extent.size() < kJumpBytes) || matches.size() == kMostMatches) continue;
+      if (extent.size() < 2 || matches.size() == kMostMatches) continue;
       const StringView same = around.substr(kSideBytes - extent.before, extent.size());
-      matches.push_back(
-          {address, site, extent, jumps_back, std::set(same.begin(), same.end()).size() >= 4});
+      const bool is_telling =
+          same.size() >= kJumpBytes && std::set(same.begin(), same.end()).size() >= 4;
+      const bool jumps_back =
+          (extent.from_breakpoint >= 2 || is_telling) &&
+          kJumpsBack({address, around.substr(kSideBytes)}, FunctionAt(site, *probe));
+      if (jumps_back || same.size() >= kJumpBytes)
+        matches.push_back({address, site, extent, jumps_back, is_telling});
     }
   };
   memory.ForEachBreakpoint({MayHoldCopy, kMostHookBytes}, compare);
-  std::ranges::stable_sort(matches, std::greater(), [](const Match& match) {
-    return std::pair(match.jumps_back, match.extent.size());
+  std::ranges::stable_sort(matches, std::greater(), [&](const Match& match) {
+    return std::tuple(match.jumps_back, match.extent.size(),
+                      match.site >= writable.start && match.site < writable.end);
   });
   return matches;
 }
@@ -66,22 +78,28 @@ std::vector<Match> FindMatches(const ProbedMemory& memory, const ProbedMemory::S
 void Mend(const ProbedMemory& memory, const Match& match, const CopiedBreakpoints::Probe& probe) {
   const std::string bytes = memory.Read(match.address, 2 * kSideBytes);
   if (!absl::StartsWith(bytes, kBreakpoint)) return;
-  const PlacedCode copy{match.address, bytes};
-  const PlacedCode function{match.site, StringView(probe.original).substr(kSideBytes)};
-  memory.Write(match.address,
-               kIsX86 ? MendTrampolineX86(copy, function) : MendTrampolineArm64(copy, function));
+  constexpr auto kMend = kIsX86 ? MendTrampolineX86 : MendTrampolineArm64;
+  memory.Write(match.address, kMend({match.address, bytes}, FunctionAt(match.site, probe)));
 }
 
 // A library's record of a hook has the function's address, and the saved bytes or a pointer to
-// them.
-bool HasFunctionBeside(const ProbedMemory& memory, uint64_t address, uint64_t site) {
+// them. Records may lie side by side, so this is how far `address` is from the function's.
+uint64_t DistanceToFunction(const ProbedMemory& memory, uint64_t address, uint64_t site) {
   constexpr uint64_t kReach = 128;
   const uint64_t middle = address / 8 * 8;
-  const std::string bytes = memory.Read(middle - kReach, kReach) + memory.Read(middle, kReach);
-  for (ByteReader words(bytes); words.remaining() >= 8;) {
-    if (site - words.Read<uint64_t>() <= kSideBytes) return true;
+  const std::string before = memory.Read(middle - kReach, kReach);
+  const std::string after = memory.Read(middle, kReach);
+  const auto is_function = [&](StringView bytes, uint64_t at) {
+    return site - ByteReader(bytes, at).Read<uint64_t>() <= kMostBytesBeforeProbe;
+  };
+  // The address mostly comes first in a record, so what lies before counts as nearer.
+  for (uint64_t distance = 8; distance <= kReach; distance += 8) {
+    if (is_function(before, kReach - distance)) return distance;
   }
-  return false;
+  for (uint64_t distance = 0; distance < kReach; distance += 8) {
+    if (is_function(after, distance)) return kReach + 8 + distance;
+  }
+  return kNoProof;
 }
 
 // Where the copy could begin. A trampoline may have a landing pad of four bytes before it.
@@ -136,47 +154,56 @@ References ReferencesTo(const std::vector<Match>& matches) {
   return references;
 }
 
-// A pointer to bytes such as those of a small number proves nothing, unless a hook's record has it.
-bool IsInUse(const ProbedMemory& memory, const Match& match, const References& references) {
-  const auto proves_it = [&](uint64_t place) {
-    return match.is_telling || HasFunctionBeside(memory, place, match.site);
-  };
-  return std::ranges::any_of(StartsOf(match), [&](uint64_t start) {
-    return std::ranges::any_of(references.at(start), proves_it);
-  });
+uint64_t LeastOverReferences(const Match& match, const References& references, const auto& doubt) {
+  uint64_t least = kNoProof;
+  for (const uint64_t start : StartsOf(match)) {
+    for (const uint64_t place : references.at(start)) least = std::min(least, doubt(place));
+  }
+  return least;
 }
 
 }  // namespace
 
+// The signs that also name the function come first. A pointer alone proves nothing of bytes such as
+// those of a small number.
 void RepairHook(const ProbedMemory& memory, const CopiedBreakpoints& breakpoints, pa_span writable,
                 const std::vector<uint64_t>& registers) {
-  const ProbedMemory::Sites sites = memory.SitesOf(breakpoints, {0, UINT64_MAX}, true);
   constexpr size_t kMostSoughtInCode = 64;
-  std::vector<Match> matches = FindMatches(memory, sites);
-  const auto repair_if = [&](const auto& is_copy) {
-    std::erase_if(matches, [&](const Match& match) {
-      if (!is_copy(match)) return false;
-      Mend(memory, match, *sites.at(match.site));
-      return true;
-    });
-  };
-  repair_if([&](const Match& match) {
-    return match.jumps_back || HasFunctionBeside(memory, match.address, match.site);
-  });
-  References references = ReferencesTo(matches);
-  const auto is_in_use = [&](const Match& match) { return IsInUse(memory, match, references); };
-  for (const uint64_t value : registers) Note(references, value, 0);
-  if (!matches.empty()) FindInData(memory, references);
-  repair_if(is_in_use);
-  std::erase_if(matches, std::not_fn(&Match::is_telling));
-  matches.resize(kIsX86 ? std::min(matches.size(), kMostSoughtInCode) : 0);
-  references = ReferencesTo(matches);
-  FindInCode(memory, references);
-  repair_if(is_in_use);
   for (const auto& [address, probe] : memory.SitesOf(breakpoints, writable, true)) {
     if (memory.Read(address, kBreakpoint.size()) == kBreakpoint)
       memory.Write(address, probe->Instruction());
   }
+  const ProbedMemory::Sites sites = memory.SitesOf(breakpoints, {0, UINT64_MAX}, true);
+  std::vector<Match> matches = FindMatches(memory, sites, writable);
+  const auto repair_surest = [&](const auto& doubt) {
+    std::multimap<uint64_t, const Match*> by_doubt;
+    for (const Match& match : matches) by_doubt.emplace(doubt(match), &match);
+    by_doubt.erase(kNoProof);
+    for (const auto& [amount, match] : by_doubt) Mend(memory, *match, *sites.at(match->site));
+    std::erase_if(matches, [&](const Match& match) {
+      return memory.Read(match.address, kBreakpoint.size()) != kBreakpoint;
+    });
+  };
+  repair_surest([&](const Match& match) {
+    return match.jumps_back ? 0 : DistanceToFunction(memory, match.address, match.site);
+  });
+  References references = ReferencesTo(matches);
+  for (const uint64_t value : registers) Note(references, value, 0);
+  if (!matches.empty()) FindInData(memory, references);
+  repair_surest([&](const Match& match) {
+    return LeastOverReferences(match, references, [&](uint64_t place) {
+      return DistanceToFunction(memory, place, match.site);
+    });
+  });
+  std::erase_if(matches, std::not_fn(&Match::is_telling));
+  const auto by_any_reference = [&](const Match& match) {
+    return LeastOverReferences(match, references, [](uint64_t) { return uint64_t{0}; });
+  };
+  repair_surest(by_any_reference);
+  matches.resize(kIsX86 ? std::min(matches.size(), kMostSoughtInCode) : 0);
+  references = ReferencesTo(matches);
+  FindInCode(memory, references);
+  repair_surest(by_any_reference);
 }
 
 }  // namespace pmuagent

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "agent/base/clock.h"
 #include "agent/base/files.h"
 #include "agent/base/text.h"
 
@@ -19,7 +20,8 @@ bool IsOwn(const MappedRange& range) {
   return range.inode == 0 || range.path.ends_with(" (deleted)");
 }
 
-ProbedMemory::ProbedMemory(const ProcFs& proc, uint32_t pid) {
+ProbedMemory::ProbedMemory(const ProcFs& proc, uint32_t pid)
+    : deadline_ns_(MonotonicNs() + 10 * kNsPerSecond) {
   const std::string folder = proc.LiveFolder(pid).value_or(proc.Folder(pid));
   file_ = Fd(open((folder + "/mem").c_str(), O_RDWR | O_CLOEXEC));
   ranges_ = ParseMappedRanges(ReadFile(folder + "/maps").value_or(""));
@@ -35,15 +37,18 @@ std::string ProbedMemory::Around(uint64_t address) const {
 }
 
 bool ProbedMemory::Write(uint64_t address, StringView bytes) const {
-  return pwrite(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(address)) > 0;
+  return MonotonicNs() < deadline_ns_ + 5 * kNsPerSecond &&
+         pwrite(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(address)) > 0;
 }
 
 // Under overlayfs a process has another inode than the agent sees, so the name will do as well.
 ProbedMemory::Sites ProbedMemory::SitesOf(const CopiedBreakpoints& breakpoints, pa_span within,
                                           bool may_be_data) const {
+  constexpr size_t kMostSites = 4096;  // A process may map a file any number of times.
   Sites sites;
   for (const MappedRange& range : ranges_) {
-    if (range.inode == 0 || (!range.is_code && !may_be_data)) continue;
+    if (range.inode == 0 || (!range.is_code && !may_be_data) || sites.size() >= kMostSites)
+      continue;
     for (const auto& [place, probe] : breakpoints.probes()) {
       const uint64_t address = range.start - range.offset + probe.offset;
       if (address >= std::max<uint64_t>(range.start, within.start) &&
@@ -62,7 +67,7 @@ void ProbedMemory::ForEachPiece(const Area& area, const Visitor& visit) const {
     if (!area.has(range)) continue;
     const uint64_t end = std::min<uint64_t>(range.end, area.within.end);
     for (uint64_t start = std::max<uint64_t>(range.start, area.within.start);
-         start < end && budget_bytes != 0;) {
+         start < end && budget_bytes != 0 && MonotonicNs() < deadline_ns_;) {
       const uint64_t count = std::min({kBytesAtOnce, end - start, budget_bytes});
       visit(start, ReadWithSides(file_, start, count));
       start += count;
@@ -74,8 +79,11 @@ void ProbedMemory::ForEachPiece(const Area& area, const Visitor& visit) const {
 void ProbedMemory::ForEachBreakpoint(const Area& area, const Visitor& visit) const {
   ForEachPiece(area, [&](uint64_t start, StringView piece) {
     const StringView searched = piece.substr(0, piece.size() - kSideBytes);
-    for (size_t at = kSideBytes; (at = searched.find(kBreakpoint, at)) != StringView::npos; ++at)
+    size_t count = 0;
+    for (size_t at = kSideBytes; (at = searched.find(kBreakpoint, at)) != StringView::npos; ++at) {
+      if (++count % 1024 == 0 && MonotonicNs() >= deadline_ns_) return;
       visit(start + at - kSideBytes, piece.substr(at - kSideBytes, kAroundBytes));
+    }
   });
 }
 

@@ -43,6 +43,8 @@ class ProbedMemory {
 
  private:
   Fd file_;
+  // The process waits no longer than this for a search, and it is no longer held if that stalls.
+  const uint64_t deadline_ns_;
   std::vector<MappedRange> ranges_;  // From the smallest on.
 };
 

@@ -26,7 +26,7 @@ std::string BytesOf(auto value) { return {reinterpret_cast<const char*>(&value),
 std::optional<JumpBack> FindJumpBack(PlacedCode trampoline, uint64_t function) {
   constexpr uint64_t kMostMovedBytes = 28;
   constexpr uint64_t kMostGrowth = 4;
-  for (size_t at = kNearJumpBytes; at < trampoline.bytes.size(); ++at) {
+  for (size_t at = 1; at < trampoline.bytes.size(); ++at) {
     const bool is_far = absl::StartsWith(trampoline.bytes.substr(at), kFarJump);
     if (!is_far && trampoline.bytes[at] != '\xe9') continue;
     ByteReader operand(trampoline.bytes, at + (is_far ? kFarJump.size() : 1));
@@ -34,20 +34,19 @@ std::optional<JumpBack> FindJumpBack(PlacedCode trampoline, uint64_t function) {
         is_far ? operand.Read<uint64_t>()
                : trampoline.address + at + kNearJumpBytes + operand.Read<int32_t>();
     const uint64_t moved = target - function;
-    if (operand.ok() && moved >= kNearJumpBytes && moved <= kMostMovedBytes &&
-        at - moved <= kMostGrowth)
+    if (operand.ok() && moved >= 1 && moved <= kMostMovedBytes && at - moved <= kMostGrowth)
       return JumpBack{operand.position(), moved};
   }
   return std::nullopt;
 }
 
 // After the breakpoint, a decoder takes the rest of the first instruction for instructions.
-bool MisleadsDecoder(StringView code) {
+bool MisleadsDecoder(StringView code, size_t moved_bytes) {
   const X86Instruction first = DecodeX86(code);
   if (first.length == 1) return false;
   const X86Instruction rest = DecodeX86(code.substr(1));
-  return rest.length + 1 != first.length || rest.has_target || first.has_target ||
-         rest.relative_operand != first.relative_operand;
+  return moved_bytes < first.length || rest.length + 1 != first.length || rest.has_target ||
+         first.has_target || rest.relative_operand != first.relative_operand;
 }
 
 // The instruction at the start of `from`, as it has to be written at `address`.
@@ -87,20 +86,23 @@ std::optional<std::string> MakeTrampoline(uint64_t address, PlacedCode function,
                                           : code + std::string(kFarJump) + BytesOf(rest);
 }
 
-// Saved bytes look the same as moved ones, but no jump follows them: `b`, or `ldr` and `br`.
-bool JumpsBackArm64(PlacedCode copy, PlacedCode function) {
-  size_t moved = 4;
-  while (moved < 16 && absl::ClippedSubstr(copy.bytes, moved, 4) == function.bytes.substr(moved, 4))
-    moved += 4;
-  const auto [first, second] = ByteReader(copy.bytes, moved).Read<std::array<uint32_t, 2>>();
-  return first == (0x14000000 | ((function.address - copy.address) >> 2 & 0x3ffffff)) ||
-         (first >> 24 == 0x58 && (second & 0xfffffc1f) == 0xd61f0000);
-}
-
 }  // namespace
 
-bool JumpsBackX86(PlacedCode trampoline, uint64_t function) {
-  return FindJumpBack(trampoline, function).has_value();
+bool JumpsBackX86(PlacedCode trampoline, PlacedCode function) {
+  return FindJumpBack(trampoline, function.address).has_value();
+}
+
+// The jump is a `b`, or the `ldr` of an address and a `br`.
+bool JumpsBackArm64(PlacedCode trampoline, PlacedCode function) {
+  size_t moved = 4;
+  while (moved < 16 &&
+         absl::ClippedSubstr(trampoline.bytes, moved, 4) == function.bytes.substr(moved, 4))
+    moved += 4;
+  const auto [first, second] = ByteReader(trampoline.bytes, moved).Read<std::array<uint32_t, 2>>();
+  const size_t literal = moved + size_t{first >> 5 & 0x7ffff} * 4;
+  return first == (0x14000000 | ((function.address - trampoline.address) >> 2 & 0x3ffffff)) ||
+         (first >> 24 == 0x58 && (second & 0xfffffc1f) == 0xd61f0000 &&
+          ByteReader(trampoline.bytes, literal).Read<uint64_t>() == function.address + moved);
 }
 
 // The library may overwrite as many bytes of the function as it believes it has moved, so no fewer
@@ -108,7 +110,7 @@ bool JumpsBackX86(PlacedCode trampoline, uint64_t function) {
 std::string MendTrampolineX86(PlacedCode trampoline, PlacedCode function) {
   std::string first_byte(function.bytes.substr(0, 1));
   const std::optional<JumpBack> jump = FindJumpBack(trampoline, function.address);
-  if (!jump || !MisleadsDecoder(function.bytes)) return first_byte;
+  if (!jump || !MisleadsDecoder(function.bytes, jump->moved_bytes)) return first_byte;
   const auto code = MakeTrampoline(trampoline.address, function, jump->moved_bytes);
   const size_t room =
       std::min(trampoline.bytes.find_first_not_of(StringView("\0\x90\xcc", 3), jump->end),

@@ -15,8 +15,9 @@ struct PlacedCode {
   StringView bytes;
 };
 
-// Whether x86 code goes on in `function`, just past the bytes that a hook overwrites.
-bool JumpsBackX86(PlacedCode trampoline, uint64_t function);
+// Whether the code goes on in the function, which tells it from bytes that are only saved.
+bool JumpsBackX86(PlacedCode trampoline, PlacedCode function);
+bool JumpsBackArm64(PlacedCode trampoline, PlacedCode function);
 
 // The trampoline begins with the breakpoint, and the function is as in its file. These give the
 // bytes that belong at the trampoline's address, which are often just the breakpoint's own.

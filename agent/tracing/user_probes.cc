@@ -144,26 +144,34 @@ void UserProbes::ProbeSpinningThread(HeldThread& thread) {
   const std::lock_guard lock(held_mutex_);
   for (Fd& event : events) held_.events.emplace(hold.pid, std::move(event));
   held_.lacks_breakpoints |= !is_in_time;
-  if (!is_in_time && hold.reason == PA_LOSES_PROBES) held_.late.insert(hold.pid);
+  if (!is_in_time && hold.reason == PA_LOSES_PROBES) late_.try_emplace(hold.pid, MonotonicNs());
 }
 
 // Now and then another CPU takes the thread over before it is caught. If it sleeps by then, a
 // tracer would only interrupt its system call.
 void UserProbes::ProbeInSleep(HeldThread& thread) {
   const pa_hold& hold = thread.hold();
+  NoteLate(hold.pid);
+  if (hold.tid == 0) return;
   std::optional<TracedThread> traced;
   if (proc_.StatusField(hold.tid, "State") != std::vector<std::string>{"S", "(sleeping)"})
     traced.emplace(proc_, hold.tid);
   thread.Release();
-  const bool is_in_time = traced && traced->HasRunNothing(hold.pc);
-  const std::lock_guard lock(look_mutex_);
-  if (!has_started_) return;
+  const bool has_waited = traced && traced->HasRunNothing(hold.pc);
+  // Another process may keep a look from ending, and must not keep this one asleep with it.
+  const std::unique_lock look_lock(look_mutex_, std::chrono::seconds(2));
+  if (!look_lock || !has_started_) return;
   failure_.Update(Look());
-  if (is_in_time) {
-    late_.erase(hold.pid);
-  } else {
-    late_.insert(hold.pid);
-  }
+  // Its other threads have not waited.
+  const auto process = processes_.find(hold.pid);
+  if (!has_waited || process == processes_.end() || process->second.threads.size() != 1) return;
+  const std::lock_guard lock(held_mutex_);
+  if (late_.contains(hold.pid) && late_[hold.pid] >= hold.time_ns) late_.erase(hold.pid);
+}
+
+void UserProbes::NoteLate(uint32_t pid) {
+  const std::lock_guard lock(held_mutex_);
+  late_.try_emplace(pid, MonotonicNs());
 }
 
 UserProbes::Held UserProbes::TakeHeld() {
@@ -226,11 +234,11 @@ absl::Status UserProbes::LookOnce() {
     const auto is_probed = [&](const pa_listed_task& thread) {
       return known->second.image == thread.image &&
              (known->second.threads.contains(thread.tid) ||
-              (known->second.threads.contains(pid) && thread.has_probes != 0));
+              (known->second.threads.contains(thread.pid) && thread.has_probes != 0));
     };
     const bool lacks_probes = bpf_.state().probe_event_id != 0 && !HasProbes(threads);
     const bool is_starting = threads.front().is_starting != 0;
-    if (lacks_probes && !is_starting) late_.insert(pid);
+    if (lacks_probes && !is_starting) NoteLate(pid);
     // BPF is about to hold one that is starting. And a rewriter must first lose its probes.
     const bool waits = lacks_probes && (is_starting || rewriters.has_probes);
     ProbedProcess& process = processes_[pid];
@@ -243,7 +251,6 @@ absl::Status UserProbes::LookOnce() {
       status.Update(Probe(threads, ids.size(), process));
   }
   if (!ids.empty()) bpf_.state().probe_event_id = ids.front();
-  late_.merge(held.late);
   lacks_breakpoints_ |= held.lacks_breakpoints;
 
   CloseRetiredEvents();
@@ -352,8 +359,6 @@ std::vector<std::string> UserProbes::Stop() {
   has_started_ = false;
   lock.unlock();
   bpf_.state().probe_event_id = 0;
-  const uint64_t missed =
-      std::exchange(late_, {}).size() + std::exchange(bpf_.state().ends_without_probes, 0);
   std::set<uint32_t> pids = std::exchange(dropped_, {});
   for (const auto& [pid, process] : std::exchange(processes_, {})) pids.insert(pid);
   for (const auto& [pid, image] : std::exchange(rewriters_, {})) pids.insert(pid);
@@ -366,6 +371,8 @@ std::vector<std::string> UserProbes::Stop() {
   hooks_.clear();
   hold_servers_.Stop();
   TakeHeld();
+  const uint64_t missed =
+      std::exchange(late_, {}).size() + std::exchange(bpf_.state().ends_without_probes, 0);
   std::vector<std::string> warnings;
   if (missed != 0) {
     warnings.push_back(absl::StrCat(

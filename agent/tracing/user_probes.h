@@ -48,7 +48,6 @@ class UserProbes {
   // What has been done for held threads since the last look.
   struct Held {
     std::multimap<uint32_t, Fd> events;  // By pid.
-    std::set<uint32_t> late;             // These had gone on before their events were open.
     bool lacks_breakpoints = false;
   };
   struct Rewriters {
@@ -73,6 +72,7 @@ class UserProbes {
   void Serve(HeldThread& thread);
   void ProbeSpinningThread(HeldThread& thread);
   void ProbeInSleep(HeldThread& thread);
+  void NoteLate(uint32_t pid);
   void RepairHit(TargetReader& reader, HeldThread& thread);
   void TakeProbesFromRewriter(TargetReader& reader, HeldThread& thread);
   Held TakeHeld();
@@ -89,10 +89,11 @@ class UserProbes {
   CodeRepair repair_{proc_, bpf_};
   ProbeSet probes_;
 
-  std::mutex held_mutex_;
+  std::mutex held_mutex_;  // For these two.
   Held held_;
+  std::map<uint32_t, uint64_t> late_;  // When each was first seen in the target without probes.
 
-  std::mutex look_mutex_;  // For `reader_`, and for the rest down to the threads.
+  std::timed_mutex look_mutex_;  // For `reader_`, and for the rest down to the threads.
   Visitor visit_;
   std::vector<Fd> hooks_;
   std::vector<Fd> host_events_;
@@ -102,7 +103,6 @@ class UserProbes {
   std::set<uint32_t> dropped_;   // The strays that will lose their probes with those.
   bool lacks_breakpoints_ = false;  // A process has the events, but has mapped its code before.
   std::set<uint32_t> strays_;       // Children of the target that are not of it.
-  std::set<uint32_t> late_;         // Have been in the target without probes.
   std::set<uint32_t> caught_rewriters_;
   std::map<uint32_t, uint64_t> rewriters_;  // The image in which each has rewritten probed code.
   std::set<uint32_t> left_out_;             // All that have been rewriters.

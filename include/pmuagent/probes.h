@@ -40,7 +40,10 @@ struct pa_hold {
     struct pa_span copy;
     __u64 pc;
   };
-  struct pa_span probed;
+  union {
+    struct pa_span probed;
+    __u64 time_ns;  // Of a hold for probes.
+  };
   __u32 reason;
   __u32 pid;
   __u32 tid;

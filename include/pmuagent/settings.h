@@ -97,6 +97,7 @@ struct pa_state {
   __u64 holds_resume_ns;      // After a hold for probes that the agent has not served.
   __u64 changes_breakpoints;  // The agent is in a call that waits for every CPU.
   __u64 drops_probes;         // Its next look will take them out of a process.
+  __u64 holds_are_over;       // Nobody would let a stopped thread go on.
   __u64 unseen_allocations;
   __u64 live_block_count;
   __u64 untracked_bytes;  // Of the sampled blocks that found no room among the live ones.

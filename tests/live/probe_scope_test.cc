@@ -193,10 +193,10 @@ TEST(ProbeScope, AProgramThatHooksWithOneJumpHasItsSavedBytesRepairedAndNoOthers
 
 TEST(ProbeScope, AProgramThatHooksAfterMisreadingABreakpointGetsARightTrampoline) {
 #ifdef __x86_64__
-  const std::vector<std::string> functions = {"cut_in_two", "loads_nearby", "branches",
-                                              "loads_number", "lands"};
+  const std::vector<std::string> functions = {"cut_in_two",   "loads_nearby",    "branches",
+                                              "loads_number", "lands_and_saves", "lands"};
 #else
-  const std::vector<std::string> functions = {"loads_nearby"};
+  const std::vector<std::string> functions = {"loads_nearby", "adds"};
 #endif
   std::string events;
   std::string expected;
@@ -265,6 +265,11 @@ TEST(ProbeScope, ARunningProcessThatTakesTheNameOrEntersTheCgroupIsCaught) {
     SCOPED_TRACE(target);
     ExpectEveryHitOrAWarning(run, 400);
   }
+}
+
+TEST(ProbeScope, TheAgentsOwnThreadsDoNotJoinByTheirNames) {
+  const Recording run = Record(absl::StrCat(kHits, " --comm 'pmuagent*' -d 0.5"));
+  EXPECT_THAT(run.result.err, Not(HasSubstr("the first hits of")));
 }
 
 TEST(ProbeScope, NewProcessesAndProgramsAreCaughtWithOneCpu) {

@@ -148,13 +148,16 @@ MISREAD(cut_in_two, "test %edi, %edi; lea 8(%rdi), %eax" AND_MORE);
 MISREAD(loads_nearby, "mov eight(%rip), %eax; add %edi, %eax");
 MISREAD(branches, "test %edi, %edi; jne 1f; nop; ud2; 1: lea 8(%rdi), %eax");
 MISREAD(loads_number, "mov $8, %eax; add %edi, %eax");
+MISREAD(lands_and_saves, "endbr64; push %r15; lea 8(%rdi), %eax; pop %r15");
 MISREAD(lands, "endbr64; push %rbx; lea 8(%rdi), %eax; pop %rbx");
-static int (*const misread[])(int) = {cut_in_two, loads_nearby, branches, loads_number, lands};
-static const int misread_bytes[] = {7, 6, 5, 5, 5};
+static int (*const misread[])(int) = {cut_in_two,   loads_nearby,    branches,
+                                      loads_number, lands_and_saves, lands};
+static const int misread_bytes[] = {7, 6, 5, 5, 5, 5};
 #else
 MISREAD(loads_nearby, "adrp x1, eight; ldr w1, [x1, :lo12:eight]; add w0, w0, w1");
-static int (*const misread[])(int) = {loads_nearby};
-static const int misread_bytes[] = {4};
+MISREAD(adds, "add w0, w0, 8");
+static int (*const misread[])(int) = {loads_nearby, adds};
+static const int misread_bytes[] = {4, 4};
 #endif
 __attribute__((used, visibility("hidden"))) const int eight = 8;
 

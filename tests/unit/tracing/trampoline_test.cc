@@ -25,6 +25,11 @@ TEST(Trampoline, AnInstructionThatWasCutIsMovedWhole) {
             "85ff8d47080500100000e9fbff1f00");
 }
 
+// A hook's five bytes end within the `push %r15` that follows endbr64.
+TEST(Trampoline, AnInstructionOfWhichOnlyTheBreakpointWasMovedIsMovedWhole) {
+  EXPECT_EQ(Mended(MendTrampolineX86, "cce9fbff1f00", "4157c3"), "4157e9fbff1f00");
+}
+
 TEST(Trampoline, RelativeOperandsKeepTheirTargets) {
   // mov 0x100(%rip), %eax
   EXPECT_EQ(Mended(MendTrampolineX86, "cc0500010000e9fbff1f00", "8b0500010000c3"),
@@ -48,8 +53,9 @@ TEST(Trampoline, NeitherSavedBytesNorWhatFollowsIsOverwritten) {
 // The encodings are llvm-mc's, of `adrp x1` and `b` with 0x12000 and 0x212000, or 0x340 more.
 TEST(Trampoline, OnArm64ARelativeInstructionIsAdjustedUnlessItIsOnlySaved) {
   EXPECT_EQ(Mended(MendTrampolineArm64, "a00020d400000814", "810000d0c0035fd6"), "811000d0");
-  EXPECT_EQ(Mended(MendTrampolineArm64, "a00020d45000005800021fd6", "d0480014c0035fd6"),
-            "d0480814");
+  EXPECT_EQ(
+      Mended(MendTrampolineArm64, "a00020d45000005800021fd60400400000000000", "d0480014c0035fd6"),
+      "d0480814");
   EXPECT_EQ(Mended(MendTrampolineArm64, "a00020d4", "810000d0c0035fd6"), "810000d0");
 }
 
