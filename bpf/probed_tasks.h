@@ -113,7 +113,9 @@ PA_INLINE bool may_lack_probes(void) { return state.drops_probes || !has_probes(
 SEC("?iter/task")
 int list_probed_tasks(struct bpf_iter__task* context) {
   struct task_struct* thread = context->task;
-  if (!thread || !thread->mm || (thread->flags & (PF_KTHREAD | PF_EXITING))) return 0;
+  if (!thread || !thread->mm || (thread->flags & (PF_KTHREAD | PF_EXITING)) ||
+      is_of_agent(address_of(thread)))
+    return 0;
   struct pa_task task = {};
   struct pa_listed_task listed = {
       .image = pa_mix(thread->group_leader->start_time, thread->self_exec_id),

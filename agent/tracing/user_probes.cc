@@ -58,7 +58,6 @@ absl::StatusOr<UserProbes::Threads> UserProbes::ListTarget(std::set<uint32_t>& n
   std::set<uint32_t> strays;
   for (ByteReader reader(*bytes); reader.remaining() >= sizeof(pa_listed_task);) {
     const auto task = reader.Read<pa_listed_task>();
-    if (std::cmp_equal(task.pid, getpid())) continue;
     if (task.is_target != 0) {
       threads[task.pid].push_back(task);
     } else {

@@ -158,8 +158,8 @@ TEST(ProbeScope, ACopyThatRunsElsewhereIsFoundInTimeWithOneCpu) {
 
 TEST(ProbeScope, ACopyInExecutableMemorySurvivesItsHitsEvenWithOneCpu) {
   for (const char* cpus : {"taskset 1 ", ""}) {
-    const Result result = Shell(absl::StrCat(cpus, "pmuagent ", kHits, R"sh( -o out.txt -- bash -c '
-      set -m; for threads in 1 4; do probed runs-copy $threads; echo $?; done')sh"));
+    const Result result = Shell(absl::StrCat(cpus, "pmuagent ", kHits, R"sh( -o out.txt -- sh -c '
+      for threads in 1 4; do probed runs-copy $threads; echo $?; done')sh"));
     EXPECT_EQ(result.out, "0\n0\n") << cpus << result.err;
     EXPECT_THAT(result.err, HasSubstr("has made a copy of its code")) << cpus;
   }

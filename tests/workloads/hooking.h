@@ -167,7 +167,9 @@ static void hook_after_decoding(void) {
   char* volatile first = (char*)misread[0];
   char* slot = new_pages(first - (2 << 20), PROT_READ | PROT_WRITE | PROT_EXEC);
   const int count = sizeof(misread_bytes) / sizeof(*misread_bytes);
-  volatile struct { char *function, *trampoline, *saved; } hooks[count];
+  struct record {
+    char *function, *trampoline, *saved;
+  }* volatile hooks = calloc(count, sizeof(struct record));
   for (int i = 0; i < count; i++, slot += 64) {
     char* function = hooks[i].function = (char*)misread[i];
     hooks[i].saved = memcpy(new_pages(NULL, PROT_READ | PROT_WRITE), function, JUMP_BYTES);
