@@ -7,7 +7,6 @@
 #include "agent/base/clock.h"
 #include "agent/base/files.h"
 #include "agent/tracing/probe_events.h"
-#include "agent/tracing/traced_thread.h"
 
 namespace pmuagent {
 namespace {
@@ -34,12 +33,14 @@ UserProbes::UserProbes(const Machine& machine, const ProcFs& proc, const BpfObje
     : machine_(machine),
       proc_(proc),
       bpf_(bpf),
-      sandbox_(sandbox),
       target_(target),
       can_change_(!target.IsGivenByTasks() || !target.cgroup.empty()),
       is_inherited_(target.tids.empty() && (target.comm.empty() || !can_change_)),
       reader_(sandbox),
-      probes_(machine, bpf, is_inherited_ && !target.leaves_out_children) {}
+      probes_(machine, bpf, is_inherited_ && !target.leaves_out_children),
+      holds_(proc, bpf, sandbox, probes_, repair_,
+             {std::bind_front(&UserProbes::ProbeSleeper, this),
+              std::bind_front(&UserProbes::LeaveOut, this)}) {}
 
 absl::Status UserProbes::Add(const std::vector<UserProbe>& probes) {
   std::map<const TargetFile*, std::vector<uint64_t>> offsets;
@@ -131,90 +132,24 @@ absl::Status UserProbes::Probe(const std::vector<pa_listed_task>& threads, size_
   return absl::OkStatus();
 }
 
-// If the events cannot be opened here, the next look counts the process as late. BPF asks again
-// for a new one that has not waited for them.
-void UserProbes::ProbeSpinningThread(HeldThread& thread) {
-  const pa_hold& hold = thread.hold();
-  if (hold.tid == 0 || AreDescriptorsShort() || bpf_.state().changes_breakpoints != 0) return;
-  std::vector<Fd> events;
-  const bool is_in_time =
-      probes_.OpenOnThread(hold.tid, 0, ProbeSet::kInCodeMappedLater, events).ok() &&
-      thread.Release();
-  const std::lock_guard lock(held_mutex_);
-  for (Fd& event : events) held_.events.emplace(hold.pid, std::move(event));
-  held_.lacks_breakpoints |= !is_in_time;
-  if (!is_in_time && hold.reason == PA_LOSES_PROBES) late_.try_emplace(hold.pid, MonotonicNs());
-}
-
-// Now and then another CPU takes the thread over before it is caught. If it sleeps by then, a
-// tracer would only interrupt its system call.
-void UserProbes::ProbeInSleep(HeldThread& thread) {
-  const pa_hold& hold = thread.hold();
-  NoteLate(hold.pid);
-  if (hold.tid == 0) return;
-  std::optional<TracedThread> traced;
-  if (proc_.StatusField(hold.tid, "State") != std::vector<std::string>{"S", "(sleeping)"})
-    traced.emplace(proc_, hold.tid);
-  thread.Release();
-  const bool has_waited = traced && traced->HasRunNothing(hold.pc);
-  // Another process may keep a look from ending, and must not keep this one asleep with it.
-  const std::unique_lock look_lock(look_mutex_, std::chrono::seconds(2));
-  if (!look_lock || !has_started_) return;
+// Another process may keep a look from ending, and must not keep this one asleep with it.
+bool UserProbes::ProbeSleeper(uint32_t pid) {
+  const std::unique_lock lock(look_mutex_, std::chrono::seconds(2));
+  if (!lock || !has_started_) return false;
   failure_.Update(Look());
-  // Its other threads have not waited.
-  const auto process = processes_.find(hold.pid);
-  if (!has_waited || process == processes_.end() || process->second.threads.size() != 1) return;
-  const std::lock_guard lock(held_mutex_);
-  if (late_.contains(hold.pid) && late_[hold.pid] >= hold.time_ns) late_.erase(hold.pid);
+  return processes_.contains(pid) && processes_[pid].threads.size() == 1;
 }
 
-void UserProbes::NoteLate(uint32_t pid) {
-  const std::lock_guard lock(held_mutex_);
-  late_.try_emplace(pid, MonotonicNs());
-}
-
-UserProbes::Held UserProbes::TakeHeld() {
-  const std::lock_guard lock(held_mutex_);
-  return std::exchange(held_, {});
-}
-
-// The system call itself may put breakpoints back, so the repair comes after it.
-void UserProbes::TakeProbesFromRewriter(TargetReader& reader, HeldThread& thread) {
-  const pa_hold& hold = thread.hold();
-  if (!repair_.HasProbesIn(reader, hold)) return;
-  const TracedThread traced(proc_, hold.tid);
-  if (!traced.is_traced()) thread.Stop();
-  thread.Release();
-  const std::vector<uint64_t> registers = traced.RegisterValues();
-  if (const std::lock_guard lock(look_mutex_); has_started_) {
-    caught_rewriters_.insert(hold.pid);
-    failure_.Update(host_events_.empty() ? Look() : FollowProcesses());
-  }
-  repair_.RepairHook(reader, hold, registers);
-}
-
-// The thread is traced first, since it gets its SIGTRAP if it cannot spin until the repair.
-void UserProbes::RepairHit(TargetReader& reader, HeldThread& thread) {
-  const TracedThread traced(proc_, thread.hold().tid);
-  const bool has_repaired = repair_.RepairCopy(reader, thread.hold());
-  thread.Release();
-  if (has_repaired) traced.UndoTrap(thread.hold().pc);
-}
-
-void UserProbes::Serve(HeldThread& thread) {
-  const uint32_t reason = thread.hold().reason;
-  if (reason == PA_NEEDS_PROBES || reason == PA_LOSES_PROBES) return ProbeSpinningThread(thread);
-  if (reason == PA_AWAITS_PROBES) return ProbeInSleep(thread);
-  TargetReader reader(sandbox_);
-  if (reason == PA_REWRITES_CODE) return TakeProbesFromRewriter(reader, thread);
-  if (reason == PA_RUNS_COPY) return RepairHit(reader, thread);
-  if (thread.hold().is_stopped == 0) repair_.RepairCopy(reader, thread.hold());
-  if (!thread.Release()) repair_.RepairCopy(reader, thread.hold());
+void UserProbes::LeaveOut(uint32_t pid) {
+  const std::lock_guard lock(look_mutex_);
+  if (!has_started_) return;
+  caught_rewriters_.insert(pid);
+  failure_.Update(host_events_.empty() ? Look() : FollowProcesses());
 }
 
 // A child that has inherited the events gets its own too, which outlast those that they came from.
 absl::Status UserProbes::LookOnce() {
-  Held held = TakeHeld();
+  HoldService::Held held = holds_.TakeHeld();
   std::set<uint32_t> new_strays;
   ASSIGN_OR_RETURN(Threads target, ListTarget(new_strays));
   absl::Status status;
@@ -237,7 +172,7 @@ absl::Status UserProbes::LookOnce() {
     };
     const bool lacks_probes = bpf_.state().probe_event_id != 0 && !HasProbes(threads);
     const bool is_starting = threads.front().is_starting != 0;
-    if (lacks_probes && !is_starting) NoteLate(pid);
+    if (lacks_probes && !is_starting) holds_.NoteLate(pid);
     // BPF is about to hold one that is starting. And a rewriter must first lose its probes.
     const bool waits = lacks_probes && (is_starting || rewriters.has_probes);
     ProbedProcess& process = processes_[pid];
@@ -363,15 +298,15 @@ std::vector<std::string> UserProbes::Stop() {
   for (const auto& [pid, image] : std::exchange(rewriters_, {})) pids.insert(pid);
   if (!host_events_.empty()) std::ranges::copy(proc_.Processes(), std::inserter(pids, pids.end()));
   for (std::vector<Fd>* events : {&handed_down_, &retired_, &host_events_}) events->clear();
-  TakeHeld();
+  holds_.TakeHeld();
   repair_.RepairIdleCopies(reader_, pids);
   // The hooks go last, since a copy that was made a moment ago still has the breakpoints.
   probes_.Clear();
   hooks_.clear();
   hold_servers_.Stop();
-  TakeHeld();
+  holds_.TakeHeld();
   const uint64_t missed =
-      std::exchange(late_, {}).size() + std::exchange(bpf_.state().ends_without_probes, 0);
+      holds_.TakeLateCount() + std::exchange(bpf_.state().ends_without_probes, 0);
   std::vector<std::string> warnings;
   if (missed != 0) {
     warnings.push_back(absl::StrCat(

@@ -12,6 +12,7 @@
 #include "agent/perf/options.h"
 #include "agent/tracing/code_repair.h"
 #include "agent/tracing/hold_servers.h"
+#include "agent/tracing/hold_service.h"
 #include "agent/tracing/probe_set.h"
 #include "pmuagent/probes.h"
 
@@ -45,11 +46,6 @@ class UserProbes {
     std::vector<Fd> events;
     bool was_there_at_start = false;
   };
-  // What has been done for held threads since the last look.
-  struct Held {
-    std::multimap<uint32_t, Fd> events;  // By pid.
-    bool lacks_breakpoints = false;
-  };
   struct Rewriters {
     bool has_probes = false;
     bool has_new_with_probes = false;
@@ -69,18 +65,12 @@ class UserProbes {
   absl::Status PutInAllBreakpoints() const;
   void Retire(Processes old, std::multimap<uint32_t, Fd> opened_in_holds, bool renews_all);
   void CloseRetiredEvents();
-  void Serve(HeldThread& thread);
-  void ProbeSpinningThread(HeldThread& thread);
-  void ProbeInSleep(HeldThread& thread);
-  void NoteLate(uint32_t pid);
-  void RepairHit(TargetReader& reader, HeldThread& thread);
-  void TakeProbesFromRewriter(TargetReader& reader, HeldThread& thread);
-  Held TakeHeld();
+  bool ProbeSleeper(uint32_t pid);
+  void LeaveOut(uint32_t pid);
 
   const Machine& machine_;
   const ProcFs& proc_;
   const BpfObject& bpf_;
-  Sandbox& sandbox_;
   const Target& target_;
   // A process of these targets may join or leave them. The others only gain children.
   const bool can_change_;
@@ -88,10 +78,7 @@ class UserProbes {
   TargetReader reader_;
   CodeRepair repair_{proc_, bpf_};
   ProbeSet probes_;
-
-  std::mutex held_mutex_;  // For these two.
-  Held held_;
-  std::map<uint32_t, uint64_t> late_;  // When each was first seen in the target without probes.
+  HoldService holds_;
 
   std::timed_mutex look_mutex_;  // For `reader_`, and for the rest down to the threads.
   Visitor visit_;
@@ -109,7 +96,7 @@ class UserProbes {
   bool has_started_ = false;
   absl::Status failure_;
 
-  HoldServers hold_servers_{proc_, bpf_, std::bind_front(&UserProbes::Serve, this)};
+  HoldServers hold_servers_{proc_, bpf_, std::bind_front(&HoldService::Serve, &holds_)};
   std::optional<TaskThread> watcher_;
 };
 
