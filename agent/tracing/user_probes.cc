@@ -190,14 +190,14 @@ absl::Status UserProbes::LookOnce() {
   CloseRetiredEvents();
   dropped_ = std::move(new_strays);
   bpf_.state().drops_probes = drops_some ? 1 : 0;
-  Retire(std::move(old), std::move(held.events), renews_all);
+  Retire(old, held.events, renews_all);
   if (!rewriters.has_probes && std::exchange(lacks_breakpoints_, false))
     status.Update(PutInAllBreakpoints());
   return status;
 }
 
 // Old events are closed one look later, by when each child that has inherited them has its own.
-void UserProbes::Retire(Processes old, std::multimap<uint32_t, Fd> opened_in_holds,
+void UserProbes::Retire(Processes& old, std::multimap<uint32_t, Fd>& opened_in_holds,
                         bool renews_all) {
   if (renews_all) retired_ = std::exchange(handed_down_, {});
   for (auto& [pid, event] : opened_in_holds) {

@@ -63,7 +63,7 @@ class UserProbes {
   absl::Status Probe(const std::vector<pa_listed_task>& threads, size_t event_count,
                      ProbedProcess& process) const;
   absl::Status PutInAllBreakpoints() const;
-  void Retire(Processes old, std::multimap<uint32_t, Fd> opened_in_holds, bool renews_all);
+  void Retire(Processes& old, std::multimap<uint32_t, Fd>& opened_in_holds, bool renews_all);
   void CloseRetiredEvents();
   bool ProbeSleeper(uint32_t pid);
   void LeaveOut(uint32_t pid);

@@ -22,11 +22,12 @@ int CallCountIn(const Result& result) {
   return json::parse(result.out).at("functions").at(0).at("calls");
 }
 
-// The scheduler may take a thread away just before it is caught, in about one of 500 turns of 10
-// hits.
-void ExpectEveryHitOrAWarning(const Recording& run, int hits) {
+// A thread can go on before it is caught: seldom if it may use only one CPU, and otherwise the more
+// often the slower the machine is.
+void ExpectEveryHitOrAWarning(const Recording& run, int hits, bool has_one_cpu) {
   SCOPED_TRACE(run.result.err);
-  const int missable = absl::StrContains(run.result.err, "the first hits of") ? 30 : 0;
+  const bool is_warned = absl::StrContains(run.result.err, "the first hits of");
+  const int missable = !is_warned ? 0 : has_one_cpu ? 20 : hits / 2;
   EXPECT_THAT(run.Book(kEvent, "attributed"),
               testing::AllOf(testing::Le(hits), testing::Ge(hits - missable)));
 }
@@ -253,19 +254,25 @@ TEST(ProbeScope, AProgramThatJoinsAtItsExecHasEveryHit) {
   }
 }
 
-TEST(ProbeScope, ARunningProcessThatTakesTheNameOrEntersTheCgroupIsCaught) {
+void ExpectJoinersToBeCaught(bool has_one_cpu) {
   for (const auto& [target, joins] : {std::pair{"--comm joiner", "takes-name joiner"},
                                       std::pair{"--cgroup $PWD/$group", "enters $group"}}) {
     const Recording run(absl::StrCat(kNewCgroup, R"sh(ln -s $(command -v probed) joiner
       sh -c "echo \$\$ >$group/cgroup.procs; exec ./joiner waits" & first=$!
       pmuagent --format json )sh",
-                                     kHits, " ", target, R"sh( & agent=$!
-      wait $first; probed )sh",
-                                     joins, "; kill $agent; wait $agent"));
+                                     kHits, " ", target, " & agent=$!; wait $first\n",
+                                     has_one_cpu ? "taskset 1 " : "", "probed ", joins,
+                                     "; kill $agent; wait $agent"));
     SCOPED_TRACE(target);
-    ExpectEveryHitOrAWarning(run, 400);
+    ExpectEveryHitOrAWarning(run, 400, has_one_cpu);
   }
 }
+
+TEST(ProbeScope, ARunningProcessThatTakesTheNameOrEntersTheCgroupIsCaught) {
+  ExpectJoinersToBeCaught(true);
+}
+
+TEST(ProbeScope, OneThatEscapesToAnotherCpuAsItJoinsIsWarnedOf) { ExpectJoinersToBeCaught(false); }
 
 TEST(ProbeScope, TheAgentsOwnThreadsDoNotJoinByTheirNames) {
   const Recording run = Record(absl::StrCat(kHits, " --comm 'pmuagent*' -d 0.5"));
@@ -278,7 +285,7 @@ TEST(ProbeScope, NewProcessesAndProgramsAreCaughtWithOneCpu) {
     pmuagent --format json --comm probed )sh",
                                    kHits, R"sh( & agent=$!
     wait $first; $(command -v probed) family-in-turn; kill $agent; wait $agent)sh"));
-  ExpectEveryHitOrAWarning(run, 200);
+  ExpectEveryHitOrAWarning(run, 200, true);
 }
 
 TEST(ProbeScope, ASetuidCommandOrChildHasItsHits) {
