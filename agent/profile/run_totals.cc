@@ -1,5 +1,7 @@
 #include "agent/profile/run_totals.h"
 
+#include <set>
+
 #include "agent/base/text.h"
 #include "agent/profile/metric_columns.h"
 
@@ -12,6 +14,26 @@ constexpr char kRunLabel[] = "run";
 
 void LabelAsRun(uint32_t number, Profile& profile) {
   for (Task& task : profile.tasks) task.labels[kRunLabel] = absl::StrCat(number);
+}
+
+// The length of each run is not stored, so those that stay are taken to be of average length.
+void KeepSelectedRuns(const std::vector<bool>& is_task_selected, Profile& profile) {
+  std::set<std::string> all;
+  std::set<std::string> kept;
+  for (size_t index = 0; index < profile.tasks.size(); ++index) {
+    const auto label = profile.tasks[index].labels.find(kRunLabel);
+    if (label == profile.tasks[index].labels.end()) return;
+    all.insert(label->second);
+    if (is_task_selected[index]) kept.insert(label->second);
+  }
+  if (kept.empty() || kept == all) return;
+  for (Task& task : profile.tasks) {
+    if (!kept.contains(task.labels[kRunLabel])) task.labels[kRunLabel] = *kept.begin();
+  }
+  const auto shrink = [&](uint64_t amount) { return amount * kept.size() / all.size(); };
+  profile.parts = std::max<uint64_t>(shrink(profile.parts), 1);
+  profile.duration_ns = shrink(profile.duration_ns);
+  for (Event& event : profile.events) event.duration_ns = shrink(event.duration_ns);
 }
 
 std::vector<RunTotals> TotalsOfRuns(const Profile& profile) {

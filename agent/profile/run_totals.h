@@ -18,6 +18,10 @@ struct RunTotals {
 
 void LabelAsRun(uint32_t number, Profile& profile);
 
+// Makes it a profile of only those runs that have a selected task, once the others' samples are
+// gone.
+void KeepSelectedRuns(const std::vector<bool>& is_task_selected, Profile& profile);
+
 // A profile that was not recorded with -r is one run.
 std::vector<RunTotals> TotalsOfRuns(const Profile& profile);
 

@@ -314,6 +314,7 @@ class Loader {
     is_selected.reserve(profile.tasks.size());
     for (const Task& task : profile.tasks) is_selected.push_back(selector.Matches(task.labels));
     RemoveSamples(profile, [&](const Sample& sample) { return !is_selected[sample.task]; });
+    KeepSelectedRuns(is_selected, profile);
     profile.exact.reset();  // They have no labels.
     has_unselected_ |= profile.samples.empty();
     return !profile.samples.empty();
