@@ -103,11 +103,10 @@ class Daemon {
   }
 
   absl::Status CloseWindow() {
-    const uint64_t now_ns = MonotonicNs();
     RETURN_IF_ERROR(windows_->CloseWindow());
     if (slowdown_ > 1) windows_->Warn(kSlowedWarning);
     // After a late close, what is left of the interval may be too short to measure.
-    const uint64_t earliest_ns = std::max(MonotonicNs(), now_ns + settings().interval_ns / 4);
+    const uint64_t earliest_ns = MonotonicNs() + settings().interval_ns / 4;
     while (window_end_ns_ <= earliest_ns) window_end_ns_ += settings().interval_ns;
     return absl::OkStatus();
   }
