@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <absl/strings/match.h>
+
 #include "agent/base/byte_reader.h"
 #include "agent/elf/symbol_reader.h"
 #include "agent/unwind/x86_instruction.h"
