@@ -18,7 +18,6 @@
 #define SYSCALL_MREMAP 25
 #define BREAKPOINT 0xcc
 #define BREAKPOINT_BYTES 1
-#define PC_AFTER_BREAKPOINT 1
 #else
 #define REGISTER_WORDS 34
 #define WORD_PC 32
@@ -32,7 +31,6 @@
 #define SYSCALL_MREMAP 216
 #define BREAKPOINT 0xd42000a0
 #define BREAKPOINT_BYTES 4
-#define PC_AFTER_BREAKPOINT 0
 #endif
 
 // The start of struct bpf_perf_event_data, and of a probe's context.

@@ -36,10 +36,12 @@ struct hold_wait {
 
 // A hold for probes gives way if the agent can get no CPU, or is waiting for this one.
 static long await_agent(__u32 index, struct hold_wait* wait) {
+  const bool spins_for_probes = wait->reason == PA_LOSES_PROBES || wait->reason == PA_NEEDS_PROBES;
+  const bool is_for_probes = spins_for_probes || wait->reason == PA_AWAITS_PROBES;
   return !bpf_map_lookup_elem(&holds, &wait->key) || state.holds_are_over ||
          bpf_ktime_get_ns() - wait->start_ns > LONGEST_HOLD_NS ||
-         (wait->reason <= PA_NEEDS_PROBES && state.changes_breakpoints) ||
-         (wait->reason <= PA_AWAITS_PROBES && state.held_threads > state.spare_cpus);
+         (spins_for_probes && state.changes_breakpoints) ||
+         (is_for_probes && state.held_threads > state.spare_cpus);
 }
 
 // The agent has a real-time thread on each CPU. It runs before this thread is back in user space,
@@ -61,6 +63,7 @@ PA_INLINE void spin_for_agent(struct pa_hold* hold, struct hold_wait* wait) {
   } else {
     bpf_ringbuf_output(&hold_alarms_1, &wait->key, sizeof(wait->key), 0);
   }
+  if (cpu + 1 == state.only_cpu_of_agent) return;
   add_to(&state.held_threads, 1);
   bpf_loop(1 << 23, await_agent, wait, 0);
   add_to(&state.held_threads, -1);

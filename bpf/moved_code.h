@@ -136,7 +136,7 @@ int hold_code_mover(void* context) {
   if (pid == 0) return 0;
   if (call == -1) {
     hold.reason = PA_RUNS_COPY;
-    hold.pc = saved_word(WORD_PC) - PC_AFTER_BREAKPOINT;
+    hold.pc = saved_word(WORD_PC) - PA_PC_AFTER_BREAKPOINT;
     if (!is_copied_breakpoint(hold.pc)) return 0;
   } else if (call == SYSCALL_MREMAP && (flags & MREMAP_FIXED)) {
     hold.copy = named;

@@ -60,8 +60,9 @@ VERIFIED_ALONE int holds_live_probe_events(__u64 address) {
 
 // Under --comm alone the events are on the main thread, and threads older than they are have none.
 PA_INLINE bool has_probes(__u64 task) {
+  const __u64 main_thread = (__u64)BPF_CORE_READ((struct task_struct*)task, group_leader);
   return holds_live_probe_events(task) ||
-         holds_live_probe_events((__u64)BPF_CORE_READ((struct task_struct*)task, group_leader));
+         (main_thread != task && holds_live_probe_events(main_thread));
 }
 
 PA_INLINE bool keeps_its_own_probes(struct task_struct* task) {
@@ -69,14 +70,12 @@ PA_INLINE bool keeps_its_own_probes(struct task_struct* task) {
          owner_of_probe_event((__u64)task, false) == (__u64)task;
 }
 
-// The agent, its helpers and their parsers may be in the target, but nobody misses their hits.
+// The agent and its parsers may be in the target, but nobody misses their hits.
 VERIFIED_ALONE int is_of_agent(__u64 address) {
   struct task_struct* task = (void*)address;
-  for (int generation = 0; generation < 3; generation++, task = BPF_CORE_READ(task, real_parent)) {
-    const __u32 pid = visible_pid(task);
-    if (pid == state.command_pid || pid == state.agent_pid) return pid == state.agent_pid;
-  }
-  return false;
+  const __u32 pid = visible_pid(task);
+  return pid == state.agent_pid || pid == state.forker_pid ||
+         visible_pid(BPF_CORE_READ(task, real_parent)) == state.forker_pid;
 }
 
 VERIFIED_ALONE int is_to_be_probed(__u64 address) {
@@ -85,20 +84,24 @@ VERIFIED_ALONE int is_to_be_probed(__u64 address) {
          !is_of_agent(address);
 }
 
+PA_INLINE struct pa_hold hold_of(struct task_struct* task, enum pa_hold_reason reason) {
+  return (struct pa_hold){.pc = saved_word(WORD_PC),
+                          .time_ns = bpf_ktime_get_ns(),
+                          .reason = reason,
+                          .pid = visible_pid(task),
+                          .tid = visible_id(task)};
+}
+
 PA_INLINE bool hold_until_probed(void* context, struct task_struct* task,
                                  enum pa_hold_reason reason) {
-  struct pa_hold hold = {.reason = reason, .pid = visible_pid(task), .tid = visible_id(task)};
-  hold.pc = saved_word(WORD_PC);
-  hold.time_ns = bpf_ktime_get_ns();
+  struct pa_hold hold = hold_of(task, reason);
   return hold_for_probes(context, &hold);
 }
 
-PA_INLINE void catch_until_probed(void* context) {
-  struct task_struct* task = (void*)CURRENT_TASK;
-  struct pa_hold hold = {
-      .reason = PA_AWAITS_PROBES, .pid = visible_pid(task), .tid = visible_id(task)};
-  hold.pc = saved_word(WORD_PC);
-  hold.time_ns = bpf_ktime_get_ns();
+// Only the current thread can be caught. If another one joins, nothing shows that it has waited.
+PA_INLINE void catch_until_probed(void* context, struct task_struct* joiner) {
+  struct pa_hold hold = hold_of((void*)CURRENT_TASK, PA_AWAITS_PROBES);
+  if ((__u64)joiner != CURRENT_TASK) hold.pc = 0;
   if (state.probe_event_id != 0 && have_caught(context, &hold))
     set_listed(&known_processes, hold.pid, true);
 }
@@ -177,7 +180,7 @@ int probe_at_rename(struct bpf_raw_tracepoint_args* context) {
   if (is_in_this_process(renamed) && BPF_CORE_READ(renamed, mm, start_stack) != 0 &&
       pa_glob_matches(&settings.comm, task.comm) && may_lack_probes() &&
       is_in_scope((__u64)renamed, visible_pid(renamed)) && !is_of_agent(CURRENT_TASK))
-    catch_until_probed(context);
+    catch_until_probed(context, renamed);
   return 0;
 }
 
@@ -185,7 +188,7 @@ SEC("?raw_tp")
 int probe_at_cgroup_move(struct bpf_raw_tracepoint_args* context) {
   if (is_in_this_process((void*)context->args[2]) && may_lack_probes() &&
       is_to_be_probed(context->args[2]))
-    catch_until_probed(context);
+    catch_until_probed(context, (void*)context->args[2]);
   return 0;
 }
 

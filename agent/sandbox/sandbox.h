@@ -70,6 +70,7 @@ class Sandbox {
   // Fails once no parser can be started any more.
   absl::Status CheckAlive() const;
 
+  pid_t forker_pid() const { return forker_; }
   StallList& stalls() { return stalls_; }
   // What the parsers and the process that starts them have used.
   uint64_t cpu_ns() const { return cpu_.Read(); }

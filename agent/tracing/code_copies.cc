@@ -15,13 +15,14 @@ CodeCopies::CodeCopies(const ProbedMemory& memory, const CopiedBreakpoints& brea
   marks_.insert(marks.begin(), marks.end());
 }
 
-// Another thread may have hit the same breakpoint, and have had it taken out already.
+// Hundreds of threads may have hit the same breakpoint. Only the first has the rest searched.
 bool CodeCopies::RepairHit(uint64_t address) const {
   constexpr uint64_t kReach = 64 << 20;
-  if (const auto original = breakpoints_.OriginalOf(memory_.Around(address), true))
+  if (const auto original = breakpoints_.OriginalOf(memory_.Around(address), true)) {
     memory_.Write(address, *original);
+    RepairIn({address - std::min(address, kReach), address + kReach});
+  }
   const std::string now = memory_.Read(address, kBreakpoint.size());
-  RepairIn({address - std::min(address, kReach), address + kReach});
   return !now.empty() && now != kBreakpoint;
 }
 

@@ -32,7 +32,6 @@ void RunInRealTime(pid_t tid, int flags) {
 // When there are too many, a hold for probes loses its thread id, and so is only counted.
 void HoldServers::Serve(Server& server, uint64_t key, pa_hold hold) const {
   constexpr size_t kMostThreadsForProbes = 64;
-  constexpr size_t kMostThreads = 256;
   const bool is_refused =
       hold.reason == PA_AWAITS_PROBES && server.slow_holds.size() >= kMostThreadsForProbes;
   if (is_refused) hold.tid = 0;
@@ -42,7 +41,7 @@ void HoldServers::Serve(Server& server, uint64_t key, pa_hold hold) const {
   };
   if (is_refused || hold.reason == PA_NEEDS_PROBES || hold.reason == PA_LOSES_PROBES)
     return serve();
-  if (server.slow_holds.size() == kMostThreads) server.slow_holds.erase(server.slow_holds.begin());
+  if (server.slow_holds.size() == PA_MAX_HOLDS) server.slow_holds.erase(server.slow_holds.begin());
   server.slow_holds.emplace(key, std::async(std::launch::async, [serve] {
                               RunInRealTime(0, SCHED_RESET_ON_FORK);
                               serve();
@@ -94,7 +93,9 @@ absl::Status HoldServers::AddCatcher(int cpu) {
   if (!event.valid() && errno == ENODEV) return absl::OkStatus();  // It has gone offline.
   if (!event.valid() || bpf_map_update_elem(bpf_.MapFd("catchers"), &cpu, &alarm, BPF_ANY) != 0)
     return SystemFailure("watch over probed threads", errno);
-  ASSIGN_OR_RETURN(PerfRing mapped, PerfRing::Map(std::move(event), getpagesize()));
+  constexpr size_t kRecordBytes = 64;
+  static_assert(sizeof(perf_event_header) + 8 + sizeof(pa_hold) <= kRecordBytes);
+  ASSIGN_OR_RETURN(PerfRing mapped, PerfRing::Map(std::move(event), PA_MAX_HOLDS * kRecordBytes));
   cpu_set_t cpus{};
   CPU_SET(cpu, &cpus);
   Add(alarm, CPU_ISSET(cpu, &allowed_) ? cpus : allowed_,
@@ -114,6 +115,7 @@ absl::Status HoldServers::AddCatcher(int cpu) {
 absl::Status HoldServers::Start(const Machine& machine) {
   sched_getaffinity(0, sizeof(allowed_), &allowed_);
   bpf_.state().spare_cpus = CPU_COUNT(&allowed_) - 1;
+  bpf_.state().only_cpu_of_agent = CPU_COUNT(&allowed_) == 1 ? sched_getcpu() + 1 : 0;
   std::array<cpu_set_t, 2> halves{};
   for (int cpu = 0, count = 0; cpu < PA_MOST_HOLDING_CPUS; ++cpu) {
     if (!CPU_ISSET(cpu, &allowed_)) continue;

@@ -1,7 +1,7 @@
 // Serves the threads that BPF holds, as bpf/holds.h explains, and lets them go on. It has real-time
-// threads, which never wait for anything: two for the threads that spin, and one on each CPU for
-// those that have to be caught. A hold that takes time gets a thread of its own, which ends with
-// it.
+// threads: two for the threads that spin, and one on each CPU for those that have to be caught. A
+// hold that takes time gets a thread of its own, so these wait only once they have PA_MAX_HOLDS of
+// those.
 #pragma once
 
 #include <sched.h>

@@ -52,7 +52,8 @@ std::vector<Match> FindMatches(const ProbedMemory& memory, const ProbedMemory::S
   constexpr auto kJumpsBack = kIsX86 ? JumpsBackX86 : JumpsBackArm64;
   std::vector<Match> matches;
   const auto compare = [&](uint64_t address, StringView around) {
-    if (around.substr(kSideBytes + 1, 2) == "\xcc\xcc") return;  // Code is padded with these.
+    // Code is padded with these. The first may still be the return of a short function.
+    if (around.substr(kSideBytes - 2, 5) == "\xcc\xcc\xcc\xcc\xcc") return;
     for (const auto& [site, probe] : sites) {
       const CopiedBreakpoints::Extent extent = probe->CopyIn(around);
       if (extent.size() < 2 || matches.size() == kMostMatches) continue;

@@ -78,12 +78,13 @@ ProbePlaces SearchFile(ParserContext& context, const FileJob<ProbeQuery>& job) {
   const ControlFlow flow(*binary.elf());
   for (ProbeSite& site : places.sites) {
     const uint64_t entry = binary.elf()->AddressOfOffset(site.offset).value_or(0);
+    uint64_t skipped = 0;
     if (kind == ProbeKind::kEntry) {
-      site.offset += places.is_go_program
-                         ? BytesOfGoStackCheck(binary.elf()->ReadAtAddress(entry, 40))
-                         : flow.BytesBeforeEntryProbe(entry);
+      skipped = places.is_go_program ? BytesOfGoStackCheck(binary.elf()->ReadAtAddress(entry, 40))
+                                     : flow.BytesBeforeEntryProbe(entry);
     }
-    if (!flow.IsSafeToProbe(binary.elf()->AddressOfOffset(site.offset).value_or(0)))
+    site.offset += skipped;
+    if (!flow.IsSafeToProbe(entry + skipped))
       return {.refusal = absl::StrCat(
                   "cannot probe ", name,
                   ": it begins with an AVX instruction that some kernels skip under a probe, which "

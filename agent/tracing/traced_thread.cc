@@ -10,7 +10,7 @@
 #include <absl/strings/numbers.h>
 
 #include "agent/base/clock.h"
-#include "pmuagent/types.h"
+#include "pmuagent/probes.h"
 
 namespace pmuagent {
 namespace {
@@ -18,11 +18,9 @@ namespace {
 #ifdef PA_X86_64
 constexpr auto kPc = &user_regs_struct::rip;
 constexpr auto kSp = &user_regs_struct::rsp;
-constexpr uint64_t kPcAfterBreakpoint = 1;
 #else
 constexpr auto kPc = &user_regs_struct::pc;
 constexpr auto kSp = &user_regs_struct::sp;
-constexpr uint64_t kPcAfterBreakpoint = 0;
 #endif
 
 bool IsTrapPending(const ProcFs& proc, uint32_t tid) {
@@ -34,11 +32,13 @@ bool IsTrapPending(const ProcFs& proc, uint32_t tid) {
 
 }  // namespace
 
+// The pauses grow, or hundreds of real-time waiters would leave those threads no time to stop.
 void WaitUntilStopped(const ProcFs& proc, uint32_t tid) {
-  for (const uint64_t deadline_ns = MonotonicNs() + kNsPerSecond; MonotonicNs() < deadline_ns;) {
+  const uint64_t deadline_ns = MonotonicNs() + 2 * kNsPerSecond;
+  for (int pause_us = 100; MonotonicNs() < deadline_ns; pause_us = std::min(2 * pause_us, 100000)) {
     const std::vector<std::string> state = proc.StatusField(tid, "State");
     if (state.empty() || state.front().find_first_of("TtZ") == 0) return;
-    usleep(200);
+    usleep(pause_us);
   }
 }
 
@@ -74,7 +74,7 @@ bool TracedThread::HasRunNothing(uint64_t pc) const {
 // The stop that we have asked for comes before the signal, at which the thread then stops again.
 void TracedThread::UndoTrap(uint64_t address) const {
   std::optional<user_regs_struct> registers = Registers();
-  if (!registers || *registers.*kPc != address + kPcAfterBreakpoint) return;
+  if (!registers || *registers.*kPc != address + PA_PC_AFTER_BREAKPOINT) return;
   if (IsTrapPending(proc_, tid_) && ptrace(PTRACE_CONT, tid_, 0, 0) == 0)
     WaitUntilStopped(proc_, tid_);
   siginfo_t signal{};

@@ -40,7 +40,10 @@ UserProbes::UserProbes(const Machine& machine, const ProcFs& proc, const BpfObje
       probes_(machine, bpf, is_inherited_ && !target.leaves_out_children),
       holds_(proc, bpf, sandbox, probes_, repair_,
              {std::bind_front(&UserProbes::ProbeSleeper, this),
-              std::bind_front(&UserProbes::LeaveOut, this)}) {}
+              std::bind_front(&UserProbes::LeaveOut, this)}) {
+  bpf.state().agent_pid = getpid();
+  bpf.state().forker_pid = sandbox.forker_pid();
+}
 
 absl::Status UserProbes::Add(const std::vector<UserProbe>& probes) {
   std::map<const TargetFile*, std::vector<uint64_t>> offsets;
@@ -264,7 +267,6 @@ absl::Status UserProbes::FollowProcesses() {
 absl::Status UserProbes::Start(Visitor visit) {
   const std::lock_guard lock(look_mutex_);
   visit_ = std::move(visit);
-  bpf_.state().agent_pid = getpid();
   bpf_.state().command_pid = target_.command_pid;
   RETURN_IF_ERROR(hold_servers_.Start(machine_));
   RETURN_IF_ERROR(Hook("hold_code_mover", "mmap_lock_start_locking"));

@@ -187,11 +187,10 @@ bool ControlFlow::IsSafeToProbe(uint64_t address) const {
 // With a breakpoint, endbr64 turns into bytes that hooking libraries refuse. It does nothing, and
 // no jump leads to an instruction after it that makes the frame, so that one will do as well.
 uint64_t ControlFlow::BytesBeforeEntryProbe(uint64_t entry) const {
-  constexpr StringView kLandingPad = "\xf3\x0f\x1e\xfa";
   const std::string code = elf_.ReadAtAddress(entry, 16);
-  return is_x86_ && absl::StartsWith(code, kLandingPad) &&
-                 DecodeX86(StringView(code).substr(kLandingPad.size())).growth > 0
-             ? kLandingPad.size()
+  return is_x86_ && absl::StartsWith(code, kEndbr64) &&
+                 DecodeX86(StringView(code).substr(kEndbr64.size())).growth > 0
+             ? kEndbr64.size()
              : 0;
 }
 

@@ -5,6 +5,8 @@
 
 #include <absl/strings/match.h>
 
+#include "agent/unwind/x86_instruction.h"
+
 namespace pmuagent {
 namespace {
 
@@ -22,8 +24,7 @@ constexpr size_t kPltEntryBytes = 16;
 // Returns how many bytes of a PLT stub run before it has pushed anything. The rest gets no rule
 // here: it leads to the dynamic linker, and runs only once.
 size_t BytesBeforePush(StringView stub) {
-  constexpr StringView kEndbr = Code("\xf3\x0f\x1e\xfa");
-  size_t position = absl::StartsWith(stub, kEndbr) ? kEndbr.size() : 0;
+  size_t position = absl::StartsWith(stub, kEndbr64) ? kEndbr64.size() : 0;
   if (absl::StartsWith(stub.substr(position), "\x41\xbb")) position += 6;  // mold's mov to %r11d
   if (absl::StartsWith(stub.substr(std::min(position, stub.size())), "\xf2")) ++position;
   const bool jumps = absl::StartsWith(stub.substr(std::min(position, stub.size())), "\xff\x25");

@@ -25,6 +25,8 @@ struct X86Instruction {
   int32_t growth = 0;   // Of the stack, in bytes.
 };
 
+inline constexpr StringView kEndbr64 = "\xf3\x0f\x1e\xfa";
+
 // Bytes that are no instruction, or are cut short, give kStop.
 X86Instruction DecodeX86(StringView code);
 

@@ -7,6 +7,13 @@
 #define PA_MAX_HOLDS 1024
 #define PA_MAX_PROBE_MARKS 65536
 
+// How far past a breakpoint the kernel finds a thread that has hit it.
+#ifdef PA_X86_64
+#define PA_PC_AFTER_BREAKPOINT 1
+#else
+#define PA_PC_AFTER_BREAKPOINT 0
+#endif
+
 // A thread of the target, or a process that is not of the target though its parent is.
 struct pa_listed_task {
   __u64 image;  // It changes at each exec.

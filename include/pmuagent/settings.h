@@ -88,13 +88,15 @@ struct pa_state {
   __u64 started_ns;
   __u64 traces_calls;
   __u32 agent_pid;
-  __u32 command_pid;
+  __u32 forker_pid;  // It starts the agent's parsers.
+  __u64 command_pid;
   __u64 probe_event_id;  // The tracepoint of the first uprobe, once the target has it.
   __u64 ends_without_probes;
   __u8 hold_server_of_cpu[PA_MOST_HOLDING_CPUS];
   __u64 held_threads;
-  __u64 spare_cpus;           // So many threads can be held without starving the agent.
-  __u64 holds_resume_ns;      // After a hold for probes that the agent has not served.
+  __u64 spare_cpus;         // So many threads can be held without starving the agent.
+  __u64 only_cpu_of_agent;  // Plus one, or 0 if it has several. To spin there would only delay it.
+  __u64 holds_resume_ns;    // After a hold for probes that the agent has not served.
   __u64 changes_breakpoints;  // The agent is in a call that waits for every CPU.
   __u64 drops_probes;         // Its next look will take them out of a process.
   __u64 holds_are_over;       // Nobody would let a stopped thread go on.

@@ -160,8 +160,8 @@ TEST(ProbeScope, ACopyThatRunsElsewhereIsFoundInTimeWithOneCpu) {
 TEST(ProbeScope, ACopyInExecutableMemorySurvivesItsHitsEvenWithOneCpu) {
   for (const char* cpus : {"taskset 1 ", ""}) {
     const Result result = Shell(absl::StrCat(cpus, "pmuagent ", kHits, R"sh( -o out.txt -- sh -c '
-      for threads in 1 4; do probed runs-copy $threads; echo $?; done')sh"));
-    EXPECT_EQ(result.out, "0\n0\n") << cpus << result.err;
+      for threads in 1 4 400; do probed runs-copy $threads; echo $?; done')sh"));
+    EXPECT_EQ(result.out, "0\n0\n0\n") << cpus << result.err;
     EXPECT_THAT(result.err, HasSubstr("has made a copy of its code")) << cpus;
   }
 }
@@ -197,7 +197,7 @@ TEST(ProbeScope, AProgramThatHooksAfterMisreadingABreakpointGetsARightTrampoline
   const std::vector<std::string> functions = {"cut_in_two",   "loads_nearby",    "branches",
                                               "loads_number", "lands_and_saves", "lands"};
 #else
-  const std::vector<std::string> functions = {"loads_nearby", "adds"};
+  const std::vector<std::string> functions = {"loads_nearby", "adds", "branches"};
 #endif
   std::string events;
   std::string expected;
@@ -207,6 +207,11 @@ TEST(ProbeScope, AProgramThatHooksAfterMisreadingABreakpointGetsARightTrampoline
   }
   const Result result = Shell("pmuagent -o out.txt" + events + " -- probed hooks-decoded");
   EXPECT_EQ(result.out, expected) << result.err;
+}
+
+TEST(ProbeScope, AProgramThatHooksAVeryShortFunctionCanPutItsReturnBack) {
+  const Result result = Shell("pmuagent trace probed:is_short -- probed hooks-short");
+  EXPECT_THAT(result.out, testing::StartsWith("201 9\n")) << result.err;
 }
 
 // The run ends while the function is hooked, and another process is probed meanwhile.
@@ -273,6 +278,25 @@ TEST(ProbeScope, ARunningProcessThatTakesTheNameOrEntersTheCgroupIsCaught) {
 }
 
 TEST(ProbeScope, OneThatEscapesToAnotherCpuAsItJoinsIsWarnedOf) { ExpectJoinersToBeCaught(false); }
+
+TEST(ProbeScope, AThreadThatAnotherNamesIsWarnedOfSinceItIsNotHeld) {
+  const Recording run(absl::StrCat(R"sh(ln -s $(command -v probed) joiner; ./joiner waits & first=$!
+    pmuagent --format json --comm joiner )sh",
+                                   kHits, R"sh( & agent=$!
+    wait $first; probed gives-name; kill $agent; wait $agent)sh"));
+  EXPECT_THAT(run.result.err, HasSubstr("the first hits of 1 process"));
+}
+
+TEST(ProbeScope, AnOrphanThatTheAgentAdoptsAsPidOneIsStillProbed) {
+  const Recording run(
+      absl::StrCat(R"sh(cat >orphan.sh <<END
+until grep -q '^PPid:.1$' /proc/\$\$/status; do sleep 0.01; done
+$(command -v probed) calls 7; touch done
+END
+    unshare --pid --fork --mount-proc pmuagent -a --comm probed --format json )sh",
+                   kHits, " -- sh -c '(sh orphan.sh &); until [ -e done ]; do sleep 0.01; done'"));
+  EXPECT_EQ(run.Book(kEvent, "attributed"), 7) << run.result.err;
+}
 
 TEST(ProbeScope, TheAgentsOwnThreadsDoNotJoinByTheirNames) {
   const Recording run = Record(absl::StrCat(kHits, " --comm 'pmuagent*' -d 0.5"));

@@ -156,8 +156,9 @@ static const int misread_bytes[] = {7, 6, 5, 5, 5, 5};
 #else
 MISREAD(loads_nearby, "adrp x1, eight; ldr w1, [x1, :lo12:eight]; add w0, w0, w1");
 MISREAD(adds, "add w0, w0, 8");
-static int (*const misread[])(int) = {loads_nearby, adds};
-static const int misread_bytes[] = {4, 4};
+MISREAD(branches, "cbnz w0, 1f; udf 0; 1: add w0, w0, 8");
+static int (*const misread[])(int) = {loads_nearby, adds, branches};
+static const int misread_bytes[] = {4, 4, 4};
 #endif
 __attribute__((used, visibility("hidden"))) const int eight = 8;
 
@@ -185,4 +186,26 @@ static void hook_after_decoding(void) {
     __builtin___clear_cache(hooks[i].function, hooks[i].function + JUMP_BYTES);
     printf("%d\n", misread[i](1));
   }
+}
+
+// The saved bytes of so short a function have its return instruction, and padding after that.
+#ifdef __x86_64__
+MISREAD(is_short, "lea 8(%rdi), %eax; ret; .fill 12, 1, 0xcc");
+#else
+MISREAD(is_short, "add w0, w0, 8; ret; nop; nop");
+#endif
+
+static void hook_short_function(void) {
+  struct record {
+    char* function;
+    char saved[PROLOGUE_BYTES];
+  }* volatile record = malloc(sizeof(struct record));
+  record->function = (char*)is_short;
+  memcpy(record->saved, record->function, PROLOGUE_BYTES);
+  mprotect(record->function, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC);
+  write_near_jump(record->function, (char*)replace_all);
+  printf("%d ", is_short(1));
+  memcpy(record->function, record->saved, PROLOGUE_BYTES);
+  __builtin___clear_cache(record->function, record->function + PROLOGUE_BYTES);
+  printf("%d\n", is_short(1));
 }

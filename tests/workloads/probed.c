@@ -120,6 +120,22 @@ static void take_name_in_turn(char* name) {
   }
 }
 
+static void* work_once_named(void* unused) {
+  char name[16] = "";
+  while (strcmp(name, "joiner") != 0) prctl(PR_GET_NAME, name);
+  call(10);
+  return unused;
+}
+
+// The thread that gets the name is not the one that gives it, and does not wait for that one.
+static void name_another_thread(void) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, work_once_named, NULL);
+  usleep(20000);
+  pthread_setname_np(thread, "joiner");
+  pthread_join(thread, NULL);
+}
+
 // Twenty children move to the cgroup, and twenty are born in it. Each makes 10 calls at once.
 static void enter_in_turn(const char* cgroup) {
   const int folder = open(cgroup, O_DIRECTORY);
@@ -184,6 +200,7 @@ int main(int count, char** words) {
     hook_briefly(words[2]);
   }
   if (!strcmp(mode, "hooks-decoded")) hook_after_decoding();
+  if (!strcmp(mode, "hooks-short")) hook_short_function();
   if (!strcmp(mode, "runs-copy")) run_copy_at_once(atoi(words[2]));
   if (!strcmp(mode, "strays")) {
     while (!is_probed()) usleep(5000);
@@ -204,6 +221,7 @@ int main(int count, char** words) {
     while (!is_probed()) usleep(5000);
   }
   if (!strcmp(mode, "takes-name")) take_name_in_turn(words[2]);
+  if (!strcmp(mode, "gives-name")) name_another_thread();
   if (!strcmp(mode, "enters")) enter_in_turn(words[2]);
   if (!strcmp(mode, "waits")) {
     while (!is_probed()) usleep(5000);

@@ -39,6 +39,12 @@ TEST(Trampoline, RelativeOperandsKeepTheirTargets) {
             "85ff0f850c00200090e9f7ff1f00");
 }
 
+// test %edi, %edi; jne 1f; nop; 1: nop
+TEST(Trampoline, ABranchAmongTheMovedInstructionsStaysAmongThem) {
+  EXPECT_EQ(Mended(MendTrampolineX86, "ccff75019090e9fbff1f00", "85ff75019090c3"),
+            "85ff0f85010000009090e9f7ff1f00");
+}
+
 TEST(Trampoline, OnlyTheBreakpointGoesIfTheLibraryHasReadRight) {
   EXPECT_EQ(Mended(MendTrampolineX86, "cc4889e553e9fbff1f00", "554889e553"), "55");
   EXPECT_EQ(Mended(MendTrampolineX86, "cc83ec0853e9fbff1f00", "4883ec0853"), "48");
@@ -57,6 +63,16 @@ TEST(Trampoline, OnArm64ARelativeInstructionIsAdjustedUnlessItIsOnlySaved) {
       Mended(MendTrampolineArm64, "a00020d45000005800021fd60400400000000000", "d0480014c0035fd6"),
       "d0480814");
   EXPECT_EQ(Mended(MendTrampolineArm64, "a00020d4", "810000d0c0035fd6"), "810000d0");
+}
+
+// cbz x0 and tbnz w0, #3 go 0x40 on. From the trampoline they reach only 8 on, where a `b` is put.
+TEST(Trampoline, OnArm64ABranchThatIsOutOfReachGoesByWayOfTheFiller) {
+  EXPECT_EQ(Mended(MendTrampolineArm64, "a00020d400000814", "000200b4c0035fd6"),
+            "400000b4000008140e000814");
+  EXPECT_EQ(Mended(MendTrampolineArm64, "a00020d400000814", "00021837c0035fd6"),
+            "40001837000008140e000814");
+  EXPECT_EQ(Mended(MendTrampolineArm64, "a00020d400000814c0035fd6", "000200b4c0035fd6"),
+            "000200b4");
 }
 
 TEST(Trampoline, AnyBytesGiveCodeThatFits) {
