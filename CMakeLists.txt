@@ -59,8 +59,8 @@ include(cmake/Page.cmake)
 include(cmake/Syscalls.cmake)
 pmuagent_bpf_skeleton(sampler ${PMUAGENT_BPF_CLANG} ${PROJECT_BINARY_DIR}/generated)
 # The static file has its own build of these.
-set(PMUAGENT_STATIC_SOURCES base/log.cc base/name_service.cc events/libpfm_events.cc base/http_client.cc
-                            base/libelf_search_trees.cc report/disassembler.cc)
+set(PMUAGENT_STATIC_SOURCES base/log.cc base/name_service.cc plan/events/libpfm_events.cc base/http_client.cc
+                            base/libelf_search_trees.cc render/source/disassembler.cc)
 add_subdirectory(agent)
 if(PMUAGENT_SANITIZERS)
   target_compile_definitions(pmuagent_sandbox PRIVATE PMUAGENT_SANITIZED)

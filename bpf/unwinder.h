@@ -58,12 +58,17 @@ VERIFIED_ALONE int read_stack_block(struct scratch* scratch, __u64 address) {
   return was_read;
 }
 
+// The shift moves the bits of an unaligned offset to the top, so one comparison tests both.
+PA_INLINE bool is_aligned_and_in_block(const struct scratch* scratch, __u64 offset) {
+  return (offset | offset << 61) < scratch->block_bytes;
+}
+
 // In BPF, `memory` is the scratch buffer. It caches a block of the stack, because a call of
 // bpf_probe_read_user costs more than copying the block does.
 PA_INLINE bool pa_read_word(const struct pa_memory* memory, __u64 address, __u64* word) {
   struct scratch* scratch = (void*)memory;
   __u64 offset = address - scratch->block_start;
-  if ((offset | offset << 61) >= scratch->block_bytes) {
+  if (!is_aligned_and_in_block(scratch, offset)) {
     if (!read_stack_block(scratch, address)) return false;
     offset = 0;
   }
@@ -144,11 +149,10 @@ PA_INLINE void push_frame(struct scratch* scratch, __u64 frame) {
   sample->frames[sample->stack.frame_count++ % PA_MAX_FRAMES] = frame;
 }
 
-// Fails if the word is not aligned, or is outside the block that has been read.
 PA_INLINE bool read_from_block(const struct scratch* scratch, __u64 address, __u64* word) {
   const __u64 offset = address - scratch->block_start;
   *word = scratch->block[offset / 8 % (STACK_BLOCK_BYTES / 8)];
-  return (offset | offset << 61) < scratch->block_bytes;
+  return is_aligned_and_in_block(scratch, offset);
 }
 
 // Does what walk_one_frame would, for as long as that takes no call: the frame is in the same

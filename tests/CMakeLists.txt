@@ -27,10 +27,24 @@ endforeach()
 target_link_options(workload-static PRIVATE -static)
 set_target_properties(workload-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
-file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS unit/*.cc)
+# scripts/lint checks it as it does the BPF programs.
+add_library(sampler_in_user_space OBJECT unit/bpf/sampler.c)
+set_target_properties(sampler_in_user_space PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_compile_definitions(sampler_in_user_space PRIVATE __TARGET_ARCH_${PMUAGENT_BPF_ARCH})
+target_compile_options(sampler_in_user_space PRIVATE -fno-strict-aliasing -Wno-unused-parameter
+                                                     -Wno-unknown-pragmas)
+target_link_libraries(sampler_in_user_space PRIVATE pmuagent_options sampler)
+
+# Each stage's tests are compiled as one file, so that an edit rebuilds only those.
+file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} unit/*.cc)
 add_executable(unit_tests ${unit_sources} fuzz/parsers.cc)
-target_link_libraries(unit_tests PRIVATE test_support pmuagent_fleet pmuagent_record pmuagent_report
-                                         pmuagent_symbolize)
+set_target_properties(unit_tests PROPERTIES UNITY_BUILD_MODE GROUP)
+foreach(source ${unit_sources})
+  string(REGEX REPLACE "^unit/([a-z]+).*" "\\1" stage ${source})
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${stage})
+endforeach()
+target_link_libraries(unit_tests PRIVATE sampler_in_user_space test_support pmuagent_fleet pmuagent_loading pmuagent_source
+                                         pmuagent_stat)
 
 if(PMUAGENT_SANITIZERS)
   # Unoptimised, its loops over each byte of a chunk would take most of the time.
@@ -38,7 +52,7 @@ if(PMUAGENT_SANITIZERS)
 endif()
 if(PMUAGENT_SANITIZERS MATCHES fuzzer)
   add_executable(fuzz_parsers fuzz/parsers.cc)
-  target_link_libraries(fuzz_parsers PRIVATE pmuagent_record pmuagent_report)
+  target_link_libraries(fuzz_parsers PRIVATE pmuagent_recorder pmuagent_loading pmuagent_source)
   target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
 endif()
 
@@ -59,7 +73,7 @@ file(GLOB compilers CONFIGURE_DEPENDS /usr/bin/clang-[0-9][0-9])
 foreach(compiler ${compilers})
   get_filename_component(name ${compiler} NAME)
   pmuagent_bpf_skeleton(sampler_${name} ${compiler} ${PROJECT_BINARY_DIR}/generated/${name})
-  add_library(loader_${name} OBJECT EXCLUDE_FROM_ALL ../agent/kernel/bpf_object.cc)
+  add_library(loader_${name} OBJECT EXCLUDE_FROM_ALL ../agent/collect/kernel/bpf_object.cc)
   set_target_properties(loader_${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   target_link_libraries(loader_${name} PRIVATE sampler_${name} pmuagent_base PkgConfig::libbpf)
   add_executable(pmuagent-${name} EXCLUDE_FROM_ALL $<TARGET_OBJECTS:pmuagent_main>)
@@ -67,11 +81,11 @@ foreach(compiler ${compilers})
 endforeach()
 
 add_executable(drain_bench EXCLUDE_FROM_ALL bench/drain_bench.cc)
-target_link_libraries(drain_bench PRIVATE pmuagent_record)
+target_link_libraries(drain_bench PRIVATE pmuagent_recorder)
 
 if(PMUAGENT_BPF_ARCH STREQUAL x86)
   add_executable(capture_sample EXCLUDE_FROM_ALL fixtures/runtimes/capture.cc)
-  target_link_libraries(capture_sample PRIVATE pmuagent_record)
+  target_link_libraries(capture_sample PRIVATE pmuagent_recorder)
   target_link_options(capture_sample PRIVATE -Wl,--wrap=pread)
 endif()
 

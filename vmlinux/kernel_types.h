@@ -13,7 +13,9 @@
 #define VM_EXEC 0x4
 #define VM_SHARED 0x8
 
+#ifdef __bpf__
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+#endif
 
 struct upid {
   int nr;
@@ -260,4 +262,6 @@ struct bpf_iter__task {
   struct task_struct* task;
 };
 
+#ifdef __bpf__
 #pragma clang attribute pop
+#endif

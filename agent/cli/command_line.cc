@@ -4,7 +4,7 @@
 
 #include "agent/cli/commands.h"
 #include "agent/cli/option_parser.h"
-#include "agent/events/planner.h"
+#include "agent/plan/events/planner.h"
 
 namespace pmuagent {
 namespace {
@@ -67,10 +67,11 @@ void DefineCountingOptions(OptionParser& line, RecordArguments& arguments) {
   line.Metrics(arguments.metrics);
   line.Option("-d,--duration", arguments.duration, "TIME",
               "30, 1.5, 500ms or 2m. Default: until COMMAND ends, or Ctrl-C");
-  line.Flag("--strict", options.strict, "Fail instead of substituting, dropping or splitting");
+  line.Flag("--strict", options.counters.strict,
+            "Fail instead of substituting, dropping or splitting");
   line.Flag("--no-bpf", options.no_bpf,
             "Sample through perf's ring buffers, as a user without root does");
-  line.Number("--max-active-groups", options.max_active_groups, 1, kMaxEvsels,
+  line.Number("--max-active-groups", options.counters.max_active_groups, 1, kMaxEvsels,
               "Flexible groups take turns, N at a time on a CPU");
   line.Option("--rotate", arguments.rotate, "TIME", "The length of a turn. Default 100ms");
 }
@@ -98,10 +99,11 @@ void DefineMeasuringOptions(OptionParser& line, RecordArguments& arguments) {
   line.Option("-c,--period", arguments.period, "N", "One sample every N events instead");
   line.Flag("--off-cpu", arguments.off_cpu,
             "Add columns: nanoseconds blocked, and waiting for a CPU");
-  line.Flag("--wakers", arguments.options.wakers,
+  line.Flag("--wakers", arguments.options.stacks.wakers,
             "With --off-cpu, also the stack that ends each wait");
-  line.Flag("--exact", arguments.options.exact, "Add unsampled totals for each process and cgroup");
-  line.Flag("--data", arguments.options.data_addresses,
+  line.Flag("--exact", arguments.options.counters.exact,
+            "Add unsampled totals for each process and cgroup");
+  line.Flag("--data", arguments.options.stacks.data_addresses,
             "Keep the address of the data that each sample is about");
   line.app()
       .add_flag("-g")
@@ -114,7 +116,7 @@ void DefineRareOptions(OptionParser& line, RecordArguments& arguments) {
   RecordOptions& options = arguments.options;
   line.Group("Rarely needed");
   line.Machine(arguments.machine, false);
-  line.Flag("--frame-pointers", options.frame_pointers_only,
+  line.Flag("--frame-pointers", options.stacks.frame_pointers_only,
             "Walk frame pointers only, and copy no stack");
   line.Number("--map-entries", options.capacities.map_entries, 1, 1 << 20,
               "Sums and stacks that a kernel buffer holds");
@@ -129,7 +131,7 @@ void DefineRareOptions(OptionParser& line, RecordArguments& arguments) {
 
 void DefineRecordOptions(OptionParser& line, RecordArguments& arguments) {
   DefineMeasuringOptions(line, arguments);
-  DefineShowOptions(line, arguments.show, arguments.options.naming);
+  DefineShowOptions(line, arguments.show, arguments.naming);
   DefineRareOptions(line, arguments);
 }
 
@@ -271,7 +273,7 @@ absl::StatusOr<bool> ParseDaemon(std::vector<std::string> words, DaemonArguments
   line.Flag("--allow-pid-namespace", arguments.allow_pid_namespace,
             "Run with no target, though not all of the host is in sight");
   line.Group("Names");
-  line.Flag("--debuginfod", arguments.record.options.naming.debuginfod,
+  line.Flag("--debuginfod", arguments.record.naming.debuginfod,
             "Fetch missing debug files from $DEBUGINFOD_URLS, in the background");
   line.Flag("--source-lines", arguments.source_lines,
             "Read DWARF for lines and inlined calls, which is slow");
@@ -310,11 +312,6 @@ absl::StatusOr<bool> ParseDaemon(std::vector<std::string> words, DaemonArguments
   if (run && arguments.check_config && line.app().count("--config") == 0)
     LogWarning("only the command line is checked; add --config FILE to check a file");
   settings.version = PMUAGENT_VERSION;
-  for (const CLI::Option* option : line.app().get_options()) {
-    const std::string& group = option->get_group();
-    if (group != "Windows" && group != "Labels" && group != "Servers")
-      absl::StrAppend(&arguments.recording_options, absl::StrJoin(option->results(), "\n"), "\t");
-  }
   return run;
 }
 
@@ -322,7 +319,7 @@ absl::StatusOr<int> DaemonCommand(std::vector<std::string> words) {
   DaemonArguments arguments;
   ASSIGN_OR_RETURN(const bool run, ParseDaemon(words, arguments));
   if (!run) return 0;
-  return RunDaemon(std::move(arguments), [&]() -> absl::StatusOr<DaemonArguments> {
+  return RunDaemon(arguments, [&]() -> absl::StatusOr<DaemonArguments> {
     DaemonArguments again;
     RETURN_IF_ERROR(ParseDaemon(words, again).status());
     return again;

@@ -10,12 +10,12 @@
 #include <vector>
 
 #include "agent/base/status.h"
-#include "agent/cli/described_host.h"
 #include "agent/cli/show_options.h"
-#include "agent/events/machine.h"
+#include "agent/collect/perf/options.h"
+#include "agent/collect/session/described_host.h"
 #include "agent/fleet/settings.h"
-#include "agent/perf/options.h"
-#include "agent/report/annotation.h"
+#include "agent/plan/events/machine.h"
+#include "agent/render/source/annotation.h"
 
 namespace pmuagent {
 
@@ -46,6 +46,7 @@ struct RecordArguments {
 
   MachineArguments machine;
   std::optional<std::string> rotate;
+  NamingOptions naming;
   RecordOptions options;  // Those that need no parsing.
 };
 
@@ -63,8 +64,6 @@ struct DaemonArguments {
   bool check_config = false;
   std::optional<std::string> debuginfod_size;
   FleetSettings settings;  // Those that need no parsing.
-  // The text of all the options that the counters depend on, so that a reload sees a change.
-  std::string recording_options;
 };
 using ReadDaemonArguments = std::function<absl::StatusOr<DaemonArguments>()>;
 
@@ -123,7 +122,8 @@ struct ListArguments {
 absl::StatusOr<int> RunRecord(const RecordArguments& arguments);
 absl::StatusOr<int> RunTrace(const std::vector<std::string>& functions,
                              const RecordArguments& arguments);
-absl::StatusOr<int> RunDaemon(DaemonArguments arguments, const ReadDaemonArguments& read_again);
+absl::StatusOr<int> RunDaemon(const DaemonArguments& arguments,
+                              const ReadDaemonArguments& read_again);
 absl::StatusOr<int> RunStat(const StatArguments& arguments);
 absl::StatusOr<int> RunTop(const TopArguments& arguments);
 absl::StatusOr<int> RunReport(const ReportArguments& arguments);

@@ -1,239 +1,193 @@
-#include <csignal>
-#include <random>
+#include "agent/fleet/daemon.h"
 
-#include <absl/strings/str_format.h>
+#include <re2/re2.h>
+#include <sys/utsname.h>
 
-#include "agent/base/log.h"
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+
 #include "agent/base/output_file.h"
 #include "agent/base/text.h"
-#include "agent/cli/daemon_options.h"
-#include "agent/cli/window_queue.h"
-#include "agent/elf/debuginfod.h"
-#include "agent/fleet/governor.h"
-#include "agent/fleet/service_manager.h"
-#include "agent/perf/host_checks.h"
+#include "agent/cli/record_options.h"
+#include "agent/fleet/container_labels.h"
+#include "agent/fleet/status_server.h"
 
 namespace pmuagent {
 namespace {
 
-constexpr char kSlowedWarning[] = "sampled less often than asked, to keep within --max-overhead";
+constexpr uint64_t kDaemonFrequency = 19;
+constexpr size_t kMaxLabels = 16;  // Pyroscope takes 30, with its own and those of a workload.
+constexpr size_t kMaxLabelBytes = 1024;
 
-sigset_t OnlyHangUp() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGHUP);
-  return signals;
+absl::StatusOr<uint64_t> ParsePackAge(StringView text) {
+  if (absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(text), "never")) return UINT64_MAX;
+  const absl::StatusOr<uint64_t> age_ns = ParseDurationNs(text);
+  return age_ns.ok() ? age_ns
+                     : UsageError("--pack-after: ", age_ns.status().message(), ", or never");
 }
 
-bool TakeHangUp() {
-  const sigset_t signals = OnlyHangUp();
-  const timespec no_wait{};
-  return sigtimedwait(&signals, nullptr, &no_wait) == SIGHUP;
+absl::StatusOr<uint64_t> ParseSize(StringView option, const std::string& text) {
+  double number = 0;
+  std::string prefix;
+  if (RE2::FullMatch(absl::AsciiStrToLower(text), R"(\s*(\d+(?:\.\d+)?)\s*([kmgt]?)i?b?\s*)",
+                     &number, &prefix)) {
+    const double bytes = std::ldexp(
+        number, prefix.empty() ? 0 : 10 * static_cast<int>(StringView(" kmgt").find(prefix)));
+    if (bytes >= 1024 && bytes < 1e18) return static_cast<uint64_t>(bytes);
+  }
+  return UsageError(option, " cannot be '", text, "'; give at least 1K, written like 512M or 2G");
 }
 
-class Daemon {
- public:
-  Daemon(std::shared_ptr<DaemonPlan> plan, const ReadDaemonArguments& read_arguments)
-      : read_arguments_(read_arguments), recording_(plan), latest_(std::move(plan)) {}
+absl::StatusOr<double> ParseOverhead(StringView text) {
+  double percent = 0;
+  if (absl::SimpleAtod(absl::StripSuffix(absl::StripAsciiWhitespace(text), "%"), &percent) &&
+      percent > 0 && percent <= 100)
+    return percent / 100;
+  return UsageError("--max-overhead cannot be '", text,
+                    "'; give a percentage above 0 and up to 100, such as 0.5%");
+}
 
-  absl::StatusOr<int> Run() {
-    RETURN_IF_ERROR(Open());
-    RETURN_IF_ERROR(session().Start());
-    BeginWindows();
-    manager_.Notify("READY=1\nSTATUS=" + Status());
-    // The open window is stored, whatever has failed.
-    absl::Status failure = RunWindows();
-    manager_.Notify("STOPPING=1");
-    const absl::StatusOr<int> status = session().Stop();
-    failure.Update(status.status());
-    const absl::Status stored = windows_->Finish();
-    failure.Update(publisher_->Finish());
-    failure.Update(stored);
-    failure.Update(session().sandbox().CheckAlive());
-    return failure.ok() ? status : failure;
-  }
+// In a pod, uname gives the pod's name.
+std::string NodeName() {
+  utsname system{};
+  uname(&system);
+  const StringView from_kubernetes = absl::NullSafeStringView(std::getenv("NODE_NAME"));
+  return Printable(from_kubernetes.empty() ? system.nodename : from_kubernetes);
+}
 
- private:
-  absl::Status RunWindows() {
-    for (;;) {
-      ASSIGN_OR_RETURN(const bool has_ended,
-                       session().RunUntil(std::min(window_end_ns_, looked_ns_ + kNsPerSecond)));
-      if (has_ended || !session().sandbox().CheckAlive().ok()) return absl::OkStatus();
-      if (MonotonicNs() >= window_end_ns_) RETURN_IF_ERROR(CloseWindow());
-      RETURN_IF_ERROR(windows_->status());
-      RETURN_IF_ERROR(KeepToBudget());
-      // A COMMAND could not be handed to another recording.
-      if (!windows_->is_stalled() && latest_->arguments.record.command.empty() && TakeHangUp())
-        RETURN_IF_ERROR(Reload());
-      manager_.Notify("WATCHDOG=1\nSTATUS=" + Status());
+absl::StatusOr<LabelSet> ParseLabels(const std::vector<std::string>& typed) {
+  LabelSet labels;
+  for (const std::string& pair : typed) {
+    const std::pair<StringView, StringView> parts = absl::StrSplit(pair, absl::MaxSplits('=', 1));
+    const std::string name(absl::StripAsciiWhitespace(parts.first));
+    const std::string value(absl::StripAsciiWhitespace(parts.second));
+    if (!RE2::FullMatch(name, R"([a-zA-Z]\w{0,62})") || value.empty() ||
+        value.size() > kMaxLabelBytes || Printable(value) != value) {
+      return UsageError("--label cannot be '", pair.substr(0, 100),
+                        "'; write NAME=VALUE, with a name of letters, digits and _, and a "
+                        "printable value of at most ",
+                        kMaxLabelBytes, " bytes");
     }
+    if (RE2::FullMatch(name, "comm|cgroup|pid|tid|cpu|samples_of_.*"))
+      return UsageError("each sample has a label '", name, "' of its own; choose another name");
+    if (labels.emplace(name, value).first->second != value)
+      return UsageError("the label '", name, "' has two values; give it one");
   }
+  return labels;
+}
 
-  Session& session() const { return *recording_->session; }
-  const FleetSettings& settings() const { return latest_->settings; }
-
-  absl::Status Open() {
-    RETURN_IF_ERROR(CheckSeesTheHost(*latest_));
-    ASSIGN_OR_RETURN(std::unique_ptr<Spool> spool, Spool::Open(settings().spool));
-    const sigset_t hang_up = OnlyHangUp();
-    sigprocmask(SIG_BLOCK, &hang_up, nullptr);
-    RETURN_IF_ERROR(session().Open(false));
-    ASSIGN_OR_RETURN(publisher_, Publisher::Start(settings(), std::move(spool)));
-    windows_.emplace(session(), *publisher_);
-    return absl::OkStatus();
+// The credentials are Pyroscope's if there is one, since a token must not go to two servers.
+absl::Status SetUpServers(FleetSettings& settings) {
+  ServerSettings& pyroscope = settings.pyroscope;
+  ServerSettings& otlp = settings.otlp;
+  for (std::string* text : {&pyroscope.url, &pyroscope.tenant, &pyroscope.user, &otlp.url})
+    absl::StripAsciiWhitespace(text);
+  if (otlp.url.empty() && !otlp.token_file.empty())
+    return UsageError("--otlp-token-file does nothing alone; add --otlp URL");
+  if (!settings.pushes() &&
+      !(pyroscope.tenant + pyroscope.user + pyroscope.token_file + pyroscope.ca_file).empty())
+    return UsageError(
+        "--tenant, --user, --token-file and --ca-file do nothing alone; add --pyroscope URL or "
+        "--otlp URL");
+  otlp.ca_file = pyroscope.ca_file;
+  if (pyroscope.url.empty()) {
+    otlp = {otlp.url, pyroscope.tenant, pyroscope.user,
+            otlp.token_file.empty() ? pyroscope.token_file : otlp.token_file, otlp.ca_file};
   }
+  RETURN_IF_ERROR(CheckServerSettings("--pyroscope", pyroscope));
+  return CheckServerSettings("--otlp", otlp);
+}
 
-  // The first window has a random length, so that hosts which start together do not push together.
-  void BeginWindows() {
-    const RecordOptions& options = latest_->options;
-    publisher_->DescribeRecording(session().source().events(), session().source().uses_bpf());
-    if (options.naming.debuginfod)
-      FetchDebugFilesInBackground(settings().spool.folder + "/.debuginfod",
-                                  settings().debuginfod_bytes);
-    // At the slowest, a frequency still gives a sample a second.
-    governor_.emplace(settings().most_overhead * static_cast<double>(sysconf(_SC_NPROCESSORS_ONLN)),
-                      options.sampling.period == 0 ? options.sampling.frequency : 1 << 16);
-    looked_ns_ = MonotonicNs();
-    spent_ns_ = SpentNs();
-    std::random_device random;
-    const uint64_t shortest_ns = std::max(settings().interval_ns / 4, session().round_ns());
-    window_end_ns_ =
-        looked_ns_ + std::uniform_int_distribution(shortest_ns, settings().interval_ns)(random);
-    LogInfo(DescribeDaemon(*latest_));
+// In a pod, the service account's token goes only to a server that the cluster has vouched for.
+absl::Status SetUpPodList(FleetSettings& settings) {
+  const std::string account = "/var/run/secrets/kubernetes.io/serviceaccount";
+  ServerSettings& pods = settings.pods;
+  absl::StripAsciiWhitespace(&pods.url);
+  if (pods.url.empty() && !settings.pod_labels.empty())
+    return UsageError("--pod-label does nothing alone; add --pods-url");
+  for (std::string& key : settings.pod_labels) {
+    absl::StripAsciiWhitespace(&key);
+    RETURN_IF_ERROR(ParseLabels({NameOfPodLabel(key) + "=any"}).status());
   }
-
-  absl::Status CloseWindow() {
-    RETURN_IF_ERROR(windows_->CloseWindow());
-    if (slowdown_ > 1) windows_->Warn(kSlowedWarning);
-    // After a late close, what is left of the interval may be too short to measure.
-    const uint64_t earliest_ns = MonotonicNs() + settings().interval_ns / 4;
-    while (window_end_ns_ <= earliest_ns) window_end_ns_ += settings().interval_ns;
-    return absl::OkStatus();
+  if (absl::StartsWithIgnoreCase(pods.url, "https:") && access(account.c_str(), F_OK) == 0) {
+    pods.token_file = account + "/token";
+    pods.ca_file = account + "/ca.crt";
   }
+  return CheckServerSettings("--pods-url", pods);
+}
 
-  std::string Status() const {
-    std::string problem = publisher_->configuration_error();
-    if (problem.empty()) problem = reload_error_;
-    return Printable(problem.empty() ? DescribeDaemon(*latest_) : problem);
+absl::StatusOr<FleetSettings> ToFleetSettings(const DaemonArguments& arguments) {
+  FleetSettings settings = arguments.settings;
+  if (arguments.interval) {
+    ASSIGN_OR_RETURN(settings.interval_ns, ParseDurationNs(*arguments.interval));
   }
-
-  // Does all of a reload that can fail, and changes nothing that runs.
-  absl::StatusOr<std::shared_ptr<DaemonPlan>> PrepareReload() {
-    ASSIGN_OR_RETURN(DaemonArguments arguments, read_arguments_());
-    ASSIGN_OR_RETURN(std::shared_ptr<DaemonPlan> plan, PlanDaemon(std::move(arguments)));
-    RETURN_IF_ERROR(CheckSeesTheHost(*plan));
-    if (plan->settings.spool.folder != settings().spool.folder)
-      return Failure("a reload cannot move the spool; restart the daemon instead");
-    // A template that has failed, or a full disk, leaves an empty file.
-    if (plan->options.target.IsWholeHost() && !latest_->options.target.IsWholeHost())
-      return Failure(
-          "the file no longer names a target; to profile the whole host, restart the daemon");
-    if (plan->arguments.recording_options != recording_->arguments.recording_options) {
-      RETURN_IF_ERROR(plan->session->Open(false, &session()));
-      plan->session->Preload();
-    }
-    RETURN_IF_ERROR(publisher_->Listen(plan->settings.listen));
-    return plan;
+  // Pyroscope dates a window by its start, and takes none from more than an hour ago.
+  if (settings.interval_ns < 100 * kNsPerMs || settings.interval_ns > 1800 * kNsPerSecond) {
+    return UsageError("--interval cannot be '", *arguments.interval, "'; give from 100ms to 30m");
   }
-
-  // The open window is stored under the old settings. The counters go on unless theirs have
-  // changed.
-  absl::Status Reload() {
-    const absl::StatusOr<std::shared_ptr<DaemonPlan>> plan = PrepareReload();
-    publisher_->NoteReload(plan.ok());
-    reload_error_ =
-        plan.ok() ? "" : absl::StrCat("the old configuration stays: ", plan.status().message());
-    if (!plan.ok()) {
-      LogError(reload_error_);
-      return absl::OkStatus();
-    }
-    LogInfo("the configuration is reloaded");
-    if ((*plan)->arguments.recording_options == recording_->arguments.recording_options) {
-      RETURN_IF_ERROR(windows_->CloseWindow());
-      windows_->WaitUntilEmpty();
-    } else {
-      RETURN_IF_ERROR(session().Stop().status());
-      RETURN_IF_ERROR((*plan)->session->Start());
-      RETURN_IF_ERROR(windows_->Finish());
-      earlier_bpf_ns_ += session().source().bpf_ns();
-      windows_.emplace(*(*plan)->session, *publisher_);
-      recording_ = *plan;
-      slowdown_ = 1;
-    }
-    latest_ = *plan;
-    publisher_->Reconfigure(settings());
-    BeginWindows();
-    return absl::OkStatus();
+  if (settings.spool.folder.empty()) return UsageError("--spool is empty; give it a folder");
+  if (arguments.spool_size) {
+    ASSIGN_OR_RETURN(settings.spool.most_bytes, ParseSize("--spool-size", *arguments.spool_size));
   }
-
-  uint64_t BpfNs() const { return earlier_bpf_ns_ + session().source().bpf_ns(); }
-  uint64_t SpentNs() const {
-    return ReadClockNs(CLOCK_PROCESS_CPUTIME_ID) + session().sandbox().cpu_ns() + BpfNs();
+  if (arguments.debuginfod_size) {
+    ASSIGN_OR_RETURN(settings.debuginfod_bytes,
+                     ParseSize("--debuginfod-size", *arguments.debuginfod_size));
   }
-
-  absl::Status KeepToBudget() {
-    const uint64_t elapsed_ns = MonotonicNs() - looked_ns_;
-    const uint64_t spent_ns = SpentNs() - spent_ns_;
-    looked_ns_ += elapsed_ns;
-    spent_ns_ += spent_ns;
-    const uint32_t before =
-        std::exchange(slowdown_, governor_->Update(static_cast<double>(elapsed_ns) / 1e9,
-                                                   static_cast<double>(spent_ns) / 1e9));
-    publisher_->NoteOverhead({BpfNs(), session().sandbox().cpu_ns(), slowdown_});
-    if (!windows_->is_stalled()) publisher_->NoteAlive();
-    if (slowdown_ == before) return absl::OkStatus();
-    windows_->Warn(kSlowedWarning);
-    const std::string rate =
-        slowdown_ == 1 ? "as asked" : absl::StrCat("1/", slowdown_, " of what was asked");
-    if (slowdown_ > before) {
-      LogWarning(absl::StrFormat(
-          "the overhead has passed --max-overhead %g%%; lowering the sampling frequency to %s",
-          100 * settings().most_overhead, rate));
-    } else {
-      LogInfo("the overhead has fallen; the sampling frequency is now " + rate);
-    }
-    return session().source().SetSlowdown(slowdown_);
+  if (arguments.spool_age) {
+    ASSIGN_OR_RETURN(settings.spool.most_age_ns, ParseDurationNs(*arguments.spool_age));
   }
-
-  const ServiceManager manager_;
-  const ReadDaemonArguments& read_arguments_;
-  std::shared_ptr<DaemonPlan> recording_;  // The plan whose session runs.
-  std::shared_ptr<DaemonPlan> latest_;
-  std::unique_ptr<Publisher> publisher_;
-  std::optional<WindowQueue> windows_;
-  std::optional<Governor> governor_;
-  std::string reload_error_;
-  uint32_t slowdown_ = 1;
-  uint64_t window_end_ns_ = 0;
-  uint64_t looked_ns_ = 0;
-  uint64_t spent_ns_ = 0;
-  uint64_t earlier_bpf_ns_ = 0;
-};
-
-// An ordinary user may check a file that the service will run, but cannot open its events.
-absl::Status CheckConfig(DaemonPlan& plan) {
-  const absl::Status opened = plan.session->Open(false);
-  if (opened.ok() || geteuid() == 0 || CheckPrivilege().ok()) {
-    RETURN_IF_ERROR(opened);
-    RETURN_IF_ERROR(Spool::Check(plan.settings.spool));
-    // The running daemon may have the port, so only the address is tried.
-    if (const std::string& address = plan.settings.listen; !address.empty())
-      RETURN_IF_ERROR(
-          StatusServer::Start(address.substr(0, address.rfind(':')) + ":0", {}).status());
-    return WriteStdout("The configuration is valid.\n");
+  if (arguments.pack_after) {
+    ASSIGN_OR_RETURN(settings.spool.pack_after_ns, ParsePackAge(*arguments.pack_after));
   }
-  LogWarning(
-      absl::StrCat("the events have not been tried: ", CauseOf(opened), "; check again with sudo"));
-  return WriteStdout("The configuration is valid, as far as this user can tell.\n");
+  if (arguments.max_overhead) {
+    ASSIGN_OR_RETURN(settings.most_overhead, ParseOverhead(*arguments.max_overhead));
+  }
+  if (!settings.listen.empty()) {
+    ASSIGN_OR_RETURN(settings.listen, ParseListenAddress(settings.listen));
+  }
+  ASSIGN_OR_RETURN(settings.labels, ParseLabels(arguments.labels));
+  ASSIGN_OR_RETURN(LabelSet of_file, ParseLabels(arguments.labels_of_file));
+  settings.labels.merge(of_file);
+  if (settings.labels.size() + settings.pod_labels.size() > kMaxLabels)
+    return UsageError("there are more than ", kMaxLabels, " labels; give fewer");
+  settings.labels.emplace("host", NodeName());
+  RETURN_IF_ERROR(SetUpServers(settings));
+  RETURN_IF_ERROR(SetUpPodList(settings));
+  return settings;
+}
+
+absl::StatusOr<DaemonRequest> ToDaemonRequest(DaemonArguments arguments) {
+  RecordArguments& record = arguments.record;
+  if (!record.frequency && !record.period) record.frequency = absl::StrCat(kDaemonFrequency);
+  DaemonRequest request{.allows_pid_namespace = arguments.allow_pid_namespace};
+  ASSIGN_OR_RETURN(request.settings, ToFleetSettings(arguments));
+  ASSIGN_OR_RETURN(request.run, ToRunRequest(record, {}, {{Format::kPprof}}));
+  request.run.naming.source_lines = arguments.source_lines;
+  RecordOptions& options = request.run.options;
+  options.stacks.keep_tid = options.stacks.data_addresses;  // False sharing is between threads.
+  options.has_windows = options.capacities.is_frugal = true;
+  return request;
 }
 
 }  // namespace
 
-absl::StatusOr<int> RunDaemon(DaemonArguments arguments, const ReadDaemonArguments& read_again) {
-  ASSIGN_OR_RETURN(std::shared_ptr<DaemonPlan> plan, PlanDaemon(std::move(arguments)));
-  if (!plan->arguments.check_config) return Daemon(std::move(plan), read_again).Run();
-  RETURN_IF_ERROR(CheckConfig(*plan));
-  return 0;
+absl::StatusOr<int> RunDaemon(const DaemonArguments& arguments,
+                              const ReadDaemonArguments& read_again) {
+  ASSIGN_OR_RETURN(DaemonRequest request, ToDaemonRequest(arguments));
+  if (arguments.check_config) {
+    ASSIGN_OR_RETURN(const bool has_tried_events, CheckDaemon(std::move(request)));
+    RETURN_IF_ERROR(
+        WriteStdout(absl::StrCat("The configuration is valid",
+                                 has_tried_events ? "" : ", as far as this user can tell", ".\n")));
+    return 0;
+  }
+  return ProfileForEver(std::move(request), [&]() -> absl::StatusOr<DaemonRequest> {
+    ASSIGN_OR_RETURN(DaemonArguments again, read_again());
+    return ToDaemonRequest(std::move(again));
+  });
 }
 
 }  // namespace pmuagent

@@ -7,15 +7,15 @@
 
 #include "agent/base/output_file.h"
 #include "agent/cli/commands.h"
-#include "agent/cli/described_host.h"
 #include "agent/cli/record_options.h"
-#include "agent/codecs/json.h"
-#include "agent/events/planner.h"
-#include "agent/perf/host_checks.h"
-#include "agent/perf/overflow_limit.h"
-#include "agent/perf/perf_rights.h"
-#include "agent/record/live_recording.h"
-#include "agent/record/process_inspection.h"
+#include "agent/collect/perf/host_checks.h"
+#include "agent/collect/perf/overflow_limit.h"
+#include "agent/collect/perf/perf_rights.h"
+#include "agent/collect/recorder/live_recording.h"
+#include "agent/collect/session/described_host.h"
+#include "agent/collect/stacks/process_inspection.h"
+#include "agent/formats/codecs/json.h"
+#include "agent/plan/events/planner.h"
 
 namespace pmuagent {
 namespace {

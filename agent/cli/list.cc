@@ -8,14 +8,14 @@
 #include "agent/base/output_file.h"
 #include "agent/base/text.h"
 #include "agent/cli/commands.h"
-#include "agent/cli/described_host.h"
-#include "agent/codecs/json.h"
-#include "agent/events/generic_descriptions.h"
-#include "agent/events/generic_events.h"
-#include "agent/events/planner.h"
-#include "agent/events/vendor_events.h"
-#include "agent/metrics/catalog.h"
-#include "agent/render/table.h"
+#include "agent/collect/session/described_host.h"
+#include "agent/formats/codecs/json.h"
+#include "agent/plan/events/generic_descriptions.h"
+#include "agent/plan/events/generic_events.h"
+#include "agent/plan/events/planner.h"
+#include "agent/plan/events/vendor_events.h"
+#include "agent/plan/metrics/catalog.h"
+#include "agent/render/text/table.h"
 
 namespace pmuagent {
 namespace {

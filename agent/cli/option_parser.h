@@ -13,7 +13,7 @@
 #include "agent/base/log.h"
 #include "agent/base/text.h"
 #include "agent/cli/config_file.h"
-#include "agent/cli/described_host.h"
+#include "agent/collect/session/described_host.h"
 
 namespace pmuagent {
 

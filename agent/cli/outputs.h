@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "agent/base/status.h"
-#include "agent/profile/profile.h"
-#include "agent/profile/view.h"
+#include "agent/profile/model/profile.h"
+#include "agent/profile/view/view.h"
 
 namespace pmuagent {
 

@@ -1,10 +1,10 @@
 #include "agent/base/log.h"
 #include "agent/base/output_file.h"
 #include "agent/cli/commands.h"
-#include "agent/cli/described_host.h"
-#include "agent/cli/planned_events.h"
-#include "agent/codecs/plan_json.h"
-#include "agent/render/plan_report.h"
+#include "agent/collect/session/described_host.h"
+#include "agent/collect/session/planned_events.h"
+#include "agent/formats/codecs/plan_json.h"
+#include "agent/render/text/plan_report.h"
 
 namespace pmuagent {
 

@@ -1,16 +1,11 @@
 #include "agent/cli/record_options.h"
 
-#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
-#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
 #include "agent/base/text.h"
-#include "agent/elf/debuginfod.h"
-#include "agent/perf/overflow_limit.h"
-#include "agent/perf/perf_event.h"
-#include "agent/profile/private_text.h"
-#include "agent/profile/sampling_ways.h"
+#include "agent/collect/perf/overflow_limit.h"
+#include "agent/target/elf/debuginfod.h"
 #include "pmuagent/settings.h"
 
 namespace pmuagent {
@@ -88,83 +83,68 @@ absl::StatusOr<uint32_t> ParseId(StringView flag, StringView text) {
   return ParseCount(flag, text, PA_PID_LIMIT - 1);
 }
 
-absl::StatusOr<RecordOptions> ToRecordOptions(const RecordArguments& arguments, const View& view,
-                                              const std::vector<Output>& outputs) {
-  RecordOptions options = arguments.options;
+absl::StatusOr<RunRequest> ToRunRequest(const RecordArguments& arguments, const View& view,
+                                        const std::vector<Output>& outputs) {
+  RunRequest request{.machine = arguments.machine,
+                     .events = {.events = arguments.events,
+                                .metrics = arguments.metrics,
+                                .strict = arguments.options.counters.strict,
+                                .off_cpu = arguments.off_cpu,
+                                .filters = arguments.filters,
+                                .allocations = arguments.allocations},
+                     .options = arguments.options,
+                     .naming = {NeedsSourceLines(view, outputs), arguments.naming.debuginfod},
+                     .run_as = arguments.run_as,
+                     .repeats = arguments.repeats,
+                     .keeps_arguments = arguments.show.with_arguments,
+                     .keeps_private_paths = arguments.show.with_source,
+                     .merges_threads = arguments.show.merge_threads};
+  RecordOptions& options = request.options;
+  if (arguments.duration) {
+    ASSIGN_OR_RETURN(request.duration_ns, ParseDurationNs(*arguments.duration));
+  }
   ASSIGN_OR_RETURN(options.target, ToTarget(arguments));
-  ASSIGN_OR_RETURN(options.sampling, ToSampling(arguments));
+  ASSIGN_OR_RETURN(options.counters.sampling, ToSampling(arguments));
   if (arguments.cpus) {
-    ASSIGN_OR_RETURN(options.cpus, ParseCpuMap(*arguments.cpus));
-    if (options.cpus->empty()) return UsageError("--cpu is empty; give it a list such as 0-3,8");
+    ASSIGN_OR_RETURN(options.counters.cpus, ParseCpuMap(*arguments.cpus));
+    if (options.counters.cpus->empty())
+      return UsageError("--cpu is empty; give it a list such as 0-3,8");
   }
   if (arguments.cpus && arguments.off_cpu)
     return UsageError("a wait is on no CPU, so --off-cpu does not go with --cpu; leave one out");
   if (arguments.rotate) {
-    if (options.max_active_groups == 0)
+    if (options.counters.max_active_groups == 0)
       return UsageError("--rotate does nothing alone; add --max-active-groups N");
-    ASSIGN_OR_RETURN(options.rotate_ns, ParseDurationNs(*arguments.rotate));
+    ASSIGN_OR_RETURN(options.counters.rotate_ns, ParseDurationNs(*arguments.rotate));
   }
   if (!arguments.run_as.empty() && arguments.command.empty()) {
     return UsageError("--run-as has no command to run; add -- COMMAND");
   }
-  if (options.naming.debuginfod) RETURN_IF_ERROR(CheckDebuginfod());
-  if (!options.data_addresses &&
+  if (request.naming.debuginfod) RETURN_IF_ERROR(CheckDebuginfod());
+  if (!options.stacks.data_addresses &&
       (view.SortsBy(SortKey::kData) || view.SortsBy(SortKey::kCacheline)))
     return UsageError("--sort data and cacheline need the samples' data addresses; add --data");
-  if (options.wakers && !arguments.off_cpu)
+  if (options.stacks.wakers && !arguments.off_cpu)
     return UsageError("--wakers does nothing alone; add --off-cpu");
-  if (!options.wakers && view.SortsBy(SortKey::kWaker))
+  if (!options.stacks.wakers && view.SortsBy(SortKey::kWaker))
     return UsageError("--sort waker needs the stacks that end waits; add --off-cpu --wakers");
   if (arguments.allocations && arguments.cpus)
     return UsageError(
         "a block may be freed on any CPU, so --allocations does not go with --cpu; leave one out");
-  ASSIGN_OR_RETURN(options.step_ns, ParseStepNs(arguments.timeline));
+  ASSIGN_OR_RETURN(options.stacks.step_ns, ParseStepNs(arguments.timeline));
   if (arguments.repeats > 1 && arguments.command.empty())
     return UsageError("-r has no command to repeat; add -- COMMAND");
-  options.keep_tid = true;
-  options.keep_cgroup =
-      view.SortsBy(SortKey::kCgroup) || Writes(outputs, Format::kPprof) || options.exact;
-  options.naming.source_lines = NeedsSourceLines(view, outputs);
-  return options;
+  options.stacks.keep_tid = true;
+  options.stacks.keep_cgroup =
+      view.SortsBy(SortKey::kCgroup) || Writes(outputs, Format::kPprof) || options.counters.exact;
+  return request;
 }
 
-std::string DescribeTarget(const RecordArguments& arguments, const RecordOptions& options) {
-  const Target& target = options.target;
-  std::vector<std::string> parts;
-  if (target.command) {
-    std::vector<std::string> words = arguments.command;
-    if (absl::StrContains(words.front(), ' ')) words.front() = "'" + words.front() + "'";
-    const std::string line =
-        "`" + absl::StrJoin(words, " ").substr(0, std::max<size_t>(80, words.front().size())) + "`";
-    parts.push_back(arguments.show.with_arguments ? line : WithoutArguments(Printable(line)));
-  }
-  if (!target.pids.empty())
-    parts.push_back("pid " + absl::StrJoin(target.pids, ",") +
-                    (target.with_children ? " with children" : ""));
-  if (!target.tids.empty()) parts.push_back("tid " + absl::StrJoin(target.tids, ","));
-  if (!target.cgroup.empty()) parts.push_back("cgroup " + target.cgroup);
-  if (!target.comm.empty()) parts.push_back("threads named " + target.comm);
-  if (parts.empty()) parts.emplace_back("the host");
-  if (options.cpus) parts.push_back("on CPUs " + FormatCpuMap(*options.cpus));
-  return Printable(absl::StrJoin(parts, ", "));
-}
-
-std::string DescribeSampling(const Plan& plan, const Sampling& usual) {
-  SamplingWays ways;
-  for (const Group& group : plan.groups) {
-    for (const Evsel& member : group.members) {
-      // No frequency applies to the hits of a tracepoint or a probe.
-      const bool counts_hits =
-          member.hook != Hook::kNone && !member.IsWeighed() && member.sample_freq == 0;
-      if (RoleOf(group, member) != Role::kSamples || (counts_hits && usual.period == 0)) continue;
-      if (member.sample_period != 0 || member.sample_freq != 0) {
-        ways.Add(member.sample_freq, member.sample_period);
-      } else {
-        ways.Add(usual.frequency, usual.period);
-      }
-    }
-  }
-  return ways.Describe();
+absl::StatusOr<Recording> RecordFor(const RunRequest& request, const std::vector<Output>& outputs,
+                                    const std::string& value) {
+  return MakeRecording(request, IsDataOnStdout(outputs), [&](Session& session) {
+    return ChooseValueFor(outputs, session.source().events(), session.metrics(), value).status();
+  });
 }
 
 }  // namespace pmuagent

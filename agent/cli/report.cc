@@ -13,18 +13,17 @@
 #include "agent/base/text.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/report_inputs.h"
-#include "agent/elf/debug_files.h"
-#include "agent/elf/debuginfod.h"
 #include "agent/fleet/server_client.h"
-#include "agent/profile/comparison.h"
-#include "agent/profile/data_access.h"
-#include "agent/profile/gate.h"
-#include "agent/profile/names.h"
-#include "agent/profile/private_text.h"
-#include "agent/profile/stored_metrics.h"
-#include "agent/profile/wakers.h"
-#include "agent/render/comparison_report.h"
-#include "agent/render/summary.h"
+#include "agent/profile/analysis/comparison.h"
+#include "agent/profile/analysis/gate.h"
+#include "agent/profile/analysis/stored_metrics.h"
+#include "agent/profile/model/names.h"
+#include "agent/profile/model/private_text.h"
+#include "agent/profile/view/view_checks.h"
+#include "agent/render/text/comparison_report.h"
+#include "agent/render/text/summary.h"
+#include "agent/target/elf/debug_files.h"
+#include "agent/target/elf/debuginfod.h"
 
 namespace pmuagent {
 namespace {
@@ -66,14 +65,6 @@ absl::StatusOr<double> ParseLimit(const std::string& typed, bool compares) {
       percent >= 0 && std::isfinite(percent))
     return percent / 100;
   return UsageError("--fail-above cannot be '", typed, "'; give a percentage such as 5 or 2.5%");
-}
-
-// Programs are often renamed from build to build, and would then have nothing in common.
-bool HaveTheSameComms(const Profile& base, const Profile& now) {
-  std::set<std::string> comms;
-  for (const Task& task : base.tasks) comms.insert(task.comm);
-  return std::ranges::any_of(now.tasks,
-                             [&](const Task& task) { return comms.contains(task.comm); });
 }
 
 absl::StatusOr<int> ApplyGate(double limit, const MergedFiles& base, const MergedFiles& now,
@@ -119,14 +110,6 @@ absl::Status CheckCombination(const ReportArguments& arguments, const std::vecto
         ".json or .folded");
   }
   return absl::OkStatus();
-}
-
-// Splits one set of files into the two sides of a comparison. If the base has no end or the other
-// side no start, the two ranges are made to meet.
-void PartAtOneTime(TimeRange& base, TimeRange& now) {
-  base.by_middle = now.by_middle = true;
-  if (now.since_ns == 0 && base.until_ns < now.until_ns) now.since_ns = base.until_ns;
-  if (base.until_ns == UINT64_MAX && base.since_ns < now.since_ns) base.until_ns = now.since_ns;
 }
 
 absl::StatusOr<std::optional<bool>> IsPerRun(const std::string& typed, bool compares) {
@@ -187,10 +170,6 @@ absl::StatusOr<MergedFiles> LoadBase(const ReportArguments& arguments,
         "some profiles are on both sides, which hides change; name other files, or part them with "
         "--base-until and --since");
   }
-  for (const std::string& warning : base.profile.warnings) {
-    if (std::count(warnings.begin(), warnings.end(), warning) == 0)
-      warnings.push_back("in the base: " + warning);
-  }
   RETURN_IF_ERROR(AlignForComparison(base.profile, now.profile, per_run));
   return base;
 }
@@ -204,25 +183,6 @@ absl::Status CheckReplacesNoInput(const std::vector<Output>& outputs, const Merg
                         " with a part of itself; write to another file");
   }
   return absl::OkStatus();
-}
-
-void WarnOfEmptySortKeys(const View& view, Profile& profile) {
-  if (view.SortsBy(SortKey::kTid) && std::none_of(profile.tasks.begin(), profile.tasks.end(),
-                                                  [](const Task& task) { return task.tid != 0; })) {
-    profile.warnings.emplace_back("the profile has no thread ids; a daemon keeps none");
-  }
-  if (view.SortsBy(SortKey::kWaker) &&
-      std::ranges::none_of(profile.samples, [&](const Sample& sample) {
-        return Waker::Of(profile, sample).has_value();
-      }))
-    profile.warnings.emplace_back("the profile has no wakers; record it with --off-cpu --wakers");
-  if (view.SortsBy(SortKey::kSrcline) &&
-      std::none_of(profile.locations.begin(), profile.locations.end(),
-                   [](const Location& location) { return location.calls.back().line != 0; })) {
-    profile.warnings.emplace_back(
-        "the profile has no source lines; it needs debug information when it is recorded, and in "
-        "the daemon --source-lines");
-  }
 }
 
 }  // namespace
@@ -282,14 +242,14 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
     RETURN_IF_ERROR(CheckReplacesNoInput(outputs, now));
   Profile& profile = now.profile;
   if (Writes(outputs, Format::kPprof) && !arguments.show.with_source &&
-      !NamesCommands(profile.target))
+      profile.target.kind != Subject::kRuns)
     HidePrivateFolders(profile, IsOthersPrivateHome);
   RETURN_IF_ERROR(ResolveLabelKeys(profile, view));
   if (std::string warning = WarningOfMixedCpus(profile, view); !warning.empty())
     profile.warnings.push_back(std::move(warning));
   const std::vector<std::string> metrics = MetricsOf(arguments, profile);
   RETURN_IF_ERROR(AddMetrics(metrics, profile));
-  const bool has_data = HasDataAddresses(profile);
+  const bool has_data = profile.HasDataAddresses();
   if (has_data && !compares) SortByData(arguments.show, view);
   if (!has_data && (view.SortsBy(SortKey::kData) || view.SortsBy(SortKey::kCacheline)))
     profile.warnings.emplace_back("the profile has no data addresses; record it with --data");

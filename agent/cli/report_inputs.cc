@@ -1,12 +1,10 @@
 #include "agent/cli/report_inputs.h"
 
-#include <absl/strings/str_join.h>
-
 #include "agent/base/text.h"
 #include "agent/fleet/pyroscope_reader.h"
-#include "agent/profile/merge.h"
-#include "agent/profile/names.h"
-#include "agent/report/local_binaries.h"
+#include "agent/formats/loading/local_binaries.h"
+#include "agent/profile/model/merge.h"
+#include "agent/profile/model/names.h"
 
 namespace pmuagent {
 
@@ -30,39 +28,17 @@ absl::StatusOr<MergedFiles> LoadSide(const std::vector<std::string>& paths,
                    }));
   Profile profile = std::move(merger).Finish();
   profile.parts = 1;
+  profile.target = {};
   profile.start_ns = times.since_ns;
   profile.end_ns = times.until_ns;
   profile.duration_ns = duration_ns;
   for (Event& event : profile.events) event.duration_ns = duration_ns;
-  profile.target = Printable(
+  profile.target.description = Printable(
       absl::StrCat("the hosts in Pyroscope",
                    options.selector.is_empty() ? "" : " with " + options.selector.ToString(),
                    " since ", FormatTimeNs(times.since_ns)));
   profile.sampling = "with their time and the margins estimated";
   return MergedFiles{std::move(profile)};
-}
-
-absl::Status ResolveLabelKeys(const Profile& profile, View& view) {
-  std::set<std::string> names;
-  for (const Task& task : profile.tasks) {
-    for (const auto& [name, value] : task.labels) names.insert(name);
-  }
-  for (SortKey& key : view.sort) {
-    if (key.kind != SortKey::kLabel || profile.samples.empty()) continue;
-    ASSIGN_OR_RETURN(key.label, FindLabelToSortBy(key.label, names));
-  }
-  return absl::OkStatus();
-}
-
-std::string WarningOfMixedCpus(const Profile& profile, const View& view) {
-  std::set<std::string> models;
-  for (const Host& host : profile.hosts) models.insert(host.cpu_model);
-  models.erase("");
-  if (models.size() < 2 || view.SortsBy(SortKey::OfLabel("cpu_model"))) return "";
-  return absl::StrCat("this adds up the counts of ", models.size(),
-                      " CPU models, on which the same event may mean something else: ",
-                      absl::StrJoin(models, " and ").substr(0, 400),
-                      "; keep them apart with --sort cpu_model,symbol, or choose one with --query");
 }
 
 }  // namespace pmuagent

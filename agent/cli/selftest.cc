@@ -7,11 +7,11 @@
 #include "agent/base/output_file.h"
 #include "agent/base/text.h"
 #include "agent/cli/commands.h"
-#include "agent/cli/described_host.h"
-#include "agent/codecs/profile_json.h"
-#include "agent/perf/host_checks.h"
-#include "agent/perf/host_description.h"
-#include "agent/selftest/checks.h"
+#include "agent/collect/perf/host_checks.h"
+#include "agent/collect/perf/host_description.h"
+#include "agent/collect/selftest/checks.h"
+#include "agent/collect/session/described_host.h"
+#include "agent/formats/codecs/profile_json.h"
 
 namespace pmuagent {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "agent/base/log.h"
 #include "agent/base/text.h"
-#include "agent/profile/comparison.h"
+#include "agent/profile/analysis/comparison.h"
 
 namespace pmuagent {
 

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "agent/base/fd.h"
-#include "agent/render/top_screen.h"
+#include "agent/render/text/top_screen.h"
 
 struct screen;
 

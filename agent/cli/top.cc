@@ -3,9 +3,9 @@
 #include "agent/base/task_thread.h"
 #include "agent/base/text.h"
 #include "agent/cli/record_options.h"
-#include "agent/cli/session.h"
 #include "agent/cli/terminal.h"
-#include "agent/profile/merge.h"
+#include "agent/collect/session/session.h"
+#include "agent/profile/model/merge.h"
 
 namespace pmuagent {
 namespace {
@@ -110,18 +110,21 @@ absl::StatusOr<int> RunTop(const TopArguments& arguments) {
   if (isatty(STDIN_FILENO) == 0 || isatty(STDOUT_FILENO) == 0)
     return UsageError("top needs a terminal; for a pipe or a file, use `pmuagent --duration 5`");
   ASSIGN_OR_RETURN(View view, ToView(record.show));
-  if (record.options.data_addresses) SortByData(record.show, view);
+  if (record.options.stacks.data_addresses) SortByData(record.show, view);
   view.inlined_calls = false;
-  ASSIGN_OR_RETURN(RecordOptions options, ToRecordOptions(record, view, {{Format::kText}}));
-  ASSIGN_OR_RETURN(options.window_ns, ParseDurationNs(arguments.interval));
-  ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Plan(record, options));
-  RETURN_IF_ERROR(session->Open(false));
+  ASSIGN_OR_RETURN(RunRequest request, ToRunRequest(record, view, {{Format::kText}}));
+  request.options.has_windows = request.options.capacities.is_frugal = true;
+  ASSIGN_OR_RETURN(const uint64_t interval_ns, ParseDurationNs(arguments.interval));
+  ASSIGN_OR_RETURN(std::unique_ptr<PlannedRun> planned, PlannedRun::Of(std::move(request)));
+  RETURN_IF_ERROR(planned->CheckFitsWindow(interval_ns));
+  Session session(std::move(planned));
+  RETURN_IF_ERROR(session.Open(false));
   ASSIGN_OR_RETURN(view.value,
-                   ChooseValue(session->source().events(), record.show.value, session->metrics()));
+                   ChooseValue(session.source().events(), record.show.value, session.metrics()));
   if (view.value.ids.empty())
     return UsageError(
         "these events are only counted and have no stacks; use `pmuagent stat -I 1s`");
-  return Top(*session, view).Run(options.window_ns);
+  return Top(session, view).Run(interval_ns);
 }
 
 }  // namespace pmuagent

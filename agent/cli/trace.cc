@@ -5,9 +5,8 @@
 #include "agent/base/output_file.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/record_options.h"
-#include "agent/cli/recording.h"
-#include "agent/codecs/calls_json.h"
-#include "agent/render/call_report.h"
+#include "agent/formats/codecs/calls_json.h"
+#include "agent/render/text/call_report.h"
 
 namespace pmuagent {
 namespace {
@@ -41,7 +40,7 @@ bool ShowsCalls(const Output& output) {
 
 absl::StatusOr<int> RunTrace(const std::vector<std::string>& functions,
                              const RecordArguments& arguments) {
-  if (arguments.options.max_active_groups != 0 || arguments.cpus) {
+  if (arguments.options.counters.max_active_groups != 0 || arguments.cpus) {
     return UsageError(
         "a call must be counted from start to end, on whichever CPU; leave out --cpu and "
         "--max-active-groups");
@@ -60,20 +59,20 @@ absl::StatusOr<int> RunTrace(const std::vector<std::string>& functions,
   }
   std::vector<Output> of_stacks = outputs;
   std::erase_if(of_stacks, ShowsCalls);
-  if (of_stacks.empty() && (arguments.off_cpu || arguments.options.exact ||
-                            arguments.options.data_addresses || !arguments.metrics.empty())) {
+  if (of_stacks.empty() &&
+      (arguments.off_cpu || arguments.options.counters.exact ||
+       arguments.options.stacks.data_addresses || !arguments.metrics.empty())) {
     return UsageError(
         "--off-cpu, --exact, --data and -M add to a profile, which trace takes only on request; "
-        "add -o "
-        "FILE.pb.gz");
+        "add -o FILE.pb.gz");
   }
   RETURN_IF_ERROR(CheckViewIsShown(view, of_stacks));
-  ASSIGN_OR_RETURN(RecordOptions options, ToRecordOptions(arguments, view, of_stacks));
-  ASSIGN_OR_RETURN(options.traced_functions, ParseFunctions(functions));
+  ASSIGN_OR_RETURN(RunRequest request, ToRunRequest(arguments, view, of_stacks));
+  ASSIGN_OR_RETURN(request.options.traced_functions, ParseFunctions(functions));
   // A sample's interrupt would lengthen the call that it hits.
-  options.takes_stacks = !of_stacks.empty();
+  request.options.counters.takes_stacks = !of_stacks.empty();
 
-  ASSIGN_OR_RETURN(const Recording recording, MakeRecording(arguments, options, outputs));
+  ASSIGN_OR_RETURN(const Recording recording, RecordFor(request, outputs, arguments.show.value));
   absl::Status status = of_stacks.empty()
                             ? absl::OkStatus()
                             : Show(arguments.show, of_stacks, view, recording.profile);

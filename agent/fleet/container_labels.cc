@@ -7,7 +7,7 @@
 #include "agent/base/files.h"
 #include "agent/base/log.h"
 #include "agent/base/text.h"
-#include "agent/codecs/json.h"
+#include "agent/formats/codecs/json.h"
 
 namespace pmuagent {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "agent/fleet/metrics.h"
 #include "agent/fleet/server_client.h"
-#include "agent/profile/profile.h"
+#include "agent/profile/model/profile.h"
 
 namespace pmuagent {
 

@@ -9,10 +9,18 @@
 #include <fstream>
 
 #include "agent/base/files.h"
-#include "agent/profile/runtime_names.h"
 
 namespace pmuagent {
 namespace {
+
+// That of its innermost frame which has one.
+StringView RuntimeOf(const Profile& profile, const Stack& stack) {
+  for (size_t depth = stack.locations.size(); depth-- > 0;) {
+    const Module& module = profile.modules[profile.locations[stack.locations[depth]].module];
+    if (!module.runtime.empty()) return module.runtime;
+  }
+  return "native";
+}
 
 using Counters = prometheus::Family<prometheus::Counter>;
 using Gauges = prometheus::Family<prometheus::Gauge>;

@@ -9,7 +9,7 @@
 #include "agent/fleet/series_limit.h"
 #include "agent/fleet/spool.h"
 #include "agent/fleet/workload_labels.h"
-#include "agent/profile/profile.h"
+#include "agent/profile/model/profile.h"
 
 namespace prometheus {
 class Registry;

@@ -2,8 +2,8 @@
 
 #include "agent/base/gzip.h"
 #include "agent/base/log.h"
-#include "agent/codecs/otlp.h"
 #include "agent/fleet/destination.h"
+#include "agent/formats/codecs/otlp.h"
 
 namespace pmuagent {
 namespace {

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "agent/base/log.h"
-#include "agent/codecs/pprof_writer.h"
+#include "agent/formats/codecs/pprof_writer.h"
 
 namespace pmuagent {
 namespace {

@@ -8,8 +8,8 @@
 #include <absl/strings/strip.h>
 
 #include "agent/base/log.h"
-#include "agent/codecs/pprof_reader.h"
-#include "agent/codecs/window_name.h"
+#include "agent/formats/codecs/pprof_reader.h"
+#include "agent/formats/codecs/window_name.h"
 
 namespace pmuagent {
 namespace {

@@ -8,13 +8,13 @@
 #include <absl/strings/str_split.h>
 
 #include "agent/base/text.h"
-#include "agent/codecs/json.h"
-#include "agent/codecs/pprof_reader.h"
-#include "agent/codecs/pprof_writer.h"
-#include "agent/events/generic_events.h"
 #include "agent/fleet/pyroscope_series.h"
-#include "agent/profile/histogram.h"
-#include "agent/profile/merge.h"
+#include "agent/formats/codecs/json.h"
+#include "agent/formats/codecs/pprof_reader.h"
+#include "agent/formats/codecs/pprof_writer.h"
+#include "agent/plan/events/generic_events.h"
+#include "agent/profile/analysis/histogram.h"
+#include "agent/profile/model/merge.h"
 
 namespace pmuagent {
 namespace {

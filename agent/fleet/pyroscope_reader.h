@@ -4,9 +4,9 @@
 
 #include <functional>
 
-#include "agent/codecs/reading.h"
 #include "agent/fleet/server_client.h"
-#include "agent/profile/filter.h"
+#include "agent/profile/model/reading.h"
+#include "agent/profile/view/filter.h"
 
 namespace pmuagent {
 

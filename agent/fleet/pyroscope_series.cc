@@ -11,11 +11,11 @@
 
 #include "agent/base/gzip.h"
 #include "agent/base/text.h"
-#include "agent/codecs/pprof_writer.h"
-#include "agent/codecs/reading.h"
-#include "agent/events/generic_events.h"
-#include "agent/profile/merge.h"
-#include "agent/profile/names.h"
+#include "agent/formats/codecs/pprof_writer.h"
+#include "agent/plan/events/generic_events.h"
+#include "agent/profile/model/merge.h"
+#include "agent/profile/model/names.h"
+#include "agent/profile/model/reading.h"
 
 namespace pmuagent {
 namespace {
@@ -209,7 +209,7 @@ void RestoreTasks(Profile& profile, const LabelSet& labels) {
     for (const uint32_t index : locations) {
       const Location& location = profile.locations[index];
       if (profile.modules[location.module].path != kTaskModule) break;
-      roots.push_back(location.calls.front().function);
+      roots.push_back(NameOf(location.calls.front()));
     }
     locations.erase(locations.begin(), locations.begin() + std::ssize(roots));
     stack = {locations, roots.size() == 1 ? PA_WHOLE : PA_CUT_UNKNOWN};

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "agent/fleet/settings.h"
-#include "agent/profile/profile.h"
+#include "agent/profile/model/profile.h"
 
 namespace pmuagent {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "agent/base/clock.h"
-#include "agent/profile/label_selector.h"
+#include "agent/profile/view/label_selector.h"
 
 namespace pmuagent {
 

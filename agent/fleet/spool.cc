@@ -14,9 +14,9 @@
 #include "agent/base/files.h"
 #include "agent/base/gzip.h"
 #include "agent/base/log.h"
-#include "agent/codecs/pack_reader.h"
-#include "agent/codecs/pack_writer.h"
-#include "agent/codecs/window_name.h"
+#include "agent/formats/codecs/pack_reader.h"
+#include "agent/formats/codecs/pack_writer.h"
+#include "agent/formats/codecs/window_name.h"
 
 namespace pmuagent {
 namespace {

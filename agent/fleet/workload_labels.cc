@@ -8,7 +8,7 @@
 
 #include "agent/base/files.h"
 #include "agent/base/text.h"
-#include "agent/profile/names.h"
+#include "agent/profile/model/names.h"
 
 namespace pmuagent {
 

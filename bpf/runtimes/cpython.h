@@ -4,7 +4,7 @@
 // both in BPF and in the agent.
 #pragma once
 
-#include "agent/runtimes/cpython/shared.h"
+#include "agent/target/runtimes/cpython/shared.h"
 #include "bpf/runtimes/interface.h"
 
 struct python_reader {

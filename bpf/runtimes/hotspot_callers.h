@@ -4,7 +4,7 @@
 // Each leaves its result as the scratch's rule.
 #pragma once
 
-#include "agent/runtimes/hotspot/shared.h"
+#include "agent/target/runtimes/hotspot/shared.h"
 #include "bpf/runtimes/jit.h"
 
 #define HOTSPOT_RAX 0

@@ -15,7 +15,8 @@
 // Older kernels allow calls only eight deep, which leaves three levels of VERIFIED_ALONE functions
 // below a JIT's. `scripts/test guests` finds out.
 //
-// Either may send messages, whose first word is its kind, to its half in agent/runtimes/NAME.
+// Either may send messages, whose first word is its kind, to its half in
+// agent/target/runtimes/NAME.
 #pragma once
 
 #ifdef __bpf__

@@ -2,7 +2,7 @@
 // and the agent names it from the process's perf map or jitdump file.
 #pragma once
 
-#include "agent/runtimes/perf_map/shared.h"
+#include "agent/target/runtimes/perf_map/shared.h"
 #include "bpf/runtimes/interface.h"
 #include "pmuagent/generated_code.h"
 

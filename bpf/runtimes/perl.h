@@ -3,7 +3,7 @@
 // end within milliseconds, so a sub's names are copied when it is first seen.
 #pragma once
 
-#include "agent/runtimes/perl/shared.h"
+#include "agent/target/runtimes/perl/shared.h"
 #include "bpf/runtimes/notices.h"
 
 #define MAX_PERL_CONTEXTS 4096

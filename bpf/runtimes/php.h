@@ -2,7 +2,7 @@
 // opcache a function lasts for one request, so its names are copied when it is first seen.
 #pragma once
 
-#include "agent/runtimes/php/shared.h"
+#include "agent/target/runtimes/php/shared.h"
 #include "bpf/runtimes/notices.h"
 
 #define MAX_PHP_DEPTH 1024

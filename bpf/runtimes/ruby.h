@@ -2,7 +2,7 @@
 // whose control frames grow down from its end. Code that YJIT generates keeps those frames too.
 #pragma once
 
-#include "agent/runtimes/ruby/shared.h"
+#include "agent/target/runtimes/ruby/shared.h"
 #include "bpf/runtimes/notices.h"
 
 #define MAX_RUBY_THREAD_LOCALS 32

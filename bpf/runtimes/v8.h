@@ -3,7 +3,7 @@
 // interpreter, or compiled code, which lies in an object on V8's heap.
 #pragma once
 
-#include "agent/runtimes/v8/shared.h"
+#include "agent/target/runtimes/v8/shared.h"
 #include "bpf/runtimes/jit.h"
 
 // Below a frame's pointer. In a frame that is not JavaScript's, a number stands for the context.

@@ -1,4 +1,5 @@
-// How the names of each runtime's modules begin, and its `profile.frame.type` in OpenTelemetry.
+// For stored profiles: how the paths of each runtime's modules begin, and its
+// `profile.frame.type` in OpenTelemetry.
 #pragma once
 
 #include <utility>

@@ -73,7 +73,7 @@ struct pa_buffer_use {
 
 // Each message in the ring begins with a word that holds a pa_frame_kind. PA_MESSAGE_SAMPLE means a
 // pa_sample, cut off after its last frame and followed by the copy of the stack. Any other kind
-// names the runtime in agent/runtimes that gets the message.
+// names the runtime in agent/target/runtimes that gets the message.
 #define PA_MESSAGE_SAMPLE PA_KIND_FILE
 
 #define PA_COPY_PAGE_BYTES 4096U

@@ -10,8 +10,8 @@
 #include <bpf/bpf.h>
 
 #include "agent/base/files.h"
-#include "agent/kernel/sum_tables.h"
-#include "agent/window/raw_sums.h"
+#include "agent/collect/kernel/sum_tables.h"
+#include "agent/collect/window/raw_sums.h"
 
 namespace pmuagent {
 namespace {

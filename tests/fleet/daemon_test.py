@@ -416,12 +416,12 @@ class DaemonTest(FleetTest):
                              {name: str(value) for name, value in expected.items()})
         self.assertNotIn("TOML", self.log())
 
-    def test_the_config_and_the_spool_of_the_last_release_still_work(self):
-        release = ROOT / "tests/fixtures/release-81048dc"
-        labels = self.labels_from(release / "daemon.toml")
-        for name, text in json.loads((release / "daemon.toml.labels.json").read_text()).items():
-            self.assertEqual(labels.get(name), text)
-        shutil.rmtree("spool")
+    def test_the_configs_and_an_unsent_spool_of_earlier_releases_still_work(self):
+        for release in (ROOT / "tests/fixtures/release-25a817f", ROOT / "tests/fixtures/release-81048dc"):
+            labels = self.labels_from(release / "daemon.toml")
+            for name, text in json.loads((release / "daemon.toml.labels.json").read_text()).items():
+                self.assertEqual(labels.get(name), text)
+            shutil.rmtree("spool")
         shutil.copytree(release / "spool", "spool", copy_function=shutil.copy)  # With new times, lest they age out.
         stored, unsent = self.windows(), list(pathlib.Path("spool").glob(".unsent-*"))
         self.assertEqual(len(unsent), len(stored))

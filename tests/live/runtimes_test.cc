@@ -61,14 +61,14 @@ TEST(Runtimes, StrippedGoWithCgo) {
 }
 
 TEST(Runtimes, Python) {
-  const Recording run = Script("record -- ${PMUAGENT_TEST_PYTHON:-python3} \"$SOURCES/nested.py\"");
+  const Recording run = Script("record -- python3 \"$SOURCES/nested.py\"");
   EXPECT_GE(Share(run, ";inner (nested.py);"), 0.9) << run["stacks"].dump().substr(0, 1500);
   EXPECT_GT(Share(run, ";<module> (nested.py);outer (nested.py);inner (nested.py);"), 0.2);
   EXPECT_GT(Share(run, ";_PyEval_EvalFrameDefault;inner (nested.py);"), 0.2);
   EXPECT_GT(Share(run, ";through_c (nested.py);"), 0.2);
   EXPECT_EQ(Share(run, ";through_c (nested.py);inner"), 0);
   EXPECT_THAT(Shell("pmuagent -e cpu-clock --sort srcline --rows 5 -- "
-                    "${PMUAGENT_TEST_PYTHON:-python3} \"$SOURCES/nested.py\"")
+                    "python3 \"$SOURCES/nested.py\"")
                   .out,
               HasSubstr("nested.py:7\n"));
 }
@@ -186,7 +186,7 @@ TEST(Doctor, TellsOfANativeProcessAndRefusesAMissingOne) {
 
 TEST(Runtimes, DeepPythonKeepsItsInnermostFrames) {
   const Recording run = Script(
-      "record -- ${PMUAGENT_TEST_PYTHON:-python3} -c '"
+      "record -- python3 -c '"
       "def hot():\n for i in range(30000000): pass\ndef down(n): down(n - 1) if n else "
       "hot()\ndown(400)'");
   EXPECT_GT(run.Sum("cpu-clock:u",
@@ -208,7 +208,7 @@ TEST(Runtimes, StrippedGoFromEachLinker) {
   }
 }
 
-constexpr char kPython[] = "${PMUAGENT_TEST_PYTHON:-python3} ";
+constexpr char kPython[] = "python3 ";
 
 #ifdef __x86_64__
 // Of the event's weight, the share on stacks with `part`, whether they are whole or cut.
@@ -250,15 +250,6 @@ TEST(Runtimes, PythonImportsHaveTheirImporters) {
   EXPECT_GE(
       ShareOfOwn(run, "hot (m13.py)", {"<module> (m1.py)", "<module> (m7.py)", "_find_and_load"}),
       0.98);
-}
-
-TEST(Runtimes, PythonWithItsTrampolinesForPerf) {
-  if (Shell(absl::StrCat(kPython, "-c 'import sys; sys.activate_stack_trampoline'")).status != 0)
-    GTEST_SKIP() << "it needs Python 3.12 or later; name one in PMUAGENT_TEST_PYTHON";
-  const Recording run = Script(absl::StrCat(
-      "record -- sh -c \"", kPython,
-      "-X perf '$SOURCES/nested.py' & wait; echo \\$! >pid\"; rm /tmp/perf-$(cat pid).map"));
-  EXPECT_GE(Share(run, ";inner (nested.py);"), 0.85) << run["stacks"].dump().substr(0, 1500);
 }
 
 TEST(Jitdump, NamesCodeBeforeAndAfterItMoves) {

@@ -1,4 +1,5 @@
 """CPython: generators, coroutines, threads, forks and the shared library."""
+import os
 import subprocess
 
 from harness import WORKLOADS, ChainCases, Recording, cases_for_each_build
@@ -34,6 +35,14 @@ class CPython(ChainCases):
     def test_code_whose_file_name_is_empty(self):
         code = "exec(compile('def work():\\n while True: pass\\nwork()', '', 'exec'))"
         self.assertGreater(Recording(["-d", 1, "--", self.program, "-c", code]).weight(r";work \(<eval>\)"), 0.1e9)
+
+    def test_its_trampolines_for_perf(self):
+        if self.output_of("-c", "import sysconfig; print(sysconfig.get_config_var('PY_HAVE_PERF_TRAMPOLINE'))") != "1\n":
+            self.skipTest("this build has none")
+        with self.running([*self.start_of(["-X", "perf"]), "spin", "99000"]) as process:
+            self.addCleanup(os.remove, f"/tmp/perf-{process.pid}.map")
+            run = Recording(["-d", 0.7, "-p", process.pid])
+        self.assert_share(run, self.chain("inner"), 0.85)
 
     def test_a_forked_worker(self):
         self.assert_share(self.launch("fork"), self.callers("fork", "inner"), among=self.chain("inner"))

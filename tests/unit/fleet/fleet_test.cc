@@ -7,9 +7,8 @@
 #include "agent/fleet/series_limit.h"
 #include "agent/fleet/status_server.h"
 #include "agent/fleet/workload_labels.h"
-#include "agent/record/idle_files.h"
-#include "agent/report/loader.h"
-#include "tests/unit/report/made_up_profiles.h"
+#include "agent/formats/loading/loader.h"
+#include "tests/unit/profile/made_up_profiles.h"
 
 namespace pmuagent {
 namespace {
@@ -116,21 +115,6 @@ TEST(PushRequests, AreSplitAtTheLimitsAndLoseNothing) {
   EXPECT_EQ(milliseconds.size(), parts);
 }
 
-TEST(LabelSelector, TakesWhatPeopleTypeAndMatchesAsPrometheusDoes) {
-  for (const char* text :
-       {R"({service_name="a b",host=~"web-\\d+"})", R"( service_name = 'a b', host=~web-\d+, )",
-        R"({ service_name=="a b" , host =~ "web-\d+" })"}) {
-    const LabelSelector selector = LabelSelector::Parse(text).value();
-    EXPECT_EQ(selector.ToString(), R"({service_name="a b",host=~"web-\\d+"})");
-    EXPECT_TRUE(selector.Matches({{"service_name", "a b"}, {"host", "web-12"}}));
-    EXPECT_FALSE(selector.Matches({{"service_name", "a b"}, {"host", "web-12x"}}));
-  }
-  EXPECT_TRUE(LabelSelector::Parse(R"({pod="",zone!="a"})")->Matches({}));
-  EXPECT_EQ(LabelSelector().ToString({{"comm", "\"}\\"}}), R"({comm="\"}\\"})");
-  for (const char* text : {"{host}", "{host=\"a\"", "host=~'('", "a=1 b=2"})
-    EXPECT_FALSE(LabelSelector::Parse(text).ok()) << text;
-}
-
 TEST(PodList, GivesVersionsImagesAndChosenLabelsAndSurvivesOddTypes) {
   auto by_id = LabelsOfPodList(R"({"items": [7, {"metadata": {"uid": 5, "labels": []}},
       {"metadata": {"uid": "u", "name": "cart-0", "labels": {"app.kubernetes.io/version": "1.4", "a.b/team": "pay", "x": "y"}},
@@ -161,26 +145,6 @@ TEST(ListenAddress, ABarePortIsOnLoopback) {
   EXPECT_EQ(*ParseListenAddress("[::1]:80"), "[::1]:80");
   for (const char* text : {"0", "80s", "example.com:80", "1.2.3.4:80,81", "::1"})
     EXPECT_FALSE(ParseListenAddress(text).ok()) << text;
-}
-
-TEST(IdleFiles, WithdrawsAWindowBeforeItDrops) {
-  IdleFiles retirement;
-  const uint64_t later = 1000 * kNsPerSecond;
-  EXPECT_THAT(retirement.Judge({2, 3, 4, 5}, {}, 0).withdrawn, ElementsAre());
-  EXPECT_THAT(retirement.Judge({2, 3, 4, 5}, {2}, later).withdrawn,
-              testing::UnorderedElementsAre(3, 4, 5));
-  retirement.Revive(3);
-  EXPECT_THAT(retirement.Judge({2, 3, 4, 5}, {4}, later).dropped, ElementsAre(5));
-}
-
-TEST(IdleFiles, KeepsThe96ThatWereUsedLast) {
-  IdleFiles retirement;
-  std::vector<uint32_t> held;
-  for (uint32_t id = 98; id > 0; --id) {
-    held.push_back(id);
-    retirement.Judge({id}, {id}, held.size());
-  }
-  EXPECT_THAT(retirement.Judge(held, {}, kNsPerSecond).withdrawn, ElementsAre(97, 98));
 }
 
 }  // namespace

@@ -6,10 +6,10 @@
 #include <gmock/gmock.h>
 
 #include "agent/base/files.h"
-#include "agent/codecs/pprof_writer.h"
-#include "agent/codecs/window_name.h"
-#include "agent/report/loader.h"
-#include "tests/unit/report/made_up_profiles.h"
+#include "agent/formats/codecs/pprof_writer.h"
+#include "agent/formats/codecs/window_name.h"
+#include "agent/formats/loading/loader.h"
+#include "tests/unit/profile/made_up_profiles.h"
 
 namespace pmuagent {
 namespace {

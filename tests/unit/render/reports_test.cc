@@ -1,10 +1,10 @@
 #include <absl/strings/str_split.h>
 #include <gmock/gmock.h>
 
-#include "agent/codecs/folded.h"
-#include "agent/profile/derived_columns.h"
-#include "agent/render/text_report.h"
-#include "tests/unit/report/made_up_profiles.h"
+#include "agent/formats/codecs/folded.h"
+#include "agent/profile/analysis/derived_columns.h"
+#include "agent/render/text/text_report.h"
+#include "tests/unit/profile/made_up_profiles.h"
 
 namespace pmuagent {
 namespace {

@@ -1,0 +1,166 @@
+#include "agent/collect/perf_data/sample_stacks.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "agent/base/text.h"
+
+namespace pmuagent {
+namespace {
+
+#ifdef PA_X86_64
+constexpr char kOwnArchitecture[] = "x86_64";
+#else
+constexpr char kOwnArchitecture[] = "aarch64";
+#endif
+
+constexpr auto kContextUserDeferred = static_cast<uint64_t>(-640);  // From Linux 6.19 on.
+
+uint8_t ModeAfter(uint64_t marker) {
+  if (marker == PERF_CONTEXT_USER || marker == kContextUserDeferred) return PERF_RECORD_MISC_USER;
+  return marker == PERF_CONTEXT_KERNEL ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_GUEST_KERNEL;
+}
+
+}  // namespace
+
+uint64_t DeferredCookieOf(const PerfSample& sample) {
+  using Ending = std::array<uint64_t, 2>;
+  if (sample.call_chain.size() < sizeof(Ending)) return 0;
+  const auto [marker, cookie] =
+      ByteReader(sample.call_chain, sample.call_chain.size() - sizeof(Ending)).Read<Ending>();
+  return marker == kContextUserDeferred ? cookie : 0;
+}
+
+Stack SampleStacks::StackOfDeferred(PerfSample sample, StringView user_chain,
+                                    const Process& process) {
+  sample.call_chain.remove_suffix(sizeof(uint64_t));
+  const std::string whole = absl::StrCat(sample.call_chain, user_chain);
+  sample.call_chain = whole;
+  Stack stack = StackOf(sample, process);
+  if (user_chain.empty()) stack.cut = PA_CUT_UNKNOWN;
+  return stack;
+}
+
+Stack SampleStacks::StackOf(const PerfSample& sample, const Process& process) {
+  // The file does not say whether a call chain reaches the first frame, so it is taken as it is.
+  OpenStack stack{.cut = PA_WHOLE};
+  const bool unwinds = CanUnwind(sample);
+  AddCallChain(sample, process, unwinds || !sample.open_calls.empty(), stack);
+  if (unwinds) {
+    Unwind(sample, process, stack);
+  } else if (!sample.open_calls.empty()) {
+    AddOpenCalls(sample, process, stack);
+  }
+  // With a precise event the chain begins where the interrupt came, and `ip` is the right leaf.
+  const uint32_t leaf = LocationAt(sample.ip, sample.mode, process);
+  const auto module_of = [&](uint32_t location) {
+    return loaded_.profile.locations[location].module;
+  };
+  if (!stack.locations.empty() && module_of(stack.locations.front()) == module_of(leaf)) {
+    stack.locations.front() = leaf;
+  } else {
+    stack.locations.insert(stack.locations.begin(), leaf);
+  }
+  std::ranges::reverse(stack.locations);
+  return {stack.locations, stack.cut};
+}
+
+void SampleStacks::AddCallChain(const PerfSample& sample, const Process& process, bool kernel_only,
+                                OpenStack& stack) {
+  uint8_t mode = sample.mode;
+  bool is_return_address = false;
+  for (ByteReader reader(sample.call_chain); !reader.done();) {
+    const auto address = reader.Read<uint64_t>();
+    if (address >= PERF_CONTEXT_MAX) {
+      mode = ModeAfter(address);
+      is_return_address = false;
+    } else if (address != 0 && !(kernel_only && mode == PERF_RECORD_MISC_USER)) {
+      stack.locations.push_back(
+          LocationAt(address - (std::exchange(is_return_address, true) ? 1 : 0), mode, process));
+    }
+  }
+}
+
+// The function that was called last is where user code is, or where it entered the kernel.
+void SampleStacks::AddOpenCalls(const PerfSample& sample, const Process& process,
+                                OpenStack& stack) {
+  const uint64_t innermost = sample.mode == PERF_RECORD_MISC_USER
+                                 ? sample.ip
+                                 : ByteReader(sample.open_calls).Read<perf_branch_entry>().to;
+  stack.locations.push_back(LocationAt(innermost, PERF_RECORD_MISC_USER, process));
+  size_t depth = 0;
+  for (ByteReader reader(sample.open_calls); !reader.done(); ++depth) {
+    stack.locations.push_back(
+        LocationAt(reader.Read<perf_branch_entry>().from, PERF_RECORD_MISC_USER, process));
+  }
+  // CPUs keep 8, 16 or 32 calls, and then drop the oldest.
+  if (depth >= 8 && std::has_single_bit(depth)) stack.cut = PA_CUT_UNKNOWN;
+}
+
+bool SampleStacks::CanUnwind(const PerfSample& sample) {
+  if (sample.user_registers.empty() ||
+      (header_.events()[sample.event].attr.sample_type & PERF_SAMPLE_STACK_USER) == 0)
+    return false;
+  const std::string& architecture = header_.host().architecture;
+  const bool is_ours =
+      sample.has_64_bit_registers && (architecture.empty() || architecture == kOwnArchitecture);
+  met_foreign_stack_ |= !is_ours;
+  return is_ours;
+}
+
+void SampleStacks::Unwind(const PerfSample& sample, const Process& process, OpenStack& stack) {
+  const uint64_t mask = header_.events()[sample.event].attr.sample_regs_user;
+  pa_registers& registers = unwound_->registers;
+  registers = UserRegistersOf(sample, mask);
+  const RuleFinder find_rule = [&](uint64_t address) -> FrameRule {
+    const MappedFile* mapped = process.space.Find(address, RecordedTasks::kNow);
+    if (mapped == nullptr) return {};
+    return mapped->file_id == 0 ? FrameRule{pa_frame(PA_KIND_ANONYMOUS, address)}
+                                : files_.RuleIn(mapped->file_id, mapped->OffsetOf(address));
+  };
+  std::vector<uint64_t> frames;
+  stack.cut = UnwindCopy(*unwound_, {registers.values[PA_REG_SP], sample.user_stack, UINT32_MAX},
+                         find_rule, frames);
+  for (const uint64_t frame : frames) stack.locations.push_back(LocationOfFrame(frame));
+}
+
+uint32_t SampleStacks::LocationAt(uint64_t address, uint8_t mode, const Process& process) {
+  if (mode == PERF_RECORD_MISC_KERNEL)
+    return LocationIn(ModuleNamed(kernel_.ModuleAt(address)), address, true);
+  if (mode != PERF_RECORD_MISC_USER) return LocationIn(ModuleNamed("[guest]"), address, false);
+  const MappedFile* mapped = process.space.Find(address, RecordedTasks::kNow);
+  if (mapped == nullptr) return LocationIn(ModuleNamed("[unknown]"), address, false);
+  return LocationOfFrame(mapped->file_id == 0
+                             ? pa_frame(PA_KIND_ANONYMOUS, address)
+                             : pa_file_frame(mapped->file_id, mapped->OffsetOf(address)));
+}
+
+uint32_t SampleStacks::LocationOfFrame(uint64_t frame) {
+  if (pa_frame_kind_of(frame) != PA_KIND_FILE)
+    return LocationIn(ModuleNamed("[anon]"), frame & PA_FRAME_VALUE_MASK, false);
+  std::vector<Module>& modules = loaded_.profile.modules;
+  const auto [entry, added] = modules_of_files_.try_emplace(pa_frame_file(frame), modules.size());
+  if (added) {
+    auto [module, inode] = files_.ModuleOf(entry->first);
+    modules.push_back(std::move(module));
+    loaded_.unnamed.push_back({entry->second, inode});
+  }
+  return LocationIn(entry->second, frame & PA_FRAME_OFFSET_MASK, false);
+}
+
+uint32_t SampleStacks::ModuleNamed(const std::string& name) {
+  const auto [entry, added] = other_modules_.try_emplace(name, loaded_.profile.modules.size());
+  if (added) loaded_.profile.modules.push_back({Printable(name)});
+  return entry->second;
+}
+
+uint32_t SampleStacks::LocationIn(uint32_t module, uint64_t address, bool in_kernel) {
+  const auto [entry, added] =
+      locations_.try_emplace({module, address}, loaded_.profile.locations.size());
+  if (added)
+    loaded_.profile.locations.push_back(
+        {.module = module, .address = address, .in_kernel = in_kernel, .calls = {{}}});
+  return entry->second;
+}
+
+}  // namespace pmuagent

@@ -1,0 +1,19 @@
+// Finds on this machine the binary that a stored profile names, if it is the very build that ran.
+// `report` calls it on the main thread.
+#pragma once
+
+#include <optional>
+
+#include "agent/target/elf/binary.h"
+
+namespace pmuagent {
+
+// The file at `path` or in perf's build-id cache, if it has that build id. With no build id, the
+// file at `path` if it has that inode.
+std::optional<Binary> OpenLocalBuild(const std::string& path, const std::string& build_id,
+                                     uint64_t inode = 0);
+
+// Where `perf record` keeps copies of the binaries that it has seen.
+std::string PerfBuildIdCache();
+
+}  // namespace pmuagent

@@ -1,0 +1,61 @@
+// Does for a held thread what it waits for: probes, or the repair of its code. It also counts the
+// processes whose probes came late. Any thread may call it.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+
+#include "agent/collect/tracing/code_repair.h"
+#include "agent/collect/tracing/held_thread.h"
+#include "agent/collect/tracing/probe_set.h"
+
+namespace pmuagent {
+
+class HoldService {
+ public:
+  // What needs a look at the whole target. A thread of the process sleeps meanwhile.
+  struct Looks {
+    // Returns whether the process has its probes, and has no other thread that ran without them.
+    std::function<bool(uint32_t pid)> probe_sleeper;
+    std::function<void(uint32_t pid)> leave_out;
+  };
+  // What has been done for spinning threads since the last look.
+  struct Held {
+    std::multimap<uint32_t, Fd> events;  // By pid.
+    bool lacks_breakpoints = false;
+  };
+
+  HoldService(const ProcFs& proc, const BpfObject& bpf, Sandbox& sandbox, const ProbeSet& probes,
+              CodeRepair& repair, Looks looks)
+      : proc_(proc),
+        bpf_(bpf),
+        sandbox_(sandbox),
+        probes_(probes),
+        repair_(repair),
+        looks_(std::move(looks)) {}
+
+  void Serve(HeldThread& thread);
+  Held TakeHeld();
+  // The process is in the target without probes.
+  void NoteLate(uint32_t pid);
+  size_t TakeLateCount();
+
+ private:
+  void ProbeSpinningThread(HeldThread& thread);
+  void ProbeInSleep(HeldThread& thread);
+  void RepairHit(TargetReader& reader, HeldThread& thread);
+  void TakeProbesFromRewriter(TargetReader& reader, HeldThread& thread);
+
+  const ProcFs& proc_;
+  const BpfObject& bpf_;
+  Sandbox& sandbox_;
+  const ProbeSet& probes_;
+  CodeRepair& repair_;
+  const Looks looks_;
+  std::mutex mutex_;  // For those below.
+  Held held_;
+  std::map<uint32_t, uint64_t> late_;  // When each was first seen so.
+};
+
+}  // namespace pmuagent

@@ -1,0 +1,17 @@
+// Reads a pprof file into a profile. report/loader calls it on the main thread, and the daemon on
+// the pusher's thread.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "agent/profile/model/reading.h"
+
+namespace pmuagent {
+
+// Ours or anyone's, not gzipped.
+absl::StatusOr<LoadedProfile> ReadPprof(StringView bytes);
+// What a server has merged of ours. It may have no sample types at all.
+absl::StatusOr<LoadedProfile> ReadPprofOfServer(StringView bytes);
+
+}  // namespace pmuagent

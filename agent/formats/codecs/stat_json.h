@@ -1,0 +1,11 @@
+// Writes the result of `pmuagent stat` as JSON: a profile's, with no stacks or rows. That command
+// calls it.
+#pragma once
+
+#include "agent/profile/analysis/counted_runs.h"
+
+namespace pmuagent {
+
+std::string FormatStatJson(const CountedRuns& counted);
+
+}  // namespace pmuagent

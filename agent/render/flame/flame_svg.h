@@ -1,0 +1,15 @@
+// Draws a flame graph as a picture. cli/outputs calls it for an .svg file.
+#pragma once
+
+#include <string>
+
+#include "agent/profile/model/profile.h"
+#include "agent/profile/view/view.h"
+
+namespace pmuagent {
+
+// A flame graph with no script. Width is the view's value; colour is a ratio of its group, or the
+// change from the view's base.
+std::string FormatFlameSvg(const Profile& profile, const View& view);
+
+}  // namespace pmuagent

@@ -1,0 +1,13 @@
+// Draws the tables of --exact, by process and by cgroup. The text report calls it if the profile
+// has exact counts.
+#pragma once
+
+#include <string>
+
+#include "agent/profile/view/view.h"
+
+namespace pmuagent {
+
+std::string FormatExactTotals(const Profile& profile, const View& view);
+
+}  // namespace pmuagent

@@ -1,0 +1,13 @@
+// Shows what an event list would open. `pmuagent plan` calls it.
+#pragma once
+
+#include <string>
+
+#include "agent/plan/events/evsel.h"
+#include "agent/plan/metrics/metric.h"
+
+namespace pmuagent {
+
+std::string FormatPlanText(const Plan& plan, const std::vector<Metric>& metrics = {});
+
+}  // namespace pmuagent
