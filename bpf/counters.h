@@ -1,5 +1,5 @@
 // Reads counters, and accounts for each count in the counter's books: the totals in struct
-// pa_counter, which docs/counts.md explains. One of our programs can interrupt another on the same
+// pa_counter, which docs/recording.md explains. One of our programs can interrupt another on the same
 // CPU, so the totals are updated atomically.
 #pragma once
 

@@ -1,4 +1,4 @@
-// The daemon's metrics for Prometheus, which docs/metrics.md lists. Any thread may call it.
+// The daemon's metrics for Prometheus, which docs/fleet.md lists. Any thread may call it.
 #pragma once
 
 #include <atomic>

@@ -27,7 +27,7 @@ def message(*fields):
 
 
 def stored_profile(rows, events=("cycles", "instructions")):
-    """One second of a group, as docs/pprof.md says. A sample is 1,000 of either."""
+    """One second of a group, as docs/formats.md says. A sample is 1,000 of either."""
     strings = [""]
 
     def text(string):

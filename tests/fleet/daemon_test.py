@@ -272,7 +272,7 @@ class DaemonTest(FleetTest):
         port = free_port()
         self.start(f"prometheus --config.file prometheus.yml --storage.tsdb.path data "
                    f"--web.listen-address 127.0.0.1:{port} 2>prometheus.log")
-        query = re.search(r"```promql\n(.*?)```", (ROOT / "docs/metrics.md").read_text(), re.S)[1]
+        query = re.search(r"```promql\n(.*?)```", (ROOT / "docs/fleet.md").read_text(), re.S)[1]
 
         def ratio_of_cart():
             results = json.loads(get(port, "/api/v1/query?" + urllib.parse.urlencode({"query": query})))

@@ -1,5 +1,5 @@
 // The layout of a pack, which holds many of the daemon's windows in a quarter of the space of their
-// pprof files. The writer and the reader share it, and docs/pprof.md describes it.
+// pprof files. The writer and the reader share it, and docs/formats.md describes it.
 #pragma once
 
 #include <cstdint>

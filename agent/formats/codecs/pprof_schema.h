@@ -1,5 +1,5 @@
 // The field numbers of pprof's profile.proto, and the labels that we add. The writer and the reader
-// share them, and docs/pprof.md describes the format.
+// share them, and docs/formats.md describes the format.
 #pragma once
 
 #include <cstdint>
