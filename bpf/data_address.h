@@ -31,9 +31,9 @@ PA_INLINE void take_data_address(struct overflow* overflow, struct pa_sample* sa
   const __u64 address = flags & PERF_SAMPLE_ADDR ? BPF_CORE_READ(data, addr) : 0;
   if (address < PA_CACHE_LINE_BYTES) return;
   const __u64 operation = flags & PERF_SAMPLE_DATA_SRC ? BPF_CORE_READ(data, data_src.val) : 0;
-  sample->data = address & ~(PA_CACHE_LINE_BYTES - 1ULL);
+  sample->context.data = address & ~(PA_CACHE_LINE_BYTES - 1ULL);
   sample->data_offsets = 1ULL << address % PA_CACHE_LINE_BYTES;
   if ((operation & (PERF_MEM_OP_LOAD | PERF_MEM_OP_STORE)) == PERF_MEM_OP_LOAD)
-    sample->data |= PA_DATA_IS_LOAD;
-  sample->data |= place_of(address, sp);
+    sample->context.data |= PA_DATA_IS_LOAD;
+  sample->context.data |= place_of(address, sp);
 }

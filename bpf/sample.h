@@ -42,7 +42,8 @@ PA_INLINE void begin_sample(struct scratch* scratch, __u64 now) {
   sample->user_frame_count = 0;
   sample->has_looked_past_miss = sample->words_past_miss = 0;
   sample->stack.cut = PA_WHOLE;
-  sample->data = sample->data_offsets = 0;
+  sample->context = (struct pa_context){};
+  sample->data_offsets = 0;
   sample->precise_address = sample->precise_frame = 0;
   __builtin_memset(&sample->interpreted, 0, offsetof(struct pa_interpreted_stack, anchors));
 }
@@ -105,7 +106,7 @@ VERIFIED_ALONE int finish_sample(struct scratch* scratch, int source) {
 
 // Of the sample that finish_sample has just had.
 PA_INLINE __u64 name_of_sample(const struct scratch* scratch) {
-  return pa_sample_name(&scratch->sample.task, scratch->stack_hash);
+  return pa_sample_id(&scratch->sample.task, scratch->stack_hash);
 }
 
 // For a tracepoint or a probe.

@@ -1,5 +1,5 @@
-// Adds up finished samples by CPU, event, task and stack. There are two sets of tables, and
-// `buffer` (0 or 1) selects one: BPF fills one set while the agent empties the other.
+// Adds up finished samples by CPU, event, task, stack and context. There are two sets of tables,
+// and `buffer` (0 or 1) selects one: BPF fills one set while the agent empties the other.
 #pragma once
 
 #include "bpf/common.h"
@@ -10,6 +10,9 @@ DEFINE_MAP(sums_1, BPF_MAP_TYPE_HASH, struct pa_sum_key, struct pa_sum, 1, 0);
 // From a stack id to the stack's first word.
 DEFINE_MAP(stacks_0, BPF_MAP_TYPE_HASH, __u64, __u64, 1, 0);
 DEFINE_MAP(stacks_1, BPF_MAP_TYPE_HASH, __u64, __u64, 1, 0);
+// By their ids. Each sum has at most one, so these need no more entries than the sums.
+DEFINE_MAP(contexts_0, BPF_MAP_TYPE_HASH, __u64, struct pa_context, 1, 0);
+DEFINE_MAP(contexts_1, BPF_MAP_TYPE_HASH, __u64, struct pa_context, 1, 0);
 // One value each, whose size the agent sets: stack_word_capacity and room for one more stack.
 DEFINE_MAP(stack_words_0, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
 DEFINE_MAP(stack_words_1, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
@@ -59,18 +62,29 @@ PA_INLINE bool add_to_sum(__u32 buffer, const struct pa_sum_key* key, __u64 valu
   if (data_offsets) __sync_fetch_and_or(&sum->data_offsets, data_offsets);
   return true;
 }
+
+// Returns whether the buffer has the context.
+PA_INLINE bool store_context(__u32 buffer, __u64 id, const struct pa_context* context) {
+  void* contexts = buffer ? (void*)&contexts_1 : (void*)&contexts_0;
+  return id == 0 || bpf_map_lookup_elem(contexts, &id) || insert(contexts, &id, context);
+}
+
 VERIFIED_ALONE int add_delta(struct scratch* scratch, __u32 buffer, __u32 index, int has_stack) {
   if (!scratch) return 0;
   const struct pa_sample* sample = &scratch->sample;
   const struct pa_delta* delta = &sample->deltas[index % PA_MAX_MEMBERS];
-  const struct pa_sum_key key = {sample->cpu,
-                                 delta->evsel,
-                                 pa_step_at(sample->time_ns, state.started_ns, settings.step_ns),
-                                 sample->task,
-                                 scratch->stack_hash,
-                                 index == 0 || !sample->data_offsets ? sample->data : 0};
-  enter_in_books(delta, has_stack && add_to_sum(buffer, &key, delta->value,
-                                                key.data ? sample->data_offsets : 0));
+  struct pa_context context = sample->context;
+  if (index != 0) context.data = 0;
+  const struct pa_sum_key key = {
+      sample->cpu,
+      delta->evsel,
+      pa_step_at(sample->time_ns, state.started_ns, settings.step_ns),
+      sample->task,
+      scratch->stack_hash,
+      settings.has_contexts ? pa_context_id(&context, settings.hash_seed) : 0};
+  enter_in_books(
+      delta, has_stack && store_context(buffer, key.context_id, &context) &&
+                 add_to_sum(buffer, &key, delta->value, context.data ? sample->data_offsets : 0));
   return 0;
 }
 

@@ -105,7 +105,7 @@ PA_INLINE int end_wait(void* context) {
   if (scratch->sample.delta_count) {
     identify_task(current_task(), &scratch->sample.task);
     begin_sample(scratch, now);
-    scratch->sample.data = wait->waker;
+    scratch->sample.context.waker = wait->waker;
     read_kernel_stack(context, scratch);
     read_frame_pointers(context, scratch);
     finish_sample(scratch, FROM_KERNEL);

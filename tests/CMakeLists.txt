@@ -90,6 +90,15 @@ if(PMUAGENT_BPF_ARCH STREQUAL x86)
 endif()
 
 include(GoogleTest)
-foreach(kind unit live)
-  gtest_discover_tests(${kind}_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${kind} TIMEOUT 300)
-endforeach()
+function(add_tests kind filter)
+  gtest_discover_tests(${kind}_tests DISCOVERY_MODE PRE_TEST TEST_FILTER ${filter}
+                       PROPERTIES LABELS ${kind} TIMEOUT 300 ${ARGN})
+endfunction()
+add_tests(unit *)
+# Tests run side by side, with the same pids in their namespaces, so those with perf maps take turns.
+set(with_perf_maps PerfMaps.*:*ForPerf:Jitdump.OfNode:Shortages.ALargePerfMap*)
+# This one sees the probes of every other.
+set(alone ProbeScope.LeavesNoDefinitionBehind)
+add_tests(live -${with_perf_maps}:${alone})
+add_tests(live ${with_perf_maps} RESOURCE_LOCK perf_maps)
+add_tests(live ${alone} RUN_SERIAL ON)

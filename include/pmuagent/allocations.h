@@ -24,7 +24,7 @@ struct pa_block_key {
 };
 
 struct pa_live_block {
-  __u64 sample;  // A pa_sample_name.
+  __u64 sample;  // A pa_sample_id.
   __u64 bytes;   // What it stands for, which is more than its size if it was chosen among many.
   __u64 size;
   __u64 time_ns;

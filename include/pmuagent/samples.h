@@ -19,11 +19,23 @@ struct pa_task {
   char comm[PA_COMM_BYTES];
 };
 
-// A sample's data is the address of its cache line, with these flags in the low bits. 0 for none.
+// A context's `data` is the address of a cache line, with these flags in the low bits.
 #define PA_CACHE_LINE_BYTES 64
 #define PA_DATA_IS_LOAD 1
 #define PA_DATA_IS_IN_STACK 2  // That of the sampled thread.
 #define PA_DATA_IS_IN_HEAP 4
+
+// What is known of a sample beyond its task and its stack. A field is 0 if it does not apply.
+struct pa_context {
+  __u64 data;
+  __u64 waker;  // A pa_sample_id.
+};
+
+// Bit 0 is set, since 0 stands for the context that has nothing in it.
+PA_INLINE __u64 pa_context_id(const struct pa_context* context, __u64 seed) {
+  if ((context->data | context->waker) == 0) return 0;
+  return pa_mix(pa_mix(seed, context->data), context->waker) | 1;
+}
 
 struct pa_sum_key {
   __u16 cpu;
@@ -31,7 +43,7 @@ struct pa_sum_key {
   __u32 step;  // Of the timeline.
   struct pa_task task;
   __u64 stack_id;
-  __u64 data;  // For a wait, it is the pa_sample_name of its waker instead.
+  __u64 context_id;
 };
 
 PA_INLINE __u32 pa_step_at(__u64 time_ns, __u64 start_ns, __u64 step_ns) {
@@ -39,8 +51,9 @@ PA_INLINE __u32 pa_step_at(__u64 time_ns, __u64 start_ns, __u64 step_ns) {
 }
 
 // Lets a wait refer to the sample of its waker, and a block to that of its allocation. `which` is
-// the stack id, or the time of a sample that the agent finishes. The name is odd.
-PA_INLINE __u64 pa_sample_name(const struct pa_task* task, __u64 which) {
+// the stack id, or the time of a sample that the agent finishes. Bit 0 is set, so an id never
+// equals 0 or PA_WAKER_OUT_OF_SIGHT.
+PA_INLINE __u64 pa_sample_id(const struct pa_task* task, __u64 which) {
   return pa_mix(pa_mix(task->image, (__u64)task->pid << 32 | task->tid), which) | 1;
 }
 #define PA_WAKER_OUT_OF_SIGHT 2  // It is outside the agent's pid namespace.
@@ -94,7 +107,7 @@ struct pa_sample {
   __u32 delta_count;
   struct pa_delta deltas[PA_MAX_MEMBERS];
 
-  __u64 data;  // This and the next are about the first delta.
+  struct pa_context context;  // Its `data`, and the offsets, are about the first delta alone.
   __u64 data_offsets;
   struct pa_registers registers;   // Of the first frame that is not yet in `frames`.
   struct pa_file_key missed_file;  // What the kernel has mapped there; zeroes if no file.
@@ -139,7 +152,7 @@ PA_INLINE void cut_stack(struct pa_sample* sample, enum pa_cut_reason reason) {
 struct pa_wait {
   __u64 since_ns;  // 0 while it runs.
   __u64 woken_ns;  // 0 while it sleeps.
-  __u64 waker;     // A pa_sample_name, or 0.
+  __u64 waker;     // A pa_sample_id, or 0.
 };
 
 // The size of the record for a thread that is still waiting: a pa_sample with room for kernel

@@ -24,7 +24,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const Binary binary("/python", ElfFile::Open(MemoryFile(input)));
   if (binary.elf() != nullptr) {
     RuleCompiler(binary).Compile(0);
-    NameOffsets(binary, {0x210, 0x2040, 0x2400, 0x3000}, {});
+    BinaryNamer(binary, {}).NameBySymbols({0x210, 0x2040, 0x2400, 0x3000});
     FindPythonLayout(binary);
     return 0;
   }

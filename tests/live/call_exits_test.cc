@@ -105,7 +105,7 @@ END
 
 TEST(CallExits, ChildrenOfTheAgentsOwnAncestorsAreFound) {
   const Result result = Shell(R"(g++ -O2 $SOURCES/exits.cc -o app
-    sh -c "./app for_ever & sleep 0.1; pmuagent trace --format json -e faults ./app:check -p $$ --with-children -d 0.3; true")");
+    sh -c "./app for_ever & until grep -qx app /proc/\$!/comm; do sleep 0.01; done; pmuagent trace --format json -e faults ./app:check -p $$ --with-children -d 0.3; true")");
   EXPECT_GT(CallsIn(result)["check"].first, 0);
 }
 

@@ -13,19 +13,28 @@
 #include "agent/base/files.h"
 
 namespace pmuagent::live {
+namespace {
+
+constexpr char kHelpers[] = R"sh(once_busy() {
+  until [ "$(cut -d ' ' -f 14 /proc/$1/stat)" -ge "${2:-3}" ]; do sleep 0.01; done
+}
+)sh";
+
+}  // namespace
 
 Result Shell(const std::string& script) {
   std::string folder = testing::TempDir() + "pmuagent-XXXXXX";
   std::filesystem::create_directory(mkdtemp(folder.data()) + std::string("/work"));
-  std::ofstream(folder + "/script") << script << "\n";
+  std::ofstream(folder + "/script") << kHelpers << script << "\n";
   const std::string programs = std::filesystem::canonical("/proc/self/exe").parent_path();
   const std::string isolate =
       absl::StartsWith(script, "# host\n") ? "" : "unshare --pid --fork --mount-proc";
-  const int status = std::system(
-      absl::StrCat("cd ", folder, "/work && PATH='", programs, "':/usr/bin:$PATH ", isolate,
-                   " env SOURCES='" FIXTURES
-                   "/../workloads' sh ../script >../out 2>../err </dev/null")
-          .c_str());
+  const int status =
+      std::system(absl::StrCat("cd ", folder, "/work && PATH='", programs, "':/usr/bin:$PATH ",
+                               isolate, " env GOCACHE='", programs,
+                               "/go-cache' SOURCES='" FIXTURES
+                               "/../workloads' sh ../script >../out 2>../err </dev/null")
+                      .c_str());
   Result result{WEXITSTATUS(status), ReadFile(folder + "/out").value_or(""),
                 ReadFile(folder + "/err").value_or("")};
   std::filesystem::remove_all(folder);

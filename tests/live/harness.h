@@ -21,10 +21,12 @@ struct Result {
 };
 
 // Runs a script in an empty folder, with `pmuagent` and `workload` on its PATH and the folder of
-// the workloads in $SOURCES. The script has a
-// pid namespace of its own, so it sees no process but its own, and none of them outlives it. In a
-// guest it may begin with the line `# host`, to stay in the initial namespace. An agent that falls
-// back from BPF fails the test, unless the script begins with `# no BPF`.
+// the workloads in $SOURCES. `once_busy PID [TICKS]` waits until a process has run its own code for
+// 30 ms, or for so many hundredths of a second.
+//
+// The script has a pid namespace of its own, so it sees no process but its own, and none of them
+// outlives it. In a guest it may begin with the line `# host`, to stay in the initial namespace. An
+// agent that falls back from BPF fails the test, unless the script begins with `# no BPF`.
 Result Shell(const std::string& script);
 
 inline bool InGuest() { return std::getenv("PMUAGENT_GUEST") != nullptr; }

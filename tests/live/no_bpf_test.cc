@@ -61,7 +61,7 @@ TEST(NoBpf, ARareEventHasEverySampleAgainAfterABurst) {
 }
 
 TEST(NoBpf, ASoftwareLeaderReadsItsGroupAtEveryPeriod) {
-  const Recording run(R"(workload alternate 99999999 & sleep 0.2
+  const Recording run(R"(workload alternate 99999999 & once_busy $!
       pmuagent --no-bpf --format json -F 499 -e '{page-faults,minor-faults}:S' -t $! -d 1)");
   EXPECT_NEAR(run.Book("minor-faults", "total") / run.Book("page-faults", "total"), 1, 0.01);
   EXPECT_NEAR(run.Book("minor-faults", "attributed") / run.Book("minor-faults", "total"), 1, 0.05);
@@ -83,7 +83,7 @@ TEST(NoBpf, KernelFramesHaveNamesAndAClockKeepsToItsLevel) {
 }
 
 TEST(NoBpf, ALeaderReadsItsGroup) {
-  const Recording run(R"(workload alternate 99999999 & sleep 0.2
+  const Recording run(R"(workload alternate 99999999 & once_busy $!
       pmuagent --no-bpf --format json -F 499 -e '{cpu-clock,page-faults}:S' -t $! -d 1)");
   EXPECT_LE(run.Book("page-faults", "samples"), run.Book("cpu-clock", "samples"));
   EXPECT_NEAR(run.Book("page-faults", "attributed") / run.Book("page-faults", "total"), 1, 0.05);
@@ -92,7 +92,7 @@ TEST(NoBpf, ALeaderReadsItsGroup) {
 TEST(NoBpf, TargetsKeepOthersOut) {
   for (const char* target : {"-p $first", "--comm 'work*'"}) {
     const Recording run(absl::StrCat(R"(workload plain 99000 & first=$!
-        md5sum /dev/zero & sleep 0.2
+        md5sum /dev/zero & once_busy $!; once_busy $first
         pmuagent --no-bpf --format json -e cpu-clock -F 199 -d 1 )",
                                      target));
     EXPECT_GE(run.ShareWith("cpu-clock", "workload;_start;"), 0.97) << target;
@@ -111,7 +111,7 @@ TEST(NoBpf, ACgroupAndTheHost) {
       group=$(awk '$3 == "cgroup2" { print $2; exit }' /proc/mounts)/pmuagent-$(basename "${PWD%/*}")
       mkdir "$group"; sh -c "echo 0 >$group/cgroup.procs; exec workload plain 99000" & inside=$!
       trap 'kill $inside; wait $inside; rmdir "$group"' EXIT
-      md5sum /dev/zero & sleep 0.2
+      md5sum /dev/zero & once_busy $!; once_busy $inside
       pmuagent --no-bpf --format json -e cpu-clock -F 199 -d 1 )sh";
   EXPECT_GE(Recording(start + "--cgroup $group").ShareWith("cpu-clock", "workload;_start;"), 0.97);
   const Recording host(start + "--sort cgroup,comm");

@@ -348,7 +348,7 @@ func deep(n int) int {
 
 func main() { deep(4999) }
 END
-    GOCACHE=$PWD/cache go build -o app app.go; pmuagent --format json -e uprobe:./app:main.deep -- ./app)sh");
+    go build -o app app.go; pmuagent --format json -e uprobe:./app:main.deep -- ./app)sh");
   EXPECT_EQ(run.Book("uprobe:./app:main.deep", "attributed"), 5000);
   EXPECT_THAT(run.result.err, Not(HasSubstr("missing")));
 }

@@ -32,10 +32,10 @@ INSTANTIATE_TEST_SUITE_P(
              0.9},
         Case{"Fork", "build a; record -- ./a fork", kMain, 0.97},
         Case{"Vfork", "build a; record -- ./a vfork", kMain, 0.97},
-        Case{"MainThreadExits", "build a; ./a orphan & sleep 0.1; record -p $! -d 1",
+        Case{"MainThreadExits", "build a; ./a orphan & once_busy $!; record -p $! -d 1",
              ";outlive;a_work;", 0.97},
         Case{"ReplacedOnDisk",
-             "build a; build b; ./a spin 9000 & sleep 0.1; mv b a; record -p $! -d 0.4", kMain,
+             "build a; build b; ./a spin 9000 & once_busy $!; mv b a; record -p $! -d 0.4", kMain,
              0.97},
         Case{"Memfd", "build a; build b; record -- ./b memfd ./a spin 400", kMain, 0.97},
         Case{"Container",
@@ -114,7 +114,7 @@ INSTANTIATE_TEST_SUITE_P(
              "build a -shared -fPIC; echo >b.c; cc -o b b.c ./a; record -- ./b move-code 800",
              kMain, 0.97},
         Case{"CodeMovedBeforeTheRun",
-             "build a; ./a move-code 9000 & sleep 0.1; record -p $! -d 0.3", kMain, 0.97},
+             "build a; ./a move-code 9000 & once_busy $!; record -p $! -d 0.3", kMain, 0.97},
         Case{"OverwrittenWithItsSizeAndTime",
              "build a; build b -Dmain=unused -DWORK=a_work -Wl,--defsym=main=unused; truncate -s "
              "64K a b; touch -r a b\n"

@@ -10,7 +10,7 @@ using testing::Not;
 
 // `totals FILE` prints what pprof makes of a file: a sum for each sample type.
 Result WithPprof(const std::string& script) {
-  return Shell(R"(set -e; export GOCACHE=$PWD/cache HOME=$PWD
+  return Shell(R"(set -e; export HOME=$PWD
     totals() { go tool pprof -symbolize=none -raw $1 | awk -F: '/^Locations/ { exit }
       /^[ 0-9]+:/ { n = split($1, v, " "); for (i = 1; i <= n; i++) sum[i] += v[i] }
       END { for (i = 1; i <= n; i++) printf "%.0f\n", sum[i] }'; }

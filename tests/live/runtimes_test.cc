@@ -52,7 +52,7 @@ double ShareOfOwn(const Recording& run, const std::string& own,
 
 TEST(Runtimes, StrippedGoWithCgo) {
   const Recording run = Script(
-      "GOCACHE=$PWD/cache GOPATH=$PWD/go ${PMUAGENT_TEST_GO:-go} build -ldflags='-s -w' -o a "
+      "GOPATH=$PWD/go go build -ldflags='-s -w' -o a "
       "\"$SOURCES/go/main.go\"; record -- ./a");
   EXPECT_GE(Share(run, ";runtime.goexit;runtime.main;main.main;main.outer;"), 0.9)
       << run["stacks"].dump().substr(0, 1500);
@@ -200,10 +200,10 @@ TEST(Runtimes, DeepPythonKeepsItsInnermostFrames) {
 
 TEST(Runtimes, StrippedGoFromEachLinker) {
   for (const char* linker : {"bfd", "lld"}) {
-    const Recording run = Script(absl::StrCat(
-        "GOCACHE=$PWD/cache GOPATH=$PWD/go ${PMUAGENT_TEST_GO:-go} build -buildmode=pie "
-        "-ldflags='-s -w -linkmode=external -extldflags=-fuse-ld=",
-        linker, "' -o a \"$SOURCES/go/main.go\"; record -d 0.2 -- ./a"));
+    const Recording run =
+        Script(absl::StrCat("GOPATH=$PWD/go go build -buildmode=pie "
+                            "-ldflags='-s -w -linkmode=external -extldflags=-fuse-ld=",
+                            linker, "' -o a \"$SOURCES/go/main.go\"; record -d 0.2 -- ./a"));
     EXPECT_GE(Share(run, ";runtime.main;main.main;main.outer;"), 0.8) << linker;
   }
 }
@@ -226,7 +226,7 @@ TEST(Runtimes, PythonFramesOutliveACutBelowThem) {
   // In the second, no sample ever has the interpreter on its native stack.
   for (const std::string& record :
        {absl::StrCat("record -d 1 -- ", kPython, "job.py"),
-        absl::StrCat(kPython, "job.py & sleep 0.5; record -d 1 -p $!")}) {
+        absl::StrCat(kPython, "job.py & once_busy $! 30; record -d 1 -p $!")}) {
     EXPECT_GE(
         ShareOfAny(Script(job + record), "cpu-clock:u", ";outer (job.py);inner (job.py);spin;"),
         0.8)

@@ -17,7 +17,8 @@ constexpr char kHaving[] =
 TEST(Ending, ACommandIsToldOfAndWhatHasDetachedItselfStays) {
   const Result result = Shell(R"sh(pmuagent -e cpu-clock -d 1 -o out.txt -- sh -c '
       sleep 100 & echo $! >child; setsid sleep 100 & echo $! >session; (sleep 100 & echo $! >orphan); wait'
-    sleep 0.2; for f in child session orphan; do grep -qs sleeping /proc/$(cat $f)/status && echo $f; done)sh");
+    while grep -qs sleeping /proc/$(cat child)/status; do sleep 0.01; done
+    for f in child session orphan; do grep -qs sleeping /proc/$(cat $f)/status && echo $f; done)sh");
   EXPECT_EQ(result.out, "session\norphan\n");
   EXPECT_THAT(result.err, HasSubstr("before sh has, so that is sent SIGTERM"));
 }

@@ -8,7 +8,7 @@ void ExpectOnlyTheTarget(const std::string& setup, const std::string& flags,
                          const std::string& cleanup = "") {
   const Recording run(
       "cp $(command -v workload) other; ./other signalled 99000 & b=$!\n"
-      "taskset -c 0 workload plain 99000 & a=$!; sleep 1\n" +
+      "taskset -c 0 workload plain 99000 & a=$!; once_busy $a; once_busy $b\n" +
       setup + "\npmuagent --format json -e cpu-clock -d 1 " + flags + "; kill $a $b; wait\n" +
       cleanup);
   EXPECT_GT(run.ShareWith("cpu-clock", ";main;plain;spin;"), 0.9);

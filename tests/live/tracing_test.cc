@@ -279,7 +279,7 @@ TEST(Tracepoints, APeriodDoesNotKeepStepWithALoop) {
 
 TEST(TraceCommand, PrintsBarsAndRefusesWhatItCannotTime) {
   const Result result = Shell(R"(pmuagent trace traced:request -e faults -- traced requests 100
-    GOCACHE=$PWD/cache go build -o go-app $SOURCES/self_profiling/main.go
+    go build -o go-app $SOURCES/self_profiling/main.go
     for function in ./go-app:main.allocate traced:_start libc:strlen traced:reques absent:f malloc; do
       pmuagent trace $function -- true; printf $?; done)");
   EXPECT_THAT(

@@ -131,6 +131,8 @@ void BpfObject::SizeMaps(uint32_t cpu_count) {
       {maps.chunks, PA_MAX_CHUNKS},
       {maps.sums_0, settings.sum_capacity},
       {maps.sums_1, settings.sum_capacity},
+      {maps.contexts_0, if_used(settings.has_contexts, settings.sum_capacity)},
+      {maps.contexts_1, if_used(settings.has_contexts, settings.sum_capacity)},
       {maps.stacks_0, settings.sum_capacity},
       {maps.stacks_1, settings.sum_capacity}};
   for (const auto& [map, count] : entries) bpf_map__set_max_entries(map, count);

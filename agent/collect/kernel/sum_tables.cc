@@ -46,10 +46,17 @@ absl::StatusOr<DrainedSums> DrainSumTables(const BpfObject& bpf) {
   RETURN_IF_ERROR(
       (TakeAll<uint64_t, uint64_t>(bpf.MapFd(buffer == 0 ? "stacks_0" : "stacks_1"),
                                    [&](uint64_t id, uint64_t first) { first_words[id] = first; })));
+  absl::flat_hash_map<uint64_t, pa_context> contexts = {{0, {}}};
+  if (bpf.settings().has_contexts != 0) {
+    RETURN_IF_ERROR((TakeAll<uint64_t, pa_context>(
+        bpf.MapFd(buffer == 0 ? "contexts_0" : "contexts_1"),
+        [&](uint64_t id, const pa_context& context) { contexts[id] = context; })));
+  }
   RETURN_IF_ERROR((TakeAll<pa_sum_key, pa_sum>(
       bpf.MapFd(buffer == 0 ? "sums_0" : "sums_1"), [&](const pa_sum_key& key, const pa_sum& sum) {
         drained.entries.push_back(
-            {key, sum, key.stack_id == PA_EXACT_STACK_ID ? 0 : first_words.at(key.stack_id)});
+            {key, sum, key.stack_id == PA_EXACT_STACK_ID ? 0 : first_words.at(key.stack_id),
+             contexts.at(key.context_id)});
       })));
   use = {};
   return drained;

@@ -16,6 +16,7 @@ struct DrainedSums {
     pa_sum_key key;
     pa_sum sum;
     uint64_t first_word;  // Of its stack, unless it is an exact total.
+    pa_context context;
   };
 
   std::vector<Entry> entries;

@@ -1,5 +1,5 @@
-// Reads perf.data into a profile: a file or a pipe, compressed or not. report/loader calls it on
-// the main thread, and then names the frames from the binaries of this machine.
+// Reads perf.data into a profile: a file or a pipe, compressed or not. Its user frames get their
+// names later, from the binaries of this machine.
 #pragma once
 
 #include "agent/base/fd.h"

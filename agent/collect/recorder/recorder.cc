@@ -29,7 +29,7 @@ absl::Status Recorder::Start() {
 
 void Recorder::AddSums(DrainedSums sums) {
   if (waiting_bytes_ > builder_.most_bytes()) {
-    for (const auto& [key, sum, first_word] : sums.entries) {
+    for (const auto& [key, sum, first_word, context] : sums.entries) {
       if (key.stack_id == PA_EXACT_STACK_ID) {
         dropped_exact_[key.evsel] += sum.value;
       } else if (key.evsel != PA_WAKER_EVSEL) {

@@ -15,9 +15,8 @@ void SampleFiler::Add(const Part& part, RawSums& sums) const {
   if (part.evsel == PA_WAKER_EVSEL || part.evsel == allocated_) sums.Name(part.name, place);
   if (part.evsel == PA_WAKER_EVSEL) return;
   Sample sum{place.task, place.stack, part.cpu, part.evsel, part.weight};
-  const bool is_wait = waits_.contains(part.evsel);
-  if (is_wait && step_ns_ != 0) return SpreadWait(part, sum, sums);
-  sums.Add(sum, {part.access, part.step, is_wait ? part.data : 0});
+  if (step_ns_ != 0 && waits_.contains(part.evsel)) return SpreadWait(part, sum, sums);
+  sums.Add(sum, {part.access, part.step, part.waker});
 }
 
 // A wait is sampled at its end, but belongs to all the steps that it has lasted. Of several in one
@@ -30,7 +29,7 @@ void SampleFiler::SpreadWait(const Part& part, Sample sum, RawSums& sums) const 
   for (uint32_t step = part.step; left != 0; --step, room = step_ns_) {
     sum.weight.value = step == 0 ? left : std::min(left, room);
     if (sum.weight.value == 0) continue;
-    sums.Add(sum, {kNoContext, step, part.data});
+    sums.Add(sum, {kNoContext, step, part.waker});
     left -= sum.weight.value;
     sum.weight.samples = 0;
   }

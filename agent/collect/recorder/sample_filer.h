@@ -22,9 +22,9 @@ class SampleFiler {
     Weight weight;
     uint64_t time_ns;  // Of the first sample.
     uint32_t step;
-    uint64_t name;  // A pa_sample_name.
+    uint64_t name;  // A pa_sample_id.
     uint32_t access;
-    uint64_t data;
+    uint64_t waker;
   };
 
   SampleFiler(const StackOptions& options, const std::vector<Event>& events);

@@ -111,7 +111,7 @@ void WindowBuilder::AddSums(const DrainedSums& drained) {
   if (keeps_data_) tracker_.CatchUp();
   runtimes_.Refresh(MonotonicNs() + 50 * kNsPerMs);  // Misses wait meanwhile.
   for (const DrainedSums::Entry& entry : drained.entries) {
-    const auto& [key, sum, first_word] = entry;
+    const auto& [key, sum, first_word, context] = entry;
     if (key.stack_id == PA_EXACT_STACK_ID) {
       sums_.AddExact(key, sum);
       continue;
@@ -127,9 +127,9 @@ void WindowBuilder::AddSums(const DrainedSums& drained) {
                 {sum.value, sum.samples},
                 sum.first_ns,
                 key.step,
-                pa_sample_name(&key.task, key.stack_id),
-                AddAccess(key.task.pid, key.data, sum.data_offsets, sum.first_ns),
-                key.data},
+                pa_sample_id(&key.task, key.stack_id),
+                AddAccess(key.task.pid, context.data, sum.data_offsets, sum.first_ns),
+                context.waker},
                sums_);
   }
 }
@@ -138,7 +138,8 @@ void WindowBuilder::AddSample(const pa_sample& sample, const StackCopy& copy) {
   RawSums::RawStack stack = finisher_.Finish(sample, copy);
   if (const UnwindTables* tables = source_.unwind_tables()) interpreters_.Publish(sample, *tables);
   runtimes_.MakeLasting(stack.first, sample.task, sample.time_ns);
-  uint32_t access = AddAccess(sample.task.pid, sample.data, sample.data_offsets, sample.time_ns);
+  uint32_t access =
+      AddAccess(sample.task.pid, sample.context.data, sample.data_offsets, sample.time_ns);
   for (const pa_delta& delta : std::span(sample.deltas, sample.delta_count))
     filer_.Add({sample.task,
                 stack,
@@ -147,9 +148,9 @@ void WindowBuilder::AddSample(const pa_sample& sample, const StackCopy& copy) {
                 {delta.value, 1},
                 sample.time_ns,
                 filer_.StepAt(sample.time_ns),
-                pa_sample_name(&sample.task, sample.time_ns),
+                pa_sample_id(&sample.task, sample.time_ns),
                 std::exchange(access, kNoContext),
-                sample.data},
+                sample.context.waker},
                sums_);
   ++samples_finished_;
 }

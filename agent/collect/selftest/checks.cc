@@ -37,10 +37,11 @@ Verdict ShareAtLeast(double got, double least, StringView of_what) {
 Result ProgramsLoad(const Place& /*place*/) {
   for (const bool with_everything : {true, false}) {
     const uint32_t on = with_everything ? 1 : 0;
-    RecordOptions options{
-        .stacks = {.keep_tid = with_everything, .frame_pointers_only = !with_everything},
-        .capacities = {.is_frugal = with_everything},
-        .has_windows = with_everything};
+    RecordOptions options{.stacks = {.wakers = with_everything,
+                                     .keep_tid = with_everything,
+                                     .frame_pointers_only = !with_everything},
+                          .capacities = {.is_frugal = with_everything},
+                          .has_windows = with_everything};
     if (with_everything)
       options.target = {.pids = {1}, .tids = {1}, .comm = "*", .cgroup = "/", .command = true};
     const BpfNeeds needs{.settings = {.evsel_count = 2,

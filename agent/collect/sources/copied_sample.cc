@@ -28,8 +28,9 @@ void SetDataAddress(const PerfSample& fields, pa_sample& sample) {
   const bool is_in_stack = !fields.user_stack.empty() &&
                            address + PA_COPY_PAGE_BYTES >= sample.copy_address &&
                            address < sample.copy_address + fields.user_stack.size();
-  sample.data = address / PA_CACHE_LINE_BYTES * PA_CACHE_LINE_BYTES |
-                (fields.is_load ? PA_DATA_IS_LOAD : 0) | (is_in_stack ? PA_DATA_IS_IN_STACK : 0);
+  sample.context.data = address / PA_CACHE_LINE_BYTES * PA_CACHE_LINE_BYTES |
+                        (fields.is_load ? PA_DATA_IS_LOAD : 0) |
+                        (is_in_stack ? PA_DATA_IS_IN_STACK : 0);
   sample.data_offsets = uint64_t{1} << address % PA_CACHE_LINE_BYTES;
 }
 

@@ -31,6 +31,10 @@ class FileNamer {
   absl::StatusOr<std::vector<NamedOffset>> Name(const TargetFile& file,
                                                 const std::vector<uint64_t>& offsets);
 
+  // The second step of Name, for offsets that have the names of their symbols.
+  void AddDwarfNames(const TargetFile& file, const std::vector<uint64_t>& offsets,
+                     std::vector<NamedOffset>& named);
+
   // Gives one for each address, which is empty if no variable is known there.
   std::vector<std::string> NameVariables(const TargetFile& file,
                                          const std::vector<uint64_t>& addresses);
@@ -46,8 +50,6 @@ class FileNamer {
   using DwarfNames =
       absl::flat_hash_map<std::pair<uint32_t, uint64_t>, CodeName>;  // By file, offset.
 
-  void AddDwarfNames(const TargetFile& file, const std::vector<uint64_t>& offsets,
-                     std::vector<NamedOffset>& named);
   void Remember(uint32_t file_id, uint64_t offset, const CodeName& name);
 
   const NamingOptions options_;

@@ -13,7 +13,7 @@
 
 #include "agent/base/interner.h"
 #include "agent/collect/window/raw_data.h"
-#include "agent/profile/analysis/histogram.h"
+#include "agent/profile/model/columns.h"
 #include "pmuagent/samples.h"
 
 namespace pmuagent {
@@ -33,7 +33,7 @@ struct RawSums {
   struct Context {
     uint32_t access = kNoContext;
     uint32_t step = 0;
-    uint64_t waker = 0;  // A pa_sample_name.
+    uint64_t waker = 0;  // A pa_sample_id.
 
     PMUAGENT_KEY(Context, access, step, waker)
   };
@@ -73,7 +73,7 @@ struct RawSums {
   Interner<RawTask> tasks;
   RawAccesses accesses;
   Interner<Context> contexts;
-  absl::flat_hash_map<uint64_t, Place> named;  // By pa_sample_name.
+  absl::flat_hash_map<uint64_t, Place> named;  // By pa_sample_id.
   bool has_timeline = false;
   SampleSums sums;  // The values are not scaled up.
 };

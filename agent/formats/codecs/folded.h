@@ -1,4 +1,4 @@
-// Writes folded stacks, the text that flame graph scripts read. cli/outputs calls it.
+// Writes folded stacks, the text that flame graph scripts read.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Reads folded stacks into a profile. report/loader calls it.
+// Reads folded stacks into a profile.
 #pragma once
 
 #include "agent/profile/model/reading.h"

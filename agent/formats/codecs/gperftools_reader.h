@@ -1,4 +1,4 @@
-// Reads the profiles of gperftools. report/loader calls it.
+// Reads the profiles of gperftools.
 #pragma once
 
 #include "agent/profile/model/reading.h"

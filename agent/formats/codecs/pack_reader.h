@@ -1,5 +1,4 @@
-// Gives back the windows of a pack as pprof. report/loader calls it on the main thread, and the
-// spool reads which windows a pack has. The bytes are not trusted.
+// Gives back the windows of a pack as pprof. Any thread may call it. The bytes are not trusted.
 #pragma once
 
 #include <protozero/pbf_message.hpp>

@@ -193,12 +193,12 @@ class Reader {
     location.calls.front().function = name;
   }
 
-  uint32_t ModuleOfUnmapped() {
-    if (!unmapped_) {
-      unmapped_ = profile_.modules.size();
-      profile_.modules.push_back({"[unknown]"});
+  uint32_t MadeUpModule(std::optional<uint32_t>& index, const char* name) {
+    if (!index) {
+      index = profile_.modules.size();
+      profile_.modules.push_back({name});
     }
-    return *unmapped_;
+    return *index;
   }
 
   void ReadLocation(const Message<LocationField>& message) {
@@ -221,8 +221,14 @@ class Reader {
       location.module = mapping.module;
       location.address -= mapping.bias;
       location.in_kernel = mapping.in_kernel;
+    } else if (std::string& name = location.calls.front().function;
+               name != kKernelSuffix && absl::EndsWith(name, kKernelSuffix)) {
+      // It was made from folded stacks.
+      name.resize(name.size() - kKernelSuffix.size());
+      location.in_kernel = true;
+      location.module = MadeUpModule(kernel_, "[kernel]");
     } else {
-      location.module = ModuleOfUnmapped();
+      location.module = MadeUpModule(unmapped_, "[unknown]");
     }
     if (description_ || is_of_server_) TakeBackMadeUpName(location);
     if (location.calls.front().function.empty()) unnamed_.insert(location.module);
@@ -480,6 +486,7 @@ class Reader {
   ById<KnownLocation> locations_;
   std::map<EvselId, std::vector<Sample>> decreases_;
   std::optional<uint32_t> unmapped_;
+  std::optional<uint32_t> kernel_;
   std::set<uint32_t> unnamed_;
   std::string program_;  // Stands in for a comm.
   std::vector<StringView> last_task_labels_;

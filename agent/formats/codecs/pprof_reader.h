@@ -1,5 +1,4 @@
-// Reads a pprof file into a profile. report/loader calls it on the main thread, and the daemon on
-// the pusher's thread.
+// Reads a pprof file into a profile. Any thread may call it.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,5 @@
 // Reads pprof's text profiles: heap, contention, threads and Go's counts of goroutines. Go writes
-// them for `?debug=1`, and gperftools for its heap profiler. report/loader calls it.
+// them for `?debug=1`, and gperftools for its heap profiler.
 #pragma once
 
 #include "agent/profile/model/reading.h"

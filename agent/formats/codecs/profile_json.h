@@ -1,4 +1,4 @@
-// Writes a profile as JSON for scripts. cli/outputs calls it, and docs/formats.md lists the fields.
+// Writes a profile as JSON for scripts. docs/formats.md lists the fields.
 #pragma once
 
 #include <string>

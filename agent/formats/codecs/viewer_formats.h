@@ -1,4 +1,4 @@
-// Writes one value of a profile for speedscope or for the Firefox Profiler. cli/outputs calls it.
+// Writes one value of a profile for speedscope or for the Firefox Profiler.
 #pragma once
 
 #include <string>

@@ -95,6 +95,12 @@ MetricValue MetricColumn::In(const Columns& row) const {
   return Evaluate(row, false);
 }
 
+// An event that has not reached the end of a period may still have counted that much in a row.
+Weight MetricColumn::TypicalOf(EvselId id) const {
+  if (target_[id].samples != 0) return target_[id];
+  return {static_cast<uint64_t>(std::max<int64_t>(profile_->FindEvent(id)->books.unsampled, 0)), 1};
+}
+
 // Samples arrive at random, so a count of N samples is off by about the square root of N of them.
 // The metric is evaluated with each count moved by that much, and the changes add up as variances.
 MetricValue MetricColumn::Evaluate(const Columns& counts, bool is_whole_target) const {
@@ -120,11 +126,7 @@ MetricValue MetricColumn::Evaluate(const Columns& counts, bool is_whole_target) 
   double variance = 0;
   for (const EvselId id : events_) {
     const Weight own = counts[id];
-    Weight typical = own.samples != 0 ? own : target_[id];
-    // An event that has not reached the end of a period may still have counted that much here.
-    if (typical.samples == 0)
-      typical = {
-          static_cast<uint64_t>(std::max<int64_t>(profile_->FindEvent(id)->books.unsampled, 0)), 1};
+    const Weight typical = own.samples != 0 ? own : TypicalOf(id);
     if (typical.samples >= typical.value) continue;
     const double beyond_samples =
         is_whole_target ? 0 : profile_->FindEvent(id)->ShareBeyondSamples();

@@ -35,6 +35,8 @@ class MetricColumn {
   MetricValue In(const Columns& row) const;
   // Empty unless no row can have a value.
   const std::string& why_rows_are_empty() const { return why_rows_are_empty_; }
+  // The counts that give the weight of a sample in a row which has none.
+  Weight TypicalOf(EvselId id) const;
   double seconds() const { return seconds_; }
 
  private:

@@ -1,5 +1,4 @@
-// Adds up an event over the kinds of core of a hybrid CPU. cli/outputs calls it before it draws a
-// flame graph.
+// Adds up an event over the kinds of core of a hybrid CPU. A flame graph needs that.
 #pragma once
 
 #include "agent/profile/model/profile.h"

@@ -1,5 +1,4 @@
-// The result of `pmuagent trace`: histograms of each function's calls. The tracing folder fills
-// them in, and render/call_report shows them.
+// The result of `pmuagent trace`: histograms of each function's calls.
 #pragma once
 
 #include <cstdint>

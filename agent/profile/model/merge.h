@@ -1,5 +1,4 @@
-// Merges profiles by the names of their events and frames. report/loader calls it, from one
-// thread at a time.
+// Merges profiles by the names of their events and frames. It is used by one thread at a time.
 #pragma once
 
 #include <map>

@@ -102,6 +102,20 @@ class PageData {
     return formula;
   }
 
+  Json SideJson(const MetricColumn& column, const Profile& profile) const {
+    Json samples = Json::object();
+    for (const EvselId id : column.metric().expression.Events()) {
+      if (!column_of_.contains(id)) continue;
+      samples[absl::StrCat(column_of_.at(id))] = {
+          {"value", column.TypicalOf(id).value},
+          {"samples", column.TypicalOf(id).samples},
+          {"shareBeyond", profile.FindEvent(id)->ShareBeyondSamples()}};
+    }
+    return {{"seconds", column.seconds()},
+            {"ofTarget", column.of_target().value.value_or(0)},
+            {"typical", samples}};
+  }
+
   void AddMetrics(Json& data) const {
     std::vector<MetricColumn> metrics = MetricColumnsOf(profile_);
     std::erase_if(metrics, [&](const MetricColumn& column) {
@@ -118,8 +132,8 @@ class PageData {
           {{"name", now.metric().name},
            {"formula", FormulaJson(now.metric().expression)},
            {"events", events},
-           {"seconds", now.seconds()},
-           {"baseSeconds", base.seconds()},
+           {"now", SideJson(now, profile_)},
+           {"base", SideJson(base, view_.base != nullptr ? *view_.base : profile_)},
            {"isFraction", now.metric().is_fraction},
            {"higherIsBetter", now.metric().higher_is_better},
            {"isDetail", now.metric().is_detail && now.metric().name != view_.value.metric}});

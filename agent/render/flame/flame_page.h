@@ -1,4 +1,4 @@
-// Draws the interactive flame graph. cli/outputs calls it for an .html file.
+// Draws the interactive flame graph.
 #pragma once
 
 #include <string>

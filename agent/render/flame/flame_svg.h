@@ -1,4 +1,4 @@
-// Draws a flame graph as a picture. cli/outputs calls it for an .svg file.
+// Draws a flame graph as a picture.
 #pragma once
 
 #include <string>

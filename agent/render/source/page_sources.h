@@ -1,4 +1,4 @@
-// Reads the source code that a page shows beside its counts. cli/outputs calls it.
+// Reads the source code that a page shows beside its counts.
 #pragma once
 
 #include "agent/profile/analysis/source_lines.h"

@@ -1,4 +1,4 @@
-// Draws the table of `report --base`. cli/outputs calls it.
+// Draws the table of `report --base`.
 #pragma once
 
 #include <string>

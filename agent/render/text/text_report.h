@@ -1,4 +1,4 @@
-// Draws the report that `record` and `report` print by default. cli/outputs calls it.
+// Draws the report that `record` and `report` print by default.
 #pragma once
 
 #include <string>

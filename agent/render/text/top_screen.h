@@ -1,5 +1,5 @@
-// What `top` shows, and what its keys do. It knows no terminal: cli/top gives it profiles and keys
-// on the screen's thread, and draws the lines that it returns.
+// What `top` shows, and what its keys do. It knows no terminal: it takes profiles and keys, and
+// returns lines. Only the screen's thread uses it.
 #pragma once
 
 #include <optional>

@@ -6,7 +6,6 @@
 
 #include "agent/base/clock.h"
 #include "agent/base/files.h"
-#include "agent/base/isolated.h"
 #include "agent/target/elf/debug_file_access.h"
 #include "agent/target/elf/debuginfod.h"
 
@@ -40,12 +39,8 @@ Binary::Binary(std::string path, std::unique_ptr<ElfFile> elf, FileVersion versi
 std::vector<Fd> Binary::OpenDebugFiles(const DebugFileQuery& query) const {
   if (opener_) return opener_(query);
   if (query.download) return DownloadDebugFile(version_.build_id);
-  std::vector<Fd> files;
-  WithOpeningAllowed([&] {
-    const Fd root(open("/", O_PATH | O_CLOEXEC));
-    files = OpenDebugFileCandidates(query.paths, &root, version_.status);
-  });
-  return files;
+  const Fd root(open("/", O_PATH | O_CLOEXEC));
+  return OpenDebugFileCandidates(query.paths, &root, version_.status);
 }
 
 bool Binary::WasOverwritten() const {
@@ -58,8 +53,7 @@ bool Binary::WasOverwritten() const {
     return true;
   // Only the ctime has changed. Unlinking does that, but so does `cp -p` of another build with the
   // same size and mtime, so the build id or the checksum decides.
-  std::unique_ptr<ElfFile> now;
-  WithOpeningAllowed([&] { now = ElfFile::Open(Fd(fcntl(elf_->fd().get(), F_DUPFD_CLOEXEC, 0))); });
+  const auto now = ElfFile::Open(Fd(fcntl(elf_->fd().get(), F_DUPFD_CLOEXEC, 0)));
   return !now || now->build_id() != version_.build_id || ChecksumOf(*now) != version_.checksum;
 }
 

@@ -43,6 +43,7 @@ class Binary {
          DebugFileOpener opener);
 
   const std::string& path() const { return path_; }
+  const FileVersion& version() const { return version_; }
   const ElfFile* elf() const { return elf_.get(); }
 
   // Those that exist and may be trusted to be about this binary. The caller checks that they are.

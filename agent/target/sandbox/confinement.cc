@@ -5,6 +5,7 @@
 #include <seccomp.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -13,7 +14,21 @@
 #include <csignal>
 #include <memory>
 
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+
+#include "agent/base/files.h"
+
 namespace pmuagent {
+
+void LimitFurtherMemory(uint64_t bytes) {
+  const std::vector<std::string> pages =
+      absl::StrSplit(ReadValue("/proc/self/statm").value_or(""), ' ');
+  if (uint64_t data_pages = 0; pages.size() > 5 && absl::SimpleAtoi(pages[5], &data_pages))
+    bytes += data_pages * getpagesize();
+  const rlimit limit{bytes, bytes};
+  setrlimit(RLIMIT_DATA, &limit);
+}
 
 bool DropPrivileges(int kept) {
   sigset_t all;

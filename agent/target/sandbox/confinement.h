@@ -2,7 +2,12 @@
 // before they read anything of a target's.
 #pragma once
 
+#include <cstdint>
+
 namespace pmuagent {
+
+// The process can allocate only this much more.
+void LimitFurtherMemory(uint64_t bytes);
 
 // Closes every descriptor but `kept`, blocks signals, and drops all capabilities.
 bool DropPrivileges(int kept);

@@ -12,7 +12,6 @@
 
 #include "agent/base/clock.h"
 #include "agent/base/files.h"
-#include "agent/base/isolated.h"
 #include "agent/target/sandbox/confinement.h"
 
 namespace pmuagent {

@@ -59,7 +59,8 @@ class Sandbox {
     clockid_t cpu_clock{};
   };
 
-  // Call it while the process has one thread. It fails if a process cannot be confined.
+  // The parsers are copies of the process as it is now, so call it early. It fails if a process
+  // cannot be confined.
   static absl::StatusOr<std::unique_ptr<Sandbox>> Start();
   Sandbox(const Sandbox&) = delete;
   Sandbox& operator=(const Sandbox&) = delete;

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "agent/base/isolated.h"
-#include "agent/base/wire.h"
 #include "agent/target/elf/debug_files.h"
 #include "agent/target/symbols/demangle.h"
 #include "agent/target/symbols/dwarf_lines.h"
@@ -117,24 +115,6 @@ CodeName CombineNames(CodeName by_symbols, CodeName by_dwarf) {
     by_dwarf.front().start_line = by_symbols.front().start_line;
   by_dwarf.front().function = std::move(by_symbols.front().function);
   return by_dwarf;
-}
-
-std::vector<CodeName> NameOffsets(const Binary& binary, const std::vector<uint64_t>& offsets,
-                                  const NamingOptions& options) {
-  constexpr unsigned kSecondsPerFile = 20;
-  constexpr uint64_t kMemoryPerFile = uint64_t{2} << 30;
-  if (binary.elf() == nullptr) return std::vector<CodeName>(offsets.size());
-  BinaryNamer namer(binary, options);
-  std::vector<CodeName> names = namer.NameBySymbols(offsets);
-  if (!options.source_lines || !namer.has_dwarf()) return names;
-  std::vector<CodeName> lines;
-  Unpack(
-      RunIsolated([&] { return Pack(namer.NameByDwarf(offsets)); }, kSecondsPerFile, kMemoryPerFile)
-          .value_or(""),
-      lines);
-  for (size_t index = 0; index < std::min(names.size(), lines.size()); ++index)
-    names[index] = CombineNames(std::move(names[index]), std::move(lines[index]));
-  return names;
 }
 
 }  // namespace pmuagent

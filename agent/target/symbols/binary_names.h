@@ -47,8 +47,4 @@ class BinaryNamer {
 // DWARF has the lines and the inlined calls, and the symbols the better name for the function.
 CodeName CombineNames(CodeName by_symbols, CodeName by_dwarf);
 
-// All of that at once, with DWARF read in a child process.
-std::vector<CodeName> NameOffsets(const Binary& binary, const std::vector<uint64_t>& offsets,
-                                  const NamingOptions& options);
-
 }  // namespace pmuagent

@@ -1,4 +1,5 @@
-// Decodes as much of an x86-64 instruction as EmitInferredRules and ControlFlow need.
+// Decodes as much of an x86-64 instruction as EmitInferredRules and ControlFlow need. Capstone
+// would not do: version 4 cannot decode the AVX-512 in glibc, and takes six times as long.
 #pragma once
 
 #include <cstdint>

@@ -23,7 +23,8 @@ function readAddress() {
     return /^\d+$/.test(text) && +text < count ? +text : null;
   };
   /** @type {(key: string) => number} */
-  const step = (key) => (timeline ? Math.round(parseFloat(fields.get(key) || '') / timeline.stepSeconds) : NaN);
+  const step = (key) =>
+      (timeline ? Math.round(parseFloat(fields.get(key) || '') / timeline.stepSeconds) : NaN);
   const range = {from: step('from'), to: Math.min(step('to'), timeline ? timeline.count : 0)};
   const width = index('size', data.events.length * (hasBase ? 2 : 1));
   const column = index('sort', Infinity);
@@ -43,21 +44,25 @@ function readAddress() {
 /** @type {(state: State, replaces: boolean) => void} */
 function writeAddress({view, width, colour, search, zoom, inspected, range, order}, replaces) {
   const stepSeconds = timeline ? timeline.stepSeconds : 0;
-  const fields = Object.entries({
-    view: view === VIEWS[0] ? null : view,
-    size: width === data.width ? null : width,
-    colour,
-    search: search || null,
-    zoom: zoom.join('.') || null,
-    function: inspected === null ? null : data.names[inspected],
-    from: range && secondsText(range.from * stepSeconds),
-    to: range && secondsText(range.to * stepSeconds),
-    sort: order && order.column,
-    ascending: order && !order.descending ? 1 : null,
-  }).filter(([, value]) => value !== null);
+  const fields = Object
+                     .entries({
+                       view: view === VIEWS[0] ? null : view,
+                       size: width === data.width ? null : width,
+                       colour,
+                       search: search || null,
+                       zoom: zoom.join('.') || null,
+                       function: inspected === null ? null : data.names[inspected],
+                       from: range && secondsText(range.from * stepSeconds),
+                       to: range && secondsText(range.to * stepSeconds),
+                       sort: order && order.column,
+                       ascending: order && !order.descending ? 1 : null,
+                     })
+                     .filter(([, value]) => value !== null);
   const hash = `#${new URLSearchParams(fields.map(([key, value]) => [key, String(value)]))}`;
   if (hash === (location.hash || '#')) return;
   // Unlike the history's own functions, these are not limited in their rate.
-  if (replaces) location.replace(hash);
-  else location.hash = hash;
+  if (replaces)
+    location.replace(hash);
+  else
+    location.hash = hash;
 }

@@ -1,4 +1,5 @@
-// The ways to colour a frame. agent/render/flame/flame_colours.cc has the same rules for SVG.
+// The ways to colour a frame. flame_colours.cc has the same rules for SVG, and
+// tests/browser/agreement_test.py holds the two to the same answers.
 
 /**
  * @typedef {object} Colouring
@@ -14,7 +15,7 @@ const WORST = palette.length - 1;
 
 /** @type {(factor: number, step: number) => number} */
 const shade = (factor, step) =>
-  MIDDLE + Math.max(-MIDDLE, Math.min(MIDDLE, Math.round(Math.log2(factor) / step)));
+    MIDDLE + Math.max(-MIDDLE, Math.min(MIDDLE, Math.round(Math.log2(factor) / step)));
 
 /** @type {(higherIsBetter: boolean, label: (steps: number) => string) => string[][]} */
 function legendOf(higherIsBetter, label) {
@@ -43,7 +44,8 @@ function colourOfRatio(ratio, sums) {
 /** @type {(ratio: Ratio) => Colouring} */
 function byRatio(ratio) {
   const usual = ratioIn(ratio, whole);
-  const scale = legendOf(ratio.higherIsBetter, (steps) => threeDigits(usual * 2 ** (steps * data.scale.ratioStep)));
+  const scale = legendOf(
+      ratio.higherIsBetter, (steps) => threeDigits(usual * 2 ** (steps * data.scale.ratioStep)));
   return {
     name: ratio.name,
     note: `${ratio.name}. The middle is the average, and orange is worse.`,
@@ -54,34 +56,46 @@ function byRatio(ratio) {
 
 /** @type {(metric: Metric) => Colouring} */
 function byMetric(metric) {
-  const usual = metricIn(metric, whole).value;
+  const usual = usualValueOf(metric);
   const step = data.scale.ratioStep;
-  const scale = legendOf(metric.higherIsBetter, (steps) =>
-    metricNumber(metric, metric.isFraction ? (steps + MIDDLE) / WORST : usual * 2 ** (steps * step)));
+  const scale = legendOf(
+      metric.higherIsBetter,
+      (steps) => metricNumber(
+          metric, metric.isFraction ? (steps + MIDDLE) / WORST : usual * 2 ** (steps * step)));
   return {
     name: metric.name,
-    note: `${metric.name}. ${metric.isFraction ? 'Orange' : 'The middle is the average, and orange'} is worse.`,
+    note: `${metric.name}. ${
+        metric.isFraction ? 'Orange' : 'The middle is the average, and orange'} is worse.`,
     legend: [...(metric.isFraction || usual > 0 ? scale : []), [grey, 'too few samples']],
     colour(_, sums) {
       const {value, isUncertain} = metricIn(metric, sums);
-      const index = metric.isFraction ? Math.round(Math.min(value, 1) * WORST) : shade(value / usual, step);
+      const index =
+          metric.isFraction ? Math.round(Math.min(value, 1) * WORST) : shade(value / usual, step);
       return (!isUncertain && palette[metric.higherIsBetter ? WORST - index : index]) || grey;
     },
   };
 }
 
-/** @type {(name: string, higherIsBetter: boolean, changeIn: (sums: Sums) => Change) => Colouring} */
+/**
+ * @type {(name: string, higherIsBetter: boolean, changeIn: (sums: Sums) => Change) => Colouring}
+ */
 function byChange(name, higherIsBetter, changeIn) {
   const step = data.scale.changeStep;
-  const scale = legendOf(higherIsBetter, (steps) => `${steps > 0 ? '+' : ''}${(100 * (2 ** (steps * step) - 1)).toFixed(0)}%`);
+  const scale = legendOf(
+      higherIsBetter,
+      (steps) => `${steps > 0 ? '+' : ''}${(100 * (2 ** (steps * step) - 1)).toFixed(0)}%`);
   return {
     name: `change in ${name}`,
     note: `Change in ${name} since the base. Orange is worse.` +
-        (changeIn(whole).verdict === 'unknown' ? ' Samples were not counted, so any change may be noise.' : ''),
+        (changeIn(whole).verdict === 'unknown' ?
+             ' Samples were not counted, so any change may be noise.' :
+             ''),
     legend: [...scale, [grey, 'within noise']],
     colour(_, sums) {
       const {base, now, verdict} = changeIn(sums);
-      return (verdict !== 'noise' && palette[shade(higherIsBetter ? base / now : now / base, step)]) || grey;
+      return (verdict !== 'noise' &&
+              palette[shade(higherIsBetter ? base / now : now / base, step)]) ||
+          grey;
     },
   };
 }
@@ -89,7 +103,9 @@ function byChange(name, higherIsBetter, changeIn) {
 /** @type {Colouring} */
 const byPrivilege = {
   name: 'user or kernel',
-  note: data.ratios.length || data.metrics.length || hasBase ? '' : 'Record a group, such as {cycles,instructions}, to colour by a ratio.',
+  note: data.ratios.length || data.metrics.length || hasBase ?
+      '' :
+      'Record a group, such as {cycles,instructions}, to colour by a ratio.',
   legend: [[palette[MIDDLE + 1], 'user'], [palette[MIDDLE - 1], 'kernel']],
   colour: (label) => palette[MIDDLE + (kernelNames.has(label) ? -1 : 1)],
 };
@@ -102,7 +118,10 @@ const LIMITS = [
   ['smt_contention', 'the core\'s other thread', '#8fbf9f'],
 ];
 
-/** @returns {Colouring[]} One if the profile has the top-down metrics, of which only AMD has the last. */
+/**
+ * @returns {Colouring[]} One if the profile has the top-down metrics, of which only AMD has the
+ *     last.
+ */
 function byTopDown() {
   const limits = LIMITS.filter(([name]) => data.metrics.some((metric) => metric.name === name));
   const metrics = limits.flatMap(([name]) => data.metrics.filter((metric) => metric.name === name));
@@ -121,18 +140,28 @@ function byTopDown() {
 /** @returns {Colouring[]} Their scales are those of the time that is shown. */
 function makeColourings() {
   const changes = !hasBase ? [] : [
-    ...data.events.map(({name, perSecond}, event) =>
-      byChange(perSecond ? `${name} per second` : name, false, (sums) => changeOfRate(event, sums))),
-    ...data.ratios.map((ratio) => byChange(ratio.name, ratio.higherIsBetter, (sums) => changeOfRatio(ratio, sums))),
-    ...data.metrics.map((metric) => byChange(metric.name, metric.higherIsBetter, (sums) => changeOfMetric(metric, sums))),
+    ...data.events.map(
+        ({name, perSecond}, event) => byChange(
+            perSecond ? `${name} per second` : name, false, (sums) => changeOfRate(event, sums))),
+    ...data.ratios.map(
+        (ratio) =>
+            byChange(ratio.name, ratio.higherIsBetter, (sums) => changeOfRatio(ratio, sums))),
+    ...data.metrics.map(
+        (metric) =>
+            byChange(metric.name, metric.higherIsBetter, (sums) => changeOfMetric(metric, sums))),
   ];
-  return [...changes, ...data.ratios.map(byRatio), ...data.metrics.map(byMetric), ...byTopDown(), byPrivilege];
+  return [
+    ...changes, ...data.ratios.map(byRatio), ...data.metrics.map(byMetric), ...byTopDown(),
+    byPrivilege
+  ];
 }
 
 /** @param {number} event The width. @returns {number} An index of a colouring. */
 function firstColouringFor(event) {
-  if (data.colouringMetric !== null) return (hasBase ? data.events.length : 0) + data.ratios.length + data.colouringMetric;
+  if (data.colouringMetric !== null)
+    return (hasBase ? data.events.length : 0) + data.ratios.length + data.colouringMetric;
   if (hasBase) return event;
   const own = data.ratios.findIndex((ratio) => ratio.numerator === event);
-  return own >= 0 ? own : Math.max(0, data.ratios.findIndex((ratio) => ratio.denominator === event));
+  return own >= 0 ? own :
+                    Math.max(0, data.ratios.findIndex((ratio) => ratio.denominator === event));
 }

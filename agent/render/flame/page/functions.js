@@ -2,7 +2,8 @@
 
 /**
  * @typedef {{name: number, self: Sums, all: Sums}} FunctionRow
- * @typedef {{title: string, key: (row: FunctionRow) => number, text: (row: FunctionRow) => string}} Column
+ * @typedef {{title: string, key: (row: FunctionRow) => number, text: (row: FunctionRow) => string}}
+ * Column
  */
 
 const SHOWN_ROWS = 300;
@@ -81,7 +82,8 @@ function columnsOfEvent(event, index) {
     // Sorted by a ratio, the functions with a sample or two would otherwise come first.
     /** @type {(row: FunctionRow) => number} */
     const key = (row) => (colourOfRatio(ratio, row.self) === grey ? NaN : ratioIn(ratio, row.self));
-    columns.push({title: ratio.name.replace(' ', '\n'), key, text: (row) => ratioText(ratio, row.self)});
+    columns.push(
+        {title: ratio.name.replace(' ', '\n'), key, text: (row) => ratioText(ratio, row.self)});
     if (hasBase) columns.push(columnOfChange(ratio.name, (sums) => changeOfRatio(ratio, sums)));
   }
   return columns;
@@ -126,26 +128,35 @@ class FunctionTable {
     const sortedBy = (order && this.columns[order.column]) || this.usualColumns[event];
     const descending = !order || order.descending;
     const ranked = this.rows.filter(({name}) => !found || found[name])
-        .map((row) => ({row, key: (descending ? -1 : 1) * sortedBy.key(row)}))
-        .sort((a, b) => +isNaN(a.key) - +isNaN(b.key) || a.key - b.key || 0);
+                       .map((row) => ({row, key: (descending ? -1 : 1) * sortedBy.key(row)}))
+                       .sort((a, b) => +isNaN(a.key) - +isNaN(b.key) || a.key - b.key || 0);
     const holder = element('functions');
     holder.textContent = '';
     const table = append(holder, 'table');
     const headings = append(append(table, 'thead'), 'tr');
     this.columns.forEach((column, index) => {
       const heading = append(headings, 'th');
-      if (column === sortedBy) heading.setAttribute('aria-sort', descending ? 'descending' : 'ascending');
-      appendButton(heading, column.title, () => this.onSort({column: index, descending: column !== sortedBy || !descending}))
-          .id = `column-${index}`;
+      if (column === sortedBy)
+        heading.setAttribute('aria-sort', descending ? 'descending' : 'ascending');
+      appendButton(heading, column.title, () => this.onSort({
+        column: index,
+        descending: column !== sortedBy || !descending
+      })).id = `column-${index}`;
     });
     const body = append(table, 'tbody');
     for (const {row} of ranked.slice(0, SHOWN_ROWS)) {
       const line = append(body, 'tr');
       for (const column of this.columns.slice(0, -1)) append(line, 'td', column.text(row));
-      Object.assign(appendButton(append(line, 'td'), data.names[row.name], () => this.onChoose(row.name)),
+      Object.assign(
+          appendButton(append(line, 'td'), data.names[row.name], () => this.onChoose(row.name)),
           {className: 'name', id: `function-${row.name}`});
     }
-    const more = ranked.length > SHOWN_ROWS ? `${ranked.length - SHOWN_ROWS} more rows; search to find them. ` : '';
-    append(holder, 'p', `${more}~ marks a ratio from few samples${hasBase ? ', or a change that is within noise' : ''}.`);
+    const more = ranked.length > SHOWN_ROWS ?
+        `${ranked.length - SHOWN_ROWS} more rows; search to find them. ` :
+        '';
+    append(
+        holder, 'p',
+        `${more}~ marks a ratio from few samples${
+            hasBase ? ', or a change that is within noise' : ''}.`);
   }
 }

@@ -27,8 +27,10 @@ class Graph {
 
     this.scroller.addEventListener('scroll', () => {
       this.draw();
-      if (this.mouse) this.showDetailsAtMouse();
-      else if (this.details.frame) this.showDetailsOfSelected();
+      if (this.mouse)
+        this.showDetailsAtMouse();
+      else if (this.details.frame)
+        this.showDetailsOfSelected();
     });
     this.canvas.addEventListener('mouseleave', () => {
       this.mouse = null;
@@ -54,7 +56,8 @@ class Graph {
     this.selected = hasMoved ? frame : this.root.follow(this.selected.trail);
     this.focus = frame;
     this.layOut();
-    if (hasMoved) this.scroller.scrollTop = Math.max(0, frame.depth - CALLERS_IN_SIGHT) * ROW_HEIGHT;
+    if (hasMoved)
+      this.scroller.scrollTop = Math.max(0, frame.depth - CALLERS_IN_SIGHT) * ROW_HEIGHT;
     this.draw();
     this.details.hide();
     this.showDetailsAtMouse();
@@ -62,16 +65,20 @@ class Graph {
 
   showDetailsAtMouse() {
     const frame = this.mouse && !this.scroller.hidden && this.frameAt(this.mouse);
-    if (this.mouse && frame) this.details.show(frame, this.mouse.clientX, this.mouse.clientY);
-    else this.details.hide();
+    if (this.mouse && frame)
+      this.details.show(frame, this.mouse.clientX, this.mouse.clientY);
+    else
+      this.details.hide();
   }
 
   showDetailsOfSelected() {
     const box = this.boxOf(this.selected);
     const {left, top} = this.scroller.getBoundingClientRect();
     const y = this.selected.depth * ROW_HEIGHT - this.scroller.scrollTop;
-    if (box && y >= 0 && y < this.scroller.clientHeight) this.details.show(box.frame, left + box.x, top + y + ROW_HEIGHT / 2);
-    else this.details.hide();
+    if (box && y >= 0 && y < this.scroller.clientHeight)
+      this.details.show(box.frame, left + box.x, top + y + ROW_HEIGHT / 2);
+    else
+      this.details.hide();
   }
 
   /** @param {Frame} frame */
@@ -81,7 +88,8 @@ class Graph {
 
   get rowsInSight() {
     const {scrollTop, clientHeight} = this.scroller;
-    return this.rows.slice(Math.floor(scrollTop / ROW_HEIGHT), Math.ceil((scrollTop + clientHeight) / ROW_HEIGHT));
+    return this.rows.slice(
+        Math.floor(scrollTop / ROW_HEIGHT), Math.ceil((scrollTop + clientHeight) / ROW_HEIGHT));
   }
 
   layOut() {
@@ -106,7 +114,9 @@ class Graph {
       this.rows.push(row);
     }
     // There is room to scroll the zoomed frame to the top, however little lies below it.
-    const least = this.focus.depth > CALLERS_IN_SIGHT ? (this.focus.depth - CALLERS_IN_SIGHT) * ROW_HEIGHT + this.scroller.clientHeight : 0;
+    const least = this.focus.depth > CALLERS_IN_SIGHT ?
+        (this.focus.depth - CALLERS_IN_SIGHT) * ROW_HEIGHT + this.scroller.clientHeight :
+        0;
     element('extent').style.height = `${Math.max(this.rows.length * ROW_HEIGHT, least)}px`;
     this.draw();
   }
@@ -115,7 +125,8 @@ class Graph {
   draw() {
     const {clientWidth: width, clientHeight, scrollTop} = this.scroller;
     const height = Math.min(clientHeight, this.rows.length * ROW_HEIGHT);
-    Object.assign(this.canvas, {width: width * devicePixelRatio, height: height * devicePixelRatio});
+    Object.assign(
+        this.canvas, {width: width * devicePixelRatio, height: height * devicePixelRatio});
     Object.assign(this.canvas.style, {width: `${width}px`, height: `${height}px`});
     const context = /** @type {CanvasRenderingContext2D} */ (this.canvas.getContext('2d'));
     context.scale(devicePixelRatio, devicePixelRatio);
@@ -123,13 +134,17 @@ class Graph {
     context.strokeStyle = getComputedStyle(document.body).color;
     const letter = context.measureText('m').width;
     for (const row of this.rowsInSight) {
-      for (const box of row) this.drawBox(context, box, box.frame.depth * ROW_HEIGHT - scrollTop, letter);
+      for (const box of row)
+        this.drawBox(context, box, box.frame.depth * ROW_HEIGHT - scrollTop, letter);
     }
     // Black within white shows on every box, in both themes.
     const box = this.selected === this.root ? null : this.boxOf(this.selected);
     for (const [strokeStyle, lineWidth] of [['#fff', 5], ['#000', 2]]) {
       Object.assign(context, {strokeStyle, lineWidth});
-      if (box) context.strokeRect(box.x + 1, box.frame.depth * ROW_HEIGHT - scrollTop - 1, Math.max(box.width - 3, 1), ROW_HEIGHT + 2);
+      if (box)
+        context.strokeRect(
+            box.x + 1, box.frame.depth * ROW_HEIGHT - scrollTop - 1, Math.max(box.width - 3, 1),
+            ROW_HEIGHT + 2);
     }
     this.listener.draw();
   }
@@ -144,7 +159,9 @@ class Graph {
     context.globalAlpha = faded ? 0.7 : 1;
     context.fillStyle = faded ? context.strokeStyle : '#000';
     const room = Math.floor((width - 6) / letter);
-    if (room >= 3) context.fillText(label.length > room ? `${label.slice(0, room - 1)}…` : label, x + 3, y + 13, width - 6);
+    if (room >= 3)
+      context.fillText(
+          label.length > room ? `${label.slice(0, room - 1)}…` : label, x + 3, y + 13, width - 6);
     context.globalAlpha = 1;
   }
 
@@ -162,7 +179,8 @@ class Graph {
     this.selected = frame;
     const {scroller} = this;
     const y = frame.depth * ROW_HEIGHT;
-    scroller.scrollTop = Math.max(Math.min(scroller.scrollTop, y), y + ROW_HEIGHT - scroller.clientHeight);
+    scroller.scrollTop =
+        Math.max(Math.min(scroller.scrollTop, y), y + ROW_HEIGHT - scroller.clientHeight);
     this.draw();
     this.showDetailsOfSelected();
     this.listener.select();
@@ -179,7 +197,8 @@ class Graph {
       ArrowRight: () => row[index + 1],
       ArrowUp: () => (this.rows[frame.depth - 1] || []).find((box) => box.frame === frame.parent),
       ArrowDown: () => (this.rows[frame.depth + 1] || [])
-          .filter((box) => box.frame.parent === frame).sort((a, b) => b.width - a.width)[0],
+                           .filter((box) => box.frame.parent === frame)
+                           .sort((a, b) => b.width - a.width)[0],
       Enter: () => this.listener.zoom(frame),
     };
     if (!(event.key in moves) || event.altKey) return;

@@ -22,13 +22,17 @@ class Page {
     this.matches = null;
 
     document.title = element('title').textContent = data.title;
-    Object.assign(element('base'), {hidden: !hasBase, textContent: `Compared with the base: ${data.baseTitle}`});
+    Object.assign(
+        element('base'),
+        {hidden: !hasBase, textContent: `Compared with the base: ${data.baseTitle}`});
     element('header').textContent = data.header.join('\n');
     for (const warning of data.warnings) append(element('warnings'), 'li', `⚠ ${warning}`);
     for (const {name} of data.events) append(this.width, 'option', name);
-    for (const {name} of hasBase ? data.events : []) append(this.width, 'option', `${name} in the base`);
+    for (const {name} of hasBase ? data.events : [])
+      append(this.width, 'option', `${name} in the base`);
     for (const {name} of this.colourings) append(this.colour, 'option', name);
-    document.documentElement.classList.toggle('dark', matchMedia('(prefers-color-scheme: dark)').matches);
+    document.documentElement.classList.toggle(
+        'dark', matchMedia('(prefers-color-scheme: dark)').matches);
     this.listen();
     this.show(null);
     this.mainView.focus({preventScroll: true});
@@ -60,7 +64,9 @@ class Page {
     return this.state.inspected === null || frame.name < 0 ? this.state.inspected : frame.name;
   }
 
-  /** @param {Partial<State>} changes @param {boolean} replaces Whether Back skips the state before. */
+  /**
+   * @param {Partial<State>} changes @param {boolean} replaces Whether Back skips the state before.
+   */
   go(changes, replaces = false) {
     const before = this.state;
     this.state = {...before, ...changes};
@@ -80,23 +86,30 @@ class Page {
       const staysUpright = this.view.value !== 'bottom-up' && this.state.view !== 'bottom-up';
       this.go({view: this.view.value, zoom: staysUpright ? this.state.zoom : []});
     });
-    this.width.addEventListener('change', () => this.go({width: this.width.selectedIndex, order: null}));
+    this.width.addEventListener(
+        'change', () => this.go({width: this.width.selectedIndex, order: null}));
     this.colour.addEventListener('change', () => this.go({colour: this.colour.selectedIndex}));
-    this.search.addEventListener('input', () => this.go({search: this.search.value}, this.state.search !== ''));
+    this.search.addEventListener(
+        'input', () => this.go({search: this.search.value}, this.state.search !== ''));
     const clicks = {
       'reset': () => this.go({zoom: []}),
       'next': () => this.visitMatch(1),
       'previous': () => this.visitMatch(-1),
       'copy': () => this.copyName(),
-      'inspect': () => this.go({inspected: this.state.inspected === null && this.chosenName >= 0 ? this.chosenName : null}),
-      'about-button': () => element('about-button').setAttribute('aria-expanded', String(!element('about').toggleAttribute('hidden'))),
+      'inspect': () => this.go({
+        inspected: this.state.inspected === null && this.chosenName >= 0 ? this.chosenName : null
+      }),
+      'about-button': () =>
+          element('about-button')
+              .setAttribute('aria-expanded', String(!element('about').toggleAttribute('hidden'))),
       'theme': () => {
         document.documentElement.classList.toggle('dark');
         this.graph.draw();
         if (this.strip) this.strip.draw();
       },
     };
-    for (const [id, action] of Object.entries(clicks)) element(id).addEventListener('click', action);
+    for (const [id, action] of Object.entries(clicks))
+      element(id).addEventListener('click', action);
   }
 
   /** @param {KeyboardEvent} event */
@@ -105,7 +118,8 @@ class Page {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     if (target === this.search) {
       if (key === 'Enter') this.visitMatch(event.shiftKey ? -1 : 1);
-      if (key === 'Escape' || key === 'ArrowDown') setTimeout(() => this.mainView.focus({preventScroll: true}));
+      if (key === 'Escape' || key === 'ArrowDown')
+        setTimeout(() => this.mainView.focus({preventScroll: true}));
       return;
     }
     /** @type {(select: HTMLSelectElement, index: number) => void} */
@@ -125,13 +139,16 @@ class Page {
       'y': () => this.copyName(),
       'n': () => this.visitMatch(1),
       'N': () => this.visitMatch(-1),
-      'Escape': () => this.go(this.state.zoom.length && !this.showsTable ? {zoom: []} : {inspected: null}),
+      'Escape': () =>
+          this.go(this.state.zoom.length && !this.showsTable ? {zoom: []} : {inspected: null}),
     };
     if (target instanceof HTMLSelectElement && key !== '/') return;
     if (key in actions) {
       event.preventDefault();
       actions[key]();
-    } else if (!this.showsTable && (target === this.mainView || key.startsWith('Arrow')) && !element('panel').contains(/** @type {Node} */ (target))) {
+    } else if (
+        !this.showsTable && (target === this.mainView || key.startsWith('Arrow')) &&
+        !element('panel').contains(/** @type {Node} */ (target))) {
       this.mainView.focus({preventScroll: true});
       this.graph.onKey(event);
     }
@@ -175,7 +192,8 @@ class Page {
   show(before) {
     const {state, graph} = this;
     /** @type {(...keys: (keyof State)[]) => boolean} */
-    const changed = (...keys) => !before || keys.some((key) => JSON.stringify(before[key]) !== JSON.stringify(state[key]));
+    const changed = (...keys) =>
+        !before || keys.some((key) => JSON.stringify(before[key]) !== JSON.stringify(state[key]));
     const focusedId = document.activeElement ? document.activeElement.id : '';
     if (before && changed('range')) {
       weighPaths(state.range);
@@ -183,15 +201,19 @@ class Page {
       this.table = null;
     }
     const inverted = state.view === 'bottom-up';
-    if ((before && changed('range')) || inverted !== graph.root.inverted) graph.root = Frame.root(inverted);
+    if ((before && changed('range')) || inverted !== graph.root.inverted)
+      graph.root = Frame.root(inverted);
     graph.slot = this.event * slotsPerEvent + (state.width === this.event ? NOW : BASE);
     graph.colouring = this.colourings[this.colourIndex];
     if (changed('search', 'range', 'view', 'width')) this.runSearch();
-    if (this.strip && changed('search', 'range', 'width')) this.strip.show(state.range, this.event, graph.found);
+    if (this.strip && changed('search', 'range', 'width'))
+      this.strip.show(state.range, this.event, graph.found);
     this.showControls();
-    if (state.inspected !== null && changed('inspected', 'range', 'width')) this.panel.show(state.inspected, this.event);
+    if (state.inspected !== null && changed('inspected', 'range', 'width'))
+      this.panel.show(state.inspected, this.event);
     if (this.showsTable && changed('search', 'range', 'view', 'width', 'order')) this.showTable();
-    if (!this.showsTable && changed('search', 'range', 'view', 'width', 'colour', 'zoom')) graph.zoomTo(graph.root.follow(state.zoom));
+    if (!this.showsTable && changed('search', 'range', 'view', 'width', 'colour', 'zoom'))
+      graph.zoomTo(graph.root.follow(state.zoom));
     if (this.showsTable) graph.details.hide();
     this.showStatus();
     // What had the focus may have been hidden or made anew.
@@ -203,7 +225,9 @@ class Page {
 
   get colourIndex() {
     const {colour} = this.state;
-    return colour !== null && colour < this.colourings.length ? colour : firstColouringFor(hasBase ? this.event : data.width);
+    return colour !== null && colour < this.colourings.length ?
+        colour :
+        firstColouringFor(hasBase ? this.event : data.width);
   }
 
   showControls() {
@@ -213,16 +237,19 @@ class Page {
     this.colour.selectedIndex = this.colourIndex;
     if (this.search.value !== state.search) this.search.value = state.search;
     graph.scroller.hidden = element('key').hidden = element('reset').hidden = this.showsTable;
-    element('previous').hidden = element('next').hidden = element('places').hidden = this.showsTable;
+    element('previous').hidden = element('next').hidden = element('places').hidden =
+        this.showsTable;
     element('functions').hidden = !this.showsTable;
     element('panel').hidden = state.inspected === null;
     element('legend').textContent = '';
-    for (const [colour, label] of graph.colouring.legend) append(element('legend'), 'li', label).style.background = colour;
+    for (const [colour, label] of graph.colouring.legend)
+      append(element('legend'), 'li', label).style.background = colour;
     element('legend-note').textContent = graph.colouring.note;
   }
 
   showTable() {
-    this.table = this.table || new FunctionTable((order) => this.go({order}), (inspected) => this.go({inspected}));
+    this.table = this.table ||
+        new FunctionTable((order) => this.go({order}), (inspected) => this.go({inspected}));
     this.table.show(this.graph.found, this.state.order, this.event);
   }
 
@@ -236,7 +263,9 @@ class Page {
     }
     this.matches = graph.found && new Matches(graph.found, graph.root.inverted, graph.slot);
     if (this.matches) {
-      text = this.matches.value ? `${percent(this.matches.value, whole[graph.slot])} of ${this.width.options[this.state.width].text}` : 'no match';
+      text = this.matches.value ? `${percent(this.matches.value, whole[graph.slot])} of ${
+                                      this.width.options[this.state.width].text}` :
+                                  'no match';
     }
     element('found').hidden = !this.state.search.trim();
     element('matches').textContent = text;
@@ -244,20 +273,24 @@ class Page {
 
   showPlaces() {
     const {matches} = this;
-    element('places').textContent = matches && matches.value ? matches.describe(this.graph.rowsInSight) : '';
+    element('places').textContent =
+        matches && matches.value ? matches.describe(this.graph.rowsInSight) : '';
   }
 
   showStatus() {
     const {selected, slot} = this.graph;
     const value = selected.sum(slot);
     element('reset').setAttribute('aria-disabled', String(!this.state.zoom.length));
-    for (const id of ['copy', 'inspect']) element(id).setAttribute('aria-disabled', String(this.chosenName < 0));
+    for (const id of ['copy', 'inspect'])
+      element(id).setAttribute('aria-disabled', String(this.chosenName < 0));
     element('inspect').setAttribute('aria-pressed', String(this.state.inspected !== null));
     element('copy').textContent = 'Copy name';
-    const hint = `Click a box to zoom; those below it ${selected.inverted ? 'call it' : 'are what it calls'}.`;
-    element('status').textContent = this.showsTable ? 'Click a function for its callers and its source, or a heading to sort.' :
-      `${selected.label}: ${amount(value, data.events[this.event])} of ${this.width.value} ` +
-      `(${percent(value, whole[slot])}). ${selected.parent ? '' : hint}`;
+    const hint = `Click a box to zoom; those below it ${
+        selected.inverted ? 'call it' : 'are what it calls'}.`;
+    element('status').textContent = this.showsTable ?
+        'Click a function for its callers and its source, or a heading to sort.' :
+        `${selected.label}: ${amount(value, data.events[this.event])} of ${this.width.value} ` +
+            `(${percent(value, whole[slot])}). ${selected.parent ? '' : hint}`;
   }
 }
 

@@ -1,6 +1,10 @@
-// The metrics of -M, evaluated on any frame's sums. agent/profile/analysis/metric_columns.cc has the same rules.
+// The metrics of -M, evaluated on any frame's sums. metric_columns.cc has the same rules, and
+// tests/browser/agreement_test.py holds the two to the same answers.
 
-/** @typedef {{value: number, margin: number, isUncertain: boolean}} MetricValue The value is NaN if there is none. */
+/**
+ * @typedef {{value: number, margin: number, isUncertain: boolean}} MetricValue The value is NaN if
+ * there is none.
+ */
 
 /** @type {Record<string, (a: number, b: number) => number>} */
 const OPERATIONS = {
@@ -31,24 +35,35 @@ function evaluate([operation, ...operands], countOf, seconds) {
 /** @type {(metric: Metric, sums: Sums, side: number, moved?: number, by?: number) => number} */
 const metricWith = (metric, sums, side, moved = 0, by = 0) => evaluate(
     metric.formula, (event) => weightIn(sums, event, side).value + (event === moved ? by : 0),
-    side === NOW ? metric.seconds * shownTime.share : metric.baseSeconds);
+    side === NOW ? metric.now.seconds * shownTime.share : metric.base.seconds);
+
+/** @type {(metric: Metric, side?: number) => number} The whole target's, in the time shown. */
+function usualValueOf(metric, side = NOW) {
+  if (side === BASE) return metric.base.ofTarget;
+  return shownTime.share === 1 ? metric.now.ofTarget : metricWith(metric, whole, NOW) || 0;
+}
 
 /** @type {(metric: Metric, sums: Sums, side?: number) => MetricValue} */
 function metricIn(metric, sums, side = NOW) {
-  const hasCounts = metric.events.some((event) => weightIn(sums, event, side).value);
+  const hasCounts =
+      !metric.events.length || metric.events.some((event) => weightIn(sums, event, side).value);
   const value = hasCounts ? metricWith(metric, sums, side) : NaN;
   let variance = 0;
   for (const event of isNaN(value) ? [] : metric.events) {
     const own = weightIn(sums, event, side);
-    const typical = own.samples ? own : weightIn(whole, event, side);
-    if (!typical.samples || typical.samples >= typical.value) continue;
-    const error = (typical.value / typical.samples) * Math.sqrt(Math.max(own.samples, 1));
-    const changes = [error, -Math.min(error, own.value / 2)].map((by) => Math.abs(metricWith(metric, sums, side, event, by) - value) || 0);
+    const ofTarget = (side === NOW ? metric.now : metric.base).typical[event];
+    const typical = own.samples ? own : ofTarget;
+    if (typical.samples >= typical.value) continue;
+    const sampling = (typical.value / typical.samples) * Math.sqrt(Math.max(own.samples, 1));
+    const error = Math.hypot(sampling, ofTarget.shareBeyond * own.value);
+    const changes = [error, -Math.min(error, own.value / 2)].map(
+        (by) => Math.abs(metricWith(metric, sums, side, event, by) - value) || 0);
     variance += Math.max(...changes) ** 2;
   }
   const margin = data.scale.deviationsInMargin * Math.sqrt(variance);
-  const scale = Math.max(Math.abs(value), Math.abs(metricWith(metric, whole, side)) || 0);
-  const limit = metric.isFraction ? data.scale.largestMarginOfFraction : data.scale.largestRelativeMargin * scale;
+  const scale = Math.max(Math.abs(value), Math.abs(usualValueOf(metric, side)));
+  const limit = metric.isFraction ? data.scale.largestMarginOfFraction :
+                                    data.scale.largestRelativeMargin * scale;
   return {value, margin, isUncertain: margin > limit};
 }
 
@@ -56,7 +71,8 @@ function metricIn(metric, sums, side = NOW) {
 function metricNumber(metric, value) {
   if (value < 0) return `-${metricNumber(metric, -value)}`;
   if (metric.isFraction) return `${(100 * value).toFixed(1)}%`;
-  return value < 100000 ? threeDigits(value) : inLargestUnit(value / 1000, 1000, ['k', 'M', 'G', 'T']);
+  return value < 100000 ? threeDigits(value) :
+                          inLargestUnit(value / 1000, 1000, ['k', 'M', 'G', 'T']);
 }
 
 /** @type {(metric: Metric, sums: Sums, side?: number) => string} */
@@ -64,7 +80,8 @@ function metricText(metric, sums, side = NOW) {
   const {value, margin, isUncertain} = metricIn(metric, sums, side);
   if (isNaN(value)) return '-';
   if (!isUncertain) return metricNumber(metric, value);
-  return `~${metricNumber(metric, value)}±${metric.isFraction ? (100 * Math.min(margin, 1)).toFixed(0) : metricNumber(metric, margin)}`;
+  return `~${metricNumber(metric, value)}±${
+      metric.isFraction ? (100 * Math.min(margin, 1)).toFixed(0) : metricNumber(metric, margin)}`;
 }
 
 /** @type {(metric: Metric, sums: Sums) => Change} */

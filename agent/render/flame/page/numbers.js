@@ -3,7 +3,11 @@
 /** @param {number} value */
 function threeDigits(value) {
   if (value !== 0 && value < 0.001) return value.toExponential(1);
-  return value.toFixed(value === 0 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : value >= 0.1 ? 2 : 3);
+  return value.toFixed(
+      value === 0 || value >= 99.95 ? 0 :
+          value >= 9.995            ? 1 :
+          value >= 0.1              ? 2 :
+                                      3);
 }
 
 /** @type {(value: number, step: number, units: string[]) => string} */
@@ -18,10 +22,12 @@ function amount(count, event) {
   if (event.isSkewed) return '-';
   if (count === 0) return '0';
   if (event.unit === 'ns') return inLargestUnit(value, 1000, [' ns', ' µs', ' ms', ' s']);
-  if (event.unit === 'bytes') return inLargestUnit(value, 1024, [' B', ' KiB', ' MiB', ' GiB', ' TiB']);
+  if (event.unit === 'bytes')
+    return inLargestUnit(value, 1024, [' B', ' KiB', ' MiB', ' GiB', ' TiB']);
   if (event.unit) return `${threeDigits(value)} ${event.unit}`;
   if (value < 100 && !Number.isInteger(value)) return threeDigits(value);
-  return value < 100000 ? value.toFixed(0) : inLargestUnit(value / 1000, 1000, ['k', 'M', 'G', 'T']);
+  return value < 100000 ? value.toFixed(0) :
+                          inLargestUnit(value / 1000, 1000, ['k', 'M', 'G', 'T']);
 }
 
 /** @type {(part: number, all: number) => string} */
@@ -35,8 +41,9 @@ function ratioIn(ratio, sums, side = NOW) {
 
 /** @type {(ratio: Ratio, sums: Sums, side?: number) => boolean} */
 function isCertain(ratio, sums, side = NOW) {
-  return !ratio.isBiased && [ratio.numerator, ratio.denominator].every(
-      (event) => weightIn(sums, event, side).samples >= data.scale.enoughSamples);
+  return !ratio.isBiased && [
+    ratio.numerator, ratio.denominator
+  ].every((event) => weightIn(sums, event, side).samples >= data.scale.enoughSamples);
 }
 
 /** @type {(ratio: Ratio, sums: Sums, side?: number) => string} */
@@ -55,7 +62,8 @@ function ratioText(ratio, sums, side = NOW) {
  * @returns {Change}
  */
 function judge(sums, event, exposureOf) {
-  const [base, now] = [BASE, NOW].map((side) => weightIn(sums, event, side).value / exposureOf(side).value);
+  const [base, now] =
+      [BASE, NOW].map((side) => weightIn(sums, event, side).value / exposureOf(side).value);
   let [samples, samplesPerRate, variancePerRate, exposureVariance] = [0, 0, 0, 0];
   for (const side of [BASE, NOW]) {
     const count = weightIn(sums, event, side);
@@ -70,18 +78,23 @@ function judge(sums, event, exposureOf) {
   }
   const rate = samples / samplesPerRate;
   const deviation = Math.sqrt(rate * variancePerRate + rate * rate * exposureVariance);
-  return {base, now, verdict: Math.abs(now - base) > data.scale.noiseDeviations * deviation ? 'change' : 'noise'};
+  return {
+    base,
+    now,
+    verdict: Math.abs(now - base) > data.scale.noiseDeviations * deviation ? 'change' : 'noise'
+  };
 }
 
 /** @type {(event: number, sums: Sums) => Change} */
 function changeOfRate(event, sums) {
   const {exposure, baseExposure} = data.events[event];
-  return judge(sums, event, (side) => ({value: side === NOW ? exposure : baseExposure, samples: 0}));
+  return judge(
+      sums, event, (side) => ({value: side === NOW ? exposure : baseExposure, samples: 0}));
 }
 
 /** @type {(ratio: Ratio, sums: Sums) => Change} */
 const changeOfRatio = (ratio, sums) =>
-  judge(sums, ratio.numerator, (side) => weightIn(sums, ratio.denominator, side));
+    judge(sums, ratio.numerator, (side) => weightIn(sums, ratio.denominator, side));
 
 /** @param {Change} change */
 function changeText({base, now, verdict}) {
@@ -95,5 +108,6 @@ function differenceText(event, sums) {
   const change = changeOfRate(event, sums);
   const difference = change.now - change.base;
   if (changeText(change) === '-') return '-';
-  return `${difference < 0 ? '-' : '+'}${amount(Math.abs(difference), data.events[event])} (${changeText(change)})`;
+  return `${difference < 0 ? '-' : '+'}${amount(Math.abs(difference), data.events[event])} (${
+      changeText(change)})`;
 }

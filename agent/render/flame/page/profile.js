@@ -6,7 +6,9 @@
  * @typedef {{name: string, numerator: number, denominator: number, factor: number,
  *            higherIsBetter: boolean, isBiased: boolean}} Ratio
  * @typedef {[string, ...any[]]} Formula An operation, and then its operands.
- * @typedef {{name: string, formula: Formula, events: number[], seconds: number, baseSeconds: number,
+ * @typedef {{seconds: number, ofTarget: number,
+ *            typical: Record<number, Weight & {shareBeyond: number}>}} MetricSide
+ * @typedef {{name: string, formula: Formula, events: number[], now: MetricSide, base: MetricSide,
  *            isFraction: boolean, higherIsBetter: boolean, isDetail: boolean}} Metric
  * @typedef {{palette: string[], grey: string, ratioStep: number, changeStep: number,
  *            enoughSamples: number, noiseDeviations: number, deviationsInMargin: number,
@@ -95,18 +97,22 @@ const whole = new Float64Array(slotCount);
 const timeline = data.timeline;
 const entrySize = 2 + slotCount;
 /** The part of the run that the weights are of. */
-const shownTime = {share: 1};
+const shownTime = {
+  share: 1
+};
 
 /** @param {?TimeRange} range Null is the whole run. */
 function weighPaths(range) {
   shownTime.share = 1;
   if (timeline && range) {
     const {entries, stepSeconds, seconds} = timeline;
-    shownTime.share = (Math.min(range.to * stepSeconds, seconds) - range.from * stepSeconds) / seconds;
+    shownTime.share =
+        (Math.min(range.to * stepSeconds, seconds) - range.from * stepSeconds) / seconds;
     paths.weights.fill(0);
     for (let at = 0; at < entries.length; at += entrySize) {
       if (entries[at + 1] < range.from || entries[at + 1] >= range.to) continue;
-      for (let slot = 0; slot < slotCount; slot++) paths.weights[entries[at] * slotCount + slot] += entries[at + 2 + slot];
+      for (let slot = 0; slot < slotCount; slot++)
+        paths.weights[entries[at] * slotCount + slot] += entries[at + 2 + slot];
     }
   } else {
     paths.weights.set(data.weights);

@@ -1,6 +1,8 @@
 // Finds the frames that a search matches, so that they can be visited in turn.
 
-/** @typedef {{path: number, depth: number, value: number}} Place An outermost frame that matches. */
+/**
+ * @typedef {{path: number, depth: number, value: number}} Place An outermost frame that matches.
+ */
 
 /**
  * Which names a search finds, in any letter case; null if it is empty. Throws for a bad /regex/.
@@ -40,12 +42,17 @@ class Matches {
 
   /** @type {(path: number, depth: number) => number} */
   nameAt(path, depth) {
-    return paths.names[this.inverted ? paths.starts[path + 1] - 1 - depth : paths.starts[path] + depth];
+    return paths
+        .names[this.inverted ? paths.starts[path + 1] - 1 - depth : paths.starts[path] + depth];
   }
 
-  /** @param {number} by 1 or -1. @returns {number[]} The names that lead to that match, heaviest first. */
+  /**
+   * @param {number} by 1 or -1. @returns {number[]} The names that lead to that match, heaviest
+   *     first.
+   */
   step(by) {
-    this.current = ((this.current < 0 && by < 0 ? 0 : this.current) + by + this.places.length) % this.places.length;
+    this.current = ((this.current < 0 && by < 0 ? 0 : this.current) + by + this.places.length) %
+        this.places.length;
     const {path, depth} = this.places[this.current];
     return Array.from({length: depth}, (_, at) => this.nameAt(path, at));
   }
@@ -53,8 +60,10 @@ class Matches {
   /** @param {Box[][]} rows Those in sight. */
   describe(rows) {
     const count = this.places.length;
-    const unseen = count - rows.flat().filter(({frame, width}) => width >= 2 && this.byHash.has(frame.hash)).length;
-    return (this.current < 0 ? `in ${count} ${count === 1 ? 'place' : 'places'}` : `match ${this.current + 1} of ${count}`) +
+    const unseen = count -
+        rows.flat().filter(({frame, width}) => width >= 2 && this.byHash.has(frame.hash)).length;
+    return (this.current < 0 ? `in ${count} ${count === 1 ? 'place' : 'places'}` :
+                               `match ${this.current + 1} of ${count}`) +
         (unseen ? `, ${unseen} out of view` : '');
   }
 }

@@ -22,7 +22,8 @@ class Strip {
     this.unusual = /** @type {HTMLSelectElement} */ (element('unusual'));
     this.unusual.hidden = !steps.unusual.length;
     append(this.unusual, 'option', `Times that stand out (${steps.unusual.length})`);
-    for (const {from, text} of steps.unusual) append(this.unusual, 'option', `At ${secondsText(from * steps.stepSeconds)} s: ${text}`);
+    for (const {from, text} of steps.unusual)
+      append(this.unusual, 'option', `At ${secondsText(from * steps.stepSeconds)} s: ${text}`);
     this.unusual.addEventListener('change', () => {
       const chosen = steps.unusual[this.unusual.selectedIndex - 1];
       onChoose(chosen ? {from: chosen.from, to: chosen.to} : null);
@@ -44,7 +45,9 @@ class Strip {
   /** @param {MouseEvent} event */
   stepAt({clientX}) {
     const {left, width} = this.canvas.getBoundingClientRect();
-    return Math.max(0, Math.min(this.steps.count - 1, Math.floor(((clientX - left) / width) * this.steps.count)));
+    return Math.max(
+        0,
+        Math.min(this.steps.count - 1, Math.floor(((clientX - left) / width) * this.steps.count)));
   }
 
   /** @param {MouseEvent} event */
@@ -63,8 +66,10 @@ class Strip {
     event.stopPropagation();
     const {from, to} = this.range || {from: -by, to: 1 - by};
     const moved = {from: event.shiftKey && this.range ? from : from + by, to: to + by};
-    if (!by) this.onChoose(null);
-    else if (moved.from >= 0 && moved.from < moved.to && moved.to <= this.steps.count) this.onChoose(moved);
+    if (!by)
+      this.onChoose(null);
+    else if (moved.from >= 0 && moved.from < moved.to && moved.to <= this.steps.count)
+      this.onChoose(moved);
   }
 
   /** @type {(range: ?TimeRange, event: number, found: ?Uint8Array) => void} */
@@ -75,20 +80,26 @@ class Strip {
     /** @type {(one?: TimeRange) => boolean} */
     const isShown = (one) => !!one && !!range && one.from === range.from && one.to === range.to;
     const {unusual} = this.steps;
-    if (!isShown(unusual[this.unusual.selectedIndex - 1])) this.unusual.selectedIndex = unusual.findIndex(isShown) + 1;
+    if (!isShown(unusual[this.unusual.selectedIndex - 1]))
+      this.unusual.selectedIndex = unusual.findIndex(isShown) + 1;
     this.values.fill(0);
     this.matched.fill(0);
     for (let at = 0; at < entries.length; at += entrySize) {
-      const [path, step, value] = [entries[at], entries[at + 1], entries[at + 2 + event * slotsPerEvent]];
+      const [path, step, value] =
+          [entries[at], entries[at + 1], entries[at + 2 + event * slotsPerEvent]];
       this.values[step] += value;
-      if (found && paths.names.subarray(paths.starts[path], paths.starts[path + 1]).some((name) => found[name])) this.matched[step] += value;
+      if (found &&
+          paths.names.subarray(paths.starts[path], paths.starts[path + 1])
+              .some((name) => found[name]))
+        this.matched[step] += value;
     }
     this.draw();
   }
 
   draw() {
     const {clientWidth: width, clientHeight: height} = this.canvas;
-    Object.assign(this.canvas, {width: width * devicePixelRatio, height: height * devicePixelRatio});
+    Object.assign(
+        this.canvas, {width: width * devicePixelRatio, height: height * devicePixelRatio});
     const context = /** @type {CanvasRenderingContext2D} */ (this.canvas.getContext('2d'));
     context.scale(devicePixelRatio, devicePixelRatio);
     const style = getComputedStyle(document.body);
@@ -99,7 +110,10 @@ class Strip {
     /** @type {(values: Float64Array, colour: string) => void} */
     const drawBars = (values, colour) => {
       context.fillStyle = colour;
-      values.forEach((value, step) => context.fillRect(xOf(step), height, Math.max(xOf(step + 1) - xOf(step), 1), (-(height - 4) * value) / highest));
+      values.forEach(
+          (value, step) => context.fillRect(
+              xOf(step), height, Math.max(xOf(step + 1) - xOf(step), 1),
+              (-(height - 4) * value) / highest));
     };
     drawBars(this.values, style.getPropertyValue('--bars'));
     drawBars(this.matched, palette[WORST]);
@@ -108,12 +122,14 @@ class Strip {
       Object.assign(context, {fillStyle: style.getPropertyValue('--panel'), globalAlpha: 0.7});
       context.fillRect(0, 0, xOf(range.from), height);
       context.fillRect(xOf(range.to), 0, width, height);
-      Object.assign(context, {strokeStyle: style.getPropertyValue('--accent'), globalAlpha: 1, lineWidth: 2});
+      Object.assign(
+          context, {strokeStyle: style.getPropertyValue('--accent'), globalAlpha: 1, lineWidth: 2});
       context.strokeRect(xOf(range.from), 1, xOf(range.to) - xOf(range.from), height - 2);
     }
     element('whole-run').setAttribute('aria-disabled', String(!range));
     element('range').textContent = range ?
-      `${secondsText(range.from * stepSeconds)} s to ${secondsText(Math.min(range.to * stepSeconds, seconds))} s` :
-      `${this.title} over ${secondsText(seconds)} s. Drag to choose a time.`;
+        `${secondsText(range.from * stepSeconds)} s to ${
+            secondsText(Math.min(range.to * stepSeconds, seconds))} s` :
+        `${this.title} over ${secondsText(seconds)} s. Drag to choose a time.`;
   }
 }

@@ -1,4 +1,6 @@
-/** @type {(hash: number, name: number) => number} Tells the frames of one graph apart, in 52 bits. */
+/**
+ * @type {(hash: number, name: number) => number} Tells the frames of one graph apart, in 52 bits.
+ */
 function extendHash(hash, name) {
   const low = Math.imul((hash >>> 0) ^ (name + 1), 0x9e3779b1);
   const high = Math.imul(Math.floor(hash / 2 ** 32) + (low >>> 13) + name, 0x85ebca6b);
@@ -36,7 +38,8 @@ class Frame {
   /** @returns {number[]} The names that lead to it from the root. */
   get trail() {
     const names = [];
-    for (let /** @type {Frame} */ frame = this; frame.parent; frame = frame.parent) names.push(frame.name);
+    for (let /** @type {Frame} */ frame = this; frame.parent; frame = frame.parent)
+      names.push(frame.name);
     return names.reverse();
   }
 
@@ -102,7 +105,8 @@ class Frame {
       }
       group.push(path);
     }
-    const children = Array.from(groups, ([name, some]) => new Frame(this, name, some, this.inverted));
+    const children =
+        Array.from(groups, ([name, some]) => new Frame(this, name, some, this.inverted));
     return (this.knownChildren = children.sort((a, b) => a.name - b.name));
   }
 }

@@ -190,7 +190,8 @@ TEST(Rules, PltStubsOfEachLinkerHaveObjdumpsNamesAndNoFrame) {
         << linker;
     const uint64_t offset =
         binary.elf()->OffsetOfAddress(std::stoull(stub[1], nullptr, 16)).value();
-    EXPECT_EQ(NameOffsets(binary, {offset}, {}).at(0).at(0).function, "qsort@plt") << linker;
+    EXPECT_EQ(BinaryNamer(binary, {}).NameBySymbols({offset}).at(0).at(0).function, "qsort@plt")
+        << linker;
     const pa_rule rule = RulesOf(binary).At(offset);
     EXPECT_EQ(rule.kind, PA_RULE_DIRECT) << linker;
     EXPECT_EQ(rule.cfa_offset, EntryRule().cfa_offset) << linker;
@@ -209,7 +210,8 @@ TEST(Rules, DamagedFilesCostOnlyTheirNamesAndRules) {
       ASSERT_EQ(ftruncate(binary.elf()->fd().get(), random() % bytes.size()), 0);
     }
     EXPECT_GT(RuleCompiler(binary).Compile(0).row_count, 0);
-    EXPECT_EQ(NameOffsets(binary, {0x2040, 0x3000}, {}).size(), 2);
+    if (binary.elf() == nullptr) continue;
+    EXPECT_EQ(BinaryNamer(binary, {}).NameBySymbols({0x2040, 0x3000}).size(), 2);
   }
 }
 
