@@ -1,6 +1,6 @@
 // Reads counters, and accounts for each count in the counter's books: the totals in struct
-// pa_counter, which docs/recording.md explains. One of our programs can interrupt another on the same
-// CPU, so the totals are updated atomically.
+// pa_counter, which docs/recording.md explains. One of our programs can interrupt another on the
+// same CPU, so the totals are updated atomically.
 #pragma once
 
 #include "bpf/common.h"

@@ -11,7 +11,8 @@ import chromium
 from stored_profiles import stored_profile
 
 EVENTS = ("cycles", "instructions", "rare")
-METRICS = {"work": "instructions/cycles", "waste": "(rare+1000)/max(cycles,instructions)", "rate": "cycles/duration_time"}
+METRICS = {"work": "instructions/cycles", "waste": "(rare+1000)/max(cycles,instructions)",
+           "rate": "cycles/duration_time"}
 # For each function, what `answer` gives for its sums.
 FOR_EACH_FUNCTION = """
     return Object.fromEntries([...Array(data.pathCount).keys()].map((path) => {

@@ -37,7 +37,8 @@ class CPython(ChainCases):
         self.assertGreater(Recording(["-d", 1, "--", self.program, "-c", code]).weight(r";work \(<eval>\)"), 0.1e9)
 
     def test_its_trampolines_for_perf(self):
-        if self.output_of("-c", "import sysconfig; print(sysconfig.get_config_var('PY_HAVE_PERF_TRAMPOLINE'))") != "1\n":
+        question = "import sysconfig; print(sysconfig.get_config_var('PY_HAVE_PERF_TRAMPOLINE'))"
+        if self.output_of("-c", question) != "1\n":
             self.skipTest("this build has none")
         with self.running([*self.start_of(["-X", "perf"]), "spin", "99000"]) as process:
             self.addCleanup(os.remove, f"/tmp/perf-{process.pid}.map")
