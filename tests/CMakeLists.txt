@@ -31,8 +31,8 @@ set_target_properties(workload-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 add_library(sampler_in_user_space OBJECT unit/bpf/sampler.c)
 set_target_properties(sampler_in_user_space PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_compile_definitions(sampler_in_user_space PRIVATE __TARGET_ARCH_${PMUAGENT_BPF_ARCH})
-target_compile_options(sampler_in_user_space PRIVATE -fno-strict-aliasing -Wno-unused-parameter
-                                                     -Wno-unknown-pragmas)
+set_source_files_properties(unit/bpf/sampler.c PROPERTIES COMPILE_OPTIONS
+                            "-fno-strict-aliasing;-Wno-unused-parameter;-Wno-unknown-pragmas")
 target_link_libraries(sampler_in_user_space PRIVATE pmuagent_options sampler)
 
 # Each stage's tests are compiled as one file, so that an edit rebuilds only those.

@@ -170,6 +170,15 @@ TEST(Report, ADebugFileThatCameAfterTheRecordingGivesNames) {
   EXPECT_THAT(result.out, Not(ContainsRegex("\\[app\\+[^\n]*;\\[app\\+")));
 }
 
+TEST(Report, ADebugFileBesideTheBinaryGivesLines) {
+  const Result result = Shell(R"sh(set -e
+    objcopy --only-keep-debug "$(command -v workload)" app.debug
+    objcopy --strip-all --add-gnu-debuglink=app.debug "$(command -v workload)" app; mv app.debug later
+    pmuagent -e cpu-clock -o p.pb.gz -- ./app plain 100
+    mv later app.debug; pmuagent report p.pb.gz --sort srcline)sh");
+  EXPECT_THAT(result.out, HasSubstr(" workload.c:")) << result.err;
+}
+
 TEST(Report, FunctionsOfFilesWithOneBaseNameStayApart) {
   const Result result = Shell(R"sh(set -e; mkdir a b
     printf 'def work():\n  for i in range(3000000): pass\n' | tee a/util.py >b/util.py

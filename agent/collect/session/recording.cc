@@ -21,7 +21,7 @@ void ShowRunning(Session& session) {
 }
 
 // What has been collected is kept when the run fails on its way.
-absl::StatusOr<Recording> RecordOnce(Session& session) {
+absl::StatusOr<Recording> RecordOnce(Session& session, bool& was_stopped) {
   const RecordOptions& options = session.run().request.options;
   RETURN_IF_ERROR(session.Start());
   absl::StatusOr<bool> has_ended;
@@ -29,6 +29,7 @@ absl::StatusOr<Recording> RecordOnce(Session& session) {
     ShowRunning(session);
   ShowProgress("finding names");
   const absl::StatusOr<int> status = session.Stop();
+  was_stopped = session.was_stopped();
   std::vector<std::string> failures;
   for (const absl::Status& failure : {has_ended.status(), status.status()}) {
     if (!failure.ok()) failures.push_back(absl::StrCat("the run has failed: ", failure.message()));
@@ -58,9 +59,7 @@ absl::StatusOr<Recording> MakeRecording(const RunRequest& request, bool stdout_i
     Session session(std::move(planned), runs);
     RETURN_IF_ERROR(session.Open(stdout_is_data));
     RETURN_IF_ERROR(check(session));
-    absl::StatusOr<Recording> recording = RecordOnce(session);
-    was_stopped = session.was_stopped();
-    ASSIGN_OR_RETURN(last, std::move(recording));
+    ASSIGN_OR_RETURN(last, RecordOnce(session, was_stopped));
     return last.status;
   };
   if (bool was_stopped = false; request.repeats == 1) {

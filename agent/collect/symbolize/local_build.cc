@@ -47,6 +47,7 @@ std::vector<CodeName> NameOffsets(const Binary& binary, const std::vector<uint64
   const TargetFile file{
       .path = binary.path(),
       .file = ShareTargetFd(Fd(fcntl(binary.elf()->fd().get(), F_DUPFD_CLOEXEC, 0))),
+      .root = ShareTargetFd(Fd(open("/", O_PATH | O_CLOEXEC))),
       .version = binary.version()};
   std::vector<NamedOffset> named(names.size());
   for (size_t index = 0; index < names.size(); ++index) named[index].name = std::move(names[index]);

@@ -151,8 +151,13 @@ absl::Status NoSuchFunction(const Profile& profile, StringView name) {
   constexpr size_t kMostSuggestions = 5;
   std::set<std::string> all;
   std::set<std::string> longer;
-  for (const Location& location : profile.locations) {
-    const std::string function = FunctionName(profile, location);
+  std::set<uint32_t> stacks;
+  for (const Sample& sample : profile.samples) stacks.insert(sample.stack);
+  std::set<uint32_t> sampled;
+  for (const uint32_t stack : stacks)
+    sampled.insert(profile.stacks[stack].locations.begin(), profile.stacks[stack].locations.end());
+  for (const uint32_t location : sampled) {
+    const std::string function = FunctionName(profile, profile.locations[location]);
     if (longer.size() < kMostSuggestions &&
         absl::StrContains(absl::AsciiStrToLower(function), absl::AsciiStrToLower(name)))
       longer.insert(function);

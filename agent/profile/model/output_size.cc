@@ -2,6 +2,8 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include "agent/profile/model/names.h"
+
 namespace pmuagent {
 namespace {
 
@@ -30,7 +32,7 @@ absl::Status CheckSizeSpeltOut(const Profile& profile) {
   for (const Location& location : profile.locations) {
     SpeltSize& size = of_location.emplace_back();
     for (const auto& call : location.calls)
-      size.Add(call.function.empty() ? profile.modules[location.module].path : call.function);
+      size.Add(call.function.empty() ? profile.modules[location.module].path : NameOf(call));
   }
   SpeltSize total;
   absl::flat_hash_set<std::pair<uint32_t, uint32_t>> seen;

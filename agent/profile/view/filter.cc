@@ -67,9 +67,11 @@ std::vector<bool> SampleFilter::StacksInFocus(const Profile& profile) const {
   std::vector<bool> locations;
   for (uint32_t index = 0; index < profile.locations.size(); ++index) {
     const std::vector<std::string>& frames = names.At(index);
+    Call plain = profile.locations[index].calls.front();
+    plain.function = WithoutCloneSuffix(plain);
     locations.push_back(std::any_of(frames.begin(), frames.end(), matches) ||
                         matches(FunctionName(profile, profile.locations[index])) ||
-                        matches(WithoutCloneSuffix(profile.locations[index].calls.front())));
+                        matches(NameOf(plain)));
   }
   const bool cut_matches = matches(kTruncated);
   for (size_t index = 0; index < stacks.size(); ++index) {

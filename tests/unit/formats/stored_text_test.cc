@@ -6,7 +6,9 @@
 #include "agent/formats/codecs/stored_names.h"
 #include "agent/formats/loading/loader.h"
 #include "agent/profile/model/names.h"
+#include "agent/profile/model/output_size.h"
 #include "agent/profile/model/stack_summary.h"
+#include "agent/profile/view/filter.h"
 #include "tests/unit/profile/made_up_profiles.h"
 
 namespace pmuagent {
@@ -25,6 +27,23 @@ TEST(StoredNames, LoseTheirFileOnlyIfItIsTheCallsOwn) {
     SplitStoredName(call);
     EXPECT_EQ(call.function, bare);
     EXPECT_EQ(NameOf(call), name);
+  }
+}
+
+TEST(StoredNames, AFileThatIsPartOfANameCountsTowardsTheLimitOfAnOutput) {
+  Profile profile = ProfileOf({{"cycles", "f", 1}});
+  profile.locations.front().calls = {
+      {.function = "f", .file = std::string(100'000, 'x'), .telling_parts = 1}};
+  profile.stacks.front().locations = std::vector<uint32_t>(2000);
+  EXPECT_FALSE(CheckSizeSpeltOut(profile).ok());
+}
+
+TEST(StoredNames, AFocusMatchesTheNameAsItIsShown) {
+  for (const auto& [pattern, kept] : {std::pair{"^read$", 0}, {R"(^read \(io.py\)$)", 1}}) {
+    Profile profile = ProfileOf({{"cycles", "f", 1}});
+    profile.locations.front().calls = {{.function = "read", .file = "/io.py", .telling_parts = 1}};
+    SampleFilter::Make("", "", pattern).value().Apply(profile);
+    EXPECT_EQ(profile.samples.size(), kept) << pattern;
   }
 }
 
@@ -56,6 +75,11 @@ TEST(StoredContexts, AWakerKeepsItsStackThroughAFileAndAMerge) {
               testing::ElementsAre("[truncated]", "main", "flush (lock.py)",
                                    testing::EndsWith("+0x40]"), "futex_wake_[k]"));
   EXPECT_EQ(SummaryOf(read, waker.comm, waker.stack), "holder: flush (lock.py)");
+}
+
+TEST(StoredContexts, AFunctionThatOnlyAWakerRanIsNotSuggested) {
+  EXPECT_THAT(std::string(NoSuchFunction(ProfileWithContext(), "futex_wak").message()),
+              testing::Not(testing::HasSubstr("futex_wake")));
 }
 
 TEST(StoredContexts, ReachOtlp) {
