@@ -2,6 +2,7 @@
 
 #include "agent/plan/metrics/formula.h"
 #include "agent/profile/analysis/false_sharing.h"
+#include "agent/profile/model/names.h"
 
 namespace pmuagent {
 namespace {
