@@ -64,9 +64,12 @@ void HoldService::TakeProbesFromRewriter(TargetReader& reader, HeldThread& threa
   repair_.RepairHook(reader, hold, registers);
 }
 
-// The thread is traced first, since it gets its SIGTRAP if it cannot spin until the repair.
+// The thread is traced first, since it gets its SIGTRAP if it cannot spin until the repair. Then
+// a process's threads take turns, or hundreds of our real-time ones would starve the repair.
 void HoldService::RepairHit(TargetReader& reader, HeldThread& thread) {
   const TracedThread traced(proc_, thread.hold().tid);
+  if (traced.is_traced()) thread.Release();
+  const std::lock_guard turn(repairs_of_hits_[thread.hold().pid % repairs_of_hits_.size()]);
   const bool has_repaired = repair_.RepairCopy(reader, thread.hold());
   thread.Release();
   if (has_repaired) traced.UndoTrap(thread.hold().pc);

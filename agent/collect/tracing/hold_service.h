@@ -2,6 +2,7 @@
 // processes whose probes came late. Any thread may call it.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -53,7 +54,8 @@ class HoldService {
   const ProbeSet& probes_;
   CodeRepair& repair_;
   const Looks looks_;
-  std::mutex mutex_;  // For those below.
+  std::array<std::mutex, 64> repairs_of_hits_;  // By pid.
+  std::mutex mutex_;                            // For those below.
   Held held_;
   std::map<uint32_t, uint64_t> late_;  // When each was first seen so.
 };

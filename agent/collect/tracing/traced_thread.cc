@@ -34,10 +34,12 @@ bool IsTrapPending(const ProcFs& proc, uint32_t tid) {
 
 // The pauses grow, or hundreds of real-time waiters would leave those threads no time to stop.
 void WaitUntilStopped(const ProcFs& proc, uint32_t tid) {
-  const uint64_t deadline_ns = MonotonicNs() + 2 * kNsPerSecond;
-  for (int pause_us = 100; MonotonicNs() < deadline_ns; pause_us = std::min(2 * pause_us, 100000)) {
+  const uint64_t start_ns = MonotonicNs();
+  for (int pause_us = 100;; pause_us = std::min(2 * pause_us, 100000)) {
     const std::vector<std::string> state = proc.StatusField(tid, "State");
     if (state.empty() || state.front().find_first_of("TtZ") == 0) return;
+    // One that can run only waits for its turn on a crowded CPU.
+    if (MonotonicNs() - start_ns > (state.front() == "R" ? 10 : 1) * kNsPerSecond) return;
     usleep(pause_us);
   }
 }

@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include <absl/strings/match.h>
+
 #include "agent/base/clock.h"
+#include "agent/base/files.h"
 
 namespace pmuagent {
 namespace {
@@ -13,6 +16,13 @@ constexpr uint64_t kLongestPauseNs = 600 * kNsPerSecond;
 constexpr uint64_t kMostCpuNs = 20 * kNsPerSecond;
 // A server that sends a byte now and then keeps a read alive, and must not keep us for ever.
 constexpr int kMostLooks = 1200;
+
+// On a crowded CPU, work can wait for its turn for seconds. A CPU clock's id has that of its task.
+bool IsWaitingForCpu(clockid_t cpu_clock) {
+  const std::string stat =
+      ReadFile(absl::StrCat("/proc/", ~(cpu_clock >> 3), "/stat")).value_or("");
+  return absl::StartsWith(absl::ClippedSubstr(stat, stat.rfind(')')), ") R");
+}
 
 }  // namespace
 
@@ -43,7 +53,8 @@ uint64_t StallList::failed_calls() const {
 bool ProgressWatch::KeepWaiting() {
   const uint64_t before = std::exchange(cpu_ns_, ReadClockNs(cpu_clock_));
   if (looks_++ == 0) first_cpu_ns_ = cpu_ns_;
-  idle_looks_ = looks_ > kMostLooks ? kLooksUntilStalled : cpu_ns_ == before ? idle_looks_ + 1 : 0;
+  const bool is_idle = cpu_ns_ == before && !IsWaitingForCpu(cpu_clock_);
+  idle_looks_ = looks_ > kMostLooks ? kLooksUntilStalled : is_idle ? idle_looks_ + 1 : 0;
   return !has_stalled() && cpu_ns_ < first_cpu_ns_ + kMostCpuNs;
 }
 
