@@ -209,7 +209,7 @@ std::map<std::string, double> SharesBySymbol(const Recording& run) {
 // Both agents watch the same run, so that they differ only by their sampling.
 TEST_F(Nobody, XzAndPythonHaveWholeStacksAndTheSharesThatBpfGives) {
   for (const auto& [comm, command] :
-       {std::pair{"xz", "timeout 4 xz -c /usr/bin/python3 /usr/bin/python3 /usr/bin/python3"},
+       {std::pair{"xz", "prlimit --cpu=6 xz -c /usr/bin/python3 /usr/bin/python3 /usr/bin/python3"},
         {"python3",
          "python3 -c \"import json, time\nwhile time.process_time() < 3:\n"
          " json.loads(json.dumps([str(x) for x in range(999)]))\""}}) {
