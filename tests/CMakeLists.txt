@@ -97,8 +97,8 @@ endfunction()
 add_tests(unit *)
 # Tests run side by side, with the same pids in their namespaces, so those with perf maps take turns.
 set(with_perf_maps PerfMaps.*:*ForPerf:Jitdump.OfNode:Shortages.ALargePerfMap*)
-# This one sees the probes of every other.
-set(alone ProbeScope.LeavesNoDefinitionBehind)
+# These see the probes and the BPF programs of every other.
+set(alone ProbeScope.LeavesNoDefinitionBehind:OwnCost.*:Hits.*:Books.FaultsLand*)
 add_tests(live -${with_perf_maps}:${alone})
 add_tests(live ${with_perf_maps} RESOURCE_LOCK perf_maps)
 add_tests(live ${alone} RUN_SERIAL ON)
