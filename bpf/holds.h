@@ -50,6 +50,12 @@ PA_INLINE bool have_caught(void* context, struct pa_hold* hold) {
   return bpf_perf_event_output(context, &catchers, BPF_F_CURRENT_CPU, hold, sizeof(*hold)) == 0;
 }
 
+// To spin here would leave the agent no CPU.
+PA_INLINE bool is_last_cpu_of_agent(void) {
+  return state.is_cpu_of_agent[bpf_get_smp_processor_id() % PA_MOST_HOLDING_CPUS] &&
+         state.held_threads >= state.spare_cpus;
+}
+
 // If the agent has not served the thread by the end, its entry is still there.
 PA_INLINE void spin_for_agent(struct pa_hold* hold, struct hold_wait* wait) {
   const __u32 cpu = bpf_get_smp_processor_id() % PA_MOST_HOLDING_CPUS;
@@ -63,7 +69,7 @@ PA_INLINE void spin_for_agent(struct pa_hold* hold, struct hold_wait* wait) {
   } else {
     bpf_ringbuf_output(&hold_alarms_1, &wait->key, sizeof(wait->key), 0);
   }
-  if (cpu + 1 == state.only_cpu_of_agent) return;
+  if (state.spare_cpus == 0 && is_last_cpu_of_agent()) return;
   add_to(&state.held_threads, 1);
   bpf_loop(1 << 23, await_agent, wait, 0);
   add_to(&state.held_threads, -1);
@@ -73,6 +79,8 @@ PA_INLINE void spin_for_agent(struct pa_hold* hold, struct hold_wait* wait) {
 // it. It would come after the SIGTRAP of a breakpoint that has been hit, which a tracer must catch.
 PA_INLINE void hold_for_repair(void* context, struct pa_hold* hold) {
   struct hold_wait wait = {};
+  // While the other CPUs spin, none of them can take the thread over before it is caught.
+  if (hold->reason == PA_RUNS_COPY && is_last_cpu_of_agent() && have_caught(context, hold)) return;
   spin_for_agent(hold, &wait);
   if (hold->reason == PA_RUNS_COPY) {
     if (bpf_map_delete_elem(&holds, &wait.key) == 0) have_caught(context, hold);

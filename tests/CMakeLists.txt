@@ -97,7 +97,8 @@ endfunction()
 add_tests(unit *)
 # Tests run side by side, with the same pids in their namespaces, so those with perf maps take turns.
 set(with_perf_maps PerfMaps.*:*ForPerf:Jitdump.OfNode:Shortages.ALargePerfMap*)
-# These see the probes and the BPF programs of every other.
+# These see the probes and the BPF programs of every other. And when another opens an event, the
+# kernel may throttle page faults for a tick as their period is next raised.
 set(alone ProbeScope.LeavesNoDefinitionBehind:OwnCost.*:Hits.*:Books.FaultsLand*)
 add_tests(live -${with_perf_maps}:${alone})
 add_tests(live ${with_perf_maps} RESOURCE_LOCK perf_maps)

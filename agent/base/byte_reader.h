@@ -1,5 +1,4 @@
-// Reads numbers and strings from a range of bytes, and never past its end. The parsers of ELF, CFI
-// and perf records use it, each with a reader of its own.
+// Reads numbers and strings from a range of bytes, and never past its end.
 #pragma once
 
 #include <cstdint>

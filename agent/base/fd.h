@@ -1,4 +1,4 @@
-// A file descriptor that closes itself. Every folder uses it, and each has one owner.
+// A file descriptor that closes itself.
 #pragma once
 
 #include <unistd.h>

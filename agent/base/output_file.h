@@ -1,4 +1,4 @@
-// Writes a command's results to a file or to stdout. The commands call it on the main thread.
+// Writes a command's results to a file or to stdout. It runs on the main thread.
 #pragma once
 
 #include <functional>

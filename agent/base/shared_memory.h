@@ -1,4 +1,4 @@
-// A mapping that unmaps itself. The perf and kernel folders use it for rings and BPF arrays.
+// A mapping that unmaps itself.
 #pragma once
 
 #include <sys/mman.h>

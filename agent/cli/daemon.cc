@@ -169,6 +169,7 @@ absl::StatusOr<DaemonRequest> ToDaemonRequest(DaemonArguments arguments) {
   RecordOptions& options = request.run.options;
   options.stacks.keep_tid = options.stacks.data_addresses;  // False sharing is between threads.
   options.has_windows = options.capacities.is_frugal = true;
+  request.run.reloads_at_hang_up = true;
   return request;
 }
 

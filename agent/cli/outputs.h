@@ -1,5 +1,4 @@
-// Chooses a format for each output, and writes a profile in it. `record`, `trace` and `report` call
-// it on the main thread.
+// Chooses a format for each output, and writes a profile in it. It runs on the main thread.
 #pragma once
 
 #include <string>

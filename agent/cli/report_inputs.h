@@ -1,5 +1,4 @@
-// Gets one side of a report: from files, or from a Pyroscope server. `report` calls it on the main
-// thread.
+// Gets one side of a report: from files, or from a Pyroscope server. It runs on the main thread.
 #pragma once
 
 #include "agent/fleet/settings.h"

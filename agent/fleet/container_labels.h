@@ -1,5 +1,5 @@
-// Finds what a cgroup's path does not tell of a container: its image, and its pod's labels.
-// WorkloadLabeller calls it on the symbolizer's thread.
+// Finds what a cgroup's path does not tell of a container: its image, and its pod's labels. It runs
+// on the symbolizer's thread.
 #pragma once
 
 #include <atomic>

@@ -1,5 +1,5 @@
-// Reads the daemons' profiles back from Pyroscope, which does the merging. `report` calls it on the
-// main thread.
+// Reads the daemons' profiles back from Pyroscope, which does the merging. It runs on the main
+// thread.
 #pragma once
 
 #include <functional>

@@ -213,8 +213,9 @@ void RestoreTasks(Profile& profile, const LabelSet& labels) {
     }
     locations.erase(locations.begin(), locations.begin() + std::ssize(roots));
     stack = {locations, roots.size() == 1 ? PA_WHOLE : PA_CUT_UNKNOWN};
+    const std::string comm = roots.empty() ? kUnnamed : roots.front();
     task_of_stack.push_back(
-        tasks.Intern({.comm = roots.empty() ? kUnnamed : roots.front(), .labels = labels}));
+        tasks.Intern({.comm = comm, .labels = labels, .is_profiler = comm == kProfiler}));
   }
   profile.tasks = std::move(tasks).TakeAll();
   for (Sample& sample : profile.samples) sample.task = task_of_stack[sample.stack];

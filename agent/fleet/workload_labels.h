@@ -1,5 +1,4 @@
-// Works out the service, unit, pod and container of a task. Publisher calls it on the symbolizer's
-// thread.
+// Works out the service, unit, pod and container of a task. It runs on the symbolizer's thread.
 #pragma once
 
 #include <map>

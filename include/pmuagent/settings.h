@@ -94,9 +94,9 @@ struct pa_state {
   __u64 probe_event_id;  // The tracepoint of the first uprobe, once the target has it.
   __u64 ends_without_probes;
   __u8 hold_server_of_cpu[PA_MOST_HOLDING_CPUS];
+  __u8 is_cpu_of_agent[PA_MOST_HOLDING_CPUS];
   __u64 held_threads;
   __u64 spare_cpus;         // So many threads can be held without starving the agent.
-  __u64 only_cpu_of_agent;  // Plus one, or 0 if it has several. To spin there would only delay it.
   __u64 holds_resume_ns;    // After a hold for probes that the agent has not served.
   __u64 changes_breakpoints;  // The agent is in a call that waits for every CPU.
   __u64 drops_probes;         // Its next look will take them out of a process.

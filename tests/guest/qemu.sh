@@ -57,13 +57,20 @@ boot_x86() {
     qemu-system-x86_64 -vga none -kernel "$(kernel_in "$3")" \
     -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
     -append "console=ttyS0 quiet panic=-1 $5" "${@:6}" &
-  running+=($!)
+  running[$!]=$1
 }
 
-running=()
+running=() # The guests' names, by pid.
 wait_for_guests() {
   local pid status=0
-  for pid in "${running[@]}"; do wait "$pid" || status=1; done
+  for pid in "${!running[@]}"; do
+    wait "$pid" && continue
+    status=1
+    # Other guests have printed much since.
+    echo "Guest ${running[pid]} has failed:" >&2
+    grep -aE -B 30 '^\[ +(FAILED|SKIPPED) +\].* ms\)$' "$cache/${running[pid]}.log" >&2 ||
+      tail -n 30 "$cache/${running[pid]}.log" >&2
+  done
   running=()
   return $status
 }

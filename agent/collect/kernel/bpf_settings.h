@@ -1,5 +1,5 @@
-// Works out the constants and the sizes of the maps that BPF is loaded with. BpfSource and
-// BpfObject call it once, before recording starts.
+// Works out the constants and the sizes of the maps that BPF is loaded with. It runs once, before
+// recording starts.
 #pragma once
 
 #include <set>

@@ -1,6 +1,6 @@
 // Picks from the kernel's BTF the few types that our BPF programs read. libbpf searches all of the
-// kernel's 150,000 types once for each of ours, which took a third of the time to start. BpfObject
-// calls this once, before it loads the programs.
+// kernel's 150,000 types once for each of ours, which took a third of the time to start. It runs
+// once, before the programs are loaded.
 #pragma once
 
 #include "agent/base/fd.h"

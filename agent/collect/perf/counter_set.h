@@ -1,4 +1,4 @@
-// Owns all of a recording's perf events. BpfSource calls it on the collecting thread.
+// Owns all of a recording's perf events. It runs on the collecting thread.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,5 @@
-// Opens, reads and closes the perf events of one group on one CPU. CounterSet calls it on the
-// collecting thread.
+// Opens, reads and closes the perf events of one group on one CPU. It runs on the collecting
+// thread.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,5 @@
-// Knows which events can tell the address of the data that they are about. Session calls it for
-// --data, before anything is opened.
+// Knows which events can tell the address of the data that they are about. It runs before anything
+// is opened.
 #pragma once
 
 #include "agent/plan/events/evsel.h"

@@ -1,5 +1,5 @@
-// Finds out by trial how the kernel wants a group to be asked for. Negotiate calls this before a
-// run. The probe is a function, so that tests can stand in for the drivers of other machines.
+// Finds out by trial how the kernel wants a group to be asked for.  The probe is a function, so
+// that tests can stand in for the drivers of other machines.
 #pragma once
 
 #include <cerrno>

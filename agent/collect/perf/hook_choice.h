@@ -1,4 +1,4 @@
-// Decides how BPF attaches to each tracepoint. Negotiate calls it before recording starts.
+// Decides how BPF attaches to each tracepoint. It runs before recording starts.
 #pragma once
 
 #include <set>

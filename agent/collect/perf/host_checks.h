@@ -1,5 +1,4 @@
-// Checks what recording needs of the host. BpfSource and `doctor` call these, and each failure
-// names its remedy.
+// Checks what recording needs of the host. Each failure names its remedy.
 #pragma once
 
 #include <cstdint>

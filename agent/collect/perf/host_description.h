@@ -1,4 +1,4 @@
-// Describes this host for a profile's header. BpfSource calls it when recording starts.
+// Describes this host for a profile's header. It runs when recording starts.
 #pragma once
 
 #include "agent/plan/events/machine.h"

@@ -1,4 +1,4 @@
-// Turns an evsel into a perf_event_attr and opens it. Negotiate and CpuGroup call it.
+// Turns an evsel into a perf_event_attr and opens it.
 #pragma once
 
 #include <linux/perf_event.h>

@@ -1,4 +1,4 @@
-// Decides whose turn it is under --max-active-groups. CounterSet calls it on the collecting thread.
+// Decides whose turn it is under --max-active-groups. It runs on the collecting thread.
 #pragma once
 
 #include <cstddef>

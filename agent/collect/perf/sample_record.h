@@ -1,5 +1,4 @@
-// Parses perf's sample records, whose fields depend on the event that wrote them. SampleRings and
-// the reader of perf.data call it.
+// Parses perf's sample records, whose fields depend on the event that wrote them.
 #pragma once
 
 #include <linux/perf_event.h>

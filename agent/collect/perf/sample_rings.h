@@ -1,6 +1,6 @@
 // The ring buffers into which the kernel writes samples when there is no BPF, one for each CPU. It
-// says how an event has to be opened for that, and works out what each sample stands for.
-// RingSource calls it on the collecting thread.
+// says how an event has to be opened for that, and works out what each sample stands for. It runs
+// on the collecting thread.
 #pragma once
 
 #include <functional>

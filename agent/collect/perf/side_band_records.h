@@ -1,5 +1,4 @@
-// Parses perf's records of mmaps, forks and execs, which perf calls side-band records. SideBand
-// calls it, and the unwinder's thread applies the results.
+// Parses perf's records of mmaps, forks and execs, which perf calls side-band records.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,5 @@
 // Keeps the name of each thread and tells a process's programs apart, since perf's samples have
-// only ids. RingSource applies the records in order, on the collecting thread.
+// only ids. One thread applies the records, in order.
 #pragma once
 
 #include <deque>
@@ -13,7 +13,8 @@ namespace pmuagent {
 
 class ThreadTable {
  public:
-  explicit ThreadTable(const ProcFs& proc) : proc_(proc) {}
+  // A thread that no record has named is looked up in `proc`, or else has an empty name.
+  explicit ThreadTable(const ProcFs* proc = nullptr) : proc_(proc) {}
 
   // For a process that is older than the records.
   void Learn(uint32_t pid);
@@ -22,6 +23,7 @@ class ThreadTable {
   pa_task Describe(uint32_t pid, uint32_t tid);
   // Some of them may have ended.
   std::vector<uint32_t> Processes() const;
+  size_t size() const { return threads_.size(); }
 
  private:
   struct Thread {
@@ -34,7 +36,7 @@ class ThreadTable {
   Thread& Find(uint32_t pid, uint32_t tid);
   void ForgetExitedBefore(uint64_t time_ns);
 
-  const ProcFs& proc_;
+  const ProcFs* proc_;
   absl::flat_hash_map<uint32_t, Thread> threads_;
   std::deque<std::pair<uint64_t, uint32_t>> exits_;  // Their times and thread ids.
   uint64_t last_image_ = 0;

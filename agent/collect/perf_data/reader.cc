@@ -7,8 +7,7 @@
 #include "agent/collect/perf/throttles.h"
 #include "agent/collect/perf_data/record_stream.h"
 #include "agent/collect/perf_data/sample_stacks.h"
-#include "agent/collect/symbolize/data_names.h"
-#include "agent/profile/model/private_text.h"
+#include "agent/collect/symbolize/profile_builder.h"
 
 namespace pmuagent {
 namespace {
@@ -21,7 +20,9 @@ constexpr uint32_t kRecordDeferredCallChain = 22;
 class PerfDataReader {
  public:
   PerfDataReader(uint64_t written_ns, uint64_t step_ns)
-      : step_ns_(step_ns), files_(header_, written_ns) {}
+      : step_ns_(step_ns), files_(header_, written_ns) {
+    sums_.has_timeline = step_ns != 0;
+  }
 
   absl::StatusOr<LoadedProfile> Read(const Fd& file, std::string start) && {
     ASSIGN_OR_RETURN(RecordStream stream, RecordStream::Open(file, std::move(start), header_));
@@ -38,8 +39,7 @@ class PerfDataReader {
           "it is from `perf stat record`, and has no samples; read it with `perf stat report`");
     if (header_.events().empty()) return UsageError("it is perf.data that describes no event");
     AddWarnings(stream);
-    RETURN_IF_ERROR(Finish());
-    return std::move(loaded_);
+    return Finish();
   }
 
  private:
@@ -47,10 +47,10 @@ class PerfDataReader {
   struct Weighed {
     struct Part {
       EvselId event;
-      uint32_t context;
+      RawSums::Context context;
       uint64_t value;
     };
-    uint32_t task;
+    pa_task task;
     uint32_t cpu;
     std::vector<Part> parts;
   };
@@ -109,7 +109,7 @@ class PerfDataReader {
         if (const auto throttle = ThrottleRecord::Parse(record)) NoteThrottle(*throttle);
         return absl::OkStatus();
       default:
-        return tasks_.Apply(record, budget_);
+        return tasks_.Apply(record, TimeOfRecord(record, header_), budget_);
     }
   }
 
@@ -146,14 +146,11 @@ class PerfDataReader {
       first_sample_ns_ = std::min(first_sample_ns_, sample.time_ns);
       last_sample_ns_ = std::max(last_sample_ns_, sample.time_ns);
     }
-    Weighed weighed{task_list_.Intern(tasks_.TaskOf(sample)), sample.cpu};
-    const uint64_t step =
+    Weighed weighed{tasks_.TaskOf(sample), sample.cpu};
+    const uint32_t step =
         step_ns_ != 0 && sample.time_ns != 0 ? (sample.time_ns - first_sample_ns_) / step_ns_ : 0;
-    const auto context = [&](uint32_t access) {
-      return access == kNoContext && step_ns_ == 0 ? kNoContext : contexts_.Intern({access, step});
-    };
-    const uint32_t access = context(AddAccess(sample, process));
-    if (sample.readings.empty()) weighed.parts.push_back({sample.event, access, sample.period});
+    const uint32_t access = AddAccess(sample, process);
+    if (sample.readings.empty()) weighed.parts.push_back({sample.event, {access, step}, sample.period});
     for (const auto& [id, value] : sample.readings) {
       const std::optional<uint32_t> event = header_.IndexOfId(id);
       if (!event) continue;
@@ -163,21 +160,21 @@ class PerfDataReader {
           value - std::exchange(readings_[{id, is_per_thread ? sample.tid : 0}], value);
       if (gain != 0)
         weighed.parts.push_back(
-            {*event, *event == sample.event ? access : context(kNoContext), gain});
+            {*event, {*event == sample.event ? access : kNoContext, step}, gain});
     }
     return weighed;
   }
 
-  absl::Status AddToSums(const Weighed& weighed, const Stack& whole) {
-    const uint32_t stacks_before = stack_list_.size();
-    const uint32_t stack = stack_list_.Intern(whole);
+  absl::Status AddToSums(const Weighed& weighed, const RawSums::RawStack& whole) {
+    const uint32_t stacks_before = sums_.stacks.size();
+    const auto [task, stack] = sums_.PlaceOf(weighed.task, whole);
     for (const auto& [event, context, value] : weighed.parts)
-      sums_[{weighed.task, stack, weighed.cpu, event, context}] += {value, 1};
-    const size_t entries = sums_.size() + task_list_.size() + profile_.locations.size();
+      sums_.Add({task, stack, weighed.cpu, event, {value, 1}}, context);
+    const size_t entries = sums_.sums.all().size() + sums_.tasks.size() + sums_.frames.size();
     constexpr size_t kBytesPerEntry = 256;
     constexpr size_t kBytesPerSpeltFrame = 32;
     return budget_.Spend((entries - std::exchange(entries_paid_for_, entries)) * kBytesPerEntry +
-                         (stack_list_.size() - stacks_before) * whole.locations.size() *
+                         (sums_.stacks.size() - stacks_before) * whole.frames.size() *
                              kBytesPerSpeltFrame);
   }
 
@@ -187,13 +184,13 @@ class PerfDataReader {
         process, sample.data_address, RecordedTasks::kNow, [&](const MappedFile& code) {
           return code.file_id != 0 ? files_.SegmentsOf(code.file_id) : std::vector<LoadSegment>{};
         });
-    return accesses_.Add(place, place.code != nullptr ? place.code->file_id : 0,
+    return sums_.accesses.Add(place, place.code != nullptr ? place.code->file_id : 0,
                          sample.data_address / kCacheLineBytes * kCacheLineBytes,
                          uint64_t{1} << sample.data_address % kCacheLineBytes, sample.is_load);
   }
 
   void AddWarnings(const RecordStream& stream) {
-    std::vector<std::string>& warnings = profile_.warnings;
+    std::vector<std::string>& warnings = window_.run.warnings;
     if (!stream.damage().empty())
       warnings.push_back("a perf.data file is read only as far as it goes, because " +
                          stream.damage());
@@ -217,41 +214,39 @@ class PerfDataReader {
           "recorded them");
   }
 
-  absl::Status Finish() {
-    profile_.events = header_.DescribeEvents();
-    profile_.stacks = std::move(stack_list_).TakeAll();
-    profile_.tasks = std::move(task_list_).TakeAll();
-    for (const auto& [key, weight] : sums_) {
-      const auto& [task, stack, cpu, event, access] = key;
-      profile_.samples.push_back({task, stack, cpu, event, weight, access});
-    }
+  void CloseWindow() {
+    Profile& run = window_.run;
+    run.events = header_.DescribeEvents();
+    run.target = header_.Target();
+    run.sampling = header_.DescribeSampling();
+    if (!header_.host().kernel.empty()) run.hosts = {header_.host()};
     if (last_sample_ns_ != 0) {
-      profile_.duration_ns = last_sample_ns_ - first_sample_ns_;
-      profile_.start_ns =
-          header_.wall_offset_ns() != 0 ? first_sample_ns_ + header_.wall_offset_ns() : 0;
-      profile_.end_ns = profile_.start_ns != 0 ? profile_.start_ns + profile_.duration_ns : 0;
+      run.step_ns = step_ns_;
+      run.duration_ns = last_sample_ns_ - first_sample_ns_;
+      run.start_ns = header_.wall_offset_ns() != 0 ? first_sample_ns_ + header_.wall_offset_ns() : 0;
+      run.end_ns = run.start_ns != 0 ? run.start_ns + run.duration_ns : 0;
     }
-    RETURN_IF_ERROR(TotalForeignEvents(profile_));
-    for (Event& event : profile_.events) {
+    for (const uint32_t id : sums_.Files())
+      window_.files[id] = std::make_shared<TargetFile>(files_.Describe(id));
+    if (std::ranges::count(sums_.frames.all(), PA_KIND_KERNEL, pa_frame_kind_of) != 0)
+      window_.kernel = kernel_.Names(header_, run.warnings);
+  }
+
+  absl::StatusOr<LoadedProfile> Finish() {
+    CloseWindow();
+    LoadedProfile loaded{BuildProfile(std::move(window_), files_)};
+    Profile& profile = loaded.profile;
+    for (uint32_t module = 0; module < profile.modules.size(); ++module)
+      loaded.unnamed.push_back({module, files_.InodeOf(profile.modules[module].path)});
+    RETURN_IF_ERROR(TotalForeignEvents(profile));
+    for (Event& event : profile.events) {
       event.lost_samples = lost_samples_[event.id];
-      AddThrottles(event);
+      AddThrottles(event, profile);
     }
-    std::erase_if(profile_.events, [&](const Event& event) {
+    std::erase_if(profile.events, [&](const Event& event) {
       return header_.events()[event.id].IsDummy() && event.samples == 0;
     });
-    profile_.target = header_.Target();
-    profile_.sampling = header_.DescribeSampling();
-    if (!header_.host().kernel.empty()) profile_.hosts = {header_.host()};
-    kernel_.Name(header_, profile_);
-    HideKernelLayout(profile_);
-    AddDataContexts(
-        accesses_,
-        [&](uint32_t file, const std::vector<uint64_t>& addresses) {
-          return files_.NameVariables(file, addresses);
-        },
-        profile_);
-    AddTimes();
-    return absl::OkStatus();
+    return loaded;
   }
 
   // The kernel starts a counter again at the next tick at which its task runs.
@@ -266,43 +261,33 @@ class PerfDataReader {
   }
 
   // A stopped counter has missed at least its mean rate for that time.
-  void AddThrottles(Event& event) {
+  void AddThrottles(Event& event, Profile& profile) {
     const Throttles& throttles = throttles_[event.id];
     event.throttles = throttles.count;
     if (event.throttles == 0 || event.meaning == Meaning::kClock) return;
     const double share =
         static_cast<double>(throttles.stopped_ns) /
-        static_cast<double>(throttles.since_ns.size() * (profile_.duration_ns + 1));
+        static_cast<double>(throttles.since_ns.size() * (profile.duration_ns + 1));
     event.in_doubt =
         static_cast<uint64_t>(std::min(share, 1.0) * static_cast<double>(event.scaled_total));
-    profile_.warnings.push_back(absl::StrCat(
+    profile.warnings.push_back(absl::StrCat(
         "the kernel throttled perf's ", event.name, " ", event.throttles,
         " times, and it did not count meanwhile, so ",
         event.IsSkewed() ? "its counts and ratios are left empty" : "its total is a little low",
         "; record with a lower -F"));
   }
 
-  void AddTimes() {
-    profile_.step_ns = last_sample_ns_ != 0 ? step_ns_ : 0;
-    const std::vector<SampleContext> accesses = std::exchange(profile_.contexts, {});
-    for (const auto& [access, step] : contexts_.all()) {
-      profile_.contexts.push_back(access != kNoContext ? accesses[access] : SampleContext{});
-      if (profile_.step_ns != 0)
-        profile_.contexts.back().time_ns = profile_.start_ns + step * step_ns_;
-    }
-  }
-
   static constexpr size_t kBytesPerWaitingRecord = 96;
 
   const uint64_t step_ns_;
-  LoadedProfile loaded_;
-  Profile& profile_ = loaded_.profile;
+  RawWindow window_;
+  RawSums& sums_ = window_.sums;
   LoadBudget budget_;
   PerfHeader header_;
   RecordedFiles files_;
   RecordedKernel kernel_;
-  RecordedTasks tasks_{files_, kernel_};
-  SampleStacks stacks_{header_, files_, kernel_, loaded_};
+  RecordedTasks tasks_{files_, kernel_, window_};
+  SampleStacks stacks_{header_, files_, window_};
 
   std::multimap<uint64_t, std::string> waiting_;  // By time.
   size_t waiting_bytes_ = 0;
@@ -313,11 +298,6 @@ class PerfDataReader {
   size_t deferred_bytes_ = 0;
 
   size_t entries_paid_for_ = 0;
-  Interner<Stack> stack_list_;
-  Interner<Task> task_list_;
-  RawAccesses accesses_;
-  Interner<std::pair<uint32_t, uint64_t>> contexts_;  // An access and a step.
-  absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint32_t, EvselId, uint32_t>, Weight> sums_;
   absl::flat_hash_map<std::pair<uint64_t, uint32_t>, uint64_t> readings_;
   uint64_t first_sample_ns_ = UINT64_MAX;
   uint64_t last_sample_ns_ = 0;

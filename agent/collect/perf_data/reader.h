@@ -1,5 +1,5 @@
-// Reads perf.data into a profile: a file or a pipe, compressed or not. Its user frames get their
-// names later, from the binaries of this machine.
+// Reads perf.data, a file or a pipe, compressed or not. Its samples fill a window as a recording's
+// do, and the symbolizer makes a profile of that. User frames get their names when it is loaded.
 #pragma once
 
 #include "agent/base/fd.h"

@@ -1,5 +1,5 @@
 // Finds the event and the time of a record in a perf.data file. Their places depend on the event
-// that wrote it. The reader of perf.data calls it.
+// that wrote it.
 #pragma once
 
 #include "agent/collect/perf/sample_record.h"

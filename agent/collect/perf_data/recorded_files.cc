@@ -59,9 +59,17 @@ RecordedFiles::File& RecordedFiles::Opened(uint32_t id) {
   return file;
 }
 
-std::pair<Module, uint64_t> RecordedFiles::ModuleOf(uint32_t id) {
+TargetFile RecordedFiles::Describe(uint32_t id) {
   const File& file = Sought(id);
-  return {{Printable(file.module.path), file.module.build_id}, file.inode};
+  if (file.module.build_id.empty()) {
+    uint64_t& inode = inodes_.try_emplace(Printable(file.module.path), file.inode).first->second;
+    if (inode != file.inode) inode = 0;  // Two builds share a module, so neither gets names.
+  }
+  return {.id = id, .path = file.module.path, .version = {.build_id = file.module.build_id}};
+}
+
+uint64_t RecordedFiles::InodeOf(const std::string& path) const {
+  return inodes_.contains(path) ? inodes_.at(path) : 0;
 }
 
 std::vector<LoadSegment> RecordedFiles::SegmentsOf(uint32_t id) {
@@ -69,9 +77,9 @@ std::vector<LoadSegment> RecordedFiles::SegmentsOf(uint32_t id) {
   return file.binary ? LoadSegmentsOf(*file.binary->elf()) : std::vector<LoadSegment>{};
 }
 
-std::vector<std::string> RecordedFiles::NameVariables(uint32_t id,
+std::vector<std::string> RecordedFiles::NameVariables(const TargetFile& described,
                                                       const std::vector<uint64_t>& addresses) {
-  const File& file = Opened(id);
+  const File& file = Opened(described.id);
   return file.binary ? BinaryNamer(*file.binary, {}).NameVariables(addresses)
                      : std::vector<std::string>(addresses.size());
 }

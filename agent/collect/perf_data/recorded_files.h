@@ -1,5 +1,5 @@
 // The files that a perf.data file's processes had mapped, and the builds of them that are on this
-// machine. The reader of perf.data finds modules, unwind rules and variables here.
+// machine. It has their unwind rules and their variables.
 #pragma once
 
 #include <deque>
@@ -10,10 +10,11 @@
 #include "agent/target/unwind/rule_compiler.h"
 #include "agent/target/unwind/rule_store.h"
 #include "agent/target/unwind/stack_copy.h"
+#include "agent/collect/symbolize/namer.h"
 
 namespace pmuagent {
 
-class RecordedFiles {
+class RecordedFiles : public Namer {
  public:
   // A binary that was changed after `written_ns` is not believed unless it has the right build id.
   RecordedFiles(const PerfHeader& header, uint64_t written_ns)
@@ -21,11 +22,20 @@ class RecordedFiles {
 
   // Gives a mapping's file its id, which is never 0.
   uint32_t Add(const SideBandRecord& mmap);
-  // With the inode, if that has vouched for a local file. The build id is then that file's.
-  std::pair<Module, uint64_t> ModuleOf(uint32_t id);
+  // It has a path and a build id, and no descriptor.
+  TargetFile Describe(uint32_t id);
+  // The inode that has vouched for the local files of that path which have no build id, or 0.
+  uint64_t InodeOf(const std::string& path) const;
   std::vector<LoadSegment> SegmentsOf(uint32_t id);
-  std::vector<std::string> NameVariables(uint32_t id, const std::vector<uint64_t>& addresses);
   FrameRule RuleIn(uint32_t id, uint64_t offset);
+
+  // Code is named when the profile is loaded, as that of every other stored file is.
+  absl::StatusOr<std::vector<NamedOffset>> Name(const TargetFile& /*file*/,
+                                                const std::vector<uint64_t>& offsets) override {
+    return std::vector<NamedOffset>(offsets.size());
+  }
+  std::vector<std::string> NameVariables(const TargetFile& described,
+                                         const std::vector<uint64_t>& addresses) override;
 
  private:
   struct File {
@@ -45,6 +55,7 @@ class RecordedFiles {
   const PerfHeader& header_;
   const uint64_t written_ns_;
   std::map<std::tuple<std::string, std::string, uint64_t>, uint32_t> ids_;
+  std::map<std::string, uint64_t> inodes_;  // By printable path.
   std::deque<File> files_;        // At their id less PA_FIRST_FILE_ID.
   std::deque<File*> open_files_;  // The one that was opened first leads.
   std::vector<uint64_t> arena_;

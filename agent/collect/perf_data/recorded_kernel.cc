@@ -66,30 +66,28 @@ void RecordedKernel::AddMapping(const MappedRange& range) {
   modules_.ForgetReplacedBefore(UINT64_MAX);
 }
 
-std::string RecordedKernel::ModuleAt(uint64_t address) const {
-  const MappedFile* module = modules_.Find(address, 0);
-  return module != nullptr ? module->range.path : "[kernel]";
-}
-
-void RecordedKernel::Name(const PerfHeader& header, Profile& profile) const {
-  if (std::ranges::none_of(profile.locations, &Location::in_kernel)) return;
-  const Kallsyms symbols(ReadKallsymsOf(header));
-  const KernelSymbol* known = symbols.FindByName(known_symbol_);
-  if (known == nullptr || known_address_ == 0) {
-    profile.warnings.emplace_back(
+KernelNames RecordedKernel::Names(const PerfHeader& header,
+                                  std::vector<std::string>& warnings) const {
+  const auto symbols = std::make_shared<const Kallsyms>(ReadKallsymsOf(header));
+  const KernelSymbol* known = known_address_ != 0 ? symbols->FindByName(known_symbol_) : nullptr;
+  if (known == nullptr)
+    warnings.emplace_back(
         "kernel frames have no names, because the symbols of the kernel that ran are not here; "
         "report where the profile was taken, as root");
-    return;
-  }
-  const uint64_t moved_by = known->address - known_address_;
-  for (Location& location : profile.locations) {
-    const std::string& module = profile.modules[location.module].path;
+  return KernelNames([this, symbols, known](uint64_t frame) {
+    // A frame has its top bit set, which the addresses of a 32-bit kernel lack.
+    const uint64_t address = frame >> 32 == 1U << 31 ? frame & UINT32_MAX : frame;
+    const MappedFile* mapped = modules_.Find(address, 0);
+    const std::string module = mapped != nullptr ? mapped->range.path : "";
     // After a boot, modules are somewhere else again.
-    if (!location.in_kernel || (moved_by != 0 && module != "[kernel]")) continue;
-    const KernelSymbol* symbol = symbols.Find(location.address + moved_by);
-    if (symbol != nullptr && symbol->module == module)
-      location.calls.front().function = Printable(symbol->name);
-  }
+    const KernelSymbol* symbol =
+        known != nullptr && (mapped == nullptr || known->address == known_address_)
+            ? symbols->Find(address + known->address - known_address_)
+            : nullptr;
+    const bool is_right =
+        symbol != nullptr && symbol->module == (mapped != nullptr ? module : "[kernel]");
+    return absl::StrCat(is_right ? symbol->name : "", " ", module);
+  });
 }
 
 }  // namespace pmuagent

@@ -1,9 +1,10 @@
 // Names the kernel addresses of a perf.data file, if the kernel that it was recorded on is running
-// here or is in perf's cache. The reader of perf.data calls it.
+// here or is in perf's cache.
 #pragma once
 
 #include "agent/collect/perf_data/header.h"
 #include "agent/target/process/address_space.h"
+#include "agent/target/symbols/kernel_names.h"
 
 namespace pmuagent {
 
@@ -11,10 +12,8 @@ class RecordedKernel {
  public:
   // From an mmap record of the kernel or of a module.
   void AddMapping(const MappedRange& range);
-  // `[kernel]` or `[ext4]`
-  std::string ModuleAt(uint64_t address) const;
-  // Names the profile's kernel locations, or warns that it cannot.
-  void Name(const PerfHeader& header, Profile& profile) const;
+  // It must outlive the result. If it cannot name anything, it adds a warning.
+  KernelNames Names(const PerfHeader& header, std::vector<std::string>& warnings) const;
 
  private:
   AddressSpace modules_;

@@ -1,6 +1,5 @@
 #include "agent/collect/perf_data/recorded_tasks.h"
 
-#include "agent/base/text.h"
 #include "agent/target/process/mapped_files.h"
 
 namespace pmuagent {
@@ -9,50 +8,55 @@ namespace {
 constexpr size_t kMostMappings = 4'000'000;
 constexpr size_t kCopiesPerRecord = 100;  // This keeps the work in step with the file's size.
 
-size_t MappingsOf(const Process& process) {
-  return process.space.size() + process.data_space.size() + 1;
+// perf makes one up for each task that was there before it, and then lists that task's mappings.
+bool IsMadeUpFork(StringView record) {
+  ByteReader reader(record);
+  const auto header = reader.Read<perf_event_header>();
+  const uint64_t time_ns = reader.Read<std::array<uint64_t, 3>>().back();
+  return header.type == PERF_RECORD_FORK &&
+         ((header.misc & PERF_RECORD_MISC_FORK_EXEC) != 0 || time_ns == 0);
 }
 
 }  // namespace
 
-absl::Status RecordedTasks::Apply(StringView record, LoadBudget& budget) {
-  ByteReader reader(record);
-  const auto header = reader.Read<perf_event_header>();
-  if (header.type == PERF_RECORD_COMM) {
-    const auto [pid, tid] = reader.Read<std::array<uint32_t, 2>>();
-    comms_[tid] = Printable(reader.CString().substr(0, 64));
-    if ((header.misc & PERF_RECORD_MISC_COMM_EXEC) != 0) Replace(pid, {});
+absl::Status RecordedTasks::Apply(StringView record, uint64_t time_ns, LoadBudget& budget) {
+  if (IsMadeUpFork(record)) return absl::OkStatus();
+  ++record_count_;
+  std::optional<ThreadRecord> of_thread = ParseThreadRecord(record);
+  const std::optional<SideBandRecord> of_process = ParseSideBandRecord(record);
+  if (of_thread) {
+    of_thread->time_ns = time_ns;
+    threads_.Apply(*of_thread);
   }
-  if (header.type == PERF_RECORD_FORK) Fork(record);
-  if (const std::optional<SideBandRecord> parsed = ParseSideBandRecord(record)) {
-    if (parsed->kind == SideBandRecord::kMmap) Map(*parsed);
-    if (parsed->kind == SideBandRecord::kMainThreadExit) ended_.insert(parsed->pid);
-    if (parsed->kind == SideBandRecord::kCgroup)
-      cgroups_[parsed->id] = Printable(parsed->range.path);
-    RETURN_IF_ERROR(budget.Spend(record.size()));
-  }
+  if (of_process) ApplyToProcess(*of_process);
   // Other threads may outlive the main one, so a process is kept for as long as there is room.
-  if (mapping_count_ > kMostMappings / 2) {
-    for (const uint32_t pid : std::exchange(ended_, {})) Replace(pid, {});
-  }
-  if (copied_mappings_ > kMostMappings + ++record_count_ * kCopiesPerRecord)
+  while (mapping_count_ > kMostMappings / 2 && !ended_.empty()) Forget(*ended_.begin());
+  if (copied_mappings_ > kMostMappings + record_count_ * kCopiesPerRecord)
     return absl::OutOfRangeError("its processes inherit more mappings than we can follow");
-  if (mapping_count_ + comms_.size() <= kMostMappings) return absl::OkStatus();
-  return absl::OutOfRangeError(
-      absl::StrCat("it has more than the limit of ", kMostMappings, " mappings and threads"));
+  if (mapping_count_ + processes_.size() + threads_.size() > kMostMappings)
+    return absl::OutOfRangeError(
+        absl::StrCat("it has more than the limit of ", kMostMappings, " mappings and threads"));
+  return budget.Spend(of_process ? record.size() : 0);
+}
+
+void RecordedTasks::ApplyToProcess(const SideBandRecord& record) {
+  if (record.kind == SideBandRecord::kMmap) Map(record);
+  if (record.kind == SideBandRecord::kExec) Forget(record.pid);
+  if (record.kind == SideBandRecord::kMainThreadExit) ended_.insert(record.pid);
+  if (record.kind == SideBandRecord::kCgroup) window_.cgroup_paths[record.id] = record.range.path;
+  if (record.kind != SideBandRecord::kFork || record.pid == record.parent) return;
+  Forget(record.pid);
+  processes_.OnFork(record.parent, record.pid, record_count_);
+  mapping_count_ += MappingsOf(record.pid);
 }
 
 void RecordedTasks::Map(const SideBandRecord& mmap) {
   if (mmap.pid == UINT32_MAX) return kernel_.AddMapping(mmap.range);
-  std::shared_ptr<Process>& shared = processes_[mmap.pid];
-  if (shared.use_count() != 1) {
-    shared = std::make_shared<Process>(ProcessOf(mmap.pid));
-    copied_mappings_ += MappingsOf(*shared);
-  }
-  Process& process = *shared;
+  Process& process = ProcessOf(mmap.pid);
   AddressSpace& space = mmap.range.is_code ? process.space : process.data_space;
+  if (space.is_shared()) copied_mappings_ += space.size();
   mapping_count_ -= space.size();
-  space.Map(mmap.range, ++sequence_);
+  space.Map(mmap.range, record_count_);
   space.ForgetReplacedBefore(kNow);
   mapping_count_ += space.size();
   MappedFile* mapped = space.Find(mmap.range.start, kNow);
@@ -61,40 +65,26 @@ void RecordedTasks::Map(const SideBandRecord& mmap) {
     mapped->file_id = files_.Add(mmap);
 }
 
-void RecordedTasks::Fork(StringView record) {
-  ByteReader reader(record);
-  const auto header = reader.Read<perf_event_header>();
-  const auto [pid, parent, tid, parent_tid] = reader.Read<std::array<uint32_t, 4>>();
-  // perf makes up such a record for each task that was there before it, and lists its mappings.
-  if (!reader.ok() || (header.misc & PERF_RECORD_MISC_FORK_EXEC) != 0 ||
-      reader.Read<uint64_t>() == 0)
-    return;
-  if (const auto comm = comms_.find(parent_tid); comm != comms_.end())
-    comms_.insert_or_assign(tid, std::string(comm->second));
-  if (pid != parent) Replace(pid, processes_[parent]);
+size_t RecordedTasks::MappingsOf(uint32_t pid) {
+  return ProcessOf(pid).space.size() + ProcessOf(pid).data_space.size();
 }
 
-void RecordedTasks::Replace(uint32_t pid, std::shared_ptr<Process> process) {
-  mapping_count_ -= MappingsOf(ProcessOf(pid));
-  processes_[pid] = std::move(process);
-  mapping_count_ += MappingsOf(ProcessOf(pid));
+void RecordedTasks::Forget(uint32_t pid) {
+  mapping_count_ -= MappingsOf(pid);
+  processes_.Forget(pid);
   ended_.erase(pid);
 }
 
-Task RecordedTasks::TaskOf(const PerfSample& sample) const {
-  const auto comm = comms_.find(sample.tid);
-  const auto cgroup = cgroups_.find(sample.cgroup);
-  return {sample.pid == UINT32_MAX ? 0 : sample.pid, sample.tid == UINT32_MAX ? 0 : sample.tid,
-          comm != comms_.end() ? comm->second
-          : sample.tid == 0    ? "swapper"
-                               : absl::StrCat(":", static_cast<int32_t>(sample.tid)),
-          cgroup != cgroups_.end() ? cgroup->second : ""};
-}
-
-const Process& RecordedTasks::ProcessOf(uint32_t pid) const {
-  static const Process kUnknown;
-  const auto process = processes_.find(pid);
-  return process == processes_.end() || !process->second ? kUnknown : *process->second;
+// A thread with no name is called as perf calls it.
+pa_task RecordedTasks::TaskOf(const PerfSample& sample) {
+  pa_task task = threads_.Describe(sample.pid, sample.tid);
+  if (task.comm[0] == 0)
+    (task.tid == 0 ? "swapper" : absl::StrCat(":", static_cast<int32_t>(task.tid)))
+        .copy(task.comm, sizeof(task.comm));
+  task.cgroup_id = sample.cgroup;
+  if (task.pid == UINT32_MAX) task.pid = 0;
+  if (task.tid == UINT32_MAX) task.tid = 0;
+  return task;
 }
 
 }  // namespace pmuagent

@@ -1,9 +1,7 @@
 #include "agent/collect/perf_data/sample_stacks.h"
 
-#include <algorithm>
 #include <bit>
 
-#include "agent/base/text.h"
 
 namespace pmuagent {
 namespace {
@@ -21,6 +19,11 @@ uint8_t ModeAfter(uint64_t marker) {
   return marker == PERF_CONTEXT_KERNEL ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_GUEST_KERNEL;
 }
 
+bool AreOfOneFile(uint64_t frame, uint64_t other) {
+  return pa_frame_kind_of(frame) == pa_frame_kind_of(other) &&
+         (pa_frame_kind_of(frame) != PA_KIND_FILE || pa_frame_file(frame) == pa_frame_file(other));
+}
+
 }  // namespace
 
 uint64_t DeferredCookieOf(const PerfSample& sample) {
@@ -31,19 +34,19 @@ uint64_t DeferredCookieOf(const PerfSample& sample) {
   return marker == kContextUserDeferred ? cookie : 0;
 }
 
-Stack SampleStacks::StackOfDeferred(PerfSample sample, StringView user_chain,
+RawSums::RawStack SampleStacks::StackOfDeferred(PerfSample sample, StringView user_chain,
                                     const Process& process) {
   sample.call_chain.remove_suffix(sizeof(uint64_t));
   const std::string whole = absl::StrCat(sample.call_chain, user_chain);
   sample.call_chain = whole;
-  Stack stack = StackOf(sample, process);
+  RawStack stack = StackOf(sample, process);
   if (user_chain.empty()) stack.cut = PA_CUT_UNKNOWN;
   return stack;
 }
 
-Stack SampleStacks::StackOf(const PerfSample& sample, const Process& process) {
+RawSums::RawStack SampleStacks::StackOf(const PerfSample& sample, const Process& process) {
   // The file does not say whether a call chain reaches the first frame, so it is taken as it is.
-  OpenStack stack{.cut = PA_WHOLE};
+  RawStack stack{.cut = PA_WHOLE};
   const bool unwinds = CanUnwind(sample);
   AddCallChain(sample, process, unwinds || !sample.open_calls.empty(), stack);
   if (unwinds) {
@@ -52,21 +55,15 @@ Stack SampleStacks::StackOf(const PerfSample& sample, const Process& process) {
     AddOpenCalls(sample, process, stack);
   }
   // With a precise event the chain begins where the interrupt came, and `ip` is the right leaf.
-  const uint32_t leaf = LocationAt(sample.ip, sample.mode, process);
-  const auto module_of = [&](uint32_t location) {
-    return loaded_.profile.locations[location].module;
-  };
-  if (!stack.locations.empty() && module_of(stack.locations.front()) == module_of(leaf)) {
-    stack.locations.front() = leaf;
-  } else {
-    stack.locations.insert(stack.locations.begin(), leaf);
-  }
-  std::ranges::reverse(stack.locations);
-  return {stack.locations, stack.cut};
+  const uint64_t leaf = FrameAt(sample.ip, sample.mode, process);
+  std::vector<uint64_t>& frames = stack.frames;
+  if (frames.empty() || !AreOfOneFile(frames.front(), leaf)) frames.insert(frames.begin(), 0);
+  frames.front() = leaf;
+  return stack;
 }
 
 void SampleStacks::AddCallChain(const PerfSample& sample, const Process& process, bool kernel_only,
-                                OpenStack& stack) {
+                                RawStack& stack) {
   uint8_t mode = sample.mode;
   bool is_return_address = false;
   for (ByteReader reader(sample.call_chain); !reader.done();) {
@@ -75,23 +72,25 @@ void SampleStacks::AddCallChain(const PerfSample& sample, const Process& process
       mode = ModeAfter(address);
       is_return_address = false;
     } else if (address != 0 && !(kernel_only && mode == PERF_RECORD_MISC_USER)) {
-      stack.locations.push_back(
-          LocationAt(address - (std::exchange(is_return_address, true) ? 1 : 0), mode, process));
+      // RawSums takes the one off a kernel's return address.
+      const bool is_after_call =
+          std::exchange(is_return_address, true) && mode != PERF_RECORD_MISC_KERNEL;
+      stack.frames.push_back(FrameAt(address - (is_after_call ? 1 : 0), mode, process));
     }
   }
 }
 
 // The function that was called last is where user code is, or where it entered the kernel.
 void SampleStacks::AddOpenCalls(const PerfSample& sample, const Process& process,
-                                OpenStack& stack) {
+                                RawStack& stack) {
   const uint64_t innermost = sample.mode == PERF_RECORD_MISC_USER
                                  ? sample.ip
                                  : ByteReader(sample.open_calls).Read<perf_branch_entry>().to;
-  stack.locations.push_back(LocationAt(innermost, PERF_RECORD_MISC_USER, process));
+  stack.frames.push_back(FrameAt(innermost, PERF_RECORD_MISC_USER, process));
   size_t depth = 0;
   for (ByteReader reader(sample.open_calls); !reader.done(); ++depth) {
-    stack.locations.push_back(
-        LocationAt(reader.Read<perf_branch_entry>().from, PERF_RECORD_MISC_USER, process));
+    stack.frames.push_back(
+        FrameAt(reader.Read<perf_branch_entry>().from, PERF_RECORD_MISC_USER, process));
   }
   // CPUs keep 8, 16 or 32 calls, and then drop the oldest.
   if (depth >= 8 && std::has_single_bit(depth)) stack.cut = PA_CUT_UNKNOWN;
@@ -108,7 +107,7 @@ bool SampleStacks::CanUnwind(const PerfSample& sample) {
   return is_ours;
 }
 
-void SampleStacks::Unwind(const PerfSample& sample, const Process& process, OpenStack& stack) {
+void SampleStacks::Unwind(const PerfSample& sample, const Process& process, RawStack& stack) {
   const uint64_t mask = header_.events()[sample.event].attr.sample_regs_user;
   pa_registers& registers = unwound_->registers;
   registers = UserRegistersOf(sample, mask);
@@ -121,46 +120,26 @@ void SampleStacks::Unwind(const PerfSample& sample, const Process& process, Open
   std::vector<uint64_t> frames;
   stack.cut = UnwindCopy(*unwound_, {registers.values[PA_REG_SP], sample.user_stack, UINT32_MAX},
                          find_rule, frames);
-  for (const uint64_t frame : frames) stack.locations.push_back(LocationOfFrame(frame));
-}
-
-uint32_t SampleStacks::LocationAt(uint64_t address, uint8_t mode, const Process& process) {
-  if (mode == PERF_RECORD_MISC_KERNEL)
-    return LocationIn(ModuleNamed(kernel_.ModuleAt(address)), address, true);
-  if (mode != PERF_RECORD_MISC_USER) return LocationIn(ModuleNamed("[guest]"), address, false);
-  const MappedFile* mapped = process.space.Find(address, RecordedTasks::kNow);
-  if (mapped == nullptr) return LocationIn(ModuleNamed("[unknown]"), address, false);
-  return LocationOfFrame(mapped->file_id == 0
-                             ? pa_frame(PA_KIND_ANONYMOUS, address)
-                             : pa_file_frame(mapped->file_id, mapped->OffsetOf(address)));
-}
-
-uint32_t SampleStacks::LocationOfFrame(uint64_t frame) {
-  if (pa_frame_kind_of(frame) != PA_KIND_FILE)
-    return LocationIn(ModuleNamed("[anon]"), frame & PA_FRAME_VALUE_MASK, false);
-  std::vector<Module>& modules = loaded_.profile.modules;
-  const auto [entry, added] = modules_of_files_.try_emplace(pa_frame_file(frame), modules.size());
-  if (added) {
-    auto [module, inode] = files_.ModuleOf(entry->first);
-    modules.push_back(std::move(module));
-    loaded_.unnamed.push_back({entry->second, inode});
+  for (const uint64_t frame : frames) {
+    const bool is_in_file = pa_frame_kind_of(frame) == PA_KIND_FILE;
+    stack.frames.push_back(is_in_file ? frame : FrameInNoFile("[anon]", frame & PA_FRAME_VALUE_MASK));
   }
-  return LocationIn(entry->second, frame & PA_FRAME_OFFSET_MASK, false);
 }
 
-uint32_t SampleStacks::ModuleNamed(const std::string& name) {
-  const auto [entry, added] = other_modules_.try_emplace(name, loaded_.profile.modules.size());
-  if (added) loaded_.profile.modules.push_back({Printable(name)});
-  return entry->second;
+uint64_t SampleStacks::FrameAt(uint64_t address, uint8_t mode, const Process& process) {
+  if (mode == PERF_RECORD_MISC_KERNEL) return address | PA_FRAME_KERNEL;
+  if (mode != PERF_RECORD_MISC_USER) return FrameInNoFile("[guest]", address);
+  const MappedFile* mapped = process.space.Find(address, RecordedTasks::kNow);
+  if (mapped == nullptr) return FrameInNoFile("[unknown]", address);
+  return mapped->file_id == 0 ? FrameInNoFile("[anon]", address)
+                              : pa_file_frame(mapped->file_id, mapped->OffsetOf(address));
 }
 
-uint32_t SampleStacks::LocationIn(uint32_t module, uint64_t address, bool in_kernel) {
-  const auto [entry, added] =
-      locations_.try_emplace({module, address}, loaded_.profile.locations.size());
-  if (added)
-    loaded_.profile.locations.push_back(
-        {.module = module, .address = address, .in_kernel = in_kernel, .calls = {{}}});
-  return entry->second;
+uint64_t SampleStacks::FrameInNoFile(StringView module, uint64_t address) {
+  const uint64_t frame = pa_frame(PA_KIND_ANONYMOUS, places_in_no_file_.Intern({module, address}));
+  window_.runtime_frames.try_emplace(
+      frame, RuntimeFrame{.module = std::string(module), .address = address});
+  return frame;
 }
 
 }  // namespace pmuagent

@@ -1,6 +1,5 @@
 // Files a finished sample in the open window's sums: under its time step, with its waker, or as the
-// stack to which a live block or a later wait refers. WindowBuilder calls it on the unwinder's
-// thread.
+// stack to which a live block or a later wait refers. It runs on the unwinder's thread.
 #pragma once
 
 #include <set>

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <absl/container/flat_hash_set.h>
-
 #include "agent/collect/recorder/memory_limit.h"
 #include "agent/target/process/mapped_files.h"
 #include "agent/target/runtimes/name_budget.h"
@@ -119,7 +117,7 @@ void WindowBuilder::AddSums(const DrainedSums& drained) {
     const std::span<const uint64_t> frames = drained.FramesOf(entry);
     RawSums::RawStack stack{{frames.begin(), frames.end()},
                             static_cast<pa_cut_reason>(drained.HeaderOf(entry).cut)};
-    runtimes_.MakeLasting(stack.first, key.task, sum.first_ns);
+    runtimes_.MakeLasting(stack.frames, key.task, sum.first_ns);
     filer_.Add({key.task,
                 stack,
                 key.cpu,
@@ -137,7 +135,7 @@ void WindowBuilder::AddSums(const DrainedSums& drained) {
 void WindowBuilder::AddSample(const pa_sample& sample, const StackCopy& copy) {
   RawSums::RawStack stack = finisher_.Finish(sample, copy);
   if (const UnwindTables* tables = source_.unwind_tables()) interpreters_.Publish(sample, *tables);
-  runtimes_.MakeLasting(stack.first, sample.task, sample.time_ns);
+  runtimes_.MakeLasting(stack.frames, sample.task, sample.time_ns);
   uint32_t access =
       AddAccess(sample.task.pid, sample.context.data, sample.data_offsets, sample.time_ns);
   for (const pa_delta& delta : std::span(sample.deltas, sample.delta_count))
@@ -186,7 +184,7 @@ uint64_t WindowBuilder::ReadSamples() {
   // Every sample from before `now` has been finished, so none can ask for older mappings.
   if (now >= next_cleanup_ns_) {
     // The sums that BPF still holds need the mappings too, if they have data addresses.
-    tracker_.processes().ForgetBefore(now - (keeps_data_ ? 2 * kNsPerSecond : kCleanupNs));
+    tracker_.processes().ForgetBefore(now - (keeps_data_ ? 2 * kNsPerSecond : kCleanupNs), host_.proc);
     next_cleanup_ns_ = now + (has_many_windows_ ? kNsPerSecond : kCleanupNs);
   }
   // A daemon does so between its windows.
@@ -198,20 +196,15 @@ uint64_t WindowBuilder::ReadSamples() {
 }
 
 void WindowBuilder::AddWhatFramesReferTo(RawWindow& window) {
-  absl::flat_hash_set<uint32_t> file_ids;
   NameBudget budget;
   for (const uint64_t frame : window.sums.frames.all()) {
-    const uint32_t kind = pa_frame_kind_of(frame);
-    if (kind == PA_KIND_FILE) file_ids.insert(pa_frame_file(frame));
-    if (const Runtime* runtime = runtimes_.Of(kind))
+    if (const Runtime* runtime = runtimes_.Of(pa_frame_kind_of(frame)))
       budget.Admit((window.runtime_frames[frame] = runtime->NameOf(frame)).name);
   }
   if (budget.has_refused())
     window.run.warnings.emplace_back(
         "some frames have no names, because their names are too many or too long");
-  for (uint32_t access = 0; access < window.sums.accesses.size(); ++access)
-    file_ids.insert(window.sums.accesses[access].file);
-  for (const uint32_t id : file_ids) {
+  for (const uint32_t id : window.sums.Files()) {
     if (auto file = loader_.files().Share(id)) window.files[id] = std::move(file);
   }
   window.kernel = source_.NamesOfKernel(tracker_.TakeKernelCode());

@@ -17,6 +17,7 @@
 #include "agent/collect/recorder/live_recording.h"
 #include "agent/collect/symbolize/profile_builder.h"
 #include "agent/plan/events/planner.h"
+#include "agent/collect/symbolize/file_namer.h"
 
 namespace pmuagent::selftest {
 namespace {

@@ -1,5 +1,4 @@
-// Reads the description of a machine from sysfs and tracefs. Each command that deals with events
-// calls it once, at its start.
+// Reads the description of a machine from sysfs and tracefs.
 #pragma once
 
 #include <fcntl.h>

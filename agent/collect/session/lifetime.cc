@@ -11,8 +11,7 @@ absl::Status Lifetime::Prepare(RunRequest& request, bool stdout_is_data,
     target.command_pid = command_->pid();
   }
   duration_ns_ = request.duration_ns;
-  // To the daemon a hang-up means a reload.
-  signals_.Catch(!request.options.has_windows);
+  signals_.Catch(!request.reloads_at_hang_up);
   return absl::OkStatus();
 }
 
@@ -55,17 +54,6 @@ absl::StatusOr<Repetition> Repeat(uint32_t count,
     RETURN_IF_ERROR(keep());
   }
   return Repetition{first};
-}
-
-absl::Status CheckCounted(const Profile& profile, bool strict) {
-  if (std::none_of(profile.events.begin(), profile.events.end(), std::mem_fn(&Event::Counted))) {
-    return Failure("no event counted, so nothing is written; see the warning above");
-  }
-  for (const Event& event : profile.events) {
-    if (strict && !event.Counted())
-      return Failure("--strict refuses a profile in which ", event.name, " did not count");
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace pmuagent

@@ -47,7 +47,4 @@ absl::StatusOr<Repetition> Repeat(uint32_t count,
                                   const std::function<absl::StatusOr<int>(bool& was_stopped)>& run,
                                   const std::function<absl::Status()>& keep);
 
-// Fails if no event has counted, or with `strict` if any has not.
-absl::Status CheckCounted(const Profile& profile, bool strict);
-
 }  // namespace pmuagent

@@ -5,6 +5,7 @@
 #include "agent/base/log.h"
 #include "agent/profile/analysis/run_totals.h"
 #include "agent/profile/model/merge.h"
+#include "agent/collect/sources/run_checks.h"
 
 namespace pmuagent {
 namespace {

@@ -22,6 +22,7 @@ struct RunRequest {
   bool keeps_arguments = false;
   bool keeps_private_paths = false;
   bool merges_threads = false;
+  bool reloads_at_hang_up = false;  // Otherwise SIGHUP ends the run.
 
   bool has_command() const { return !options.target.command_words.empty(); }
   bool operator==(const RunRequest&) const = default;

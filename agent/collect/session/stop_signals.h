@@ -13,7 +13,7 @@ namespace pmuagent {
 class StopSignals {
  public:
   // They stay blocked to the end, so that a second Ctrl-C does not lose the report.
-  void Catch(bool stops_at_hang_up = true) {
+  void Catch(bool stops_at_hang_up) {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);

@@ -1,5 +1,5 @@
-// Words the warnings of a window: what was lost or cut, and which option helps. WindowBuilder calls
-// it on the unwinder's thread.
+// Words the warnings of a window: what was lost or cut, and which option helps. It runs on the
+// unwinder's thread.
 #pragma once
 
 #include <string>

@@ -1,5 +1,5 @@
 // Turns a sample from perf's ring buffer into the message that BPF would have sent, had it known
-// none of the process's files. RingSource calls it on the collecting thread.
+// none of the process's files. It runs on the collecting thread.
 #pragma once
 
 #include <string>

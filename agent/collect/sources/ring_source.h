@@ -67,7 +67,7 @@ class RingSource : public LiveSource {
   EventSet events_;
   RingPacer pacer_;
   uint64_t reported_limit_drops_ = 0;
-  ThreadTable threads_{host_.proc};
+  ThreadTable threads_{&host_.proc};
   std::deque<ThreadRecord> thread_records_;
   std::set<uint32_t> first_processes_;  // For -i.
   RingBooks books_{options_, accepted_.groups};

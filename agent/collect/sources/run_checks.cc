@@ -87,6 +87,17 @@ absl::Status CheckRunWithoutBpf(const Plan& plan, const RecordOptions& options,
 }
 
 // Each counter may have a BPF link, and each CPU has a side-band event.
+absl::Status CheckCounted(const Profile& profile, bool strict) {
+  if (std::none_of(profile.events.begin(), profile.events.end(), std::mem_fn(&Event::Counted))) {
+    return Failure("no event counted, so nothing is written; see the warning above");
+  }
+  for (const Event& event : profile.events) {
+    if (strict && !event.Counted())
+      return Failure("--strict refuses a profile in which ", event.name, " did not count");
+  }
+  return absl::OkStatus();
+}
+
 uint64_t DescriptorsFor(const Plan& plan, size_t cpus) {
   constexpr uint64_t kOwnDescriptors = 96;
   uint64_t count = kOwnDescriptors + cpus;

@@ -1,10 +1,10 @@
-// Checks a recording's options against this host. Session calls it before anything is opened, and
-// so does --check-config.
+// Checks a recording's options against this host.
 #pragma once
 
 #include "agent/collect/perf/options.h"
 #include "agent/collect/sources/host.h"
 #include "agent/plan/events/evsel.h"
+#include "agent/profile/model/profile.h"
 
 namespace pmuagent {
 
@@ -13,6 +13,9 @@ absl::Status CheckRun(const RecordedHost& host, const Plan& plan, const RecordOp
 // Refuses what only BPF can do. `why_no_bpf` is OK if the user has asked to do without it.
 absl::Status CheckRunWithoutBpf(const Plan& plan, const RecordOptions& options,
                                 const absl::Status& why_no_bpf);
+
+// Fails if no event has counted, or with `strict` if any has not.
+absl::Status CheckCounted(const Profile& profile, bool strict);
 
 uint64_t DescriptorsFor(const Plan& plan, size_t cpus);
 

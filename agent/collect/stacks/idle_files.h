@@ -1,5 +1,5 @@
-// Keeps a long run from holding every binary open. RuleLoader asks it between windows, on the
-// unwinder's thread.
+// Keeps a long run from holding every binary open. It runs between windows, on the unwinder's
+// thread.
 #pragma once
 
 #include <cstdint>

@@ -62,7 +62,7 @@ absl::StatusOr<InspectedProcess> InspectProcess(const ProcFs& proc, Sandbox& san
   InspectedProcess found{.pid = pid,
                          .name = Printable(absl::StrJoin(proc.StatusField(pid, "Name"), " ")),
                          .perf_map_switch = FindPerfMapSwitch(mappings)};
-  ProcessTable processes(proc);
+  ProcessTable processes;
   FileTable files(proc, processes, reader, [](TargetFile&) { return absl::OkStatus(); });
   std::set<uint32_t> seen = {PA_FILE_VDSO};
   for (const MappedRange& range : mappings) {

@@ -16,8 +16,7 @@ class ProcessTracker {
         proc_(proc),
         cgroups_(cgroups),
         source_(source),
-        reader_(reader),
-        processes_(proc) {}
+        reader_(reader) {}
 
   // Applies every record that was written before this call.
   void CatchUp();

@@ -17,8 +17,8 @@ std::string NameOf(const RawAccess& access, const std::string& first, const std:
 
 }  // namespace
 
-void AddDataContexts(const RawAccesses& accesses, const VariableNamer& name_variables,
-                     Profile& profile) {
+void AddDataContexts(const RawWindow& window, Namer& namer, Profile& profile) {
+  const RawAccesses& accesses = window.sums.accesses;
   std::map<uint32_t, std::vector<uint32_t>> by_file;
   for (uint32_t index = 0; index < accesses.size(); ++index)
     by_file[accesses[index].file].push_back(index);
@@ -29,7 +29,7 @@ void AddDataContexts(const RawAccesses& accesses, const VariableNamer& name_vari
       addresses.insert(addresses.end(),
                        {accesses[index].first_address, accesses[index].last_address});
     const std::vector<std::string> names =
-        file != 0 ? name_variables(file, addresses) : std::vector<std::string>(addresses.size());
+        window.files.contains(file) ? namer.NameVariables(*window.files.at(file), addresses) : std::vector<std::string>(addresses.size());
     for (size_t rank = 0; rank < indexes.size(); ++rank) {
       const RawAccess& access = accesses[indexes[rank]];
       profile.contexts[indexes[rank]].data = {

@@ -9,39 +9,29 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "agent/target/elf/naming_options.h"
-#include "agent/target/process/target_file.h"
-#include "agent/target/symbols/code_name.h"
+#include "agent/collect/symbolize/namer.h"
 
 namespace pmuagent {
 
-struct NamedOffset {
-  CodeName name;
-  uint64_t offset_in_function = 0;  // Only for code with no name, and 0 if it is not known.
-
-  auto Members() { return std::tie(name, offset_in_function); }
-};
-
-class FileNamer {
+class FileNamer : public Namer {
  public:
   // With `has_many_windows` false, nothing is kept.
   FileNamer(Sandbox& sandbox, const NamingOptions& options, bool has_many_windows)
       : options_(options), keeps_names_(has_many_windows), symbols_(sandbox), dwarf_(sandbox) {}
 
-  // Gives one for each offset. The status is kUnavailable if the file has stalled.
   absl::StatusOr<std::vector<NamedOffset>> Name(const TargetFile& file,
-                                                const std::vector<uint64_t>& offsets);
+                                                const std::vector<uint64_t>& offsets) override;
 
   // The second step of Name, for offsets that have the names of their symbols.
   void AddDwarfNames(const TargetFile& file, const std::vector<uint64_t>& offsets,
                      std::vector<NamedOffset>& named);
 
-  // Gives one for each address, which is empty if no variable is known there.
   std::vector<std::string> NameVariables(const TargetFile& file,
-                                         const std::vector<uint64_t>& addresses);
+                                         const std::vector<uint64_t>& addresses) override;
 
-  // Call it after each window. Every few minutes it starts afresh, so that debug files which have
+  // Every few minutes it starts afresh, so that debug files which have
   // been installed are found, and deleted files are let go of.
-  void EndWindow();
+  void EndWindow() override;
 
   // The offsets that DWARF has been read for, as against found in the cache.
   uint64_t dwarf_lookups() const { return dwarf_lookups_; }

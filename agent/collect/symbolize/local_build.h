@@ -1,5 +1,5 @@
 // Finds on this machine the binary that a stored profile names, if it is the very build that ran.
-// `report` calls it on the main thread.
+// It runs on the main thread.
 #pragma once
 
 #include <optional>

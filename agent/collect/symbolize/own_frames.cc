@@ -59,7 +59,7 @@ void ChargeProfiler(const RawWindow& window, Profile& profile) {
   for (Sample& sample : profile.samples) {
     const auto part = own_parts.find(sample.stack);
     if (part == own_parts.end() || window.events_with_hooks.contains(sample.evsel)) continue;
-    profile.tasks.resize(profiler + 1, {.comm = kProfiler});
+    profile.tasks.resize(profiler + 1, {.comm = kProfiler, .is_profiler = true});
     sample.task = profiler;
     sample.stack = part->second;
   }

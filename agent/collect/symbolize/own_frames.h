@@ -1,5 +1,4 @@
-// Keeps the profiler out of the target's stacks. BuildProfile calls it, on its caller's thread,
-// once they have names.
+// Keeps the profiler out of the target's stacks.
 #pragma once
 
 #include "agent/collect/window/raw_window.h"

@@ -1,5 +1,4 @@
 // Turns the name that a file or a runtime gives an address into the calls of a profile's location.
-// The symbolizer and `report` both use it.
 #pragma once
 
 #include "agent/base/text.h"

@@ -18,7 +18,7 @@ namespace {
 
 class LocationNamer {
  public:
-  LocationNamer(const RawWindow& window, FileNamer& namer, Profile& profile)
+  LocationNamer(const RawWindow& window, Namer& namer, Profile& profile)
       : window_(window), namer_(namer), profile_(profile) {}
 
   // `frames` are sorted, so those of one file stand together. Each becomes the next location.
@@ -51,8 +51,7 @@ class LocationNamer {
   Location& Add(const Module& module, uint64_t address, const CodeName& name) {
     const uint32_t index = modules_.Intern({module.path, module.build_id});
     if (index == profile_.modules.size())
-      profile_.modules.push_back(
-          {Printable(module.path), module.build_id, module.runtime, module.is_interpreted});
+      profile_.modules.emplace_back(module).path = Printable(module.path);
     return profile_.locations.emplace_back(
         Location{.module = index, .address = address, .calls = PrintableCalls(name)});
   }
@@ -91,18 +90,18 @@ class LocationNamer {
     for (const uint64_t address : frames) {
       const KernelName name = symbols.Find(address);
       // What the kernel hides, a profile must not give away.
-      Add({name.module}, symbols.hidden() ? 0 : address, {{name.function}}).in_kernel = true;
+      Add({.path = name.module, .is_kernel_image = name.is_in_image}, symbols.hidden() ? 0 : address, {{name.function}}).in_kernel = true;
     }
   }
 
   const RawWindow& window_;
-  FileNamer& namer_;
+  Namer& namer_;
   Profile& profile_;
   Interner<std::pair<std::string, std::string>> modules_;
   std::string stalled_path_;
 };
 
-void AddStacks(RawWindow& window, FileNamer& namer, Profile& profile) {
+void AddStacks(RawWindow& window, Namer& namer, Profile& profile) {
   const Interner<uint64_t>& frames = window.sums.frames;
   std::vector<uint64_t> distinct = frames.all();
   std::erase(distinct, PA_FRAME_PRECISE_FOLLOWS);
@@ -158,17 +157,11 @@ std::vector<ExactCount> ExactCountsOf(const RawWindow& window,
 
 }  // namespace
 
-Profile BuildProfile(RawWindow window, FileNamer& namer) {
+Profile BuildProfile(RawWindow window, Namer& namer) {
   Profile profile = window.run;
   AddStacks(window, namer, profile);
   TellNamesakesApart(profile.locations, true);
-  AddDataContexts(
-      window.sums.accesses,
-      [&](uint32_t file, const std::vector<uint64_t>& addresses) {
-        return namer.NameVariables(
-            window.files.contains(file) ? *window.files.at(file) : TargetFile{}, addresses);
-      },
-      profile);
+  AddDataContexts(window, namer, profile);
   namer.EndWindow();
   for (uint32_t index = 0; index < window.sums.tasks.size(); ++index) {
     const auto& [pid, tid, comm, cgroup] = window.sums.tasks[index];

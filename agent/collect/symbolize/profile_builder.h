@@ -3,12 +3,12 @@
 // single recording runs it once the counters have stopped.
 #pragma once
 
-#include "agent/collect/symbolize/file_namer.h"
+#include "agent/collect/symbolize/namer.h"
 #include "agent/collect/window/raw_window.h"
 #include "agent/profile/model/profile.h"
 
 namespace pmuagent {
 
-Profile BuildProfile(RawWindow window, FileNamer& namer);
+Profile BuildProfile(RawWindow window, Namer& namer);
 
 }  // namespace pmuagent

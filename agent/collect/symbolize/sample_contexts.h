@@ -1,4 +1,4 @@
-// Gives samples their times and their wakers. BuildProfile calls it.
+// Gives samples their times and their wakers.
 #pragma once
 
 #include "agent/collect/window/raw_window.h"

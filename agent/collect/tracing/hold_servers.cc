@@ -22,9 +22,9 @@ void GrowDescriptorTable(int any_descriptor) {
 }
 
 // The threads that it starts get that priority too, unless `flags` says otherwise.
-void RunInRealTime(pid_t tid, int flags) {
-  const sched_param lowest{1};
-  sched_setscheduler(tid, SCHED_FIFO | flags, &lowest);
+void RunInRealTime(pid_t tid, int flags, int priority = 1) {
+  const sched_param parameters{priority};
+  sched_setscheduler(tid, SCHED_FIFO | flags, &parameters);
 }
 
 }  // namespace
@@ -107,6 +107,8 @@ absl::Status HoldServers::AddCatcher(int cpu) {
           Serve(server, 0, record.Read<pa_hold>());
         });
       });
+  // It comes before the threads that spin, whose CPUs would otherwise be free to take its own over.
+  RunInRealTime(servers_.back().tid, 0, 2);
   return absl::OkStatus();
 }
 
@@ -115,13 +117,13 @@ absl::Status HoldServers::AddCatcher(int cpu) {
 absl::Status HoldServers::Start(const Machine& machine) {
   sched_getaffinity(0, sizeof(allowed_), &allowed_);
   bpf_.state().spare_cpus = CPU_COUNT(&allowed_) - 1;
-  bpf_.state().only_cpu_of_agent = CPU_COUNT(&allowed_) == 1 ? sched_getcpu() + 1 : 0;
   std::array<cpu_set_t, 2> halves{};
   for (int cpu = 0, count = 0; cpu < PA_MOST_HOLDING_CPUS; ++cpu) {
     if (!CPU_ISSET(cpu, &allowed_)) continue;
     const int half = count++ % 2;
     CPU_SET(cpu, &halves[half]);
     bpf_.state().hold_server_of_cpu[cpu] = 1 - half;
+    bpf_.state().is_cpu_of_agent[cpu] = 1;
   }
   bpf_.state().holds_are_over = 0;
   GrowDescriptorTable(bpf_.MapFd("holds"));

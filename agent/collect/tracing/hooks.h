@@ -1,5 +1,4 @@
-// Attaches BPF to tracepoints, probes and context switches. BpfSource calls it on the collecting
-// thread.
+// Attaches BPF to tracepoints, probes and context switches. It runs on the collecting thread.
 #pragma once
 
 #include <map>

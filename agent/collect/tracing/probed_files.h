@@ -1,5 +1,5 @@
-// Opens the file that a probe names, and asks the sandbox where in it the probe goes. Hooks calls
-// this before the recording starts.
+// Opens the file that a probe names, and asks the sandbox where in it the probe goes. It runs
+// before the recording starts.
 #pragma once
 
 #include <string>

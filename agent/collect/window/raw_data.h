@@ -1,5 +1,5 @@
-// The data that samples have touched, before variables have names. The unwinder's thread and the
-// reader of perf.data number the places here, within a bound.
+// The data that samples have touched, before variables have names. The places are numbered, within
+// a bound.
 #pragma once
 
 #include <bit>

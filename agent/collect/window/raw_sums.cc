@@ -16,7 +16,7 @@ RawSums::Place RawSums::PlaceOf(const pa_task& task, const RawStack& stack) {
     bytes += (interner.size() - count) * its_bytes;
     return index;
   };
-  const std::vector<uint64_t>& words = stack.first;
+  const std::vector<uint64_t>& words = stack.frames;
   const bool has_precise_leaf = words.size() >= 2 && words.end()[-2] == PA_FRAME_PRECISE_FOLLOWS;
   std::vector<uint32_t> indexes;
   indexes.reserve(words.size());
@@ -28,7 +28,7 @@ RawSums::Place RawSums::PlaceOf(const pa_task& task, const RawStack& stack) {
   }
   const std::string comm(task.comm, strnlen(task.comm, sizeof(task.comm)));
   return {number(tasks, RawTask{task.pid, task.tid, comm, task.cgroup_id}, kBytesPerFrameOrTask),
-          number(stacks, Stack{indexes, stack.second}, kBytesPerStackOrSum + 2 * indexes.size())};
+          number(stacks, Stack{indexes, stack.cut}, kBytesPerStackOrSum + 2 * indexes.size())};
 }
 
 void RawSums::Add(Sample sum, const Context& context) {
@@ -42,6 +42,16 @@ void RawSums::Add(Sample sum, const Context& context) {
   }
   sums.Add(sum);
   bytes += (sums.all().size() + contexts.size() - count) * kBytesPerStackOrSum;
+}
+
+std::set<uint32_t> RawSums::Files() const {
+  std::set<uint32_t> ids;
+  for (const uint64_t frame : frames.all()) {
+    if (pa_frame_kind_of(frame) == PA_KIND_FILE) ids.insert(pa_frame_file(frame));
+  }
+  for (uint32_t access = 0; access < accesses.size(); ++access) ids.insert(accesses[access].file);
+  ids.erase(0);
+  return ids;
 }
 
 void RawSums::Name(uint64_t name, const Place& place) {

@@ -15,11 +15,15 @@
 #include "agent/collect/window/raw_data.h"
 #include "agent/profile/model/columns.h"
 #include "pmuagent/samples.h"
+#include <set>
 
 namespace pmuagent {
 
 struct RawSums {
-  using RawStack = std::pair<std::vector<uint64_t>, pa_cut_reason>;       // Leaf first.
+  struct RawStack {
+    std::vector<uint64_t> frames;  // From the leaf.
+    pa_cut_reason cut = PA_WHOLE;
+  };
   using RawTask = std::tuple<uint32_t, uint32_t, std::string, uint64_t>;  // pid, tid, comm, cgroup
   using ProcessId = std::pair<uint32_t, uint64_t>;                        // pid, start time
   static constexpr ProcessId kOtherProcesses{0, 0};
@@ -42,6 +46,8 @@ struct RawSums {
   Place PlaceOf(const pa_task& task, const RawStack& stack);
   void Add(Sample sum, const Context& context);
   void Name(uint64_t name, const Place& place);
+  // The ids of the files that its frames and its data are in.
+  std::set<uint32_t> Files() const;
 
   // The first processes keep their places, so that none has a row with only a part of its total.
   void AddExact(const pa_sum_key& key, const pa_sum& sum) {

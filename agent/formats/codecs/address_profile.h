@@ -1,5 +1,5 @@
 // Builds a profile from stacks of addresses, which is what pprof's formats from before protobuf
-// hold. Their two readers use it.
+// hold.
 #pragma once
 
 #include <initializer_list>

@@ -1,4 +1,4 @@
-// Writes the histograms of `pmuagent trace` as JSON. That command calls it, on the main thread.
+// Writes the histograms of `pmuagent trace` as JSON. It runs on the main thread.
 #pragma once
 
 #include "agent/profile/model/calls.h"

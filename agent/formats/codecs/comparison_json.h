@@ -1,4 +1,4 @@
-// Writes the `comparison` object of `report --base --format json`. FormatProfileJson calls it.
+// Writes the `comparison` object of `report --base --format json`.
 #pragma once
 
 #include "agent/formats/codecs/json.h"

@@ -15,6 +15,7 @@
 
 #include "agent/base/text.h"
 #include "agent/profile/model/names.h"
+#include "agent/formats/codecs/stored_names.h"
 
 namespace pmuagent {
 namespace {
@@ -67,7 +68,7 @@ class FoldedReader {
         return absl::OutOfRangeError(
             absl::StrCat("is deeper than the limit of ", kMaxStackDepth, " frames"));
       } else {
-        const bool in_kernel = name != kKernelSuffix && absl::ConsumeSuffix(&name, kKernelSuffix);
+        const bool in_kernel = ConsumeKernelSuffix(name);
         const uint32_t known = locations_.size();
         locations.push_back(locations_.Intern(
             {.module = in_kernel, .in_kernel = in_kernel, .calls = {{Printable(name)}}}));

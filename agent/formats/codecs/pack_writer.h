@@ -1,5 +1,4 @@
-// Turns the pprof files of several windows into one pack. The spool calls it on the symbolizer's
-// thread.
+// Turns the pprof files of several windows into one pack. It runs on the symbolizer's thread.
 #pragma once
 
 #include <array>

@@ -95,6 +95,7 @@ class PerfScriptReader {
     profile_.modules = std::move(modules_).TakeAll();
     for (Module& module : profile_.modules) {
       if (module.path == "inlined") module.path = "[unknown]";
+      module.is_kernel_image = module.path == "[kernel]";
     }
     profile_.locations = std::move(locations_).TakeAll();
     profile_.stacks = std::move(stacks_).TakeAll();

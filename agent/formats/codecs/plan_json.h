@@ -1,5 +1,4 @@
-// Writes the groups that an event list would open as JSON. `pmuagent plan` calls it, on the main
-// thread.
+// Writes the groups that an event list would open as JSON. It runs on the main thread.
 #pragma once
 
 #include "agent/formats/codecs/json.h"

@@ -1,5 +1,4 @@
-// Stores in pprof's comments what pprof has no field for: the groups, the totals and the hosts. The
-// pprof writer and reader call it.
+// Stores in pprof's comments what pprof has no field for: the groups, the totals and the hosts.
 #pragma once
 
 #include <optional>

@@ -10,7 +10,6 @@
 #include <absl/strings/strip.h>
 
 #include "agent/base/text.h"
-#include "agent/formats/codecs/pprof_comments.h"
 #include "agent/formats/codecs/pprof_schema.h"
 #include "agent/formats/codecs/protobuf_message.h"
 #include "agent/formats/codecs/stored_contexts.h"
@@ -18,6 +17,7 @@
 #include "agent/plan/events/planner.h"
 #include "agent/profile/model/cuts.h"
 #include "agent/profile/model/names.h"
+#include "agent/formats/codecs/pprof_description.h"
 
 namespace pmuagent {
 namespace pprof {
@@ -97,10 +97,11 @@ class Reader {
     profile_.tasks = std::move(tasks_).TakeAll();
     profile_.contexts = std::move(contexts_).TakeAll();
     DescribeAsForeign();
-    if (description_) ApplyDescription();
+    const bool is_ours = description_.has_value();
+    if (is_ours) ApplyDescription(*std::move(description_), profile_);
     LoadedProfile loaded{std::move(profile_)};
     for (const uint32_t module : unnamed_)
-      loaded.unnamed.push_back({.module = module, .was_searched = description_.has_value()});
+      loaded.unnamed.push_back({.module = module, .was_searched = is_ours});
     return loaded;
   }
 
@@ -143,20 +144,19 @@ class Reader {
   }
 
   void ReadSampleType(const Message<ValueTypeField>& type) {
-    if (types_.size() == kMaxEvsels)
+    if (profile_.events.size() == kMaxEvsels)
       throw Refusal{absl::OutOfRangeError(
           absl::StrCat("it has more than the limit of ", kMaxEvsels, " sample types"))};
     const std::string type_name = Text(type.Number(ValueTypeField::kType));
     std::string unit = Text(type.Number(ValueTypeField::kUnit));
     if (unit == "count") unit = "";
     if (unit == "nanoseconds") unit = "ns";
-    const EvselId id = types_.size();
+    const EvselId id = profile_.events.size();
     if (type_name == "samples" && unit.empty() && !description_) samples_column_ = id;
     std::string name = type_name;
     for (int copy = 2; !column_of_type_.try_emplace(name, id).second; ++copy)
       name = absl::StrCat(type_name, "#", copy);
     profile_.events.push_back(ForeignEvent(id, name, unit));
-    types_.push_back(type_name);
   }
 
   void ReadMapping(const Message<MappingField>& mapping) {
@@ -180,7 +180,8 @@ class Reader {
 
   // We store `[file+0xSTART]` as the name of code that has none.
   void TakeBackMadeUpName(Location& location) const {
-    if (!NameOf(location.calls.front()).ends_with(']')) return;
+    const Call& call = location.calls.front();
+    if (call.is_known_by_file() || !call.function.ends_with(']')) return;
     const std::string name = std::exchange(location.calls.front().function, "");
     uint64_t start = 0;
     if (absl::SimpleHexAtoi(StringView(name).substr(0, name.size() - 1).substr(name.rfind('+') + 1),
@@ -221,10 +222,8 @@ class Reader {
       location.module = mapping.module;
       location.address -= mapping.bias;
       location.in_kernel = mapping.in_kernel;
-    } else if (std::string& name = location.calls.front().function;
-               name != kKernelSuffix && absl::EndsWith(name, kKernelSuffix)) {
-      // It was made from folded stacks.
-      name.resize(name.size() - kKernelSuffix.size());
+    } else if (StringView name = location.calls.front().function; ConsumeKernelSuffix(name)) {
+      location.calls.front().function.resize(name.size());
       location.in_kernel = true;
       location.module = MadeUpModule(kernel_, "[kernel]");
     } else {
@@ -321,6 +320,7 @@ class Reader {
         task.labels[Text(key)] = Text(text);
       }
     }
+    task.is_profiler = task.comm == kProfiler && task.pid == 0;
     last_task_labels_ = std::move(labels);
     return last_task_ = tasks_.Intern(std::move(task));
   }
@@ -333,9 +333,9 @@ class Reader {
     sample.ForEachNumber(SampleField::kValue, [&](uint64_t value) {
       if (value > INT64_MAX && description_)
         throw Refusal{absl::UnimplementedError(kIsADifference)};
-      if (weights.size() <= types_.size()) weights.push_back({value});
+      if (weights.size() <= profile_.events.size()) weights.push_back({value});
     });
-    if (weights.size() != types_.size())
+    if (weights.size() != profile_.events.size())
       throw Refusal{UsageError("a sample has not one value for each type")};
     size_t depth = 0;
     sample.ForEachNumber(SampleField::kLocation, [&](uint64_t id) {
@@ -385,7 +385,7 @@ class Reader {
   }
 
   void DescribeAsForeign() {
-    if (types_.empty() && !description_ && !is_of_server_)
+    if (profile_.events.empty() && !description_ && !is_of_server_)
       throw Refusal{UsageError("it has no sample types")};
     profile_.start_ns = file_.Number(ProfileField::kTime);
     profile_.duration_ns = file_.Number(ProfileField::kDuration);
@@ -395,7 +395,7 @@ class Reader {
         column_of_type_.find(Text(file_.Number(ProfileField::kDefaultSampleType)));
     if (preferred != column_of_type_.end()) {
       profile_.preferred_event = preferred->first;
-    } else if (!types_.empty()) {
+    } else if (!profile_.events.empty()) {
       profile_.preferred_event = profile_.events.back().name;
     }
     SplitByDirection();
@@ -406,7 +406,7 @@ class Reader {
   // negative, so such a type becomes two events.
   void SplitByDirection() {
     if (decreases_.empty()) return;
-    if (decreases_.size() == types_.size()) throw Refusal{absl::UnimplementedError(kIsADifference)};
+    if (decreases_.size() == profile_.events.size()) throw Refusal{absl::UnimplementedError(kIsADifference)};
     for (auto& [id, samples] : decreases_) {
       const Event both = profile_.events[id];
       const EvselId decrease = profile_.events.size();
@@ -418,59 +418,6 @@ class Reader {
     }
   }
 
-  void RestoreName(Event& event) {
-    for (const Column& column : description_->columns) {
-      if (column.type != event.name) continue;
-      for (const Event& ours : description_->profile.events) {
-        const auto is_taken = [&](const Event& other) { return other.name == ours.name; };
-        if (ours.id != column.id ||
-            std::any_of(profile_.events.begin(), profile_.events.end(), is_taken))
-          continue;
-        if (profile_.preferred_event == event.name) profile_.preferred_event = ours.name;
-        std::tie(event.name, event.unit, event.scale) = ours.Identity();
-      }
-      return;
-    }
-  }
-
-  // The books are only believed while the samples are those that they were written with.
-  void ApplyDescription() {
-    const std::vector<Column>& columns = description_->columns;
-    if (types_.size() == columns.size() + 1 && types_.back() == kGoSampleType) {
-      std::erase_if(profile_.samples,
-                    [&](const Sample& sample) { return sample.evsel == columns.size(); });
-      profile_.events.pop_back();
-    }
-    const auto describes = [](const Column& column, const Event& event) {
-      return column.type == event.name && column.sum == event.books.total;
-    };
-    if (description_->runs != 1 ||
-        !std::equal(columns.begin(), columns.end(), profile_.events.begin(), profile_.events.end(),
-                    describes)) {
-      profile_.hosts = std::move(description_->profile.hosts);
-      for (Event& event : profile_.events) RestoreName(event);
-      profile_.warnings.emplace_back(
-          "another tool has changed the samples of a file, so its groups and totals are not used");
-      return;
-    }
-    Profile ours = std::move(description_->profile);
-    for (Event& event : ours.events) {
-      for (size_t index = 0; index < columns.size(); ++index) {
-        if (columns[index].id != event.id) continue;
-        event.scaled_lost = profile_.events[index].scaled_lost;
-        if (types_[index] == profile_.preferred_event) ours.preferred_event = event.name;
-      }
-    }
-    for (Sample& sample : profile_.samples) sample.evsel = columns[sample.evsel].id;
-    ours.modules = std::move(profile_.modules);
-    ours.locations = std::move(profile_.locations);
-    ours.stacks = std::move(profile_.stacks);
-    ours.tasks = std::move(profile_.tasks);
-    ours.contexts = std::move(profile_.contexts);
-    ours.samples = std::move(profile_.samples);
-    profile_ = std::move(ours);
-  }
-
   const Message<ProfileField> file_;
   const size_t file_bytes_;
   const bool is_of_server_;
@@ -478,7 +425,6 @@ class Reader {
   std::vector<StringView> strings_;
   std::vector<bool> is_printable_;
   std::optional<Description> description_;
-  std::vector<std::string> types_;
   absl::flat_hash_map<std::string, EvselId> column_of_type_;
   std::optional<EvselId> samples_column_;
   ById<Mapping> mappings_;

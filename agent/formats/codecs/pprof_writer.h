@@ -1,5 +1,5 @@
-// Writes a profile as pprof, which is our stored format. The commands, the publisher and the pusher
-// call it. It keeps no state, so any thread may call it.
+// Writes a profile as pprof, which is our stored format. It keeps no state, so any thread may call
+// it.
 #pragma once
 
 #include <string>

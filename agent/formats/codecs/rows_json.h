@@ -1,5 +1,4 @@
-// Writes the histogram and the metrics of a profile as JSON. The profile's writer and that of
-// `stat` call it, and docs/formats.md lists the fields.
+// Writes the histogram and the metrics of a profile as JSON. docs/formats.md lists the fields.
 #pragma once
 
 #include "agent/formats/codecs/json.h"

@@ -1,5 +1,4 @@
-// Writes the result of `pmuagent stat` as JSON: a profile's, with no stacks or rows. That command
-// calls it.
+// Writes the result of `pmuagent stat` as JSON: a profile's, with no stacks or rows.
 #pragma once
 
 #include "agent/profile/analysis/counted_runs.h"

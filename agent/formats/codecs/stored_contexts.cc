@@ -6,9 +6,9 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
-#include <absl/strings/strip.h>
 
 #include "agent/profile/model/names.h"
+#include "agent/formats/codecs/stored_names.h"
 
 namespace pmuagent {
 namespace {
@@ -79,7 +79,7 @@ absl::StatusOr<uint32_t> ContextReader::StackOf(StringView frames) {
 Location ContextReader::LocationOf(StringView frame) {
   static const RE2 unnamed(R"(\[([^/\[\]]+)\+0x([1-9a-f][0-9a-f]*)\])");
   Location location{
-      .in_kernel = frame != kKernelSuffix && absl::ConsumeSuffix(&frame, kKernelSuffix),
+      .in_kernel = ConsumeKernelSuffix(frame),
       .calls = {{std::string(frame)}}};
   Module module{location.in_kernel ? "[kernel]" : "[unknown]"};
   if (std::string file;

@@ -7,6 +7,7 @@
 #include "agent/base/text.h"
 #include "agent/profile/model/names.h"
 #include "pmuagent/runtime_names.h"
+#include <absl/strings/strip.h>
 
 namespace pmuagent {
 
@@ -24,6 +25,10 @@ void SplitStoredName(Call& call) {
   if (NameOf(split) == name) call = std::move(split);
 }
 
+bool ConsumeKernelSuffix(StringView& name) {
+  return name != kKernelSuffix && absl::ConsumeSuffix(&name, kKernelSuffix);
+}
+
 Module ModuleFromStored(std::string path, std::string build_id) {
   Module module{std::move(path), std::move(build_id)};
   for (const auto& [prefix, runtime] : kRuntimeNames) {
@@ -34,7 +39,7 @@ Module ModuleFromStored(std::string path, std::string build_id) {
 
 Subject SubjectFromStored(const std::string& text) {
   static const RE2 command(
-      "(?s)(a part of |the target of )?(?:`(.+)`(?:, ([^`]*))?|several commands)");
+      "(?s)(a part of |the target of )?(?:`(.+)`(?:, (.*))?|several commands)");
   static const RE2 quoted("(?s)'(?:[^']*/)?([^'/]*)'(?: .*)?");
   static const RE2 plain("(?s)(perf record|[^ ]*)(?: .*)?");
   std::string before;

@@ -8,6 +8,9 @@ namespace pmuagent {
 // Takes the file and the line out of `function`, if those that it shows are the call's own.
 void SplitStoredName(Call& call);
 
+// Returns whether the name had the ending that marks a kernel's frame in folded stacks.
+bool ConsumeKernelSuffix(StringView& name);
+
 Module ModuleFromStored(std::string path, std::string build_id);
 
 Subject SubjectFromStored(const std::string& text);

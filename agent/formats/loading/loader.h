@@ -1,4 +1,4 @@
-// Finds, reads, filters and merges stored profiles. `report` calls it on the main thread.
+// Finds, reads, filters and merges stored profiles. It runs on the main thread.
 #pragma once
 
 #include <sys/types.h>

@@ -1,4 +1,4 @@
-// Names the addresses in a stored profile from the files on this machine. The loader calls it.
+// Names the addresses in a stored profile from the files on this machine.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,5 @@
-// Knows how fast each kind of hardware event can count. The resolver calls it, and the period of a
-// counter follows from the result.
+// Knows how fast each kind of hardware event can count. The period of a counter follows from the
+// result.
 #pragma once
 
 #include "agent/plan/events/evsel.h"

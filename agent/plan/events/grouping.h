@@ -1,4 +1,4 @@
-// Knows which events the kernel lets share a group. The planner calls it.
+// Knows which events the kernel lets share a group.
 #pragma once
 
 #include <vector>

@@ -1,6 +1,5 @@
-// Looks up the names that CPU vendors give their events, in libpfm4's tables. They serve where
-// the vendors' own tables are missing or lack a name. The resolver and `list` call it on the main
-// thread.
+// Looks up the names that CPU vendors give their events, in libpfm4's tables. They serve where the
+// vendors' own tables are missing or lack a name. It runs on the main thread.
 #pragma once
 
 #include <cstdint>

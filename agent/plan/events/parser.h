@@ -1,4 +1,4 @@
-// Parses the text of --events. The planner calls it first, and it looks up no name.
+// Parses the text of --events. It looks up no name.
 #pragma once
 
 #include <cstdint>

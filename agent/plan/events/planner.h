@@ -1,5 +1,4 @@
-// Turns the text of --events into groups of evsels, and opens no event. Session, `plan` and
-// `selftest` call it on the main thread.
+// Turns the text of --events into groups of evsels, and opens no event. It runs on the main thread.
 #pragma once
 
 #include <map>

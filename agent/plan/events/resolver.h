@@ -1,4 +1,4 @@
-// Looks up the name of one event. The planner calls it for each that was written.
+// Looks up the name of one event.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Turns the terms of `pmu/term=1,.../` into the fields of an evsel. The resolver calls it.
+// Turns the terms of `pmu/term=1,.../` into the fields of an evsel.
 #pragma once
 
 #include <cstdint>

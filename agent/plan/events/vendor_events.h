@@ -1,5 +1,5 @@
 // Looks up the names that CPU vendors give their events: in the vendors' own tables, and then in
-// libpfm4's. The resolver and `list` call it on the main thread.
+// libpfm4's. It runs on the main thread.
 #pragma once
 
 #include "agent/plan/events/machine.h"

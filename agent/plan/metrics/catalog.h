@@ -1,5 +1,5 @@
 // Knows the metrics that `-M` can name: our own, the top-down ones, the vendor's and those that the
-// user defines. The commands call it on the main thread, before anything is opened.
+// user defines. It runs on the main thread, before anything is opened.
 #pragma once
 
 #include <map>

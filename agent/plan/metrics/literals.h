@@ -1,5 +1,5 @@
 // Gives the values of what a formula may ask about the machine, such as `#smt_on` or
-// `has_event(NAME)`. MetricCatalog calls it on the main thread.
+// `has_event(NAME)`. It runs on the main thread.
 #pragma once
 
 #include "agent/plan/events/machine.h"

@@ -1,5 +1,5 @@
-// Adds to a plan the events that metrics need. Session, `stat` and `plan` call it on the main
-// thread, after the events of -e have been planned.
+// Adds to a plan the events that metrics need. It runs on the main thread, after the events of -e
+// have been planned.
 #pragma once
 
 #include "agent/plan/metrics/topdown.h"

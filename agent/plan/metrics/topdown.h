@@ -1,5 +1,5 @@
 // The top-down formulas of each kind of core, with the events that they need. They are built in, so
-// that they work without the vendors' tables. MetricCatalog calls this on the main thread.
+// that they work without the vendors' tables. It runs on the main thread.
 #pragma once
 
 #include "agent/plan/events/machine.h"

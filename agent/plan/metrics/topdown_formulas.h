@@ -1,4 +1,4 @@
-// The events and formulas of the top-down method, for each kind of core. Only topdown.cc uses them.
+// The events and formulas of the top-down method, for each kind of core.
 #pragma once
 
 #include <map>

@@ -1,4 +1,4 @@
-// Adds up a function's counts by address. `report --annotate` calls it.
+// Adds up a function's counts by address.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,4 @@
-// Adds up a profile into a tree of calls, or into the callers and the callees of one function. The
-// text report and `top` call it.
+// Adds up a profile into a tree of calls, or into the callers and the callees of one function.
 #pragma once
 
 #include <string>

@@ -1,5 +1,5 @@
 // Works out how a profile differs from a base, per second or per run, and tells sampling noise from
-// change. The outputs of `report --base` call it.
+// change.
 #pragma once
 
 #include <optional>

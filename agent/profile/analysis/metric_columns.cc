@@ -13,7 +13,7 @@ namespace pmuagent {
 Columns TargetCounts(const Profile& profile) {
   Columns counts;
   for (const Sample& sample : profile.samples) {
-    if (profile.tasks[sample.task].comm != kProfiler || profile.tasks[sample.task].pid != 0)
+    if (!profile.tasks[sample.task].is_profiler)
       counts.Add(sample.evsel, sample.weight);
   }
   for (const Event& event : profile.events) {

@@ -1,5 +1,4 @@
-// Evaluates a profile's metrics on summed counts, with their margins. Every output calls it, on any
-// thread, so that they all agree.
+// Evaluates a profile's metrics on summed counts, with their margins.
 #pragma once
 
 #include "agent/profile/analysis/histogram.h"

@@ -1,5 +1,5 @@
-// Adds metrics to a profile that has already been recorded, from the events that it has. `report
-// -M` calls it on the main thread.
+// Adds metrics to a profile that has already been recorded, from the events that it has. It runs on
+// the main thread.
 #pragma once
 
 #include "agent/profile/model/profile.h"

@@ -1,4 +1,4 @@
-// Finds the moments of a timeline that are worth a look, such as a stall. The reports call it.
+// Finds the moments of a timeline that are worth a look, such as a stall.
 #pragma once
 
 #include <string>

@@ -1,5 +1,4 @@
 // The reasons for which a profile's stacks are cut short: their names, and how much each has cost.
-// Reports and codecs call these, on any thread.
 #pragma once
 
 #include <map>

@@ -16,6 +16,7 @@ struct Module {
   std::string build_id;
   std::string runtime;  // As OpenTelemetry calls it, such as `jvm`. Empty for native code.
   bool is_interpreted = false;
+  bool is_kernel_image = false;  // As against a module of the kernel. This is not stored.
 
   PMUAGENT_KEY(Module, path, build_id)
 };

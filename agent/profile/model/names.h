@@ -1,4 +1,4 @@
-// What the parts of a profile are called. Every output uses these, so that they all agree.
+// What the parts of a profile are called.
 #pragma once
 
 #include <string>

@@ -1,5 +1,5 @@
 // Joins the instruction that a precise event blames to the stack of the interrupt that followed it.
-// The recorder calls this once for each distinct stack, when the frames have their names.
+// It runs once for each distinct stack, when the frames have their names.
 #pragma once
 
 #include <cstdint>

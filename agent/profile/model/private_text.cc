@@ -52,7 +52,7 @@ void HideKernelLayout(Profile& profile) {
   constexpr uint64_t kBase = 0xffffffff80000000;
   for (Location& location : profile.locations) {
     if (!location.in_kernel || location.address == 0) continue;
-    const bool is_of_image = profile.modules[location.module].path == "[kernel]" &&
+    const bool is_of_image = profile.modules[location.module].is_kernel_image &&
                              !location.calls.front().function.empty();
     location.address = kBase + location.address % (is_of_image ? 2 << 20 : 4096);
   }

@@ -1,5 +1,4 @@
-// Says how often a run's events were sampled, for a report's first line. Recordings and perf.data
-// use it.
+// Says how often a run's events were sampled, for a report's first line.
 #pragma once
 
 #include <cstdint>

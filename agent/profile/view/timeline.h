@@ -1,5 +1,4 @@
-// A profile's counts over time: which step a sample is in, and cutting out a range. The reports and
-// `report --from --to` call it.
+// A profile's counts over time: which step a sample is in, and cutting out a range.
 #pragma once
 
 #include "agent/profile/model/columns.h"

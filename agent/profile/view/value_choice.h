@@ -1,4 +1,4 @@
-// Resolves --value against a profile's events. The commands call it before they write an output.
+// Resolves --value against a profile's events.
 #pragma once
 
 #include <string>

@@ -1,5 +1,4 @@
-// The colour scale of both flame graphs. The SVG writer calls it, and page/colours.js applies the
-// same rules in the browser.
+// The colour scale of both flame graphs. page/colours.js applies the same rules in the browser.
 #pragma once
 
 #include <array>

@@ -1,4 +1,4 @@
-// Disassembles a function with Capstone. The annotation calls it.
+// Disassembles a function with Capstone.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Finds the source code for a listing. The annotation and the page call it.
+// Finds the source code for a listing.
 #pragma once
 
 #include <sys/stat.h>

@@ -1,5 +1,4 @@
-// Draws the tables of --exact, by process and by cgroup. The text report calls it if the profile
-// has exact counts.
+// Draws the tables of --exact, by process and by cgroup.
 #pragma once
 
 #include <string>

@@ -1,5 +1,4 @@
-// Words the values of metrics, and what the top-down ones say of a function. The text reports and
-// the SVG call it.
+// Words the values of metrics, and what the top-down ones say of a function.
 #pragma once
 
 #include "agent/profile/analysis/metric_columns.h"

@@ -1,4 +1,4 @@
-// Formats numbers for people to read. Every report uses these.
+// Formats numbers for people to read.
 #pragma once
 
 #include <cstdint>

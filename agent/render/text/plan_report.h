@@ -1,4 +1,4 @@
-// Shows what an event list would open. `pmuagent plan` calls it.
+// Shows what an event list would open.
 #pragma once
 
 #include <string>

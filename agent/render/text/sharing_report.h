@@ -1,4 +1,4 @@
-// Lists the cache lines that are likely to be falsely shared. The text report calls it.
+// Lists the cache lines that are likely to be falsely shared.
 #pragma once
 
 #include "agent/profile/view/view.h"

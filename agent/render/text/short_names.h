@@ -1,4 +1,4 @@
-// Shortens names and wraps sentences for a terminal. The tables and the text reports call it.
+// Shortens names and wraps sentences for a terminal.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Aligns text in columns for a terminal. Every text report uses it.
+// Aligns text in columns for a terminal.
 #pragma once
 
 #include <string>

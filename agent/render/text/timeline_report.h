@@ -1,4 +1,4 @@
-// Draws a timeline as text. The text report calls it.
+// Draws a timeline as text.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Draws --tree and --callers. The text report and `top` call it.
+// Draws --tree and --callers.
 #pragma once
 
 #include <string>

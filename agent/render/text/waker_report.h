@@ -1,4 +1,4 @@
-// Draws who ended the waits. The text report calls it.
+// Draws who ended the waits.
 #pragma once
 
 #include <string>

@@ -1,5 +1,5 @@
-// Finds the separate file that has a binary's symbols and DWARF. BinaryNamer and RuleCompiler call
-// it, which a recording runs in the sandbox.
+// Finds the separate file that has a binary's symbols and DWARF. While recording, it runs in the
+// sandbox.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,4 @@
-// Reads Go's table of functions. The rule compiler and the namer use it, in the sandbox.
+// Reads Go's table of functions. It runs in the sandbox.
 #pragma once
 
 #include <cstdint>

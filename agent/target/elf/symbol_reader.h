@@ -1,5 +1,4 @@
-// Reads the entries of an ELF symbol table. The symbols folder and the runtimes use it, in the
-// sandbox.
+// Reads the entries of an ELF symbol table. It runs in the sandbox.
 #pragma once
 
 #include <cstdint>

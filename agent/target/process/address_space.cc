@@ -4,32 +4,39 @@
 
 namespace pmuagent {
 
+AddressSpace::Pieces& AddressSpace::OwnPieces() {
+  if (is_shared()) current_ = std::make_shared<Pieces>(*current_);
+  return *current_;
+}
+
 void AddressSpace::Map(const MappedRange& range, uint64_t time_ns) {
   if (range.start >= range.end) return;
+  Pieces& pieces = OwnPieces();
   const auto mapped = std::make_shared<MappedFile>(MappedFile{range, time_ns});
-  for (auto entry = current_.upper_bound(range.start);
-       entry != current_.end() && entry->second.start < range.end;
-       entry = current_.upper_bound(range.start)) {
+  for (auto entry = pieces.upper_bound(range.start);
+       entry != pieces.end() && entry->second.start < range.end;
+       entry = pieces.upper_bound(range.start)) {
     const Piece old = entry->second;
-    current_.erase(entry);
+    pieces.erase(entry);
     mapped->replaced_a_file |= old.file->range.inode != 0 || old.file->replaced_a_file;
-    if (old.start < range.start) current_[range.start] = {old.start, range.start, old.file};
-    if (old.end > range.end) current_[old.end] = {range.end, old.end, old.file};
+    if (old.start < range.start) pieces[range.start] = {old.start, range.start, old.file};
+    if (old.end > range.end) pieces[old.end] = {range.end, old.end, old.file};
     replaced_.push_back(
         {std::max(old.start, range.start), std::min(old.end, range.end), old.file, time_ns});
   }
-  current_[range.end] = {range.start, range.end, mapped};
+  pieces[range.end] = {range.start, range.end, mapped};
 }
 
 void AddressSpace::FillGaps(const std::vector<MappedRange>& ranges) {
+  Pieces& pieces = OwnPieces();
   for (const MappedRange& range : ranges) {
     const auto file = std::make_shared<MappedFile>(MappedFile{range});
     for (uint64_t start = range.start; start < range.end;) {
-      const auto next = current_.upper_bound(start);
+      const auto next = pieces.upper_bound(start);
       const uint64_t end =
-          next == current_.end() ? range.end : std::min(range.end, next->second.start);
-      const uint64_t resume = next == current_.end() ? range.end : next->second.end;
-      if (start < end) current_[end] = {start, end, file};
+          next == pieces.end() ? range.end : std::min(range.end, next->second.start);
+      const uint64_t resume = next == pieces.end() ? range.end : next->second.end;
+      if (start < end) pieces[end] = {start, end, file};
       start = resume;
     }
   }
@@ -39,8 +46,8 @@ MappedFile* AddressSpace::Find(uint64_t address, uint64_t time_ns) const {
   const auto holds = [&](const Piece& piece) {
     return piece.start <= address && address < piece.end && piece.file->mapped_ns <= time_ns;
   };
-  const auto entry = current_.upper_bound(address);
-  if (entry != current_.end() && holds(entry->second)) return entry->second.file.get();
+  const auto entry = current_->upper_bound(address);
+  if (entry != current_->end() && holds(entry->second)) return entry->second.file.get();
   for (auto piece = replaced_.rbegin(); piece != replaced_.rend() && piece->replaced_ns > time_ns;
        ++piece) {
     if (holds(*piece)) return piece->file.get();
@@ -50,16 +57,16 @@ MappedFile* AddressSpace::Find(uint64_t address, uint64_t time_ns) const {
 
 std::vector<MappedFile*> AddressSpace::Around(uint64_t address) const {
   std::vector<MappedFile*> around;
-  const auto above = current_.upper_bound(address);
-  if (above != current_.begin()) around.push_back(std::prev(above)->second.file.get());
-  if (above != current_.end()) around.push_back(above->second.file.get());
+  const auto above = current_->upper_bound(address);
+  if (above != current_->begin()) around.push_back(std::prev(above)->second.file.get());
+  if (above != current_->end()) around.push_back(above->second.file.get());
   return around;
 }
 
 std::vector<MappedFile*> AddressSpace::All() const {
   std::vector<MappedFile*> all;
-  all.reserve(current_.size());
-  for (const auto& [end, piece] : current_) all.push_back(piece.file.get());
+  all.reserve(current_->size());
+  for (const auto& [end, piece] : *current_) all.push_back(piece.file.get());
   return all;
 }
 

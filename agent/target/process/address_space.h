@@ -1,5 +1,4 @@
-// Remembers which file was mapped at which address, and when. Each Process has one, and only the
-// unwinder's thread uses it.
+// Remembers which file was mapped at which address, and when. Each Process has one.
 #pragma once
 
 #include <cstdint>
@@ -38,9 +37,10 @@ class AddressSpace {
   // Those that are there now, from the lowest address on.
   std::vector<MappedFile*> All() const;
 
-  size_t size() const { return current_.size(); }
+  size_t size() const { return current_->size(); }
+  bool is_shared() const { return current_.use_count() > 1; }
 
-  // What a child of fork starts with.
+  // What a child of fork starts with. The two share it until one of them maps something.
   AddressSpace Inherit() const;
 
   void ForgetReplacedBefore(uint64_t time_ns);
@@ -53,7 +53,11 @@ class AddressSpace {
     uint64_t replaced_ns = 0;
   };
 
-  std::map<uint64_t, Piece> current_;  // By end address.
+  using Pieces = std::map<uint64_t, Piece>;  // By end address.
+
+  Pieces& OwnPieces();
+
+  std::shared_ptr<Pieces> current_ = std::make_shared<Pieces>();
   std::vector<Piece> replaced_;
 };
 

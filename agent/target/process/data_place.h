@@ -1,5 +1,4 @@
-// Says what kind of memory a data address is in, and where in a binary if it may be a variable. The
-// unwinder's thread and the reader of perf.data call it.
+// Says what kind of memory a data address is in, and where in a binary if it may be a variable.
 #pragma once
 
 #include <functional>

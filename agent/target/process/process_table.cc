@@ -59,7 +59,7 @@ void ProcessTable::OnLoss(uint64_t time_ns) {
 }
 
 // Other threads may outlive the main one, and the record of an exit may be lost or already past.
-void ProcessTable::ForgetBefore(uint64_t time_ns) {
+void ProcessTable::ForgetBefore(uint64_t time_ns, const ProcFs& proc) {
   constexpr uint64_t kBetweenLooksNs = 30 * kNsPerSecond;
   for (auto entry = histories_.begin(); entry != histories_.end();) {
     std::list<Process>& history = entry->second;
@@ -76,7 +76,7 @@ void ProcessTable::ForgetBefore(uint64_t time_ns) {
       latest.look_for_end_ns = time_ns + kBetweenLooksNs;
       // Asking /proc for what is not there costs ten times as much.
       const bool has_no_pid = kill(static_cast<pid_t>(latest.pid), 0) != 0 && errno == ESRCH;
-      if (has_no_pid || !proc_.LiveFolder(latest.pid)) latest.found_gone_ns = MonotonicNs();
+      if (has_no_pid || !proc.LiveFolder(latest.pid)) latest.found_gone_ns = MonotonicNs();
     }
     ++entry;
   }

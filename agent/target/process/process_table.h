@@ -1,5 +1,4 @@
-// Remembers the processes of a recording through forks and execs. Only the unwinder's thread uses
-// it.
+// Remembers the processes of a recording through forks and execs. One thread uses it.
 #pragma once
 
 #include <cstdint>
@@ -35,8 +34,6 @@ struct Process {
 // Which file was mapped where, at any recent moment. Events must come in the order of their times.
 class ProcessTable {
  public:
-  explicit ProcessTable(const ProcFs& proc) : proc_(proc) {}
-
   void OnFork(uint32_t parent, uint32_t child, uint64_t time_ns);
   void OnExec(uint32_t pid, uint64_t time_ns);
   void OnMmap(uint32_t pid, const MappedRange& range, uint64_t time_ns);
@@ -47,14 +44,14 @@ class ProcessTable {
 
   Process& Find(uint32_t pid, uint64_t time_ns);
 
-  // No sample from before this time is left to ask.
-  void ForgetBefore(uint64_t time_ns);
+  // No sample from before this time is left to ask. `proc` tells which processes have ended.
+  void ForgetBefore(uint64_t time_ns, const ProcFs& proc);
+  void Forget(uint32_t pid) { histories_.erase(pid); }
   size_t size() const { return histories_.size(); }
 
  private:
   Process& Begin(uint32_t pid, uint64_t time_ns);
 
-  const ProcFs& proc_;
   absl::node_hash_map<uint32_t, std::list<Process>> histories_;  // Oldest first.
 };
 

@@ -1,5 +1,4 @@
-// Turns mangled symbols into the names of the source code. SymbolTable and the DWARF reader call
-// it, in the sandbox.
+// Turns mangled symbols into the names of the source code. It runs in the sandbox.
 #pragma once
 
 #include <string>

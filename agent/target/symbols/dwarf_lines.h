@@ -1,4 +1,4 @@
-// Reads DWARF with libdw. BinaryNamer calls it.
+// Reads DWARF with libdw.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Names addresses in Go programs, also stripped ones. BinaryNamer calls it.
+// Names addresses in Go programs, also stripped ones.
 #pragma once
 
 #include <cstdint>

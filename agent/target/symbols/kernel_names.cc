@@ -44,11 +44,10 @@ KernelName KernelNames::Find(uint64_t address) const {
     return {programs.size() == 1 ? std::string(*programs.begin()) : "", "[bpf]"};
 
   const std::string printed = hidden_ || !print_ ? "" : print_(address);
-  if (printed.starts_with("0x")) return {"", "[kernel]"};
-  const auto [function, module] = std::pair<std::string, std::string>(absl::StrSplit(printed, ' '));
-  return {Demangle(function), !module.empty()          ? module
-                              : IsBpfProgram(function) ? "[bpf]"
-                                                       : "[kernel]"};
+  const auto [function, module] = std::pair<std::string, std::string>(
+      absl::StrSplit(printed.starts_with("0x") ? "" : printed, ' '));
+  if (module.empty() && !IsBpfProgram(function)) return {Demangle(function), "[kernel]", true};
+  return {Demangle(function), module.empty() ? "[bpf]" : module};
 }
 
 }  // namespace pmuagent

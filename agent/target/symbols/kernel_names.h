@@ -21,6 +21,7 @@ struct TransientKernelCode {
 struct KernelName {
   std::string function;  // Empty if it is not known.
   std::string module;    // `[kernel]`, `[ext4]`, `[bpf]`
+  bool is_in_image = false;
 };
 
 // Asks the kernel for each name: listing all of /proc/kallsyms takes it far longer.
@@ -31,6 +32,7 @@ class KernelNames {
 
   // It names nothing.
   KernelNames() = default;
+  explicit KernelNames(Printer print) : print_(std::move(print)) {}
   KernelNames(const std::string& kallsyms, Printer print,
               std::vector<TransientKernelCode> transient)
       : hidden_(AreHidden(kallsyms)), print_(std::move(print)), transient_(std::move(transient)) {}

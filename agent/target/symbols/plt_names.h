@@ -1,4 +1,4 @@
-// Names the stubs through which a binary calls shared libraries. BinaryNamer calls it.
+// Names the stubs through which a binary calls shared libraries.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,4 @@
-// Finds where in a file to put a probe that the user has named. The tracing folder runs it in the
-// sandbox.
+// Finds where in a file to put a probe that the user has named. It runs in the sandbox.
 #pragma once
 
 #include <cstdint>

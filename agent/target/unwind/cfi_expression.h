@@ -1,5 +1,4 @@
 // Reduces the DWARF expressions in call frame information (CFI) to a form that BPF can evaluate.
-// RunCfiProgram calls it.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,5 @@
 // Runs the call frame information (CFI) of one function, and yields a rule for each range of its
-// code. CfiTable calls it.
+// code.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Reads .eh_frame or .debug_frame. RuleCompiler and the symbolizer use it, in the sandbox.
+// Reads .eh_frame or .debug_frame. It runs in the sandbox.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,4 @@
-// Follows the jumps of a file's machine code, to find where a call can end. The tracing folder runs
-// it in the sandbox.
+// Follows the jumps of a file's machine code, to find where a call can end. It runs in the sandbox.
 #pragma once
 
 #include <set>

@@ -1,4 +1,4 @@
-// Makes unwind rules for Go code. RuleCompiler calls it.
+// Makes unwind rules for Go code.
 #pragma once
 
 #include "agent/target/elf/go_table.h"

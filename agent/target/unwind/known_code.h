@@ -1,4 +1,4 @@
-// Makes unwind rules for code that has no CFI but whose shape is known. RuleCompiler calls it.
+// Makes unwind rules for code that has no CFI but whose shape is known.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,4 @@
-// Combines rules from several sources into one chunk, which covers 64 KiB of a file. RuleCompiler
-// uses it.
+// Combines rules from several sources into one chunk, which covers 64 KiB of a file.
 #pragma once
 
 #include <array>

@@ -1,4 +1,4 @@
-// Compiles the unwind rules of a binary. RuleLoader runs it in the sandbox.
+// Compiles the unwind rules of a binary. It runs in the sandbox.
 #pragma once
 
 #include <cstdint>

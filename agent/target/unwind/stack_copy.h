@@ -1,5 +1,5 @@
 // Unwinds a sample from its registers and a copy of its stack, with the same step as BPF takes on
-// live memory. StackFinisher calls it on the unwinder's thread, for samples of every source.
+// live memory. It serves the samples of every source.
 #pragma once
 
 #include <cstdint>

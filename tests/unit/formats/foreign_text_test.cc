@@ -83,6 +83,8 @@ TEST(PrivateText, ACommandKeepsOnlyItsProgramsName) {
        {std::pair{"`/opt/bin/app --key=a/b `x` y`, on CPUs 1", "`app`, on CPUs 1"},
         {"`'/opt/my app' 'it''s'`", "`'my app'`"},
         {"the target of `perf record -p 1 -- x`", "the target of `perf record`"},
+        {"`app secret`, threads named a`b", "`app`, threads named a`b"},
+        {"`app 'x`, secret'`", "`app`"},
         {"a part of `a b`", "a part of `a`"},
         {"several commands", "several commands"},
         {"pid 12", "pid 12"}}) {
@@ -103,7 +105,7 @@ TEST(PrivateText, UrlsLoseTheirSecretsAndOtherNamesStay) {
 TEST(PrivateText, TheKernelsAddressesAreTheSameWhereverItWasLoaded) {
   const auto addresses = [](uint64_t slide) {
     Profile profile{
-        .modules = {{"[kernel]"}, {"[xfs]"}},
+        .modules = {{.is_kernel_image = true}, {"[xfs]"}},
         .locations = {{0, 0xffffffff81234567 + (slide << 21), 0, true, {{"read"}}},
                       {1, 0xffffffffc0000123 + (slide << 12), 0, true, {{"xfs_read"}}}}};
     HideKernelLayout(profile);

@@ -12,6 +12,7 @@
 #include "agent/profile/model/cuts.h"
 #include "agent/target/elf/symbol_reader.h"
 #include "tests/unit/profile/made_up_profiles.h"
+#include "agent/collect/symbolize/file_namer.h"
 
 namespace pmuagent {
 namespace {

@@ -8,8 +8,7 @@ namespace pmuagent {
 namespace {
 
 TEST(ProcessTable, ASampleSeesWhatWasMappedAtItsTime) {
-  const ProcFs proc("/nonexistent");
-  ProcessTable table(proc);
+  ProcessTable table;
   table.OnMmap(7, {.start = 100, .end = 200, .path = "old"}, 10);
   table.OnFork(7, 8, 20);
   table.OnMmap(7, {.start = 150, .end = 160, .path = "new"}, 30);
@@ -29,10 +28,10 @@ TEST(ProcessTable, ASampleSeesWhatWasMappedAtItsTime) {
 
 TEST(ProcessTable, ForgetsAProcessThatWasAskedForAfterItsEnd) {
   const ProcFs proc("/proc");
-  ProcessTable table(proc);
+  ProcessTable table;
   table.Find(getpid(), 10);
   table.Find(5'000'000, 10);  // Beyond the kernel's highest pid.
-  for (int round = 0; round < 2; ++round) table.ForgetBefore(MonotonicNs() + 1);
+  for (int round = 0; round < 2; ++round) table.ForgetBefore(MonotonicNs() + 1, proc);
   EXPECT_EQ(table.size(), 1);
 }
 
