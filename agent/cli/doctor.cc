@@ -125,6 +125,7 @@ std::vector<Check> RunChecks(const Machine& machine, std::string& mode) {
 
 std::vector<Check> CheckRuntimes(const InspectedProcess& process, bool has_bpf) {
   std::vector<Check> checks;
+  checks.reserve(process.runtimes.size());
   for (const absl::StatusOr<std::string>& runtime : process.runtimes) {
     checks.push_back(runtime.ok()
                          ? Wanted("runtime", has_bpf || !process.has_interpreter,

@@ -23,6 +23,7 @@ Result WithPerf(const std::string& script) {
   )sh" + script);
 }
 
+// perf takes a second to end its thread for BPF's events, whose records the other tests have.
 TEST(PerfData, HasPerfsTotalsInEveryForm) {
   for (const char* options :
        {"-e cpu-clock", "-e cpu-clock,page-faults -g", "-e '{cpu-clock,page-faults}:S'",
@@ -30,7 +31,7 @@ TEST(PerfData, HasPerfsTotalsInEveryForm) {
         "-e cpu-clock --call-graph dwarf,4096 -z", "-e sched:sched_switch,page-faults -c 1"}) {
     for (const char* output : {"-o data >&2", "-o - >data"}) {
       const Result result = WithPerf(
-          absl::StrCat("perf record -q -N ", options, " ", output,
+          absl::StrCat("perf record -q -N --no-bpf-event ", options, " ", output,
                        " -- sh -c 'workload alternate 3000; workload doze 20' && compare data"));
       EXPECT_EQ(result.status, 0) << options << " " << output << "\n" << result.out << result.err;
     }

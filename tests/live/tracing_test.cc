@@ -233,13 +233,14 @@ END
 TEST(TraceCommand, TwoThreadsOfOneProcessEnterEachCallOnce) {
   const Result result = Shell(R"sh(cat >app.cc <<'END'
 #include <unistd.h>
+#include <cstdlib>
 #include <thread>
 extern "C" __attribute__((noipa)) void work() {}
 void run() { while (access("go", F_OK)) usleep(1000); for (int i = 0; i < 50; i++) work(); }
-int main() { std::jthread other(run); run(); }
+int main() { std::jthread other(run); run(); other.join(); return system("mkdir over"); }
 END
     g++ -std=c++20 -O2 app.cc -o app; ./app & until [ "$(ls /proc/$!/task | wc -l)" = 2 ]; do sleep 0.01; done
-    pmuagent trace ./app:work -e faults --tid "$(ls /proc/$!/task)" -- sh -c 'touch go; sleep 1')sh");
+    pmuagent trace ./app:work -e faults --tid "$(ls /proc/$!/task)" -- sh -c 'touch go; until [ -d over ]; do sleep 0.01; done')sh");
   EXPECT_THAT(result.out, HasSubstr("work: 100 calls\n")) << result.err;
 }
 

@@ -16,7 +16,8 @@ void ThreadTable::Learn(uint32_t pid) {
 ThreadTable::Thread& ThreadTable::Find(uint32_t pid, uint32_t tid) {
   Thread& thread = threads_[tid];
   if (thread.pid == pid) return thread;
-  const std::string line = proc_ != nullptr ? ReadFile(proc_->Folder(tid) + "/comm").value_or("") : "";
+  const std::string line =
+      proc_ != nullptr ? ReadFile(proc_->Folder(tid) + "/comm").value_or("") : "";
   return thread = {pid, ++last_image_, 0, std::string(absl::StripSuffix(line, "\n"))};
 }
 

@@ -150,7 +150,8 @@ class PerfDataReader {
     const uint32_t step =
         step_ns_ != 0 && sample.time_ns != 0 ? (sample.time_ns - first_sample_ns_) / step_ns_ : 0;
     const uint32_t access = AddAccess(sample, process);
-    if (sample.readings.empty()) weighed.parts.push_back({sample.event, {access, step}, sample.period});
+    if (sample.readings.empty())
+      weighed.parts.push_back({sample.event, {access, step}, sample.period});
     for (const auto& [id, value] : sample.readings) {
       const std::optional<uint32_t> event = header_.IndexOfId(id);
       if (!event) continue;
@@ -185,8 +186,8 @@ class PerfDataReader {
           return code.file_id != 0 ? files_.SegmentsOf(code.file_id) : std::vector<LoadSegment>{};
         });
     return sums_.accesses.Add(place, place.code != nullptr ? place.code->file_id : 0,
-                         sample.data_address / kCacheLineBytes * kCacheLineBytes,
-                         uint64_t{1} << sample.data_address % kCacheLineBytes, sample.is_load);
+                              sample.data_address / kCacheLineBytes * kCacheLineBytes,
+                              uint64_t{1} << sample.data_address % kCacheLineBytes, sample.is_load);
   }
 
   void AddWarnings(const RecordStream& stream) {
@@ -223,7 +224,8 @@ class PerfDataReader {
     if (last_sample_ns_ != 0) {
       run.step_ns = step_ns_;
       run.duration_ns = last_sample_ns_ - first_sample_ns_;
-      run.start_ns = header_.wall_offset_ns() != 0 ? first_sample_ns_ + header_.wall_offset_ns() : 0;
+      run.start_ns =
+          header_.wall_offset_ns() != 0 ? first_sample_ns_ + header_.wall_offset_ns() : 0;
       run.end_ns = run.start_ns != 0 ? run.start_ns + run.duration_ns : 0;
     }
     for (const uint32_t id : sums_.Files())
@@ -265,9 +267,8 @@ class PerfDataReader {
     const Throttles& throttles = throttles_[event.id];
     event.throttles = throttles.count;
     if (event.throttles == 0 || event.meaning == Meaning::kClock) return;
-    const double share =
-        static_cast<double>(throttles.stopped_ns) /
-        static_cast<double>(throttles.since_ns.size() * (profile.duration_ns + 1));
+    const double share = static_cast<double>(throttles.stopped_ns) /
+                         static_cast<double>(throttles.since_ns.size() * (profile.duration_ns + 1));
     event.in_doubt =
         static_cast<uint64_t>(std::min(share, 1.0) * static_cast<double>(event.scaled_total));
     profile.warnings.push_back(absl::StrCat(

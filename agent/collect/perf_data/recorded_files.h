@@ -6,11 +6,11 @@
 
 #include "agent/collect/perf/side_band_records.h"
 #include "agent/collect/perf_data/header.h"
+#include "agent/collect/symbolize/namer.h"
 #include "agent/target/process/data_place.h"
 #include "agent/target/unwind/rule_compiler.h"
 #include "agent/target/unwind/rule_store.h"
 #include "agent/target/unwind/stack_copy.h"
-#include "agent/collect/symbolize/namer.h"
 
 namespace pmuagent {
 
@@ -56,8 +56,8 @@ class RecordedFiles : public Namer {
   const uint64_t written_ns_;
   std::map<std::tuple<std::string, std::string, uint64_t>, uint32_t> ids_;
   std::map<std::string, uint64_t> inodes_;  // By printable path.
-  std::deque<File> files_;        // At their id less PA_FIRST_FILE_ID.
-  std::deque<File*> open_files_;  // The one that was opened first leads.
+  std::deque<File> files_;                  // At their id less PA_FIRST_FILE_ID.
+  std::deque<File*> open_files_;            // The one that was opened first leads.
   std::vector<uint64_t> arena_;
   std::optional<RuleStore> rules_;
 };

@@ -2,7 +2,6 @@
 
 #include <bit>
 
-
 namespace pmuagent {
 namespace {
 
@@ -35,7 +34,7 @@ uint64_t DeferredCookieOf(const PerfSample& sample) {
 }
 
 RawSums::RawStack SampleStacks::StackOfDeferred(PerfSample sample, StringView user_chain,
-                                    const Process& process) {
+                                                const Process& process) {
   sample.call_chain.remove_suffix(sizeof(uint64_t));
   const std::string whole = absl::StrCat(sample.call_chain, user_chain);
   sample.call_chain = whole;
@@ -81,8 +80,7 @@ void SampleStacks::AddCallChain(const PerfSample& sample, const Process& process
 }
 
 // The function that was called last is where user code is, or where it entered the kernel.
-void SampleStacks::AddOpenCalls(const PerfSample& sample, const Process& process,
-                                RawStack& stack) {
+void SampleStacks::AddOpenCalls(const PerfSample& sample, const Process& process, RawStack& stack) {
   const uint64_t innermost = sample.mode == PERF_RECORD_MISC_USER
                                  ? sample.ip
                                  : ByteReader(sample.open_calls).Read<perf_branch_entry>().to;
@@ -122,7 +120,8 @@ void SampleStacks::Unwind(const PerfSample& sample, const Process& process, RawS
                          find_rule, frames);
   for (const uint64_t frame : frames) {
     const bool is_in_file = pa_frame_kind_of(frame) == PA_KIND_FILE;
-    stack.frames.push_back(is_in_file ? frame : FrameInNoFile("[anon]", frame & PA_FRAME_VALUE_MASK));
+    stack.frames.push_back(is_in_file ? frame
+                                      : FrameInNoFile("[anon]", frame & PA_FRAME_VALUE_MASK));
   }
 }
 

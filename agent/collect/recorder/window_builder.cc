@@ -184,7 +184,8 @@ uint64_t WindowBuilder::ReadSamples() {
   // Every sample from before `now` has been finished, so none can ask for older mappings.
   if (now >= next_cleanup_ns_) {
     // The sums that BPF still holds need the mappings too, if they have data addresses.
-    tracker_.processes().ForgetBefore(now - (keeps_data_ ? 2 * kNsPerSecond : kCleanupNs), host_.proc);
+    tracker_.processes().ForgetBefore(now - (keeps_data_ ? 2 * kNsPerSecond : kCleanupNs),
+                                      host_.proc);
     next_cleanup_ns_ = now + (has_many_windows_ ? kNsPerSecond : kCleanupNs);
   }
   // A daemon does so between its windows.

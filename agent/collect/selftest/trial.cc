@@ -15,9 +15,9 @@
 #include "agent/collect/perf/overflow_limit.h"
 #include "agent/collect/perf/perf_event.h"
 #include "agent/collect/recorder/live_recording.h"
+#include "agent/collect/symbolize/file_namer.h"
 #include "agent/collect/symbolize/profile_builder.h"
 #include "agent/plan/events/planner.h"
-#include "agent/collect/symbolize/file_namer.h"
 
 namespace pmuagent::selftest {
 namespace {

@@ -3,9 +3,9 @@
 #include <absl/strings/str_format.h>
 
 #include "agent/base/log.h"
+#include "agent/collect/sources/run_checks.h"
 #include "agent/profile/analysis/run_totals.h"
 #include "agent/profile/model/merge.h"
-#include "agent/collect/sources/run_checks.h"
 
 namespace pmuagent {
 namespace {

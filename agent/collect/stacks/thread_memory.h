@@ -34,7 +34,7 @@ class ThreadMemory {
 // runtime gets the messages that it sends.
 template <typename Read>
 auto ReadThread(const ProcFs& proc, TargetReader& reader, const pa_sample& sample,
-                const StackCopy* copy, Runtime& runtime, Read read) {
+                const StackCopy* copy, Runtime& runtime, const Read& read) {
   const auto memory = std::make_shared<ThreadMemory>(sample, copy);
   auto result = reader.Open({Blocker::kProcess, sample.task.pid}, [memory, proc, read] {
     const pa_thread_access access = memory->Open(proc);

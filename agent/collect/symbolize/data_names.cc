@@ -29,7 +29,8 @@ void AddDataContexts(const RawWindow& window, Namer& namer, Profile& profile) {
       addresses.insert(addresses.end(),
                        {accesses[index].first_address, accesses[index].last_address});
     const std::vector<std::string> names =
-        window.files.contains(file) ? namer.NameVariables(*window.files.at(file), addresses) : std::vector<std::string>(addresses.size());
+        window.files.contains(file) ? namer.NameVariables(*window.files.at(file), addresses)
+                                    : std::vector<std::string>(addresses.size());
     for (size_t rank = 0; rank < indexes.size(); ++rank) {
       const RawAccess& access = accesses[indexes[rank]];
       profile.contexts[indexes[rank]].data = {

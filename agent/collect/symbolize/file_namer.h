@@ -8,8 +8,8 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "agent/target/elf/naming_options.h"
 #include "agent/collect/symbolize/namer.h"
+#include "agent/target/elf/naming_options.h"
 
 namespace pmuagent {
 

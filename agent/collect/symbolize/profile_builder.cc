@@ -90,7 +90,9 @@ class LocationNamer {
     for (const uint64_t address : frames) {
       const KernelName name = symbols.Find(address);
       // What the kernel hides, a profile must not give away.
-      Add({.path = name.module, .is_kernel_image = name.is_in_image}, symbols.hidden() ? 0 : address, {{name.function}}).in_kernel = true;
+      Add({.path = name.module, .is_kernel_image = name.is_in_image},
+          symbols.hidden() ? 0 : address, {{name.function}})
+          .in_kernel = true;
     }
   }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstring>
 #include <map>
+#include <set>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -15,7 +16,6 @@
 #include "agent/collect/window/raw_data.h"
 #include "agent/profile/model/columns.h"
 #include "pmuagent/samples.h"
-#include <set>
 
 namespace pmuagent {
 

@@ -14,8 +14,8 @@
 #include <absl/strings/strip.h>
 
 #include "agent/base/text.h"
-#include "agent/profile/model/names.h"
 #include "agent/formats/codecs/stored_names.h"
+#include "agent/profile/model/names.h"
 
 namespace pmuagent {
 namespace {

@@ -191,7 +191,7 @@ class PackReader::Window {
 bool IsPack(StringView bytes) { return absl::StartsWith(bytes, pack::kMagic); }
 
 absl::StatusOr<PackReader> PackReader::Open(StringView bytes) {
-  const absl::Status damaged = UsageError("it is not a pack of windows, or is cut short");
+  absl::Status damaged = UsageError("it is not a pack of windows, or is cut short");
   if (!absl::ConsumePrefix(&bytes, pack::kMagic) || bytes.size() < pack::kVersion.size())
     return damaged;
   if (!absl::ConsumePrefix(&bytes, pack::kVersion))

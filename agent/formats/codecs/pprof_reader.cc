@@ -10,6 +10,7 @@
 #include <absl/strings/strip.h>
 
 #include "agent/base/text.h"
+#include "agent/formats/codecs/pprof_description.h"
 #include "agent/formats/codecs/pprof_schema.h"
 #include "agent/formats/codecs/protobuf_message.h"
 #include "agent/formats/codecs/stored_contexts.h"
@@ -17,7 +18,6 @@
 #include "agent/plan/events/planner.h"
 #include "agent/profile/model/cuts.h"
 #include "agent/profile/model/names.h"
-#include "agent/formats/codecs/pprof_description.h"
 
 namespace pmuagent {
 namespace pprof {
@@ -406,7 +406,8 @@ class Reader {
   // negative, so such a type becomes two events.
   void SplitByDirection() {
     if (decreases_.empty()) return;
-    if (decreases_.size() == profile_.events.size()) throw Refusal{absl::UnimplementedError(kIsADifference)};
+    if (decreases_.size() == profile_.events.size())
+      throw Refusal{absl::UnimplementedError(kIsADifference)};
     for (auto& [id, samples] : decreases_) {
       const Event both = profile_.events[id];
       const EvselId decrease = profile_.events.size();

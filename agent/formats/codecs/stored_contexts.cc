@@ -7,8 +7,8 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
-#include "agent/profile/model/names.h"
 #include "agent/formats/codecs/stored_names.h"
+#include "agent/profile/model/names.h"
 
 namespace pmuagent {
 namespace {
@@ -78,9 +78,7 @@ absl::StatusOr<uint32_t> ContextReader::StackOf(StringView frames) {
 // Only the end of a script's path is stored, and that must not pass for a file of the profile's.
 Location ContextReader::LocationOf(StringView frame) {
   static const RE2 unnamed(R"(\[([^/\[\]]+)\+0x([1-9a-f][0-9a-f]*)\])");
-  Location location{
-      .in_kernel = ConsumeKernelSuffix(frame),
-      .calls = {{std::string(frame)}}};
+  Location location{.in_kernel = ConsumeKernelSuffix(frame), .calls = {{std::string(frame)}}};
   Module module{location.in_kernel ? "[kernel]" : "[unknown]"};
   if (std::string file;
       !location.in_kernel && RE2::FullMatch(location.calls.front().function, unnamed, &file,

@@ -3,11 +3,11 @@
 #include <re2/re2.h>
 
 #include <absl/strings/match.h>
+#include <absl/strings/strip.h>
 
 #include "agent/base/text.h"
 #include "agent/profile/model/names.h"
 #include "pmuagent/runtime_names.h"
-#include <absl/strings/strip.h>
 
 namespace pmuagent {
 

@@ -87,7 +87,7 @@ absl::StatusOr<LoadedProfile> ReadProfileFile(const Fd& file, uint64_t step_ns =
   if (start && IsPerfData(*start)) return ReadPerfData(file, *std::move(start), step_ns);
   const size_t most_bytes =
       start && IsGzipped(*start) ? std::min<size_t>(MostBytesOfPprof(), UINT32_MAX) : kMaxFileBytes;
-  const absl::Status too_large = absl::OutOfRangeError(
+  absl::Status too_large = absl::OutOfRangeError(
       absl::StrCat("it is larger than the limit of ", most_bytes >> 20, " MiB"));
   if (static_cast<size_t>(StatusOf(file).st_size) > most_bytes) return too_large;
   std::optional<std::string> bytes = start ? ReadUpTo(file, most_bytes + 1) : std::nullopt;

@@ -181,6 +181,7 @@ absl::Status MetricCatalog::Unknown(const std::string& name) const {
                       existing);
   }
   std::vector<std::string> known;
+  known.reserve(ours_.size());
   for (const Entry& entry : ours_) known.push_back(entry.wanted.metric.name);
   known.emplace_back(kTopdownGroup);
   for (const VendorMetric& vendors : VendorMetrics()) {

@@ -17,7 +17,7 @@ class TreeBuilder {
   }
 
   // Returns the path's last node.
-  CallTree::Node& Add(auto first, auto last, const Columns& weights) {
+  CallTree::Node& Add(const auto& first, const auto& last, const Columns& weights) {
     uint32_t node = 0;
     tree_.nodes[0].with_callees.Add(weights);
     for (auto name = first; name != last; ++name) {

@@ -12,6 +12,7 @@ constexpr uint64_t kSamplesOfAWriter = 3;
 bool HasWritersApart(const SharedLine& shared) {
   // With no two such threads, the sets of offsets form a chain in which each holds the one before.
   std::vector<uint64_t> sets;
+  sets.reserve(shared.offsets_by_thread.size());
   for (const auto& [tid, offsets] : shared.offsets_by_thread) sets.push_back(offsets);
   std::ranges::sort(sets, {}, [](uint64_t offsets) { return std::popcount(offsets); });
   return std::ranges::adjacent_find(sets, [](uint64_t smaller, uint64_t larger) {

@@ -13,8 +13,7 @@ namespace pmuagent {
 Columns TargetCounts(const Profile& profile) {
   Columns counts;
   for (const Sample& sample : profile.samples) {
-    if (!profile.tasks[sample.task].is_profiler)
-      counts.Add(sample.evsel, sample.weight);
+    if (!profile.tasks[sample.task].is_profiler) counts.Add(sample.evsel, sample.weight);
   }
   for (const Event& event : profile.events) {
     const uint64_t counted = event.scaled_attributed.value_or(event.scaled_total);

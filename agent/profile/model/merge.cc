@@ -242,6 +242,7 @@ void Merger::AddMetrics(const Profile& part, const Ids& ids) {
 // cycles, the sums' quotient would be no IPC, so the two no longer share a group.
 void Merger::NumberGroups() {
   std::vector<MergedEvent*> by_id;
+  by_id.reserve(events_.size());
   for (auto& [identity, merged] : events_) by_id.push_back(&merged);
   std::sort(by_id.begin(), by_id.end(),
             [](const MergedEvent* a, const MergedEvent* b) { return a->event.id < b->event.id; });

@@ -27,7 +27,7 @@ struct Task {
   std::string cgroup;
 
   std::map<std::string, std::string> labels;  // The daemon's: its host, service and so on.
-  bool is_profiler = false;  // It has what our own BPF programs have spent.
+  bool is_profiler = false;                   // It has what our own BPF programs have spent.
 
   PMUAGENT_KEY(Task, pid, tid, comm, cgroup, labels)
 };

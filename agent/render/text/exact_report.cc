@@ -64,6 +64,8 @@ std::string FormatExactTotals(const Profile& profile, const View& view) {
   const ExactTotals totals = AddUpExactCounts(profile);
   std::vector<std::pair<Labels, Columns>> processes;
   std::vector<std::pair<Labels, Columns>> cgroups;
+  processes.reserve(totals.processes.size());
+  cgroups.reserve(totals.cgroups.size());
   for (const auto& [key, columns] : totals.processes)
     processes.emplace_back(Labels{absl::StrCat(key.first), key.second}, columns);
   for (const auto& [path, columns] : totals.cgroups) cgroups.emplace_back(Labels{path}, columns);

@@ -21,6 +21,7 @@ std::string FormatFalseSharing(const Profile& profile, const View& view) {
     table.AddColumn(heading, Table::kLeft);
   for (const SharedLine& shared : lines) {
     std::vector<std::string> threads;
+    threads.reserve(shared.offsets_by_thread.size());
     for (const auto& [tid, offsets] : shared.offsets_by_thread)
       threads.push_back(absl::StrCat(tid, ": ", absl::StrJoin(OffsetsIn(offsets), ",")));
     if (threads.size() > kMostThreads) {

@@ -119,6 +119,7 @@ TEST(Negotiation, OnlyACorePmuLeavesGuestsOutByDefault) {
       Agree(machine, "cycles,cycles:G,cycles:GH,imc_0/cas_count_read/,msr/tsc/",
             [](const Attrs&) { return 0; });
   std::vector<bool> excluded;
+  excluded.reserve(accepted.groups.size());
   for (const Group& group : accepted.groups)
     excluded.push_back(AttrOf(group, group.members[0], {}).exclude_guest != 0);
   EXPECT_THAT(excluded, ElementsAre(true, false, false, false, false));

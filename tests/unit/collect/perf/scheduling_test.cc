@@ -14,6 +14,7 @@ namespace {
 TEST(Rotation, EachCpuSharesTurnsAmongItsOwnGroups) {
   std::mt19937 random(1);
   std::vector<std::pair<int, uint32_t>> entries;
+  entries.reserve(40);
   for (uint32_t group = 0; group < 40; ++group) entries.emplace_back(group % 7 * 3, group);
   for (size_t at_once = 1; at_once < 8; ++at_once) {
     std::shuffle(entries.begin(), entries.end(), random);

@@ -8,11 +8,11 @@
 #include "agent/base/files.h"
 #include "agent/collect/recorder/recorder.h"
 #include "agent/collect/sources/replay_source.h"
+#include "agent/collect/symbolize/file_namer.h"
 #include "agent/collect/symbolize/profile_builder.h"
 #include "agent/profile/model/cuts.h"
 #include "agent/target/elf/symbol_reader.h"
 #include "tests/unit/profile/made_up_profiles.h"
-#include "agent/collect/symbolize/file_namer.h"
 
 namespace pmuagent {
 namespace {
