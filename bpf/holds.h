@@ -50,10 +50,10 @@ PA_INLINE bool have_caught(void* context, struct pa_hold* hold) {
   return bpf_perf_event_output(context, &catchers, BPF_F_CURRENT_CPU, hold, sizeof(*hold)) == 0;
 }
 
-// To spin here would leave the agent no CPU.
-PA_INLINE bool is_last_cpu_of_agent(void) {
+// Whether to spin here would leave the agent no CPU, if that many other threads spin.
+PA_INLINE bool is_last_cpu_of_agent(__u64 spinners) {
   return state.is_cpu_of_agent[bpf_get_smp_processor_id() % PA_MOST_HOLDING_CPUS] &&
-         state.held_threads >= state.spare_cpus;
+         spinners >= state.spare_cpus;
 }
 
 // If the agent has not served the thread by the end, its entry is still there.
@@ -69,7 +69,7 @@ PA_INLINE void spin_for_agent(struct pa_hold* hold, struct hold_wait* wait) {
   } else {
     bpf_ringbuf_output(&hold_alarms_1, &wait->key, sizeof(wait->key), 0);
   }
-  if (state.spare_cpus == 0 && is_last_cpu_of_agent()) return;
+  if (is_last_cpu_of_agent(0)) return;
   add_to(&state.held_threads, 1);
   bpf_loop(1 << 23, await_agent, wait, 0);
   add_to(&state.held_threads, -1);
@@ -79,13 +79,16 @@ PA_INLINE void spin_for_agent(struct pa_hold* hold, struct hold_wait* wait) {
 // it. It would come after the SIGTRAP of a breakpoint that has been hit, which a tracer must catch.
 PA_INLINE void hold_for_repair(void* context, struct pa_hold* hold) {
   struct hold_wait wait = {};
-  // While the other CPUs spin, none of them can take the thread over before it is caught.
-  if (hold->reason == PA_RUNS_COPY && is_last_cpu_of_agent() && have_caught(context, hold)) return;
-  spin_for_agent(hold, &wait);
   if (hold->reason == PA_RUNS_COPY) {
+    // While the other CPUs spin, none of them can take the thread over before it is caught.
+    if (is_last_cpu_of_agent(state.held_hits) && have_caught(context, hold)) return;
+    add_to(&state.held_hits, 1);
+    spin_for_agent(hold, &wait);
+    add_to(&state.held_hits, -1);
     if (bpf_map_delete_elem(&holds, &wait.key) == 0) have_caught(context, hold);
     return;
   }
+  spin_for_agent(hold, &wait);
   if (state.holds_are_over) return;
   hold->is_stopped = 1;
   if (bpf_map_update_elem(&holds, &wait.key, hold, BPF_EXIST) == 0) bpf_send_signal_thread(SIGSTOP);

@@ -96,6 +96,7 @@ struct pa_state {
   __u8 hold_server_of_cpu[PA_MOST_HOLDING_CPUS];
   __u8 is_cpu_of_agent[PA_MOST_HOLDING_CPUS];
   __u64 held_threads;
+  __u64 held_hits;            // Those of them that have hit a copied breakpoint.
   __u64 spare_cpus;           // So many threads can be held without starving the agent.
   __u64 holds_resume_ns;      // After a hold for probes that the agent has not served.
   __u64 changes_breakpoints;  // The agent is in a call that waits for every CPU.

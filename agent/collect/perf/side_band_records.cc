@@ -11,6 +11,8 @@
 namespace pmuagent {
 namespace {
 
+constexpr size_t kMostCommBytes = 15;
+
 void ReadMmap(const perf_event_header& header, ByteReader& reader, SideBandRecord& record) {
   record.range.is_code = (header.misc & PERF_RECORD_MISC_MMAP_DATA) == 0;
   record.pid = reader.Read<uint32_t>();
@@ -95,7 +97,7 @@ std::optional<ThreadRecord> ParseThreadRecord(StringView bytes) {
     record.kind = (header.misc & PERF_RECORD_MISC_COMM_EXEC) != 0 ? ThreadRecord::kExec
                                                                   : ThreadRecord::kRename;
     record.tid = reader.Read<uint32_t>();
-    record.comm = std::string(reader.CString());
+    record.comm = std::string(reader.CString().substr(0, kMostCommBytes));
   } else if (header.type == PERF_RECORD_FORK || header.type == PERF_RECORD_EXIT) {
     record.kind = header.type == PERF_RECORD_FORK ? ThreadRecord::kFork : ThreadRecord::kExit;
     record.parent_pid = reader.Read<uint32_t>();

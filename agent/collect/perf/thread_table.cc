@@ -35,6 +35,7 @@ void ThreadTable::Apply(const ThreadRecord& record) {
       Find(record.pid, record.tid).comm = record.comm;
       break;
     case ThreadRecord::kExit:
+      if (proc_ == nullptr) break;  // Its name could not be found again.
       Find(record.pid, record.tid).exited_ns = record.time_ns;
       exits_.emplace_back(record.time_ns, record.tid);
       break;

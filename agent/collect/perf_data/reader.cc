@@ -109,7 +109,7 @@ class PerfDataReader {
         if (const auto throttle = ThrottleRecord::Parse(record)) NoteThrottle(*throttle);
         return absl::OkStatus();
       default:
-        return tasks_.Apply(record, TimeOfRecord(record, header_), budget_);
+        return tasks_.Apply(record, budget_);
     }
   }
 
@@ -288,7 +288,7 @@ class PerfDataReader {
   RecordedFiles files_;
   RecordedKernel kernel_;
   RecordedTasks tasks_{files_, kernel_, window_};
-  SampleStacks stacks_{header_, files_, window_};
+  SampleStacks stacks_{header_, files_, kernel_, window_};
 
   std::multimap<uint64_t, std::string> waiting_;  // By time.
   size_t waiting_bytes_ = 0;

@@ -40,6 +40,11 @@ std::string ReadKallsymsOf(const PerfHeader& header) {
       .value_or("");
 }
 
+// A frame has its top bit set, which the addresses of a 32-bit kernel lack.
+uint64_t AddressOfKernelFrame(uint64_t frame) {
+  return frame >> 32 == 1U << 31 ? frame & UINT32_MAX : frame;
+}
+
 }  // namespace
 
 bool IsOfRunningKernel(const PerfHeader& header) {
@@ -66,6 +71,11 @@ void RecordedKernel::AddMapping(const MappedRange& range) {
   modules_.ForgetReplacedBefore(UINT64_MAX);
 }
 
+StringView RecordedKernel::ModuleAt(uint64_t frame) const {
+  const MappedFile* module = modules_.Find(AddressOfKernelFrame(frame), 0);
+  return module != nullptr ? StringView(module->range.path) : "";
+}
+
 KernelNames RecordedKernel::Names(const PerfHeader& header,
                                   std::vector<std::string>& warnings) const {
   const auto symbols = std::make_shared<const Kallsyms>(ReadKallsymsOf(header));
@@ -75,18 +85,15 @@ KernelNames RecordedKernel::Names(const PerfHeader& header,
         "kernel frames have no names, because the symbols of the kernel that ran are not here; "
         "report where the profile was taken, as root");
   return KernelNames([this, symbols, known](uint64_t frame) {
-    // A frame has its top bit set, which the addresses of a 32-bit kernel lack.
-    const uint64_t address = frame >> 32 == 1U << 31 ? frame & UINT32_MAX : frame;
-    const MappedFile* mapped = modules_.Find(address, 0);
-    const std::string module = mapped != nullptr ? mapped->range.path : "";
+    const StringView module = ModuleAt(frame);
+    KernelName name{"", module.empty() ? "[kernel]" : std::string(module), module.empty()};
     // After a boot, modules are somewhere else again.
+    if (known == nullptr || (!name.is_in_image && known->address != known_address_)) return name;
     const KernelSymbol* symbol =
-        known != nullptr && (mapped == nullptr || known->address == known_address_)
-            ? symbols->Find(address + known->address - known_address_)
-            : nullptr;
-    const bool is_right =
-        symbol != nullptr && symbol->module == (mapped != nullptr ? module : "[kernel]");
-    return absl::StrCat(is_right ? symbol->name : "", " ", module);
+        symbols->Find(AddressOfKernelFrame(frame) + known->address - known_address_);
+    if (symbol != nullptr && symbol->module == name.module)
+      name.function = std::string(symbol->name);
+    return name;
   });
 }
 

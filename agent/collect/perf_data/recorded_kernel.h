@@ -12,6 +12,8 @@ class RecordedKernel {
  public:
   // From an mmap record of the kernel or of a module.
   void AddMapping(const MappedRange& range);
+  // `[ext4]`, or nothing for the kernel's image.
+  StringView ModuleAt(uint64_t frame) const;
   // It must outlive the result. If it cannot name anything, it adds a warning.
   KernelNames Names(const PerfHeader& header, std::vector<std::string>& warnings) const;
 

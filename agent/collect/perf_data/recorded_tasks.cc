@@ -19,15 +19,11 @@ bool IsMadeUpFork(StringView record) {
 
 }  // namespace
 
-absl::Status RecordedTasks::Apply(StringView record, uint64_t time_ns, LoadBudget& budget) {
+absl::Status RecordedTasks::Apply(StringView record, LoadBudget& budget) {
   if (IsMadeUpFork(record)) return absl::OkStatus();
   ++record_count_;
-  std::optional<ThreadRecord> of_thread = ParseThreadRecord(record);
+  if (const auto of_thread = ParseThreadRecord(record)) threads_.Apply(*of_thread);
   const std::optional<SideBandRecord> of_process = ParseSideBandRecord(record);
-  if (of_thread) {
-    of_thread->time_ns = time_ns;
-    threads_.Apply(*of_thread);
-  }
   if (of_process) ApplyToProcess(*of_process);
   // Other threads may outlive the main one, so a process is kept for as long as there is room.
   while (mapping_count_ > kMostMappings / 2 && !ended_.empty()) Forget(*ended_.begin());

@@ -20,7 +20,7 @@ class RecordedTasks {
       : files_(files), kernel_(kernel), window_(window) {}
 
   // Takes any record but a sample, and ignores those that say nothing of tasks.
-  absl::Status Apply(StringView record, uint64_t time_ns, LoadBudget& budget);
+  absl::Status Apply(StringView record, LoadBudget& budget);
   pa_task TaskOf(const PerfSample& sample);
   Process& ProcessOf(uint32_t pid) { return processes_.Find(pid, kNow); }
 

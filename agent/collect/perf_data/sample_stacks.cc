@@ -18,11 +18,6 @@ uint8_t ModeAfter(uint64_t marker) {
   return marker == PERF_CONTEXT_KERNEL ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_GUEST_KERNEL;
 }
 
-bool AreOfOneFile(uint64_t frame, uint64_t other) {
-  return pa_frame_kind_of(frame) == pa_frame_kind_of(other) &&
-         (pa_frame_kind_of(frame) != PA_KIND_FILE || pa_frame_file(frame) == pa_frame_file(other));
-}
-
 }  // namespace
 
 uint64_t DeferredCookieOf(const PerfSample& sample) {
@@ -56,7 +51,8 @@ RawSums::RawStack SampleStacks::StackOf(const PerfSample& sample, const Process&
   // With a precise event the chain begins where the interrupt came, and `ip` is the right leaf.
   const uint64_t leaf = FrameAt(sample.ip, sample.mode, process);
   std::vector<uint64_t>& frames = stack.frames;
-  if (frames.empty() || !AreOfOneFile(frames.front(), leaf)) frames.insert(frames.begin(), 0);
+  if (frames.empty() || ModuleOf(frames.front()) != ModuleOf(leaf))
+    frames.insert(frames.begin(), 0);
   frames.front() = leaf;
   return stack;
 }
@@ -126,12 +122,20 @@ void SampleStacks::Unwind(const PerfSample& sample, const Process& process, RawS
 }
 
 uint64_t SampleStacks::FrameAt(uint64_t address, uint8_t mode, const Process& process) {
-  if (mode == PERF_RECORD_MISC_KERNEL) return address | PA_FRAME_KERNEL;
+  // One less than this must still be a kernel's frame.
+  if (mode == PERF_RECORD_MISC_KERNEL)
+    return std::max(address | PA_FRAME_KERNEL, PA_FRAME_KERNEL + 1);
   if (mode != PERF_RECORD_MISC_USER) return FrameInNoFile("[guest]", address);
   const MappedFile* mapped = process.space.Find(address, RecordedTasks::kNow);
   if (mapped == nullptr) return FrameInNoFile("[unknown]", address);
   return mapped->file_id == 0 ? FrameInNoFile("[anon]", address)
                               : pa_file_frame(mapped->file_id, mapped->OffsetOf(address));
+}
+
+std::pair<uint32_t, StringView> SampleStacks::ModuleOf(uint64_t frame) const {
+  if (pa_frame_kind_of(frame) == PA_KIND_FILE) return {pa_frame_file(frame), ""};
+  if (pa_frame_kind_of(frame) == PA_KIND_KERNEL) return {0, kernel_.ModuleAt(frame)};
+  return {0, places_in_no_file_[frame & PA_FRAME_VALUE_MASK].first};
 }
 
 uint64_t SampleStacks::FrameInNoFile(StringView module, uint64_t address) {

@@ -15,8 +15,9 @@ class SampleStacks {
   using RawStack = RawSums::RawStack;
 
   // It describes to the window the frames that are in no file.
-  SampleStacks(const PerfHeader& header, RecordedFiles& files, RawWindow& window)
-      : header_(header), files_(files), window_(window) {}
+  SampleStacks(const PerfHeader& header, RecordedFiles& files, const RecordedKernel& kernel,
+               RawWindow& window)
+      : header_(header), files_(files), kernel_(kernel), window_(window) {}
 
   RawStack StackOf(const PerfSample& sample, const Process& process);
   // For a sample that has a cookie. `user_chain` is empty if its record never came.
@@ -27,6 +28,8 @@ class SampleStacks {
  private:
   uint64_t FrameAt(uint64_t address, uint8_t mode, const Process& process);
   uint64_t FrameInNoFile(StringView module, uint64_t address);
+  // A file's id, or else 0 and a name.
+  std::pair<uint32_t, StringView> ModuleOf(uint64_t frame) const;
   // These add to `stack` from the leaf on.
   void AddCallChain(const PerfSample& sample, const Process& process, bool kernel_only,
                     RawStack& stack);
@@ -36,6 +39,7 @@ class SampleStacks {
 
   const PerfHeader& header_;
   RecordedFiles& files_;
+  const RecordedKernel& kernel_;
   RawWindow& window_;
   Interner<std::pair<StringView, uint64_t>> places_in_no_file_;
   const std::unique_ptr<pa_sample> unwound_ = std::make_unique<pa_sample>();

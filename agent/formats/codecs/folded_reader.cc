@@ -61,7 +61,7 @@ class FoldedReader {
     for (const StringView typed : absl::StrSplit(frames, ';', absl::SkipWhitespace())) {
       StringView name = absl::StripAsciiWhitespace(typed);
       if (!task) {
-        task = tasks_.Intern({.comm = Printable(name)});
+        task = tasks_.Intern({.comm = Printable(name), .is_profiler = name == kProfiler});
       } else if (name == kTruncated && locations.empty()) {
         cut = PA_CUT_UNKNOWN;
       } else if (locations.size() == kMaxStackDepth) {

@@ -1,6 +1,6 @@
 #include "agent/formats/codecs/pprof_description.h"
 
-#include <absl/strings/match.h>
+#include <absl/strings/strip.h>
 
 #include "agent/formats/codecs/pprof_schema.h"
 
@@ -20,8 +20,9 @@ void RestoreName(const Description& description, Event& event, Profile& profile)
 
 void ApplyDescription(Description description, Profile& profile) {
   const std::vector<Column>& columns = description.columns;
+  // An event may have the name of the column for Go, which is then the second of that name.
   if (profile.events.size() == columns.size() + 1 &&
-      absl::StartsWith(profile.events.back().name, kGoSampleType)) {
+      absl::StripSuffix(profile.events.back().name, "#2") == kGoSampleType) {
     std::erase_if(profile.samples,
                   [&](const Sample& sample) { return sample.evsel == columns.size(); });
     profile.events.pop_back();

@@ -1,5 +1,7 @@
 #include "agent/profile/analysis/call_tree.h"
 
+#include <set>
+
 #include <absl/container/flat_hash_map.h>
 #include <absl/strings/match.h>
 #include <absl/strings/strip.h>
@@ -47,12 +49,27 @@ class TreeBuilder {
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> children_;  // By parent and name.
 };
 
-bool IsShortFor(StringView typed, StringView name) {
-  const std::string plain =
-      WithoutCloneSuffix({std::string(absl::StripSuffix(name, kKernelSuffix))});
+// A foreign file may have a function's parameters or its file in its name.
+bool IsShortFor(StringView typed, const Call& call) {
+  if (!absl::StartsWith(FoldedName(call.function), typed)) return false;
+  const std::string plain = FoldedName(WithoutCloneSuffix(call));
   StringView rest = plain;
   return absl::ConsumePrefix(&rest, typed) &&
          (rest.empty() || absl::StartsWith(rest, "(") || absl::StartsWith(rest, " ("));
+}
+
+std::set<std::string> FramesMeantBy(const std::string& typed, const Profile& profile) {
+  std::set<std::string> frames{typed};
+  for (const Location& location : profile.locations) {
+    for (const Call& call : location.calls) {
+      const bool is_outermost = &call == &location.calls.front();
+      const std::string name =
+          FoldedName(is_outermost ? FunctionName(profile, location) : NameOf(call));
+      if (name == typed || IsShortFor(typed, call))
+        frames.insert(absl::StrCat(name, is_outermost && location.in_kernel ? kKernelSuffix : ""));
+    }
+  }
+  return frames;
 }
 
 }  // namespace
@@ -68,10 +85,11 @@ CallTree BuildCallTree(const Profile& profile, const View& view) {
 absl::StatusOr<CallersAndCallees> FindCallersAndCallees(const Profile& profile, const View& view,
                                                         const std::string& function) {
   const CallPaths paths = FindCallPaths(profile, nullptr, {}, view.inlined_calls);
+  const std::set<std::string> meant = FramesMeantBy(function, profile);
   std::vector<bool> is_wanted;
   std::vector<StringView> wanted;
   for (const std::string& name : paths.names) {
-    is_wanted.push_back(name == function || IsShortFor(function, name));
+    is_wanted.push_back(meant.contains(name));
     if (is_wanted.back()) wanted.emplace_back(name);
   }
   const std::string root = wanted.size() == 1

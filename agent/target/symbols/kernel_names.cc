@@ -35,6 +35,7 @@ bool KernelNames::AreHidden(const std::string& kallsyms) {
 }
 
 KernelName KernelNames::Find(uint64_t address) const {
+  if (find_) return find_(address);
   std::set<StringView> programs;
   for (const TransientKernelCode& code : transient_) {
     if (address - code.start < code.size) programs.insert(code.name);

@@ -32,7 +32,8 @@ class KernelNames {
 
   // It names nothing.
   KernelNames() = default;
-  explicit KernelNames(Printer print) : print_(std::move(print)) {}
+  // For a kernel that cannot be asked, such as that of a recording.
+  explicit KernelNames(std::function<KernelName(uint64_t)> find) : find_(std::move(find)) {}
   KernelNames(const std::string& kallsyms, Printer print,
               std::vector<TransientKernelCode> transient)
       : hidden_(AreHidden(kallsyms)), print_(std::move(print)), transient_(std::move(transient)) {}
@@ -44,6 +45,7 @@ class KernelNames {
 
  private:
   bool hidden_ = false;
+  std::function<KernelName(uint64_t)> find_;
   Printer print_;
   std::vector<TransientKernelCode> transient_;
 };

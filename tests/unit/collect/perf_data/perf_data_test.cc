@@ -106,6 +106,27 @@ TEST(PerfDataFile, DeferredCallersJoinTheirSamples) {
             ":5;[app+0x200];[app+0x100];[app+0x10] 2000\n:5;[truncated];[app+0x20] 1000\n");
 }
 
+TEST(PerfDataFile, APreciseLeafKeepsTheFrameOfAnotherModuleAndAnyKernelAddressIsAFrame) {
+  const std::string bytes =
+      PipeOf({.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_CALLCHAIN}) +
+      RecordOf(PERF_RECORD_MMAP, {kParent, 0x1000, 0x1000, 0}, std::string("//anon\0", 7)) +
+      RecordOf(PERF_RECORD_SAMPLE, {0x1010, kParent, 2, PERF_CONTEXT_USER, 0x9000}) +
+      RecordOf(PERF_RECORD_SAMPLE, {0x1020, kParent, 3, PERF_CONTEXT_KERNEL, 1, uint64_t{1} << 63});
+  const Profile profile = ReadProfile(bytes).value().profile;
+  EXPECT_THAT(FoldedBy(profile, ""), testing::HasSubstr(":5;[unknown+0x9000];[anon+0x1010] 1000"));
+  EXPECT_EQ(profile.events[0].samples, 2);
+}
+
+TEST(PerfDataFile, AThreadKeepsItsNameAfterItsExitWithinTheKernelsLength) {
+  const std::string bytes =
+      PipeOf({.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID}) +
+      RecordOf(PERF_RECORD_COMM, {kParent}, std::string(4000, 'a') + std::string(8, 0)) +
+      RecordOf(PERF_RECORD_EXIT, {kParent, kParent, 1}) +
+      RecordOf(PERF_RECORD_EXIT, {kParent + 1, kParent + 1, 60'000'000'000}) +
+      RecordOf(PERF_RECORD_SAMPLE, {0x1010, kParent});
+  EXPECT_EQ(ReadProfile(bytes).value().profile.tasks.at(0).comm, std::string(15, 'a'));
+}
+
 TEST(PerfDataFile, ManyForksOfALargeProcessAreReadAndAChildKeepsItsOwnMappings) {
   constexpr uint64_t kChild = 6 | uint64_t{6} << 32;
   constexpr uint64_t kChildOfParent = 6 | uint64_t{5} << 32;
