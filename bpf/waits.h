@@ -105,7 +105,9 @@ PA_INLINE int end_wait(void* context) {
   if (scratch->sample.delta_count) {
     identify_task(current_task(), &scratch->sample.task);
     begin_sample(scratch, now);
-    scratch->sample.context.waker = wait->waker;
+    // Some kernels run no BPF program in certain tasks, or in the interrupts that come meanwhile.
+    const bool was_woken_unseen = settings.has_wakers && asleep != 0 && wait->waker == 0;
+    scratch->sample.context.waker = was_woken_unseen ? PA_WAKER_OUT_OF_SIGHT : wait->waker;
     read_kernel_stack(context, scratch);
     read_frame_pointers(context, scratch);
     finish_sample(scratch, FROM_KERNEL);

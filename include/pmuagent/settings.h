@@ -52,6 +52,7 @@ struct pa_settings {
   __u32 keeps_only_totals;
   __u32 carries_counts;
   __u32 has_contexts;
+  __u32 has_wakers;
   __u32 follows_waits;
   __u32 follows_allocations;
   __u32 has_uprobes;

@@ -49,5 +49,13 @@ TEST(Top, SortsFiltersAndShowsCallersOnARealTerminal) {
   EXPECT_THAT(result.err, HasSubstr("top needs a terminal"));
 }
 
+TEST(Top, EndsItsCommandAtAHangUp) {
+  const Result result = Shell(R"sh(export TMUX_TMPDIR=$PWD
+    echo 'trap "touch told; exit 0" TERM; trap "" HUP; kill -HUP $PPID; sleep 20 & wait' >command
+    tmux new -d 'pmuagent top -e cpu-clock -- sh command; echo $? >status; mv status ended'
+    until [ -e ended ]; do sleep 0.01; done; cat ended; ls told)sh");
+  EXPECT_EQ(result.out, "0\ntold\n") << result.err;
+}
+
 }  // namespace
 }  // namespace pmuagent::live

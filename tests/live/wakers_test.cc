@@ -28,5 +28,19 @@ TEST(Wakers, NameTheLocksHolderAndTheTimer) {
               ContainsRegex("need_the_lock[^\n]*\n  woken by holder: [^\n]*hold_the_lock"));
 }
 
+TEST(Wakers, EverySleepThatHasEndedHasOne) {
+  const Recording run(R"sh(cat >app.c <<'END'
+#include <unistd.h>
+int main(void) { for (int i = 0; i < 1000; i++) usleep(500); }
+END
+    gcc app.c -o app; pmuagent --off-cpu --wakers -e faults --format json -- ./app)sh");
+  EXPECT_GT(run.WholeWith("off-cpu", ";usleep;"), 0);
+  EXPECT_EQ(run.Sum("off-cpu",
+                    [](const json& stack, const std::string& folded) {
+                      return absl::StrContains(folded, ";usleep;") && !stack.contains("waker");
+                    }),
+            0);
+}
+
 }  // namespace
 }  // namespace pmuagent::live

@@ -63,6 +63,7 @@ absl::StatusOr<pa_settings> SettingsFor(const RecordOptions& options, const BpfN
   settings.leaves_out_children = target.leaves_out_children;
   settings.step_ns = options.stacks.step_ns;
   settings.has_contexts = options.stacks.data_addresses || options.stacks.wakers;
+  settings.has_wakers = options.stacks.wakers;
   settings.keep_tid = options.stacks.keep_tid;
   settings.frame_pointers_only = options.stacks.frame_pointers_only;
   settings.hash_seed = std::random_device()();
