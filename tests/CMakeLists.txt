@@ -56,7 +56,7 @@ if(PMUAGENT_SANITIZERS MATCHES fuzzer)
   target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
 endif()
 
-file(GLOB live_sources CONFIGURE_DEPENDS live/*.cc)
+file(GLOB_RECURSE live_sources CONFIGURE_DEPENDS live/*.cc)
 add_executable(live_tests ${live_sources})
 target_link_libraries(live_tests PRIVATE test_support PkgConfig::libbpf)
 add_dependencies(live_tests pmuagent ${workloads})

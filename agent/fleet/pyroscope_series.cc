@@ -198,7 +198,8 @@ std::string WindowSeries::ProfileTypeOf(const PushRequest& request) const {
 void RestoreTasks(Profile& profile, const LabelSet& labels) {
   for (Location& location : profile.locations) {
     std::string& file = location.calls.front().file;
-    location.in_kernel = file == kKernelFile || profile.modules[location.module].path == "[kernel]";
+    location.in_kernel =
+        file == kKernelFile || profile.modules[location.module].path == kKernelModule;
     if (location.in_kernel) file.clear();
   }
   Interner<Task> tasks;

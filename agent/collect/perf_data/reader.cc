@@ -239,7 +239,7 @@ class PerfDataReader {
     LoadedProfile loaded{BuildProfile(std::move(window_), files_)};
     Profile& profile = loaded.profile;
     for (uint32_t module = 0; module < profile.modules.size(); ++module)
-      loaded.unnamed.push_back({module, files_.InodeOf(profile.modules[module].path)});
+      loaded.unnamed.push_back({module});
     RETURN_IF_ERROR(TotalForeignEvents(profile));
     for (Event& event : profile.events) {
       event.lost_samples = lost_samples_[event.id];

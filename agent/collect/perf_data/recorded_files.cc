@@ -14,7 +14,8 @@ uint32_t RecordedFiles::Add(const SideBandRecord& mmap) {
   const std::string path = PathOf(mmap.range);
   const auto [entry, added] =
       ids_.try_emplace({path, mmap.build_id, mmap.range.inode}, PA_FIRST_FILE_ID + files_.size());
-  if (added) files_.push_back({{path, mmap.build_id}, mmap.range.inode});
+  if (added)
+    files_.push_back({{.path = path, .build_id = mmap.build_id, .inode = mmap.range.inode}});
   return entry->second;
 }
 
@@ -41,10 +42,10 @@ RecordedFiles::File& RecordedFiles::Sought(uint32_t id) {
       module.build_id = vdso->build_id();
   }
   if (!module.path.starts_with('/') && module.path != "[vdso]") return file;
-  std::optional<Binary> binary = OpenLocalBuild(module.path, module.build_id, file.inode);
+  std::optional<Binary> binary = OpenLocalBuild(module.path, module.build_id, module.inode);
   if (!binary ||
       (module.build_id.empty() && ToNs(StatusOf(binary->elf()->fd()).st_mtim) > written_ns_)) {
-    file.inode = 0;
+    module.inode = 0;  // It vouches for no file here.
     return file;
   }
   module.build_id = binary->elf()->build_id();
@@ -55,21 +56,16 @@ RecordedFiles::File& RecordedFiles::Sought(uint32_t id) {
 RecordedFiles::File& RecordedFiles::Opened(uint32_t id) {
   File& file = Sought(id);
   if (file.is_here && !file.binary)
-    KeepOpen(file, OpenLocalBuild(file.module.path, file.module.build_id, file.inode));
+    KeepOpen(file, OpenLocalBuild(file.module.path, file.module.build_id, file.module.inode));
   return file;
 }
 
 TargetFile RecordedFiles::Describe(uint32_t id) {
   const File& file = Sought(id);
-  if (file.module.build_id.empty()) {
-    uint64_t& inode = inodes_.try_emplace(Printable(file.module.path), file.inode).first->second;
-    if (inode != file.inode) inode = 0;  // Two builds share a module, so neither gets names.
-  }
-  return {.id = id, .path = file.module.path, .version = {.build_id = file.module.build_id}};
-}
-
-uint64_t RecordedFiles::InodeOf(const std::string& path) const {
-  return inodes_.contains(path) ? inodes_.at(path) : 0;
+  TargetFile described{.id = id, .path = file.module.path};
+  described.version.build_id = file.module.build_id;
+  described.version.status.st_ino = file.module.inode;
+  return described;
 }
 
 std::vector<LoadSegment> RecordedFiles::SegmentsOf(uint32_t id) {

@@ -22,10 +22,8 @@ class RecordedFiles : public Namer {
 
   // Gives a mapping's file its id, which is never 0.
   uint32_t Add(const SideBandRecord& mmap);
-  // It has a path and a build id, and no descriptor.
+  // It has a path, a build id and an inode, and no descriptor.
   TargetFile Describe(uint32_t id);
-  // The inode that has vouched for the local files of that path which have no build id, or 0.
-  uint64_t InodeOf(const std::string& path) const;
   std::vector<LoadSegment> SegmentsOf(uint32_t id);
   FrameRule RuleIn(uint32_t id, uint64_t offset);
 
@@ -40,7 +38,6 @@ class RecordedFiles : public Namer {
  private:
   struct File {
     Module module;
-    uint64_t inode = 0;
     bool was_sought = false;
     bool is_here = false;
     std::optional<Binary> binary;
@@ -55,9 +52,8 @@ class RecordedFiles : public Namer {
   const PerfHeader& header_;
   const uint64_t written_ns_;
   std::map<std::tuple<std::string, std::string, uint64_t>, uint32_t> ids_;
-  std::map<std::string, uint64_t> inodes_;  // By printable path.
-  std::deque<File> files_;                  // At their id less PA_FIRST_FILE_ID.
-  std::deque<File*> open_files_;            // The one that was opened first leads.
+  std::deque<File> files_;        // At their id less PA_FIRST_FILE_ID.
+  std::deque<File*> open_files_;  // The one that was opened first leads.
   std::vector<uint64_t> arena_;
   std::optional<RuleStore> rules_;
 };

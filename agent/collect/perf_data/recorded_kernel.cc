@@ -86,7 +86,7 @@ KernelNames RecordedKernel::Names(const PerfHeader& header,
         "report where the profile was taken, as root");
   return KernelNames([this, symbols, known](uint64_t frame) {
     const StringView module = ModuleAt(frame);
-    KernelName name{"", module.empty() ? "[kernel]" : std::string(module), module.empty()};
+    KernelName name{"", module.empty() ? kKernelModule : std::string(module), module.empty()};
     // After a boot, modules are somewhere else again.
     if (known == nullptr || (!name.is_in_image && known->address != known_address_)) return name;
     const KernelSymbol* symbol =

@@ -49,7 +49,7 @@ class LocationNamer {
 
  private:
   Location& Add(const Module& module, uint64_t address, const CodeName& name) {
-    const uint32_t index = modules_.Intern({module.path, module.build_id});
+    const uint32_t index = modules_.Intern({module.path, module.build_id, module.inode});
     if (index == profile_.modules.size())
       profile_.modules.emplace_back(module).path = Printable(module.path);
     return profile_.locations.emplace_back(
@@ -66,7 +66,8 @@ class LocationNamer {
       stalled_path_ = file.path;
       named = std::vector<NamedOffset>(offsets.size());
     }
-    const Module module{file.path, file.version.build_id};
+    Module module{file.path, file.version.build_id};
+    if (module.build_id.empty()) module.inode = file.version.status.st_ino;
     for (size_t index = 0; index < offsets.size(); ++index) {
       const auto& [name, offset_in_function] = (*named)[index];
       Add(module, offsets[index], name).offset_in_function = offset_in_function;
@@ -99,7 +100,7 @@ class LocationNamer {
   const RawWindow& window_;
   Namer& namer_;
   Profile& profile_;
-  Interner<std::pair<std::string, std::string>> modules_;
+  Interner<std::tuple<std::string, std::string, uint64_t>> modules_;
   std::string stalled_path_;
 };
 

@@ -1,5 +1,7 @@
 #include "agent/collect/tracing/code_copies.h"
 
+#include <sched.h>
+
 #include "agent/base/byte_reader.h"
 
 namespace pmuagent {
@@ -20,6 +22,9 @@ bool CodeCopies::RepairHit(uint64_t address) const {
   constexpr uint64_t kReach = 64 << 20;
   if (const auto original = breakpoints_.OriginalOf(memory_.Around(address), true)) {
     memory_.Write(address, *original);
+    // Only that write was urgent. In real time, the search would keep a CPU from everyone else.
+    const sched_param ordinary{};
+    sched_setscheduler(0, SCHED_OTHER, &ordinary);
     RepairIn({address - std::min(address, kReach), address + kReach});
   }
   const std::string now = memory_.Read(address, kBreakpoint.size());

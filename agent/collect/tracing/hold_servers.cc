@@ -42,7 +42,7 @@ void HoldServers::Serve(Server& server, uint64_t key, pa_hold hold) const {
   if (is_refused || hold.reason == PA_NEEDS_PROBES || hold.reason == PA_LOSES_PROBES)
     return serve();
   if (server.slow_holds.size() == PA_MAX_HOLDS) server.slow_holds.erase(server.slow_holds.begin());
-  // The repair of a hit runs in real time too. Otherwise hundreds of threads could hit the copy
+  // The repair of a hit begins in real time too. Otherwise hundreds of threads could hit the copy
   // first, and catching them all would use up the time that the kernel allows real-time threads.
   const int flags = hold.reason == PA_RUNS_COPY ? 0 : SCHED_RESET_ON_FORK;
   server.slow_holds.emplace(key, std::async(std::launch::async, [serve, flags] {

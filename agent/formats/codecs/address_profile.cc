@@ -93,8 +93,9 @@ void AddressProfile::PlaceLocations(StringView trailer) {
   std::map<uint64_t, uint32_t> by_end;
   for (const MappedRange& range : ranges) {
     by_end[range.end] = profile.modules.size();
-    loaded_.unnamed.push_back({by_end[range.end], range.inode});
-    profile.modules.push_back({range.path.empty() ? "[anon]" : Printable(range.path)});
+    loaded_.unnamed.push_back({by_end[range.end]});
+    profile.modules.push_back(
+        {.path = range.path.empty() ? "[anon]" : Printable(range.path), .inode = range.inode});
   }
   profile.target.description =
       ranges.empty() ? "an unnamed program" : std::string(BaseName(profile.modules.front().path));

@@ -148,7 +148,7 @@ class FoldedReader {
   bool has_decimal_point_ = false;
   StringView ambiguous_value_;
   Profile profile_{.target = {.description = "folded stacks"},
-                   .modules = {{"[unknown]"}, {"[kernel]"}}};
+                   .modules = {{"[unknown]"}, {kKernelModule}}};
   uint64_t lost_ = 0;
   bool all_have_two_values_ = true;
   bool repeats_a_stack_ = false;

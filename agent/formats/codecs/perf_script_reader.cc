@@ -95,7 +95,7 @@ class PerfScriptReader {
     profile_.modules = std::move(modules_).TakeAll();
     for (Module& module : profile_.modules) {
       if (module.path == "inlined") module.path = "[unknown]";
-      module.is_kernel_image = module.path == "[kernel]";
+      module.is_kernel_image = module.path == kKernelModule;
     }
     profile_.locations = std::move(locations_).TakeAll();
     profile_.stacks = std::move(stacks_).TakeAll();
@@ -126,7 +126,7 @@ class PerfScriptReader {
     const bool in_kernel = address >> 63 != 0 && (file != "[unknown]" || symbol != "[unknown]");
     if (file.empty()) file = "[unknown]";
     if (file.starts_with("[kernel.") || absl::StartsWith(BaseName(file), "vmlinux"))
-      file = "[kernel]";
+      file = kKernelModule;
     if (symbol == "[unknown]") symbol.clear();
     return locations_.Intern(
         {.module = modules_.Intern({Printable(absl::StripSuffix(file, " (deleted)"))}),

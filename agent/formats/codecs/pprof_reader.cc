@@ -225,7 +225,7 @@ class Reader {
     } else if (StringView name = location.calls.front().function; ConsumeKernelSuffix(name)) {
       location.calls.front().function.resize(name.size());
       location.in_kernel = true;
-      location.module = MadeUpModule(kernel_, "[kernel]");
+      location.module = MadeUpModule(kernel_, kKernelModule);
     } else {
       location.module = MadeUpModule(unmapped_, "[unknown]");
     }

@@ -79,7 +79,7 @@ absl::StatusOr<uint32_t> ContextReader::StackOf(StringView frames) {
 Location ContextReader::LocationOf(StringView frame) {
   static const RE2 unnamed(R"(\[([^/\[\]]+)\+0x([1-9a-f][0-9a-f]*)\])");
   Location location{.in_kernel = ConsumeKernelSuffix(frame), .calls = {{std::string(frame)}}};
-  Module module{location.in_kernel ? "[kernel]" : "[unknown]"};
+  Module module{location.in_kernel ? kKernelModule : "[unknown]"};
   if (std::string file;
       !location.in_kernel && RE2::FullMatch(location.calls.front().function, unnamed, &file,
                                             RE2::Hex(&location.address))) {

@@ -30,8 +30,8 @@ bool Answers(const std::string& path, LocalNames& known) {
   return entry->second;
 }
 
-std::optional<Binary> OpenBuild(const Module& module, uint64_t inode, bool may_download) {
-  std::optional<Binary> local = OpenLocalBuild(module.path, module.build_id, inode);
+std::optional<Binary> OpenBuild(const Module& module, bool may_download) {
+  std::optional<Binary> local = OpenLocalBuild(module.path, module.build_id, module.inode);
   if (local || !may_download) return local;
   const Fd file = DownloadExecutable(module.build_id);
   return file.valid() ? OpenLocalBuild(file.Path(), module.build_id) : std::nullopt;
@@ -59,7 +59,7 @@ void NameFromLocalFiles(LoadedProfile& loaded, const NamingOptions& options, Loc
     }
     const std::pair build(module.path, module.build_id);
     if (unnamed.was_searched && known.without_debug_file.contains(build)) continue;
-    const std::optional<Binary> binary = OpenBuild(module, unnamed.inode, options.debuginfod);
+    const std::optional<Binary> binary = OpenBuild(module, options.debuginfod);
     // The host that recorded this has looked already, but a debug file may have come since.
     if (unnamed.was_searched && !options.debuginfod && (!binary || !FindDebugFile(*binary))) {
       known.without_debug_file.insert(build);
@@ -71,7 +71,7 @@ void NameFromLocalFiles(LoadedProfile& loaded, const NamingOptions& options, Loc
       continue;
     }
     module.build_id = binary->elf()->build_id();
-    std::map<uint64_t, CodeName>& names = known.names[{module.build_id, unnamed.inode}];
+    std::map<uint64_t, CodeName>& names = known.names[{module.build_id, module.inode}];
     std::vector<uint64_t> offsets;
     for (const Location* location : locations) {
       if (names.try_emplace(location->address).second) offsets.push_back(location->address);

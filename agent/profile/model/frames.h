@@ -11,12 +11,15 @@
 
 namespace pmuagent {
 
+inline constexpr char kKernelModule[] = "[kernel]";
+
 struct Module {
   std::string path;
   std::string build_id;
   std::string runtime;  // As OpenTelemetry calls it, such as `jvm`. Empty for native code.
   bool is_interpreted = false;
   bool is_kernel_image = false;  // As against a module of the kernel. This is not stored.
+  uint64_t inode = 0;  // It tells builds apart that have no build id. This is not stored either.
 
   PMUAGENT_KEY(Module, path, build_id)
 };

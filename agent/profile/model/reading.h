@@ -42,7 +42,6 @@ class LoadBudget {
 // file.
 struct UnnamedModule {
   uint32_t module = 0;
-  uint64_t inode = 0;
   bool was_searched = false;  // The agent has named all that its own host could.
 };
 

@@ -93,6 +93,18 @@ TEST(PerfData, AnotherBuildAtTheSamePathGivesNoNames) {
   EXPECT_THAT(result.err, ContainsRegex("the builds that ran are not here: [^\n]*/app"));
 }
 
+// The first build is kept under another name, so that the second cannot get its inode.
+TEST(PerfData, OfTwoBuildsWithOnePathAndNoBuildIdTheOneThatIsHereHasNames) {
+  const Result result = WithPerf(R"sh(for name in first second; do
+      echo "int $name() { for (volatile int i = 0; i < 1e8; ++i); return 0; } int main() { return $name(); }" |
+        cc -x c -Wl,--build-id=none - -o $name
+    done
+    perf record -q -N --no-bpf-event -e cpu-clock -o data -- sh -c 'ln first app; ./app; ln -f second app; ./app'
+    pmuagent report data --format folded)sh");
+  EXPECT_THAT(result.out, HasSubstr("app;second "));
+  EXPECT_THAT(result.out, HasSubstr("app;[app+0x"));
+}
+
 TEST(PerfData, AGroupsMembersGiveMetrics) {
   const Recording run(R"(perf record -q -N -e '{cpu-clock,page-faults}:S' -o data -- \
       workload alternate 20000 >&2 && pmuagent report data -M faults_per_ms --format json)");
