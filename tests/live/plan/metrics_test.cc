@@ -49,10 +49,13 @@ TEST(Metrics, AreRecomputedAfterAMergeAndAFilter) {
   ExpectRowsFromTheirOwnCounts(Recording(record + "--comm workload"));
 }
 
+// A value that rests on few samples is ranked last, so `data` runs until the shell's children have
+// used 80 ticks of CPU time, however fast the machine is.
 TEST(Metrics, AreInEveryView) {
   const Result result = Shell(R"(set -e; metric='per_ms=page-faults/(cpu-clock/1e6)'
     for name in a b; do pmuagent -M $metric -o $name.pb.gz -- sh -c '
-      workload plain 400; workload alternate 1000; for i in 1 2 3; do data same_word; done'; done
+      workload plain 400; workload alternate 1000
+      while read -r stat </proc/$$/stat; set -- $stat; [ $((${16} + ${17})) -lt 80 ]; do data same_word; done'; done
     pmuagent report a.pb.gz --value per_ms --sort comm --rows 1 | grep -A1 'per_ms  *threads  *comm'
     pmuagent report --base a.pb.gz b.pb.gz | grep -q per_ms
     pmuagent report a.pb.gz --annotate fault | grep -q per_ms
