@@ -76,6 +76,7 @@ class Daemon {
   absl::StatusOr<int> Run() {
     RETURN_IF_ERROR(Open());
     RETURN_IF_ERROR(session().Start());
+    BeginBudget();
     BeginWindows();
     manager_.Notify("READY=1\nSTATUS=" + Status());
     // The open window is stored, whatever has failed.
@@ -120,16 +121,20 @@ class Daemon {
     return absl::OkStatus();
   }
 
+  // At the slowest, a frequency still gives a sample a second.
+  void BeginBudget() {
+    const Sampling& sampling = latest_->run.options.counters.sampling;
+    governor_.emplace(settings().most_overhead * static_cast<double>(sysconf(_SC_NPROCESSORS_ONLN)),
+                      sampling.period == 0 ? sampling.frequency : 1 << 16);
+    slowdown_ = 1;
+  }
+
   // The first window has a random length, so that hosts which start together do not push together.
   void BeginWindows() {
-    const Sampling& sampling = latest_->run.options.counters.sampling;
     publisher_->DescribeRecording(session().source().events(), session().source().uses_bpf());
     if (latest_->run.naming.debuginfod)
       FetchDebugFilesInBackground(settings().spool.folder + "/.debuginfod",
                                   settings().debuginfod_bytes);
-    // At the slowest, a frequency still gives a sample a second.
-    governor_.emplace(settings().most_overhead * static_cast<double>(sysconf(_SC_NPROCESSORS_ONLN)),
-                      sampling.period == 0 ? sampling.frequency : 1 << 16);
     looked_ns_ = MonotonicNs();
     spent_ns_ = SpentNs();
     std::random_device random;
@@ -174,7 +179,7 @@ class Daemon {
   }
 
   // The open window is stored under the old settings. The counters go on unless theirs have
-  // changed.
+  // changed, and stay slowed down unless the budget has changed.
   absl::Status Reload() {
     const absl::StatusOr<std::shared_ptr<DaemonPlan>> plan = PrepareReload();
     publisher_->NoteReload(plan.ok());
@@ -185,8 +190,13 @@ class Daemon {
       return absl::OkStatus();
     }
     LogInfo("the configuration is reloaded");
-    if ((*plan)->run == recording_->run) {
-      RETURN_IF_ERROR(windows_->CloseWindow());
+    const bool keeps_counters = (*plan)->run == recording_->run;
+    const bool keeps_budget =
+        keeps_counters && (*plan)->settings.most_overhead == settings().most_overhead;
+    if (keeps_counters) {
+      if (!keeps_budget && std::exchange(slowdown_, 1) > 1)
+        RETURN_IF_ERROR(session().source().SetSlowdown(1));
+      RETURN_IF_ERROR(CloseWindow());
       windows_->WaitUntilEmpty();
     } else {
       RETURN_IF_ERROR(session().Stop().status());
@@ -195,10 +205,10 @@ class Daemon {
       earlier_bpf_ns_ += session().source().bpf_ns();
       windows_.emplace(*(*plan)->session, *publisher_);
       recording_ = *plan;
-      slowdown_ = 1;
     }
     latest_ = *plan;
     publisher_->Reconfigure(settings());
+    if (!keeps_budget) BeginBudget();
     BeginWindows();
     return absl::OkStatus();
   }

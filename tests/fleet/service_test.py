@@ -8,10 +8,11 @@ from harness import FleetTest, free_port, get, run
 
 
 class ServiceTest(FleetTest):
-    def reload(self, daemon, text, succeeds=True):
+    def reload(self, daemon, text, succeeds=True, budget=100):
         told = "is reloaded" if succeeds else "old configuration stays"
         before = self.log().count(told)
-        pathlib.Path("c.toml").write_text(f"allow-pid-namespace = true\nmax-overhead = 100\ninterval = '400ms'\n{text}")
+        pathlib.Path("c.toml").write_text(
+            f"allow-pid-namespace = true\nmax-overhead = {budget}\ninterval = '400ms'\n{text}")
         daemon.send_signal(signal.SIGHUP)
         self.until(lambda: self.log().count(told) > before)
         self.assertEqual(self.metric("pmuagent_config_last_reload_successful"), succeeds)
@@ -46,6 +47,18 @@ class ServiceTest(FleetTest):
         self.assertIn("faults", self.windows()[-1].events)
         self.assertIn("WATCHDOG=1", self.notifications)
         self.until(lambda: "STOPPING=1" in self.notifications)
+
+    def test_a_reload_keeps_a_slowdown_unless_the_budget_changes(self):
+        busy = self.start("workload deep 100000")
+        settings = f"spool = 'spool'\nlisten = {self.port}\npid = [{busy.pid}]\nevents = 'cpu-clock'\nfrequency = 4999"
+        pathlib.Path("c.toml").write_text(f"max-overhead = 0.5\ninterval = '400ms'\n{settings}")
+        daemon = self.start("pmuagent daemon --config c.toml 2>>log")
+        self.until(lambda: "lowering the sampling frequency" in self.log())
+        self.reload(daemon, settings, budget=0.5)
+        self.assertGreater(self.metric("pmuagent_sampling_slowdown_ratio"), 1)
+        self.reload(daemon, settings, budget=100)
+        self.assertEqual(self.metric("pmuagent_sampling_slowdown_ratio"), 1)
+        self.assertNotIn("the overhead has fallen", self.log())
 
     def test_a_reload_sends_nothing_twice_to_a_slow_collector(self):
         collector = self.receiver(["keep and answer late"] * 3)
