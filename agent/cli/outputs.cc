@@ -110,21 +110,6 @@ absl::Status WriteFile(const std::string& path, Format format, const Profile& pr
   return WriteTo(path, [&](const TextSink& sink) { Render(format, profile, view, sink); });
 }
 
-absl::Status WritePerEvent(const Output& output, const Profile& profile, View view) {
-  absl::Status status;
-  std::set<std::string> used;
-  for (const Event* event :
-       view.base != nullptr ? SharedColumns(*view.base, profile) : ColumnsOf(profile)) {
-    std::string name = absl::StrReplaceAll(event->name, {{"/", "_"}});
-    if (name == "..") name = "__";
-    while (!used.insert(name).second) name += '_';
-    view.value = {event->name, {event->id}};
-    status.Update(WriteFile(absl::StrReplaceAll(output.path, {{kEventField, name}}), output.format,
-                            profile, view));
-  }
-  return status;
-}
-
 }  // namespace
 
 absl::StatusOr<std::vector<Output>> PlanOutputs(const std::vector<std::string>& paths,
@@ -183,14 +168,29 @@ absl::Status SaveDefaultProfile(const Profile& profile, const View& view) {
   return absl::OkStatus();
 }
 
+std::vector<OutputFile> FilesOf(const Output& output, const Profile& profile, const View& view) {
+  if (!absl::StrContains(output.path, kEventField)) return {{output.path, view.value}};
+  std::vector<OutputFile> files;
+  std::set<std::string> used;
+  for (const Event* event :
+       view.base != nullptr ? SharedColumns(*view.base, profile) : ColumnsOf(profile)) {
+    std::string name = absl::StrReplaceAll(event->name, {{"/", "_"}});
+    if (name == "..") name = "__";
+    while (!used.insert(name).second) name += '_';
+    files.push_back(
+        {absl::StrReplaceAll(output.path, {{kEventField, name}}), {event->name, {event->id}}});
+  }
+  return files;
+}
+
 absl::Status WriteOutputs(const std::vector<Output>& outputs, const Profile& profile,
                           const View& view) {
   absl::Status status;
+  View of_file = view;
   for (const Output& output : outputs) {
-    if (absl::StrContains(output.path, kEventField)) {
-      status.Update(WritePerEvent(output, profile, view));
-    } else {
-      status.Update(WriteFile(output.path, output.format, profile, view));
+    for (const OutputFile& file : FilesOf(output, profile, view)) {
+      of_file.value = file.value;
+      status.Update(WriteFile(file.path, output.format, profile, of_file));
     }
   }
   return status;

@@ -34,6 +34,14 @@ absl::Status WriteText(const Output& output, StringView text);
 // Writes kDefaultProfile, and keeps the one before as `.old`.
 absl::Status SaveDefaultProfile(const Profile& profile, const View& view);
 
+struct OutputFile {
+  std::string path;
+  ValueChoice value;
+};
+
+// One, or one for each event if the path holds `{event}`.
+std::vector<OutputFile> FilesOf(const Output& output, const Profile& profile, const View& view);
+
 // Writes every output that can be written, and returns the first failure.
 absl::Status WriteOutputs(const std::vector<Output>& outputs, const Profile& profile,
                           const View& view);

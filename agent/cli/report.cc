@@ -174,13 +174,23 @@ absl::StatusOr<MergedFiles> LoadBase(const ReportArguments& arguments,
   return base;
 }
 
-absl::Status CheckReplacesNoInput(const std::vector<Output>& outputs, const MergedFiles& inputs) {
+// An input may be replaced only by a profile that has all of it, as when files are merged into one.
+absl::Status CheckLosesNoInput(const std::vector<Output>& outputs, const LoadOptions& options,
+                               const View& view, const MergedFiles& now, const MergedFiles& base) {
+  const bool keeps_all = options.filter.keeps_all() && options.selector.is_empty() &&
+                         options.stretch.is_everything() && options.times.is_everything() &&
+                         view.base == nullptr;
   for (const Output& output : outputs) {
-    struct stat status {};
-    if (stat(output.path.c_str(), &status) == 0 &&
-        inputs.files.contains({status.st_dev, status.st_ino, 0}))
-      return UsageError("-o would replace ", output.path,
-                        " with a part of itself; write to another file");
+    if (keeps_all && (Writes({output}, Format::kPprof) || output.format == Format::kFolded))
+      continue;
+    for (const OutputFile& file : FilesOf(output, now.profile, view)) {
+      struct stat status {};
+      if (stat(file.path.c_str(), &status) != 0) continue;
+      const std::pair id(status.st_dev, status.st_ino);
+      if (now.inputs.contains(id) || base.inputs.contains(id))
+        return UsageError("-o would replace the input ", file.path,
+                          " with only a part of what it holds; write to another file");
+    }
   }
   return absl::OkStatus();
 }
@@ -237,9 +247,6 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
     PartAtOneTime(base_options.times, options.times);
   }
   ASSIGN_OR_RETURN(MergedFiles now, LoadSide(paths, arguments.pyroscope, options));
-  if (!options.filter.keeps_all() || !options.selector.is_empty() ||
-      !options.stretch.is_everything())
-    RETURN_IF_ERROR(CheckReplacesNoInput(outputs, now));
   Profile& profile = now.profile;
   if (Writes(outputs, Format::kPprof) && !arguments.show.with_source &&
       profile.target.kind != Subject::kRuns)
@@ -267,6 +274,7 @@ absl::StatusOr<int> RunReport(const ReportArguments& arguments) {
     view.base = &base.profile;
     view.draws_comms = arguments.show.sort.empty() && HaveTheSameComms(base.profile, profile);
   }
+  RETURN_IF_ERROR(CheckLosesNoInput(outputs, options, view, now, base));
   // After `--base old/*`, the shell has put all but the first on the wrong side.
   if (arguments.base.size() == 1 && paths.size() > 1) {
     LogInfo(absl::StrCat(

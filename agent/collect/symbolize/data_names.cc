@@ -40,9 +40,9 @@ void AddDataContexts(const RawWindow& window, Namer& namer, Profile& profile) {
   }
   if (accesses.is_full()) {
     profile.warnings.push_back(
-        absl::StrCat("more than ", RawAccesses::kMostLines,
-                     " cache lines were touched, so the later ones are shown as ", kManyLines,
-                     "; shorten the run, or lower -F"));
+        absl::StrCat("more than ", RawAccesses::kMostAccesses,
+                     " distinct data accesses were sampled, so later cache lines are shown as ",
+                     kManyLines, "; shorten the run, or lower -F"));
   }
 }
 

@@ -24,10 +24,10 @@ struct RawAccess {
 
 class RawAccesses {
  public:
-  static constexpr uint32_t kMostLines = 50'000;
+  static constexpr uint32_t kMostAccesses = 50'000;
 
   // `line` and `offsets` are what was touched, and `place` is that of the first byte. Beyond
-  // kMostLines new lines are kept only by their page, and then only by their region.
+  // kMostAccesses, new ones are kept only by their page, and then only by their region.
   uint32_t Add(const DataPlace& place, uint32_t file, uint64_t line, uint64_t offsets,
                bool is_load) {
     constexpr uint64_t kPageBytes = 4096;
@@ -39,13 +39,13 @@ class RawAccesses {
                      line,
                      offsets,
                      !is_load && !place.is_read_only};
-    if (accesses_.size() < kMostLines || accesses_.Find(access) != accesses_.size())
+    if (accesses_.size() < kMostAccesses || accesses_.Find(access) != accesses_.size())
       return accesses_.Intern(std::move(access));
     is_full_ = true;
     const uint64_t page = place.link_address / kPageBytes * kPageBytes;
     access = {place.region, file, page, page + kPageBytes - 1};
     if (file == 0 ||
-        (accesses_.size() >= 2 * kMostLines && accesses_.Find(access) == accesses_.size()))
+        (accesses_.size() >= 2 * kMostAccesses && accesses_.Find(access) == accesses_.size()))
       access = {place.region};
     return accesses_.Intern(std::move(access));
   }

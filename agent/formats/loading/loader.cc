@@ -176,7 +176,9 @@ class Loader {
     for (Event& event : profile.events) {
       if (untimed_.contains(event.name)) event.duration_ns = 0;
     }
-    return MergedFiles{std::move(profile), std::move(merged_), std::move(runs_)};
+    MergedFiles result{std::move(profile), std::move(merged_), std::move(runs_)};
+    for (const auto& [file, was_listed] : was_listed_) result.inputs.insert(file);
+    return result;
   }
 
  private:

@@ -38,6 +38,7 @@ struct MergedFiles {
   Profile profile;
   std::set<std::tuple<dev_t, ino_t, uint64_t>> files;  // With the start of a window in a pack.
   std::vector<RunTotals> runs;
+  std::set<std::pair<dev_t, ino_t>> inputs;  // Also those of which the filters have left nothing.
 };
 
 // Merges files, and the profiles in and below folders; `-` is stdin. One bad file fails it all,

@@ -104,6 +104,27 @@ TEST(Report, PartsAFolderAtTheEndOfTheBaseAndNamesAnOverlap) {
   EXPECT_THAT(result.err, ContainsRegex("on both sides.*the base is only all/1.pb.gz"));
 }
 
+TEST(Report, ReplacesAnInputOnlyWithAProfileThatHasAllOfIt) {
+  for (const char* arguments :
+       {"a.pb.gz --comm none -o a.pb.gz", "a.pb.gz b.pb.gz --query run=2 -o a.pb.gz",
+        "a.pb.gz b.pb.gz --since $between -o a.pb.gz", ". --since $between -o a.pb.gz",
+        "--base faults.folded now.folded -o faults.folded", "perf.txt -o perf.txt",
+        "faults.folded b.pb.gz --comm true -o '{event}.folded'"}) {
+    const Result result =
+        Shell(absl::StrCat(R"sh(set -e; exec 3>&2 2>/dev/null
+      pmuagent -e faults -c 1 -o a.pb.gz -o faults.folded -- env true; between=$(date +%FT%T.%N%:z)
+      pmuagent -e faults -c 1 -r 2 -o b.pb.gz -o now.folded -- true
+      printf 'app 7 9.500000: 5 cycles:\n\t115c main+0x4 (/app)\n' >perf.txt; cksum *.* >sums
+      pmuagent report )sh",
+                           arguments, " 2>&3 || echo $?; cksum *.* | diff sums -"));
+    EXPECT_EQ(result.out, "2\n") << arguments;
+    EXPECT_THAT(result.err, HasSubstr("would replace the input")) << arguments;
+  }
+  const Result merged = Shell(R"(echo 'a;f 1' >a.folded; echo 'a;f 2' >b.folded
+    pmuagent report a.folded b.folded -o a.folded; cat a.folded)");
+  EXPECT_EQ(merged.out, "a;f 3\n");
+}
+
 TEST(Report, FiltersThreadsByTheirOwnNamesBeforeItMergesThem) {
   const Result result = Shell(R"(printf 'io-1;f 1\nio-2;f 2\nio;f 4\n' >p.folded
     pmuagent report p.folded --comm 'io-*' --merge-threads --format folded
@@ -191,12 +212,13 @@ TEST(Report, FunctionsOfFilesWithOneBaseNameStayApart) {
   }
 }
 
+// A comparison ranks rows by their change, which here is noise, so the test asks for all of them.
 TEST(Report, FunctionsOfOneNameInOneFileStayApartExceptInAComparison) {
   const Result result = Shell(R"sh(set -e
     printf 'def work():\n  for i in range(3000000): pass\nwork()\n' >one
     cat one one >app.py; pmuagent -e cpu-clock -o old.pb.gz -- python3 app.py
     cat one one | sed '1i #' >app.py; pmuagent -e cpu-clock -o new.pb.gz -- python3 app.py
-    pmuagent report old.pb.gz --format folded; pmuagent report --base old.pb.gz new.pb.gz >&2)sh");
+    pmuagent report old.pb.gz --format folded; pmuagent report --base old.pb.gz new.pb.gz --rows 0 >&2)sh");
   EXPECT_THAT(result.out, HasSubstr(";work (app.py:1)"));
   EXPECT_THAT(result.out, HasSubstr(";work (app.py:4)"));
   EXPECT_THAT(result.out, Not(HasSubstr(";work (app.py)")));
