@@ -72,7 +72,8 @@ TEST(Privacy, AnotherUsersPrivateFoldersAreNotNamed) {
   const Result result =
       Shell(absl::StrCat(kHaving, R"sh(cp $(command -v workload) .; mount -t tmpfs none /home
     mkdir -p /home/other/merger; cp workload /home/other/merger; chown -R 1234 /home/other; chmod 750 /home/other
-    /home/other/merger/workload plain 100000 & record="pmuagent -e cpu-clock -p $! -d 0.3"
+    /home/other/merger/workload plain 100000 & once_busy $!
+    record="pmuagent -e cpu-clock -F 999 -p $! -d 0.3"
     $record -o a.pb.gz -o a.html -o a.folded; $record --source -o asked.pb.gz
     SUDO_UID=1234 SUDO_GID=1234 $record -o own.pb.gz; kill $!; pmuagent report asked.pb.gz -o a.again.pb.gz
     having merger a.* asked.pb.gz own.pb.gz; having spin a.folded)sh"));

@@ -31,7 +31,7 @@ TEST(RestartedService, IsFollowedIntoItsNewCgroup) {
   const Recording run(
       R"(export g=$(mktemp -d $(grep -m1 ' cgroup2 ' /proc/mounts | cut -d' ' -f2)/pmuagent-XXXXXX)
     echo 'echo $$ >$g/cgroup.procs; exec workload plain 500' >service
-    pmuagent --format json -e cpu-clock -F 199 --cgroup $g --sort cgroup -- sh -c '
+    pmuagent --format json -e cpu-clock -F 999 --cgroup $g --sort cgroup -- sh -c '
       rmdir $g; sleep 1; mkdir $g; sleep 1; sh service'
     rmdir $g)");
   EXPECT_NEAR(run.WholeWith("cpu-clock", ";main;plain;spin;") / 0.5e9, 1, 0.3);
@@ -47,7 +47,7 @@ TEST(CgroupNamespace, IsNamedAsTheCauseOfMissingPaths) {
   const Result result = Shell(R"(export m=$(grep -m1 ' cgroup2 ' /proc/mounts | cut -d' ' -f2)
     export g=$(mktemp -d $m/pmuagent-XXXXXX); workload plain 99000 &
     sh -c 'echo $$ >$g/cgroup.procs; exec unshare --cgroup --mount sh -c "
-      umount -l $m; mount -t cgroup2 none $m; pmuagent -e cpu-clock -d 0.5 --sort cgroup"'
+      umount -l $m; mount -t cgroup2 none $m; pmuagent -e cpu-clock -F 999 -d 0.5 --sort cgroup"'
     rmdir $g)");
   EXPECT_THAT(result.out, HasSubstr("[cgroup "));
   EXPECT_THAT(result.err, HasSubstr("--cgroupns=host"));

@@ -35,8 +35,8 @@ INSTANTIATE_TEST_SUITE_P(
         Case{"MainThreadExits", "build a; ./a orphan & once_busy $!; record -p $! -d 1",
              ";outlive;a_work;", 0.97},
         Case{"ReplacedOnDisk",
-             "build a; build b; ./a spin 9000 & once_busy $!; mv b a; record -p $! -d 0.4", kMain,
-             0.97},
+             "build a; build b; ./a spin 9000 & once_busy $!; mv b a; record -F 999 -p $! -d 0.4",
+             kMain, 0.97},
         Case{"Memfd", "build a; build b; record -- ./b memfd ./a spin 400", kMain, 0.97},
         Case{"Container",
              "build a -static; build b -static; mkdir -p root$PWD; mv a root$PWD/b\n"
@@ -114,7 +114,7 @@ INSTANTIATE_TEST_SUITE_P(
              "build a -shared -fPIC; echo >b.c; cc -o b b.c ./a; record -- ./b move-code 800",
              kMain, 0.97},
         Case{"CodeMovedBeforeTheRun",
-             "build a; ./a move-code 9000 & once_busy $!; record -p $! -d 0.3", kMain, 0.97},
+             "build a; ./a move-code 9000 & once_busy $!; record -F 999 -p $! -d 0.3", kMain, 0.97},
         Case{"OverwrittenWithItsSizeAndTime",
              "build a; build b -Dmain=unused -DWORK=a_work -Wl,--defsym=main=unused; truncate -s "
              "64K a b; touch -r a b\n"

@@ -200,10 +200,10 @@ TEST(Runtimes, DeepPythonKeepsItsInnermostFrames) {
 
 TEST(Runtimes, StrippedGoFromEachLinker) {
   for (const char* linker : {"bfd", "lld"}) {
-    const Recording run =
-        Script(absl::StrCat("GOPATH=$PWD/go go build -buildmode=pie "
-                            "-ldflags='-s -w -linkmode=external -extldflags=-fuse-ld=",
-                            linker, "' -o a \"$SOURCES/go/main.go\"; record -d 0.2 -- ./a"));
+    const Recording run = Script(absl::StrCat(
+        "GOPATH=$PWD/go go build -buildmode=pie "
+        "-ldflags='-s -w -linkmode=external -extldflags=-fuse-ld=",
+        linker, "' -o a \"$SOURCES/go/main.go\"; record -- ", ForCpuSeconds(1), "./a"));
     EXPECT_GE(Share(run, ";runtime.main;main.main;main.outer;"), 0.8) << linker;
   }
 }

@@ -63,7 +63,7 @@ TEST(Unwinding, ACallerWhoseCfaIsInAScratchRegister) {
 TEST(Unwinding, ADeletedBinaryKeepsItsNames) {
   const Recording run(
       "cp $(command -v workload) gone; ./gone plain 99000 & once_busy $!; rm gone\n"
-      "pmuagent --format json -e cpu-clock -d 0.5 -p $!");
+      "pmuagent --format json -e cpu-clock -F 999 -d 0.5 -p $!");
   EXPECT_GE(ShareOfSpin(run, {";main;plain;spin;"}), 0.98);
 }
 

@@ -5,14 +5,21 @@ import (
 	"os"
 	"runtime"
 	"runtime/pprof"
+	"syscall"
 	"time"
 )
 
 var kept []byte
 
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 //go:noinline
 func allocate() {
-	for start := time.Now(); time.Since(start) < 500*time.Millisecond; {
+	for end := cpuTime() + 500*time.Millisecond; cpuTime() < end; {
 		kept = make([]byte, 1<<16)
 	}
 }
