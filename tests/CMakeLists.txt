@@ -11,7 +11,7 @@ target_link_libraries(test_support INTERFACE GTest::gmock GTest::gtest_main pmua
 # Without frame pointers, as distributions build.
 set(workloads workload traced strain data suspect probed gated)
 if(PMUAGENT_BPF_ARCH STREQUAL x86)
-  list(APPEND workloads scripted)
+  list(APPEND workloads scripted scripted-static)
 endif()
 list(APPEND workloads workload-static)
 foreach(program ${workloads})
@@ -23,9 +23,11 @@ foreach(program ${workloads})
     target_compile_options(${program} PRIVATE -mbranch-protection=pac-ret)
   endif()
   target_link_libraries(${program} PRIVATE Threads::Threads)
+  if(program MATCHES "-static$")
+    target_link_options(${program} PRIVATE -static)
+    set_target_properties(${program} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  endif()
 endforeach()
-target_link_options(workload-static PRIVATE -static)
-set_target_properties(workload-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 # scripts/lint checks it as it does the BPF programs.
 add_library(sampler_in_user_space OBJECT unit/bpf/sampler.c)

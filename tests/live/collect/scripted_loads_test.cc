@@ -207,8 +207,11 @@ TEST_F(ScriptedPmu, TheMainCommandGivesTheTrueTotalOnAnIdleHost) {
 
 void ExpectTrueSharesOfBursts(int frequency, int cycle_ms) {
   SCOPED_TRACE(absl::StrCat(frequency, " Hz, a burst every ", cycle_ms, " ms"));
-  const Recording run = Record(absl::StrCat(
-      "-F ", frequency, " -e '<cycles,cache-misses>' -- scripted bursts 60 ", 1000 * cycle_ms));
+  // The guest's clock leaps while it waits for a file of the host's, and a CPU that has been idle
+  // gets extra samples when it wakes. So the load starts from memory, and opens no library.
+  const Recording run(
+      absl::StrCat("cp \"$(command -v scripted-static)\" load && pmuagent --format json -F ",
+                   frequency, " -e '<cycles,cache-misses>' -- ./load bursts 60 ", 1000 * cycle_ms));
   const double all = TruthOf("missing", run.result) + TruthOf("clean", run.result);
   const double share = run.ShareWith("cache-misses", ";main;bursts;clean;");
   const double unsampled = run.Book("cache-misses", "unsampled") / all;
