@@ -99,9 +99,8 @@ endfunction()
 add_tests(unit *)
 # Tests run side by side, with the same pids in their namespaces, so those with perf maps take turns.
 set(with_perf_maps PerfMaps.*:*ForPerf:Jitdump.OfNode:Shortages.ALargePerfMap*)
-# These see the probes and the BPF programs of every other. And when another opens an event, the
-# kernel may throttle page faults for a tick as their period is next raised.
-set(alone ProbeScope.LeavesNoDefinitionBehind:OwnCost.*:Hits.*:Books.FaultsLand*)
+# These see the probes and the BPF programs of every other.
+set(alone ProbeScope.LeavesNoDefinitionBehind:OwnCost.*:Hits.*)
 # These allow no late probe, and the threads that another agent holds can keep theirs from a CPU.
 string(APPEND alone :ProbeScope.AProgramThatJoinsAtItsExec*:ProbeScope.HasEveryHitOfChildrenHowever*)
 add_tests(live -${with_perf_maps}:${alone})

@@ -35,6 +35,8 @@ struct pa_period_taken {
 // so its excess is always unsampled. `flags` are the evsel's.
 PA_INLINE struct pa_period_taken pa_take_period(struct pa_counter* counter, __u64 reading,
                                                 __u64 period, __u32 flags) {
+  // A software event's overflow comes from its twin, which the kernel may update first.
+  if ((flags & PA_EVSEL_SOFTWARE) && reading + 1 == counter->last + period) reading++;
   struct pa_period_taken taken = {pa_take_gain(&counter->last, reading, -1ULL)};
   // A change or a restart abandons the period in progress, whose counts belong to no sample.
   const bool has_changed = period != counter->period;

@@ -21,7 +21,7 @@ uint64_t OverflowsPerSecond(uint64_t frequency) {
 
 absl::Status CpuGroup::Open(const OverflowLimit& limit) {
   std::vector<Fd> events;
-  std::map<size_t, Fd> timers;
+  std::map<size_t, Fd> samplers;
   std::vector<Fd> links;
   pacing_.assign(group_.members.size(), {});
   for (const Evsel& member : group_.members) {
@@ -36,14 +36,14 @@ absl::Status CpuGroup::Open(const OverflowLimit& limit) {
         handler_.LimitOverflows(cpu_, member.id, PeriodController::FloodLimitAt(pace));
       }
     }
-    const bool has_timer = HasTimer(group_, member);
-    if (has_timer) attr.sample_period = 0;
+    const bool only_counts = HasTimer(group_, member) || HasTwin(group_, member);
+    if (only_counts) attr.sample_period = 0;
     Fd event = OpenPerfEvent(attr, cpu_, events.empty() ? -1 : events.front().get());
-    if (has_timer && event.valid()) {
+    if (only_counts && event.valid()) {
       const Group alone{.members = {member}};
-      timers[index] = OpenPerfEvent(AttrOf(alone, alone.members.front(), sampling_), cpu_);
+      samplers[index] = OpenPerfEvent(AttrOf(alone, alone.members.front(), sampling_), cpu_);
     }
-    const Fd& sampler = has_timer && event.valid() ? timers.at(index) : event;
+    const Fd& sampler = samplers.contains(index) ? samplers.at(index) : event;
     if (!sampler.valid()) {
       if (errno == ENODEV) return absl::OkStatus();
       return SystemFailure(absl::StrCat("open ", member.name, " on CPU ", cpu_), errno);
@@ -57,25 +57,23 @@ absl::Status CpuGroup::Open(const OverflowLimit& limit) {
     events.push_back(std::move(event));
   }
   events_ = std::move(events);
-  timers_ = std::move(timers);
+  samplers_ = std::move(samplers);
   links_ = std::move(links);
   return absl::OkStatus();
 }
 
 void CpuGroup::SetEnabled(bool enabled) {
   if (!is_open() || std::exchange(enabled_, enabled) == enabled) return;
-  // An event that began with a period of 1 overflows twice at once when Pace raises it. Newer
-  // kernels then throttle the group until the next tick, and its counts are lost.
-  if (enabled) ReplacePeriodsOfOne(2);
   const unsigned request = enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE;
-  ioctl(events_.front().get(), request, 0);
-  for (const auto& [member, timer] : timers_) ioctl(timer.get(), request, 0);
-  if (enabled) ReplacePeriodsOfOne(1);
+  // In this order, nothing overflows while the group is off.
+  if (enabled) ioctl(events_.front().get(), request, 0);
+  for (const auto& [member, sampler] : samplers_) ioctl(sampler.get(), request, 0);
+  if (!enabled) ioctl(events_.front().get(), request, 0);
 }
 
 const Fd& CpuGroup::SamplerOf(size_t member) const {
-  const auto timer = timers_.find(member);
-  return timer != timers_.end() ? timer->second : events_[member];
+  const auto sampler = samplers_.find(member);
+  return sampler != samplers_.end() ? sampler->second : events_[member];
 }
 
 bool CpuGroup::IsPaced(size_t member) const {
@@ -83,10 +81,12 @@ bool CpuGroup::IsPaced(size_t member) const {
          IsPacedInBpf(group_.members[member], sampling_);
 }
 
-void CpuGroup::ReplacePeriodsOfOne(uint64_t period) {
-  for (size_t index = 0; index < events_.size(); ++index) {
-    if (IsPaced(index) && pacing_[index].period == 1) SetPeriod(events_[index], period);
-  }
+void CpuGroup::ChangePeriod(size_t member, uint64_t period) {
+  const bool pauses = std::exchange(pacing_[member].period, period) == 1 && enabled_ &&
+                      HasTwin(group_, group_.members[member]);
+  if (pauses) ioctl(SamplerOf(member).get(), PERF_EVENT_IOC_DISABLE, 0);
+  Restart(member);
+  if (pauses) ioctl(SamplerOf(member).get(), PERF_EVENT_IOC_ENABLE, 0);
 }
 
 void CpuGroup::Restart(size_t member) {
@@ -148,7 +148,7 @@ void CpuGroup::Close() {
   of_closed_events_ = ReadTotals();
   for (const Evsel& member : group_.members) handler_.ClearCounter(cpu_, member.id);
   links_.clear();
-  timers_.clear();
+  samplers_.clear();
   // Siblings go first: without their leader they would start to count on their own.
   while (!events_.empty()) events_.pop_back();
 }
@@ -180,8 +180,8 @@ void CpuGroup::Resample() {
     const Evsel& member = group_.members[index];
     const uint64_t period = SamplingOf(member, sampling_).period;
     if (RoleOf(group_, member) == Role::kSamples && member.hook == Hook::kNone && period != 0 &&
-        std::exchange(pacing_[index].period, period) != period)
-      Restart(index);
+        pacing_[index].period != period)
+      ChangePeriod(index, period);
   }
 }
 
@@ -266,9 +266,7 @@ void CpuGroup::PaceSoftware(uint64_t elapsed_ns) {
                                 100);
     // Odd, so that it does not keep step with a workload's powers of two.
     const uint64_t period = pacing.rate / OverflowsPerSecond(frequency) | 1;
-    if (period * 2 > pacing.period && period < pacing.period * 2) continue;
-    SetPeriod(events_[index], period);
-    pacing.period = period;
+    if (period * 2 <= pacing.period || period >= pacing.period * 2) ChangePeriod(index, period);
   }
 }
 

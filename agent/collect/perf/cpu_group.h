@@ -53,7 +53,7 @@ class CpuGroup {
   void Close();
   bool is_open() const { return !events_.empty(); }
   const std::vector<Fd>& events() const { return events_; }
-  // The event whose overflows are a member's: its own, or its timer.
+  // The event whose overflows are a member's: its own, its timer or its twin.
   const Fd& SamplerOf(size_t member) const;
 
   // Its counts are meant to stand for the time from Begin to End, and for `missed_ns` before that.
@@ -87,7 +87,7 @@ class CpuGroup {
   Totals ReadTotals() const;
   void SetArmed(bool armed);
   bool IsPaced(size_t member) const;
-  void ReplacePeriodsOfOne(uint64_t period);
+  void ChangePeriod(size_t member, uint64_t period);
   void Restart(size_t member);
   uint64_t CountOf(size_t member) const;
   double ProgressOf(size_t member, uint64_t count) const;
@@ -98,7 +98,7 @@ class CpuGroup {
   const Sampling& sampling_;
   OverflowHandler& handler_;
   std::vector<Fd> events_;
-  std::map<size_t, Fd> timers_;  // By member; see HasTimer.
+  std::map<size_t, Fd> samplers_;  // By member; see HasTimer and HasTwin.
   std::vector<Fd> links_;
   std::vector<Pacing> pacing_;
   bool enabled_ = false;

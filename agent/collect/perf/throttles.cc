@@ -156,6 +156,11 @@ void SetClocksApart(std::vector<Group>& groups) {
   }
 }
 
+bool HasTwin(const Group& group, const Evsel& member) {
+  return RoleOf(group, member) == Role::kSamples && member.hook == Hook::kNone &&
+         member.pmu->kind == PmuKind::kSoftware && !member.IsClock();
+}
+
 bool LogsThrottles(const Group& group, const Evsel& member) {
   return RoleOf(group, member) == Role::kSamples ||
          (&member == &group.members.front() && SamplingLeader(group) != nullptr);

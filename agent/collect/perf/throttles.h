@@ -116,6 +116,10 @@ bool HasSafePeriod(const Evsel& evsel, const Sampling& usual, const OverflowLimi
 bool HasTimer(const Group& group, const Evsel& member);
 // Without BPF, such a clock gets a group of its own, unless its samples read other members.
 void SetClocksApart(std::vector<Group>& groups);
+// A software event whose period is raised from 1 overflows twice at once, and in a burst the kernel
+// then throttles it. Only disabling it meanwhile prevents that. So with BPF it too only counts, and
+// its overflows come from a twin: a second such event, outside the group, which can pause.
+bool HasTwin(const Group& group, const Evsel& member);
 // Whether the kernel may write a member's throttles to a ring.
 bool LogsThrottles(const Group& group, const Evsel& member);
 

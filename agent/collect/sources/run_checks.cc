@@ -3,6 +3,7 @@
 #include "agent/base/log.h"
 #include "agent/collect/perf/host_checks.h"
 #include "agent/collect/perf/overflow_limit.h"
+#include "agent/collect/perf/throttles.h"
 
 namespace pmuagent {
 namespace {
@@ -106,7 +107,8 @@ uint64_t DescriptorsFor(const Plan& plan, size_t cpus) {
       // Cycles may become a clock, and a clock may have a timer.
       const bool may_be_clock = member.IsClock() || member.meaning == Meaning::kCycles;
       const size_t timers = may_be_clock && group.members.size() > 1 ? 1 : 0;
-      count += member.cpus.size() * (member.can_sample ? 2 + timers : 1);
+      const size_t twins = HasTwin(group, member) ? 1 : 0;
+      count += member.cpus.size() * (member.can_sample ? 2 + timers + twins : 1);
     }
   }
   return count;

@@ -263,6 +263,16 @@ TEST_F(ScriptedPmu, FaultsSampleInAHardwareGroupWithoutBpf) {
   }
 }
 
+// The faults' twin overflows all the time, also while their group waits for its turn.
+TEST_F(ScriptedPmu, FaultsInAMultiplexedGroupAreScaledOnce) {
+  RunFreely();
+  const Recording run = Record(
+      "-F 99 -e '{cycles,cycles:u,cycles:k,page-faults},{instructions,instructions:u,"
+      "instructions:k}' -- workload alternate 40000");
+  EXPECT_NEAR(run.Book("page-faults", "coverage"), 0.5, 0.1);
+  EXPECT_NEAR(run.WholeWith("page-faults", ";alternate;fault;") / run.Truth(), 1, 0.15);
+}
+
 TEST_F(ScriptedPmu, ADaemonHasTheTrueTotalsOfAWakingCpu) {
   const Recording run(absl::StrCat("pmuagent daemon --interval 5 --spool spool -- ",
                                    kWaking.command, " && pmuagent report spool --format json"));

@@ -291,10 +291,7 @@ TEST(TraceCommand, PrintsBarsAndRefusesWhatItCannotTime) {
                                         "mean request.*no 64-bit program.*not BINARY:FUNCTION"));
 }
 
-TEST(Exact, AgreesWithGetrusageAt19Hz) {
-  const Recording run(
-      R"(pmuagent --exact -F 19 -e '{cpu-clock,faults}' -o p.pb.gz -- traced faulting_children 50000
-    pmuagent report --format json p.pb.gz)");
+void ExpectTheFaultsOfEachChild(const Recording& run) {
   std::map<double, double> faults;
   double sum = 0;
   for (const json& process : run["exact"]["processes"])
@@ -304,6 +301,23 @@ TEST(Exact, AgreesWithGetrusageAt19Hz) {
   for (const auto& [pid, truth] : children) EXPECT_NEAR(faults[pid] / truth, 1, 0.002) << pid;
   ASSERT_EQ(run["exact"]["cgroups"].size(), 1);
   EXPECT_EQ(run["exact"]["cgroups"][0]["values"]["faults"], sum);
+}
+
+TEST(Exact, AgreesWithGetrusageAt19Hz) {
+  ExpectTheFaultsOfEachChild(Recording(
+      R"(pmuagent --exact -F 19 -e '{cpu-clock,faults}' -o p.pb.gz -- traced faulting_children 50000
+    pmuagent report --format json p.pb.gz)"));
+}
+
+// Enabling the second group makes the kernel schedule the first anew, as any other user of perf
+// events can. The period of the faults is then raised from 1 in the middle of their burst.
+TEST(Exact, LosesNoFaultAsThePeriodIsRaised) {
+  for (int round = 0; round < 4; ++round) {
+    const Recording run = Record("--exact -F 19 -e faults,cs -- traced faulting_children 250000");
+    EXPECT_EQ(run.Book("faults", "throttles"), 0);
+    EXPECT_EQ(run.Event("faults")["coverage"], 1);
+    ExpectTheFaultsOfEachChild(run);
+  }
 }
 
 TEST(Exact, LeaderSamplingKeepsATasksCountsOffTheNextOnesStack) {

@@ -59,6 +59,18 @@ TEST_F(BpfAccounting, OverflowsThatTheKernelDroppedGoToNoStack) {
   EXPECT_EQ(counter_.dropped, 3000);
 }
 
+TEST_F(BpfAccounting, EachFaultHasItsStackWhicheverTwinTheKernelUpdatesFirst) {
+  evsel_ = {.flags = PA_EVSEL_SOFTWARE, .member_count = 1};
+  std::mt19937 random(1);
+  for (int fault = 0; fault < 1000; ++fault) {
+    const uint64_t counted_before = random() % 2;
+    EXPECT_TRUE(Overflow(kTarget, counted_before, 1));
+    kernel_.readings[0] += 1 - counted_before;
+  }
+  EXPECT_EQ(counter_.attributed, 1000);
+  EXPECT_EQ(counter_.unsampled, 0);
+}
+
 TEST_F(BpfAccounting, AClocksMissedTicksAreNotChargedToTheNextTask) {
   evsel_ = {
       .flags = PA_EVSEL_CLOCK | PA_EVSEL_READ_AT_TICKS, .member_count = 1, .interval_ns = 1024};
