@@ -57,6 +57,7 @@ class Recording:
         assert agent.returncode == 0, self.output[-999:] + errors
         profile = json.loads(pathlib.Path("run.json").read_text())
         self.warnings, self.agent = profile["warnings"], profile["agent"]
+        assert not any("BPF cannot be used" in warning for warning in self.warnings), self.warnings
         # A stack is `;`-joined, and begins with the reason if it is cut.
         self.stacks = [(";".join([stack.get("cut_reason", "whole"), *stack["frames"], ""]), stack["values"][event])
                        for stack in profile["stacks"] if stack["values"].get(event)]
@@ -126,9 +127,13 @@ class ChainCases:
         with self.running([*self.start_of(options), work, "99000"]) as process:
             return Recording(["-d", seconds, "-p", process.pid], event)
 
-    def attach_with_delays(self, work, *options):
+    def attach_with_delays(self, work, *options, bpf=True):
         """Keeps stopping the agent, as a busy host does, so that code is gone before it reads its names."""
         def stop_now_and_then(agent):
+            # Each stop makes the kernel's verifier start over, so they begin once a program is attached.
+            has_link = ["grep", "-qrs", "^link_type:.perf", f"/proc/{agent.pid}/fdinfo"]
+            while bpf and agent.poll() is None and subprocess.call(has_link) != 0:
+                continue
             delays = random.Random(1)
             while agent.poll() is None:
                 agent.send_signal(signal.SIGSTOP)
@@ -137,7 +142,7 @@ class ChainCases:
                 time.sleep(0.005)
 
         with self.running([*self.start_of(options), work, "99000"]) as process:
-            return Recording(["-d", 3, "-p", process.pid], meanwhile=stop_now_and_then)
+            return Recording([*([] if bpf else ["--no-bpf"]), "-d", 3, "-p", process.pid], meanwhile=stop_now_and_then)
 
     def launch(self, work, *options, milliseconds=700):
         return Recording(["--", *self.start_of(options), work, milliseconds])

@@ -56,5 +56,11 @@ class V8(ChainCases):
             self.assertGreater(run.weight(self.chain(f"by{own}") + own.lower()), 0, run.heaviest())
             self.assertEqual(run.weight(self.chain(f"by{own}") + other), 0)
 
+    def test_without_bpf_a_function_does_not_get_its_successors_name(self):
+        run = self.attach_with_delays("collect", "--expose-gc", bpf=False)
+        for own, other in ("Day", "eve"), ("Eve", "day"):
+            self.assertGreater(run.weight(self.callers("collect", f"by{own}")), 0, run.heaviest())
+            self.assertEqual(run.weight(self.chain(f"by{own}") + other), 0)
+
 
 load_tests = cases_for_each_build(V8)

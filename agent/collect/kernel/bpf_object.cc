@@ -36,6 +36,12 @@ absl::Status FailureToLoad(int error) {
   absl::Status failure = BpfFailure("load the BPF programs", error);
   if (error == EMFILE || error == ENFILE || error == ENOMEM) return failure;
   if (error == EPERM) return AsLackOfBpf(failure);
+  // A signal makes the verifier start over, and libbpf gives up after a few attempts.
+  if (error == EAGAIN) {
+    return AsLackOfBpf(Failure(
+        "signals keep interrupting the kernel's check of the BPF programs; limit pmuagent with "
+        "--max-overhead, not with a tool that stops it, such as cpulimit"));
+  }
   return AsLackOfBpf(Failure(
       "this kernel refuses the BPF programs; boot Linux 6.1 or later, or one with its BPF and its "
       "maple tree backported (-v shows the kernel's reasons)"));

@@ -110,9 +110,11 @@ std::optional<JitWalk> Jits::Walk(Process& process, const pa_sample& sample, con
                                                  stack_pointers->data());
                  });
   if (!goes_on || walked->stack.frame_count == 0) return std::nullopt;
-  if (sample.has_looked_past_miss != 0) {
-    for (uint32_t index = 0; index < walked->stack.frame_count; ++index)
-      walked->frames[index] = FramePastMiss(sample, jit->kind, (*stack_pointers)[index]);
+  for (uint32_t index = 0; index < walked->stack.frame_count; ++index) {
+    __u64& found = walked->frames[index];
+    found = sample.has_looked_past_miss != 0
+                ? FramePastMiss(sample, jit->kind, (*stack_pointers)[index])
+                : runtimes_.Of(jit->kind)->LateFrame(found, sample.time_ns);
   }
   return JitWalk{{walked->frames, walked->frames + walked->stack.frame_count},
                  walked->registers,
@@ -126,11 +128,12 @@ uint64_t Jits::PreciseFrame(Process& process, const pa_sample& sample, const Sta
   const auto head = std::make_shared<pa_sample>();
   head->task = sample.task;
   head->registers = sample.registers;
-  return ReadThread(proc_, reader_, sample, &copy, *runtimes_.Of(jit->kind),
-                    [head, layout = *jit, address = sample.precise_address](auto* access) {
-                      return pa_frame_in_generated_code(access, &layout, head.get(), address);
-                    })
-      .value_or(0);
+  const std::optional<uint64_t> frame =
+      ReadThread(proc_, reader_, sample, &copy, *runtimes_.Of(jit->kind),
+                 [head, layout = *jit, address = sample.precise_address](auto* access) {
+                   return pa_frame_in_generated_code(access, &layout, head.get(), address);
+                 });
+  return runtimes_.Of(jit->kind)->LateFrame(frame.value_or(0), sample.time_ns);
 }
 
 }  // namespace pmuagent

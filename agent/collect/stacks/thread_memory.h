@@ -41,7 +41,7 @@ auto ReadThread(const ProcFs& proc, TargetReader& reader, const pa_sample& sampl
     return read(&access);
   });
   if (result) {
-    for (const std::string& message : memory->messages()) runtime.OnMessage(message);
+    for (const std::string& message : memory->messages()) runtime.OnLateMessage(message);
   }
   return result;
 }

@@ -65,6 +65,11 @@ void CodeNoticeRuntime::OnMessage(StringView message) {
     waiting_[notice.pid].emplace(notice.id, notice);
 }
 
+void CodeNoticeRuntime::OnLateMessage(StringView message) {
+  sightings_.Add(ByteReader(message).Read<pa_code_notice>(), MonotonicNs());
+  OnMessage(message);
+}
+
 void CodeNoticeRuntime::AfterMessages() {
   constexpr size_t kMostNoticesInAJob = 64;
   for (const auto& [pid, notices] : std::exchange(waiting_, {})) {
@@ -79,6 +84,7 @@ void CodeNoticeRuntime::AfterMessages() {
       until_ns = UINT64_MAX;
     }
   }
+  sightings_.FindReplacedFunctions(code());
 }
 
 // A descriptor stays with the program that it was opened for, and keeps none of its pages alive.

@@ -5,8 +5,7 @@
 
 #include <map>
 
-#include "agent/target/runtimes/described_code.h"
-#include "pmuagent/code_notices.h"
+#include "agent/target/runtimes/code_sightings.h"
 
 namespace pmuagent {
 
@@ -29,6 +28,7 @@ class DescribedRuntime : public Runtime {
   // False if the code is known, or if there is no room for it.
   bool WantsDescription(uint64_t id, uint64_t image);
   void Add(uint64_t id, uint64_t image, CodeDescription description);
+  const DescribedCode& code() const { return code_; }
 
  private:
   const Traits traits_;
@@ -49,7 +49,18 @@ class CodeNoticeRuntime : public DescribedRuntime {
       : DescribedRuntime(traits), proc_(proc), reader_(reader), describe_(describe) {}
 
   void OnMessage(StringView message) override;
+  void OnLateMessage(StringView message) override;
+  uint64_t LateFrame(uint64_t frame, uint64_t sampled_ns) const override {
+    return sightings_.FrameToRecord(frame, sampled_ns);
+  }
+  RuntimeFrame NameOf(uint64_t frame) const override {
+    return DescribedRuntime::NameOf(sightings_.FrameToName(frame));
+  }
   void AfterMessages() override;
+  void EndWindow(std::vector<std::string>& warnings) override {
+    DescribedRuntime::EndWindow(warnings);
+    sightings_.EndWindow();
+  }
   std::vector<uint64_t> TakeIdsToRetry() override { return std::exchange(to_retry_, {}); }
 
  private:
@@ -64,6 +75,7 @@ class CodeNoticeRuntime : public DescribedRuntime {
   absl::flat_hash_map<uint64_t, uint32_t> failures_;                // By id.
   std::vector<uint64_t> to_retry_;
   std::map<uint64_t, Fd> memories_;  // By pa_task::image.
+  CodeSightings sightings_;
 };
 
 // Its notices bring the names with them.

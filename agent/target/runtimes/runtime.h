@@ -31,6 +31,10 @@ class Runtime {
 
   // A message from the runtime's BPF half, from its first word on.
   virtual void OnMessage(StringView message) = 0;
+  // Where the agent runs the BPF half itself, some time after the sample, the messages come here.
+  // It then asks what to record for each frame of a JIT, whose code may have changed meanwhile.
+  virtual void OnLateMessage(StringView message) { OnMessage(message); }
+  virtual uint64_t LateFrame(uint64_t frame, uint64_t /*sampled_ns*/) const { return frame; }
   // Called when no more messages wait, and at least every few tens of milliseconds.
   virtual void AfterMessages() {}
   // The ids whose notices came too late to be of use, and which BPF is to send again.

@@ -29,6 +29,16 @@ TEST(NoBpf, ACommandHasWholeStacksWithItsThreadsAndChildren) {
     EXPECT_NEAR(run.WholeWith("cpu-clock", part) / 300e6, 1, 0.3) << part;
 }
 
+// Whether the programs still load depends on how quick the kernel's verifier is.
+TEST(NoBpf, IsNotBlamedOnTheKernelWhenTheAgentKeepsBeingStopped) {
+  const Recording run(R"(# no BPF
+      pmuagent --format json -e cpu-clock -- workload deep 100 & agent=$!
+      (while kill -STOP $agent; do kill -CONT $agent; sleep 0.005; done 2>/dev/null) &
+      wait $agent)");
+  EXPECT_THAT(run.result.err, Not(HasSubstr("this kernel refuses")));
+  EXPECT_GT(run.Book("cpu-clock", "attributed"), 0);
+}
+
 TEST(NoBpf, FaultsAddUpAtAFrequencyAndAtAPeriod) {
   for (const char* rate : {"-F 499", "-c 100"}) {
     const Recording run =

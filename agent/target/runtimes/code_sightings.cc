@@ -1,0 +1,71 @@
+#include "agent/target/runtimes/code_sightings.h"
+
+#include "agent/base/clock.h"
+
+namespace pmuagent {
+namespace {
+
+// Ids are hashes, so an id with this bit flipped is as unlikely to be taken as any other.
+constexpr uint64_t kSeenOnlyAfterwards = 1ULL << PA_POSITION_BITS;
+
+}  // namespace
+
+void CodeSightings::Add(const pa_code_notice& notice, uint64_t now_ns) {
+  constexpr size_t kMostEntries = 1 << 17;
+  // Every JIT reuses the memory of code that stopped running long ago, and no sample is in that.
+  constexpr uint64_t kRecentNs = 250 * kNsPerMs;
+  if (sightings_.size() >= kMostEntries) *this = {};
+  const uint64_t old_id =
+      std::exchange(places_[{notice.image, notice.code.type, notice.code.address}], notice.id);
+  const auto [sighting, is_new] = sightings_.try_emplace(notice.id, Sighting{notice.image});
+  sighting->second.last_ns = now_ns;
+  if (old_id == notice.id) return;
+  sighting->second.since_ns = now_ns;
+  ++turnover_[notice.image].arrivals;
+  if (old_id != 0 && now_ns - sightings_.at(old_id).last_ns < kRecentNs)
+    changes_.push_back({old_id, notice.id, !is_new});
+}
+
+void CodeSightings::FindReplacedFunctions(const DescribedCode& described) {
+  for (const Change& change : std::exchange(changes_, {})) {
+    const CodeName old_name = described.NameOf(change.old_id).name;
+    const CodeName new_name = described.NameOf(change.new_id).name;
+    if (old_name.empty() || new_name.empty() || old_name[0].function == new_name[0].function)
+      continue;
+    Sighting& sighting = sightings_.at(change.new_id);
+    sighting.is_successor = true;
+    ++turnover_[sighting.image].successors;
+    if (change.is_return)
+      sighting.comes_and_goes = sightings_.at(change.old_id).comes_and_goes = true;
+  }
+}
+
+uint64_t CodeSightings::FrameToRecord(uint64_t frame, uint64_t sampled_ns) const {
+  const auto sighting = sightings_.find(frame & PA_CODE_ID_MASK);
+  const bool is_later = sighting != sightings_.end() && sighting->second.since_ns > sampled_ns;
+  return is_later ? frame ^ kSeenOnlyAfterwards : frame;
+}
+
+// A JIT that is warming up has a few successors among thousands of new functions, and the others
+// deserve their names.
+bool CodeSightings::KeepsReplacingCode(uint64_t image) const {
+  constexpr uint64_t kMostArrivalsPerSuccessor = 100;
+  const auto found = turnover_.find(image);
+  return found != turnover_.end() &&
+         found->second.successors * kMostArrivalsPerSuccessor > found->second.arrivals;
+}
+
+uint64_t CodeSightings::FrameToName(uint64_t recorded) const {
+  const uint64_t nameless = recorded & ~PA_CODE_ID_MASK;
+  // A class that is loaded again at the same address has the same id, so it may have been away
+  // between two sightings.
+  if (const auto own = sightings_.find(recorded & PA_CODE_ID_MASK); own != sightings_.end())
+    return own->second.comes_and_goes && KeepsReplacingCode(own->second.image) ? nameless
+                                                                               : recorded;
+  const uint64_t frame = recorded ^ kSeenOnlyAfterwards;
+  const auto later = sightings_.find(frame & PA_CODE_ID_MASK);
+  if (later == sightings_.end()) return recorded;
+  return later->second.is_successor || KeepsReplacingCode(later->second.image) ? nameless : frame;
+}
+
+}  // namespace pmuagent
