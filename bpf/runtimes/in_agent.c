@@ -3,7 +3,7 @@
 #include "pmuagent/unwind_step.h"
 
 PA_INLINE bool pa_read_word(const struct pa_memory* memory, __u64 address, __u64* word) {
-  return bpf_probe_read_user(word, sizeof(*word), (void*)address) == 0;
+  return reading.access->read_stack(reading.access->context, address, word, sizeof(*word));
 }
 
 static void begin_reading(const struct pa_thread_access* access, const struct pa_sample* sample) {

@@ -15,6 +15,8 @@ struct pa_jit_range {
 struct pa_thread_access {
   void* context;
   bool (*read)(void* context, __u64 address, void* bytes, __u64 count);
+  // For the words that an unwind step reads, which are on a stack.
+  bool (*read_stack)(void* context, __u64 address, void* bytes, __u64 count);
   void (*send)(void* context, const void* message, __u64 count);
 };
 

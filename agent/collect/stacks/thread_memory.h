@@ -19,11 +19,13 @@ class ThreadMemory {
   const std::vector<std::string>& messages() const { return messages_; }
 
  private:
-  bool Read(uint64_t address, char* bytes, size_t count);
+  // Between the start of the copy and `stack_end`, only the copy is read.
+  bool Read(uint64_t stack_end, uint64_t address, void* bytes, size_t count);
 
   uint32_t pid_;
   uint64_t stack_start_ = 0;
-  uint64_t stack_end_ = 0;
+  uint64_t stack_end_ = 0;       // As far as the stack may go.
+  uint64_t last_frame_end_ = 0;  // As far as a frame that begins in the copy is likely to go.
   std::string stack_;
   uint32_t readable_pages_ = 0;
   std::optional<ProcessMemory> memory_;

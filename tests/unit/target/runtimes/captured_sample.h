@@ -49,17 +49,16 @@ inline ReplayedStack WalkAndName(
     std::vector<std::string> messages;
     std::vector<uint64_t> addresses;
   } walk{ProcessMemory(Fd(fcntl(memory.get(), F_DUPFD_CLOEXEC, 0)))};
-  const pa_thread_access access{
-      &walk,
-      [](void* context, __u64 address, void* bytes, __u64 count) {
-        auto& walk = *static_cast<Walk*>(context);
-        walk.addresses.push_back(address);
-        return walk.memory.Read(address, count).copy(static_cast<char*>(bytes), count) == count;
-      },
-      [](void* context, const void* message, __u64 count) {
-        static_cast<Walk*>(context)->messages.emplace_back(static_cast<const char*>(message),
-                                                           count);
-      }};
+  const auto read = [](void* context, __u64 address, void* bytes, __u64 count) {
+    auto& walk = *static_cast<Walk*>(context);
+    walk.addresses.push_back(address);
+    return walk.memory.Read(address, count).copy(static_cast<char*>(bytes), count) == count;
+  };
+  const pa_thread_access access{&walk, read, read,
+                                [](void* context, const void* message, __u64 count) {
+                                  static_cast<Walk*>(context)->messages.emplace_back(
+                                      static_cast<const char*>(message), count);
+                                }};
   const auto sample = std::make_unique<pa_sample>();
   sample->thread_pointer = captured.thread_pointer;
   sample->registers = captured.registers;
