@@ -12,12 +12,13 @@ void HoldService::ProbeSpinningThread(HeldThread& thread) {
   const pa_hold& hold = thread.hold();
   if (hold.tid == 0 || AreDescriptorsShort() || bpf_.state().changes_breakpoints != 0) return;
   std::vector<Fd> events;
+  const std::shared_lock opening(opening_);
   const bool is_in_time =
       probes_.OpenOnThread(hold.tid, 0, ProbeSet::kInCodeMappedLater, events).ok() &&
       thread.Release();
   const std::lock_guard lock(mutex_);
-  for (Fd& event : events) held_.events.emplace(hold.pid, std::move(event));
-  held_.lacks_breakpoints |= !is_in_time;
+  for (Fd& event : events) held_.emplace(hold.pid, std::move(event));
+  lacks_breakpoints_ |= !is_in_time;
   if (!is_in_time && hold.reason == PA_LOSES_PROBES) late_.try_emplace(hold.pid, MonotonicNs());
 }
 
@@ -50,6 +51,11 @@ size_t HoldService::TakeLateCount() {
 HoldService::Held HoldService::TakeHeld() {
   const std::lock_guard lock(mutex_);
   return std::exchange(held_, {});
+}
+
+bool HoldService::TakeLackOfBreakpoints() {
+  const std::scoped_lock lock(opening_, mutex_);
+  return std::exchange(lacks_breakpoints_, false);
 }
 
 // The system call itself may put breakpoints back, so the repair comes after it.

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <shared_mutex>
 
 #include "agent/collect/tracing/code_repair.h"
 #include "agent/collect/tracing/held_thread.h"
@@ -21,11 +22,8 @@ class HoldService {
     std::function<bool(uint32_t pid)> probe_sleeper;
     std::function<void(uint32_t pid)> leave_out;
   };
-  // What has been done for spinning threads since the last look.
-  struct Held {
-    std::multimap<uint32_t, Fd> events;  // By pid.
-    bool lacks_breakpoints = false;
-  };
+  // The events that have been opened for spinning threads since the last look, by pid.
+  using Held = std::multimap<uint32_t, Fd>;
 
   HoldService(const ProcFs& proc, const BpfObject& bpf, Sandbox& sandbox, const ProbeSet& probes,
               CodeRepair& repair, Looks looks)
@@ -38,6 +36,9 @@ class HoldService {
 
   void Serve(HeldThread& thread);
   Held TakeHeld();
+  // Whether a thread went on before its events were open, so that it may have no breakpoints. The
+  // answer covers every event that was open at the time of the call.
+  bool TakeLackOfBreakpoints();
   // The process is in the target without probes.
   void NoteLate(uint32_t pid);
   size_t TakeLateCount();
@@ -55,8 +56,10 @@ class HoldService {
   CodeRepair& repair_;
   const Looks looks_;
   std::array<std::mutex, 64> repairs_of_hits_;  // By pid.
-  std::mutex mutex_;                            // For those below.
+  std::shared_mutex opening_;  // Shared from an event's opening until its outcome is noted.
+  std::mutex mutex_;           // For those below.
   Held held_;
+  bool lacks_breakpoints_ = false;
   std::map<uint32_t, uint64_t> late_;  // When each was first seen so.
 };
 
