@@ -188,15 +188,13 @@ absl::Status UserProbes::LookOnce() {
       status.Update(Probe(threads, ids.size(), process));
   }
   if (!ids.empty()) bpf_.state().probe_event_id = ids.front();
-  // An event that came too late makes the kernel skip the breakpoints of those opened above.
-  lacks_breakpoints_ |= holds_.TakeLackOfBreakpoints();
 
   CloseRetiredEvents();
   dropped_ = std::move(new_strays);
   bpf_.state().drops_probes = drops_some ? 1 : 0;
   Retire(old, held, renews_all);
-  if (!rewriters.has_probes && std::exchange(lacks_breakpoints_, false))
-    status.Update(PutInAllBreakpoints());
+  // An event that came too late makes the kernel skip the breakpoints of those opened above.
+  if (!rewriters.has_probes && holds_.TakeLackOfBreakpoints()) status.Update(PutInAllBreakpoints());
   return status;
 }
 

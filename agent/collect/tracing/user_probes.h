@@ -88,8 +88,7 @@ class UserProbes {
   std::vector<Fd> handed_down_;  // Of processes that have gone, whose children have inherited them.
   std::vector<Fd> retired_;      // To be closed at the next look.
   std::set<uint32_t> dropped_;   // The strays that will lose their probes with those.
-  bool lacks_breakpoints_ = false;  // A process has the events, but has mapped its code before.
-  std::set<uint32_t> strays_;       // Children of the target that are not of it.
+  std::set<uint32_t> strays_;    // Children of the target that are not of it.
   std::set<uint32_t> caught_rewriters_;
   std::map<uint32_t, uint64_t> rewriters_;  // The image in which each has rewritten probed code.
   std::set<uint32_t> left_out_;             // All that have been rewriters.
