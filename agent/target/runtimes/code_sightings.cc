@@ -7,14 +7,14 @@ namespace {
 
 // Ids are hashes, so an id with this bit flipped is as unlikely to be taken as any other.
 constexpr uint64_t kSeenOnlyAfterwards = 1ULL << PA_POSITION_BITS;
+constexpr size_t kMostSightings = 1 << 17;
 
 }  // namespace
 
 void CodeSightings::Add(const pa_code_notice& notice, uint64_t now_ns) {
-  constexpr size_t kMostEntries = 1 << 17;
   // Every JIT reuses the memory of code that stopped running long ago, and no sample is in that.
   constexpr uint64_t kRecentNs = 250 * kNsPerMs;
-  if (sightings_.size() >= kMostEntries) *this = {};
+  if (sightings_.size() >= kMostSightings && !sightings_.contains(notice.id)) return;
   const uint64_t old_id =
       std::exchange(places_[{notice.image, notice.code.type, notice.code.address}], notice.id);
   const auto [sighting, is_new] = sightings_.try_emplace(notice.id, Sighting{notice.image});
@@ -66,6 +66,12 @@ uint64_t CodeSightings::FrameToName(uint64_t recorded) const {
   const auto later = sightings_.find(frame & PA_CODE_ID_MASK);
   if (later == sightings_.end()) return recorded;
   return later->second.is_successor || KeepsReplacingCode(later->second.image) ? nameless : frame;
+}
+
+// The frames of an open window need their sightings to be named, so none is dropped before this.
+void CodeSightings::EndWindow() {
+  turnover_.clear();
+  if (sightings_.size() >= kMostSightings) *this = {};
 }
 
 }  // namespace pmuagent

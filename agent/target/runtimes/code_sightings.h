@@ -23,7 +23,7 @@ class CodeSightings {
   uint64_t FrameToRecord(uint64_t frame, uint64_t sampled_ns) const;
   // The frame whose name a recorded frame has. It has no id if another function may have run.
   uint64_t FrameToName(uint64_t recorded) const;
-  void EndWindow() { turnover_.clear(); }
+  void EndWindow();
 
  private:
   struct Sighting {

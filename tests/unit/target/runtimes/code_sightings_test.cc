@@ -38,6 +38,13 @@ TEST_F(Sightings, CodeThatStaysHasItsNameFromTheFirstSampleOn) {
   EXPECT_EQ(Name(first), "day");
 }
 
+TEST_F(Sightings, MoreCodeThanCanBeRememberedTakesNoNamesAway) {
+  const uint64_t first = Sample(0, 64, "day");
+  for (uint64_t place = 2; place < 140'000; ++place) Sample(0, 64 * place, "main");
+  EXPECT_EQ(Name(Sample(0, 32, "eve")), "eve");
+  EXPECT_EQ(Name(first), "day");
+}
+
 TEST_F(Sightings, CodeMayReuseTheMemoryOfWhatRanLongAgo) {
   const uint64_t old = Sample(0, 64, "day");
   EXPECT_EQ(Name(Sample(9000, 64, "eve")), "eve");
