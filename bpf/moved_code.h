@@ -25,14 +25,18 @@ DEFINE_MAP(unmapped_code, BPF_MAP_TYPE_LRU_HASH, __u32, __u64, 64, 0);  // By pr
 #define PROT_WRITE 2
 #define PROT_EXEC 4
 
-// Whether the mapping at `address` has breakpoints between `start` and `end`. To unload a library
-// is to unmap more than its code, so an unmapping counts only if it stays within the mapping.
-VERIFIED_ALONE int has_breakpoints(struct scratch* scratch, __u64 address,
-                                   const struct pa_span* range, int is_unmapping) {
+enum code_change { CODE_IS_REPLACED, CODE_IS_UNMAPPED, CODE_IS_MADE_WRITABLE };
+
+// Whether the mapping at `address` has probes within `range`. To unload a library is to unmap more
+// than its code, so an unmapping counts only if it stays within the mapping. Code that is made
+// writable counts before its first breakpoint too, which the agent may be about to put over a hook.
+VERIFIED_ALONE int meets_probes(struct scratch* scratch, __u64 address, const struct pa_span* range,
+                                enum code_change change) {
   if (!scratch || !range) return false;
   struct vm_area_struct* vma = walk_to_vma(scratch, address);
-  if (!(BPF_CORE_READ(vma, vm_flags) & VM_EXEC) || !BPF_CORE_READ(vma, anon_vma)) return false;
-  if (is_unmapping && range->end > BPF_CORE_READ(vma, vm_end)) return false;
+  if (!(BPF_CORE_READ(vma, vm_flags) & VM_EXEC)) return false;
+  if (change != CODE_IS_MADE_WRITABLE && !BPF_CORE_READ(vma, anon_vma)) return false;
+  if (change == CODE_IS_UNMAPPED && range->end > BPF_CORE_READ(vma, vm_end)) return false;
   const __u64 size = BPF_CORE_READ(vma, vm_file, f_inode, i_size);
   const struct pa_span* probes = bpf_map_lookup_elem(&probed_files, &size);
   const __u64 file_start =
@@ -49,14 +53,13 @@ PA_INLINE struct scratch* take_scratch_for_mappings(void) {
   return scratch;
 }
 
-PA_INLINE bool replaces_probed_code(const struct pa_span* range, bool is_unmapping) {
+PA_INLINE bool changes_probed_code(const struct pa_span* range, enum code_change change) {
   struct scratch* scratch = take_scratch_for_mappings();
   if (!scratch) return false;
-  const bool replaces =
-      has_breakpoints(scratch, range->start, range, is_unmapping) ||
-      has_breakpoints(scratch, (range->start + range->end) / 2, range, is_unmapping);
+  const bool changes = meets_probes(scratch, range->start, range, change) ||
+                       meets_probes(scratch, (range->start + range->end) / 2, range, change);
   release_scratch(scratch);
-  return replaces;
+  return changes;
 }
 
 VERIFIED_ALONE int looks_like_our_breakpoint(__u64 address) {
@@ -90,9 +93,13 @@ VERIFIED_ALONE int is_in_target(void) {
   return classify_task(&task, CURRENT_TASK) == TASK_TARGET;
 }
 
-// A process that has left the target has its probes until the agent's next look.
-PA_INLINE bool is_probed(void) {
-  return !is_rewriter() && (is_in_target() || has_probes(CURRENT_TASK));
+// A process that has left the target has its probes until the agent's next look. The kernel puts
+// the breakpoints in before it gives the task their event, and takes them out after it has taken
+// that away, so each process that the agent has seen or was given counts too.
+PA_INLINE bool may_have_breakpoints(__u32 pid) {
+  return !is_rewriter() && (is_listed(&known_processes, pid) ||
+                            (settings.only_listed_processes && is_listed(&listed_processes, pid)) ||
+                            is_in_target() || has_probes(CURRENT_TASK));
 }
 
 // It moves `rest` on by a word, unless that has a breakpoint. A fault is slow, so the rest of an
@@ -142,23 +149,23 @@ int hold_code_mover(void* context) {
     hold.copy = named;
     replaced->start = saved_word(WORD_OF_FIFTH_SYSCALL_ARGUMENT);
     replaced->end = replaced->start + saved_word(WORD_OF_ARGUMENT(2));
-    if (!replaces_probed_code(replaced, false)) return 0;
+    if (!changes_probed_code(replaced, CODE_IS_REPLACED)) return 0;
   } else if (call == SYSCALL_MUNMAP) {
     *replaced = named;
-    if (!replaces_probed_code(replaced, true)) return 0;
+    if (!changes_probed_code(replaced, CODE_IS_UNMAPPED)) return 0;
     bpf_map_update_elem(&unmapped_code, &pid, &replaced->start, BPF_ANY);
   } else if (call == SYSCALL_MMAP && (flags & MAP_FIXED)) {
     *replaced = named;
     const __u64* gap = bpf_map_lookup_elem(&unmapped_code, &pid);
     const bool fills_the_gap = gap && *gap == named.start;
     if (fills_the_gap) bpf_map_delete_elem(&unmapped_code, &pid);
-    if (!fills_the_gap && !replaces_probed_code(replaced, false)) return 0;
+    if (!fills_the_gap && !changes_probed_code(replaced, CODE_IS_REPLACED)) return 0;
   } else if (call == SYSCALL_MPROTECT && (protection & PROT_WRITE) &&
-             replaces_probed_code(&named, false) && is_probed()) {
+             changes_probed_code(&named, CODE_IS_MADE_WRITABLE) && may_have_breakpoints(pid)) {
     hold.reason = PA_REWRITES_CODE;
     *replaced = named;
   } else if (call == SYSCALL_MPROTECT && (protection & PROT_EXEC) && state.spare_cpus == 0 &&
-             is_probed() && holds_a_copy(named.start, named.end - named.start)) {
+             may_have_breakpoints(pid) && holds_a_copy(named.start, named.end - named.start)) {
     hold.reason = PA_MAY_RUN_COPY;
     hold.copy = named;
   } else {

@@ -163,21 +163,23 @@ static void* exec_again(void* program) {
 }
 
 // A breakpoint shows as a difference between the code and its file.
-static int is_probed(void) {
+static int has_breakpoint(int (*function)(int)) {
   FILE* maps = fopen("/proc/self/maps", "r");
   unsigned long start = 0;
   unsigned long end = 0;
   unsigned long offset = 0;
   while (fscanf(maps, "%lx-%lx %*s %lx%*[^\n]", &start, &end, &offset) == 3 &&
-         (unsigned long)work >= end)
+         (unsigned long)function >= end)
     continue;
   fclose(maps);
   FILE* file = fopen("/proc/self/exe", "r");
-  fseek(file, (long)((unsigned long)work - start + offset), SEEK_SET);
+  fseek(file, (long)((unsigned long)function - start + offset), SEEK_SET);
   const int first_byte = fgetc(file);
   fclose(file);
-  return first_byte != *(const volatile unsigned char*)work;
+  return first_byte != *(const volatile unsigned char*)function;
 }
+
+static int is_probed(void) { return has_breakpoint(work); }
 
 int main(int count, char** words) {
   const char* mode = count > 1 ? words[1] : "";
@@ -202,8 +204,15 @@ int main(int count, char** words) {
   if (!strcmp(mode, "hooks-decoded")) hook_after_decoding();
   if (!strcmp(mode, "hooks-short")) hook_short_function();
   if (!strcmp(mode, "runs-copy")) run_copy_at_once(atoi(words[2]));
+  if (!strcmp(mode, "hooks-slowly")) {
+    mprotect((char*)hooked, PAGE, PROT_READ | PROT_WRITE | (count > 2 ? PROT_EXEC : 0));
+    fclose(fopen("writable", "w"));
+    wait_for_file("attached");
+    hook(1);
+  }
   if (!strcmp(mode, "strays")) {
-    while (!is_probed()) usleep(5000);
+    // The first breakpoint is in well before the agent has finished probing this process.
+    while (count > 3 ? !has_breakpoint(hooked) : !is_probed() && usleep(5000) == 0) continue;
     prctl(PR_SET_NAME, "stray");
     if (!strcmp(words[2], "hooks")) hook(1);
     if (!strcmp(words[2], "later")) move_code("later");

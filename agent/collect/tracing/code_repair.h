@@ -27,8 +27,8 @@ class CodeRepair {
   // For processes that have lost their probes. Once the run has ended, nothing would save one that
   // hits a copied breakpoint.
   void RepairIdleCopies(TargetReader& reader, const std::set<uint32_t>& pids);
-  // Whether its code differs from the file where a probe would go. The kernel would run the file's
-  // instruction there, and then go on in the middle of the process's own.
+  // Whether its code is writable, or differs from the file, where a probe would go. The kernel
+  // would run the file's instruction there, and then go on in the middle of the process's own.
   bool HasRewritten(TargetReader& reader, uint32_t pid);
   bool HasProbesIn(TargetReader& reader, const pa_hold& hold);
 

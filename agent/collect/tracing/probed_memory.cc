@@ -60,6 +60,19 @@ ProbedMemory::Sites ProbedMemory::SitesOf(const CopiedBreakpoints& breakpoints, 
   return sites;
 }
 
+// A file's data may begin on the page where its code ends, so that page is mapped a second time.
+// Only the mapping that is in line with executable code of the file is code.
+bool ProbedMemory::IsWritableCode(uint64_t address) const {
+  const auto own = std::ranges::find_if(ranges_, [&](const MappedRange& range) {
+    return address >= range.start && address < range.end;
+  });
+  return own != ranges_.end() && own->is_writable &&
+         std::ranges::any_of(ranges_, [&](const MappedRange& range) {
+           return range.is_code && range.inode == own->inode &&
+                  range.start - range.offset == own->start - own->offset;
+         });
+}
+
 void ProbedMemory::ForEachPiece(const Area& area, const Visitor& visit) const {
   constexpr uint64_t kBytesAtOnce = 1 << 20;
   uint64_t budget_bytes = area.most_bytes;

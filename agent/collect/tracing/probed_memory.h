@@ -38,6 +38,8 @@ class ProbedMemory {
 
   // Where the probes belong in the process's code, or also in code that it has made data of.
   Sites SitesOf(const CopiedBreakpoints& breakpoints, pa_span within, bool may_be_data) const;
+  // Whether the address is in a file's code that the process has made writable.
+  bool IsWritableCode(uint64_t address) const;
   void ForEachPiece(const Area& area, const Visitor& visit) const;
   void ForEachBreakpoint(const Area& area, const Visitor& visit) const;
 

@@ -292,7 +292,6 @@ std::vector<std::string> UserProbes::Stop() {
   watcher_.reset();
   std::unique_lock lock(look_mutex_);
   has_started_ = false;
-  lock.unlock();
   bpf_.state().probe_event_id = 0;
   std::set<uint32_t> pids = std::exchange(dropped_, {});
   for (const auto& [pid, process] : std::exchange(processes_, {})) pids.insert(pid);
@@ -300,6 +299,8 @@ std::vector<std::string> UserProbes::Stop() {
   if (!host_events_.empty()) std::ranges::copy(proc_.Processes(), std::inserter(pids, pids.end()));
   for (std::vector<Fd>* events : {&handed_down_, &retired_, &host_events_}) events->clear();
   holds_.TakeHeld();
+  // Until now a rewriter has to wait, or the kernel could put a breakpoint over its hook.
+  lock.unlock();
   repair_.RepairIdleCopies(reader_, pids);
   // The hooks go last, since a copy that was made a moment ago still has the breakpoints.
   probes_.Clear();

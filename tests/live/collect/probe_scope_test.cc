@@ -167,7 +167,7 @@ TEST(ProbeScope, ACopyInExecutableMemorySurvivesItsHitsEvenWithOneCpu) {
 }
 
 TEST(ProbeScope, AProcessThatHasJustLeftTheTargetSurvivesItsHooksAndCopies) {
-  for (const char* does : {"hooks", "later"}) {
+  for (const char* does : {"hooks", "hooks at-once", "later"}) {
     const Result result = Shell(absl::StrCat("probed strays ", does, R"sh( & target=$!
       pmuagent -e uprobe:probed:hooked,uprobe:probed:work --comm probed -o out.txt & agent=$!
       until [ -e hooked -o -e copied ] || ! kill -0 $target; do sleep 0.01; done
@@ -245,6 +245,19 @@ TEST(ProbeScope, AFunctionThatIsAlreadyHookedIsLeftAlone) {
     pmuagent -e uprobe:probed:hooked -p $target -d 0.5 -o out.txt; touch go; wait $target)sh");
   EXPECT_EQ(result.status, 0) << result.err;
   EXPECT_THAT(result.err, HasSubstr("rewrites probed code"));
+}
+
+// The agent's COMMAND starts once the target has been looked at.
+TEST(ProbeScope, AProgramThatIsInTheMiddleOfAHookIsLeftAlone) {
+  for (const char* page : {"", "executable"}) {
+    const Result result = Shell(absl::StrCat("probed hooks-slowly ", page, R"sh( & target=$!
+      until [ -e writable ]; do sleep 0.01; done
+      pmuagent -e uprobe:probed:hooked -p $target -o out.txt -- sh -c "touch attached
+        until [ -e hooked ] || ! kill -0 $target; do sleep 0.01; done"
+      touch go; wait $target)sh"));
+    EXPECT_EQ(result.status, 0) << page << ": " << result.err;
+    EXPECT_THAT(result.err, HasSubstr("rewrites probed code")) << page;
+  }
 }
 
 TEST(ProbeScope, AProgramThatJoinsAtItsExecHasEveryHit) {
