@@ -83,9 +83,9 @@ class HotSpot(ChainCases):
     def test_without_bpf_a_method_does_not_get_its_successors_name(self):
         run = self.attach_with_delays("unload", bpf=False)
         for own, other in ("Day", "Eve"), ("Eve", "Day"):
-            # A method that is seldom sampled can be away and back between two samples, which leaves no trace.
+            self.assertGreater(run.weight(self.callers("unload", f"by{own}")), 0, run.heaviest())
             wrong = self.chain(f"by{own}") + rf"(.*;)?Chain\${other}\."
-            self.assertLess(run.weight(wrong), 0.01 * run.weight(self.callers("unload", f"by{own}")), run.heaviest())
+            self.assertEqual(run.weight(wrong), 0, run.heaviest(wrong))
 
 
 load_tests = cases_for_each_build(HotSpot)

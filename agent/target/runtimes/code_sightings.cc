@@ -15,9 +15,9 @@ void CodeSightings::Add(const pa_code_notice& notice, uint64_t now_ns) {
   // Every JIT reuses the memory of code that stopped running long ago, and no sample is in that.
   constexpr uint64_t kRecentNs = 250 * kNsPerMs;
   if (sightings_.size() >= kMostSightings && !sightings_.contains(notice.id)) return;
-  const uint64_t old_id =
-      std::exchange(places_[{notice.image, notice.code.type, notice.code.address}], notice.id);
-  const auto [sighting, is_new] = sightings_.try_emplace(notice.id, Sighting{notice.image});
+  const Place place{notice.image, notice.code.type, notice.code.address};
+  const uint64_t old_id = std::exchange(places_[place], notice.id);
+  const auto [sighting, is_new] = sightings_.try_emplace(notice.id, Sighting{place});
   sighting->second.last_ns = now_ns;
   if (old_id == notice.id) return;
   sighting->second.since_ns = now_ns;
@@ -34,9 +34,8 @@ void CodeSightings::FindReplacedFunctions(const DescribedCode& described) {
       continue;
     Sighting& sighting = sightings_.at(change.new_id);
     sighting.is_successor = true;
-    ++turnover_[sighting.image].successors;
-    if (change.is_return)
-      sighting.comes_and_goes = sightings_.at(change.old_id).comes_and_goes = true;
+    ++turnover_[sighting.place.image].successors;
+    if (change.is_return) shared_places_.insert(sighting.place);
   }
 }
 
@@ -55,17 +54,27 @@ bool CodeSightings::KeepsReplacingCode(uint64_t image) const {
          found->second.successors * kMostArrivalsPerSuccessor > found->second.arrivals;
 }
 
+// A class that is loaded again at the same address has the same ids, so it may have been away
+// between two sightings. Its methods lie together, and those that often run show this for all of
+// them.
+bool CodeSightings::MayComeAndGo(const Place& place) const {
+  constexpr uint64_t kReachBytes = 2048;
+  const uint64_t lowest = place.address - std::min(place.address, kReachBytes);
+  const auto nearest = shared_places_.lower_bound({place.image, place.type, lowest});
+  return nearest != shared_places_.end() &&
+         *nearest <= Place{place.image, place.type, place.address + kReachBytes} &&
+         KeepsReplacingCode(place.image);
+}
+
 uint64_t CodeSightings::FrameToName(uint64_t recorded) const {
   const uint64_t nameless = recorded & ~PA_CODE_ID_MASK;
-  // A class that is loaded again at the same address has the same id, so it may have been away
-  // between two sightings.
   if (const auto own = sightings_.find(recorded & PA_CODE_ID_MASK); own != sightings_.end())
-    return own->second.comes_and_goes && KeepsReplacingCode(own->second.image) ? nameless
-                                                                               : recorded;
+    return MayComeAndGo(own->second.place) ? nameless : recorded;
   const uint64_t frame = recorded ^ kSeenOnlyAfterwards;
   const auto later = sightings_.find(frame & PA_CODE_ID_MASK);
   if (later == sightings_.end()) return recorded;
-  return later->second.is_successor || KeepsReplacingCode(later->second.image) ? nameless : frame;
+  return later->second.is_successor || KeepsReplacingCode(later->second.place.image) ? nameless
+                                                                                     : frame;
 }
 
 // The frames of an open window need their sightings to be named, so none is dropped before this.

@@ -7,6 +7,8 @@
 // replacing its functions. Only the unwinder's thread uses it.
 #pragma once
 
+#include <set>
+
 #include "agent/target/runtimes/described_code.h"
 #include "pmuagent/code_notices.h"
 
@@ -26,12 +28,22 @@ class CodeSightings {
   void EndWindow();
 
  private:
-  struct Sighting {
+  struct Place {
     uint64_t image = 0;
+    uint64_t type = 0;
+    uint64_t address = 0;
+
+    auto operator<=>(const Place&) const = default;
+    template <typename H>
+    friend H AbslHashValue(H hash, const Place& place) {
+      return H::combine(std::move(hash), place.image, place.type, place.address);
+    }
+  };
+  struct Sighting {
+    Place place;
     uint64_t since_ns = 0;  // It has been seen in its place, and no other code has, since then.
     uint64_t last_ns = 0;
-    bool is_successor = false;    // It took the place of a function that had only just been seen.
-    bool comes_and_goes = false;  // It has taken turns with another function in its place.
+    bool is_successor = false;  // It took the place of a function that had only just been seen.
   };
   struct Change {
     uint64_t old_id = 0;
@@ -44,9 +56,10 @@ class CodeSightings {
   };
 
   bool KeepsReplacingCode(uint64_t image) const;
+  bool MayComeAndGo(const Place& place) const;
 
-  // The ids, by the image, the type and the address of their code.
-  absl::flat_hash_map<std::tuple<uint64_t, uint64_t, uint64_t>, uint64_t> places_;
+  absl::flat_hash_map<Place, uint64_t> places_;  // The id of the code that was last seen in each.
+  std::set<Place> shared_places_;                // Those in which functions have taken turns.
   absl::flat_hash_map<uint64_t, Sighting> sightings_;  // By id.
   std::vector<Change> changes_;
   absl::flat_hash_map<uint64_t, Turnover> turnover_;  // Of the open window, by image.

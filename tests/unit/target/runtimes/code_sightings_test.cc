@@ -86,5 +86,15 @@ TEST_F(Sightings, FunctionsThatTakeTurnsInOnePlaceHaveNoNames) {
   EXPECT_EQ(Name(between_sightings), "");
 }
 
+TEST_F(Sightings, NorHaveTheirNeighboursWhoseTurnsNoSampleShows) {
+  Sample(0, 64, "day");
+  Sample(0, 256, "seldom");
+  Sample(0, 65536, "main");
+  Sample(20, 64, "eve");
+  Sample(40, 64, "day");
+  EXPECT_EQ(Name(Sample(60, 256, "seldom")), "");
+  EXPECT_EQ(Name(Sample(60, 65536, "main")), "main");
+}
+
 }  // namespace
 }  // namespace pmuagent
