@@ -209,6 +209,7 @@ class Daemon {
     latest_ = *plan;
     publisher_->Reconfigure(settings());
     if (!keeps_budget) BeginBudget();
+    PublishOverhead();
     BeginWindows();
     return absl::OkStatus();
   }
@@ -216,6 +217,10 @@ class Daemon {
   uint64_t BpfNs() const { return earlier_bpf_ns_ + session().source().bpf_ns(); }
   uint64_t SpentNs() const {
     return ReadClockNs(CLOCK_PROCESS_CPUTIME_ID) + session().sandbox().cpu_ns() + BpfNs();
+  }
+
+  void PublishOverhead() {
+    publisher_->NoteOverhead({BpfNs(), session().sandbox().cpu_ns(), slowdown_});
   }
 
   absl::Status KeepToBudget() {
@@ -226,7 +231,7 @@ class Daemon {
     const uint32_t before =
         std::exchange(slowdown_, governor_->Update(static_cast<double>(elapsed_ns) / 1e9,
                                                    static_cast<double>(spent_ns) / 1e9));
-    publisher_->NoteOverhead({BpfNs(), session().sandbox().cpu_ns(), slowdown_});
+    PublishOverhead();
     if (!windows_->is_stalled()) publisher_->NoteAlive();
     if (slowdown_ == before) return absl::OkStatus();
     windows_->Warn(kSlowedWarning);
