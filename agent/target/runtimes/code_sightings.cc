@@ -11,19 +11,22 @@ constexpr size_t kMostSightings = 1 << 17;
 
 }  // namespace
 
-void CodeSightings::Add(const pa_code_notice& notice, uint64_t now_ns) {
+pa_code_notice CodeSightings::Add(pa_code_notice notice, uint64_t now_ns) {
   // Every JIT reuses the memory of code that stopped running long ago, and no sample is in that.
   constexpr uint64_t kRecentNs = 250 * kNsPerMs;
-  if (sightings_.size() >= kMostSightings && !sightings_.contains(notice.id)) return;
+  if (sightings_.size() >= kMostSightings && !sightings_.contains(notice.id)) return notice;
   const Place place{notice.image, notice.code.type, notice.code.address};
   const uint64_t old_id = std::exchange(places_[place], notice.id);
   const auto [sighting, is_new] = sightings_.try_emplace(notice.id, Sighting{place});
   sighting->second.last_ns = now_ns;
-  if (old_id == notice.id) return;
+  if (sighting->second.function == 0) sighting->second.function = notice.code.function;
+  notice.code.function = sighting->second.function;
+  if (old_id == notice.id) return notice;
   sighting->second.since_ns = now_ns;
   ++turnover_[notice.image].arrivals;
   if (old_id != 0 && now_ns - sightings_.at(old_id).last_ns < kRecentNs)
     changes_.push_back({old_id, notice.id, !is_new});
+  return notice;
 }
 
 void CodeSightings::FindReplacedFunctions(const DescribedCode& described) {

@@ -16,7 +16,9 @@ namespace pmuagent {
 
 class CodeSightings {
  public:
-  void Add(const pa_code_notice& notice, uint64_t now_ns);
+  // Returns the notice by which to describe the code. Dead code may stay intact while another
+  // function takes the memory of its own, so it has the function that the code was first seen with.
+  pa_code_notice Add(pa_code_notice notice, uint64_t now_ns);
   // Call it once the code that was added has its descriptions. Code that replaces other code of the
   // same function cannot give a wrong name.
   void FindReplacedFunctions(const DescribedCode& described);
@@ -41,6 +43,7 @@ class CodeSightings {
   };
   struct Sighting {
     Place place;
+    uint64_t function = 0;
     uint64_t since_ns = 0;  // It has been seen in its place, and no other code has, since then.
     uint64_t last_ns = 0;
     bool is_successor = false;  // It took the place of a function that had only just been seen.

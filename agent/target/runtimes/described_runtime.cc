@@ -59,15 +59,17 @@ bool DescribedRuntime::ForgetUnused() {
   return std::exchange(left_a_notice_, false) || has_marked;
 }
 
+void CodeNoticeRuntime::OnNotice(const pa_code_notice& notice) {
+  if (WantsDescription(notice.id, notice.image)) waiting_[notice.pid].emplace(notice.id, notice);
+}
+
 void CodeNoticeRuntime::OnMessage(StringView message) {
-  const auto notice = ByteReader(message).Read<pa_code_notice>();
-  if (message.size() == sizeof(notice) && WantsDescription(notice.id, notice.image))
-    waiting_[notice.pid].emplace(notice.id, notice);
+  if (message.size() == sizeof(pa_code_notice))
+    OnNotice(ByteReader(message).Read<pa_code_notice>());
 }
 
 void CodeNoticeRuntime::OnLateMessage(StringView message) {
-  sightings_.Add(ByteReader(message).Read<pa_code_notice>(), MonotonicNs());
-  OnMessage(message);
+  OnNotice(sightings_.Add(ByteReader(message).Read<pa_code_notice>(), MonotonicNs()));
 }
 
 void CodeNoticeRuntime::AfterMessages() {

@@ -64,6 +64,7 @@ class CodeNoticeRuntime : public DescribedRuntime {
   std::vector<uint64_t> TakeIdsToRetry() override { return std::exchange(to_retry_, {}); }
 
  private:
+  void OnNotice(const pa_code_notice& notice);
   const Fd& MemoryOf(uint32_t pid, uint64_t image);
   void RetrySoon(uint64_t id);
   void Describe(uint32_t pid, const std::vector<pa_code_notice>& notices);

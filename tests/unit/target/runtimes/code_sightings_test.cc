@@ -96,5 +96,15 @@ TEST_F(Sightings, NorHaveTheirNeighboursWhoseTurnsNoSampleShows) {
   EXPECT_EQ(Name(Sample(60, 65536, "main")), "main");
 }
 
+TEST(DeadCode, IsDescribedOnlyAsTheFunctionThatItWasFirstSeenWith) {
+  CodeSightings sightings;
+  const auto function_after = [&](uint64_t function) {
+    return sightings.Add({.id = 1 << 20, .code = {.function = function}}, 0).code.function;
+  };
+  EXPECT_EQ(function_after(0), 0);
+  EXPECT_EQ(function_after(7), 7);
+  EXPECT_EQ(function_after(8), 7);
+}
+
 }  // namespace
 }  // namespace pmuagent
