@@ -168,18 +168,23 @@ static void hook_after_decoding(void) {
   char* volatile first = (char*)misread[0];
   char* slot = new_pages(first - (2 << 20), PROT_READ | PROT_WRITE | PROT_EXEC);
   const int count = sizeof(misread_bytes) / sizeof(*misread_bytes);
+  // In memory it has zeroes and then a breakpoint, as a probed function has after its padding.
+  const unsigned long lookalike = 0x564420cc0000;
   struct record {
     char *function, *trampoline, *saved;
+    volatile unsigned long other_pointer;
   }* volatile hooks = calloc(count, sizeof(struct record));
   for (int i = 0; i < count; i++, slot += 64) {
     char* function = hooks[i].function = (char*)misread[i];
     hooks[i].saved = memcpy(new_pages(NULL, PROT_READ | PROT_WRITE), function, JUMP_BYTES);
+    hooks[i].other_pointer = lookalike;
     hooks[i].trampoline = memcpy(slot, function, misread_bytes[i]);
     write_near_jump(slot + misread_bytes[i], function + misread_bytes[i]);
   }
   for (int i = 0; i < count; i++) {
     mprotect(hooks[i].function, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC);
     write_near_jump(hooks[i].function, (char*)replacement);
+    if (hooks[i].other_pointer != lookalike) abort();
     trampoline = hooks[i].trampoline;
     printf("%d ", misread[i](1));
     memcpy(hooks[i].function, hooks[i].saved, JUMP_BYTES);

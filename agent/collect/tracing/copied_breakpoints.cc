@@ -43,6 +43,9 @@ CopiedBreakpoints::Extent CopiedBreakpoints::Probe::CopyIn(StringView around) co
   size_t end = kMiddle;
   while (start > kMiddle - kLongestPrologue && around[start - 1] == probed[start - 1]) --start;
   while (end < kAroundBytes && around[end] == probed[end]) ++end;
+  // The padding before a function often ends in zeroes. They are no part of a copy, and many a
+  // pointer or number has them before a byte that equals the breakpoint.
+  if (around.find_first_not_of('\0', start) >= kMiddle) start = kMiddle;
   return {kMiddle - start, end - kMiddle};
 }
 
