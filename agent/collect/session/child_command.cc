@@ -114,9 +114,11 @@ absl::Status ChildCommand::Release() {
                     "; check its mode, its interpreter and --run-as");
 }
 
+// While another thread than the main one calls exec, a poll can take the old main thread's end for
+// that of the process. The next poll sees the new main thread.
 bool ChildCommand::HasEnded(int wait_ms) const {
   pollfd ended{pidfd_.get(), POLLIN, 0};
-  return poll(&ended, 1, wait_ms) > 0;
+  return poll(&ended, 1, wait_ms) > 0 && poll(&ended, 1, wait_ms) > 0;
 }
 
 // One that has detached itself is no longer below COMMAND, or has a session of its own.
