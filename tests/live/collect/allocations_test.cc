@@ -48,7 +48,8 @@ TEST(Allocations, ASmallLeakShowsBesideLargeBlocksAndAnExecFreesAll) {
 
 TEST(Allocations, AreSeenAfterAnExecByAnotherThread) {
   const Recording run = Record("--allocations -e cpu-clock -- suspect execs_in_thread 0");
-  EXPECT_EQ(run.WholeWith("allocated", ";leaks_late;"), 3e6) << run.result.err;
+  EXPECT_EQ(run.WholeWith("allocated", ";leaks_late;"), 3e6)
+      << run.result.err << run["events"] << run["agent"] << run["stacks"];
   EXPECT_THAT(run.result.err, Not(HasSubstr("missing")));
   EXPECT_THAT(run.result.err, Not(HasSubstr("left out")));
 }
