@@ -118,7 +118,8 @@ absl::Status ChildCommand::Release() {
 // that of the process. The next poll sees the new main thread.
 bool ChildCommand::HasEnded(int wait_ms) const {
   pollfd ended{pidfd_.get(), POLLIN, 0};
-  return poll(&ended, 1, wait_ms) > 0 && poll(&ended, 1, wait_ms) > 0;
+  if (poll(&ended, 1, wait_ms) <= 0) return false;
+  return poll(&ended, 1, wait_ms) > 0;
 }
 
 // One that has detached itself is no longer below COMMAND, or has a session of its own.
