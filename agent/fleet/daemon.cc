@@ -196,6 +196,7 @@ class Daemon {
     if (keeps_counters) {
       if (!keeps_budget && std::exchange(slowdown_, 1) > 1)
         RETURN_IF_ERROR(session().source().SetSlowdown(1));
+      PublishOverhead();  // Storing the open window can take a while.
       RETURN_IF_ERROR(CloseWindow());
       windows_->WaitUntilEmpty();
     } else {

@@ -57,7 +57,7 @@ class ServiceTest(FleetTest):
         self.reload(daemon, settings, budget=0.5)
         self.assertGreater(self.metric("pmuagent_sampling_slowdown_ratio"), 1)
         self.reload(daemon, settings, budget=100)
-        self.until(lambda: self.metric("pmuagent_sampling_slowdown_ratio") == 1)
+        self.assertEqual(self.metric("pmuagent_sampling_slowdown_ratio"), 1)
         self.assertNotIn("the overhead has fallen", self.log())
 
     def test_a_reload_sends_nothing_twice_to_a_slow_collector(self):
