@@ -7,7 +7,9 @@ namespace {
 
 // Ids are hashes, so an id with this bit flipped is as unlikely to be taken as any other.
 constexpr uint64_t kSeenOnlyAfterwards = 1ULL << PA_POSITION_BITS;
-constexpr size_t kMostSightings = 1 << 17;
+// Descriptions of ordinary code fill their own budget long before this.
+constexpr size_t kMostSightings = 450'000;
+constexpr size_t kMostKeptBetweenWindows = 1 << 17;
 
 }  // namespace
 
@@ -44,8 +46,9 @@ void CodeSightings::FindReplacedFunctions(const DescribedCode& described) {
 
 uint64_t CodeSightings::FrameToRecord(uint64_t frame, uint64_t sampled_ns) const {
   const auto sighting = sightings_.find(frame & PA_CODE_ID_MASK);
-  const bool is_later = sighting != sightings_.end() && sighting->second.since_ns > sampled_ns;
-  return is_later ? frame ^ kSeenOnlyAfterwards : frame;
+  if (sighting == sightings_.end())
+    return sightings_.size() >= kMostSightings ? frame & ~PA_CODE_ID_MASK : frame;
+  return sighting->second.since_ns > sampled_ns ? frame ^ kSeenOnlyAfterwards : frame;
 }
 
 // A JIT that is warming up has a few successors among thousands of new functions, and the others
@@ -83,7 +86,7 @@ uint64_t CodeSightings::FrameToName(uint64_t recorded) const {
 // The frames of an open window need their sightings to be named, so none is dropped before this.
 void CodeSightings::EndWindow() {
   turnover_.clear();
-  if (sightings_.size() >= kMostSightings) *this = {};
+  if (sightings_.size() >= kMostKeptBetweenWindows) *this = {};
 }
 
 }  // namespace pmuagent

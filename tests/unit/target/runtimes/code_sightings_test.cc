@@ -22,6 +22,11 @@ class Sightings : public testing::Test {
     return sightings_.FrameToRecord(notice.id, ms * kNsPerMs);
   }
 
+  void See(uint64_t address) {
+    sightings_.Add({.id = address << PA_POSITION_BITS, .image = 2, .code = {.address = address}},
+                   0);
+  }
+
   std::string Name(uint64_t recorded) const {
     const CodeName name = code_.NameOf(sightings_.FrameToName(recorded)).name;
     return name.empty() ? "" : name[0].function;
@@ -38,10 +43,17 @@ TEST_F(Sightings, CodeThatStaysHasItsNameFromTheFirstSampleOn) {
   EXPECT_EQ(Name(first), "day");
 }
 
-TEST_F(Sightings, MoreCodeThanCanBeRememberedTakesNoNamesAway) {
+TEST_F(Sightings, MoreCodeThanIsKeptBetweenWindowsTakesNoNamesAway) {
   const uint64_t first = Sample(0, 64, "day");
   for (uint64_t place = 2; place < 140'000; ++place) Sample(0, 64 * place, "main");
   EXPECT_EQ(Name(Sample(0, 32, "eve")), "eve");
+  EXPECT_EQ(Name(first), "day");
+}
+
+TEST_F(Sightings, CodeThatCannotBeRememberedHasNoName) {
+  const uint64_t first = Sample(0, 64, "day");
+  for (uint64_t place = 2; place <= 450'000; ++place) See(64 * place);
+  EXPECT_EQ(Name(Sample(20, 64, "eve")), "");
   EXPECT_EQ(Name(first), "day");
 }
 
