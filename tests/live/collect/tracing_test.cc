@@ -236,7 +236,9 @@ TEST(TraceCommand, TwoThreadsOfOneProcessEnterEachCallOnce) {
 #include <cstdlib>
 #include <thread>
 extern "C" __attribute__((noipa)) void work() {}
-void run() { while (access("go", F_OK)) usleep(1000); for (int i = 0; i < 50; i++) work(); }
+const char unprobed = *(volatile char*)work;
+void call() { if (*(volatile char*)work == unprobed) write(2, "no breakpoint\n", 14); work(); }
+void run() { while (access("go", F_OK)) usleep(1000); for (int i = 0; i < 50; i++) call(); }
 int main() { std::jthread other(run); run(); other.join(); return system("mkdir over"); }
 END
     g++ -std=c++20 -O2 app.cc -o app; ./app & until [ "$(ls /proc/$!/task | wc -l)" = 2 ]; do sleep 0.01; done
