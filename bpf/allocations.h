@@ -2,6 +2,7 @@
 // instructions of its allocator. It remembers each block until that is freed.
 #pragma once
 
+#include "bpf/preemption.h"
 #include "bpf/sample.h"
 #include "pmuagent/allocations.h"
 #include "pmuagent/calls.h"
@@ -116,6 +117,7 @@ PA_INLINE void sample_block(void* context, struct scratch* scratch, __u64 addres
 
 SEC("?kprobe")
 int on_allocator_instruction(struct overflow* probe) {
+  stay_on_task_stack(probe, &no_probes);
   // Before the start, a function may have the probe at its entry and not yet those at its returns.
   if (!state.traces_calls) return 0;
   const __u64 place = bpf_get_attach_cookie(probe);

@@ -3,6 +3,7 @@
 
 #include "bpf/arch.h"
 #include "bpf/counters.h"
+#include "bpf/preemption.h"
 #include "pmuagent/calls.h"
 
 // Counters are per CPU, so a thread's own count of a group member is the CPU's reading plus an
@@ -235,6 +236,7 @@ VERIFIED_ALONE int enter_tail_callee(__u64 sp) {
 
 SEC("?kprobe")
 int on_traced_instruction(struct overflow* registers) {
+  stay_on_task_stack(registers, &no_probes);
   const __u64 cookie = bpf_get_attach_cookie(registers);
   const __u64 sp = registers->registers[word_of_register(PA_REG_SP)];
   const __u64 pc = registers->registers[WORD_OF_PC];

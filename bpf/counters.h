@@ -86,6 +86,9 @@ VERIFIED_ALONE int read_counter(struct scratch* scratch, __u32 evsel_id, int tas
                     ? take_period(scratch, evsel, counter)
                     : pa_take_gain(&counter->last, reading_of(evsel_id),
                                    evsel->flags & PA_EVSEL_HITS ? 1 : -1ULL);
+  // A task that has preempted this one may have taken the count that was read, and left its own.
+  if (delta == 0 && (evsel->flags & PA_EVSEL_HITS) && has_flag(evsel, PA_EVSEL_COUNTED_BY_BPF))
+    delta = pa_take_gain(&counter->last, *(volatile __u64*)&counter->own_count, 1);
   if (evsel->flags & PA_EVSEL_READ_AT_TICKS)
     delta = set_aside_missed_ticks(scratch, evsel, counter, delta);
   if (settings.carries_counts && (evsel->flags & PA_EVSEL_CARRIED) && is_task_unexpected()) {

@@ -1,6 +1,7 @@
 // Tracepoints and probes as events.
 #pragma once
 
+#include "bpf/preemption.h"
 #include "bpf/sample.h"
 
 // For each system call's entry and then its exit, an evsel id plus one.
@@ -16,11 +17,9 @@ PA_INLINE int on_hit(void* context, __u32 evsel_id, enum sample_source source) {
 }
 
 // Before Linux 6.10 nothing tells such a program which tracepoint it is on, so each gets its own.
-#define RAW_TRACEPOINT_PROGRAM(number)                                           \
-  SEC("?raw_tp")                                                                 \
-  int on_raw_tracepoint_##number(void* context) {                                \
-    return on_hit(context, settings.raw_tracepoint_evsels[number], FROM_KERNEL); \
-  }
+#define RAW_TRACEPOINT_PROGRAM(number)                                                      \
+  PROGRAM_WITH_DEPUTY("?raw_tp", on_raw_tracepoint_##number, OF_RAW_TRACEPOINTS + (number), \
+                      on_hit(context, settings.raw_tracepoint_evsels[number], FROM_KERNEL))
 RAW_TRACEPOINT_PROGRAM(0)
 RAW_TRACEPOINT_PROGRAM(1)
 RAW_TRACEPOINT_PROGRAM(2)
@@ -36,17 +35,16 @@ PA_INLINE int on_syscall(void* context, __u32 number, __u32 is_exit) {
   return entry && *entry ? on_hit(context, *entry - 1, FROM_USER_HOOK) : 0;
 }
 
-SEC("?raw_tp")
-int on_syscall_enter(struct bpf_raw_tracepoint_args* context) {
-  return on_syscall(context, context->args[1], false);
+PA_INLINE __u32 number_of_ending_syscall(const __u64* registers) {
+  __u32 number = -1;
+  bpf_probe_read_kernel(&number, sizeof(number), registers + WORD_SYSCALL);
+  return number;
 }
 
-SEC("?raw_tp")
-int on_syscall_exit(struct bpf_raw_tracepoint_args* context) {
-  __u32 number = -1;
-  bpf_probe_read_kernel(&number, sizeof(number), (__u64*)context->args[0] + WORD_SYSCALL);
-  return on_syscall(context, number, true);
-}
+PROGRAM_WITH_DEPUTY("?raw_tp", on_syscall_enter, OF_SYSCALL_ENTRIES,
+                    on_syscall(context, context->args[1], false))
+PROGRAM_WITH_DEPUTY("?raw_tp", on_syscall_exit, OF_SYSCALL_EXITS,
+                    on_syscall(context, number_of_ending_syscall((void*)context->args[0]), true))
 
 // The programs of classic tracepoints, kprobes and uprobes run before a perf counter would count
 // the hit, so BPF counts these hits itself.
@@ -60,6 +58,7 @@ PA_INLINE void count_hit(void* context, enum sample_source source) {
 
 SEC("?tracepoint")
 int on_tracepoint(void* context) {
+  stay_on_task_stack(context, &no_tracepoints);
   count_hit(context, FROM_KERNEL);
   return 1;  // 0 would hide the hit from every other tool.
 }
@@ -72,6 +71,7 @@ int on_kprobe(void* context) {
 
 SEC("?kprobe")
 int on_uprobe(void* context) {
+  stay_on_task_stack(context, &no_probes);
   count_hit(context, FROM_USER_HOOK);
   return 0;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/common.h"
+#include "bpf/preemption.h"
 
 // The targets, as bitmaps with a bit for each pid, so they cannot fill up. follow_fork sets or
 // clears the bit of each new task, so a reused pid does not inherit it.
@@ -113,12 +114,9 @@ int learn_agent_namespace(void* context) {
   return 0;
 }
 
-SEC("raw_tp/sched_process_fork")
-int follow_fork(struct bpf_raw_tracepoint_args* context) {
-  struct task_struct* parent = (void*)context->args[0];
-  struct task_struct* child = (void*)context->args[1];
+PA_INLINE void list_child(struct task_struct* parent, struct task_struct* child) {
   const __u32 id = visible_id(child);
-  if (id == 0) return 0;
+  if (id == 0) return;
   if (settings.only_listed_threads) set_listed(&listed_threads, id, false);
   if (settings.only_listed_processes) {
     const bool is_process = BPF_CORE_READ(child, pid) == BPF_CORE_READ(child, tgid);
@@ -126,5 +124,7 @@ int follow_fork(struct bpf_raw_tracepoint_args* context) {
                is_process && !settings.leaves_out_children &&
                    is_listed(&listed_processes, visible_pid(parent)));
   }
-  return 0;
 }
+
+PROGRAM_WITH_DEPUTY("raw_tp/sched_process_fork", follow_fork, OF_FORKS,
+                    list_child((void*)context->args[0], (void*)context->args[1]))

@@ -56,6 +56,7 @@ struct pa_settings {
   __u32 follows_waits;
   __u32 follows_allocations;
   __u32 has_uprobes;
+  __u32 has_deputies;
   __u32 leaves_out_children;
   __u32 traced_function_count;
   __u32 call_member_count;

@@ -56,7 +56,7 @@ boot_x86() {
   boot "$1" "$2" "$4" \
     qemu-system-x86_64 -vga none -kernel "$(kernel_in "$3")" \
     -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
-    -append "console=ttyS0 quiet panic=-1 $5" "${@:6}" &
+    -append "console=ttyS0 quiet oops=panic panic=-1 $5" "${@:6}" &
   running[$!]=$1
 }
 

@@ -171,6 +171,35 @@ KEEP void allocations(void) {
   for (long i = 0; i < amount; i++) free(block = malloc(64));
 }
 
+// A real-time thread keeps waking on the CPU of another, and both call the same functions.
+static volatile int is_over;
+KEEP void allocate(long bytes) {
+  void* volatile block = malloc(bytes);
+  free(block);
+  sink = getppid();
+}
+KEEP void* interrupts(void* unused) {
+  pthread_setschedparam(pthread_self(), SCHED_FIFO, &(struct sched_param){1});
+  for (long i = 0; i < amount; i++) usleep(300 + i % 100), allocate(1000);
+  is_over = 1;
+  return unused;
+}
+KEEP long is_interrupted(void) {
+  long calls = 0;
+  for (; !is_over; calls++) allocate(10);
+  return calls;
+}
+KEEP void preempts(void) {
+  cpu_set_t cpus;
+  CPU_ZERO(&cpus);
+  CPU_SET(sched_getcpu(), &cpus);
+  sched_setaffinity(0, sizeof(cpus), &cpus);
+  pthread_t thread;
+  pthread_create(&thread, 0, interrupts, 0);
+  fprintf(stderr, "interrupted %ld\n", is_interrupted());
+  pthread_join(thread, 0);
+}
+
 #define MODE(name) \
   { #name, name }
 
@@ -178,11 +207,11 @@ int main(int argc, char** argv) {
   static const struct {
     const char* name;
     void (*run)(void);
-  } modes[] = {MODE(ask_parent),        MODE(naps),       MODE(for_ever),
-               MODE(compete),           MODE(requests),   MODE(recursion),
-               MODE(escapes),           MODE(nested),     MODE(known_length),
-               MODE(faulting_children), MODE(ping_pong),  MODE(switches),
-               MODE(rare_bursts),       MODE(allocations)};
+  } modes[] = {MODE(ask_parent),        MODE(naps),        MODE(for_ever),
+               MODE(compete),           MODE(requests),    MODE(recursion),
+               MODE(escapes),           MODE(nested),      MODE(known_length),
+               MODE(faulting_children), MODE(ping_pong),   MODE(switches),
+               MODE(rare_bursts),       MODE(allocations), MODE(preempts)};
   for (size_t i = 0; argc == 3 && i < sizeof(modes) / sizeof(modes[0]); i++) {
     if (strcmp(argv[1], modes[i].name) != 0) continue;
     amount = strtol(argv[2], NULL, 10);

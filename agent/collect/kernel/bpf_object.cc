@@ -86,11 +86,14 @@ absl::Status BpfObject::Configure(const RecordOptions& options, const BpfNeeds& 
   if (cpus <= 0) return SystemFailure("read /sys/devices/system/cpu/possible", -cpus);
   const uint32_t cpu_count = needs.cpu_count != 0 ? needs.cpu_count : cpus;
   ASSIGN_OR_RETURN(bpf_->rodata->settings, SettingsFor(options, needs, cpu_count));
+  bpf_->rodata->settings.has_deputies = PreemptsRawTracepoints() ? 1 : 0;
   bpf_->rodata->page_shift = std::countr_zero(static_cast<unsigned>(getpagesize()));
   const pa_settings& settings = this->settings();
   SizeMaps(cpu_count);
-  bpf_program__set_autoload(bpf_->progs.follow_fork, settings.only_listed_processes != 0 ||
-                                                         settings.only_listed_threads != 0);
+  const bool follows_forks = (settings.only_listed_processes | settings.only_listed_threads) != 0;
+  bpf_program__set_autoload(bpf_->progs.follow_fork, follows_forks);
+  bpf_program__set_autoload(bpf_->progs.follow_fork_deputy,
+                            follows_forks && settings.has_deputies != 0);
   bpf_program__set_autoload(bpf_->progs.follow_exec, options.target.command);
   bpf_program* program = nullptr;
   bpf_object__for_each_program(program, bpf_->obj) {

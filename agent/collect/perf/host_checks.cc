@@ -30,6 +30,12 @@ Version ParseVersion(StringView text) {
   return version;
 }
 
+Version RunningVersion() {
+  utsname system{};
+  uname(&system);
+  return ParseVersion(system.release);
+}
+
 }  // namespace
 
 bool HasCapability(int capability) {
@@ -84,11 +90,9 @@ uint64_t MaxSampleRate() {
              : 100'000;
 }
 
-bool ThrottlesWholeGroups() {
-  utsname system{};
-  uname(&system);
-  return ParseVersion(system.release) >= Version{6, 16, 0};
-}
+bool ThrottlesWholeGroups() { return RunningVersion() >= Version{6, 16, 0}; }
+
+bool PreemptsRawTracepoints() { return RunningVersion() >= Version{7, 0, 0}; }
 
 bool NmiWatchdogIsOn() { return ReadValue("/proc/sys/kernel/nmi_watchdog") == "1"; }
 

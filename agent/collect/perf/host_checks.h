@@ -24,6 +24,8 @@ bool UserReadsCanLockUp(StringView release, StringView version);
 uint64_t MaxSampleRate();
 // From Linux 6.16 on, a throttle stops the whole group, and only the leader logs it.
 bool ThrottlesWholeGroups();
+// Whether their programs need the deputies of bpf/preemption.h.
+bool PreemptsRawTracepoints();
 
 // It then holds one counter on each CPU.
 bool NmiWatchdogIsOn();

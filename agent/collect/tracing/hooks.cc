@@ -56,25 +56,27 @@ void Hooks::AddRawHook(const std::string& program, const std::string& tracepoint
     raw_hooks_.push_back({program, tracepoint});
 }
 
+void Hooks::AddRawHookForHits(const std::string& program, const std::string& tracepoint) {
+  AddRawHook(program, tracepoint);
+  if (PreemptsRawTracepoints()) AddRawHook(program + "_deputy", tracepoint);
+}
+
 absl::Status Hooks::PrepareEvsel(TargetReader& reader, const Evsel& evsel, BpfNeeds& needs) {
   pa_settings& settings = needs.settings;
   switch (evsel.hook) {
     case Hook::kNone:
     case Hook::kLive:
       break;
-    case Hook::kRawTracepoint: {
-      const auto number =
-          std::count_if(raw_hooks_.begin(), raw_hooks_.end(),
-                        [](const RawHook& hook) { return hook.program.starts_with("on_raw"); });
-      settings.raw_tracepoint_evsels[number] = evsel.id;
-      AddRawHook(absl::StrCat("on_raw_tracepoint_", number), RawTracepointName(evsel));
+    case Hook::kRawTracepoint:
+      settings.raw_tracepoint_evsels[raw_tracepoint_count_] = evsel.id;
+      AddRawHookForHits(absl::StrCat("on_raw_tracepoint_", raw_tracepoint_count_++),
+                        RawTracepointName(evsel));
       break;
-    }
     case Hook::kSyscallEnter:
-      AddRawHook("on_syscall_enter", "sys_enter");
+      AddRawHookForHits("on_syscall_enter", "sys_enter");
       break;
     case Hook::kSyscallExit:
-      AddRawHook("on_syscall_exit", "sys_exit");
+      AddRawHookForHits("on_syscall_exit", "sys_exit");
       break;
     case Hook::kTracepoint:
       // A classic program runs before the kernel applies a filter.

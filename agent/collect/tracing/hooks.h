@@ -43,6 +43,7 @@ class Hooks {
   absl::Status PrepareWaits(BpfNeeds& needs);
   absl::StatusOr<const TargetFile*> OpenFile(TargetReader& reader, const std::string& name);
   void AddRawHook(const std::string& program, const std::string& tracepoint);
+  void AddRawHookForHits(const std::string& program, const std::string& tracepoint);
   absl::Status Keep(absl::StatusOr<Fd> attachment);
   absl::Status AttachUserProbes(const BpfObject& bpf, Sandbox& sandbox);
 
@@ -52,6 +53,7 @@ class Hooks {
   const RecordOptions& options_;
   std::map<std::string, TargetFile> files_;
   std::vector<RawHook> raw_hooks_;
+  size_t raw_tracepoint_count_ = 0;
   std::vector<UserProbe> user_probes_;
   std::string resume_function_;  // Where the kernel has no tracepoint for it.
   std::vector<Fd> attachments_;
