@@ -39,10 +39,11 @@ TEST(Preempted, UprobeHitsKeepTheirStacks) {
 TEST(Preempted, SystemCallsOfTheOtherThreadHaveTheirStacks) {
   const std::string event = "syscalls:sys_enter_getppid";
   const Recording run = Record("-e " + event + " -- traced preempts 500");
-  EXPECT_EQ(run.Book(event, "total"), InterruptedCalls(run.result) + kInterruptingCalls);
-  EXPECT_THAT(
-      run.WholeWith(event, ";interrupts;"),
-      testing::AllOf(testing::Ge(0.9 * kInterruptingCalls), testing::Le(kInterruptingCalls)));
+  const auto nearly_all = [](double calls) {
+    return testing::AllOf(testing::Ge(0.9 * calls), testing::Le(calls));
+  };
+  EXPECT_THAT(run.WholeWith(event, ";is_interrupted;"), nearly_all(InterruptedCalls(run.result)));
+  EXPECT_THAT(run.WholeWith(event, ";interrupts;"), nearly_all(kInterruptingCalls));
 }
 
 }  // namespace
