@@ -87,9 +87,7 @@ void CodeRepair::RepairIdleCopies(TargetReader& reader, const std::set<uint32_t>
 
 bool CodeRepair::HasRewritten(TargetReader& reader, uint32_t pid) {
   return Visit(reader, pid, [](const ProbedMemory& memory, const auto& known) {
-    const auto is_changed = [&](auto site) {
-      return site.second->IsRewrittenIn(memory.Around(site.first));
-    };
+    const auto is_changed = [&](auto site) { return memory.IsRewritten(site.first, *site.second); };
     const auto is_writable = [&](auto site) { return memory.IsWritableCode(site.first); };
     return std::ranges::any_of(memory.SitesOf(known, {0, UINT64_MAX}, true), is_writable) ||
            std::ranges::any_of(memory.SitesOf(known, {0, UINT64_MAX}, false), is_changed);

@@ -73,6 +73,12 @@ bool ProbedMemory::IsWritableCode(uint64_t address) const {
          });
 }
 
+// A process may end or call exec between two reads, and the zeroes that then stand for its code are
+// no hook.
+bool ProbedMemory::IsRewritten(uint64_t site, const CopiedBreakpoints::Probe& probe) const {
+  return probe.IsRewrittenIn(Around(site)) && !Read(site, 1).empty();
+}
+
 void ProbedMemory::ForEachPiece(const Area& area, const Visitor& visit) const {
   constexpr uint64_t kBytesAtOnce = 1 << 20;
   uint64_t budget_bytes = area.most_bytes;

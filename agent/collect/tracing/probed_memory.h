@@ -40,6 +40,7 @@ class ProbedMemory {
   Sites SitesOf(const CopiedBreakpoints& breakpoints, pa_span within, bool may_be_data) const;
   // Whether the address is in a file's code that the process has made writable.
   bool IsWritableCode(uint64_t address) const;
+  bool IsRewritten(uint64_t site, const CopiedBreakpoints::Probe& probe) const;
   void ForEachPiece(const Area& area, const Visitor& visit) const;
   void ForEachBreakpoint(const Area& area, const Visitor& visit) const;
 
