@@ -49,7 +49,7 @@ TEST(Privacy, ArgumentsAreInNoOutputUnlessAskedFor) {
     eval "pmuagent -e cpu-clock $all -- $run; pmuagent stat -o a.stat.json -- $run
       pmuagent daemon -e cpu-clock --spool spool -- $run
       pmuagent -e cpu-clock --arguments -o asked.pb.gz -- $run
-      HOME=$PWD perf record -q -e cpu-clock -o perf.data -- $run" >log 2>&1
+      perf record -q -N -e cpu-clock -o perf.data -- $run" >log 2>&1
     pmuagent report asked.pb.gz -o again.html -o again.pb.gz; pmuagent report perf.data -o perf.txt
     pmuagent report asked.pb.gz --arguments -o asked.txt
     having swordfish a.* log spool/* again.* perf.txt asked.*; head -1 a.txt)sh"));
