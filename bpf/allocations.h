@@ -149,19 +149,17 @@ int on_allocator_instruction(struct overflow* probe) {
 }
 
 // An exec frees all that the process has. An entry with no address tells the agent its time.
-SEC("?raw_tp")
-int note_exec_of_allocator(void* context) {
+PA_INLINE void note_exec(void) {
   struct pa_task task = {};
   const struct pa_block_key key = block_key(0);
   const struct pa_live_block exec = {.time_ns = bpf_ktime_get_ns()};
   if (classify_task(&task, CURRENT_TASK) == TASK_TARGET)
     bpf_map_update_elem(&live_blocks, &key, &exec, BPF_ANY);
-  return 0;
 }
+PROGRAM_WITH_DEPUTY("?raw_tp", note_exec_of_allocator, note_exec())
 
-SEC("?raw_tp")
-int forget_allocating_thread(void* context) {
+PA_INLINE void forget_allocating_call(void) {
   const __u32 tid = bpf_get_current_pid_tgid();
   bpf_map_delete_elem(&allocating_calls, &tid);
-  return 0;
 }
+PROGRAM_WITH_DEPUTY("?raw_tp", forget_allocating_thread, forget_allocating_call())

@@ -31,7 +31,7 @@ VERIFIED_ALONE __u64 reading_of(__u32 evsel_id) {
   const struct pa_evsel* evsel = array_entry(&evsels, evsel_id);
   const struct pa_counter* counter = counter_here(evsel_id);
   if (!evsel || !counter) return 0;
-  if (evsel->flags & PA_EVSEL_COUNTED_BY_BPF) return counter->own_count;
+  if (evsel->flags & PA_EVSEL_COUNTED_BY_BPF) return *(volatile __u64*)&counter->own_count;
   const __s64 reading = bpf_perf_event_read(&perf_events, slot_here(evsel_id));
   return reading < 0 ? 0 : reading;
 }
@@ -88,7 +88,7 @@ VERIFIED_ALONE int read_counter(struct scratch* scratch, __u32 evsel_id, int tas
                                    evsel->flags & PA_EVSEL_HITS ? 1 : -1ULL);
   // A task that has preempted this one may have taken the count that was read, and left its own.
   if (delta == 0 && (evsel->flags & PA_EVSEL_HITS) && has_flag(evsel, PA_EVSEL_COUNTED_BY_BPF))
-    delta = pa_take_gain(&counter->last, *(volatile __u64*)&counter->own_count, 1);
+    delta = pa_take_gain(&counter->last, reading_of(evsel_id), 1);
   if (evsel->flags & PA_EVSEL_READ_AT_TICKS)
     delta = set_aside_missed_ticks(scratch, evsel, counter, delta);
   if (settings.carries_counts && (evsel->flags & PA_EVSEL_CARRIED) && is_task_unexpected()) {

@@ -17,8 +17,8 @@ PA_INLINE int on_hit(void* context, __u32 evsel_id, enum sample_source source) {
 }
 
 // Before Linux 6.10 nothing tells such a program which tracepoint it is on, so each gets its own.
-#define RAW_TRACEPOINT_PROGRAM(number)                                                      \
-  PROGRAM_WITH_DEPUTY("?raw_tp", on_raw_tracepoint_##number, OF_RAW_TRACEPOINTS + (number), \
+#define RAW_TRACEPOINT_PROGRAM(number)                       \
+  PROGRAM_WITH_DEPUTY("?raw_tp", on_raw_tracepoint_##number, \
                       on_hit(context, settings.raw_tracepoint_evsels[number], FROM_KERNEL))
 RAW_TRACEPOINT_PROGRAM(0)
 RAW_TRACEPOINT_PROGRAM(1)
@@ -41,9 +41,8 @@ PA_INLINE __u32 number_of_ending_syscall(const __u64* registers) {
   return number;
 }
 
-PROGRAM_WITH_DEPUTY("?raw_tp", on_syscall_enter, OF_SYSCALL_ENTRIES,
-                    on_syscall(context, context->args[1], false))
-PROGRAM_WITH_DEPUTY("?raw_tp", on_syscall_exit, OF_SYSCALL_EXITS,
+PROGRAM_WITH_DEPUTY("?raw_tp", on_syscall_enter, on_syscall(context, context->args[1], false))
+PROGRAM_WITH_DEPUTY("?raw_tp", on_syscall_exit,
                     on_syscall(context, number_of_ending_syscall((void*)context->args[0]), true))
 
 // The programs of classic tracepoints, kprobes and uprobes run before a perf counter would count

@@ -127,12 +127,11 @@ VERIFIED_ALONE int holds_a_copy(__u64 start, __u64 bytes) {
 }
 
 // It runs when a task asks for the lock of its mappings, so other system calls pay nothing.
-SEC("?raw_tp")
-int hold_code_mover(void* context) {
+PA_INLINE void hold_if_moving_code(void* context) {
   const __s32 call = saved_word(WORD_SYSCALL);
   if (call != -1 && call != SYSCALL_MREMAP && call != SYSCALL_MUNMAP && call != SYSCALL_MMAP &&
       call != SYSCALL_MPROTECT)
-    return 0;
+    return;
   const __u64 flags = saved_word(WORD_OF_FOURTH_SYSCALL_ARGUMENT);
   const __u64 protection = saved_word(WORD_OF_ARGUMENT(2));
   const __u32 pid = visible_pid(current_task());
@@ -140,26 +139,26 @@ int hold_code_mover(void* context) {
   struct pa_span* replaced = &hold.probed;
   const __u64 start = saved_word(WORD_OF_ARGUMENT(0));
   const struct pa_span named = {start, start + saved_word(WORD_OF_ARGUMENT(1))};
-  if (pid == 0) return 0;
+  if (pid == 0) return;
   if (call == -1) {
     hold.reason = PA_RUNS_COPY;
     hold.pc = saved_word(WORD_PC) - PA_PC_AFTER_BREAKPOINT;
-    if (!is_copied_breakpoint(hold.pc)) return 0;
+    if (!is_copied_breakpoint(hold.pc)) return;
   } else if (call == SYSCALL_MREMAP && (flags & MREMAP_FIXED)) {
     hold.copy = named;
     replaced->start = saved_word(WORD_OF_FIFTH_SYSCALL_ARGUMENT);
     replaced->end = replaced->start + saved_word(WORD_OF_ARGUMENT(2));
-    if (!changes_probed_code(replaced, CODE_IS_REPLACED)) return 0;
+    if (!changes_probed_code(replaced, CODE_IS_REPLACED)) return;
   } else if (call == SYSCALL_MUNMAP) {
     *replaced = named;
-    if (!changes_probed_code(replaced, CODE_IS_UNMAPPED)) return 0;
+    if (!changes_probed_code(replaced, CODE_IS_UNMAPPED)) return;
     bpf_map_update_elem(&unmapped_code, &pid, &replaced->start, BPF_ANY);
   } else if (call == SYSCALL_MMAP && (flags & MAP_FIXED)) {
     *replaced = named;
     const __u64* gap = bpf_map_lookup_elem(&unmapped_code, &pid);
     const bool fills_the_gap = gap && *gap == named.start;
     if (fills_the_gap) bpf_map_delete_elem(&unmapped_code, &pid);
-    if (!fills_the_gap && !changes_probed_code(replaced, CODE_IS_REPLACED)) return 0;
+    if (!fills_the_gap && !changes_probed_code(replaced, CODE_IS_REPLACED)) return;
   } else if (call == SYSCALL_MPROTECT && (protection & PROT_WRITE) &&
              changes_probed_code(&named, CODE_IS_MADE_WRITABLE) && may_have_breakpoints(pid)) {
     hold.reason = PA_REWRITES_CODE;
@@ -169,9 +168,9 @@ int hold_code_mover(void* context) {
     hold.reason = PA_MAY_RUN_COPY;
     hold.copy = named;
   } else {
-    return 0;
+    return;
   }
   hold.tid = visible_id(current_task());
   hold_for_repair(context, &hold);
-  return 0;
 }
+PROGRAM_WITH_DEPUTY("?raw_tp", hold_code_mover, hold_if_moving_code(context))

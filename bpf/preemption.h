@@ -16,21 +16,18 @@ PA_INLINE void stay_on_task_stack(void* context, void* no_programs) {
   bpf_tail_call(context, no_programs, 0);
 }
 
-enum program_with_deputy {
-  OF_FORKS,
-  OF_SYSCALL_ENTRIES,
-  OF_SYSCALL_EXITS,
-  OF_RAW_TRACEPOINTS,
-  PROGRAMS_WITH_DEPUTIES = OF_RAW_TRACEPOINTS + PA_MAX_RAW_TRACEPOINTS
-};
+#define MOST_DEPUTIES 32
 
-// The task that is in each such program on this CPU, or 0.
-DEFINE_MAP(running_tasks, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, __u64, PROGRAMS_WITH_DEPUTIES, 0);
+// The task that is in each program with a deputy on this CPU, or 0.
+DEFINE_MAP(running_tasks, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, __u64, MOST_DEPUTIES, 0);
 
 // From Linux 7.0 on, a raw tracepoint's program can be preempted too, and until it goes on the
 // kernel skips it for every other task on that CPU. So a second program, its deputy, is on the same
-// tracepoint and does the work for those tasks.
-#define PROGRAM_WITH_DEPUTY(section, name, slot, work)                                 \
+// tracepoint and does the work for those tasks. BpfObject loads and attaches the two together.
+// Where the kernel holds a spinlock, as in the scheduler, a program needs no deputy.
+#define PROGRAM_WITH_DEPUTY(section, name, work) NUMBERED_PROGRAMS(section, name, __COUNTER__, work)
+#define NUMBERED_PROGRAMS(section, name, slot, work)                                   \
+  _Static_assert((slot) < MOST_DEPUTIES, "running_tasks is too small");                \
   SEC(section)                                                                         \
   int name(struct bpf_raw_tracepoint_args* context) {                                  \
     __u64* running = settings.has_deputies ? array_entry(&running_tasks, slot) : NULL; \

@@ -139,25 +139,23 @@ int list_probed_tasks(struct bpf_iter__task* context) {
 
 // An exec can make a process a target, and that of a setuid program ends all its events. It asks
 // for the lock of the new mappings to set up the stack, before it maps any code.
-SEC("?raw_tp")
-int probe_at_exec(struct bpf_raw_tracepoint_args* context) {
+PA_INLINE void probe_new_program(struct bpf_raw_tracepoint_args* context) {
   struct mm_struct* mm = current_task()->mm;
-  if (!mm || mm->start_stack != 0 || context->args[0] != address_of(mm)) return 0;
+  if (!mm || mm->start_stack != 0 || context->args[0] != address_of(mm)) return;
   const __u32 pid = visible_pid(current_task());
   const bool lacks_probes = may_lack_probes() && is_to_be_probed(CURRENT_TASK);
   const bool is_known =
       lacks_probes && hold_until_probed(context, (void*)CURRENT_TASK, PA_NEEDS_PROBES);
   if (lacks_probes || pid == state.command_pid)
     set_listed(&known_processes, pid, is_known || has_probes(CURRENT_TASK));
-  return 0;
 }
+PROGRAM_WITH_DEPUTY("?raw_tp", probe_at_exec, probe_new_program(context))
 
 // Under --comm alone a child inherits no events, though it has the breakpoints of its parent. One
 // that is born into the target's cgroup has neither.
-SEC("?raw_tp")
-int probe_at_fork(struct bpf_raw_tracepoint_args* context) {
+PA_INLINE void probe_child(struct bpf_raw_tracepoint_args* context) {
   struct task_struct* child = (void*)context->args[1];
-  if (BPF_CORE_READ(child, pid) != BPF_CORE_READ(child, tgid)) return 0;
+  if (BPF_CORE_READ(child, pid) != BPF_CORE_READ(child, tgid)) return;
   bool is_known = false;
   if (!has_probes((__u64)child) && is_to_be_probed((__u64)child)) {
     const bool has_breakpoints = has_probes(CURRENT_TASK);
@@ -166,14 +164,13 @@ int probe_at_fork(struct bpf_raw_tracepoint_args* context) {
           hold_until_probed(context, child, has_breakpoints ? PA_NEEDS_PROBES : PA_AWAITS_PROBES);
   }
   set_listed(&known_processes, visible_pid(child), is_known || has_probes((__u64)child));
-  return 0;
 }
+PROGRAM_WITH_DEPUTY("?raw_tp", probe_at_fork, probe_child(context))
 
-// In these two the kernel holds a lock, so the thread cannot spin. A process that joins by
+// In these two the kernel may hold a lock, so the thread cannot spin. A process that joins by
 // another's doing is left to the agent's next look, since it does not wait for that other one
 // anyway.
-SEC("?raw_tp")
-int probe_at_rename(struct bpf_raw_tracepoint_args* context) {
+PA_INLINE void probe_renamed_task(struct bpf_raw_tracepoint_args* context) {
   struct task_struct* renamed = (void*)context->args[0];
   struct pa_task task = {};
   bpf_probe_read_kernel_str(task.comm, sizeof(task.comm), (void*)context->args[1]);
@@ -181,8 +178,8 @@ int probe_at_rename(struct bpf_raw_tracepoint_args* context) {
       pa_glob_matches(&settings.comm, task.comm) && may_lack_probes() &&
       is_in_scope((__u64)renamed, visible_pid(renamed)) && !is_of_agent(CURRENT_TASK))
     catch_until_probed(context, renamed);
-  return 0;
 }
+PROGRAM_WITH_DEPUTY("?raw_tp", probe_at_rename, probe_renamed_task(context))
 
 SEC("?raw_tp")
 int probe_at_cgroup_move(struct bpf_raw_tracepoint_args* context) {
@@ -207,10 +204,9 @@ int probe_at_end_of_events(void* context) {
   return 0;
 }
 
-SEC("?raw_tp")
-int count_unprobed_exit(void* context) {
+PA_INLINE void count_if_unprobed(void) {
   if (current_task()->pid == current_task()->tgid && is_to_be_probed(CURRENT_TASK) &&
       !is_listed(&known_processes, visible_pid(current_task())))
     add_to(&state.ends_without_probes, 1);
-  return 0;
 }
+PROGRAM_WITH_DEPUTY("?raw_tp", count_unprobed_exit, count_if_unprobed())

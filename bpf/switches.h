@@ -184,15 +184,14 @@ PA_INLINE void end_current_slice(void) {
 }
 
 // COMMAND becomes a target at its exec. What it has counted until then is the agent's doing.
-SEC("raw_tp/sched_process_exec")
-int follow_exec(void* context) {
+PA_INLINE void list_command(void) {
   const __u32 pid = visible_pid(current_task());
-  if (pid == 0 || pid != state.pid_awaiting_exec) return 0;
+  if (pid == 0 || pid != state.pid_awaiting_exec) return;
   if (settings.counts_exactly) end_current_slice();
   set_listed(&listed_processes, pid, true);
   state.pid_awaiting_exec = 0;
-  return 0;
 }
+PROGRAM_WITH_DEPUTY("raw_tp/sched_process_exec", follow_exec, list_command())
 
 // The agent runs this on each CPU, for the task that has not left it yet.
 SEC("?raw_tp")

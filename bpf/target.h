@@ -126,5 +126,5 @@ PA_INLINE void list_child(struct task_struct* parent, struct task_struct* child)
   }
 }
 
-PROGRAM_WITH_DEPUTY("raw_tp/sched_process_fork", follow_fork, OF_FORKS,
+PROGRAM_WITH_DEPUTY("raw_tp/sched_process_fork", follow_fork,
                     list_child((void*)context->args[0], (void*)context->args[1]))

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <sstream>
 
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
@@ -42,6 +43,17 @@ Result Shell(const std::string& script) {
     EXPECT_THAT(result.err, testing::Not(HasSubstr("BPF cannot be used"))) << script;
   }
   return result;
+}
+
+std::vector<std::array<double, 2>> NumbersAfter(const std::string& word, const Result& result) {
+  std::vector<std::array<double, 2>> rows;
+  std::istringstream lines(result.err);
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.starts_with(word + " ")) continue;
+    auto& [first, second] = rows.emplace_back();
+    std::istringstream(line.substr(word.size())) >> first >> second;
+  }
+  return rows;
 }
 
 int LinuxVersion() { return std::stoi(Shell("uname -r | awk -F. '{ print $1 * 100 + $2 }'").out); }

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstdlib>
 #include <functional>
 #include <map>
 #include <string>
+#include <vector>
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -28,6 +30,9 @@ struct Result {
 // outlives it. In a guest it may begin with the line `# host`, to stay in the initial namespace. An
 // agent that falls back from BPF fails the test, unless the script begins with `# no BPF`.
 Result Shell(const std::string& script);
+
+// For each line of the standard error that starts with `word`, the one or two numbers after it.
+std::vector<std::array<double, 2>> NumbersAfter(const std::string& word, const Result& result);
 
 inline bool InGuest() { return std::getenv("PMUAGENT_GUEST") != nullptr; }
 

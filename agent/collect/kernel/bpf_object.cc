@@ -47,6 +47,11 @@ absl::Status FailureToLoad(int error) {
       "maple tree backported (-v shows the kernel's reasons)"));
 }
 
+// Null if the program has none. bpf/preemption.h says what deputies are for.
+bpf_program* DeputyOf(const sampler_bpf& bpf, const std::string& program) {
+  return bpf_object__find_program_by_name(bpf.obj, (program + "_deputy").c_str());
+}
+
 }  // namespace
 
 absl::Status BpfFailure(StringView action, int error) {
@@ -92,14 +97,18 @@ absl::Status BpfObject::Configure(const RecordOptions& options, const BpfNeeds& 
   SizeMaps(cpu_count);
   const bool follows_forks = (settings.only_listed_processes | settings.only_listed_threads) != 0;
   bpf_program__set_autoload(bpf_->progs.follow_fork, follows_forks);
-  bpf_program__set_autoload(bpf_->progs.follow_fork_deputy,
-                            follows_forks && settings.has_deputies != 0);
   bpf_program__set_autoload(bpf_->progs.follow_exec, options.target.command);
   bpf_program* program = nullptr;
   bpf_object__for_each_program(program, bpf_->obj) {
     if (!needs.every_program && !needs.programs.contains(bpf_program__name(program))) continue;
     bpf_program__set_autoload(program, true);
     bpf_program__set_autoattach(program, false);
+  }
+  bpf_object__for_each_program(program, bpf_->obj) {
+    bpf_program* deputy = DeputyOf(*bpf_, bpf_program__name(program));
+    if (deputy == nullptr) continue;
+    bpf_program__set_autoload(deputy, settings.has_deputies != 0 && bpf_program__autoload(program));
+    bpf_program__set_autoattach(deputy, bpf_program__autoattach(program));
   }
   return absl::OkStatus();
 }
@@ -219,11 +228,15 @@ absl::StatusOr<Fd> BpfObject::AttachToEvent(const std::string& program, uint64_t
   return link;
 }
 
-absl::StatusOr<Fd> BpfObject::AttachToRawTracepoint(const std::string& program,
-                                                    const std::string& tracepoint) const {
+absl::Status BpfObject::AttachToRawTracepoint(const std::string& program,
+                                              const std::string& tracepoint,
+                                              std::vector<Fd>& links) const {
   Fd link(bpf_raw_tracepoint_open(tracepoint.c_str(), ProgramFd(program)));
   if (!link.valid()) return BpfFailure("attach BPF to " + tracepoint, errno);
-  return link;
+  links.push_back(std::move(link));
+  const bpf_program* deputy = DeputyOf(*bpf_, program);
+  if (deputy == nullptr || !bpf_program__autoload(deputy)) return absl::OkStatus();
+  return AttachToRawTracepoint(bpf_program__name(deputy), tracepoint, links);
 }
 
 absl::StatusOr<Fd> BpfObject::IterateOverTasks(const std::string& program) const {

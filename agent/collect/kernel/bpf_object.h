@@ -8,6 +8,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "agent/base/fd.h"
 #include "agent/base/shared_memory.h"
@@ -50,8 +51,9 @@ class BpfObject {
   // A program stays attached for as long as the returned descriptor is open.
   absl::StatusOr<Fd> AttachToEvent(const std::string& program, uint64_t cookie,
                                    const Fd& event) const;
-  absl::StatusOr<Fd> AttachToRawTracepoint(const std::string& program,
-                                           const std::string& tracepoint) const;
+  // Adds the descriptor to `links`, and that of the program's deputy if it has one.
+  absl::Status AttachToRawTracepoint(const std::string& program, const std::string& tracepoint,
+                                     std::vector<Fd>& links) const;
   // The program runs for each thread in our pid namespace, as what it writes is read.
   absl::StatusOr<Fd> IterateOverTasks(const std::string& program) const;
 

@@ -56,11 +56,6 @@ void Hooks::AddRawHook(const std::string& program, const std::string& tracepoint
     raw_hooks_.push_back({program, tracepoint});
 }
 
-void Hooks::AddRawHookForHits(const std::string& program, const std::string& tracepoint) {
-  AddRawHook(program, tracepoint);
-  if (PreemptsRawTracepoints()) AddRawHook(program + "_deputy", tracepoint);
-}
-
 absl::Status Hooks::PrepareEvsel(TargetReader& reader, const Evsel& evsel, BpfNeeds& needs) {
   pa_settings& settings = needs.settings;
   switch (evsel.hook) {
@@ -69,14 +64,14 @@ absl::Status Hooks::PrepareEvsel(TargetReader& reader, const Evsel& evsel, BpfNe
       break;
     case Hook::kRawTracepoint:
       settings.raw_tracepoint_evsels[raw_tracepoint_count_] = evsel.id;
-      AddRawHookForHits(absl::StrCat("on_raw_tracepoint_", raw_tracepoint_count_++),
-                        RawTracepointName(evsel));
+      AddRawHook(absl::StrCat("on_raw_tracepoint_", raw_tracepoint_count_++),
+                 RawTracepointName(evsel));
       break;
     case Hook::kSyscallEnter:
-      AddRawHookForHits("on_syscall_enter", "sys_enter");
+      AddRawHook("on_syscall_enter", "sys_enter");
       break;
     case Hook::kSyscallExit:
-      AddRawHookForHits("on_syscall_exit", "sys_exit");
+      AddRawHook("on_syscall_exit", "sys_exit");
       break;
     case Hook::kTracepoint:
       // A classic program runs before the kernel applies a filter.
@@ -218,10 +213,8 @@ absl::Status Hooks::Attach(const BpfObject& bpf, Sandbox& sandbox) {
   if (!resume_function_.empty())
     RETURN_IF_ERROR(
         Keep(AttachToKernelFunction(machine_, bpf, "on_resume_by_kprobe", 0, resume_function_)));
-  for (const RawHook& hook : raw_hooks_) {
-    ASSIGN_OR_RETURN(attachments_.emplace_back(),
-                     bpf.AttachToRawTracepoint(hook.program, hook.tracepoint));
-  }
+  for (const RawHook& hook : raw_hooks_)
+    RETURN_IF_ERROR(bpf.AttachToRawTracepoint(hook.program, hook.tracepoint, attachments_));
   return bpf.settings().has_uprobes != 0 ? AttachUserProbes(bpf, sandbox) : absl::OkStatus();
 }
 

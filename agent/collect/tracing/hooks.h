@@ -43,7 +43,6 @@ class Hooks {
   absl::Status PrepareWaits(BpfNeeds& needs);
   absl::StatusOr<const TargetFile*> OpenFile(TargetReader& reader, const std::string& name);
   void AddRawHook(const std::string& program, const std::string& tracepoint);
-  void AddRawHookForHits(const std::string& program, const std::string& tracepoint);
   absl::Status Keep(absl::StatusOr<Fd> attachment);
   absl::Status AttachUserProbes(const BpfObject& bpf, Sandbox& sandbox);
 

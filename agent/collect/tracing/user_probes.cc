@@ -234,8 +234,7 @@ absl::Status UserProbes::Look() {
 }
 
 absl::Status UserProbes::Hook(const char* program, const char* tracepoint) {
-  ASSIGN_OR_RETURN(hooks_.emplace_back(), bpf_.AttachToRawTracepoint(program, tracepoint));
-  return absl::OkStatus();
+  return bpf_.AttachToRawTracepoint(program, tracepoint, hooks_);
 }
 
 absl::Status UserProbes::FollowProcesses() {

@@ -1,6 +1,4 @@
 // A real-time thread makes 500 calls, and on some kernels each preempts another thread in BPF.
-#include <re2/re2.h>
-
 #include "tests/live/harness.h"
 
 namespace pmuagent::live {
@@ -9,9 +7,7 @@ namespace {
 constexpr double kInterruptingCalls = 500;
 
 double InterruptedCalls(const Result& result) {
-  double calls = -1;
-  EXPECT_TRUE(RE2::PartialMatch(result.err, R"(interrupted (\d+))", &calls)) << result.err;
-  return calls;
+  return NumbersAfter("interrupted", result).at(0)[0];
 }
 
 TEST(Preempted, CallsAreAllMeasured) {
@@ -39,8 +35,12 @@ TEST(Preempted, UprobeHitsKeepTheirStacks) {
 TEST(Preempted, SystemCallsOfTheOtherThreadHaveTheirStacks) {
   const std::string event = "syscalls:sys_enter_getppid";
   const Recording run = Record("-e " + event + " -- traced preempts 500");
+  // Elsewhere the total includes the calls of other programs on the host.
+  if (InGuest()) {
+    EXPECT_EQ(run.Book(event, "total"), InterruptedCalls(run.result) + kInterruptingCalls);
+  }
   const auto nearly_all = [](double calls) {
-    return testing::AllOf(testing::Ge(0.9 * calls), testing::Le(calls));
+    return testing::AllOf(testing::Ge(0.97 * calls), testing::Le(calls));
   };
   EXPECT_THAT(run.WholeWith(event, ";is_interrupted;"), nearly_all(InterruptedCalls(run.result)));
   EXPECT_THAT(run.WholeWith(event, ";interrupts;"), nearly_all(kInterruptingCalls));

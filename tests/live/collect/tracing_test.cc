@@ -1,5 +1,4 @@
 #include <filesystem>
-#include <sstream>
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
@@ -10,18 +9,6 @@ namespace pmuagent::live {
 namespace {
 
 using testing::ContainsRegex;
-
-// What follows each `word` on the standard error.
-std::vector<std::pair<double, double>> PairsAfter(const std::string& word, const Result& result) {
-  std::vector<std::pair<double, double>> pairs;
-  std::istringstream words(result.err);
-  for (std::string read; words >> read;) {
-    if (read != word) continue;
-    pairs.emplace_back();
-    words >> pairs.back().first >> pairs.back().second;
-  }
-  return pairs;
-}
 
 TEST(Hits, EachIsInTheBooksAndOnItsCallersStack) {
   const Recording run = Record(
@@ -100,7 +87,7 @@ TEST(Waits, TwoFunctionsGetWhatTheySlept) {
   // The second time there are too many waits for each to have a stack.
   for (const std::string arguments : {"-- traced naps 3", "-F 10 -- traced naps 1000"}) {
     const Recording run = Record("-e faults --off-cpu " + arguments);
-    const auto [longer, shorter] = PairsAfter("slept", run.result).at(0);
+    const auto [longer, shorter] = NumbersAfter("slept", run.result).at(0);
     const auto waited = [&](const char* function) {
       return run.WholeWith("off-cpu", function) + run.WholeWith("run-queue", function);
     };
@@ -298,7 +285,7 @@ void ExpectTheFaultsOfEachChild(const Recording& run) {
   double sum = 0;
   for (const json& process : run["exact"]["processes"])
     sum += faults[process["pid"]] = process["values"]["faults"];
-  const auto children = PairsAfter("child", run.result);
+  const auto children = NumbersAfter("child", run.result);
   EXPECT_EQ(children.size(), 20);
   for (const auto& [pid, truth] : children) EXPECT_NEAR(faults[pid] / truth, 1, 0.002) << pid;
   ASSERT_EQ(run["exact"]["cgroups"].size(), 1);
