@@ -99,15 +99,31 @@ FileTable::Found FileTable::Resolve(const Process& process, MappedFile& mapped) 
       reader_.Open({Blocker::kMappedFileLookup, mapped.range.device},
                    [proc = proc_, lineage = LineageOf(process), is_current = !process.superseded,
                     mapped] { return OpenMappedFile(proc, lineage, is_current, mapped); });
+  const TargetFile* held = opened && !opened->file ? FindHeld(mapped) : nullptr;
   // This is not remembered: a relative that shares the mapping may yet lead to the file.
-  if (!opened || !opened->file)
+  if (!opened || (!opened->file && held == nullptr))
     return {PathOnly(PathOf(mapped.range), AreDescriptorsShort()), !opened};
-  const Found found = Adopt(*std::move(opened), process.pid);
+  const Found found = held != nullptr ? Found{held} : Adopt(*std::move(opened), process.pid);
   if (found.is_stalled || found.file->found_no_room) return found;
   // A JIT may map its code twice, through such a file.
   if (!found.file->file && absl::StartsWith(found.file->path, "/memfd:")) return {};
   mapped.file_id = found.file->id;
   return found;
+}
+
+// A file that was linked or deleted since the mmap cannot be told from a new one by its path. One
+// that we hold keeps its inode number, so it was mapped if its content is the same as before then.
+const TargetFile* FileTable::FindHeld(const MappedFile& mapped) {
+  const MappedRange& range = mapped.range;
+  const auto last = opened_.upper_bound({range.device, range.inode, INT64_MAX, UINT64_MAX});
+  const TargetFile* newest = nullptr;
+  for (auto held = opened_.lower_bound({range.device, range.inode, 0, 0}); held != last; ++held) {
+    if (newest == nullptr || held->second.file->id > newest->id) newest = held->second.file;
+  }
+  const bool was_mapped = newest != nullptr &&
+                          IsBeforeMapping(newest->version.status.st_ctim, mapped) &&
+                          !ForgetIfOverwritten(*newest);
+  return was_mapped ? newest : nullptr;
 }
 
 const TargetFile* FileTable::OpenOwn(const std::string& path) {

@@ -49,6 +49,7 @@ class FileTable {
   using Version = std::tuple<dev_t, ino_t, off_t, uint64_t>;
 
   std::vector<uint32_t> LineageOf(const Process& process);
+  const TargetFile* FindHeld(const MappedFile& mapped);
   // A new file counts against the share of the process `pid`.
   Found Adopt(OpenedFile opened, uint32_t pid);
   const TargetFile* PathOnly(const std::string& path, bool found_no_room = false);

@@ -31,13 +31,10 @@ bool IsSameInode(const Fd& file, const struct stat& status, const MappedRange& r
 bool IsWhatWasMapped(const Fd& file, const MappedFile& mapped, bool still_mapped) {
   struct stat status {};
   if (fstat(file.get(), &status) != 0 || !IsSameInode(file, status, mapped.range)) return false;
-  if (mapped.mapped_ns == 0) return true;
-  const uint64_t now = ReadClockNs(CLOCK_REALTIME);
-  const uint64_t mapped_at = now - (MonotonicNs() - mapped.mapped_ns) + kNsPerMs;
-  const uint64_t changed = ToNs(status.st_ctim);
   // A change in the future only shows that some clock is wrong.
-  return changed <= mapped_at || changed > now ||
-         (still_mapped && ToNs(status.st_mtim) <= mapped_at);
+  return IsBeforeMapping(status.st_ctim, mapped) ||
+         ToNs(status.st_ctim) > ReadClockNs(CLOCK_REALTIME) ||
+         (still_mapped && IsBeforeMapping(status.st_mtim, mapped));
 }
 
 Fd OpenMapped(const std::string& folder, const MappedRange& range) {
@@ -65,6 +62,12 @@ std::vector<MappedRange> MappingsIn(const std::optional<std::string>& folder) {
 }
 
 }  // namespace
+
+bool IsBeforeMapping(const timespec& time, const MappedFile& mapped) {
+  if (mapped.mapped_ns == 0) return true;
+  const uint64_t now = ReadClockNs(CLOCK_REALTIME);
+  return ToNs(time) <= now - (MonotonicNs() - mapped.mapped_ns) + kNsPerMs;
+}
 
 // Shared anonymous memory is backed by a file in name only.
 bool IsAnonymous(StringView path) {

@@ -28,6 +28,9 @@ OpenedFile OpenMappedFile(const ProcFs& proc, const std::vector<uint32_t>& linea
 // A file that is known by its path in our own root.
 OpenedFile OpenOwnFile(const std::string& path);
 
+// Whether one of a file's times is before the mmap. It is taken to be if the mmap was not seen.
+bool IsBeforeMapping(const timespec& time, const MappedFile& mapped);
+
 bool IsAnonymous(StringView path);
 
 // Every 64-bit process has the same vDSO as we do. Invalid if there is none.

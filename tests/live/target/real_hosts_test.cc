@@ -37,6 +37,10 @@ INSTANTIATE_TEST_SUITE_P(
         Case{"ReplacedOnDisk",
              "build a; build b; ./a spin 9000 & once_busy $!; mv b a; record -F 999 -p $! -d 0.4",
              kMain, 0.97},
+        Case{"LinkedAndDeletedBeforeTheAgentLooks",
+             "build a; record -F 99 --comm a -- sh -c './a spin 500; kill -STOP $PPID\n"
+             "ln a b; ./a spin 300; rm a b; kill -CONT $PPID'",
+             kMain, 0.97},
         Case{"Memfd", "build a; build b; record -- ./b memfd ./a spin 400", kMain, 0.97},
         Case{"Container",
              "build a -static; build b -static; mkdir -p root$PWD; mv a root$PWD/b\n"
