@@ -99,20 +99,22 @@ PA_INLINE __u64 weigh_live_block(__u64 bytes) {
 }
 
 // A stack costs little beside the two breakpoints, and without one a leak could not be placed.
-PA_INLINE void sample_block(void* context, struct scratch* scratch, __u64 address, __u64 bytes) {
+// Returns what finish_sample does.
+PA_INLINE __u32 sample_block(void* context, struct scratch* scratch, __u64 address, __u64 bytes) {
   struct pa_sample* sample = &scratch->sample;
   struct pa_counter* counter = counter_here(settings.allocated_evsel);
   if (!counter || !counter->armed || bytes == 0 ||
       classify_task(&sample->task, CURRENT_TASK) != TASK_TARGET)
-    return;
+    return 0;
   add_to(&counter->own_count, bytes);
   add_to(&counter->last, bytes);
   sample->delta_count = 0;
   add_to_sample(sample, settings.allocated_evsel, bytes);
-  take_sample(context, scratch, FROM_USER_HOOK);
+  const __u32 copy_bytes = take_sample(context, scratch, FROM_USER_HOOK);
   const struct pa_live_block block = {name_of_sample(scratch), weigh_live_block(bytes), bytes,
                                       sample->time_ns};
   if (block.bytes != 0) remember_block(address, &block);
+  return copy_bytes;
 }
 
 SEC("?kprobe")
@@ -143,8 +145,9 @@ int on_allocator_instruction(struct overflow* probe) {
   struct scratch* scratch = address ? take_scratch(SCRATCH_OF_HOOKS) : NULL;
   if (has_lost_a_call || (address && !scratch)) count_unseen_call();
   if (!scratch) return 0;
-  sample_block(probe, scratch, address, call.bytes);
+  const __u32 copy_bytes = sample_block(probe, scratch, address, call.bytes);
   release_scratch(scratch);
+  let_agent_catch_up(copy_bytes);
   return 0;
 }
 

@@ -107,3 +107,19 @@ VERIFIED_ALONE int hand_over_sample(struct scratch* scratch) {
   }
   return true;
 }
+
+static long spin_while_agent_is_behind(__u32 index, __u64* deadline_ns) {
+  return !is_agent_behind() || bpf_ktime_get_ns() > *deadline_ns;
+}
+
+// Each hit of a uprobe gets a stack, so a burst in code that has no rules yet would fill the ring
+// within milliseconds. Its thread holds no lock of the kernel, and can wait for the agent instead.
+// The wait is in proportion to the copy that it has just sent. With a ring of 4 MiB that gives the
+// agent half a second to load rules, and an agent that never answers costs no more than that.
+#define WAIT_NS_PER_BYTE 256
+VERIFIED_ALONE int let_agent_catch_up(__u32 copy_bytes) {
+  if (copy_bytes == 0 || is_of_agent(CURRENT_TASK)) return 0;
+  __u64 deadline_ns = bpf_ktime_get_ns() + (__u64)copy_bytes * WAIT_NS_PER_BYTE;
+  bpf_loop(1 << 23, spin_while_agent_is_behind, &deadline_ns, 0);
+  return 0;
+}

@@ -8,12 +8,14 @@
 DEFINE_MAP(syscall_evsels, BPF_MAP_TYPE_ARRAY, __u32, __u32, 2 * PA_MAX_SYSCALLS, 0);
 
 // A raw tracepoint's program runs after the perf counter has moved, and takes that count.
-PA_INLINE int on_hit(void* context, __u32 evsel_id, enum sample_source source) {
+// Returns what finish_sample does.
+PA_INLINE __u32 on_hit(void* context, __u32 evsel_id, enum sample_source source) {
   struct scratch* scratch = take_scratch(SCRATCH_OF_HOOKS);
   if (!scratch) return 0;
-  if (collect_deltas(scratch, evsel_id, false)) take_sample(context, scratch, source);
+  const __u32 copy_bytes =
+      collect_deltas(scratch, evsel_id, false) ? take_sample(context, scratch, source) : 0;
   release_scratch(scratch);
-  return 0;
+  return copy_bytes;
 }
 
 // Before Linux 6.10 nothing tells such a program which tracepoint it is on, so each gets its own.
@@ -29,10 +31,10 @@ RAW_TRACEPOINT_PROGRAM(5)
 RAW_TRACEPOINT_PROGRAM(6)
 RAW_TRACEPOINT_PROGRAM(7)
 
-PA_INLINE int on_syscall(void* context, __u32 number, __u32 is_exit) {
+PA_INLINE void on_syscall(void* context, __u32 number, __u32 is_exit) {
   const __u32* entry =
       number < PA_MAX_SYSCALLS ? array_entry(&syscall_evsels, 2 * number + is_exit) : NULL;
-  return entry && *entry ? on_hit(context, *entry - 1, FROM_USER_HOOK) : 0;
+  if (entry && *entry) on_hit(context, *entry - 1, FROM_USER_HOOK);
 }
 
 PA_INLINE __u32 number_of_ending_syscall(const __u64* registers) {
@@ -47,12 +49,12 @@ PROGRAM_WITH_DEPUTY("?raw_tp", on_syscall_exit,
 
 // The programs of classic tracepoints, kprobes and uprobes run before a perf counter would count
 // the hit, so BPF counts these hits itself.
-PA_INLINE void count_hit(void* context, enum sample_source source) {
+PA_INLINE __u32 count_hit(void* context, enum sample_source source) {
   const __u32 evsel_id = bpf_get_attach_cookie(context);
   struct pa_counter* counter = counter_here(evsel_id);
-  if (!counter || !counter->armed) return;
+  if (!counter || !counter->armed) return 0;
   add_to(&counter->own_count, 1);
-  if (!settings.keeps_only_totals) on_hit(context, evsel_id, source);
+  return settings.keeps_only_totals ? 0 : on_hit(context, evsel_id, source);
 }
 
 SEC("?tracepoint")
@@ -71,6 +73,6 @@ int on_kprobe(void* context) {
 SEC("?kprobe")
 int on_uprobe(void* context) {
   stay_on_task_stack(context, &no_probes);
-  count_hit(context, FROM_USER_HOOK);
+  let_agent_catch_up(count_hit(context, FROM_USER_HOOK));
   return 0;
 }

@@ -7,6 +7,10 @@
 
 #define SAVED_SAMPLES 64
 
+PA_INLINE bool is_agent_behind(void) {
+  return bpf_ringbuf_query(&messages, BPF_RB_AVAIL_DATA) > settings.ring_bytes / 4;
+}
+
 // Returns whether this overflow or hit gets a stack. The kernel's frequency mode overshoots on a
 // burst of software events, and then takes no samples for a long time. So these events overflow
 // often, and BPF takes a stack every `stride` counts, with jitter. While the token bucket is empty,
@@ -34,7 +38,7 @@ VERIFIED_ALONE int is_stack_due(__u32 evsel_id) {
     if (counter->stride > 1 && counter->pending > 1)
       add_to(&counter->unsampled, __sync_lock_test_and_set(&counter->pending, 1) - 1);
     counter->stride = 1;
-  } else if (bpf_ringbuf_query(&messages, BPF_RB_AVAIL_DATA) > settings.ring_bytes / 4) {
+  } else if (is_agent_behind()) {
     // In code whose rules are not loaded yet, each sample goes to the agent with a copy of its
     // stack. A burst there would fill the ring before small steps had slowed it down.
     counter->stride += counter->stride / 4 + 1;

@@ -70,14 +70,6 @@ PA_INLINE bool keeps_its_own_probes(struct task_struct* task) {
          owner_of_probe_event((__u64)task, false) == (__u64)task;
 }
 
-// The agent and its parsers may be in the target, but nobody misses their hits.
-VERIFIED_ALONE int is_of_agent(__u64 address) {
-  struct task_struct* task = (void*)address;
-  const __u32 pid = visible_pid(task);
-  return pid == state.agent_pid || pid == state.forker_pid ||
-         visible_pid(BPF_CORE_READ(task, real_parent)) == state.forker_pid;
-}
-
 VERIFIED_ALONE int is_to_be_probed(__u64 address) {
   struct pa_task task = {};
   return state.probe_event_id != 0 && classify_task(&task, address) == TASK_TARGET &&

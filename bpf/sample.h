@@ -80,6 +80,7 @@ PA_INLINE bool take_user_registers(struct task_struct* task, struct scratch* scr
   return true;
 }
 
+// Returns the size of the stack's copy if one has gone to the agent, and otherwise 0.
 VERIFIED_ALONE int finish_sample(struct scratch* scratch, int source) {
   if (!scratch) return 0;
   struct pa_sample* sample = &scratch->sample;
@@ -91,7 +92,7 @@ VERIFIED_ALONE int finish_sample(struct scratch* scratch, int source) {
     const enum walk_outcome outcome = walk_user_stack(scratch);
     if (outcome == WALK_MISSED && hand_over_sample(scratch)) {
       scratch->stack_hash = sample->time_ns;
-      return 0;
+      return sample->copy_bytes;
     }
     push_interpreted_frames(
         scratch, pa_take_last_interpreted_frames(&sample->interpreted, outcome == WALK_COMPLETE));
@@ -109,10 +110,10 @@ PA_INLINE __u64 name_of_sample(const struct scratch* scratch) {
   return pa_sample_id(&scratch->sample.task, scratch->stack_hash);
 }
 
-// For a tracepoint or a probe.
-PA_INLINE void take_sample(void* context, struct scratch* scratch, enum sample_source source) {
+// For a tracepoint or a probe. Returns what finish_sample does.
+PA_INLINE __u32 take_sample(void* context, struct scratch* scratch, enum sample_source source) {
   begin_sample(scratch, bpf_ktime_get_ns());
   if (source == FROM_KERNEL) read_kernel_stack(context, scratch);
   read_frame_pointers(context, scratch);
-  finish_sample(scratch, source);
+  return finish_sample(scratch, source);
 }

@@ -104,6 +104,14 @@ PA_INLINE void describe_task(struct task_struct* thread, struct pa_task* task) {
   task->image = pa_mix(thread->group_leader->start_time, thread->self_exec_id);
 }
 
+// The agent and its parsers may be in the target, but nobody misses their hits.
+VERIFIED_ALONE int is_of_agent(__u64 address) {
+  struct task_struct* task = (void*)address;
+  const __u32 pid = visible_pid(task);
+  return pid == state.agent_pid || pid == state.forker_pid ||
+         visible_pid(BPF_CORE_READ(task, real_parent)) == state.forker_pid;
+}
+
 // The agent runs this once, in its own context.
 SEC("raw_tp")
 int learn_agent_namespace(void* context) {
