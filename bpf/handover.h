@@ -112,8 +112,8 @@ static long spin_while_agent_is_behind(__u32 index, __u64* deadline_ns) {
   return !is_agent_behind() || bpf_ktime_get_ns() > *deadline_ns;
 }
 
-// Each hit of a uprobe gets a stack, so a burst in code that has no rules yet would fill the ring
-// within milliseconds. Its thread holds no lock of the kernel, and can wait for the agent instead.
+// Each hit gets a stack, so a burst in code that has no rules yet would fill the ring within
+// milliseconds. At a uprobe or a system call the thread holds no lock, and can wait for the agent.
 // The wait is in proportion to the copy that it has just sent. With a ring of 4 MiB that gives the
 // agent half a second to load rules, and an agent that never answers costs no more than that.
 #define WAIT_NS_PER_BYTE 256

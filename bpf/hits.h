@@ -31,10 +31,15 @@ RAW_TRACEPOINT_PROGRAM(5)
 RAW_TRACEPOINT_PROGRAM(6)
 RAW_TRACEPOINT_PROGRAM(7)
 
-PA_INLINE void on_syscall(void* context, __u32 number, __u32 is_exit) {
+// A host's other processes must not be slowed, so only those that the user has named wait. A deputy
+// does not wait either, because no program would record hits if it were preempted meanwhile.
+PA_INLINE void on_syscall(void* context, __u32 number, __u32 is_exit, bool is_deputy) {
   const __u32* entry =
       number < PA_MAX_SYSCALLS ? array_entry(&syscall_evsels, 2 * number + is_exit) : NULL;
-  if (entry && *entry) on_hit(context, *entry - 1, FROM_USER_HOOK);
+  if (!entry || !*entry) return;
+  const __u32 copy_bytes = on_hit(context, *entry - 1, FROM_USER_HOOK);
+  if (!is_deputy && (settings.only_listed_processes | settings.only_listed_threads))
+    let_agent_catch_up(copy_bytes);
 }
 
 PA_INLINE __u32 number_of_ending_syscall(const __u64* registers) {
@@ -43,9 +48,11 @@ PA_INLINE __u32 number_of_ending_syscall(const __u64* registers) {
   return number;
 }
 
-PROGRAM_WITH_DEPUTY("?raw_tp", on_syscall_enter, on_syscall(context, context->args[1], false))
+PROGRAM_WITH_DEPUTY("?raw_tp", on_syscall_enter,
+                    on_syscall(context, context->args[1], false, is_deputy))
 PROGRAM_WITH_DEPUTY("?raw_tp", on_syscall_exit,
-                    on_syscall(context, number_of_ending_syscall((void*)context->args[0]), true))
+                    on_syscall(context, number_of_ending_syscall((void*)context->args[0]), true,
+                               is_deputy))
 
 // The programs of classic tracepoints, kprobes and uprobes run before a perf counter would count
 // the hit, so BPF counts these hits itself.

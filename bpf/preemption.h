@@ -25,11 +25,13 @@ DEFINE_MAP(running_tasks, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, __u64, MOST_DEPUTIES
 // kernel skips it for every other task on that CPU. So a second program, its deputy, is on the same
 // tracepoint and does the work for those tasks. BpfObject loads and attaches the two together.
 // Where the kernel holds a spinlock, as in the scheduler, a program needs no deputy.
+// `work` can read `is_deputy`.
 #define PROGRAM_WITH_DEPUTY(section, name, work) NUMBERED_PROGRAMS(section, name, __COUNTER__, work)
 #define NUMBERED_PROGRAMS(section, name, slot, work)                                   \
   _Static_assert((slot) < MOST_DEPUTIES, "running_tasks is too small");                \
   SEC(section)                                                                         \
   int name(struct bpf_raw_tracepoint_args* context) {                                  \
+    enum { is_deputy = false };                                                        \
     __u64* running = settings.has_deputies ? array_entry(&running_tasks, slot) : NULL; \
     if (running) *running = bpf_get_current_task();                                    \
     work;                                                                              \
@@ -38,6 +40,7 @@ DEFINE_MAP(running_tasks, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, __u64, MOST_DEPUTIES
   }                                                                                    \
   SEC(section)                                                                         \
   int name##_deputy(struct bpf_raw_tracepoint_args* context) {                         \
+    enum { is_deputy = true };                                                         \
     const __u64* running = array_entry(&running_tasks, slot);                          \
     if (running && *running != 0 && *running != bpf_get_current_task()) work;          \
     return 0;                                                                          \

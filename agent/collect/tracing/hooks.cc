@@ -194,6 +194,8 @@ absl::Status Hooks::Keep(absl::StatusOr<Fd> attachment) {
 }
 
 absl::Status Hooks::Attach(const BpfObject& bpf, Sandbox& sandbox) {
+  bpf.state().agent_pid = getpid();
+  bpf.state().forker_pid = sandbox.forker_pid();
   for (const Group& group : groups_) {
     for (const Evsel& member : group.members) {
       if (member.hook == Hook::kSyscallEnter || member.hook == Hook::kSyscallExit) {

@@ -40,10 +40,7 @@ UserProbes::UserProbes(const Machine& machine, const ProcFs& proc, const BpfObje
       probes_(machine, bpf, is_inherited_ && !target.leaves_out_children),
       holds_(proc, bpf, sandbox, probes_, repair_,
              {std::bind_front(&UserProbes::ProbeSleeper, this),
-              std::bind_front(&UserProbes::LeaveOut, this)}) {
-  bpf.state().agent_pid = getpid();
-  bpf.state().forker_pid = sandbox.forker_pid();
-}
+              std::bind_front(&UserProbes::LeaveOut, this)}) {}
 
 absl::Status UserProbes::Add(const std::vector<UserProbe>& probes) {
   std::map<const TargetFile*, std::vector<uint64_t>> offsets;

@@ -15,7 +15,7 @@ Recording RecordBurstWithAgentStopped(const std::string& options, int cpu_ms) {
 #include <unistd.h>
 void* volatile kept;
 __attribute__((noipa)) void bursts(void) {
-  for (int call = 0; call < 5000; call++) kept = malloc(100);
+  for (int call = 0; call < 5000; call++) kept = malloc(100), getpgid(0);
 }
 static void resume_agent(int unused) { kill(getppid(), SIGCONT); }
 int main(int count, char** words) {
@@ -40,6 +40,11 @@ TEST(BurstInNewCode, KeepsTheStacksOfAllocationsWhileTheAgentIsLate) {
 TEST(BurstInNewCode, KeepsTheStacksOfUprobesWhileTheAgentIsLate) {
   const Recording run = RecordBurstWithAgentStopped("-e uprobe:libc:malloc", 50);
   EXPECT_EQ(run.WholeWith("uprobe:libc:malloc", ";main;bursts;"), 5000) << run.result.err;
+}
+
+TEST(BurstInNewCode, KeepsTheStacksOfSystemCallsWhileTheAgentIsLate) {
+  const Recording run = RecordBurstWithAgentStopped("-e syscalls:sys_enter_getpgid", 50);
+  EXPECT_EQ(run.WholeWith("syscalls:sys_enter_getpgid", ";main;bursts;"), 5000) << run.result.err;
 }
 
 TEST(BurstInNewCode, EndsThoughTheAgentNeverAnswers) {
