@@ -103,6 +103,9 @@ set(with_perf_maps PerfMaps.*:*ForPerf:Jitdump.OfNode:Shortages.ALargePerfMap*)
 set(alone ProbeScope.LeavesNoDefinitionBehind:OwnCost.*:Hits.*)
 # These allow no late probe, and the threads that another agent holds can keep theirs from a CPU.
 string(APPEND alone :ProbeScope.AProgramThatJoinsAtItsExec*:ProbeScope.HasEveryHitOfChildrenHowever*)
+# These stop their agent for a process's whole life. Its side-band rings get the forks and mappings
+# of the whole host, so those of other tests would fill them meanwhile.
+string(APPEND alone :*/LinkedAndDeletedBeforeTheAgentLooks:Shortages.ABurstOfFaults*)
 add_tests(live -${with_perf_maps}:${alone})
 add_tests(live ${with_perf_maps} RESOURCE_LOCK perf_maps)
 add_tests(live ${alone} RUN_SERIAL ON)

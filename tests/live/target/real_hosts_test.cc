@@ -17,7 +17,8 @@ class RealHosts : public testing::TestWithParam<Case> {};
 
 TEST_P(RealHosts, GiveTheTrueStack) {
   const Recording run = Script(GetParam().script);
-  EXPECT_GE(Share(run, GetParam().stack), GetParam().share) << run["stacks"].dump().substr(0, 1500);
+  EXPECT_GE(Share(run, GetParam().stack), GetParam().share)
+      << run["stacks"].dump().substr(0, 1500) << run["agent"] << run.result.err;
 }
 
 #define SPIN "; record -- ./a spin 400"
