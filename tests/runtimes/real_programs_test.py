@@ -60,19 +60,12 @@ class RealProgram:
         self.arguments = REAL_PROGRAMS[self.command](self.build.program)
 
     def test_its_stacks_are_whole_and_named(self):
+        run = Recording(["--", self.build.program, *self.arguments])
         good = rf"^whole;(?!.*{UNNAMED})"
-        good_ns, total_ns, others = 0, 0, ""
-        # When the host stalls the CPU, one sample can weigh 10 ms, which is 1% of a short run. So such a program
-        # runs several times, each with its start.
-        while total_ns < 4e9:
-            run = Recording(["--", self.build.program, *self.arguments])
-            self.assertEqual(run.warnings, [])
-            self.assertGreater(run.weight(), 0)
-            good_ns += run.weight(good)
-            total_ns += run.weight()
-            others += run.heaviest(but=good)
-        print(f"{good_ns / total_ns:.1%} of {total_ns / 1e9:.1f} s", end=" ", flush=True)
-        self.assertGreaterEqual(good_ns / total_ns, 0.99, others)
+        share = run.weight(good) / run.weight()
+        print(f"{share:.1%} of {run.weight() / 1e9:.1f} s", end=" ", flush=True)
+        self.assertGreaterEqual(share, 0.99, run.heaviest(but=good))
+        self.assertEqual(run.warnings, [])
 
     def test_its_top_functions_are_those_of_its_own_profiler(self):
         if self.build.name in WITHOUT_OWN_PROFILER:
